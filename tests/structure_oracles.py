@@ -7,8 +7,8 @@ import numpy as np
 from oracles import random_network
 
 import beliefnet as bn
-from beliefnet.data.dataset import Chunks, Dataset, Rows
-from beliefnet.inference.sampling import Sampler
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+from beliefnet.inference.approximate.sampling import Sampler
 
 
 def dataset_of(codes, sizes, weights=None, cuts=()):

@@ -18,7 +18,8 @@ import numpy as np
 import polars as pl
 
 import beliefnet as bn
-from beliefnet.learning import em, parameters
+from beliefnet.network.parameters import fit
+from beliefnet.optimize import em
 from benchmarks.harness import Figure, Speed, data, measure
 
 PEER_ROWS = 300
@@ -66,12 +67,10 @@ def acceleration(case: str) -> Iterator[Figure]:
 
     def passes(seed: int) -> tuple[int, int]:
         rows = model(seed).sample(5000).drop("class")
-        fit = partial(model(seed + 100).fit, rows, restarts=1, max_iter=10_000)
-        fast = fit().report
-        with patch.object(
-            parameters, "run_em", lambda *a, **k: em.run_em(*a, **k | {"valid": None})
-        ):
-            plain = fit().report
+        refit = partial(model(seed + 100).fit, rows, restarts=1, max_iter=10_000)
+        fast = refit().report
+        with patch.object(fit, "run_em", lambda *a, **k: em.run_em(*a, **k | {"valid": None})):
+            plain = refit().report
         assert fast.converged and fast.objective > plain.objective - 0.1
         return fast.iterations, plain.iterations
 

@@ -104,7 +104,7 @@ def _nile() -> Figure:
 
 
 def _harrier() -> Iterator[Speed | Figure]:
-    from beliefnet.temporal.kalman.earth import to_space
+    from beliefnet.tracking.earth import to_space
 
     path = data("sequences/marsh_harrier_H173481_gps.csv")
     table = bn.read_table(path)

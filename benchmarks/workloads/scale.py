@@ -21,7 +21,7 @@ import polars as pl
 
 import beliefnet as bn
 from beliefnet.core.text import size
-from beliefnet.data import cluster
+from beliefnet.data.chunks import dask
 from beliefnet.data.encoding import decode, encode
 from benchmarks.harness import Figure, data, measure
 
@@ -117,14 +117,14 @@ def _on_a_cluster(folder: Path) -> Iterator[Figure]:
 
 def _traffic(work: Callable[[], object]) -> tuple[int, int]:
     """The pickled size of the arguments of the last pass, and of one chunk's result."""
-    each, sizes = cluster.Remote.each, [0, 0]
+    each, sizes = dask.Remote.each, [0, 0]
 
     def counted(chunks, function, *arguments):
         for result in each(chunks, function, *arguments):
             sizes[:] = len(pickle.dumps(arguments)), len(pickle.dumps(result))
             yield result
 
-    with mock.patch.object(cluster.Remote, "each", counted):
+    with mock.patch.object(dask.Remote, "each", counted):
         work()
     return sizes[0], sizes[1]
 

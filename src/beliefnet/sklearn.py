@@ -13,9 +13,9 @@ require("sklearn", "sklearn")
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
-from beliefnet.data.frames import piece_of, series_of  # noqa: E402
-from beliefnet.network.structure import learn  # noqa: E402
-from beliefnet.trees import DecisionTree  # noqa: E402
+from beliefnet.data.columns.frames import batch_of, series_of  # noqa: E402
+from beliefnet.network.structure.learning import learn  # noqa: E402
+from beliefnet.trees.tree import DecisionTree  # noqa: E402
 
 __all__ = ["NetworkClassifier", "TreeClassifier"]
 
@@ -32,7 +32,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def _table(self, X: Any, reset: bool) -> pl.DataFrame:
         if hasattr(X, "columns"):
             validation.validate_data(self, X, reset=reset, skip_check_array=True)
-            columns = [series_of(array) for array in piece_of(X).values()]
+            columns = [series_of(array) for array in batch_of(X).values()]
         else:
             X = validation.validate_data(
                 self, X, reset=reset, dtype=np.float64, order="F", ensure_all_finite="allow-nan"

@@ -10,7 +10,7 @@ from beliefnet.core.errors import BeliefnetError, FormatError, unknown
 from beliefnet.core.model import FORMAT_VERSION, Model
 from beliefnet.core.report import Report
 from beliefnet.core.types import FilePath
-from beliefnet.formats.pieces import located
+from beliefnet.formats.builder import located
 from beliefnet.formats.scanning import decode
 
 # Each kind's public class, which is imported only when a file holds that kind.

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import beliefnet as bn
-from beliefnet.data import binning
+from beliefnet.data.columns import binning
 from beliefnet.data.encoding import decode, discover, encode, extend
 
 RANDOM = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 import beliefnet as bn
 from beliefnet.data.encoding import discover
-from beliefnet.data.writing import write_table
+from beliefnet.data.files.writing import write_table
 
 CLEAN = """\
 day,city,price,rooms

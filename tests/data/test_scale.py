@@ -13,9 +13,9 @@ import polars as pl
 import pytest
 
 import beliefnet as bn
-from beliefnet.data import streaming
+from beliefnet.data.chunks import spill
+from beliefnet.data.columns.summary import ColumnSummary
 from beliefnet.data.encoding import discover, encode
-from beliefnet.data.tally import Tally
 
 NET = bn.Network(
     [
@@ -80,7 +80,7 @@ def assert_same(first, second):
 
 
 def test_streamed_is_the_same_as_in_memory(table, folder, learned, tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming, "_KEPT_SHARE", 0.01)  # most chunks go to disk
+    monkeypatch.setattr(spill, "_KEPT_SHARE", 0.01)  # most chunks go to disk
     table.write_csv(tmp_path / "t.csv")
     for data in (folder, tmp_path / "t.csv", table.lazy()):
         assert_same(bn.learn(bn.Source(data, memory=SMALL)), learned)
@@ -103,7 +103,9 @@ def test_bins_do_not_depend_on_the_chunks(tmp_path):
 
 def test_short_chunks_of_measurements_become_a_histogram():
     chunks = np.arange(3000).reshape(-1, 500) / 8
-    total = reduce(Tally.merge, (Tally({str(x): 1 for x in chunk}) for chunk in chunks))
+    total = reduce(
+        ColumnSummary.merge, (ColumnSummary({str(x): 1 for x in chunk}) for chunk in chunks)
+    )
     assert not total.counts
     assert total.measures.histograms["point"].values().tolist() == chunks.ravel().tolist()
 
@@ -150,7 +152,7 @@ def test_a_cluster_predicts_on_its_workers(cli, client, partitions, table, folde
 
 
 def test_sequences_that_span_partitions_are_joined(client):
-    from beliefnet.data.cluster import groups
+    from beliefnet.data.chunks.dask import groups
 
     table = pl.DataFrame({"who": [*np.arange(900) // 200, *np.arange(900) % 7], "t": range(1800)})
     pieces = list(
@@ -182,7 +184,7 @@ def test_a_mistake_on_a_worker_is_a_message(client, table):
 
 
 def test_a_worker_killed_during_em_changes_nothing(client, partitions, table, monkeypatch):
-    from beliefnet.data.cluster import Remote
+    from beliefnet.data.chunks.dask import Remote
 
     each, passes, killed = Remote.each, [], []
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn import calibration, metrics
 
 import beliefnet as bn
-from beliefnet.learning.metrics import Ranking, mean_reciprocal_rank, rank_histogram
+from beliefnet.evaluation.metrics import Ranking, mean_reciprocal_rank, rank_histogram
 
 
 @pytest.fixture(scope="module")

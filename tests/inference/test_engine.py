@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import full_joint, random_network
 
-from beliefnet.inference import batch, engine
-from beliefnet.inference.distinct import distinct, group_rows
-from beliefnet.inference.engine import Engine
+from beliefnet.core.grouping import distinct, group_rows
+from beliefnet.inference.exact import batch, engine
+from beliefnet.inference.exact.engine import Engine
 
 pytestmark = pytest.mark.kernels
 seeds = st.integers(0, 10**6)

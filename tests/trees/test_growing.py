@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import beliefnet as bn
-from beliefnet.learning import tree_growing
-from beliefnet.learning.tree_growing import Column, grow_tree
-from beliefnet.learning.tree_pruning import pruned, whole
+from beliefnet.trees import growing
+from beliefnet.trees.growing import Column, grow_tree
+from beliefnet.trees.pruning import pruned, whole
 
 
 def random_columns(seed, rows, classes, gaps):
@@ -79,8 +79,8 @@ def descend(tree, columns, target, weights):
 def test_every_node_has_the_best_test_and_the_right_rows(seed, classes, gaps, multiway):
     columns, target, weights = random_columns(seed, 50, classes, gaps)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tree_growing, "CRUMB", 0.0)
-        patch.setattr(tree_growing, "_BATCH_CELLS", 200)
+        patch.setattr(growing, "CRUMB", 0.0)
+        patch.setattr(growing, "_BATCH_CELLS", 200)
         tree = grow_tree(columns, target, weights, multiway=multiway)
     for node, here, branch in descend(tree, columns, target, weights):
         counts = np.bincount(target.codes.clip(0), here, classes)
@@ -172,7 +172,7 @@ def test_mostly_empty_rows_keep_their_weight():
 def test_threads_and_batches_do_not_change_the_tree(monkeypatch):
     columns, target, weights = random_columns(1, 5000, 3, 0.1)
     one = whole(grow_tree(columns, target, weights))
-    monkeypatch.setattr(tree_growing, "_BATCH_CELLS", 4000)
+    monkeypatch.setattr(growing, "_BATCH_CELLS", 4000)
     monkeypatch.setenv("BELIEFNET_THREADS", "3")
     other = whole(grow_tree(columns, target, weights))
     for field in ("column", "width", "counts", "gain"):

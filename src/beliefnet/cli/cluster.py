@@ -47,10 +47,10 @@ def cluster(
     json: Json = False,
 ) -> None:
     """Find groups among the rows of DATA, and say what sets each apart."""
+    from beliefnet.data.files.writing import is_text
     from beliefnet.data.predictions import Request, write_predictions
-    from beliefnet.data.writing import is_text
-    from beliefnet.learning import checkpoints
     from beliefnet.network import clustering
+    from beliefnet.optimize import checkpoints
 
     is_text(memberships)  # refuses an unknown format before the work
     with checkpoints.checkpoint(checkpoint):

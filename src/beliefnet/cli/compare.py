@@ -26,17 +26,17 @@ def compare(
     json: Json = False,
 ) -> None:
     """List how the graphs of two networks differ; for one, the arcs that data cannot direct."""
-    from beliefnet.core.bayes import BayesNet
-    from beliefnet.network import graphs
+    from beliefnet.graphical.bayes import BayesNet
+    from beliefnet.network.structure import comparison
 
     paths = [first, second] if second else [first]
     nets = [load_as(path, BayesNet) for path in paths]
-    result = graphs.compare(*nets) if second else graphs.equivalence_class(*nets)
+    result = comparison.compare(*nets) if second else comparison.equivalence_class(*nets)
     scores = []
     if data:
-        from beliefnet.network import structure
+        from beliefnet.network.structure import learning
 
-        scores = [structure.score(n, source(data), score, ess=ess, weights=weights) for n in nets]
+        scores = [learning.score(n, source(data), score, ess=ess, weights=weights) for n in nets]
     save_plot(result, plot)
     if json:
         print_json(result.to_dict() | ({"scores": scores} if data else {}))

@@ -15,7 +15,7 @@ def demo(
     from beliefnet.core import text
     from beliefnet.data.source import read_table
     from beliefnet.examples.networks import everyday_table
-    from beliefnet.network.structure import learn
+    from beliefnet.network.structure.learning import learn
 
     table = read_table(everyday_table())
     gappy = len(table) - len(table.drop_nulls())

@@ -55,7 +55,7 @@ def evaluate(
     With a target: accuracy, log loss, AUC, calibration, mean reciprocal rank and the confusion
     matrix. With none: the log-likelihood.
     """
-    from beliefnet import evaluation
+    from beliefnet.evaluation import measure, validate
     from beliefnet.storage import load
 
     if len(paths) > 2 or (len(paths) == 1 and _is_model(paths[0])):
@@ -72,13 +72,13 @@ def evaluate(
     if len(paths) == 2 and not (folds or curve or hold_out is not None):
         if group or search:
             raise BeliefnetError("--group and --search are for learning: add --folds")
-        result = evaluation.evaluate(subject, data, target, **options)
+        result = measure.evaluate(subject, data, target, **options)
     elif hold_out is not None:
-        result = evaluation.hold_out(
+        result = validate.hold_out(
             subject, data, target, share=hold_out, group=group, seed=seed, **options
         )
     else:
-        run: Any = evaluation.learning_curve if curve else evaluation.cross_validate
+        run: Any = validate.learning_curve if curve else validate.cross_validate
         result = run(subject, data, target, folds=folds or 5, group=group, seed=seed, **options)
     if json:
         print_json(result.to_dict())
@@ -93,13 +93,13 @@ def _is_model(path: Path) -> bool:
 
 def _learner(name: str, target: str | None) -> Any:
     if name == "network":
-        from beliefnet.network.structure import learn
+        from beliefnet.network.structure.learning import learn
 
         return learn
     if name != "tree":
         raise unknown("learner", name, ("network", "tree"))
     if target is None:
         raise BeliefnetError("a tree predicts one column: name it with --target")
-    from beliefnet.trees import DecisionTree
+    from beliefnet.trees.tree import DecisionTree
 
     return DecisionTree.learn

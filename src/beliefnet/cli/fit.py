@@ -68,7 +68,7 @@ def fit(
 ) -> None:
     """Learn the numbers of a model of any kind from DATA, keeping its structure."""
     from beliefnet import formats
-    from beliefnet.learning import checkpoints
+    from beliefnet.optimize import checkpoints
     from beliefnet.storage import load
 
     loaded: Any = load(model)

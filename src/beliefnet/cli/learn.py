@@ -81,13 +81,13 @@ def learn(
     json: Json = False,
 ) -> None:
     """Learn a Bayesian network from DATA: its variables, its graph and its numbers."""
-    from beliefnet.core.bayes import BayesNet
-    from beliefnet.data.source import open_feed
-    from beliefnet.learning import checkpoints
-    from beliefnet.network import structure
+    from beliefnet.data.source import open_table
+    from beliefnet.graphical.bayes import BayesNet
+    from beliefnet.network.structure import learning
+    from beliefnet.optimize import checkpoints
 
-    feed = open_feed(source(data))
-    names = tuple(feed.names)
+    opened = open_table(source(data))
+    names = tuple(opened.names)
     options: dict[str, Any] = {
         "target": target, "score": score, "search": search, "seed": seed, "ignore": ignore or (),
         "weights": weights, "ess": ess, "tabu": tabu, "restarts": restarts, "alpha": alpha,
@@ -97,8 +97,8 @@ def learn(
         "bins": _bins(bins or [], names), "start": start and load_as(start, BayesNet),
     }  # fmt: skip
     with checkpoints.checkpoint(checkpoint):
-        net = structure.learn(
-            feed, **options, prior=prior, tables=tables, max_iter=max_iter,
+        net = learning.learn(
+            opened, **options, prior=prior, tables=tables, max_iter=max_iter,
             hidden={name: (size, below) for name, size, below in map(parse_hidden, hidden or [])},
             missing=_lists(missing, names),
         )  # fmt: skip
@@ -106,7 +106,7 @@ def learn(
     if output:
         net.save(output)
     note(net.report)
-    rated = None if bootstrap is None else structure.arc_confidence(feed, bootstrap, **options)
+    rated = None if bootstrap is None else learning.arc_confidence(opened, bootstrap, **options)
     save_plot(rated or net, plot)
     if json:
         found = {"variables": net.variables, "arcs": net.arcs, "report": net.report.to_dict()}

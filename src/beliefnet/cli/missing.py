@@ -15,9 +15,9 @@ def missing(
     json: Json = False,
 ) -> None:
     """Show the patterns of gaps in DATA, and test what each column's absence depends on."""
-    from beliefnet.learning import gaps
+    from beliefnet.network import missingness
 
-    found = gaps.missing(source(data), ignore=ignore or (), level=level)
+    found = missingness.missing(source(data), ignore=ignore or (), level=level)
     for line in found.notes:
         note(line)
     if json:

@@ -33,8 +33,8 @@ def predict(
 
     With no --target, --impute or --log-likelihood, every variable is a target.
     """
+    from beliefnet.data.files.writing import write_table
     from beliefnet.data.predictions import Request, write_predictions
-    from beliefnet.data.writing import write_table
     from beliefnet.storage import load
 
     loaded: Any = load(model)

@@ -37,7 +37,8 @@ def refine(
     json: Json = False,
 ) -> None:
     """Learn a first-order program from linked tables, and drop what they do not support."""
-    from beliefnet.relational import Facts, Program
+    from beliefnet.relational.facts import Facts
+    from beliefnet.relational.program import Program
 
     prior, tables = Program.read(program), Facts([source(path) for path in facts])
     if search == "none":

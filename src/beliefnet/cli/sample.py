@@ -21,7 +21,7 @@ def sample(
     seed: Seed = 0,
 ) -> None:
     """Draw a table of rows from a network, or one sequence from a model of time."""
-    from beliefnet.data.writing import write_table
+    from beliefnet.data.files.writing import write_table
     from beliefnet.storage import load
 
     loaded: Any = load(model)
@@ -36,8 +36,8 @@ def sample(
 
 def _rows(net: Any, rows: int, seed: int) -> Iterator["pl.DataFrame"]:
     """The rows of `net.sample`, a piece at a time."""
-    from beliefnet.data.labels import decode
-    from beliefnet.inference.sampling import Sampler
+    from beliefnet.data.columns.decoding import decode
+    from beliefnet.inference.approximate.sampling import Sampler
 
     with progress.task("drawing rows", rows) as advance:
         for codes in Sampler(net.factor_graph).chunks(rows, seed):
@@ -50,7 +50,7 @@ def _sequence(model: Any, states: Any, observations: Any) -> "pl.DataFrame":
     import numpy as np
     import polars as pl
 
-    from beliefnet.data.frames import series_of
+    from beliefnet.data.columns.frames import series_of
 
     seen = np.atleast_2d(np.asarray(observations).T)
     names = model.columns or (["y"] if len(seen) == 1 else [f"y{i}" for i in range(len(seen))])

@@ -55,7 +55,7 @@ def segment(
     The result is a table with a row for each stretch. The time column, the kind of emission and
     the number of states are found from the data unless given.
     """
-    from beliefnet.data.writing import is_text, write_table
+    from beliefnet.data.files.writing import is_text, write_table
     from beliefnet.temporal.hmm import segmenting
 
     for path in (output, steps):

@@ -35,11 +35,11 @@ def track(
     Columns are found by name and type unless given. The noise is estimated from the data, and
     a row with a time but no position gets a prediction.
     """
-    from beliefnet.data.writing import is_text, write_table
-    from beliefnet.temporal.kalman import tracking
+    from beliefnet.data.files.writing import is_text, write_table
+    from beliefnet.tracking import tracks
 
     is_text(output)  # refuses an unknown format before the work
-    result = tracking.track(
+    result = tracks.track(
         source(data), time=time, columns=columns or None, latitude=latitude, longitude=longitude,
         sequence=sequence, error=error, outliers=outliers,
     )  # fmt: skip

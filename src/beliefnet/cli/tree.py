@@ -37,15 +37,15 @@ def tree(
     json: Json = False,
 ) -> None:
     """Learn a decision tree that predicts one column, and print it."""
-    from beliefnet.data.source import open_feed
-    from beliefnet.trees import DecisionTree
+    from beliefnet.data.source import open_table
+    from beliefnet.trees.tree import DecisionTree
 
-    feed = open_feed(source(data))
+    opened = open_table(source(data))
     if target is None:
-        target = feed.names[-1]
+        target = opened.names[-1]
         note(f"predicting the last column, {target!r}; --target names another")
     model = DecisionTree.learn(
-        feed, target, criterion=criterion, splits=splits, prune=prune, max_depth=max_depth,
+        opened, target, criterion=criterion, splits=splits, prune=prune, max_depth=max_depth,
         min_leaf=min_leaf, ignore=ignore or (), numeric=numeric or (), weights=weights,
     )  # fmt: skip
     for remark in model.report.notes if model.report else ():

@@ -1,16 +1,17 @@
-"""Checked, read-only arrays, from which immutable models are made."""
+"""Checked, read-only arrays for immutable models, and small operations on arrays."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from beliefnet.core.errors import ModelError, TooLarge
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Array, Floats, Ints
 
 SUM_TOLERANCE = 1e-3  # rounded tables, such as 0.3333 three times, are renormalised
 MAX_TABLE_ENTRIES = 1 << 26
+_CACHE_LINE = 64  # bytes
 
 
 def numbers(values: ArrayLike, what: str, *, signed: bool = False) -> Floats:
@@ -56,3 +57,37 @@ def check_table_size(name: str, shape: Iterable[int]) -> None:
             f"a full table for {name!r} would have {count} entries, past the limit of "
             f"{MAX_TABLE_ENTRIES:,}; give it fewer parents, or a compact form such as NoisyOr"
         )
+
+
+def offsets(lengths: Sequence[int] | Ints) -> Ints:
+    """Where each of these pieces starts when they are laid end to end, and where the last ends."""
+    result = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=result[1:], dtype=np.int64)
+    return result
+
+
+def normalised(counts: Floats) -> Floats:
+    """Distributions along the last axis, proportional to `counts`. An empty row is uniform."""
+    filled = np.where(counts.any(axis=-1, keepdims=True), counts, 1.0)
+    return filled / filled.sum(axis=-1, keepdims=True)
+
+
+def log(probabilities: Floats) -> Floats:
+    """The logarithm, with -inf for zero and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba compiles a kernel once for these, and again for writable arrays."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line; a vector load that straddles two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % _CACHE_LINE
+    return memory[skip : skip + size].view(dtype).reshape(shape)

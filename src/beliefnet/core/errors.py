@@ -42,6 +42,10 @@ class UnknownName(BeliefnetError, KeyError):
         return str(self.args[0])  # KeyError would wrap the message in quotes
 
 
+class UnknownKeyword(UnknownName, TypeError):
+    """A keyword that a call does not take."""
+
+
 class BeliefnetWarning(UserWarning):
     """Something the user should know about a result that is still valid."""
 

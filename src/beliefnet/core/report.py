@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from beliefnet.core.text import counted
 from beliefnet.core.types import Document
 
 
@@ -26,7 +27,7 @@ class Report:
     """JSON values particular to the learner, such as its score and its candidates."""
 
     def __str__(self) -> str:
-        passes = f"{self.iterations:,} pass{'es' * (self.iterations != 1)}"
+        passes = counted(self.iterations, "pass", "passes")
         rows = f" over {self.rows:,} rows" if self.rows else ""
         ending = "" if self.converged else "; NOT converged"
         head = f"{self.method}: {passes}{rows}, objective {self.objective:,.3f}{ending}"

@@ -34,6 +34,13 @@ def count(number: float) -> str:
     return f"{number:,.0f}" if number < 1e12 else f"{number:.1e}"
 
 
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun: "1 row", "2,000 rows"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"
+
+
 def size(amount: float) -> str:
     """A number of bytes, for people."""
     for power, unit in enumerate(("B", "kB", "MB", "GB", "TB")):

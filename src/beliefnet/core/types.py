@@ -1,5 +1,6 @@
 """Names for the types that every layer passes around."""
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 Label: TypeAlias = str | int | bool | float
 FilePath: TypeAlias = str | PathLike[str]
 Frame: TypeAlias = Any  # a pandas, Polars, Arrow or Dask table, a path, or a Source
+Names: TypeAlias = str | Sequence[str] | None  # one name, or several
 Document: TypeAlias = dict[str, Any]  # a piece of our JSON format
 
+Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]

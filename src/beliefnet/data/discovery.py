@@ -11,16 +11,16 @@ import polars as pl
 from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import MISSING, Codes, Floats, Frame, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data import binning
-from beliefnet.data.columns import Column, factorise, over_columns
-from beliefnet.data.dataset import Chunks, Dataset, Narrow, Rows
-from beliefnet.data.frames import Piece, find_column, height, match_columns
-from beliefnet.data.matching import recode
-from beliefnet.data.source import open_feed
-from beliefnet.data.spelling import DATE_FORMS, Rules, as_measured
-from beliefnet.data.states import LeftOut, Numbers, settle, with_new_labels
-from beliefnet.data.streaming import stream
-from beliefnet.data.tally import Tally, tally
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
+from beliefnet.data.chunks.spill import stream
+from beliefnet.data.columns import binning
+from beliefnet.data.columns.cell_types import DATE_FORMS, Rules, as_measured
+from beliefnet.data.columns.codes import recode
+from beliefnet.data.columns.factorise import Column, factorise, over_columns
+from beliefnet.data.columns.frames import ColumnBatch, find_column, height, match_columns
+from beliefnet.data.columns.states import LeftOut, Numbers, settle, with_new_labels
+from beliefnet.data.columns.summary import ColumnSummary, tally
+from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
 
 _MOST_CLASSES = 256  # of a target that bins are fitted to
@@ -42,7 +42,7 @@ class _Staged(NamedTuple):
 class _Survey(NamedTuple):
     lengths: list[int]
     weight: float
-    tallies: list[Tally]
+    tallies: list[ColumnSummary]
 
 
 class _Choice(NamedTuple):
@@ -67,22 +67,22 @@ def discover(
     `states` declares the labels of some columns, in order. `bins` is the number of bins, or for
     some columns a number or the edges. `weights` is a column's name or a number for each row.
     """
-    feed, weight = with_weights(open_feed(frame), weights)
+    opened, weight = with_weights(open_table(frame), weights)
     ignore = [ignore] if isinstance(ignore, str) else ignore
-    skipped = {weight, *(find_column(name, feed.names) for name in ignore)}
-    target = None if target is None else find_column(target, feed.names)
+    skipped = {weight, *(find_column(name, opened.names) for name in ignore)}
+    target = None if target is None else find_column(target, opened.names)
     if target is not None and target in skipped:
         raise DataError(f"column {target!r} is the target, so it cannot be ignored or the weights")
-    names = [name for name in feed.names if name not in skipped]
+    names = [name for name in opened.names if name not in skipped]
     if not names:
         raise DataError("every column of the table is ignored")
-    declared = {find_column(name, feed.names): labels for name, labels in (states or {}).items()}
+    declared = {find_column(name, opened.names): labels for name, labels in (states or {}).items()}
     bins = int(bins) if isinstance(bins, np.integer) else bins
-    wanted = _wanted_bins(bins, feed.names)
-    staged = stream(feed, [*names, weight] if weight else names).map(
-        _stage, names, weight, feed.rules
+    wanted = _wanted_bins(bins, opened.names)
+    staged = stream(opened, [*names, weight] if weight else names).map(
+        _stage, names, weight, opened.rules
     )
-    survey = reduce(_merge, staged.each(_survey, feed.rules))
+    survey = reduce(_merge, staged.each(_survey, opened.rules))
     rows = sum(survey.lengths)
     if not rows:
         raise DataError("the table has no rows")
@@ -94,7 +94,7 @@ def discover(
             choices[j] = _Choice(j, Variable(name, declared[name]))  # type: ignore[arg-type]
             continue
         outcome, form, note = settle(
-            name, found, feed.rules, scale=scale, target=name == target, to_bin=name in wanted
+            name, found, opened.rules, scale=scale, target=name == target, to_bin=name in wanted
         )
         notes += [note] if note else []
         if isinstance(outcome, Variable):
@@ -115,23 +115,23 @@ def discover(
         notes.append(f"binned {listing(names[j] for j in pending)}")
     if target is not None and not isinstance(bins, int):
         free = {j: found for j, found in pending.items() if names[j] not in (target, *wanted)}
-        choices |= _by_target(staged, free, choices, names.index(target), feed.rules, scale)
-    chunks = staged.map(_encode, list(choices.values()), feed.rules)
+        choices |= _by_target(staged, free, choices, names.index(target), opened.rules, scale)
+    chunks = staged.map(_encode, list(choices.values()), opened.rules)
     return Dataset.placed((c.variable for c in choices.values()), chunks, survey.lengths, *notes)
 
 
 def extend(frame: Frame, variables: Sequence[Variable]) -> tuple[Variable, ...]:
     """The variables, with the frame's new labels after the states that they learned before."""
-    feed = open_feed(frame)
+    opened = open_table(frame)
     open_ended = {v.name: v for v in variables if v.learned and v.edges is None}
-    found = match_columns([variable.name for variable in variables], feed.names)
+    found = match_columns([variable.name for variable in variables], opened.names)
     found = {name: column for name, column in found.items() if name in open_ended}
     if not found:
         return tuple(variables)
     columns = list(found.values())
-    survey = reduce(_merge, stream(feed, columns).each(_stage_and_survey, columns, feed.rules))
+    survey = reduce(_merge, stream(opened, columns).each(_stage_and_survey, columns, opened.rules))
     for name, seen in zip(found, survey.tallies):
-        open_ended[name] = with_new_labels(open_ended[name], seen, feed.rules)
+        open_ended[name] = with_new_labels(open_ended[name], seen, opened.rules)
     return tuple(open_ended.get(variable.name, variable) for variable in variables)
 
 
@@ -146,7 +146,7 @@ def _wanted_bins(bins: Bins, names: Sequence[str]) -> dict[str, int | Sequence[f
     return {find_column(name, names): asked for name, asked in bins.items()}
 
 
-def _stage(piece: Piece, names: list[str], weight: str | None, rules: Rules) -> _Staged:
+def _stage(piece: ColumnBatch, names: list[str], weight: str | None, rules: Rules) -> _Staged:
     positions = np.zeros((len(names), height(piece)), np.int16)
 
     def work(j: int) -> Column:
@@ -168,7 +168,7 @@ def _survey(staged: _Staged, rules: Rules) -> _Survey:
     return _Survey([rows], rows if weights is None else float(weights.sum()), tallies)
 
 
-def _stage_and_survey(piece: Piece, names: list[str], rules: Rules) -> _Survey:
+def _stage_and_survey(piece: ColumnBatch, names: list[str], rules: Rules) -> _Survey:
     return _survey(_stage(piece, names, None, rules), rules)
 
 

@@ -8,15 +8,15 @@ import numpy as np
 from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import MISSING, Frame
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns import factorise, over_columns
-from beliefnet.data.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.chunks.open_table import OpenTable
+from beliefnet.data.chunks.spill import stream
+from beliefnet.data.columns.codes import Remarks, Unseen, recode
+from beliefnet.data.columns.decoding import decode
+from beliefnet.data.columns.factorise import factorise, over_columns
+from beliefnet.data.columns.frames import ColumnBatch, height, match_columns
 from beliefnet.data.discovery import discover, extend
-from beliefnet.data.feed import Feed
-from beliefnet.data.frames import Piece, height, match_columns
-from beliefnet.data.labels import decode
-from beliefnet.data.matching import Remarks, Unseen, recode
-from beliefnet.data.source import open_feed
-from beliefnet.data.streaming import stream
+from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
 
 __all__ = ["Encoder", "decode", "discover", "encode", "extend"]
@@ -32,20 +32,20 @@ class Encoder:
 
     def __init__(
         self,
-        feed: Feed,
+        opened: OpenTable,
         variables: Sequence[Variable],
         skip: Iterable[str] = (),
         indicators: Mapping[str, str] | None = None,
         weight: str | None = None,
     ) -> None:
         names = [variable.name for variable in variables]
-        self.found = match_columns(names, (name for name in feed.names if name != weight))
+        self.found = match_columns(names, (name for name in opened.names if name != weight))
         if names and not self.found:
             raise DataError(
                 f"the table has none of the model's variables: its columns are "
-                f"{listing(feed.names, 6)}, and the model has {listing(names, 6)}"
+                f"{listing(opened.names, 6)}, and the model has {listing(names, 6)}"
             )
-        self.variables, self.rules, self.weight = variables, feed.rules, weight
+        self.variables, self.rules, self.weight = variables, opened.rules, weight
         skipped = set(skip)
         self._used = [
             (v, self.found[name])
@@ -61,12 +61,12 @@ class Encoder:
             and indicator not in self.found
             and skipped.isdisjoint((watched, indicator))
         ]
-        self.columns = [column for _, column in self._used] or [feed.names[0]]
+        self.columns = [column for _, column in self._used] or [opened.names[0]]
         """The columns to read: at least one, which counts the rows."""
         if weight is not None and weight not in self.columns:
             self.columns.append(weight)
 
-    def __call__(self, piece: Piece) -> _Encoded:
+    def __call__(self, piece: ColumnBatch) -> _Encoded:
         codes = np.empty((len(self.variables), height(piece)), np.int16)
         if self._absent:
             codes[self._absent] = MISSING
@@ -97,9 +97,9 @@ def encode(
 
     `indicators` maps variables to those that record whether they were observed, which are filled.
     """
-    feed, weight = with_weights(open_feed(frame), weights)
-    encoder = Encoder(feed, variables, skip, indicators, weight)
-    chunks = stream(feed, encoder.columns).map(encoder)
+    opened, weight = with_weights(open_table(frame), weights)
+    encoder = Encoder(opened, variables, skip, indicators, weight)
+    chunks = stream(opened, encoder.columns).map(encoder)
     lengths, remarks = zip(*chunks.each(_account))
     sum(remarks, Remarks()).tell(variables)
     return Dataset.placed(variables, chunks, list(lengths))

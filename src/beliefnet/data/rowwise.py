@@ -11,15 +11,15 @@ import polars as pl
 from beliefnet.core import progress
 from beliefnet.core.types import MISSING, Codes, Frame
 from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
+from beliefnet.data.chunks.spill import stream
+from beliefnet.data.columns.cell_types import Rules
+from beliefnet.data.columns.codes import Remarks, collected
+from beliefnet.data.columns.decoding import labels_of
+from beliefnet.data.columns.filling import filled, filled_pandas
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, like, series_of, to_polars
 from beliefnet.data.encoding import Encoder
-from beliefnet.data.feed import Feed, feed_of
-from beliefnet.data.filling import filled, filled_pandas
-from beliefnet.data.frames import Piece, is_a, like, piece_of, series_of, to_polars
-from beliefnet.data.labels import labels_of
-from beliefnet.data.matching import Remarks, collected
-from beliefnet.data.source import Source, open_feed, text_forms, with_types
-from beliefnet.data.spelling import Rules
-from beliefnet.data.streaming import stream
+from beliefnet.data.source import Source, open_table, text_forms, with_types
 
 R = TypeVar("R")
 
@@ -39,8 +39,8 @@ def apply(
     rows; a null in a frame's first column is reported as impossible evidence. With `fill`, it
     gives completed codes instead, and the result is the table with its gaps filled.
     """
-    feed = open_feed(frame)
-    encoder = Encoder(feed, variables, skip, indicators)
+    opened = open_table(frame)
+    encoder = Encoder(opened, variables, skip, indicators)
     data = frame.data if isinstance(frame, Source) else frame
     pandas = is_a(data, "pandas", "DataFrame") or is_a(data, "dask.dataframe", "DataFrame")
     job = partial(_answer, encoder, function, arguments)
@@ -52,34 +52,36 @@ def apply(
             return data.map_partitions(partial(_on_partition, job, variables), meta=sample)
     if fill and pandas:
         return _on_partition(job, variables, data)
-    results = list(_run(feed, feed.names if fill else encoder.columns, job, variables))
+    results = list(_run(opened, opened.names if fill else encoder.columns, job, variables))
     if isinstance(results[0], np.ndarray):
         return results[0] if len(results) == 1 else np.concatenate(results)
     whole = results[0] if len(results) == 1 else pl.concat(results, how="vertical_relaxed")
-    if fill and feed.rules.untyped and frame is not feed:
-        return with_types(whole, text_forms(feed_of(piece_of(whole), feed.rules)), feed.rules)
+    if fill and opened.rules.untyped and frame is not opened:
+        return with_types(
+            whole, text_forms(table_in_memory(batch_of(whole), opened.rules)), opened.rules
+        )
     return like(data, whole)
 
 
 def piecewise(
-    feed: Feed, function: Callable[[Feed], R], variables: Sequence[Variable]
+    opened: OpenTable, function: Callable[[OpenTable], R], variables: Sequence[Variable]
 ) -> Iterator[R]:
     """`function` of each piece as a table of its own, in order, with one warning for them all."""
-    return _run(feed, feed.names, partial(_collecting, function, feed.rules), variables)
+    return _run(opened, opened.names, partial(_collecting, function, opened.rules), variables)
 
 
 def _run(
-    feed: Feed,
+    opened: OpenTable,
     columns: Sequence[str],
-    job: Callable[[Piece], tuple[R, Remarks]],
+    job: Callable[[ColumnBatch], tuple[R, Remarks]],
     variables: Sequence[Variable],
 ) -> Iterator[R]:
     remarks = Remarks()
-    if feed.client is not None:
-        done = stream(feed, columns).each(job)
+    if opened.client is not None:
+        done = stream(opened, columns).each(job)
     else:  # one piece at a time: answers are large, and the engines use the threads themselves
-        done = (job(part()) for part in feed.parts(columns))
-    with progress.task("rows", feed.rows) as advance:
+        done = (job(part()) for part in opened.parts(columns))
+    with progress.task("rows", opened.rows) as advance:
         for result, more in done:
             remarks += more
             advance(len(result))  # type: ignore[arg-type]
@@ -87,18 +89,22 @@ def _run(
     remarks.tell(variables)
 
 
-def _collecting(function: Callable[[Feed], R], rules: Rules, piece: Piece) -> tuple[R, Remarks]:
+def _collecting(
+    function: Callable[[OpenTable], R], rules: Rules, piece: ColumnBatch
+) -> tuple[R, Remarks]:
     token = collected.set([])
     try:
-        return function(feed_of(piece, rules)), reduce(or_, collected.get(), Remarks())
+        return function(table_in_memory(piece, rules)), reduce(or_, collected.get(), Remarks())
     finally:
         collected.reset(token)
 
 
 def _on_partition(
-    job: Callable[[Piece], tuple[Any, Remarks]], variables: Sequence[Variable], partition: Frame
+    job: Callable[[ColumnBatch], tuple[Any, Remarks]],
+    variables: Sequence[Variable],
+    partition: Frame,
 ) -> Frame:
-    result, remarks = job(piece_of(partition))
+    result, remarks = job(batch_of(partition))
     remarks.tell(variables)
     if isinstance(result, dict):
         return filled_pandas(partition, result)
@@ -106,7 +112,7 @@ def _on_partition(
 
 
 def _answer(
-    encoder: Encoder, function: Callable[..., Any], arguments: tuple[Any, ...], piece: Piece
+    encoder: Encoder, function: Callable[..., Any], arguments: tuple[Any, ...], piece: ColumnBatch
 ) -> tuple[Any, Remarks]:
     rows = encoder(piece)
     result = function(rows.codes, *arguments)
@@ -117,7 +123,7 @@ def _answer(
 
 def _fill(
     encoder: Encoder, function: Callable[..., Codes], arguments: tuple[Any, ...], whole: bool,
-    piece: Piece,
+    piece: ColumnBatch,
 ) -> tuple[Any, Remarks]:  # fmt: skip
     """The `whole` piece with its gaps filled, or else only the model's columns."""
     rows = encoder(piece)

@@ -13,12 +13,12 @@ import polars as pl
 from beliefnet.core.errors import DataError
 from beliefnet.core.text import parse_size
 from beliefnet.core.types import Frame
-from beliefnet.data import spelling
-from beliefnet.data.dataset import Chunks
-from beliefnet.data.feed import Feed, feed_of
-from beliefnet.data.frames import Piece, find_column, is_a, piece_of, series_of
-from beliefnet.data.spelling import GAPS, Rules
-from beliefnet.data.streaming import stream
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
+from beliefnet.data.chunks.spill import stream
+from beliefnet.data.columns import cell_types
+from beliefnet.data.columns.cell_types import GAPS, Rules
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, find_column, is_a, series_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ class Source:
             raise DataError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
 
 
-def open_feed(frame: Frame, steps: bool = False, every_row: bool = False) -> Feed:
+def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> OpenTable:
     """Find a table's columns, without reading its rows. The options are those of `Rules`."""
-    if isinstance(frame, Feed):
+    if isinstance(frame, OpenTable):
         return frame
     source = frame if isinstance(frame, Source) else Source(frame)
     gaps = frozenset(("", *source.gaps))
@@ -69,34 +69,34 @@ def open_feed(frame: Frame, steps: bool = False, every_row: bool = False) -> Fee
     )
     data = source.data
     paths = data if isinstance(data, list | tuple) else [data]
-    if isinstance(data, Source | Feed):
-        return open_feed(data, steps, every_row)
+    if isinstance(data, Source | OpenTable):
+        return open_table(data, steps, every_row)
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        from beliefnet.data.readers import open_files
+        from beliefnet.data.files.readers import open_files
 
-        feed = open_files(paths, source, rules)
+        opened = open_files(paths, source, rules)
     elif isinstance(data, pl.LazyFrame):
-        from beliefnet.data.readers import lazy_feed
+        from beliefnet.data.files.readers import lazy_feed
 
-        feed = lazy_feed(data, rules)
+        opened = lazy_feed(data, rules)
     elif is_a(data, "dask.dataframe", "DataFrame"):
-        from beliefnet.data.cluster import dask_feed
+        from beliefnet.data.chunks.dask import dask_feed
 
-        feed = dask_feed(data, rules, source.scheduler)
+        opened = dask_feed(data, rules, source.scheduler)
     else:
-        feed = feed_of(piece_of(data), rules)
-    if not feed.names:
+        opened = table_in_memory(batch_of(data), rules)
+    if not opened.names:
         raise DataError("the table has no columns")
-    if source.scheduler is not None and feed.client is None:
-        from beliefnet.data.cluster import connect
+    if source.scheduler is not None and opened.client is None:
+        from beliefnet.data.chunks.dask import connect
 
-        feed = replace(feed, client=connect(source.scheduler))
+        opened = replace(opened, client=connect(source.scheduler))
     memory = os.environ.get("BELIEFNET_MEMORY") if source.memory is None else source.memory
-    return feed if memory is None else replace(feed, memory=int(min(parse_size(memory), 1e15)))
+    return opened if memory is None else replace(opened, memory=int(min(parse_size(memory), 1e15)))
 
 
 def column_names(frame: Frame) -> list[str]:
-    return list(open_feed(frame).names)
+    return list(open_table(frame).names)
 
 
 def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFrame:
@@ -106,26 +106,26 @@ def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFra
 
 def read_chunks(frame: Frame, columns: Sequence[str] | None = None) -> Chunks[pl.DataFrame]:
     """As `read_table`, in chunks that stay on disk or on the cluster if the table is large."""
-    feed = open_feed(frame, steps=True)
-    names = feed.names if columns is None else [find_column(c, feed.names) for c in columns]
-    tidied = stream(feed, list(dict.fromkeys(names))).map(_tidy, feed.rules)
-    return tidied.map(_typed, _forms(tidied.each(_look), feed.rules, strict=True))
+    opened = open_table(frame, steps=True)
+    names = opened.names if columns is None else [find_column(c, opened.names) for c in columns]
+    tidied = stream(opened, list(dict.fromkeys(names))).map(_tidy, opened.rules)
+    return tidied.map(_typed, _forms(tidied.each(_look), opened.rules, strict=True))
 
 
-def text_forms(feed: Feed) -> dict[str, str]:
+def text_forms(opened: OpenTable) -> dict[str, str]:
     """The form of each column of text that holds numbers or dates beyond doubt. Takes a pass."""
-    if not feed.rules.untyped:
+    if not opened.rules.untyped:
         return {}
     return _forms(
-        stream(feed, feed.names).each(_tidy_and_look, feed.rules), feed.rules, strict=False
+        stream(opened, opened.names).each(_tidy_and_look, opened.rules), opened.rules, strict=False
     )
 
 
 def with_types(table: pl.DataFrame, forms: dict[str, str], rules: Rules) -> pl.DataFrame:
     """Rows that are passed on, with the columns that `text_forms` found as numbers and dates."""
-    piece = piece_of(table)
+    piece = batch_of(table)
     text = {name: piece[name] for name in forms if piece[name].dtype == pl.String}
-    return pl.DataFrame(piece | piece_of(_typed(_tidy(text, rules), forms)))
+    return pl.DataFrame(piece | batch_of(_typed(_tidy(text, rules), forms)))
 
 
 def _forms(looks: Iterable[dict[str, "_Seen"]], rules: Rules, strict: bool) -> dict[str, str]:
@@ -134,9 +134,11 @@ def _forms(looks: Iterable[dict[str, "_Seen"]], rules: Rules, strict: bool) -> d
         possible = seen.forms
         # Where cells have types, "1" is text on purpose, unless a marker of a gap forced it.
         if not (rules.untyped or seen.marked):
-            possible -= set(spelling.NUMBER_FORMS)
+            possible -= set(cell_types.NUMBER_FORMS)
         with suppress(*[] if strict else [DataError]):
-            if seen.filled and (form := spelling.choose_form(possible, rules, name, seen.example)):
+            if seen.filled and (
+                form := cell_types.choose_form(possible, rules, name, seen.example)
+            ):
                 forms[name] = form
     return forms
 
@@ -153,19 +155,19 @@ class _Seen(NamedTuple):
 _Tidied = tuple[dict[str, pl.Series], set[str]]  # the columns, and those that had marked gaps
 
 
-def _tidy(piece: Piece, rules: Rules) -> _Tidied:
+def _tidy(piece: ColumnBatch, rules: Rules) -> _Tidied:
     columns, marked = {}, set()
     for name, array in piece.items():
         column = raw = series_of(array)
         if isinstance(raw.dtype, pl.Enum):
             own = rules.for_enums if isinstance(array, pl.Series) else rules
-            kept = spelling.tidy(raw.dtype.categories, own).drop_nulls()
+            kept = cell_types.tidy(raw.dtype.categories, own).drop_nulls()
             if not kept.equals(raw.dtype.categories):
-                column = spelling.tidy(raw.cast(pl.String), own)
+                column = cell_types.tidy(raw.cast(pl.String), own)
                 column = column.cast(pl.Enum(kept.unique(maintain_order=True)))
         elif raw.dtype in (pl.String, pl.Categorical):
-            column = spelling.tidy(raw.cast(pl.String), rules)
-            if rules.untyped and not spelling.is_ascii(column):
+            column = cell_types.tidy(raw.cast(pl.String), rules)
+            if rules.untyped and not cell_types.is_ascii(column):
                 column = column.str.normalize("NFC")
             if column.null_count() > raw.null_count():
                 marked.add(name)
@@ -181,13 +183,13 @@ def _look(tidied: _Tidied) -> dict[str, _Seen]:
     seen = {}
     for name, column in tidied[0].items():
         if column.dtype == pl.String:
-            forms = spelling.forms_of(column)
-            example = spelling.example_of(column, forms)
+            forms = cell_types.forms_of(column)
+            example = cell_types.example_of(column, forms)
             seen[name] = _Seen(forms, example, column.count() > 0, name in tidied[1])
     return seen
 
 
-def _tidy_and_look(piece: Piece, rules: Rules) -> dict[str, _Seen]:
+def _tidy_and_look(piece: ColumnBatch, rules: Rules) -> dict[str, _Seen]:
     return _look(_tidy(piece, rules))
 
 
@@ -205,7 +207,7 @@ def _both(first: dict[str, _Seen], second: dict[str, _Seen]) -> dict[str, _Seen]
 def _typed(tidied: _Tidied, forms: dict[str, str]) -> pl.DataFrame:
     return pl.DataFrame(
         {
-            name: spelling.convert(column, form)
+            name: cell_types.convert(column, form)
             if (form := forms.get(name)) and column.dtype == pl.String
             else column
             for name, column in tidied[0].items()

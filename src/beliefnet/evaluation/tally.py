@@ -10,8 +10,8 @@ import numpy as np
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats, Ints, Label
 from beliefnet.core.variable import Variable
+from beliefnet.evaluation import metrics
 from beliefnet.evaluation.results import Calibration, Evaluation
-from beliefnet.learning import metrics
 
 _SCORES = 1 << 20  # distinct probabilities kept for the AUC, over all classes
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from beliefnet.relational import Facts, Program
+    from beliefnet.relational.facts import Facts
+    from beliefnet.relational.program import Program
 
 _PRIOR = """\
 WeightedMean {
@@ -20,7 +21,7 @@ _ROLES = np.array(["input", "output", "reference"])
 
 def folders_program() -> "Program":
     """The prior program of Natarajan, Wong and Tadepalli's poster. Its dates are irrelevant."""
-    from beliefnet.relational import Program
+    from beliefnet.relational.program import Program
 
     return Program.parse(_PRIOR)
 
@@ -35,7 +36,7 @@ def folders(
     """
     import polars as pl
 
-    from beliefnet.relational import Facts
+    from beliefnet.relational.facts import Facts
 
     rng = np.random.default_rng(seed)
     everyone = np.arange(documents)

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core.table import Table
 from beliefnet.core.types import Floats
+from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
 
 _NO_YES = ("no", "yes")

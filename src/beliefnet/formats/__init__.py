@@ -9,11 +9,11 @@ from types import ModuleType
 import numpy as np
 
 from beliefnet.core import files
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import BeliefnetError, FormatError, listing, warn
 from beliefnet.core.model import Model
 from beliefnet.core.types import FilePath
-from beliefnet.formats.pieces import Parsed, located
+from beliefnet.formats.builder import Parsed, located
+from beliefnet.graphical.bayes import BayesNet
 
 _BOTH = {
     ".bif": "bif",

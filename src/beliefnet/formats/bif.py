@@ -4,12 +4,12 @@ import re
 from functools import partial
 from itertools import product
 
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import FormatError, warn
 from beliefnet.formats import notes, writing
-from beliefnet.formats.pieces import Family, Node, Parsed, Pieces, unsupported
-from beliefnet.formats.rows import Body, labels
+from beliefnet.formats.bif_tables import Body, labels
+from beliefnet.formats.builder import Family, NetworkBuilder, Node, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, STRING, Scanner, items
+from beliefnet.graphical.bayes import BayesNet
 
 # A property ends at its semicolon or, where a file leaves that out, at the next statement.
 _PROPERTY = re.compile(rf'(?:[^";\n}}]++|{STRING}|\n(?![ \t]*+(?:property|type)\b))*+')
@@ -20,7 +20,7 @@ _LEGAL = notes.identifier(
 
 
 def read(data: bytes, encoding: str | None) -> Parsed:
-    scanner, pieces = Scanner(data, encoding, C_COMMENTS), Pieces()
+    scanner, pieces = Scanner(data, encoding, C_COMMENTS), NetworkBuilder()
     dsc = scanner.accept("belief")
     keywords = ("network", "probability", *(("node", "properties") if dsc else ("variable",)))
     while scanner.token:
@@ -48,7 +48,7 @@ def read(data: bytes, encoding: str | None) -> Parsed:
     return pieces.network()
 
 
-def _fill_unassessed(pieces: Pieces) -> None:
+def _fill_unassessed(pieces: NetworkBuilder) -> None:
     """Microsoft's dialect, the one with functions, gives no table to a node that has no arcs yet.
 
     In the other dialects a missing table means a damaged file.

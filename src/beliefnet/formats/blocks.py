@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import Floats
-from beliefnet.formats.pieces import located
+from beliefnet.formats.builder import located
 from beliefnet.formats.scanning import STRING, Scanner, numbers, unquote
 
 _ITEM = re.compile(rf'{STRING}|[^\s,"()]+')

@@ -2,9 +2,9 @@
 
 from itertools import combinations
 
-from beliefnet.core.bayes import BayesNet
-from beliefnet.core.factors import MarkovField
 from beliefnet.core.text import plain
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.markov import MarkovField
 
 
 def quote(text: object) -> str:

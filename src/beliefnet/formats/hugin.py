@@ -3,14 +3,14 @@
 import math
 from functools import partial
 
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import FormatError, warn
-from beliefnet.core.table import Table
 from beliefnet.core.types import Floats
 from beliefnet.formats import notes, writing
 from beliefnet.formats.blocks import Block
-from beliefnet.formats.pieces import Family, Parsed, Pieces, unsupported
+from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import Scanner, items
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.table import Table
 
 _OTHER_NODES = ("decision", "utility", "continuous", "function", "instance")
 _LEGAL = notes.identifier(
@@ -19,7 +19,7 @@ _LEGAL = notes.identifier(
 
 
 def read(data: bytes, encoding: str | None) -> Parsed:
-    scanner, pieces = Scanner(data, encoding, ("%",)), Pieces()
+    scanner, pieces = Scanner(data, encoding, ("%",)), NetworkBuilder()
     header = Block("net", "", 1)
     if wrapped := scanner.accept("class"):  # Hugin's editor saves even a plain network as a class
         pieces.name = scanner.word()
@@ -55,7 +55,7 @@ def read(data: bytes, encoding: str | None) -> Parsed:
     return pieces.network()
 
 
-def _turn_over(pieces: Pieces, shift: bool) -> None:
+def _turn_over(pieces: NetworkBuilder, shift: bool) -> None:
     """The y axis of NET points up, except in UnBBayes. `shift` keeps an editor's y positive."""
     placed = [(node, *node.position) for node in pieces.nodes.values() if node.position]
     top = max([0, *(y for _, _, y in placed)]) if shift else 0
@@ -63,7 +63,7 @@ def _turn_over(pieces: Pieces, shift: bool) -> None:
         node.position = x, top - y
 
 
-def _node(block: Block, pieces: Pieces) -> None:
+def _node(block: Block, pieces: NetworkBuilder) -> None:
     node = pieces.declare(block.name, block.line)
     node.states, values = block.items("states"), block.items("state_values")
     if not any(node.states):  # numbered and interval nodes need no labels
@@ -75,7 +75,7 @@ def _node(block: Block, pieces: Pieces) -> None:
     node.place(block.raw("position"))
 
 
-def _table(block: Block, pieces: Pieces, family: Family) -> Table:
+def _table(block: Block, pieces: NetworkBuilder, family: Family) -> Table:
     name = family.child.name
     if block.items("model_data"):
         if "data" not in block:

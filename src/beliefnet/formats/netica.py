@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from beliefnet.core.errors import FormatError, listing, warn
-from beliefnet.core.table import Distribution
 from beliefnet.core.types import Label
 from beliefnet.core.variable import Variable
 from beliefnet.formats.blocks import Block
-from beliefnet.formats.pieces import Family, Parsed, Pieces, unsupported
+from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, Scanner
+from beliefnet.graphical.distribution import Distribution
 
 
 def read(data: bytes, encoding: str | None) -> Parsed:
-    scanner, pieces = Scanner(data, encoding, C_COMMENTS), Pieces()
+    scanner, pieces = Scanner(data, encoding, C_COMMENTS), NetworkBuilder()
     scanner.expect("bnet")
     net = Block("bnet", scanner.word(), scanner.line).read(scanner)
     scanner.accept(";")
@@ -42,7 +42,7 @@ def read(data: bytes, encoding: str | None) -> Parsed:
     return parsed
 
 
-def _node(block: Block, pieces: Pieces) -> None:
+def _node(block: Block, pieces: NetworkBuilder) -> None:
     node = pieces.declare(block.name, block.line)
     if set(block.items("delays")) - {"0"}:
         raise FormatError(f"line {block.line}: the time delays of {node.name!r} are not supported")

@@ -6,15 +6,15 @@ from decimal import Decimal
 from functools import partial
 
 from beliefnet.core import arrays, files
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import BeliefnetError, FormatError, ModelError, listing, warn
-from beliefnet.core.factors import Factor, MarkovField
-from beliefnet.core.table import Table
 from beliefnet.core.types import FilePath, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.formats import writing
-from beliefnet.formats.pieces import MAX_PARENTS, Family, Parsed, Pieces, located
+from beliefnet.formats.builder import MAX_PARENTS, Family, NetworkBuilder, Parsed, located
 from beliefnet.formats.scanning import Scanner, numbers
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.markov import Factor, MarkovField
+from beliefnet.graphical.table import Table
 
 
 class _Words:
@@ -53,7 +53,7 @@ class _Words:
 
 
 def read(data: bytes, encoding: str | None) -> Parsed:
-    words, pieces = _Words(data, encoding), Pieces()
+    words, pieces = _Words(data, encoding), NetworkBuilder()
     kind = words.take(1)
     if kind not in (["BAYES"], ["MARKOV"]):
         raise words.error("'BAYES' or 'MARKOV'", kind)

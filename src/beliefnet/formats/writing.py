@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import listing, warn
-from beliefnet.core.table import Table
 from beliefnet.core.types import Floats
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.table import Table
 
 
 def rows(table: Floats, separator: str = " ") -> list[str]:

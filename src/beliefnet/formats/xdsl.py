@@ -7,23 +7,24 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from beliefnet.core.bayes import BayesNet
-from beliefnet.core.compact import Deterministic, NoisyMax
 from beliefnet.core.errors import BeliefnetError, FormatError, warn
 from beliefnet.core.graph import topological_order
-from beliefnet.core.table import Distribution
 from beliefnet.core.variable import earlier, previous
 from beliefnet.formats import markup, notes, writing
+from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, located, unsupported
 from beliefnet.formats.markup import add, line, only, text
-from beliefnet.formats.pieces import Family, Parsed, Pieces, located, unsupported
 from beliefnet.formats.scanning import numbers
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.deterministic import Deterministic
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.noisy import NoisyMax
 
 _KINDS = ("cpt", "deterministic", "noisymax")
 _BOX = (40, 20)  # half the width and height of a node that we write
 
 
 def read(data: bytes, encoding: str | None) -> Parsed:
-    root, pieces = markup.parse(data, encoding, "smile"), Pieces()
+    root, pieces = markup.parse(data, encoding, "smile"), NetworkBuilder()
     pieces.name = root.get("id", "")
     elements = only(root, "nodes")
     step = -1 if _first_parent_is_fastest(root) else 1
@@ -52,7 +53,7 @@ def _first_parent_is_fastest(root: Element) -> bool:
     return known
 
 
-def _read_appearance(root: Element, pieces: Pieces) -> None:
+def _read_appearance(root: Element, pieces: NetworkBuilder) -> None:
     """A variable is called what GeNIe shows, unless that could also mean another."""
     listed = {}
     for element in root.iterfind("extensions//node"):  # submodels only group these
@@ -73,7 +74,7 @@ def _parents(element: Element) -> list[str]:
     return text(element.find("parents")).split()
 
 
-def _distribution(element: Element, pieces: Pieces, family: Family) -> Distribution:
+def _distribution(element: Element, pieces: NetworkBuilder, family: Family) -> Distribution:
     if element.tag == "cpt":
         return family.table(family.fold(numbers(text(only(element, "probabilities")))))
     if element.tag == "noisymax":
@@ -100,7 +101,9 @@ def _noisy_max(element: Element, family: Family) -> Distribution:
     return NoisyMax(child.name, child, effects, family.names, leak[0], descending=True)
 
 
-def _transition(root: Element, pieces: Pieces, initial: list[Distribution]) -> list[Distribution]:
+def _transition(
+    root: Element, pieces: NetworkBuilder, initial: list[Distribution]
+) -> list[Distribution]:
     """The distributions from the second step on. A node outside the plate keeps its value."""
     later = dict(zip(pieces.nodes, initial))
     for element in only(root, "nodes"):

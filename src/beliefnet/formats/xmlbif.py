@@ -4,17 +4,17 @@ import re
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import FormatError
-from beliefnet.core.table import Table
 from beliefnet.formats import markup, notes, writing
+from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.markup import add, line, only, text
-from beliefnet.formats.pieces import Family, Parsed, Pieces, unsupported
 from beliefnet.formats.scanning import numbers
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.table import Table
 
 
 def read(data: bytes, encoding: str | None) -> Parsed:
-    root, pieces = markup.parse(data, encoding, "bif", "xmlbif"), Pieces()
+    root, pieces = markup.parse(data, encoding, "bif", "xmlbif"), NetworkBuilder()
     network = only(root, "network")
     if root.tag == "xmlbif":
         pieces.name = text(root.find("header/name"))
@@ -53,7 +53,7 @@ def _table(values: str, child_slowest: bool, family: Family) -> Table:
     return family.table(family.fold(numbers(values), child_slowest))
 
 
-def _read_unbbayes(network: Element, pieces: Pieces) -> None:
+def _read_unbbayes(network: Element, pieces: NetworkBuilder) -> None:
     for element in network.iter("variable"):
         node = pieces.declare(element.get("name", ""), line(element))
         if (kind := element.get("type", "")) != "DiscreteProbabilistic":

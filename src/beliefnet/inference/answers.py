@@ -12,10 +12,10 @@ import numpy as np
 
 from beliefnet.core import text
 from beliefnet.core.errors import BeliefnetError, unknown
-from beliefnet.core.factors import GraphicalModel
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Document, Floats, Label
 from beliefnet.core.variable import Variable
+from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.evidence import Given
 
 

@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 
 from beliefnet.core import text
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.factors import GraphicalModel
 from beliefnet.core.types import Floats
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.evidence import Case
 
 MOST_LOOKUPS = 20_000_000

@@ -1,14 +1,15 @@
 """From what a user knows, by name and label, to the arrays that engines read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.core.errors import BeliefnetError, ImpossibleEvidence, listing
-from beliefnet.core.factors import GraphicalModel
+from beliefnet.core.labels import is_gap, is_several
 from beliefnet.core.types import Codes, Floats
 from beliefnet.core.variable import Variable
+from beliefnet.graphical.model import GraphicalModel
 
 Given = Mapping[str, Any]
 """For each variable: a state, a raw number for a binned one, or a set of allowed states."""
@@ -71,18 +72,6 @@ def read_case(model: GraphicalModel, known: Codes, given: Given, likelihood: Lik
     for index, weights in soft:
         flat[starts[index] : starts[index + 1]] *= weights
     return Case(known, flat)
-
-
-def is_several(value: object) -> bool:
-    """Whether a finding is a set of allowed states."""
-    return isinstance(value, Collection) and not isinstance(value, str | bytes)
-
-
-def is_gap(value: object) -> bool:
-    """None, NaN, or pandas' NA or NaT."""
-    if value is None or type(value).__name__ == "NAType":
-        return True
-    return not is_several(value) and bool(value != value)
 
 
 def _weights(variable: Variable, weights: Any) -> Floats:

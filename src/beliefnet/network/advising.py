@@ -8,9 +8,10 @@ import numpy as np
 
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.table import Table
+from beliefnet.core.labels import is_gap, is_several
 from beliefnet.core.types import Floats, Frame, Label
-from beliefnet.inference.evidence import Given, by_name, is_gap, is_several, read_case
+from beliefnet.graphical.table import Table
+from beliefnet.inference.evidence import Given, by_name, read_case
 from beliefnet.network.advice import Explanation, Finding, Ranking, Sensitivity
 from beliefnet.network.asking import Asking, Names
 from beliefnet.network.fitting import Fitting

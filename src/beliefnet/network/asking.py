@@ -10,13 +10,13 @@ import numpy as np
 from beliefnet.core import files, text
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, TooLarge, unknown, warn
-from beliefnet.core.factors import GraphicalModel
 from beliefnet.core.types import FilePath, Floats
+from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Diagnostics, Joint, Labeller, MostProbable, Plan, Posterior
 from beliefnet.inference.evidence import Case, Given, Likelihoods, by_name, impossible, read_case
 
 if TYPE_CHECKING:
-    from beliefnet.inference.engine import Engine
+    from beliefnet.inference.exact.engine import Engine
 
 Names = str | Iterable[str]
 
@@ -37,7 +37,7 @@ class Asking(GraphicalModel):
 
     @cached_property
     def engine(self) -> "Engine":
-        from beliefnet.inference.engine import Engine
+        from beliefnet.inference.exact.engine import Engine
 
         return Engine(self.factor_graph)
 
@@ -82,7 +82,7 @@ class Asking(GraphicalModel):
                     raise
                 method, refusal = "belief-propagation", str(error)
         if method == "belief-propagation":
-            from beliefnet.inference.pearl import propagate_beliefs
+            from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
 
             log_evidence, flat, how = propagate_beliefs(model, engine, case, max_iter, tol, damping)
             if refusal and not how.exact:
@@ -111,7 +111,7 @@ class Asking(GraphicalModel):
             return *sums.ask(), Diagnostics(method, inspect=partial(sums.working, wanted or []))
         if method not in METHODS:
             raise unknown("method", method, METHODS)
-        from beliefnet.inference.monte_carlo import estimate
+        from beliefnet.inference.approximate.monte_carlo import estimate
 
         return estimate(self, engine, case, method, whole(samples, "samples", 1), seed)
 
@@ -157,7 +157,7 @@ class Asking(GraphicalModel):
         except TooLarge as error:
             if method != "auto":
                 raise
-            from beliefnet.inference.local_search import climb
+            from beliefnet.inference.approximate.local_search import climb
 
             (log_probability, codes), exact = climb(model, engine, case, chosen), False
             if log_probability == -math.inf:

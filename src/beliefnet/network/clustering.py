@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import text
-from beliefnet.core.bayes import BayesNet
-from beliefnet.core.checks import check_count
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, DataError, TooLarge
-from beliefnet.core.table import Table
 from beliefnet.core.types import MISSING, Frame, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.columns.frames import find_column
 from beliefnet.data.encoding import discover
-from beliefnet.data.frames import find_column
 from beliefnet.data.source import column_names
-from beliefnet.learning.expectation import Cases
-from beliefnet.learning.latent_classes import LADDER, ClassSearch, alike
-from beliefnet.learning.parameters import count_tables, fit_network
-from beliefnet.learning.priors import Prior
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
+from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.parameters.fit import count_tables, fit_network
+from beliefnet.network.parameters.latent_classes import LADDER, ClassSearch, alike
+from beliefnet.network.parameters.priors import Prior
 
 _CLUSTER_LIMIT = 1000
 _TRAITS_SHOWN = 5
@@ -105,7 +105,7 @@ def cluster(
     labels: a column that names the class of some rows. Its classes are then the clusters.
     The other options are those of `Network.fit`.
     """
-    check_count("seed", seed, 0)
+    whole(seed, "seed")
     allowed = None if clusters is None else _counts(clusters)
     options: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "seed": seed}
     dataset = discover(frame, ignore=ignore, weights=weights, target=labels)
@@ -145,7 +145,7 @@ def cluster(
 def _counts(clusters: int | Iterable[int]) -> list[int]:
     counts = list(clusters) if isinstance(clusters, Iterable) else [clusters]
     for count in counts or [0]:
-        check_count("clusters", count)
+        whole(count, "clusters", 1)
         if count > _CLUSTER_LIMIT:
             raise TooLarge(f"{count:,} clusters is past the limit of {_CLUSTER_LIMIT:,}")
     return sorted(set(counts))

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from beliefnet.core import arrays
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import ModelError, listing, warn
-from beliefnet.core.table import States, Table
 from beliefnet.core.types import Frame
 from beliefnet.core.variable import Variable
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import States
+from beliefnet.graphical.table import Table
 from beliefnet.network.asking import Names
 
 if TYPE_CHECKING:
-    from beliefnet.learning.priors import Prior
+    from beliefnet.network.parameters.priors import Prior
 
 
 class Fitting(BayesNet):
@@ -53,7 +54,7 @@ class Fitting(BayesNet):
             are hidden variables, or else 1.
         """
         from beliefnet.data.encoding import encode
-        from beliefnet.learning.parameters import fit_network
+        from beliefnet.network.parameters.fit import fit_network
 
         net = self._with_indicators(missing) if missing else self
         dataset = encode(frame, net.domain, weights=weights, indicators=net.indicators)
@@ -79,20 +80,20 @@ class Fitting(BayesNet):
         fixed, weights: as for `fit`.
         """
         from beliefnet.data.encoding import encode, extend
-        from beliefnet.learning import updating
+        from beliefnet.network.parameters import update
 
-        updating.check_strength(strength)
+        update.check_strength(strength)
         fixed = _names(fixed)
-        old = updating.extensible(self, fixed)
+        old = update.extensible(self, fixed)
         found = extend(frame, [replace(variable, learned=True) for variable in old])
         grown = [replace(a, states=b.states) for a, b in zip(old, found) if a.states != b.states]
         for variable in grown:
             if not variable.learned:  # its states were declared, so this may be a misspelling
                 new = variable.states[len(self.states(variable.name)) :]
                 warn(f"{variable.name!r} has gained states that were not declared: {listing(new)}")
-        net = updating.widened(self, grown, strength) if grown else self
+        net = update.widened(self, grown, strength) if grown else self
         dataset = encode(frame, net.domain, weights=weights, indicators=net.indicators)
-        return updating.update_network(net, dataset, decay=decay, strength=strength, fixed=fixed)
+        return update.update_network(net, dataset, decay=decay, strength=strength, fixed=fixed)
 
     def with_hidden(self, name: str, states: int | States, children: Names) -> Self:
         """The network with a new parent of these variables, for `fit` to learn.

@@ -1,7 +1,7 @@
 """The undirected network that users call."""
 
 from beliefnet.core import text
-from beliefnet.core.factors import MarkovField
+from beliefnet.graphical.markov import MarkovField
 from beliefnet.network.asking import Asking
 
 

@@ -8,10 +8,12 @@ from typing import Self
 import numpy as np
 
 from beliefnet.core import graph, text
-from beliefnet.core.compact import Deterministic, NoisyMax
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.table import Table
-from beliefnet.inference.evidence import Given, by_name, is_gap
+from beliefnet.core.labels import is_gap
+from beliefnet.graphical.deterministic import Deterministic
+from beliefnet.graphical.noisy import NoisyMax
+from beliefnet.graphical.table import Table
+from beliefnet.inference.evidence import Given, by_name
 from beliefnet.network.advising import Advising
 from beliefnet.network.asking import Names
 from beliefnet.network.predicting import Predicting

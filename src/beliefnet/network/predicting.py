@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import progress, threads
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, TooLarge, warn
 from beliefnet.core.types import Codes, Floats, Frame
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.inference.answers import Diagnostics
 from beliefnet.inference.evidence import Case
 from beliefnet.network.asking import Asking, Names
@@ -48,8 +48,8 @@ class Predicting(Asking, BayesNet):
 
     def sample(self, rows: int, seed: int | None = 0) -> Frame:
         """A Polars table of independent draws. A binned variable is given as its bin."""
-        from beliefnet.data.labels import decode
-        from beliefnet.inference.sampling import Sampler
+        from beliefnet.data.columns.decoding import decode
+        from beliefnet.inference.approximate.sampling import Sampler
 
         chunks = Sampler(self.factor_graph).chunks(whole(rows, "rows"), seed)
         return decode(self.domain, np.concatenate([c[: len(self.domain)] for c in chunks], axis=1))
@@ -80,8 +80,8 @@ def _marginals(
 
 def _propagate_rows(codes: Codes, net: Predicting, wanted: list[int]) -> tuple[Floats, Floats]:
     """As `Engine.marginals`, by belief propagation."""
-    from beliefnet.inference.distinct import distinct
-    from beliefnet.inference.pearl import propagate_beliefs
+    from beliefnet.core.grouping import distinct
+    from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
 
     starts = net.factor_graph.state_starts
     states = [state for v in wanted for state in range(starts[v], starts[v + 1])]
@@ -109,14 +109,14 @@ def _propagate_rows(codes: Codes, net: Predicting, wanted: list[int]) -> tuple[F
 
 
 def _probabilities(codes: Codes, net: Predicting, memory: Any, wanted: list[int]) -> Frame:
-    from beliefnet.data.labels import probability_frame
+    from beliefnet.data.columns.decoding import probability_frame
 
     probabilities = _marginals(codes, net, memory, wanted)[1]
     return probability_frame([net.domain[v] for v in wanted], probabilities)
 
 
 def _modes(codes: Codes, net: Predicting, memory: Any, wanted: list[int]) -> Frame:
-    from beliefnet.data.labels import decode
+    from beliefnet.data.columns.decoding import decode
 
     logs, probabilities = _marginals(codes, net, memory, wanted)
     parts = np.split(probabilities, net.factor_graph.sizes[wanted].cumsum()[:-1])

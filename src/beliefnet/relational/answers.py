@@ -8,7 +8,7 @@ import polars as pl
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import MISSING, Floats, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.labels import decode, probability_frame
+from beliefnet.data.columns.decoding import decode, probability_frame
 from beliefnet.relational.prediction import Predictor
 from beliefnet.relational.results import Explanation, Share, shares
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from beliefnet.core import arrays, text
 from beliefnet.core.variable import Variable
-from beliefnet.data.labels import probability_frame
+from beliefnet.data.columns.decoding import probability_frame
 from beliefnet.relational.syntax import NOISY_OR, WEIGHTED_MEAN, Block, Statement
 from beliefnet.relational.tables import Parameters, SharedTable
 

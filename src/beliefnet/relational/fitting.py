@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core.checks import check_count
+from beliefnet.core.arrays import offsets
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import unknown
-from beliefnet.core.factors import starts
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats
-from beliefnet.learning.em import run_em
+from beliefnet.optimize.em import run_em
 from beliefnet.relational import kernels
 from beliefnet.relational.syntax import MEAN, NOISY_OR, WEIGHTED_MEAN, Block
 from beliefnet.relational.tables import Parameters
@@ -33,8 +33,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise unknown("method", self.method, METHODS)
-        check_count("restarts", self.restarts)
-        check_count("seed", self.seed, least=0)
+        whole(self.restarts, "restarts", 1)
+        whole(self.seed, "seed")
 
 
 class Likelihood:
@@ -49,10 +49,10 @@ class Likelihood:
     def __init__(self, cases: Cases, block: Block, smoothing: float = 1.0) -> None:
         self.cases, self.block = cases, block
         parts = [cases.terms(block, index) for index in range(len(block.statements))]
-        self.offsets = starts([len(part.prior) for part in parts])
+        self.offsets = offsets([len(part.prior) for part in parts])
         self.top = int(self.offsets[-1])
-        terms = starts([len(part.cells) for part in parts])
-        heights = starts([part.height for part in parts])
+        terms = offsets([len(part.cells) for part in parts])
+        heights = offsets([part.height for part in parts])
         self.starts = np.stack([part.starts + at for part, at in zip(parts, terms)])
         self.cells = np.concatenate([part.cells + at for part, at in zip(parts, self.offsets)])
         self.shares = np.concatenate([part.shares for part in parts])
@@ -136,7 +136,7 @@ class Likelihood:
         origins, passes, tol = self._starts(settings), settings.max_iter, settings.tol
         if settings.method == "em":
             return run_em(self.step, origins, max_iter=passes, tol=tol)
-        from beliefnet.learning.gradient import run_gradient
+        from beliefnet.optimize.gradient import run_gradient
 
         origins = (np.log(start) / self._scale for start in origins)
         logits, report = run_gradient(self.slope, origins, max_iter=passes, tol=tol)

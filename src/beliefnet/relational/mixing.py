@@ -7,8 +7,8 @@ import polars as pl
 from scipy import sparse
 
 from beliefnet.core import arrays
+from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.factors import starts
 from beliefnet.core.types import MISSING, Floats, Ints
 from beliefnet.relational.grounding import Ground, Instances
 from beliefnet.relational.syntax import NOISY_OR, Block
@@ -21,7 +21,7 @@ class Beliefs:
     def __init__(self, ground: Ground) -> None:
         self.sizes = [len(target.variable.states) for target in ground.targets]
         sizes = np.repeat(self.sizes, [target.objects.height for target in ground.targets])
-        self.begins = starts(sizes * (ground.labels == MISSING))
+        self.begins = offsets(sizes * (ground.labels == MISSING))
         if self.begins[-1] > 4 * arrays.MAX_TABLE_ENTRIES:
             raise TooLarge(
                 f"the unknown targets have {self.begins[-1]:,} probabilities in all, past the "
@@ -59,7 +59,7 @@ class Guesses:
                 f"the instances' unknown influents have {count:,.0f} combinations of values, past "
                 f"the limit of {arrays.MAX_TABLE_ENTRIES:,}; predict fewer targets at a time"
             )
-        self.begins = starts(widths.prod(axis=0))
+        self.begins = offsets(widths.prod(axis=0))
         self.instance = np.repeat(np.arange(len(self.kept)), np.diff(self.begins))
         chosen = self.kept[self.instance]
         values = {ref: ground.values(instances, ref).gather(chosen) for ref in instances.values}

@@ -13,8 +13,8 @@ from scipy.sparse import csgraph
 
 from beliefnet.core import progress
 from beliefnet.core.errors import TooLarge, warn
-from beliefnet.core.table import Table
 from beliefnet.core.types import MISSING, Bools, Ints
+from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
 from beliefnet.relational.grounding import Ground, adjacency
 from beliefnet.relational.mixing import Beliefs, Mixture

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from beliefnet.core.checks import check_count
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, ModelError, unknown
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, FilePath, Frame, Label
@@ -161,7 +161,7 @@ class Program(Model):
 
     def rank(self, facts: Any, target: str | None = None, top: int = 3) -> Frame:
         """The `top` values of each unknown target: "id", "rank", the value and "probability"."""
-        check_count("top", top)
+        whole(top, "top", 1)
         name = self.targets[self._block(target)]
         return self._answer(facts, name, partial(answers.ranks, top=top))
 

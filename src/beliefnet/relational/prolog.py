@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from beliefnet.core.errors import DataError
-from beliefnet.data.text_files import TextFile
+from beliefnet.data.files.text import TextFile
 from beliefnet.relational.keys import whole
 
 _QUOTED = r"""'(?:[^'\n]|'')*+'|"[^"\n]*+\""""

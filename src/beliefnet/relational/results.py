@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core import text
 from beliefnet.core.types import MISSING, Floats, Ints, Label
 from beliefnet.core.variable import Variable
-from beliefnet.learning import metrics
+from beliefnet.evaluation import metrics
 from beliefnet.relational.mixing import Beliefs, Mixture, hazard
 from beliefnet.relational.syntax import NOISY_OR
 

@@ -9,7 +9,7 @@ from itertools import combinations, product
 import numpy as np
 
 from beliefnet.core import progress
-from beliefnet.core.checks import check_count
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import TooLarge, unknown
 from beliefnet.core.types import MISSING
 from beliefnet.relational.fitting import Likelihood, Settings
@@ -41,7 +41,7 @@ class Refinement:
     def __post_init__(self) -> None:
         if self.search not in SEARCHES:
             raise unknown("search", self.search, SEARCHES)
-        check_count("restarts", self.restarts)
+        whole(self.restarts, "restarts", 1)
 
 
 class Search:

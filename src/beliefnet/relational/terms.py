@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import DataError, ModelError
-from beliefnet.core.factors import starts
 from beliefnet.core.types import MISSING, Floats, Ints
 from beliefnet.relational.grounding import Ground
 from beliefnet.relational.kernels import number
@@ -124,7 +124,7 @@ class Cases:
             prior = np.append(prior, 1 - np.bincount(rows, prior)[unfilled])
             states = np.append(states, np.full(len(unfilled), MISSING))
             rows = np.append(rows, unfilled)
-        begins = starts(np.bincount(cases, minlength=len(self)))
+        begins = offsets(np.bincount(cases, minlength=len(self)))
         free = height * (size - 1)
         return Terms(begins, cells, shares, rows, states, prior, height, free)
 
@@ -140,7 +140,7 @@ class Cases:
         )
         shares = np.column_stack([matched, chance[active]]).ravel()
         cells, both = np.arange(len(shares)) % 2, np.zeros(2, np.int64)
-        return Terms(starts(2 * active), cells, shares, both, both, np.full(2, 0.5), 1, 1)
+        return Terms(offsets(2 * active), cells, shares, both, both, np.full(2, 0.5), 1, 1)
 
     def table(self, block: Block, index: int, theta: Floats) -> SharedTable:
         """A statement's table, from the values of its cells."""

@@ -14,9 +14,10 @@ import numpy as np
 
 from beliefnet.core.arrays import MAX_TABLE_ENTRIES
 from beliefnet.core.errors import TooLarge, warn
-from beliefnet.core.table import Distribution, Table
 from beliefnet.core.types import MISSING, FilePath, Floats, Ints, Label
 from beliefnet.core.variable import Variable
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.table import Table
 from beliefnet.inference.evidence import Case, Given, Likelihoods
 from beliefnet.network.network import Network
 from beliefnet.relational.grounding import Ground

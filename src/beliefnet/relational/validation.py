@@ -3,7 +3,7 @@
 import numpy as np
 
 from beliefnet.core import progress
-from beliefnet.core.checks import check_count
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import MISSING
 from beliefnet.relational.grounding import Ground
@@ -34,9 +34,9 @@ def cross_validate(
     size: int | None,
 ) -> HeldOut:
     """Each fold is hidden, as a target and as an influent, while the program is learned."""
-    check_count("folds", folds, least=2)
+    whole(folds, "folds", 2)
     if size is not None:
-        check_count("size", size)
+        whole(size, "size", 1)
     target = ground.targets[block]
     nodes = np.flatnonzero(ground.labels[target.nodes] != MISSING) + target.first
     if folds > len(nodes):

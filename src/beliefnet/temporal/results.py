@@ -9,8 +9,8 @@ import numpy as np
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import ImpossibleEvidence, warn
 from beliefnet.core.model import Drawable
-from beliefnet.core.types import Floats
-from beliefnet.temporal.layout import Array, Layout
+from beliefnet.core.types import Array, Floats
+from beliefnet.data.sequences.layout import SequenceLayout
 
 PER_SEQUENCE = {"per_sequence": True}
 
@@ -23,7 +23,7 @@ class Steps(Drawable):
     In a subclass, every array or dict of arrays runs over the steps, unless it is `PER_SEQUENCE`.
     """
 
-    layout: Layout = field(repr=False)
+    layout: SequenceLayout = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.layout)
@@ -46,7 +46,7 @@ class Steps(Drawable):
                 changes[item.name] = {name: array[rows] for name, array in value.items()}
         names = None if layout.names is None else layout.names[index : index + 1]
         times = None if layout.times is None else layout.times[span]
-        alone = Layout(layout.starts[index : index + 2] - span.start, names, times)
+        alone = SequenceLayout(layout.starts[index : index + 2] - span.start, names, times)
         return replace(self, layout=alone, **changes)
 
 
@@ -64,7 +64,7 @@ class Result(Steps):
 
 
 def rule_out(
-    layout: Layout, logs: Floats, out: Array, find: Callable[[], int] | None = None
+    layout: SequenceLayout, logs: Floats, out: Array, find: Callable[[], int] | None = None
 ) -> None:
     """Deal with sequences of probability zero: raise for a lone one, or else blank their steps.
 

@@ -1,5 +1,1 @@
 """Decision trees."""
-
-from beliefnet.trees.tree import DecisionTree
-
-__all__ = ["DecisionTree"]

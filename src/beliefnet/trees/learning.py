@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from beliefnet.core.errors import DataError
-from beliefnet.learning.tree_growing import Tree, grow_tree
-from beliefnet.learning.tree_pruning import pruned, whole
-from beliefnet.trees.columns import Examples, thresholds
+from beliefnet.trees.features import Examples, thresholds
+from beliefnet.trees.growing import Tree, grow_tree
 from beliefnet.trees.nodes import Nodes
+from beliefnet.trees.pruning import pruned, whole
 
 
 def learn_nodes(

@@ -12,7 +12,7 @@ from beliefnet.core import threads
 from beliefnet.core.errors import ModelError
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
-from beliefnet.learning.tree_pruning import smoothed
+from beliefnet.trees.pruning import smoothed
 
 _BLOCK = 4096  # rows that a thread takes at a time
 _LANES = 256  # rows that go down side by side, so that their loads overlap

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from beliefnet.core import arrays
-from beliefnet.core.checks import check_count
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, DataError, ModelError, listing, unknown, warn
 from beliefnet.core.model import Model
 from beliefnet.core.report import Report
@@ -16,12 +16,12 @@ from beliefnet.core.text import plain
 from beliefnet.core.types import MISSING, Codes, Document, Floats, Frame, Label
 from beliefnet.core.variable import Variable
 from beliefnet.trees.nodes import Nodes
-from beliefnet.trees.wording import Node, walk
+from beliefnet.trees.rules import Node, walk
 
 if TYPE_CHECKING:
+    from beliefnet.data.columns.codes import Remarks
+    from beliefnet.data.columns.frames import ColumnBatch
     from beliefnet.data.encoding import Encoder
-    from beliefnet.data.frames import Piece
-    from beliefnet.data.matching import Remarks
     from beliefnet.data.weights import Weights
 
 _SHOWN = 400  # nodes; `str` leaves out the levels past this
@@ -70,7 +70,7 @@ class DecisionTree(Model):
         labels. `weights` is a column or a number for each row, and counts rows. Learning draws no
         random numbers, so `seed` changes nothing.
         """
-        from beliefnet.trees.columns import read_examples
+        from beliefnet.trees.features import read_examples
         from beliefnet.trees.learning import learn_nodes
 
         if criterion not in _CRITERIA:
@@ -78,7 +78,7 @@ class DecisionTree(Model):
         if splits not in _SPLITS:
             raise unknown("kind of split", splits, _SPLITS)
         if max_depth is not None:
-            check_count("max_depth", max_depth, least=0)
+            whole(max_depth, "max_depth")
         if not (isinstance(min_leaf, Real) and min_leaf > 0):
             raise BeliefnetError(f"min_leaf must be a number above 0, not {min_leaf!r}")
         examples = read_examples(frame, target, ignore, numeric, states, weights)
@@ -154,15 +154,15 @@ class DecisionTree(Model):
 
     def predict_proba(self, frame: Frame, targets: str | Sequence[str] | None = None) -> Frame:
         """A column "TARGET=STATE" for each class. A row with a gap goes down every branch."""
-        from beliefnet.data.frames import like
-        from beliefnet.data.labels import probability_frame
+        from beliefnet.data.columns.decoding import probability_frame
+        from beliefnet.data.columns.frames import like
 
         return like(frame, probability_frame(self.domain[-1:], self._answer(frame, targets)[0]))
 
     def predict(self, frame: Frame, targets: str | Sequence[str] | None = None) -> Frame:
         """One column, with the most probable class of each row."""
-        from beliefnet.data.frames import like
-        from beliefnet.data.labels import decode
+        from beliefnet.data.columns.decoding import decode
+        from beliefnet.data.columns.frames import like
 
         codes = self._answer(frame, targets)[0].argmax(axis=0).astype(np.int16)
         return like(frame, decode(self.domain[-1:], codes[None]))
@@ -176,29 +176,29 @@ class DecisionTree(Model):
         self, frame: Frame, targets: str | Sequence[str] | None, labelled: bool = False
     ) -> tuple[Floats, Codes]:
         """Probabilities of shape (classes, rows), and if `labelled` the rows' own classes."""
+        from beliefnet.data.chunks.spill import stream
+        from beliefnet.data.columns.frames import find_column, match_columns
         from beliefnet.data.encoding import Encoder
-        from beliefnet.data.frames import find_column, match_columns
-        from beliefnet.data.source import open_feed
-        from beliefnet.data.streaming import stream
+        from beliefnet.data.source import open_table
 
         for name in [targets] if isinstance(targets, str) else targets or ():
             if find_column(name, self.variables) != self.target:
                 raise BeliefnetError(f"this tree predicts {self.target!r}, not {name!r}")
-        feed, tested = open_feed(frame), [self.domain[index] for index in self._nodes.tested]
-        found = match_columns(self.variables, feed.names)
+        opened, tested = open_table(frame), [self.domain[index] for index in self._nodes.tested]
+        found = match_columns(self.variables, opened.names)
         if labelled:
-            find_column(self.target, feed.names)
+            find_column(self.target, opened.names)
         if absent := [variable.name for variable in tested if variable.name not in found]:
             if len(absent) == len(tested):
                 raise DataError(
                     f"the table has none of the columns that the tree tests, {listing(absent, 6)}; "
-                    f"its own are {listing(feed.names, 6)}"
+                    f"its own are {listing(opened.names, 6)}"
                 )
             warn(f"the table lacks {listing(absent)}, which the tree tests; read as gaps")
         coded = [v for v in tested if v.edges is None and v.name in found]
-        encoder = Encoder(feed, [*coded, self.domain[-1]] if labelled else coded)
+        encoder = Encoder(opened, [*coded, self.domain[-1]] if labelled else coded)
         columns = [*(found[v.name] for v in tested if v.name in found), *encoder.columns]
-        chunks = stream(feed, list(dict.fromkeys(columns)))
+        chunks = stream(opened, list(dict.fromkeys(columns)))
         probabilities, truth, remarks = zip(*chunks.each(_answer_piece, self, encoder, found))
         sum(remarks[1:], remarks[0]).tell(self.domain)
         if len(truth) == 1:
@@ -241,10 +241,10 @@ class DecisionTree(Model):
 
 
 def _answer_piece(
-    piece: "Piece", tree: DecisionTree, encoder: "Encoder", found: dict[str, str]
+    piece: "ColumnBatch", tree: DecisionTree, encoder: "Encoder", found: dict[str, str]
 ) -> tuple[Floats, Codes, "Remarks"]:
-    from beliefnet.data.matching import Remarks
-    from beliefnet.trees.columns import numbers_of
+    from beliefnet.data.columns.codes import Remarks
+    from beliefnet.trees.features import numbers_of
 
     rows, unread = encoder(piece), {}
     coded = iter(rows.codes)

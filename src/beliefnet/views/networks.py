@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from itertools import combinations, product
 from typing import Any
 
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.factors import GraphicalModel
+from beliefnet.core.labels import is_gap
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Posterior
-from beliefnet.inference.evidence import Given, is_gap
+from beliefnet.inference.evidence import Given
 from beliefnet.views.cards import Arc, Card, card_graph
 from beliefnet.views.scene import Box, Scene, width_of
 from beliefnet.views.style import AMBER, BLUE, INK, MUTED, RED, tint

@@ -5,9 +5,9 @@ from html import escape
 from typing import Any
 
 from beliefnet.core import files
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import FilePath
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.views import charts, networks
 from beliefnet.views.scene import Scene
 from beliefnet.views.style import INK, PALE, styled

@@ -1,5 +1,1 @@
 """Dynamic Bayesian networks."""
-
-from .model import DynamicNetwork
-
-__all__ = ["DynamicNetwork"]

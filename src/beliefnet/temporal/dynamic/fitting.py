@@ -6,16 +6,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from beliefnet.core.bayes import BayesNet
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.softmax import Softmax
 from beliefnet.core.types import Codes, Floats, Ints
-from beliefnet.data.dataset import Chunks
-from beliefnet.learning import families, priors, starts
-from beliefnet.learning.em import run_em
-from beliefnet.learning.layout import Layout
-from beliefnet.temporal.dynamic.lowered import Lowered, narrow_core
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.network.parameters import families, priors, starts
+from beliefnet.network.parameters.vector import ParameterVector
+from beliefnet.optimize.em import run_em
+from beliefnet.temporal.dynamic.as_hmm import Lowered, narrow_core
 from beliefnet.temporal.dynamic.slices import Slices, entries_of
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.dynamic.wide import Wide
@@ -125,7 +125,7 @@ def fit(
     return fitted.with_report(replace(report, rows=steps, notes=notes))
 
 
-def _layout(net: BayesNet, variables: list[int], prior: priors.Prior) -> Layout:
+def _layout(net: BayesNet, variables: list[int], prior: priors.Prior) -> ParameterVector:
     """With no prior count where a probability is zero, so that it stays one."""
     counts = {}
     for v in variables:
@@ -133,4 +133,4 @@ def _layout(net: BayesNet, variables: list[int], prior: priors.Prior) -> Layout:
             counts[v] = priors.prior_for(item, prior)
             if not isinstance(item, Softmax):
                 counts[v] = counts[v] * (families.numbers_of(item) > 0)
-    return Layout(net, counts)
+    return ParameterVector(net, counts)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import progress
+from beliefnet.core.arrays import log
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.factors import FactorGraph
 from beliefnet.core.types import MISSING, Codes, Floats
-from beliefnet.inference.engine import Engine
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.inference.exact.engine import Engine
 from beliefnet.temporal.dynamic.slices import Slices
-from beliefnet.temporal.hmm.recursions import log
 
 MOST_STATES = 1 << 24  # in a message
 

@@ -8,25 +8,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from beliefnet.core import threads
+from beliefnet.core import checks, threads
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import DataError, ImpossibleEvidence, TooLarge, warn
-from beliefnet.core.types import MISSING, Codes, Floats, Frame, Label
+from beliefnet.core.labels import label_array
+from beliefnet.core.types import MISSING, Array, Codes, Floats, Frame, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.dataset import Chunks
-from beliefnet.learning.priors import Prior
-from beliefnet.temporal import sequences as reading
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.sequences import frames as reading
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.network.parameters.priors import Prior
 from beliefnet.temporal.dynamic import fitting
+from beliefnet.temporal.dynamic.as_hmm import Lowered
 from beliefnet.temporal.dynamic.fitting import Piece, route
-from beliefnet.temporal.dynamic.lowered import Lowered
 from beliefnet.temporal.dynamic.particles import Mover
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.dynamic.slices import Slices, is_step, read_codes
 from beliefnet.temporal.dynamic.stepwise import Stepper
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.chain import BATCH
-from beliefnet.temporal.hmm.emissions import label_array
-from beliefnet.temporal.layout import Array, Layout
 from beliefnet.temporal.results import rule_out
 
 PARTICLES = 10_000
@@ -89,7 +89,7 @@ class DynamicNetwork(TwoSlice):
         """Every variable at the `steps` steps after each sequence. See `filter`."""
         codes, layout = self._read(y, **keys)
         ends = layout.starts[1:].repeat(steps := whole(steps, "steps"))
-        longer = replace(Layout.of(layout.lengths + steps), names=layout.names)
+        longer = replace(SequenceLayout.of(layout.lengths + steps), names=layout.names)
         found = self._filter(
             np.insert(codes, ends, MISSING, axis=1), longer, method, particles, seed
         )
@@ -102,7 +102,7 @@ class DynamicNetwork(TwoSlice):
         """A synthetic sequence as a Polars frame; or several, numbered in a sequence column."""
         import polars as pl
 
-        from beliefnet.data.labels import decode
+        from beliefnet.data.columns.decoding import decode
 
         many = 1 if sequences is None else whole(sequences, "sequences", 1)
         steps = whole(steps, "steps")
@@ -191,7 +191,7 @@ class DynamicNetwork(TwoSlice):
             raise DataError("a dynamic network is learned from a frame, or a list of frames")
         table, layout = reading.arrange(y, sequence, time)
         keys = [key for key in (sequence, time) if key is not None]
-        data = discover(table, ignore=[*reading.names_of(ignore), *keys], states=states, bins=bins)
+        data = discover(table, ignore=[*checks.names(ignore), *keys], states=states, bins=bins)
         learner = Learner(
             data.variables, hidden_variables(hidden or {}), data.collect().codes, layout,
             score, search, seed, **constraints,
@@ -208,12 +208,12 @@ class DynamicNetwork(TwoSlice):
 
     def _read(
         self, y: Any, sequence: str | None = None, time: str | None = None
-    ) -> tuple[Codes, Layout]:
+    ) -> tuple[Codes, SequenceLayout]:
         keys = reading.key_columns(y, (sequence, time), (self.sequence, self.time))
         return read_codes(y, self.domain, *keys)
 
     def _in_batches(
-        self, run: Callable[[Any, slice], Floats], codes: Codes, layout: Layout
+        self, run: Callable[[Any, slice], Floats], codes: Codes, layout: SequenceLayout
     ) -> Floats:
         found = threads.in_order(
             lambda job: run(route(job[1], self._slices), job[0]), _pieces(codes, layout)
@@ -221,7 +221,7 @@ class DynamicNetwork(TwoSlice):
         return np.concatenate([np.empty(0), *found])
 
     def _filter(
-        self, codes: Codes, layout: Layout, method: str, particles: int, seed: int | None
+        self, codes: Codes, layout: SequenceLayout, method: str, particles: int, seed: int | None
     ) -> Marginals:
         slices, logs = self._slices, [np.empty(0)]
         stepper = Stepper(slices, method, particles, seed)
@@ -238,7 +238,9 @@ class DynamicNetwork(TwoSlice):
             warn(_APPROXIMATE)
         return found
 
-    def _marginals(self, codes: Codes, layout: Layout, logs: Floats, out: Floats) -> Marginals:
+    def _marginals(
+        self, codes: Codes, layout: SequenceLayout, logs: Floats, out: Floats
+    ) -> Marginals:
         parts = _by_variable(self.domain, codes, out)
         rule_out(layout, logs, out)
         probabilities = {name: layout.restore(part) for name, part in parts.items()}
@@ -289,7 +291,7 @@ def _by_variable(domain: Sequence[Variable], codes: Codes, out: Floats) -> dict[
     return parts
 
 
-def _pieces(codes: Codes, layout: Layout) -> list[tuple[slice, Piece]]:
+def _pieces(codes: Codes, layout: SequenceLayout) -> list[tuple[slice, Piece]]:
     return [
         (rows, Piece(np.ascontiguousarray(codes[:, rows]), starts))
         for rows, starts in layout.batches(BATCH)

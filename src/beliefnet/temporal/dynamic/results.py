@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from beliefnet.core import text
 from beliefnet.core.errors import unknown
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Array, Floats
 from beliefnet.core.variable import Variable
-from beliefnet.temporal.layout import Array
 from beliefnet.temporal.results import PER_SEQUENCE, Result, Steps, abridged
 
 if TYPE_CHECKING:

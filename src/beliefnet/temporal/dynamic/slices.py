@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from beliefnet.core import graph
+from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import DataError, listing, unknown, warn
-from beliefnet.core.factors import FactorGraph
-from beliefnet.core.factors import starts as offsets
 from beliefnet.core.types import MISSING, Bools, Codes, Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.inference.engine import Engine
-from beliefnet.temporal import sequences
+from beliefnet.data.sequences import frames
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.inference.exact.engine import Engine
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.observations import Labelled
-from beliefnet.temporal.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -82,29 +82,31 @@ def one_step_back(codes: Codes, starts: Ints) -> Codes:
 
 def read_codes(
     y: Any, domain: Sequence[Variable], sequence: str | None, time: str | None
-) -> tuple[Codes, Layout]:
+) -> tuple[Codes, SequenceLayout]:
     """Observations as codes of shape (variables, steps)."""
     listed = isinstance(y, list | tuple)
     if sequence is None and time is None:
         if listed and all(map(is_step, y)):
             names = dict.fromkeys(name for step in y for name in step or ())
             columns = {name: [(step or {}).get(name) for step in y] for name in names}
-            return _from_columns(columns, domain, len(y)), Layout.of([len(y)])
+            return _from_columns(columns, domain, len(y)), SequenceLayout.of([len(y)])
         if listed:
             parts = [read_codes(part, domain, None, None)[0] for part in y]
-            return np.concatenate(parts, axis=1), Layout.of([part.shape[1] for part in parts])
+            return np.concatenate(parts, axis=1), SequenceLayout.of(
+                [part.shape[1] for part in parts]
+            )
         if isinstance(y, Mapping) and not is_step(y):
             lengths = {len(values) if np.ndim(values) else 1 for values in y.values()}
             if len(lengths) > 1:
                 raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
-            return _from_columns(y, domain, *lengths), Layout.of([*lengths])
-    if not sequences.is_frame(y) or (isinstance(y, Mapping) and is_step(y)):
+            return _from_columns(y, domain, *lengths), SequenceLayout.of([*lengths])
+    if not frames.is_frame(y) or (isinstance(y, Mapping) and is_step(y)):
         raise DataError(
             "observations must be a frame, a dict of lists, or a list with a dict for each step"
         )
     from beliefnet.data.encoding import encode
 
-    table, layout = sequences.arrange(y, sequence, time)
+    table, layout = frames.arrange(y, sequence, time)
     unread = sequence is None and "sequence" in {*table.columns} - {v.name for v in domain}
     if unread and table["sequence"].n_unique() > 1:  # as `sample` writes it
         warn("all rows count as one sequence; to split them, give sequence='sequence'")

@@ -13,18 +13,18 @@ from beliefnet.core.errors import DataError, ModelError, TooLarge
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import MISSING, Bools, Codes, Label
 from beliefnet.core.variable import Variable, earlier
-from beliefnet.data.dataset import Chunks, Dataset, Rows
-from beliefnet.learning.counting import Counter
-from beliefnet.learning.knowledge import Knowledge, parents_of
-from beliefnet.learning.parameters import count_tables
-from beliefnet.learning.scores import Score
-from beliefnet.learning.search import search
-from beliefnet.learning.selection import penalty
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.network.counting.counter import Counter
+from beliefnet.network.parameters.fit import count_tables
+from beliefnet.network.structure.constraints import Constraints, parents_of
+from beliefnet.network.structure.scores import Score
+from beliefnet.network.structure.search import search
+from beliefnet.optimize.selection import penalty
 from beliefnet.temporal.dynamic.fitting import Piece, fit, route
 from beliefnet.temporal.dynamic.slices import Slices, beginnings, one_step_back
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.model import HMM
-from beliefnet.temporal.layout import Layout
 
 M = TypeVar("M", bound=TwoSlice)
 
@@ -49,7 +49,7 @@ class Learner:
 
     def __init__(
         self, observed: Sequence[Variable], hidden: Sequence[Variable], codes: Codes,
-        layout: Layout, score: str, method: str, seed: int, **constraints: Any,
+        layout: SequenceLayout, score: str, method: str, seed: int, **constraints: Any,
     ) -> None:  # fmt: skip
         self.domain, self.observed = (*observed, *hidden), len(observed)
         self.starts, self.first = layout.starts, beginnings(layout.starts)
@@ -60,7 +60,7 @@ class Learner:
         self.score, self.method, self.seed = Score(score), method, seed
         self.both = (*self.domain, *map(earlier, self.domain))
         size = len(self.domain)
-        rules = Knowledge.of([variable.name for variable in self.both], **constraints)
+        rules = Constraints.of([variable.name for variable in self.both], **constraints)
         if rules.required[size:].any():
             raise ModelError("a required arc cannot point to the step before")
         self.rules = replace(rules, allowed=rules.allowed & (np.arange(2 * size) < size)[:, None])
@@ -130,7 +130,7 @@ class Learner:
         for child, above in enumerate(parents[:size]):
             arcs[child, [parent for parent in above if parent < size]] = True
         firsts = Dataset.of(self.domain, Rows(codes.compress(self.first, axis=1)))
-        rules = replace(Knowledge.of([v.name for v in self.domain]), allowed=arcs & own[:, None])
+        rules = replace(Constraints.of([v.name for v in self.domain]), allowed=arcs & own[:, None])
         chosen = search(firsts, self.score, "hill-climb", rules).parents
         first = count_tables(firsts, Counter(firsts), chosen, prior).distributions
         return make([a if apart else b for a, b, apart in zip(first, later, own)], later)

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import progress
-from beliefnet.core.types import Codes, Floats
-from beliefnet.inference.engine import Engine
-from beliefnet.inference.ordering import find_order
-from beliefnet.inference.program import KEEP, MAXIMISE, SUM
+from beliefnet.core.arrays import log
+from beliefnet.core.types import Array, Codes, Floats
+from beliefnet.inference.exact.engine import Engine
+from beliefnet.inference.exact.ordering import find_order
+from beliefnet.inference.exact.schedule import KEEP, MAXIMISE, SUM
 from beliefnet.temporal.dynamic.interface import Message, Passer
-from beliefnet.temporal.hmm.recursions import log
-from beliefnet.temporal.layout import Array
 
 
 class _Choice(NamedTuple):

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from beliefnet.core import text
-from beliefnet.core.bayes import BayesNet, distribution_from_dict
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Model
-from beliefnet.core.table import Distribution, Table
 from beliefnet.core.types import Document, Label
 from beliefnet.core.variable import Variable, earlier, previous
+from beliefnet.graphical.bayes import BayesNet, distribution_from_dict
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.table import Table
 
 if TYPE_CHECKING:
     from beliefnet.network.network import Network

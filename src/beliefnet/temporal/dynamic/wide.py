@@ -12,11 +12,11 @@ from itertools import pairwise
 import numpy as np
 
 from beliefnet.core import progress
+from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.factors import FactorGraph
-from beliefnet.core.factors import starts as offsets
 from beliefnet.core.types import MISSING, Codes, Floats, Ints
-from beliefnet.inference.engine import Engine
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.inference.exact.engine import Engine
 from beliefnet.temporal.dynamic import trajectory
 from beliefnet.temporal.dynamic.interface import Passer
 from beliefnet.temporal.dynamic.slices import Slices

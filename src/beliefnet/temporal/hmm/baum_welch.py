@@ -11,8 +11,8 @@ from beliefnet.core import threads
 from beliefnet.core.errors import listing
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints, Label
-from beliefnet.data.dataset import Chunks, add
-from beliefnet.learning.em import run_em, same_support
+from beliefnet.data.chunks.dataset import Chunks, add
+from beliefnet.optimize.em import run_em, same_support
 from beliefnet.temporal.hmm.chain import Chain
 from beliefnet.temporal.hmm.emissions import Emission, Limits, dirichlet, smoothed
 from beliefnet.temporal.hmm.observations import Batch

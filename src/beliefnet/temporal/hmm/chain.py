@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import arrays, progress, threads
+from beliefnet.core.arrays import log
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Array, Floats, Ints
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm import logarithmic, scaled
-from beliefnet.temporal.hmm.recursions import Arcs, Evidence, Sweep, Viterbi, log, spans
+from beliefnet.temporal.hmm.recursions import Arcs, Evidence, Sweep, Viterbi, spans
 from beliefnet.temporal.hmm.scaled import COUNTED, FILTERED, NOTHING, PREDICTED, SMOOTHED
-from beliefnet.temporal.layout import Array, Layout
 from beliefnet.temporal.results import generator
 
 BATCH = 1 << 15  # steps
@@ -150,7 +151,7 @@ class Chain:
 def in_batches(
     method: Callable[[Evidence, Any], Floats],
     evidence: Callable[[slice, Ints], Evidence],
-    layout: Layout,
+    layout: SequenceLayout,
     out: Array | None,
 ) -> Floats:
     """Run a method of `Chain` on the threads, given the evidence for any steps and their starts."""

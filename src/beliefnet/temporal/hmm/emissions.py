@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefnet.core import arrays
+from beliefnet.core.arrays import log
 from beliefnet.core.errors import ModelError
+from beliefnet.core.labels import label_array
 from beliefnet.core.model import Immutable
-from beliefnet.core.types import Document, Floats, Ints, Label
+from beliefnet.core.types import Array, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
-from beliefnet.learning.em import same_support
-from beliefnet.temporal.hmm.recursions import log, sum_by
-from beliefnet.temporal.layout import Array
+from beliefnet.optimize.em import same_support
+from beliefnet.temporal.hmm.recursions import sum_by
 
 Statistics = tuple[Floats, ...]
 
@@ -229,12 +230,6 @@ class Categorical(Emission):
 
 def _codes(rows: Floats) -> Ints:
     return np.fmax(rows.T, -1).astype(np.int64)
-
-
-def label_array(labels: Sequence[Label]) -> Array:
-    """An array in which every label keeps its type."""
-    kinds = {type(label) for label in labels}
-    return np.array(labels, None if len(kinds) == 1 and str not in kinds else object)
 
 
 def by_component(values: Floats, what: str, leading: int = 1) -> Floats:

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, simd
+from beliefnet.core.arrays import log
 from beliefnet.core.errors import ModelError
+from beliefnet.core.grouping import group_rows
 from beliefnet.core.types import Bools, Document, Floats, Ints
-from beliefnet.inference.distinct import group_rows
-from beliefnet.learning.em import same_support
-from beliefnet.temporal import lanes
+from beliefnet.optimize.em import same_support
 from beliefnet.temporal.hmm import moments
 from beliefnet.temporal.hmm.emissions import (
     Emission,
@@ -25,7 +25,6 @@ from beliefnet.temporal.hmm.emissions import (
     freedom,
     smoothed,
 )  # fmt: skip
-from beliefnet.temporal.hmm.recursions import log
 
 _THINNEST = 1e-12  # no direction has less than this share of a component's variance
 
@@ -191,8 +190,8 @@ def _whitened(means: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _moments(rows: Floats, weights: Floats, means: Floats, full: bool) -> Statistics:
     size, width = means.shape
-    mass, first = lanes.workspace(2, width, size)
-    second = lanes.workspace(width, width if full else 1, size)
+    mass, first = simd.workspace(2, width, size)
+    second = simd.workspace(width, width if full else 1, size)
     moments.accumulate(rows, weights, moments.by_lane(means), mass, first, second)
     lower = second.transpose(2, 0, 1)[:size]
     return mass.T[:size], first.T[:size], lower + np.tril(lower, -1).mT if full else lower[:, :, 0]

@@ -7,23 +7,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays, text
+from beliefnet.core import arrays, checks, text
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import ModelError, unknown
+from beliefnet.core.labels import label_array
 from beliefnet.core.model import Model
-from beliefnet.core.types import Document, Floats, Ints, Label
+from beliefnet.core.types import Array, Document, Floats, Ints, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.temporal import sequences
+from beliefnet.data.sequences import frames
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.chain import Chain, in_batches
-from beliefnet.temporal.hmm.emissions import Categorical, Emission, Poisson, freedom, label_array
+from beliefnet.temporal.hmm.emissions import Categorical, Emission, Poisson, freedom
 from beliefnet.temporal.hmm.gaussian import Gaussian, GaussianMixture
 from beliefnet.temporal.hmm.observations import Reading, batcher, symbols_of
 from beliefnet.temporal.hmm.online import OnlineFilter
 from beliefnet.temporal.hmm.recursions import Evidence
 from beliefnet.temporal.hmm.results import Beliefs, Forecast, Path, Sample
-from beliefnet.temporal.layout import Array, Layout
 from beliefnet.temporal.results import generator, rule_out
-from beliefnet.temporal.sequences import Columns
 
 _EMISSIONS = {kind.kind: kind for kind in (Categorical, Poisson, Gaussian, GaussianMixture)}
 
@@ -50,7 +50,7 @@ class HiddenChain(Model):
         emission: Emission,
         states: Sequence[Label] | None = None,
         *,
-        columns: Columns = None,
+        columns: Names = None,
         sequence: str | None = None,
         time: str | None = None,
     ) -> None:
@@ -67,7 +67,7 @@ class HiddenChain(Model):
                 f"for {size} states, the start has shape {first.shape}, the transition matrix "
                 f"has shape {moves.shape} and the emission has {emission.size} states"
             )
-        names = None if columns is None else sequences.names_of(columns)
+        names = None if columns is None else checks.names(columns)
         if names is not None and len(names) != emission.width:
             raise ModelError(
                 f"the emission has {emission.width} columns, but {len(names)} are named"
@@ -124,7 +124,7 @@ class HiddenChain(Model):
         beliefs = ahead.reshape(-1, len(self.states))
         expected = beliefs @ self.emission.expected()
         return Forecast(
-            layout=Layout(steps * np.arange(len(layout) + 1), layout.names),
+            layout=SequenceLayout(steps * np.arange(len(layout) + 1), layout.names),
             log_likelihoods=logs,
             probabilities=beliefs,
             states=self.states,
@@ -147,15 +147,17 @@ class HiddenChain(Model):
         return Chain(self.start, self.transition)
 
     def _reading(
-        self, y: Any, *, columns: Columns = None, sequence: str | None = None,
+        self, y: Any, *, columns: Names = None, sequence: str | None = None,
         time: str | None = None, labels: Any = None,
     ) -> Reading:  # fmt: skip
-        sequence, time = sequences.key_columns(y, (sequence, time), (self.sequence, self.time))
+        sequence, time = frames.key_columns(y, (sequence, time), (self.sequence, self.time))
         symbolic = isinstance(self.emission, Categorical)
         names = self.columns if columns is None else columns
         return Reading(symbolic, self.emission.width, names, sequence, time, labels)
 
-    def _read(self, y: Any, reading: Document) -> tuple[Layout, Callable[[slice, Ints], Evidence]]:
+    def _read(
+        self, y: Any, reading: Document
+    ) -> tuple[SequenceLayout, Callable[[slice, Ints], Evidence]]:
         observed = self._reading(y, **reading)(y)
         make = batcher(observed, self.emission.kind, symbols_of(self.emission), self._state)
         return observed.layout, lambda steps, starts: make(steps, starts, starts).evidence(
@@ -165,7 +167,7 @@ class HiddenChain(Model):
     def _run(
         self, method: Callable[[Evidence, Any], Floats], y: Any, reading: Document,
         shape: tuple[int, ...], dtype: type = np.float64,
-    ) -> tuple[Layout, Array, Floats]:  # fmt: skip
+    ) -> tuple[SequenceLayout, Array, Floats]:  # fmt: skip
         layout, evidence = self._read(y, reading)
         out: Array = np.empty((layout.steps, *shape), dtype)
         logs = in_batches(method, evidence, layout, out)

@@ -8,15 +8,14 @@ import numpy as np
 
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, DataError, listing, unknown
-from beliefnet.core.types import Label
+from beliefnet.core.types import Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.learning.selection import highest, penalty
+from beliefnet.optimize.selection import highest, penalty
 from beliefnet.temporal.hmm.baum_welch import Parameters, with_unused
 from beliefnet.temporal.hmm.inference import HiddenChain
 from beliefnet.temporal.hmm.observations import Reading, symbols_of
 from beliefnet.temporal.hmm.starts import EMISSIONS
 from beliefnet.temporal.hmm.training import Survey, Trainer, smoothing_for
-from beliefnet.temporal.sequences import Columns
 
 M = TypeVar("M", bound=HiddenChain)
 
@@ -44,7 +43,7 @@ class HMM(HiddenChain):
         covariance: str = "diagonal",
         components: int = 2,
         labels: Any = None,
-        columns: Columns = None,
+        columns: Names = None,
         sequence: str | None = None,
         time: str | None = None,
         smoothing: float | None = None,
@@ -106,7 +105,7 @@ class HMM(HiddenChain):
         y: Any,
         *,
         labels: Any = None,
-        columns: Columns = None,
+        columns: Names = None,
         sequence: str | None = None,
         time: str | None = None,
         smoothing: float | None = None,

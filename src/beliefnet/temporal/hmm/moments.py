@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from beliefnet.core import simd
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import WIDTH, load, load_some, store, store_some
 from beliefnet.core.types import Floats
-from beliefnet.temporal import lanes
-from beliefnet.temporal.lanes import WIDTH, load, load_some, store, store_some
 
 
 def by_lane(parameters: Floats) -> Floats:
     """Parameters with the states moved from the first axis to the last, and padded."""
-    result = lanes.workspace(*parameters.shape[1:], len(parameters))
+    result = simd.workspace(*parameters.shape[1:], len(parameters))
     result[..., : len(parameters)] = parameters.transpose(*range(1, parameters.ndim), 0)
     return result
 
@@ -26,7 +26,7 @@ def densities(rows: Floats, means: Floats, whiten: Floats, scales: Floats, out: 
     deviations = np.empty((rows.shape[1], WIDTH))
     for j in range(0, size, WIDTH):
         for t in range(len(rows)):
-            log = lanes.zeros()
+            log = simd.zeros()
             for r in range(rows.shape[1]):
                 if rows[t, r] == rows[t, r]:
                     deviation = rows[t, r] - load(means, (r, j))

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.errors import DataError, listing, unknown, warn
-from beliefnet.core.types import MAX_STATES, MISSING, Codes, Floats, Ints, Label
+from beliefnet.core.grouping import group_rows
+from beliefnet.core.labels import is_gap
+from beliefnet.core.types import MAX_STATES, MISSING, Array, Codes, Floats, Ints, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.inference.distinct import group_rows
-from beliefnet.inference.evidence import is_gap
-from beliefnet.temporal import sequences
+from beliefnet.data.sequences import frames
+from beliefnet.data.sequences.arrays import as_numbers, stack
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.emissions import Categorical, Emission, Poisson
 from beliefnet.temporal.hmm.recursions import Evidence, sum_by
 from beliefnet.temporal.hmm.scaled import Index
-from beliefnet.temporal.layout import Array, Layout
-from beliefnet.temporal.sequences import Columns
-from beliefnet.temporal.stacking import as_numbers, stack
 
 if TYPE_CHECKING:
     import polars as pl
@@ -98,7 +98,7 @@ def merged_labels(found: Iterable[Sequence[Label]]) -> list[Label]:
 class Observed:
     """Observations that do not yet belong to a model: either `numbers` or `symbols`."""
 
-    layout: Layout
+    layout: SequenceLayout
     columns: tuple[str, ...] | None
     numbers: Floats | None
     symbols: list[Labelled]
@@ -113,7 +113,7 @@ class Reading:
     symbolic: bool | None
     """Whether they are labels and not numbers; None leaves it to their type."""
     width: int | None = None
-    columns: Columns = None
+    columns: Names = None
     sequence: str | None = None
     time: str | None = None
     labels: Any = None
@@ -121,31 +121,31 @@ class Reading:
 
     def __call__(self, y: Any) -> Observed:
         named = isinstance(self.labels, str)
-        if sequences.is_frame(y):
-            wanted = self.columns and [*sequences.names_of(self.columns), *[self.labels] * named]
-            table, layout = sequences.arrange(y, self.sequence, self.time, wanted)
+        if frames.is_frame(y):
+            wanted = self.columns and [*checks.names(self.columns), *[self.labels] * named]
+            table, layout = frames.arrange(y, self.sequence, self.time, wanted)
             keys = self.sequence, self.time, self.labels if named else None
             numeric = self.symbolic is False
             if self.symbolic is None:  # a measurement is no symbol, even beside text
-                offered = sequences.choose_columns(table, self.columns, keys, None, False)
+                offered = frames.choose_columns(table, self.columns, keys, None, False)
                 numeric = any(_has_fractions(table.get_column(name)) for name in offered)
-            names = sequences.choose_columns(table, self.columns, keys, self.width, numeric)
+            names = frames.choose_columns(table, self.columns, keys, self.width, numeric)
             series = [table.get_column(name) for name in names]
-            symbolic = self.symbolic or not (numeric or all(map(sequences.is_measured, series)))
+            symbolic = self.symbolic or not (numeric or all(map(frames.is_measured, series)))
             symbols = [Labelled.of_series(column) for column in series] if symbolic else []
-            values = None if symbolic else sequences.numbers_of(table, names)
+            values = None if symbolic else frames.numbers_of(table, names)
             if named:
-                (name,) = sequences.choose_columns(table, self.labels, (), 1, False)
+                (name,) = frames.choose_columns(table, self.labels, (), 1, False)
                 labels = Labelled.of_series(table.get_column(name))
         else:
-            sequences.refuse_column_names(self.sequence, self.time, self.labels if named else None)
+            frames.refuse_column_names(self.sequence, self.time, self.labels if named else None)
             (values, layout), names, symbols = stack(y, self.width), None, []
             if self.symbolic or (self.symbolic is None and any(_texts(values))):
                 symbols = [Labelled.of_array("y", column) for column in values.T]
         numbers = None if values is None or symbols else as_numbers(values, layout)
         return Observed(layout, names, numbers, symbols, labels if named else self._listed(layout))
 
-    def _listed(self, layout: Layout) -> Labelled | None:
+    def _listed(self, layout: SequenceLayout) -> Labelled | None:
         if self.labels is None:
             return None
         values, theirs = stack(self.labels, 1)

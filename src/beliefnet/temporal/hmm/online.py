@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from beliefnet.core.arrays import log
 from beliefnet.core.errors import DataError, ImpossibleEvidence
 from beliefnet.core.types import Floats
+from beliefnet.data.sequences.arrays import is_gap
 from beliefnet.temporal.hmm.observations import Reading, batcher, symbols_of
-from beliefnet.temporal.hmm.recursions import log
-from beliefnet.temporal.stacking import is_gap
 
 if TYPE_CHECKING:
     from beliefnet.temporal.hmm.inference import HiddenChain

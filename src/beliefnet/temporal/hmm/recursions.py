@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import progress, threads
-from beliefnet.core.factors import starts as offsets_of
+from beliefnet.core import progress, simd, threads
+from beliefnet.core.arrays import log, offsets
 from beliefnet.core.types import Floats, Ints
-from beliefnet.temporal import lanes
 from beliefnet.temporal.hmm import logarithmic, scaled, viterbi
 from beliefnet.temporal.hmm.scaled import COUNTED, Index
 
@@ -77,13 +76,13 @@ class Arcs:
     def listed(self) -> tuple[Ints, Ints, Floats]:
         targets, sources = np.nonzero(self.matrix.T)
         weights = self.matrix[sources, targets]
-        firsts = offsets_of(np.bincount(targets, minlength=len(self.matrix)))
+        firsts = offsets(np.bincount(targets, minlength=len(self.matrix)))
         return firsts, sources.copy(), np.stack([weights, np.log(weights)], axis=1)
 
     @cached_property
     def work(self) -> Floats:
         """How the working rows of a scaled sweep begin."""
-        work = np.zeros((5, lanes.padded(size := len(self.first))))
+        work = np.zeros((5, simd.padded(size := len(self.first))))
         work[scaled.IN_USE, :size], work[scaled.FIRST, :size] = 1.0, self.first
         return work
 
@@ -98,7 +97,7 @@ def _working_copy(rows: Floats, steps: int) -> Floats:
     """Aligned to the cache's lines, if there are enough steps to repay that."""
     if steps < 1000:
         return rows.copy()
-    copy = lanes.workspace(*rows.shape)
+    copy = simd.workspace(*rows.shape)
     copy[:] = rows
     return copy
 
@@ -117,7 +116,7 @@ class Sweep:
         else:
             true_zeros = arcs.moderate and evidence.least > math.log(scaled.LEAST)
             self.work = _working_copy(arcs.work, len(evidence.index))
-            self.pairs = lanes.workspace(*arcs.strips.shape) if mode == COUNTED else _NO_PAIRS
+            self.pairs = simd.workspace(*arcs.strips.shape) if mode == COUNTED else _NO_PAIRS
             self.run = partial(scaled.sweep, arcs.strips, table, offsets, true_zeros)
 
     def calls(self, low: int, high: int, mode: int, out: Floats) -> Iterator[Callable[[], bool]]:
@@ -149,7 +148,7 @@ class Viterbi:
         self.arcs, self.evidence, self.index, self.starts = arcs, evidence, index, starts
         self.path = out
         self.work, self.logs = _working_copy(arcs.log_work, len(index)), np.zeros(len(starts) - 1)
-        self.back = np.empty(len(index) * len(arcs.first) + lanes.WIDTH, np.int16)
+        self.back = np.empty(len(index) * len(arcs.first) + simd.WIDTH, np.int16)
         self.ends = np.zeros(len(starts) - 1, np.int64)
         """The last state of each path."""
 
@@ -169,11 +168,6 @@ class Viterbi:
     def trace(self) -> None:
         size = len(self.arcs.first)
         viterbi.trace(self.back, size, self.starts, self.ends, self.arcs.forward, self.path)
-
-
-def log(probabilities: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
 
 
 def sum_by(index: Index, weights: Floats, rows: int) -> Floats:

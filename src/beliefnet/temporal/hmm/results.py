@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import text
-from beliefnet.core.types import Floats, Label
-from beliefnet.temporal.layout import Array
+from beliefnet.core.types import Array, Floats, Label
 from beliefnet.temporal.results import PER_SEQUENCE, Result, Steps, abridged
 
 

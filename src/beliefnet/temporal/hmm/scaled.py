@@ -9,10 +9,10 @@ so a sweep gives up when either fails. Zeros are known to be true if no other in
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefnet.core import simd
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import WIDTH, if_greater, load, load_some, store, store_some, total
 from beliefnet.core.types import Floats, Ints
-from beliefnet.temporal import lanes
-from beliefnet.temporal.lanes import WIDTH, if_greater, load, load_some, store, store_some, total
 
 LEAST = 1e-90
 _LEAST_SUM = 1e-160
@@ -29,9 +29,9 @@ MESSAGE, PREDICTION, IN_USE, SCRATCH, FIRST = range(5)  # the rows of a sweep's 
 def strips(matrix: Floats, fill: float = 0.0) -> Floats:
     """A square matrix cut into strips of columns, with shape (strips, rows, WIDTH)."""
     size = len(matrix)
-    whole = np.full((-(-size // 4) * 4, lanes.padded(size)), fill)
+    whole = np.full((-(-size // 4) * 4, simd.padded(size)), fill)
     whole[:size, :size] = matrix
-    result = lanes.workspace(whole.shape[1] // WIDTH, len(whole), WIDTH)
+    result = simd.workspace(whole.shape[1] // WIDTH, len(whole), WIDTH)
     result[:] = whole.reshape(len(whole), -1, WIDTH).transpose(1, 0, 2)
     return result
 
@@ -69,7 +69,7 @@ def sweep(
     log-likelihood is added to `logs`. COUNTED adds to `pairs` (in strips) what, times `matrix`,
     is the expected number of transitions into these steps.
     """
-    size, width, zero = table.shape[1], work.shape[1], lanes.zeros()
+    size, width, zero = table.shape[1], work.shape[1], simd.zeros()
     harmless, burst = 0.0 if true_zeros else -1.0, np.empty((_BURST, width))
     for n in range(len(starts) - 1):
         s = n if forward else len(starts) - 2 - n
@@ -108,7 +108,7 @@ def sweep(
                         store(burst, (k, j), likelihood * load_some(out, (u, j), size - j))
                 sums = zero
                 for j in range(0, width, WIDTH):
-                    lanes.prefetch(out, (t, j), 1024 if forward else -1024)
+                    simd.prefetch(out, (t, j), 1024 if forward else -1024)
                     sums += load(burst, (slot, j)) * load(work, (PREDICTION, j))
                 share = 1 / total(sums)
                 for j in range(0, width, WIDTH):

@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefnet.core import text
+from beliefnet.core import checks, text
 from beliefnet.core.errors import DataError, listing, warn
-from beliefnet.core.types import Document, Floats, Ints, Label
-from beliefnet.temporal import sequences
+from beliefnet.core.types import Array, Document, Floats, Ints, Label, Names
+from beliefnet.data.sequences import frames
 from beliefnet.temporal.hmm.model import HMM
 from beliefnet.temporal.hmm.observations import Observed, Reading
 from beliefnet.temporal.hmm.results import Beliefs
-from beliefnet.temporal.layout import Array
-from beliefnet.temporal.sequences import Columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -104,7 +102,7 @@ def segment(
     states: int | Sequence[Label] | None = None,
     emission: str = "auto",
     *,
-    columns: Columns = None,
+    columns: Names = None,
     sequence: str | None = None,
     time: str | None = None,
     **options: Any,
@@ -117,7 +115,7 @@ def segment(
     Other options are those of `HMM.learn`.
     """
     stamps = None
-    if sequences.is_frame(y):
+    if frames.is_frame(y):
         y, columns, time, stamps = _series(y, columns, sequence, time)
     observed = Reading(None, None, columns, sequence, time)(y)
     kind = _likely_emission(observed) if emission == "auto" else emission
@@ -137,29 +135,27 @@ def segment(
 
 
 def _series(
-    y: Any, columns: Columns, sequence: str | None, time: str | None
-) -> tuple[Any, Columns, str | None, Array | None]:
+    y: Any, columns: Names, sequence: str | None, time: str | None
+) -> tuple[Any, Names, str | None, Array | None]:
     """The table, read once; its observed columns; its time column; and that column's values."""
-    from beliefnet.data.frames import find_column
+    from beliefnet.data.columns.frames import find_column
 
     if isinstance(y, list | tuple) and len(y) > 1 and not isinstance(y[0], dict | None):
         return y, columns, time, None
-    table = sequences.arrange(y)[0]
+    table = frames.arrange(y)[0]
     if not len(table):
         raise DataError("the table has no rows")
-    if len(table) == 1 and columns is None and all(map(sequences.holds_numbers, table)):
-        return sequences.numbers_of(table, table.columns)[0], None, time, None
-    taken = [
-        find_column(c, table.columns) for c in (*sequences.names_of(columns or ()), sequence) if c
-    ]
+    if len(table) == 1 and columns is None and all(map(frames.holds_numbers, table)):
+        return frames.numbers_of(table, table.columns)[0], None, time, None
+    taken = [find_column(c, table.columns) for c in (*checks.names(columns or ()), sequence) if c]
     others = [column for column in table if column.name not in taken]
     if time is None and len(others) > (columns is None):
         time = next((column.name for column in others if _is_clock(column)), None)
     if time or sequence:
-        table = sequences.without_blank_rows(table)
+        table = frames.without_blank_rows(table)
     time = time and find_column(time, table.columns)
-    numeric = any(sequences.is_measured(column) for column in others if column.name != time)
-    names = sequences.choose_columns(table, columns, (sequence, time), None, numeric)
+    numeric = any(frames.is_measured(column) for column in others if column.name != time)
+    names = frames.choose_columns(table, columns, (sequence, time), None, numeric)
     if columns is None:
         empty = [name for name in names if not table.get_column(name).count()]
         if 0 < len(empty) < len(names):

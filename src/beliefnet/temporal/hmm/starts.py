@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core import arrays
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.data.dataset import Chunks
+from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.temporal.hmm.baum_welch import Parameters, baum_welch
 from beliefnet.temporal.hmm.chain import Chain
 from beliefnet.temporal.hmm.emissions import Categorical, Emission, Limits, Poisson

@@ -14,14 +14,14 @@ from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.dataset import Chunks
-from beliefnet.temporal import sequences
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.sequences import frames
 from beliefnet.temporal.hmm import starts
 from beliefnet.temporal.hmm.baum_welch import Parameters, baum_welch
 from beliefnet.temporal.hmm.chain import BATCH
 from beliefnet.temporal.hmm.emissions import LEAST_SMOOTHING, Emission, Limits
 from beliefnet.temporal.hmm.observations import Batch, Observed, Reading, batcher, merged_labels
-from beliefnet.temporal.hmm.pilot import pilot, variance_floor
+from beliefnet.temporal.hmm.subsample import pilot, variance_floor
 from beliefnet.temporal.results import generator
 
 _PILOT = 20_000  # steps, and as many again for every 20 states
@@ -54,7 +54,7 @@ class Survey:
     """Observations after a first look, which settles their labels."""
 
     def __init__(self, y: Any, reading: Reading) -> None:
-        tables = sequences.on_cluster(y, reading.sequence)
+        tables = frames.on_cluster(y, reading.sequence)
         self.whole = reading(y) if tables is None else None
         self.pieces = Chunks([self.whole]) if tables is None else tables.map(reading)
         found = [part for part in self.pieces.each(_summarise) if part.steps]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import WIDTH, if_greater, load, load_some, store, store_int16, zeros
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.temporal.hmm.scaled import FIRST, MESSAGE, SCRATCH, Index
-from beliefnet.temporal.lanes import WIDTH, if_greater, load, load_some, store, store_int16, zeros
 
 
 @kernel

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.errors import DataError
+from beliefnet.core.simd import CANCELLED
 from beliefnet.core.types import Floats
+from beliefnet.data.sequences.arrays import as_numbers, is_gap, stack
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman.parameters import Parameters, at
 from beliefnet.temporal.kalman.passes import Careful, impossible, root_of
 from beliefnet.temporal.kalman.results import Forecast, State
 from beliefnet.temporal.kalman.series import Series, check_controls, per_step, seconds
 from beliefnet.temporal.kalman.square_root import INFINITE
-from beliefnet.temporal.lanes import CANCELLED
-from beliefnet.temporal.layout import Layout
-from beliefnet.temporal.stacking import as_numbers, is_gap, stack
 
-_ONE_STEP = Layout.of([1])
+_ONE_STEP = SequenceLayout.of([1])
 
 
 def _product(left: Floats, right: Floats) -> Floats:
@@ -32,7 +32,7 @@ def _covariances(roots: Floats) -> Floats:
 def forecast(model: Parameters, past: Series, steps: int, interval: Any, controls: Any) -> Forecast:
     """The `steps` steps after each sequence."""
     (p, n), lengths = model.observation.shape[-2:], past.layout.lengths
-    layout = Layout.of([steps] * len(lengths))
+    layout = SequenceLayout.of([steps] * len(lengths))
     begins, ends = layout.starts[:-1], past.layout.starts[1:] - 1
     elapsed = times = None
     if interval is not None and not model.continuous:
@@ -64,7 +64,7 @@ def forecast(model: Parameters, past: Series, steps: int, interval: Any, control
     Careful(n, p)(system, gaps, spans, *state, means, roots, links, -begins)
     sensors, noise = at(system.observation, system.looks), system.observation_noise
     return Forecast(
-        layout=Layout(layout.starts, past.layout.names, times),
+        layout=SequenceLayout(layout.starts, past.layout.names, times),
         log_likelihoods=filtered.log_likelihoods,
         means=means,
         covariances=_covariances(roots),

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import WIDTH, load, load_some, prefetch, store, store_some, zeros
 from beliefnet.core.types import Floats, Ints
-from beliefnet.temporal.lanes import WIDTH, load, load_some, prefetch, store, store_some, zeros
 
 KEPT = 1e-4  # the least share of a variance that may survive a subtraction
 _STILL = 1e-14  # relative change below which a covariance has converged

@@ -8,7 +8,7 @@ import numpy as np
 from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
-from beliefnet.learning.em import run_em
+from beliefnet.optimize.em import run_em
 from beliefnet.temporal.kalman.parameters import Parameters, at
 from beliefnet.temporal.kalman.passes import Pass, System, root_of
 from beliefnet.temporal.kalman.series import Series

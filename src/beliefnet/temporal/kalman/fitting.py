@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from beliefnet.core.checks import check_count
+from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, DataError, ModelError, unknown, warn
+from beliefnet.core.simd import WIDTH
 from beliefnet.core.types import Floats
-from beliefnet.learning.gradient import Slope, run_gradient
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.optimize.gradient import Slope, run_gradient
 from beliefnet.temporal.kalman import em, matrices
 from beliefnet.temporal.kalman.parameters import MATRICES, Parameters
 from beliefnet.temporal.kalman.passes import Pass, System, root_of
 from beliefnet.temporal.kalman.series import Series
-from beliefnet.temporal.lanes import WIDTH
-from beliefnet.temporal.layout import Layout
 
 M = TypeVar("M", bound=Parameters)
 Heights = Callable[[Floats], Floats | list[float]]
@@ -95,8 +95,8 @@ def fit(
 ) -> M:  # fmt: skip
     """See `LinearGaussian.fit`."""
     names = _check(model, [estimate] if isinstance(estimate, str) else list(estimate))
-    check_count("restarts", restarts)
-    check_count("seed", seed, 0)
+    whole(restarts, "restarts", 1)
+    whole(seed, "seed")
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     if (~np.isnan(series.values)).sum() <= np.isinf(model.initial_covariance).sum():
@@ -176,7 +176,7 @@ def _side_by_side(model: Parameters, series: Series, parts: dict[str, Any]) -> H
         effects = np.array([unit._over(series).process_noise.ravel() for unit in units])
 
     @cache
-    def copies(count: int) -> tuple[System, Floats, Layout]:
+    def copies(count: int) -> tuple[System, Floats, SequenceLayout]:
         looks = np.arange(count).repeat(steps)
         moves = spans * looks + np.resize(system.moves, len(looks))
         tiled = replace(
@@ -184,7 +184,7 @@ def _side_by_side(model: Parameters, series: Series, parts: dict[str, Any]) -> H
             pushes=np.tile(system.pushes, (count, 1)),
         )  # fmt: skip
         lengths = np.tile(series.layout.lengths, count)
-        return tiled, np.tile(series.values, (count, 1)), Layout.of(lengths)
+        return tiled, np.tile(series.values, (count, 1)), SequenceLayout.of(lengths)
 
     def heights(points: Floats) -> Floats:
         tiled, values, layout = copies(count := len(points))

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import ModelError
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Floats, Names
+from beliefnet.data.sequences.frames import is_frame, key_columns
 from beliefnet.temporal.kalman import ahead, matrices
 from beliefnet.temporal.kalman.parameters import Parameters, at
 from beliefnet.temporal.kalman.passes import Pass, Wanted
 from beliefnet.temporal.kalman.results import Estimates, Forecast, Sample, deviations_of
 from beliefnet.temporal.kalman.series import Series, read_series
-from beliefnet.temporal.sequences import Columns, is_frame, key_columns
 
 
 class LinearGaussian(Parameters):
@@ -92,7 +92,7 @@ class LinearGaussian(Parameters):
         return sequence, known if time is None else time
 
     def _read(
-        self, y: Any, columns: Columns, sequence: str | None, time: Any, controls: Any
+        self, y: Any, columns: Names, sequence: str | None, time: Any, controls: Any
     ) -> Series:
         inputs = 0 if self.control is None else self.control.shape[-1]
         columns = self.columns if columns is None and is_frame(y) else columns
@@ -110,21 +110,21 @@ class LinearGaussian(Parameters):
         )
 
     def filter(
-        self, y: Any, *, columns: Columns = None, sequence: str | None = None, time: Any = None,
+        self, y: Any, *, columns: Names = None, sequence: str | None = None, time: Any = None,
         controls: Any = None,
     ) -> Estimates:  # fmt: skip
         """The state at each step, given the observations up to and including that step."""
         return self._estimates(self._read(y, columns, sequence, time, controls), "filtered")
 
     def smooth(
-        self, y: Any, *, columns: Columns = None, sequence: str | None = None, time: Any = None,
+        self, y: Any, *, columns: Names = None, sequence: str | None = None, time: Any = None,
         controls: Any = None,
     ) -> Estimates:  # fmt: skip
         """The state at each step, given the whole of its sequence."""
         return self._estimates(self._read(y, columns, sequence, time, controls), "smoothed")
 
     def log_likelihood(
-        self, y: Any, *, columns: Columns = None, sequence: str | None = None, time: Any = None,
+        self, y: Any, *, columns: Names = None, sequence: str | None = None, time: Any = None,
         controls: Any = None,
     ) -> float:  # fmt: skip
         """The log density of all the observations; the diffuse one if the start is unknown."""
@@ -132,7 +132,7 @@ class LinearGaussian(Parameters):
         return float(self._run(series, "likelihood").log_likelihoods.sum())
 
     def forecast(
-        self, y: Any, steps: int = 1, *, columns: Columns = None, sequence: str | None = None,
+        self, y: Any, steps: int = 1, *, columns: Names = None, sequence: str | None = None,
         time: Any = None, controls: Any = None, interval: Any = None, future_controls: Any = None,
     ) -> Forecast:  # fmt: skip
         """The states and observations of the `steps` steps after each sequence.
@@ -175,7 +175,7 @@ class LinearGaussian(Parameters):
     def fit(
         self, y: Any, *, estimate: str | Sequence[str] = ("process_noise", "observation_noise"),
         diagonal: bool | None = None, method: str = "auto", max_iter: int = 1000,
-        tol: float = 1e-11, restarts: int = 2, seed: int = 0, columns: Columns = None,
+        tol: float = 1e-11, restarts: int = 2, seed: int = 0, columns: Names = None,
         sequence: str | None = None, time: Any = None, controls: Any = None,
     ) -> Self:  # fmt: skip
         """A model with the matrices named in `estimate` at their maximum likelihood.

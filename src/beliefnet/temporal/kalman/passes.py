@@ -13,10 +13,10 @@ import numpy as np
 
 from beliefnet.core import progress, threads
 from beliefnet.core.errors import ImpossibleEvidence, ModelError
+from beliefnet.core.simd import WIDTH, padded, workspace
 from beliefnet.core.types import Floats, Ints
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman import covariance, square_root
-from beliefnet.temporal.lanes import WIDTH, padded, workspace
-from beliefnet.temporal.layout import Layout
 
 Wanted = Literal["likelihood", "means", "filtered", "smoothed", "pairs"]
 
@@ -93,7 +93,7 @@ class Pass:
     """
 
     def __init__(
-        self, system: System, mean: Floats, spread: Floats, y: Floats, layout: Layout,
+        self, system: System, mean: Floats, spread: Floats, y: Floats, layout: SequenceLayout,
         wanted: Wanted,
     ) -> None:  # fmt: skip
         (steps, p), n, count = y.shape, len(mean), len(layout)

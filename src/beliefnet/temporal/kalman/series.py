@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Bools, Floats, Ints
-from beliefnet.temporal import sequences
-from beliefnet.temporal.layout import Layout
-from beliefnet.temporal.sequences import Columns
-from beliefnet.temporal.stacking import as_numbers, stack
+from beliefnet.core.types import Bools, Floats, Ints, Names
+from beliefnet.data.sequences import frames
+from beliefnet.data.sequences.arrays import as_numbers, stack
+from beliefnet.data.sequences.layout import SequenceLayout
 
 
 @dataclass(frozen=True, eq=False)
-class Series(sequences.Sequences):
+class Series(frames.Sequences):
     controls: Floats | None = None
     """Shape (steps, controls). Row t acts between steps t and t + 1."""
 
@@ -54,7 +53,7 @@ class Series(sequences.Sequences):
 
 
 def read_series(
-    y: Any, width: int, inputs: int, columns: Columns, sequence: str | None, time: Any,
+    y: Any, width: int, inputs: int, columns: Names, sequence: str | None, time: Any,
     controls: Any,
 ) -> Series:  # fmt: skip
     """Read `width` observed components and `inputs` controls.
@@ -65,17 +64,15 @@ def read_series(
     clock = time if isinstance(time, str) else None
     named = [controls] if isinstance(controls, str) else controls
     if isinstance(named, list | tuple) and named and isinstance(named[0], str):
-        if not sequences.is_frame(y):
-            sequences.refuse_column_names(*named)
-        table, layout = sequences.arrange(y, sequence, clock)
-        levers = sequences.choose_columns(table, named, (), None, True)
-        names = sequences.choose_columns(table, columns, (sequence, clock, *levers), width, True)
-        values = as_numbers(sequences.numbers_of(table, names), layout)
-        controls = per_step(sequences.numbers_of(table, levers), "controls", inputs, layout, False)
+        if not frames.is_frame(y):
+            frames.refuse_column_names(*named)
+        table, layout = frames.arrange(y, sequence, clock)
+        levers = frames.choose_columns(table, named, (), None, True)
+        names = frames.choose_columns(table, columns, (sequence, clock, *levers), width, True)
+        values = as_numbers(frames.numbers_of(table, names), layout)
+        controls = per_step(frames.numbers_of(table, levers), "controls", inputs, layout, False)
     else:
-        read = sequences.read_sequences(
-            y, width=width, columns=columns, sequence=sequence, time=clock
-        )
+        read = frames.read_sequences(y, width=width, columns=columns, sequence=sequence, time=clock)
         values, layout, names = read.values, read.layout, read.columns  # type: ignore[assignment]
         controls = None if controls is None else per_step(controls, "controls", inputs, layout)
     if time is not None and clock is None:
@@ -90,7 +87,9 @@ def check_controls(controls: Any, inputs: int, what: str = "controls") -> None:
         raise DataError(f"{what}= was given, but the model has no control matrix")
 
 
-def per_step(given: Any, what: str, width: int, layout: Layout, arrange: bool = True) -> Floats:
+def per_step(
+    given: Any, what: str, width: int, layout: SequenceLayout, arrange: bool = True
+) -> Floats:
     """Numbers without gaps for every step, or for the steps that all sequences share."""
     try:
         values = as_numbers(seconds(stack(given, width)[0]), layout)

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import WIDTH, flush, load, size, store, zeros
 from beliefnet.core.types import Floats, Ints
-from beliefnet.temporal.lanes import WIDTH, flush, load, size, store, zeros
 
 DIFFUSE = 2.0**400
 INFINITE = 2.0**200  # a standard deviation past this comes from a diffuse source

@@ -1,0 +1,219 @@
+"""Chunks that live on the workers of a Dask cluster.
+
+Every task is a pure function of a recipe for a piece, or of an earlier task's result. Nothing is
+scattered, so the scheduler can compute again whatever a lost worker held.
+"""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import polars as pl
+
+from beliefnet.core import progress
+from beliefnet.core.errors import BeliefnetError, require, warn
+from beliefnet.core.types import Frame
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.chunks.open_table import BatchReader, OpenTable
+from beliefnet.data.columns.cell_types import Rules
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, find_column
+from beliefnet.data.source import open_table, read_chunks
+
+T = TypeVar("T")
+R = TypeVar("R")
+V = TypeVar("V")
+
+_CONNECT_SECONDS = 10
+_TASKS_PER_THREAD = 4  # in flight while results are fetched in order
+
+
+def connect(scheduler: Any) -> Any:
+    """A client for an address, or the client that was given."""
+    if not isinstance(scheduler, str):
+        return scheduler
+    if _client_at(scheduler).status != "running":
+        _client_at.cache_clear()
+    return _client_at(scheduler)
+
+
+@cache
+def _client_at(address: str) -> Any:
+    distributed = require("distributed", "cluster")
+    try:
+        distributed.comm.get_address_host_port(address)  # a client hangs on a malformed address
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BeliefnetError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    if not client.nthreads():
+        warn(f"waiting for a worker; start one with: dask worker {address}")
+    return client
+
+
+class _Partition:
+    """The recipe for a piece of a Dask frame."""
+
+    def __init__(self, delayed: Any) -> None:
+        self.delayed = delayed
+
+    def __call__(self) -> ColumnBatch:
+        return batch_of(self.delayed.compute())
+
+
+def dask_feed(frame: Frame, rules: Rules, scheduler: Any) -> OpenTable:
+    """On the cluster if there is a client; otherwise the partitions are streamed here."""
+    labels = {str(label): label for label in frame.columns}
+
+    def cut(columns: Sequence[str], cells: int) -> Iterable[BatchReader]:
+        return map(_Partition, frame[[labels[name] for name in columns]].to_delayed())
+
+    client = connect(scheduler)
+    if client is None:
+        with suppress(ValueError):
+            client = require("distributed", "cluster").default_client()
+    return OpenTable(list(labels), cut, rules, client=client)
+
+
+def scatter(opened: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
+    return _Unread(opened, columns)
+
+
+class _OnCluster(Chunks[T]):
+    client: Any
+
+    def _submit(self, job: Any) -> Iterable[Any]:
+        """A future for `job` on each chunk."""
+        raise NotImplementedError
+
+    def _start(self, function: Callable[..., R], arguments: tuple[Any, ...]) -> Iterable[Any]:
+        # The arguments are one task, so that they travel once to each worker.
+        packed = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
+        return self._submit(self.client.submit(_Job, packed, pure=False))
+
+    def each(self, function: Callable[..., R], *arguments: Any) -> Iterator[R]:
+        ahead = _TASKS_PER_THREAD * max(2, sum(self.client.nthreads().values()))
+        running: deque[Any] = deque()
+        with progress.task("chunks") as advance, _explained():
+            for future in self._start(function, arguments):
+                running.append(future)
+                if len(running) > ahead:
+                    yield running.popleft().result()
+                    advance()
+            while running:
+                yield running.popleft().result()
+                advance()
+
+    def map(self, function: Callable[..., R], *arguments: Any) -> Chunks[R]:
+        # A task that fails raises its error in the next pass.
+        return Remote(self.client, self._start(function, arguments))
+
+
+class _Job:
+    def __init__(self, packed: bytes) -> None:
+        self.function, self.arguments = pickle.loads(packed)
+
+
+def _work(job: _Job, chunk: Any) -> Any:
+    return job.function(chunk, *job.arguments)
+
+
+def _read_and_work(job: _Job, part: BatchReader) -> Any:
+    return _work(job, part())
+
+
+def _work_on_partition(job: _Job, partition: Frame) -> Any:
+    return _work(job, batch_of(partition))
+
+
+class _Unread(_OnCluster[ColumnBatch]):
+    """Each piece is read and worked on in one task, so that its text is never kept."""
+
+    def __init__(self, opened: OpenTable, columns: Sequence[str]) -> None:
+        self.client, self._parts = opened.client, partial(opened.parts, columns)
+
+    def _submit(self, job: Any) -> Iterator[Any]:
+        work = require("dask", "cluster").delayed(_work_on_partition, pure=False)
+        together = []  # partitions may share earlier steps, so they make one graph
+        for part in self._parts():
+            if isinstance(part, _Partition):
+                together.append(work(job, part.delayed))
+            else:
+                yield self.client.submit(_read_and_work, job, part, pure=False)
+        yield from self.client.compute(together) if together else ()
+
+
+class Remote(_OnCluster[T]):
+    def __init__(self, client: Any, futures: Iterable[Any]) -> None:
+        self.client, self.futures = client, list(futures)
+
+    def _submit(self, job: Any) -> Iterator[Any]:
+        return (self.client.submit(_work, job, future, pure=False) for future in self.futures)
+
+    def amend(self, function: Callable[[T, V], R], values: Iterable[V]) -> Chunks[R]:
+        return Remote(
+            self.client, self.client.map(function, self.futures, list(values), pure=False)
+        )
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    distributed = require("distributed", "cluster")
+    try:
+        yield
+    except distributed.KilledWorker as error:
+        raise BeliefnetError(
+            "one chunk killed several workers in turn; give them more memory, or lower --memory "
+            "for smaller chunks"
+        ) from error
+    except (distributed.CancelledError, distributed.client.ClosedClientError) as error:
+        raise BeliefnetError(f"the Dask cluster was lost or stopped the work: {error}") from error
+
+
+def groups(
+    frame: Frame, by: str, columns: Sequence[str] | None = None
+) -> Chunks[pl.DataFrame] | None:
+    """A distributed table with all the rows of each value of `by` in one chunk, in their order.
+
+    Only the values that span chunks move. The result is None for a table that is not distributed.
+    """
+    opened = open_table(frame, steps=True)
+    if opened.client is None:
+        return None
+    by, tables = find_column(by, opened.names), read_chunks(opened, columns)
+    assert isinstance(tables, Remote)
+    found = (keys.with_columns(chunk=i) for i, keys in enumerate(tables.each(_keys, by)))
+    places = pl.concat(found, how="vertical_relaxed").group_by("key").agg("chunk")
+    spanning = places.filter(pl.col("chunk").list.len() > 1).sort("key").with_row_index()
+    home = pl.col("chunk").list.get(pl.col("index") % pl.col("chunk").list.len())
+    moves = (
+        spanning.with_columns(home=home).explode("chunk").filter(pl.col("chunk") != pl.col("home"))
+    )
+    submit = partial(opened.client.submit, pure=False)
+    arriving: list[dict[int, Any]] = [{} for _ in tables.futures]
+    for (i, home), moved in moves.group_by("chunk", "home"):
+        arriving[home][i] = submit(_rows_with, tables.futures[i], by, moved["key"], True)
+    for i, future in enumerate(tables.futures):
+        leaving = moves.filter(chunk=i)["key"]
+        arriving[i][i] = submit(_rows_with, future, by, leaving, False)
+    joined = (submit(_joined, *(pieces[i] for i in sorted(pieces))) for pieces in arriving)
+    return Remote(opened.client, joined)
+
+
+def _keys(table: pl.DataFrame, by: str) -> pl.DataFrame:
+    return _key(table, by).unique().drop_nulls().to_frame("key")
+
+
+def _key(table: pl.DataFrame, by: str) -> pl.Series:
+    """As text, because partitions may differ in their categories."""
+    keys = table.get_column(by).alias("").cast(pl.String)
+    return keys.str.strip_suffix(".0") if table.schema[by].is_float() else keys
+
+
+def _rows_with(table: pl.DataFrame, by: str, keys: pl.Series, wanted: bool) -> pl.DataFrame:
+    return table.filter(_key(table, by).is_in(keys.implode()).fill_null(False) == wanted)
+
+
+def _joined(*tables: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(tables, how="vertical_relaxed")

@@ -1,0 +1,1 @@
+"""One column at a time: its type, its states, and its codes or numbers."""

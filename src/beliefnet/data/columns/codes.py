@@ -1,0 +1,220 @@
+"""From a column's values to the codes of a variable's states."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+
+import numpy as np
+import polars as pl
+
+from beliefnet.core.errors import listing, unknown, warn
+from beliefnet.core.types import MISSING, Codes, Label
+from beliefnet.core.variable import Variable
+from beliefnet.data.columns import cell_types
+from beliefnet.data.columns.cell_types import Rules
+from beliefnet.data.columns.factorise import Column, Few, count_positions, translate
+from beliefnet.data.columns.frames import label, series_of_labels
+
+Unseen = dict[Label | None, int]
+"""The rows that hold each value that is no state. None stands for all those past the first few."""
+
+_UNSEEN = -2
+_MOST_UNSEEN = 100
+_TYPOGRAPHY = str.maketrans("\u00a0\u2018\u2019\u201c\u201d\u2013", " ''\"\"-")
+
+
+def recode(
+    column: Column,
+    positions: Codes,
+    variable: Variable,
+    rules: Rules,
+    form: str | None,
+    codes: Codes,
+) -> Unseen:
+    """Write the column's codes. `form` is that of its text, if a first pass has settled it."""
+    if isinstance(column, Few):
+        values = column.values
+        lookup = _look_up(values, variable, rules, form)
+        unseen: Unseen = {}
+        if _UNSEEN in lookup:
+            counts = count_positions(positions, len(values)).tolist()
+            unseen = _unseen(variable, values, lookup, counts)
+            lookup = [max(code, MISSING) for code in lookup]
+        if column.declared and lookup == [*range(len(lookup) - 1), MISSING]:
+            if codes is not positions:
+                codes[:] = positions
+        else:
+            translate(positions, np.array(lookup[-1:] + lookup, np.int16), codes)
+        return unseen
+    codes[:] = MISSING
+    if variable.edges is not None:
+        if column.dtype == pl.String and form is None:
+            column = cell_types.as_measured(column, rules)
+        codes[:] = _bin(column, variable, rules, form)
+    rest = np.flatnonzero(codes == MISSING)
+    left = column.gather(rest)
+    distinct = left.drop_nulls().alias("value").value_counts()
+    if distinct.is_empty():
+        return {}
+    values = [label(value) for value in distinct["value"].to_list()]
+    lookup = _look_up(values, variable, rules, form)
+    found = left.replace_strict(distinct["value"], lookup, default=MISSING, return_dtype=pl.Int16)
+    codes[rest] = np.maximum(found.to_numpy(), MISSING)
+    return _unseen(variable, values, lookup, distinct["count"].to_list())
+
+
+def _look_up(
+    values: Sequence[Label | None], variable: Variable, rules: Rules, form: str | None
+) -> list[int]:
+    exact = variable.codes.get
+    lookup = [MISSING if value is None else exact(value, _UNSEEN) for value in values]
+    if _UNSEEN not in lookup:
+        return lookup
+    rest: dict[int, Label] = {}
+    for i, value in enumerate(values):
+        if value is not None and lookup[i] == _UNSEEN:
+            value = rules.clean(value) if isinstance(value, str) else value
+            if value in variable.codes:  # a state named "NA" is that state
+                lookup[i] = variable.codes[value]
+            elif rules.is_gap(value):
+                lookup[i] = MISSING
+            else:
+                rest[i] = value
+    for i, code in zip(rest, find_states(list(rest.values()), variable, rules, form)):
+        lookup[i] = _UNSEEN if code is None else code
+    return lookup
+
+
+def find_states(
+    values: list[Label], variable: Variable, rules: Rules, form: str | None
+) -> list[int | None]:
+    """The states that values mean, when they are not spelled as the states are."""
+    if not values:
+        return []
+    has_text = any(isinstance(value, str) for value in values)
+    if variable.edges is not None and (has_text or len(values) > 50):
+        bins = _bin(series_of_labels(values), variable, rules, form).tolist()
+        return [None if code == MISSING else code for code in bins]
+    meant: Sequence[Label] = values
+    if has_text and not any(isinstance(state, str) for state in variable.states):
+        numbers = cell_types.read(series_of_labels(values), variable.name, rules, False, form)
+        meant = [  # past 2**53, a float could be that of a neighbouring identifier
+            value if number is None or abs(number) >= 2**53 else number
+            for value, number in zip(values, numbers)
+        ]
+    found = [variable.find(value) for value in meant]
+    if None in found:
+        loose = [_loose(state, rules) for state in variable.states]
+        codes = {text: code for code, text in enumerate(loose)}
+        if len(codes) == len(loose) or rules.fold_case:
+            return [
+                codes.get(_loose(v, rules)) if code is None else code
+                for v, code in zip(values, found)
+            ]
+    return found
+
+
+def plain_text(value: Label) -> str:
+    """Text without what a workbook, a word processor or macOS would change in it."""
+    text = str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
+    return text.strip().removesuffix(" 00:00:00")
+
+
+def _loose(value: Label, rules: Rules) -> str:
+    return plain_text(value).casefold() if rules.fold_case else plain_text(value)
+
+
+def _bin(values: pl.Series, variable: Variable, rules: Rules, form: str | None) -> Codes:
+    dates = variable.unit == "date"
+    if values.dtype == pl.String:
+        values = cell_types.read(values, variable.name, rules, dates, form)
+    if values.dtype.is_temporal() != dates:
+        return np.full(len(values), MISSING, np.int16)
+    numbers = cell_types.measure(values).to_numpy()
+    codes = np.searchsorted(np.array(variable.edges), numbers, side="right").astype(np.int16)
+    codes[np.isnan(numbers) | np.isin(numbers, list(rules.numeric_gaps))] = MISSING
+    return codes
+
+
+def _unseen(
+    variable: Variable, values: Sequence[Label | None], lookup: list[int], counts: list[int]
+) -> Unseen:
+    unseen: Unseen = {}
+    for value, code, count in zip(values, lookup, counts):
+        if code == _UNSEEN and count:
+            if not variable.learned:
+                raise unknown("state", value, variable.states, f"in column {variable.name!r}")
+            _add(unseen, value, count)
+    return unseen
+
+
+def _add(unseen: Unseen, value: Label | None, count: int) -> None:
+    key = value if value in unseen or len(unseen) < _MOST_UNSEEN else None
+    unseen[key] = unseen.get(key, 0) + count
+
+
+class Remarks:
+    """What was odd about some rows. Chunks' remarks add up, so that the user is told once."""
+
+    def __init__(self, unseen: Mapping[str, Unseen] | None = None, impossible: int = 0) -> None:
+        self.unseen = {name: dict(found) for name, found in (unseen or {}).items() if found}
+        self.impossible = impossible
+
+    def __add__(self, other: "Remarks") -> "Remarks":
+        both = Remarks(self.unseen, self.impossible + other.impossible)
+        for name, found in other.unseen.items():
+            for value, count in found.items():
+                _add(both.unseen.setdefault(name, {}), value, count)
+        return both
+
+    def __or__(self, other: "Remarks") -> "Remarks":
+        """The remarks of two questions about the same rows, which must not count twice."""
+        return Remarks(self.unseen | other.unseen, max(self.impossible, other.impossible))
+
+    def tell(self, variables: Sequence[Variable] = ()) -> None:
+        """Warn, unless a caller higher up is collecting the remarks of many chunks."""
+        with suppress(LookupError):
+            return collected.get().append(self)
+        if self.unseen:
+            kinds = {v.name: f" (not {v.unit}s)" for v in variables if v.edges is not None}
+            columns = [
+                f"column {name!r}{kinds.get(name, '')}: {_rows(found)}"
+                for name, found in self.unseen.items()
+            ]
+            more = f"; and {len(columns) - 10} more columns" if len(columns) > 10 else ""
+            warn(
+                "values that the model has not seen count as not observed; "
+                + "; ".join(columns[:10]) + more + _case_hint(self.unseen, variables)
+            )  # fmt: skip
+        if self.impossible:
+            warn(f"no answer for {_count(self.impossible)} of impossible evidence (probability 0)")
+
+
+collected: ContextVar[list[Remarks]] = ContextVar("collected")
+
+
+def _count(rows: int) -> str:
+    return f"{rows:,} row{'s' * (rows != 1)}"
+
+
+def _rows(unseen: Unseen) -> str:
+    named = Counter({value: count for value, count in unseen.items() if value is not None})
+    top = named.most_common(3)
+    others = sum(unseen.values()) - sum(count for _, count in top)
+    said = [f"{listing([value])} in {_count(count)}" for value, count in top]
+    return ", ".join(said) + (f", others in {_count(others)}" if others else "")
+
+
+def _case_hint(unseen: Mapping[str, Unseen], variables: Sequence[Variable]) -> str:
+    for variable in variables:
+        folded = {str(state).casefold() for state in variable.states}
+        if any(str(value).casefold() in folded for value in unseen.get(variable.name, ())):
+            return (
+                ". Some differ from a state only in letter case: --fold-case matches them "
+                "(in Python, Source(fold_case=True))"
+            )
+    return ""

@@ -1,0 +1,191 @@
+"""pandas, Polars and Arrow tables as plain columns, and results in the caller's kind of table."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from beliefnet.core.errors import DataError, unknown
+from beliefnet.core.types import Frame, Label
+
+Array: TypeAlias = Any  # a Polars series, or a NumPy, pandas or Arrow array
+ColumnBatch: TypeAlias = dict[str, Array]  # some rows of a table, by column
+
+
+def is_a(thing: object, module: str, kind: str) -> bool:
+    """`isinstance` for a package that need not be installed, and is never imported for it."""
+    return isinstance(thing, getattr(sys.modules.get(module), kind, ()))
+
+
+def batch_of(frame: Frame) -> ColumnBatch:
+    """The columns of a table in memory, without a copy."""
+    if isinstance(frame, pl.DataFrame):
+        names, arrays = frame.columns, frame.get_columns()
+    elif is_a(frame, "pandas", "DataFrame"):
+        # `items` would wrap each column in a Series, which costs more than encoding a few rows.
+        names, arrays = list(map(str, frame.columns.tolist())), list(frame._iter_column_arrays())
+    elif is_a(frame, "pyarrow", "Table"):
+        names, arrays = frame.column_names, frame.columns
+    elif is_a(frame, "pyarrow", "RecordBatch"):
+        return batch_of(sys.modules["pyarrow"].table(frame))
+    else:
+        return batch_of(_from_records(frame))
+    check_names(names, "the table")
+    return dict(zip(names, arrays))
+
+
+def _from_records(frame: Frame) -> pl.DataFrame:
+    records = isinstance(frame, list) and all(isinstance(row, dict) for row in frame)
+    if not (records or isinstance(frame, dict) or hasattr(frame, "__arrow_c_stream__")):
+        raise DataError(
+            f"expected a pandas, Polars or Arrow table or a path, not a {type(frame).__name__}"
+        )
+    try:
+        return pl.DataFrame(frame, strict=False, infer_schema_length=None)
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise DataError(f"cannot make a table of this {type(frame).__name__}: {error}") from error
+
+
+def check_names(names: Sequence[str], where: str) -> None:
+    if len(set(names)) < len(names):
+        raise DataError(f"{where} has two columns named {Counter(names).most_common(1)[0][0]!r}")
+
+
+def height(piece: ColumnBatch) -> int:
+    return len(next(iter(piece.values()), ()))
+
+
+def label(value: object) -> Label | None:
+    """Any object from a cell as text, a number, a Boolean or None."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float | Decimal):
+        return None if value != value else float(value)
+    if value is None or isinstance(value, int):
+        return value
+    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
+
+
+def series_of(array: Array) -> pl.Series:
+    """A column as a nameless Polars series. Declared categories of text become an Enum.
+
+    Nameless, because Polars reads a name such as "*" or "^a.*$" as a pattern.
+    """
+    if isinstance(array, pl.Series):
+        return array.alias("")
+    if is_a(array, "pandas", "Categorical"):
+        return _from_categories(array.categories.tolist(), array.codes)
+    if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
+        array = array.__arrow_array__()
+    if is_a(array, "pyarrow", "ChunkedArray"):
+        if declared := arrow_categories(array):
+            return _from_categories(*declared)
+        return pl.Series(array).alias("")
+    if array.dtype.kind in "mM":
+        naive = array.tz_convert(None) if getattr(array, "tz", None) else array
+        return pl.Series(np.asarray(naive).astype(f"{array.dtype.kind}8[us]"))
+    if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
+        return pl.Series(array)
+    labels = [label(value) for value in np.asarray(array, dtype=object).tolist()]
+    untyped = isinstance(array, np.ndarray) and labels.count(None) == len(labels)
+    return pl.Series(labels, dtype=pl.Null) if untyped else series_of_labels(labels)
+
+
+def series_of_labels(labels: Sequence[Label | None]) -> pl.Series:
+    """Labels in their own type, or as text if they have several."""
+    kinds = {type(value) for value in labels} - {type(None)}
+    if kinds == {int, float}:
+        return pl.Series(labels, dtype=pl.Float64)
+    if len(kinds) == 1:
+        return pl.Series(labels)
+    return pl.Series([None if value is None else str(value) for value in labels], dtype=pl.String)
+
+
+def arrow_categories(array: Array) -> tuple[list[object], np.ndarray] | None:
+    """The dictionary of an Arrow column that has one, and its indices, with -1 for null."""
+    if not hasattr(array.type, "index_type"):
+        return None
+    whole = array.combine_chunks()
+    return whole.dictionary.to_pylist(), whole.indices.cast("int32").fill_null(-1).to_numpy()
+
+
+def _from_categories(categories: Iterable[object], codes: np.ndarray) -> pl.Series:
+    values = series_of_labels([*map(label, categories), None])
+    if values.dtype == pl.String:
+        values = values.cast(pl.Enum(values.drop_nulls().unique(maintain_order=True)))
+    return values.gather(codes.astype(np.int64))
+
+
+def to_polars(piece: ColumnBatch) -> pl.DataFrame:
+    return pl.DataFrame({name: series_of(array) for name, array in piece.items()})
+
+
+def like(frame: Frame, result: pl.DataFrame) -> Frame:
+    """`result` for whoever passed `frame`: pandas gives pandas, with its index; else Polars."""
+    frame = frame.data if is_a(frame, "beliefnet.data.source", "Source") else frame
+    if not is_a(frame, "pandas", "DataFrame"):
+        return result
+    pandas = sys.modules["pandas"]
+    index = frame.index if len(frame) == len(result) else None
+    if all(dtype == pl.Float64 for dtype in result.dtypes):
+        names = _pandas_names(tuple(result.columns)).view()
+        return pandas.DataFrame(result.to_numpy(writable=True), index, names, copy=False)
+    arrays = {column.name: to_pandas(column) for column in result.get_columns()}
+    return pandas.DataFrame(arrays, index, copy=False)
+
+
+@lru_cache(maxsize=64)
+def _pandas_names(names: tuple[str, ...]) -> Any:
+    """Making this index is most of the cost of a small frame."""
+    return sys.modules["pandas"].Index(list(names))
+
+
+def to_pandas(column: pl.Series) -> Array:
+    """A pandas or NumPy array, made without pyarrow. Nulls do not turn labels into floats."""
+    pandas, column, dtype = sys.modules["pandas"], column.alias(""), column.dtype
+    if isinstance(dtype, pl.Enum):
+        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return pandas.Categorical.from_codes(codes, dtype.categories.to_list())
+    if column.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean):
+        masked = pandas.arrays.IntegerArray if dtype.is_integer() else pandas.arrays.BooleanArray
+        values = column.fill_null(strategy="zero").to_numpy(writable=True)
+        return masked(values, column.is_null().to_numpy(writable=True))
+    return column.to_numpy(writable=True)
+
+
+def _loose(name: str) -> str:
+    return name.strip().casefold()
+
+
+def match_columns(wanted: Sequence[str], names: Iterable[str]) -> dict[str, str]:
+    """The column for each wanted name that has one: its namesake, or else up to letter case."""
+    names = set(names)
+    found = {name: name for name in wanted if name in names}
+    if len(found) < min(len(wanted), len(names)):
+        spare: dict[str, list[str]] = {}
+        for name in sorted(names.difference(found)):
+            spare.setdefault(_loose(name), []).append(name)
+        claims = Counter(_loose(name) for name in wanted if name not in found)
+        for name in wanted:
+            if name not in found and (columns := spare.get(_loose(name))):
+                if len(columns) > 1 or claims[_loose(name)] > 1:
+                    raise DataError(
+                        f"column {columns[0]!r} matches {name!r} only up to letter case, and so "
+                        "does another name; spell the column exactly"
+                    )
+                found[name] = columns[0]
+    return found
+
+
+def find_column(name: object, names: Sequence[str]) -> str:
+    """The column that a user means by `name`."""
+    if found := match_columns([str(name)], names):
+        return found[str(name)]
+    raise unknown("column", name, names)

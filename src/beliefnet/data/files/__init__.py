@@ -1,0 +1,1 @@
+"""Tables in files: each format, read and written in batches."""

@@ -1,0 +1,1 @@
+"""Arrays and frames as steps in time."""

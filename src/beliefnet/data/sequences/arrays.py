@@ -1,0 +1,102 @@
+"""Arrays and nested lists of observations, as one array of steps."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from beliefnet.core import labels
+from beliefnet.core.errors import DataError, listing
+from beliefnet.core.types import Array, Floats
+from beliefnet.data.sequences.layout import SequenceLayout
+
+
+def stack(y: Any, width: int | None = None) -> tuple[Array, SequenceLayout]:
+    """Arrays or lists as one array of shape (steps, components), in their own type.
+
+    One sequence has shape (steps,) or (steps, components). Many are a list of arrays, lists of
+    unequal length, or an array with three axes. A known `width` settles the doubtful cases.
+    """
+    if isinstance(y, list | tuple) and _holds_sequences(y, width):
+        if set(map(type, y)) == {np.ndarray}:  # the usual case, with no work for each sequence
+            with suppress(ValueError, TypeError):
+                joined = np.concatenate(y, casting="no")
+                return _steps(joined, width), SequenceLayout.of(np.fromiter(map(len, y), np.int64))
+        parts = [_steps(part, width) for part in y]
+        filled = [part for part in parts if len(part)] or parts[:1]
+        if len(widths := {part.shape[1] for part in filled}) > 1:
+            raise DataError(f"the sequences differ in their components: {listing(sorted(widths))}")
+        kinds = {part.dtype.kind for part in filled}
+        dtype = object if len(kinds) > 1 and "U" in kinds else None
+        return np.concatenate(filled, dtype=dtype), SequenceLayout.of([len(part) for part in parts])
+    if getattr(y, "ndim", 0) == 3 and len(y):
+        count, length, components = y.shape
+        return _steps(y.reshape(-1, components), width), SequenceLayout.of([length] * count)
+    steps = _steps(y, width)
+    return steps, SequenceLayout(np.array([0, len(steps)]))
+
+
+def _holds_sequences(y: Sequence[Any], width: int | None) -> bool:
+    first = next((item for item in y if has_axes(item) and len(item)), None)
+    if first is None:
+        return len(y) > 0 and has_axes(y[0])
+    if not isinstance(first, list | tuple) and first.ndim > 1:
+        return True
+    if isinstance(first, list | tuple) and any(map(has_axes, first)):
+        return True
+    if width is not None and width > 1:
+        return False
+    if len(first) > 1 and (width == 1 or not isinstance(first, list | tuple)):
+        return has_axes(y[0]) and has_axes(y[-1])
+    lengths = {len(item) for item in y if has_axes(item)}
+    if lengths == {1} or not all(map(has_axes, y)):
+        return False
+    return width == 1 or len(lengths) > 1 or not isinstance(first, list | tuple)
+
+
+def has_axes(item: Any) -> bool:
+    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
+
+
+def _steps(y: Any, width: int | None) -> Array:
+    """One sequence, with shape (steps, components)."""
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.where(y.mask, np.nan, y.data)
+    try:
+        array = np.asarray(y)
+    except ValueError:  # perhaps a lone None or NaN stands for a whole step
+        size = max(len(step) for step in y if has_axes(step))
+        rows = [[None] * size if is_gap(step) else step for step in y]
+        if not all(has_axes(row) and len(row) == size for row in rows):
+            raise DataError("the steps of a sequence differ in their components") from None
+        array = np.array(rows, object)
+    if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
+        array = np.array(y, object)  # or a NaN among labels would become the label "nan"
+    if array.ndim == 1:
+        blank = width not in (None, 1) and all(map(is_gap, array))
+        array = np.full((len(array), width or 1), np.nan) if blank else array[:, None]
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise DataError(f"a sequence has shape (steps,) or (steps, components), not {array.shape}")
+    if width is not None and array.shape[1] != width:
+        raise DataError(
+            f"the model observes {width} value{'s' * (width != 1)} at each step, but a sequence "
+            f"of {len(array):,} steps has {array.shape[1]:,}"
+        )
+    return array
+
+
+def is_gap(value: Any) -> bool:
+    return not has_axes(value) and labels.is_gap(value)
+
+
+def as_numbers(values: Array, layout: SequenceLayout) -> Floats:
+    """Stacked observations as kernels take them."""
+    try:
+        numbers = np.require(values, np.float64, ("C", "W", "A", "E"))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"the observations must be numbers: {error}") from None
+    if np.isinf(numbers).any():
+        step = int(np.isinf(numbers).any(axis=1).argmax())
+        raise DataError(f"the observation at {layout.locate(step)} is infinite; a gap is NaN")
+    return numbers

@@ -1,0 +1,64 @@
+"""Where sequences begin and end in an array of steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from beliefnet.core.arrays import offsets
+from beliefnet.core.types import Array, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceLayout:
+    """How steps, laid end to end in order of time, make up sequences."""
+
+    starts: Ints
+    """Sequence i is the steps starts[i] : starts[i + 1]. It may be empty."""
+    names: tuple[Any, ...] | None = None
+    """Each sequence's value in a frame's sequence column."""
+    times: Floats | None = None
+    """Each step's value in a frame's time column; dates are seconds since 1970, UTC."""
+    order: Ints | None = None
+    """The input's row for each step, if the rows had to be sorted."""
+
+    @classmethod
+    def of(cls, lengths: Sequence[int] | Ints) -> Self:
+        return cls(offsets(lengths))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def steps(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
+    def restore(self, per_step: Array) -> Array:
+        """An array over the steps, in the order of the input's rows."""
+        if self.order is None:
+            return per_step
+        restored = np.empty_like(per_step)
+        restored[self.order] = per_step
+        return restored
+
+    def locate(self, step: int) -> str:
+        """Where a step is, for a message."""
+        index = int(np.searchsorted(self.starts, step, "right")) - 1
+        place = f"step {step - self.starts[index]}"
+        if self.names is None and len(self) == 1:
+            return place
+        return f"{place} of sequence {self.names[index] if self.names else index!r}"
+
+    def batches(self, steps: int) -> list[tuple[slice, Ints]]:
+        """Runs of whole sequences of about so many steps: their steps, and their own `starts`."""
+        marks = np.searchsorted(self.starts, np.arange(steps, self.steps, steps))
+        cuts = sorted({0, *marks.tolist(), len(self)})
+        runs = [self.starts[first : last + 1] for first, last in pairwise(cuts)]
+        return [(slice(int(run[0]), int(run[-1])), run - run[0]) for run in runs]

@@ -1,0 +1,68 @@
+"""Choosing among learners or models."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from beliefnet.core.errors import BeliefnetError, unknown
+from beliefnet.core.types import Frame
+from beliefnet.data.columns.frames import match_columns
+from beliefnet.data.source import column_names
+from beliefnet.evaluation.measure import kind_of
+from beliefnet.evaluation.validate import Trial, cross_validate
+from beliefnet.optimize.selection import Selection, highest, penalty
+
+_CRITERIA = ("bic", "aic", "cv")
+
+
+def select(
+    candidates: Mapping[Any, Any] | Iterable[Any], data: Frame, target: str | None = None, *,
+    criterion: str = "bic", patience: int | None = None, folds: int = 5, group: str | None = None,
+    seed: int = 0, **options: Any,
+) -> Selection[Any]:  # fmt: skip
+    """Pick the candidate that best trades fit against simplicity.
+
+    `candidates` maps names to learners, as for `cross_validate`, or lists them; simplest first.
+    "bic" and "aic" charge the log-likelihood for the model's `free_parameters`, and take a model
+    as it is. "cv" is the log-likelihood of held-out folds. With a `target`, the likelihood is that
+    of the target alone. `patience` stops the search after so many candidates that are no better.
+    The result has the `best` name, its `model` for all the data, and the table of `candidates`.
+    """
+    if criterion not in _CRITERIA:
+        raise unknown("criterion", criterion, _CRITERIA)
+    if not isinstance(candidates, Iterable) or isinstance(candidates, str):
+        raise BeliefnetError("the candidates must be a dict or a list of learners or models")
+    named = candidates if isinstance(candidates, Mapping) else dict(enumerate(candidates))
+    subjects: dict[Any, Any] = {}
+
+    def attempt(name: Any) -> tuple[Any, float, int, float]:
+        model = learner = named[name]
+        trial = Trial(learner, data, target, group, seed, options)
+        if criterion == "cv" or callable(learner):
+            model = trial.learn(data)
+        fit = trial.measure(model, data).result()
+        subjects.setdefault(_subject(model, fit.target, data), name)
+        if len(subjects) > 1:
+            raise BeliefnetError(
+                f"the candidates {next(iter(subjects.values()))!r} and {name!r} differ in their "
+                "target, columns or bins, so their likelihoods cannot be compared; name a target"
+            )
+        parameters = getattr(model, "free_parameters", None)
+        if criterion == "cv":
+            held = cross_validate(
+                learner, data, target, folds=folds, group=group, seed=seed, **options
+            )
+            return model, fit.log_likelihood, parameters or 0, held.log_likelihood
+        if parameters is None:
+            raise BeliefnetError(f'the candidate {name!r} has no free_parameters; use "cv"')
+        score = fit.log_likelihood - penalty(criterion, fit.cases) * parameters
+        return model, fit.log_likelihood, parameters, score
+
+    return highest(named, attempt, criterion, patience)
+
+
+def _subject(model: Any, target: str | None, data: Frame) -> Any:
+    """What a model's likelihood is the probability of."""
+    if target is not None or kind_of(model) != "network":
+        return target
+    observed = match_columns(model.variables, column_names(data))
+    return frozenset((name, model.variable(name).edges) for name in observed)

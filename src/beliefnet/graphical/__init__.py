@@ -1,0 +1,1 @@
+"""Graphical models as checked values: distributions, networks, and factor graphs."""

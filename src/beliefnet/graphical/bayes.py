@@ -1,0 +1,159 @@
+"""A Bayesian network as a checked value. `Network` adds the verbs that users call."""
+
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Self
+
+import numpy as np
+
+from beliefnet.core import graph
+from beliefnet.core.errors import ModelError, unknown
+from beliefnet.core.types import Document, Floats
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.graphical.model import GraphicalModel
+from beliefnet.graphical.table import Table
+
+_KINDS = {
+    "table": ("table", "Table"),
+    "noisy-or": ("noisy", "NoisyOr"),
+    "noisy-max": ("noisy", "NoisyMax"),
+    "deterministic": ("deterministic", "Deterministic"),
+    "softmax": ("softmax", "Softmax"),
+    "tree": ("tree_table", "TreeTable"),
+}
+
+
+def distribution_from_dict(document: Document) -> Distribution:
+    if document["kind"] not in _KINDS:
+        raise unknown("kind of distribution", document["kind"], _KINDS)
+    module, name = _KINDS[document["kind"]]
+    return getattr(importlib.import_module(f"beliefnet.graphical.{module}"), name).from_dict(
+        document
+    )
+
+
+class BayesNet(GraphicalModel):
+    """One conditional distribution for each variable, with no cycle among them.
+
+    `indicators` maps a variable to the one that records whether it was observed, for models of
+    why values are missing. An indicator's states are (missing, observed), in that order.
+    """
+
+    kind = "network"
+    name: str
+    distributions: tuple[Distribution, ...]
+    _indicators: dict[str, str]
+    parent_indices: tuple[tuple[int, ...], ...]
+
+    def __init__(
+        self,
+        distributions: Iterable[Distribution],
+        name: str = "",
+        indicators: Mapping[str, str] | None = None,
+    ) -> None:
+        distributions = tuple(distributions)
+        if not isinstance(name, str):
+            raise ModelError(f"a network's name must be text, not {name!r}")
+        for item in distributions:
+            if not isinstance(item, Distribution):
+                raise ModelError(f"a network is made of Tables and their kin, not of {item!r}")
+        super().__init__([item.variable for item in distributions])
+        parents = tuple(self._locate_parents(item) for item in distributions)
+        graph.topological_order(parents, self.variables)
+        for item, indices in zip(distributions, parents):
+            item.check([self.domain[index] for index in indices])
+        for watched, indicator in (indicators or {}).items():
+            if self.index(watched) == self.index(indicator) or len(self.states(indicator)) != 2:
+                raise ModelError(
+                    f"the indicator of {watched!r} must be another, two-state variable"
+                )
+        self._set(distributions=distributions, parent_indices=parents, name=name)
+        self._set(_indicators=dict(indicators or {}))
+
+    def _locate_parents(self, item: Distribution) -> tuple[int, ...]:
+        for parent in item.parents:
+            if parent not in self._indices:
+                raise ModelError(
+                    str(unknown("parent", parent, self.variables, f"of {item.name!r}"))
+                )
+        return tuple(self._indices[parent] for parent in item.parents)
+
+    @property
+    def indicators(self) -> Mapping[str, str]:
+        return MappingProxyType(self._indicators)
+
+    @cached_property
+    def arcs(self) -> tuple[tuple[str, str], ...]:
+        """Every (parent, child) pair."""
+        return tuple((parent, item.name) for item in self.distributions for parent in item.parents)
+
+    @cached_property
+    def free_parameters(self) -> int:
+        return sum(d.free_parameters(self.parent_variables(d.name)) for d in self.distributions)
+
+    def distribution(self, name: str) -> Distribution:
+        return self.distributions[self.index(name)]
+
+    def parents(self, name: str) -> tuple[str, ...]:
+        return self.distribution(name).parents
+
+    def parent_variables(self, name: str) -> list[Variable]:
+        return [self.domain[parent] for parent in self.parent_indices[self.index(name)]]
+
+    def children(self, name: str) -> tuple[str, ...]:
+        index = self.index(name)
+        return tuple(n for n, above in zip(self.variables, self.parent_indices) if index in above)
+
+    def table(self, name: str) -> Floats:
+        """The full conditional table. Axes: the parents in order, then the variable."""
+        return self.distribution(name).dense(self.parent_variables(name))
+
+    def replace(self, *distributions: Distribution) -> Self:
+        """A network with these distributions in place of their namesakes, or added at the end."""
+        merged = {item.name: item for item in (*self.distributions, *distributions)}
+        return type(self)(merged.values(), self.name, self.indicators)
+
+    @cached_property
+    def factor_graph(self) -> FactorGraph:
+        """Factor v is the last link of variable v. All other links follow, in the same order."""
+        count = len(self.domain)
+        scopes: list[Sequence[int]] = [()] * count
+        tables: list[Floats] = [np.empty(0)] * count
+        for index, (item, parents) in enumerate(zip(self.distributions, self.parent_indices)):
+            if isinstance(item, Table):
+                scopes[index], tables[index] = (*parents, index), item.probabilities
+                continue
+            *inner, last = item.links([self.domain[parent] for parent in parents])
+            known = list(parents)
+            for link in inner:
+                known.append(len(scopes))
+                scopes.append([*(known[i] for i in link.inputs), known[-1]])
+                tables.append(link.table)
+            scopes[index], tables[index] = [*(known[i] for i in last.inputs), index], last.table
+        return FactorGraph.build([t.shape[-1] for t in tables], scopes, tables, directed=True)
+
+    def to_dict(self) -> Document:
+        variables = [item.to_dict() for item in self.distributions]
+        return {"name": self.name, "variables": variables, "indicators": dict(self.indicators)}
+
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        distributions = map(distribution_from_dict, document["variables"])
+        return cls(distributions, document["name"], document["indicators"])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, BayesNet)
+            and self.distributions == other.distributions
+            and self.indicators == other.indicators
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.variables)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self.domain):,} variables, {len(self.arcs):,} arcs>"

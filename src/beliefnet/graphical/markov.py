@@ -1,0 +1,64 @@
+"""A Markov random field as a checked value."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from beliefnet.core import arrays
+from beliefnet.core.errors import ModelError
+from beliefnet.core.model import Immutable
+from beliefnet.core.types import Document, Floats
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.graphical.model import GraphicalModel
+
+
+class Factor(Immutable):
+    """Non-negative weights, with one axis for each of the named variables."""
+
+    variables: tuple[str, ...]
+    values: Floats
+
+    def __init__(self, variables: Sequence[str], values: ArrayLike) -> None:
+        names = (variables,) if isinstance(variables, str) else tuple(variables)
+        if len(set(names)) < len(names):
+            raise ModelError(f"the factor over {list(names)} lists a variable twice")
+        self._set(variables=names, values=arrays.numbers(values, f"the factor over {list(names)}"))
+
+
+class MarkovField(GraphicalModel):
+    """An undirected model: the normalised product of its factors."""
+
+    kind = "markov-network"
+    factors: tuple[Factor, ...]
+
+    def __init__(self, variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
+        super().__init__(variables)
+        for factor in factors:
+            shape = tuple(len(self.states(name)) for name in factor.variables)
+            if factor.values.shape != shape:
+                raise ModelError(
+                    f"the factor over {list(factor.variables)} has shape "
+                    f"{factor.values.shape}, not {shape}"
+                )
+        self._set(factors=tuple(factors))
+
+    @cached_property
+    def factor_graph(self) -> FactorGraph:
+        return FactorGraph.build(
+            [len(variable.states) for variable in self.domain],
+            [[self.index(name) for name in factor.variables] for factor in self.factors],
+            [factor.values for factor in self.factors],
+            directed=False,
+        )
+
+    def to_dict(self) -> Document:
+        factors = [{"variables": f.variables, "values": f.values.tolist()} for f in self.factors]
+        return {"variables": [variable.to_dict() for variable in self.domain], "factors": factors}
+
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        variables = [Variable.from_dict(item) for item in document["variables"]]
+        return cls(variables, [Factor(**item) for item in document["factors"]])

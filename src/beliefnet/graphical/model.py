@@ -1,0 +1,56 @@
+"""What directed and undirected models share: named variables, and a factor graph."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from beliefnet.core.errors import ModelError, unknown
+from beliefnet.core.model import Model
+from beliefnet.core.types import Label
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.factor_graph import FactorGraph
+
+
+class GraphicalModel(Model):
+    """Named variables whose joint distribution is a product of factors."""
+
+    domain: tuple[Variable, ...]
+    variables: tuple[str, ...]
+    _indices: dict[str, int]
+
+    def __init__(self, domain: Sequence[Variable]) -> None:
+        names = tuple(variable.name for variable in domain)
+        indices = {name: index for index, name in enumerate(names)}
+        if not names:
+            raise ModelError("a model needs at least one variable")
+        if len(indices) < len(names):
+            raise ModelError(f"the variable {Counter(names).most_common(1)[0][0]!r} appears twice")
+        self._set(domain=tuple(domain), variables=names, _indices=indices)
+
+    @property
+    @abstractmethod
+    def factor_graph(self) -> FactorGraph:
+        """The model as flat arrays: its variables in order, then any auxiliary ones."""
+
+    @cached_property
+    def all_states(self) -> tuple[tuple[Label, ...], ...]:
+        return tuple(variable.states for variable in self.domain)
+
+    @cached_property
+    def lookup(self) -> dict[str, tuple[int, dict[Label, int]]]:
+        """The position and the states' codes of each variable that evidence has named so far."""
+        return {}
+
+    def index(self, name: str) -> int:
+        """The position of a variable in `variables`."""
+        try:
+            return self._indices[name]
+        except (KeyError, TypeError):
+            raise unknown("variable", name, self.variables) from None
+
+    def variable(self, name: str) -> Variable:
+        return self.domain[self.index(name)]
+
+    def states(self, name: str) -> tuple[Label, ...]:
+        return self.variable(name).states

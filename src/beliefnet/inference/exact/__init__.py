@@ -1,0 +1,1 @@
+"""Junction-tree propagation: order, contract, lower, propagate."""

@@ -1,1 +1,0 @@
-"""Statistics, scores, searches and EM."""

@@ -1,0 +1,1 @@
+"""Counts of families, which both parameter and structure learning rest on."""

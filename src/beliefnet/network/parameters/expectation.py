@@ -1,0 +1,163 @@
+"""Passes over a table with gaps: the E-step, and completions drawn from the posterior."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import threads
+from beliefnet.core.arrays import offsets
+from beliefnet.core.grouping import distinct
+from beliefnet.core.types import MISSING, Bools, Floats, Ints
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.inference.exact import row_elimination
+from beliefnet.inference.exact.engine import Engine
+from beliefnet.inference.exact.ordering import find_order
+from beliefnet.network.counting.counter import Counter
+
+_NARROW = 150  # clique entries per variable; up to here, one plan for all rows is the quickest
+_MOST_ROOM = 1 << 17  # products for one row, past which a plan of the engine's pays
+_ROWS_PER_JOB = 1024
+
+
+class Expected(NamedTuple):
+    log_likelihood: float
+    """Of the rows that are possible."""
+    counts: Floats
+    """Laid out like the factor graph's values."""
+    impossible: int
+    """The number of rows of probability zero, which count for nothing."""
+
+
+class Cases:
+    """A dataset, and what all the fits to it share."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        weight, gaps = dataset.chunks.total(_survey)
+        self.weight: float = weight
+        self.gaps: Ints = gaps
+        """How many each variable has."""
+        self.gappy: Bools = self.gaps > 0
+        self.hidden: Bools = self.gaps == dataset.rows
+
+    @cached_property
+    def merged(self) -> Chunks["_Merged"]:
+        return self.dataset.chunks.map(_merge)
+
+    @cached_property
+    def counter(self) -> Counter:
+        return Counter(self.dataset)
+
+    def plan(self, graph: FactorGraph) -> tuple[Ints, float]:
+        """An elimination order for the variables that have gaps, and the size of its cliques."""
+        unknown = np.ones(len(graph.sizes), bool)
+        unknown[: len(self.gappy)] = self.gappy
+        widths = np.where(unknown, graph.sizes, 1)
+        order = find_order(graph, np.ones_like(unknown), widths, np.zeros_like(widths), uses=0)
+        if order.entries < np.inf:
+            return order.variables, order.entries
+        by_degree = np.argsort(np.bincount(graph.scopes), kind="stable")
+        return by_degree[widths[by_degree] > 1], order.entries
+
+
+class Expectation:
+    """The E-step for one graph: call it with values laid out like the graph's."""
+
+    def __init__(self, net: BayesNet, cases: Cases) -> None:
+        self.cases, graph = cases, net.factor_graph
+        self._last: tuple[Floats, Expected] | None = None
+        self.counts = None
+        """The counts of a complete table, which do not depend on the parameters."""
+        if len(graph) == len(net.domain) and not cases.gappy.any():
+            scopes = (graph.scope(v).tolist() for v in range(len(graph)))
+            tables = cases.counter.tables([(scope[-1], *scope[:-1]) for scope in scopes])
+            self.counts = np.concatenate([table.ravel() for table in tables])
+        self._engine = Engine(graph)
+        self._order, entries = cases.plan(graph)
+        narrow = entries <= _NARROW * len(graph)
+        self._room = 0 if narrow else int(min(entries / 6, _MOST_ROOM))
+
+    def __call__(self, values: Floats) -> Expected:
+        if self.counts is not None and values[seen := self.counts > 0].all():
+            return Expected(self.counts[seen] @ np.log(values[seen]), self.counts, 0)
+        if self._last is None or not np.allclose(self._last[0], values, 1e-14, 0):
+            engine = self._engine.with_values(values)
+            self._last = values, self.cases.merged.total(_expect, engine, self._order, self._room)
+        return self._last[1]
+
+
+def complete(net: BayesNet, cases: Cases, unit: float, scale: float, seed: int) -> Dataset:
+    """The table with its gaps drawn from each row's posterior, and its weights times `scale`.
+
+    A row with gaps becomes as many copies as it takes to share its weight out in parts of at most
+    `unit`. Counts on the result are thus unbiased estimates of expected counts, for any family.
+    A row whose gaps are too entangled for `patches` keeps them.
+    """
+    graph = net.factor_graph
+    chunks = cases.dataset.chunks.map(_complete, graph, cases.plan(graph)[0], unit, scale, seed)
+    return Dataset.placed(cases.dataset.variables, chunks, list(chunks.each(len)))
+
+
+class _Merged(NamedTuple):
+    rows: Rows
+    repeats: Ints
+    """How many of the table's rows each stands for."""
+
+
+def _survey(rows: Rows) -> tuple[float, Ints]:
+    gaps = np.zeros(len(rows.codes), np.int64)
+    for v in np.flatnonzero(rows.codes.min(axis=1, initial=0) < 0):
+        gaps[v] = np.count_nonzero(rows.codes[v] < 0)
+    return float(len(rows) if rows.weights is None else rows.weights.sum()), gaps
+
+
+def _merge(rows: Rows) -> _Merged:
+    codes, weights, inverse = distinct(rows.codes, rows.weights)
+    return _Merged(Rows(codes, weights), np.bincount(inverse, minlength=len(weights)))
+
+
+def _expect(chunk: _Merged, engine: Engine, order: Ints, room: int) -> Expected:
+    codes, weights, graph = chunk.rows.codes, chunk.rows.weights, engine.graph
+    assert weights is not None
+    if room:
+        logs, counts = np.empty(len(weights)), np.zeros(len(graph.values))
+        jobs = threads.slices(len(weights), max(_ROWS_PER_JOB, len(counts) // len(graph)))
+        done = threads.in_order(
+            lambda j: row_elimination.expect(graph, order, room, codes, j, weights), jobs
+        )
+        for job, (found, part) in zip(jobs, done):
+            logs[job] = found
+            counts += part
+        if len(left := np.flatnonzero(np.isnan(logs))):
+            logs[left], part = engine.counts(codes.take(left, axis=1), weights[left])
+            counts += part
+    else:
+        logs, counts = engine.counts(codes, weights)
+    possible = logs > -np.inf
+    impossible = chunk.repeats[~possible & (weights > 0)].sum()
+    return Expected((logs[possible] * weights[possible]).sum(), counts, int(impossible))
+
+
+def _complete(
+    rows: Rows, graph: FactorGraph, order: Ints, unit: float, scale: float, seed: int
+) -> Rows:
+    codes = rows.codes
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    parts = np.maximum(np.ceil(weights / unit - 1e-9), 1).astype(np.int64)
+    copies = np.where(codes.min(axis=0) < 0, parts, 1)
+    auxiliary = np.full((len(graph) - len(codes), len(rows)), MISSING, np.int16)
+    drawn, bounds = np.vstack([codes, auxiliary]).repeat(copies, axis=1), offsets(copies)
+    drawn[graph.sizes == 1] = 0
+    # A row's seed follows from its place in the whole table, so chunking changes nothing.
+    seeds = np.random.PCG64(seed).advance(int(rows.start)).random_raw(len(rows))
+
+    def fill(job: slice) -> None:
+        row_elimination.draw(
+            graph, order, _MOST_ROOM, seeds[job], bounds[job.start : job.stop + 1], drawn
+        )
+
+    list(threads.in_order(fill, threads.slices(len(rows), _ROWS_PER_JOB)))
+    return Rows(drawn[: len(codes)], (scale * weights / copies).repeat(copies))

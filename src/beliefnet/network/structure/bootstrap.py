@@ -1,0 +1,50 @@
+"""Resamples and subsamples of a table, drawn where the chunks live."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from beliefnet.core.types import Bools
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+
+_POISSON = np.cumsum(np.exp(-1) / np.cumprod([1.0, *range(1, 15)]))  # P(at most k), mean 1
+_GOLDEN = 0.6180339887498949  # its multiples fill the unit interval most evenly
+
+
+def resample(dataset: Dataset, seed: int, number: int) -> Dataset:
+    """Each case is taken a Poisson number of times, which needs no view of the whole table."""
+    chunks = dataset.chunks.map(_resample, seed, number)
+    return Dataset.placed(dataset.variables, chunks, list(chunks.each(len)))
+
+
+def _resample(rows: Rows, seed: int, number: int) -> Rows:
+    # A row's draw follows from its place in the table, whatever the chunking.
+    stream = np.random.PCG64([seed, number]).advance(rows.start)
+    luck = np.random.Generator(stream).random(len(rows))
+    if rows.weights is None:
+        return Rows(np.repeat(rows.codes, np.searchsorted(_POISSON, luck), axis=1))
+    from scipy.stats import poisson
+
+    return Rows(rows.codes, np.maximum(poisson.ppf(luck, rows.weights), 0))
+
+
+def subsample(dataset: Dataset, share: float, target: int | None = None) -> Rows:
+    """That share of the rows, in memory. With `target`, of those that observe it and have weight.
+
+    Rows are picked by their place in the table, evenly but with no period.
+    """
+    picked = Chunks(dataset.chunks.each(_pick, share, target))
+    return replace(dataset, chunks=picked).collect()
+
+
+def observing(rows: Rows, target: int) -> Bools:
+    """Which rows observe the target, and have weight."""
+    return (rows.codes[target] >= 0) & (rows.weights is None or rows.weights > 0)
+
+
+def _pick(rows: Rows, share: float, target: int | None) -> Rows:
+    places = np.arange(rows.start, rows.start + len(rows)) * _GOLDEN
+    kept = places - np.floor(places) < share
+    if target is not None:
+        kept &= observing(rows, target)
+    return Rows(rows.codes.compress(kept, 1), None if rows.weights is None else rows.weights[kept])

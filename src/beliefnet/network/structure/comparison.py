@@ -1,0 +1,158 @@
+"""What can be said of a graph: its equivalence class, its differences, the trust in its arcs."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from beliefnet.core import text
+from beliefnet.core.errors import ModelError, listing, unknown
+from beliefnet.core.model import Drawable
+from beliefnet.core.types import Document
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.network.structure.pdag import PDAG
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+def _sorted(pairs: Iterable[tuple[str, str]]) -> Pairs:
+    return tuple(sorted(pairs))
+
+
+def _section(title: str, pairs: Iterable[tuple[str, str]], link: str = "->") -> list[str]:
+    lines = [f"  {text.plain(a)} {link} {text.plain(b)}" for a, b in pairs]
+    return [f"{title}:", *lines] if lines else []
+
+
+@dataclass(frozen=True)
+class EquivalenceClass(Drawable):
+    """The graphs that imply the same independences. Everything is sorted by name."""
+
+    variables: tuple[str, ...]
+    directed: Pairs
+    """The (parent, child) arcs that all of them have."""
+    undirected: Pairs
+    """The edges that run one way in some and the other way in others."""
+
+    def __str__(self) -> str:
+        settled = _section("the same in every equivalent graph", self.directed)
+        unsettled = _section("data cannot settle the direction", self.undirected, "--")
+        return "\n".join(settled + unsettled) or "no arcs"
+
+    def to_dict(self) -> Document:
+        return asdict(self)
+
+
+def equivalence_class(net: BayesNet) -> EquivalenceClass:
+    """Which of a network's arcs have a direction that observed data can settle, and which not."""
+    if not isinstance(net, BayesNet):
+        raise ModelError(f"expected a Network, not {type(net).__name__}")
+    pattern, names = PDAG.of(net.parent_indices), net.variables
+    directed = [(names[p], name) for name, above in zip(names, pattern.parents) for p in above]
+    loose = [(name, names[v]) for name, around in zip(names, pattern.loose) for v in around]
+    undirected = [(a, b) for a, b in loose if a < b]
+    return EquivalenceClass(tuple(sorted(names)), _sorted(directed), _sorted(undirected))
+
+
+@dataclass(frozen=True)
+class Comparison(Drawable):
+    """How a second graph differs from a first. Arcs are (parent, child), sorted by name."""
+
+    variables: tuple[str, ...]
+    """Those of either graph."""
+    shared: Pairs
+    removed: Pairs
+    """In the first only."""
+    added: Pairs
+    """In the second only."""
+    reversed: Pairs
+    """As the first has them."""
+    shd: int
+    """The structural Hamming distance: the arcs removed, added or reversed."""
+    class_shd: int
+    """The same between the equivalence classes, where a reversal that changes nothing is free."""
+
+    def __str__(self) -> str:
+        head = (
+            f"SHD {self.shd:,}; {self.class_shd:,} between the equivalence classes; "
+            f"shared arcs: {len(self.shared):,}"
+        )
+        first = _section("only in the first", self.removed)
+        second = _section("only in the second", self.added)
+        return "\n".join(
+            [head, *first, *second, *_section("reversed in the second", self.reversed)]
+        )
+
+    def to_dict(self) -> Document:
+        return asdict(self)
+
+
+def compare(first: BayesNet, second: BayesNet) -> Comparison:
+    """The differences between the graphs of two networks. Variables are matched by name."""
+    marks = [
+        {frozenset(arc): arc for arc in found.directed}
+        | {frozenset(edge): ("", "") for edge in found.undirected}
+        for found in map(equivalence_class, (first, second))
+    ]
+    if set(first.variables).isdisjoint(second.variables):
+        raise ModelError(
+            f"the networks share no variable: one has {listing(first.variables, 3)}, "
+            f"the other {listing(second.variables, 3)}"
+        )
+    old, new = set(first.arcs), set(second.arcs)
+    turned = {(a, b) for a, b in old if (b, a) in new}
+    removed, added = old - new - turned, new - old - {(b, a) for a, b in turned}
+    return Comparison(
+        tuple(dict.fromkeys(first.variables + second.variables)),
+        _sorted(old & new),
+        _sorted(removed),
+        _sorted(added),
+        _sorted(turned),
+        shd=len(removed) + len(added) + len(turned),
+        class_shd=sum(marks[0].get(pair) != marks[1].get(pair) for pair in marks[0] | marks[1]),
+    )
+
+
+@dataclass(frozen=True)
+class Support:
+    """How often resampled tables led to one arc."""
+
+    parent: str
+    child: str
+    strength: float
+    """The share of the graphs that join the two, either way."""
+    direction: float
+    """Of those, the share that point this way: 0.5 if the data cannot tell, and never less."""
+
+
+@dataclass(frozen=True)
+class ArcConfidence(Drawable):
+    """The bootstrap confidence in each arc that any resample gave, strongest first."""
+
+    variables: tuple[str, ...]
+    arcs: tuple[Support, ...]
+    resamples: int
+
+    def of(self, parent: str, child: str) -> Support:
+        """The support for an arc in this direction, which may be the less likely one."""
+        for name in (parent, child):
+            if name not in self.variables:
+                raise unknown("variable", name, self.variables)
+        for arc in self.arcs:
+            if (arc.child, arc.parent) == (parent, child):
+                return Support(parent, child, arc.strength, 1 - arc.direction)
+            if (arc.parent, arc.child) == (parent, child):
+                return arc
+        return Support(parent, child, 0.0, 0.5)
+
+    def __str__(self) -> str:
+        rows = [
+            (a.parent, "->" if a.direction > 0.6 else "--", a.child, a.strength, a.direction)
+            for a in self.arcs
+            if a.strength >= 0.1
+        ]
+        cells = [(*row[:3], f"{row[3]:.2f}", f"{row[4]:.2f}") for row in rows]
+        table = text.columns([("", "", "", "strength", "direction"), *cells])
+        rare = f"\nand {len(self.arcs) - len(rows):,} more below 0.1" * (len(rows) < len(self.arcs))
+        return f"Arcs in {self.resamples:,} resamples:\n{table}{rare}"
+
+    def to_dict(self) -> Document:
+        return asdict(self)

@@ -1,0 +1,184 @@
+"""What the user knows about the graph before the search."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from beliefnet.core.errors import ModelError, TooLarge, unknown
+from beliefnet.core.graph import Parents, topological_order
+from beliefnet.core.types import Bools
+
+Arcs = Iterable[tuple[str, str]]
+MOST_VARIABLES = 5000  # searches keep a few numbers for every pair
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """The graphs that a search may return. Both matrices are indexed [child, parent]."""
+
+    names: tuple[str, ...]
+    allowed: Bools
+    required: Bools
+    most: int
+    """The limit on each variable's parents."""
+    earlier: Bools
+    """Whether the parent stands in an earlier tier than the child."""
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        *,
+        required: Arcs = (),
+        forbidden: Arcs = (),
+        tiers: Iterable[str | Iterable[str]] = (),
+        candidates: Mapping[str, Iterable[str]] | None = None,
+        max_parents: int | None = None,
+        siblings: Iterable[Iterable[str]] = (),
+        left_out: Iterable[str] = (),
+    ) -> "Constraints":
+        """Check the constraints against the variables and against each other.
+
+        `siblings` are the children of each hidden variable, which get no arcs among them.
+        `left_out` are the table's other columns.
+        """
+        size = len(names)
+        if size > MOST_VARIABLES:
+            raise TooLarge(
+                f"a search takes at most {MOST_VARIABLES:,} variables, not {size:,}; "
+                "leave some columns out"
+            )
+        if max_parents is not None and not (isinstance(max_parents, Integral) and max_parents >= 0):
+            raise ModelError(f"max_parents must be a whole number from 0, not {max_parents!r}")
+        index = Index(names, left_out)
+        later = index.against_tiers(tiers)
+        rules = {
+            "is also forbidden": index.arcs(forbidden, "a forbidden arc"),
+            "points to an earlier tier": later,
+            "is not among the candidates": index.not_candidates(candidates or {}),
+            "joins two children of a hidden variable": index.among(siblings),
+        }
+        needed = index.arcs(required, "a required arc", needed=True)
+        allowed = ~np.eye(size, dtype=np.bool_)
+        for reason, banned in rules.items():
+            _refuse(names, needed & banned, "the required arc {} " + reason)
+            allowed &= ~banned
+        most = size if max_parents is None else int(max_parents)
+        knowledge = cls(tuple(names), allowed, needed, most, later.T)
+        knowledge._check(needed, "the required arcs")
+        return knowledge
+
+    def first_graph(self, start: Parents | None = None) -> Bools:
+        """The required arcs, with those of a starting graph."""
+        arcs = self.required.copy()
+        if start is not None:
+            for child, parents in enumerate(start):
+                arcs[child, list(parents)] = True
+            self._check(arcs, "the starting graph and the required arcs")
+            _refuse(self.names, arcs & ~self.allowed, "the starting arc {} is not allowed")
+        return arcs
+
+    def order(self, arcs: Bools) -> list[int]:
+        """The variables in their own order, but with parents and earlier tiers first."""
+        before = arcs | self.earlier
+        waiting, order = before.sum(axis=1), []
+        for _ in self.names:
+            ready = waiting == 0
+            if not ready.any():  # a path through variables in no tier leads to an earlier tier
+                ready = (waiting > 0) & ~arcs[:, waiting > 0].any(axis=1)
+            order.append(int(ready.argmax()))
+            waiting -= before[:, order[-1]]
+            waiting[order[-1]] = -1
+        return order
+
+    def _check(self, arcs: Bools, what: str) -> None:
+        if not arcs.any():
+            return
+        try:
+            topological_order(parents_of(arcs), self.names)
+        except ModelError as error:
+            raise ModelError(f"in {what}, {error}") from None
+        child = arcs.sum(axis=1).argmax()
+        if arcs[child].sum() > self.most:
+            raise ModelError(
+                f"{what} give {self.names[child]!r} more parents ({arcs[child].sum()}) "
+                f"than max_parents allows ({self.most})"
+            )
+
+
+def parents_of(arcs: Bools) -> tuple[tuple[int, ...], ...]:
+    """A [child, parent] matrix as the parents of each variable."""
+    return tuple(tuple(row.nonzero()[0].tolist()) for row in arcs)
+
+
+class Index:
+    """Turns what users write about variables into positions and [child, parent] matrices.
+
+    A column that was `left_out` of the model may be named in a restriction, to no effect.
+    """
+
+    def __init__(self, names: Sequence[str], left_out: Iterable[str] = ()) -> None:
+        self._places = {name: i for i, name in enumerate(names)}
+        self._left_out = set(left_out)
+
+    def locate(self, names: Any, where: str, needed: bool = False) -> list[int]:
+        """The positions of one name or of several. Those `needed` must be in the model."""
+        several = isinstance(names, Iterable) and not isinstance(names, str)
+        names = list(map(str, names if several else [names]))
+        for name in names:
+            if name not in self._places and name not in self._left_out:
+                raise unknown("variable", name, self._places, where)
+            if name not in self._places and needed:
+                raise ModelError(f"{name!r} is {where}, but that column is left out of the model")
+        return [self._places[name] for name in names if name in self._places]
+
+    def arcs(self, arcs: Arcs, what: str, needed: bool = False) -> Bools:
+        matrix = self._empty()
+        for arc in [arcs] if isinstance(arcs, str) or not isinstance(arcs, Iterable) else arcs:
+            if not isinstance(arc, tuple | list | np.ndarray) or len(arc) != 2:
+                raise ModelError(f"{what} must be a (parent, child) pair, not {arc!r}")
+            parent, child = (self.locate(str(end), f"in {what}", needed) for end in arc)
+            matrix[child, parent] = True
+        return matrix
+
+    def against_tiers(self, tiers: Iterable[str | Iterable[str]]) -> Bools:
+        if isinstance(tiers, str | Mapping | Set) or not isinstance(tiers, Iterable):
+            raise ModelError(f"tiers or an order must be a list, first to last, not {tiers!r}")
+        level = np.full(len(self._places), np.nan)  # a variable in no tier compares false with all
+        for number, tier in enumerate(tiers):
+            for v in self.locate(tier, "in the tiers or order"):
+                if level[v] < number:
+                    name = list(self._places)[v]
+                    raise ModelError(f"{name!r} stands twice in the tiers or order")
+                level[v] = number
+        return level[:, None] < level
+
+    def not_candidates(self, candidates: Mapping[str, Iterable[str]]) -> Bools:
+        if not isinstance(candidates, Mapping):
+            raise ModelError('candidates must map a child to its parents: {"C": ["A", "B"]}')
+        banned = self._empty()
+        for name, parents in candidates.items():
+            child = self.locate(name, "in the candidates")
+            above = self.locate(parents, f"among the candidates of {name!r}")
+            banned[child] = True
+            banned[np.ix_(child, above)] = False
+        return banned
+
+    def among(self, groups: Iterable[Iterable[str]]) -> Bools:
+        banned = self._empty()
+        for group in groups:
+            members = self.locate(group, "among the children of a hidden variable", needed=True)
+            banned[np.ix_(members, members)] = True
+        return banned
+
+    def _empty(self) -> Bools:
+        return np.zeros((len(self._places), len(self._places)), np.bool_)
+
+
+def _refuse(names: Sequence[str], offending: Bools, message: str) -> None:
+    if offending.any():
+        child, parent = np.argwhere(offending)[0]
+        raise ModelError(message.format(f"{names[parent]!r} -> {names[child]!r}"))

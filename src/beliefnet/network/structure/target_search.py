@@ -1,0 +1,195 @@
+"""The graph around a target, chosen for how well it predicts the target.
+
+Only the families that hold the target bear on it when the rest of a row is known. They are
+chosen by hill climbing on the target's leave-one-out log-likelihood, which counts give in closed
+form. Their tables stay smoothed counts, so the network is still a model of the whole table.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import graph, progress, threads
+from beliefnet.core.errors import DataError
+from beliefnet.core.types import Floats, Ints
+from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.network.counting.counter import Counter
+from beliefnet.network.structure.bootstrap import observing, subsample
+from beliefnet.network.structure.constraints import Constraints, parents_of
+from beliefnet.network.structure.leave_one_out import (
+    child_chances,
+    exponentiate,
+    log_likelihood,
+    target_chances,
+)
+from beliefnet.network.structure.scores import Score, Scorer
+
+_MOST_ROWS = 50_000
+_MOST_ENTRIES = 1 << 20  # rows times the target's states
+MOST_CLASSES = 256  # with more, a sample that is quick to search has too few rows for each
+_MOST_INPUTS = 40
+_STRENGTHS = (10.0, 0.3, 1.0, 3.0, 30.0)  # prior cases in each row of a table; the first to start
+# In nats: the best of many moves gains a little by chance, and large tables slow inference.
+_LEAST_GAIN, _CELL_COST = 2.5, 0.02
+
+
+class Blanket(NamedTuple):
+    """What was settled around the target."""
+
+    knowledge: Constraints
+    """Requires the target's families as they are, and allows no others."""
+    prior: dict[str, Floats]
+    log_loss: float
+    """Of the target, leaving one row out. The search has seen the rows, so it errs low."""
+
+
+def around_target(
+    dataset: Dataset, target: int, knowledge: Constraints, general: graph.Parents
+) -> Blanket:
+    """Climb from the required arcs, and from `general`, a graph for the whole table."""
+    sizes = np.array([len(variable.states) for variable in dataset.variables])
+    if not (known := dataset.chunks.total(_known, target)):
+        raise DataError(f"the target {knowledge.names[target]!r} is never observed")
+    share = min(_MOST_ROWS, _MOST_ENTRIES / sizes[target]) / known
+    rows = subsample(dataset, share, target)
+    inputs = _inputs(Dataset.of(dataset.variables, rows), target, general)
+    starts = ([()] * len(sizes), general)
+    climbs = (_Climb(rows, sizes, target, knowledge, start) for start in starts)
+    best = max(climbs, key=lambda climb: climb.run(inputs))
+
+    families = [(v, *sorted(above)) for v, above in enumerate(best.parents) if best.bears(v, above)]
+    allowed, required = knowledge.allowed.copy(), knowledge.required.copy()
+    allowed[:, target] = False
+    prior = {}
+    for (child, *parents), counts in zip(families, Counter(dataset).tables(families)):
+        required[child, parents] = True
+        allowed[child] = required[child]
+        # The prior draws the table towards having no bearing on the target.
+        axes = tuple(range(len(parents))) if child == target else parents.index(target)
+        pooled = counts.sum(axis=axes, keepdims=True) + 1 / counts.shape[-1]
+        pooled *= best.strength / pooled.sum(axis=-1, keepdims=True)
+        prior[knowledge.names[child]] = np.broadcast_to(pooled, counts.shape)
+    settled = replace(knowledge, allowed=allowed, required=required)
+    return Blanket(settled, prior, float(-best.score / best.weights.sum()))
+
+
+def _known(rows: Rows, target: int) -> int:
+    return int(observing(rows, target).sum())
+
+
+def _inputs(dataset: Dataset, target: int, general: graph.Parents) -> list[int]:
+    """The variables worth trying: the blanket in `general`, then those that tell most alone."""
+    others = np.array([len(variable.states) > 1 for variable in dataset.variables])
+    others[target] = False
+    gains = Scorer(dataset, Score("aic")).gains(np.array([[target]]), others[None])[0]
+    gains[list(graph.markov_blanket(general, target))] = np.inf
+    ranked = np.argsort(-gains, kind="stable")
+    return sorted(ranked[others[ranked]][:_MOST_INPUTS].tolist())
+
+
+class _Climb:
+    """The families that hold the target, and the evidence that they give about it in each row."""
+
+    def __init__(
+        self, rows: Rows, sizes: Ints, target: int, knowledge: Constraints, start: graph.Parents
+    ) -> None:
+        self.codes, self.sizes = rows.codes, sizes
+        self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        self.target, self.knowledge = target, knowledge
+        self.required = list(map(frozenset, parents_of(knowledge.required)))
+        self.parents = self.required.copy()
+        for child, parents in enumerate(map(frozenset, start)):
+            if self.bears(child, parents):
+                self.parents[child] |= parents
+        self.score = self._smooth(_STRENGTHS[0])
+
+    def bears(self, child: int, parents: frozenset[int]) -> bool:
+        return child == self.target or self.target in parents
+
+    def run(self, inputs: list[int]) -> float:
+        """Take the best move until none gains, and return the score less the cost of the tables."""
+        children = [self.target, *inputs]
+        with progress.task("searching around the target") as advance:
+            while True:
+                before = self.score
+                looks = threads.in_order(lambda child: self._best(child, inputs), children)
+                best, fresh = dict(zip(children, looks)), set(children)
+                # Gains seldom rise, so a child is looked at again only when its old gain leads.
+                while best[child := max(best, key=lambda c: best[c][0])][0] > _LEAST_GAIN:
+                    if child in fresh:
+                        _, parents, self.score = best[child]
+                        self.log_odds -= self._evidence(child)
+                        self.parents[child], fresh = parents, set()
+                        self.log_odds += self._evidence(child)
+                    best[child] = self._best(child, inputs)
+                    fresh.add(child)
+                    advance(status=f"log loss {-self.score / self.weights.sum():.4f}")
+                self.score = self._smooth(max(_STRENGTHS, key=lambda s: round(self._smooth(s), 6)))
+                if self.score < before + _LEAST_GAIN:
+                    break
+        return round(self.score - sum(self._cost(*family) for family in enumerate(self.parents)), 6)
+
+    def _smooth(self, strength: float) -> float:
+        """Take this prior strength, and return the score."""
+        self.strength = strength
+        self.log_odds = np.zeros((len(self.weights), self.sizes[self.target]))
+        for child, parents in enumerate(self.parents):
+            if self.bears(child, parents):
+                self.log_odds += self._evidence(child)
+        return float(self._scores(self.target, [self.parents[self.target]])[0])
+
+    def _best(self, child: int, inputs: list[int]) -> tuple[float, frozenset[int], float]:
+        """The gain of a child's best move, net of its cost; its new parents; the new score."""
+        now, required = self.parents[child], self.required[child]
+        below = graph.reachable(graph.children_of(self.parents), [child])  # type: ignore[arg-type]
+        linked = now | {self.target} - {child}
+        room = max(-self.score, 0) + self._cost(child, now)  # no move gains more than is lost now
+        options = [
+            parents
+            for parents in dict.fromkeys([now, linked, required, *(linked ^ {v} for v in inputs)])
+            if parents >= required
+            and not parents & below
+            and len(parents) <= self.knowledge.most
+            and self.knowledge.allowed[child, list(parents)].all()
+            and self._cost(child, parents) <= room
+        ] or [now]
+        scores = self._scores(child, options)
+        costs = np.array([self._cost(child, parents) for parents in options])
+        gains = np.round(scores - self.score - costs + self._cost(child, now), 6)
+        return gains.max(), options[gains.argmax()], scores[gains.argmax()]
+
+    def _cost(self, child: int, parents: frozenset[int]) -> float:
+        cells = self.sizes[[child, *parents]].prod(dtype=float)
+        return _CELL_COST * cells * self.bears(child, parents)
+
+    def _chances(self, child: int, parents: frozenset[int], out: Floats) -> Floats:
+        """[row, state of the target]: the family's probability, from all the other rows."""
+        if not self.bears(child, parents):
+            return np.ones_like(out)
+        # A gap in a parent counts as a state of its own, which stands in for summing it out.
+        contexts, count = np.zeros(len(out), np.int64), 1
+        for v in sorted(parents - {self.target}):
+            contexts *= self.sizes[v] + 1
+            contexts += self.codes[v]
+            contexts += 1
+            count *= int(self.sizes[v]) + 1
+            if count > len(out):
+                seen, contexts = np.unique(contexts, return_inverse=True)
+                count = len(seen)
+        rows = (contexts, count, self.codes[self.target], self.weights, self.strength, out)
+        if child == self.target:
+            target_chances(*rows)
+        else:
+            child_chances(self.codes[child], self.sizes[child], *rows)
+        return out
+
+    def _evidence(self, child: int) -> Floats:
+        return np.log(self._chances(child, self.parents[child], np.empty(self.log_odds.shape)))
+
+    def _scores(self, child: int, options: list[frozenset[int]]) -> Floats:
+        rest = self.log_odds - self._evidence(child)
+        exponentiate(rest)
+        out, truth = np.empty(rest.shape), self.codes[self.target]
+        chances = (self._chances(child, parents, out) for parents in options)
+        return np.array([log_likelihood(rest, each, truth, self.weights) for each in chances])

@@ -1,0 +1,1 @@
+"""Optimisers that every kind of model shares, and choosing among fitted models."""

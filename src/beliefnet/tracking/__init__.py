@@ -1,0 +1,1 @@
+"""Noisy positions to smooth tracks: an application of the Kalman filter."""
