@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.report import Report
+from beliefnet.evaluation.results import Calibration, Evaluation, LearningCurve
+from beliefnet.network.missingness import Gaps
+from beliefnet.optimize.selection import Selection
+from beliefnet.views.painter import paint
 from beliefnet.views.scene import shorten
 from beliefnet.views.style import AMBER, BLUE, INK, LINE, MUTED, PALE, styled
 
@@ -21,6 +25,7 @@ def chart(rows: int = 1, columns: int = 1, size: Any = (6.4, 3.8), **options: An
         yield figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
+@paint.register(Report)
 def trace(report: Report) -> Any:
     values = report.trace or (report.objective,)
     with chart() as (axes,):
@@ -36,7 +41,8 @@ def trace(report: Report) -> Any:
     return axes.figure
 
 
-def learning_curve(curve: Any) -> Any:
+@paint.register(LearningCurve)
+def learning_curve(curve: LearningCurve) -> Any:
     with chart() as (axes,):
         for name, results, shade in (
             ("held out", curve.held_out, BLUE),
@@ -55,7 +61,8 @@ def learning_curve(curve: Any) -> Any:
     return axes.figure
 
 
-def calibration(found: Any) -> Any:
+@paint.register(Calibration)
+def calibration(found: Calibration) -> Any:
     with chart(size=(4.4, 4.2)) as (axes,):
         _calibration(axes, found)
     return axes.figure
@@ -70,7 +77,8 @@ def _calibration(axes: Any, found: Any) -> None:
     axes.set_title(f"Calibration: off by {found.error:.3f} on average")
 
 
-def evaluation(result: Any) -> Any:
+@paint.register(Evaluation)
+def evaluation(result: Evaluation) -> Any:
     if result.confusion is None:
         losses = [fold.log_loss for fold in result.folds or [result]]
         with chart() as (axes,):
@@ -93,7 +101,8 @@ def evaluation(result: Any) -> Any:
     return left.figure
 
 
-def selection(found: Any) -> Any:
+@paint.register(Selection)
+def selection(found: Selection[Any]) -> Any:
     scores = [candidate.score for candidate in found.candidates]
     with chart() as (axes,):
         axes.plot(scores, color=BLUE, marker="o", ms=5)
@@ -104,7 +113,8 @@ def selection(found: Any) -> Any:
     return axes.figure
 
 
-def gaps(found: Any) -> Any:
+@paint.register(Gaps)
+def gaps(found: Gaps) -> Any:
     columns = found.columns[:40]
     with chart(size=(6.4, 1.3 + 0.26 * len(columns))) as (axes,):
         shares = [100 * column.missing / found.rows for column in columns]

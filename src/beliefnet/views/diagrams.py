@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.variable import previous
+from beliefnet.network.structure.comparison import ArcConfidence, Comparison, EquivalenceClass
+from beliefnet.relational.program import Program
+from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.hmm.inference import HiddenChain
+from beliefnet.temporal.kalman.model import LinearGaussian
+from beliefnet.trees.tree import DecisionTree
 from beliefnet.views import networks
 from beliefnet.views.cards import Arc, Card, card_graph, percent
+from beliefnet.views.painter import paint
 from beliefnet.views.scene import Scene
 from beliefnet.views.style import AMBER, BLUE, GREEN, LINE, MUTED, RED, colour
 
@@ -20,7 +27,8 @@ def _named(variables: tuple[str, ...], *groups: tuple[Any, dict[str, Any]]) -> S
     return card_graph([Card(name) for name in variables], arcs)
 
 
-def confidence(found: Any, least: float = 0.2) -> Scene:
+@paint.register(ArcConfidence)
+def confidence(found: ArcConfidence, least: float = 0.2) -> Scene:
     index = {name: i for i, name in enumerate(found.variables)}
     arcs = [
         networks.by_strength(index[a.parent], index[a.child], a.strength, a.direction > 0.6)
@@ -32,7 +40,8 @@ def confidence(found: Any, least: float = 0.2) -> Scene:
     return scene
 
 
-def comparison(found: Any) -> Scene:
+@paint.register(Comparison)
+def comparison(found: Comparison) -> Scene:
     turned = [(child, parent) for parent, child in found.reversed]
     scene = _named(
         found.variables,
@@ -47,14 +56,16 @@ def comparison(found: Any) -> Scene:
     return scene
 
 
-def equivalence_class(found: Any) -> Scene:
+@paint.register(EquivalenceClass)
+def equivalence_class(found: EquivalenceClass) -> Scene:
     unsettled = {"colour": BLUE, "directed": False, "dashed": True, "width": 1.8}
     scene = _named(found.variables, (found.directed, {}), (found.undirected, unsettled))
     scene.caption("dashed: data alone cannot settle the direction", BLUE)
     return scene
 
 
-def tree(model: Any, depth: int | None = None) -> Scene:
+@paint.register(DecisionTree)
+def tree(model: DecisionTree, depth: int | None = None) -> Scene:
     if depth is None:  # as deep as stays readable
         depth = 1
         while depth < model.depth and len(list(model.nodes(depth + 1))) <= _MOST_TREE_NODES:
@@ -77,7 +88,8 @@ def tree(model: Any, depth: int | None = None) -> Scene:
     return card_graph(cards, arcs, sideways=len(cards) > 15)
 
 
-def program(model: Any, facts: Any = None) -> Scene:
+@paint.register(Program)
+def program(model: Program, facts: Any = None) -> Scene:
     if facts is not None:
         return networks.model(model.unroll(facts), model.evidence(facts))
     cards: list[Card] = []
@@ -93,7 +105,8 @@ def program(model: Any, facts: Any = None) -> Scene:
     return card_graph(cards, arcs)
 
 
-def two_slices(model: Any) -> Scene:
+@paint.register(TwoSlice)
+def two_slices(model: TwoSlice) -> Scene:
     names = [*map(previous, model.interface), *model.variables]
     cards = [Card(name, marked=name in model.variables) for name in names]
     arcs = [
@@ -108,7 +121,8 @@ def two_slices(model: Any) -> Scene:
     return card_graph(cards, arcs, sideways=True)
 
 
-def hidden_chain(model: Any) -> Scene:
+@paint.register(HiddenChain)
+def hidden_chain(model: HiddenChain) -> Scene:
     moves = model.transition
     cards = [
         Card(str(state), note=f"stays {percent(moves[i, i])}", accent=colour(i), marked=True)
@@ -126,7 +140,8 @@ def hidden_chain(model: Any) -> Scene:
     return scene
 
 
-def state_space(model: Any) -> Scene:
+@paint.register(LinearGaussian)
+def state_space(model: LinearGaussian) -> Scene:
     """An arc for each entry of the transition and observation matrices that is ever non-zero."""
     moves, sees = (
         m.reshape(-1, *m.shape[-2:]).any(axis=0) for m in (model.transition, model.observation)

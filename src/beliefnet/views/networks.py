@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from itertools import combinations, product
-from typing import Any
 
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.labels import is_gap
@@ -11,7 +10,9 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given
+from beliefnet.network.structure.comparison import ArcConfidence
 from beliefnet.views.cards import Arc, Card, card_graph
+from beliefnet.views.painter import paint
 from beliefnet.views.scene import Box, Scene, width_of
 from beliefnet.views.style import AMBER, BLUE, INK, MUTED, RED, tint
 
@@ -20,11 +21,12 @@ MOST_ROWS, MOST_COLUMNS = 64, 24  # of a shaded table
 _CELL = 21
 
 
+@paint.register(GraphicalModel)
 def model(
-    net: Any,
+    net: GraphicalModel,
     given: Given | None = None,
     bars: bool = True,
-    confidence: Any = None,
+    confidence: ArcConfidence | None = None,
     tables: str | Iterable[str] = (),
 ) -> Scene:
     if tables:
@@ -34,7 +36,8 @@ def model(
     return _graph(net, [Card(name) for name in net.variables], confidence)
 
 
-def posterior(answer: Posterior, confidence: Any = None) -> Scene:
+@paint.register(Posterior)
+def posterior(answer: Posterior, confidence: ArcConfidence | None = None) -> Scene:
     cards = []
     for name in answer.model.variables:
         seen = name in answer.given and not is_gap(answer.given[name])
@@ -61,7 +64,7 @@ def by_strength(tail: int, head: int, strength: float, directed: bool = True) ->
     return Arc(tail, head, shade, 0.7 + 2.8 * strength, strength < 0.5, directed, f"{strength:.0%}")
 
 
-def _graph(net: GraphicalModel, cards: list[Card], confidence: Any) -> Scene:
+def _graph(net: GraphicalModel, cards: list[Card], confidence: ArcConfidence | None) -> Scene:
     arcs, names = arcs_of(net), net.variables
     if confidence is not None:
         arcs = [

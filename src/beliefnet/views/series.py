@@ -7,7 +7,13 @@ import numpy as np
 
 from beliefnet.core.errors import BeliefnetError, unknown
 from beliefnet.core.types import Floats, Ints
+from beliefnet.temporal.dynamic.results import Marginals, Trajectory
+from beliefnet.temporal.hmm.results import Beliefs, Path
+from beliefnet.temporal.hmm.segmenting import Segmentation
+from beliefnet.temporal.kalman.results import Estimates
+from beliefnet.tracking.tracks import Track
 from beliefnet.views.charts import chart
+from beliefnet.views.painter import paint
 from beliefnet.views.scene import shorten
 from beliefnet.views.style import BLUE, INK, LINE, MUTED, RED, colour, tint
 
@@ -76,7 +82,8 @@ def _legends_beside(panels: Any) -> Any:
     return panels[0].figure
 
 
-def segmentation(found: Any) -> Any:
+@paint.register(Segmentation)
+def segmentation(found: Segmentation) -> Any:
     (steps, rows), width = _thinned(found), found.values.shape[1]
     names = found.columns or [f"reading {i}" for i in range(width)]
     stamps = found.stamps[rows]
@@ -103,7 +110,8 @@ def _along(axes: Any, stamps: Any) -> Floats:
     return dates.date2num(stamps)
 
 
-def beliefs(found: Any) -> Any:
+@paint.register(Beliefs)
+def beliefs(found: Beliefs) -> Any:
     steps, rows = _thinned(found)
     with chart(size=(9, 3)) as (axes,):
         _stack(axes, steps, found.probabilities[rows], found.states)
@@ -111,7 +119,8 @@ def beliefs(found: Any) -> Any:
         return _legend(axes)
 
 
-def path(found: Any) -> Any:
+@paint.register(Path)
+def path(found: Path) -> Any:
     steps, rows = _thinned(found)
     with chart(size=(9, 1.6)) as (axes,):
         _shade_states(axes, steps, found.path[rows], found.states, 0.75)
@@ -119,7 +128,8 @@ def path(found: Any) -> Any:
         return _legend(axes)
 
 
-def marginals(found: Any, variables: str | Sequence[str] = ()) -> Any:
+@paint.register(Marginals)
+def marginals(found: Marginals, variables: str | Sequence[str] = ()) -> Any:
     domain = {variable.name: variable for variable in found.domain}
     (steps, rows), names = _thinned(found), _chosen(variables, domain)
     with _panels(len(names)) as panels:
@@ -131,7 +141,8 @@ def marginals(found: Any, variables: str | Sequence[str] = ()) -> Any:
         return _legends_beside(panels)
 
 
-def trajectory(found: Any, variables: str | Sequence[str] = ()) -> Any:
+@paint.register(Trajectory)
+def trajectory(found: Trajectory, variables: str | Sequence[str] = ()) -> Any:
     (steps, rows), names = _thinned(found), _chosen(variables, found.path)
     with _panels(len(names), 0.8) as panels:
         for axes, name in zip(panels, names):
@@ -150,7 +161,8 @@ def _chosen(variables: str | Sequence[str], known: Collection[str]) -> list[str]
     return names
 
 
-def estimates(found: Any) -> Any:
+@paint.register(Estimates)
+def estimates(found: Estimates) -> Any:
     steps, rows = _thinned(found)
     low, high = (np.where(np.isfinite(end), end, np.nan)[rows] for end in found.interval(0.95))
     with _panels(len(found.states), 1.5) as panels:
@@ -162,7 +174,8 @@ def estimates(found: Any) -> Any:
         return _legend(panels[0])
 
 
-def track(found: Any) -> Any:
+@paint.register(Track)
+def track(found: Track) -> Any:
     """The first two axes as a map, with a disc of two standard deviations around each position."""
     from beliefnet.data.source import read_table
 

@@ -1,0 +1,21 @@
+"""The generic function with which each module of pictures registers its painters."""
+
+from functools import singledispatch
+from typing import TYPE_CHECKING, Any
+
+from beliefnet.core.errors import BeliefnetError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from beliefnet.views.scene import Scene
+
+
+@singledispatch
+def paint(subject: object, **options: Any) -> "Scene | Figure":
+    """A graph as a scene, or a chart as a figure, according to the subject's class."""
+    raise BeliefnetError(f"there is no picture of a {type(subject).__name__}")
+
+
+def has_picture(kind: type) -> bool:
+    return paint.dispatch(kind) is not paint.dispatch(object)
