@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 import beliefnet as bn
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.data.encoding import discover, encode
+from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.fit import fit_graph, fit_network
 from beliefnet.network.structure.search import search
-from beliefnet.network.structure.structural_em import structural_em
+from beliefnet.network.structure.structural_em import learn_with_gaps
 
 PAIR = bn.Network(
     [bn.Table("a", [0, 1], [0.5, 0.5]), bn.Table("b", [0, 1], [[1, 0], [0.5, 0.5]], ["a"])]
@@ -223,10 +224,10 @@ def test_declaring_why_values_are_missing_removes_the_bias():
 
 def test_chunking_changes_neither_the_tables_nor_the_graph(blank, latent_classes):
     def find(dataset, start):
-        return search(dataset, method="hill-climb", start=start).parents
+        return search(Counter(dataset), method="hill-climb", start=start).parents
 
     whole = discover(blank(bn.examples.everyday().sample(3000), 0.3))
-    first, second = (structural_em(d, find) for d in (whole, cut(whole, 0, 700, 2001)))
+    first, second = (learn_with_gaps(d, find) for d in (whole, cut(whole, 0, 700, 2001)))
     assert first.arcs == second.arcs and distance(first, second) < 1e-9
     net = latent_classes(0.65, 0.6)
     whole = encode(blank(net.sample(3000), 0.1).drop("class"), net.domain)

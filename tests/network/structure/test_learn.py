@@ -40,14 +40,14 @@ def test_a_gap_in_every_row_loses_no_row(fork, table):
 
 
 def test_a_graph_too_dense_for_em_is_thinned(table, monkeypatch):
-    real = learning.structural_em
+    real = learning.learn_with_gaps
 
     def fussy(dataset, search, **options):
         if max(map(len, search(dataset, None))) > 1:
             raise bn.TooLarge("too wide")
         return real(dataset, search, **options)
 
-    monkeypatch.setattr(learning, "structural_em", fussy)
+    monkeypatch.setattr(learning, "learn_with_gaps", fussy)
     net = bn.learn(with_gaps(table, 0.05))
     assert max(map(len, net.parent_indices)) == 1
     assert "max_parents was lowered to 1" in str(net.report)

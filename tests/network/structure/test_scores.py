@@ -35,7 +35,7 @@ def test_counts_agree_with_a_plain_tally(seed, rows, word_work):
         for i, v in pairs
     ]
     np.testing.assert_allclose(found, np.concatenate([t.ravel() for t in wanted]), atol=1e-7)
-    assert counter.gappy[:-1].tolist() == (codes < 0).any(axis=1).tolist()
+    assert subject.gappy[:-1].tolist() == (codes < 0).any(axis=1).tolist()
 
 
 @pytest.mark.kernels

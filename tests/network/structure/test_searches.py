@@ -13,15 +13,19 @@ from structure_oracles import all_graphs, dataset_of, family_scores, sampled, sl
 import beliefnet as bn
 from beliefnet.core.graph import topological_order
 from beliefnet.network.counting.counter import Counter, FamilyBatch
+from beliefnet.network.counting.g_test import g_tests
 from beliefnet.network.structure import search as searching
 from beliefnet.network.structure.constraints import Constraints
 from beliefnet.network.structure.scores import SCORES, Score
-from beliefnet.network.structure.search import SEARCHES, Search, search, thinning
+from beliefnet.network.structure.search import SEARCHES, Search, thinning
 from beliefnet.network.structure.search.chow_liu import best_branching
-from beliefnet.network.structure.search.pc import g_tests
 
 seeds = st.integers(0, 10**6)
 graphs = cache(all_graphs)
+
+
+def search(dataset, *arguments, **options):
+    return searching.search(Counter(dataset), *arguments, **options)
 
 
 def total(scores, graph):
@@ -37,11 +41,11 @@ def random_knowledge(seed, size):
     )  # fmt: skip
 
 
-def obeys(graph, knowledge):
+def obeys(graph, constraints):
     return all(
-        len(above) <= knowledge.most
-        and knowledge.allowed[v, list(above)].all()
-        and knowledge.required[v, list(above)].sum() == knowledge.required[v].sum()
+        len(above) <= constraints.max_parents
+        and constraints.allowed[v, list(above)].all()
+        and constraints.required[v, list(above)].sum() == constraints.required[v].sum()
         for v, above in enumerate(graph)
     )
 
@@ -69,11 +73,11 @@ def test_exact_search_agrees_with_brute_force_on_five_variables(seed, name):
 @given(seeds)
 def test_exact_and_default_search_find_the_best_graph_that_knowledge_allows(seed):
     codes, sizes = sampled(seed, 4, 400)
-    scores, knowledge = family_scores(codes, sizes, "bic"), random_knowledge(seed, 4)
-    best = max(total(scores, graph) for graph in graphs(4) if obeys(graph, knowledge))
+    scores, constraints = family_scores(codes, sizes, "bic"), random_knowledge(seed, 4)
+    best = max(total(scores, graph) for graph in graphs(4) if obeys(graph, constraints))
     for method in ("exact", "auto"):
-        found = search(dataset_of(codes, sizes), Score(), method, knowledge)
-        assert obeys(found.parents, knowledge)
+        found = search(dataset_of(codes, sizes), Score(), method, constraints)
+        assert obeys(found.parents, constraints)
         assert found.score == pytest.approx(best)
 
 
@@ -126,8 +130,8 @@ def test_k2_adds_the_best_earlier_parent_until_none_gains():
         for _ in range(place):
             options = [wanted[v], *(tuple(sorted({*wanted[v], p})) for p in order[:place])]
             wanted[v] = max(options, key=lambda parents: scores[v, parents])
-    knowledge = Constraints.of([f"v{v}" for v in range(5)], tiers=[f"v{v}" for v in order])
-    assert search(dataset_of(codes, sizes), Score("k2"), "k2", knowledge).parents == tuple(wanted)
+    constraints = Constraints.of([f"v{v}" for v in range(5)], tiers=[f"v{v}" for v in order])
+    assert search(dataset_of(codes, sizes), Score("k2"), "k2", constraints).parents == tuple(wanted)
 
 
 @given(seeds)
@@ -178,10 +182,10 @@ def test_every_search_obeys_knowledge_with_every_kind_of_score(name, score):
     for seed in range(3):
         codes, sizes = sampled(seed, 7, 500)
         codes[np.random.default_rng(seed).random(codes.shape) < 0.1 * seed] = -1
-        knowledge = random_knowledge(seed, 7)
+        constraints = random_knowledge(seed, 7)
         method = Search(name, restarts=2 if name == "tabu" else None)
-        found = search(dataset_of(codes, sizes), Score(score), method, knowledge)
-        assert is_acyclic(found.parents) and obeys(found.parents, knowledge)
+        found = search(dataset_of(codes, sizes), Score(score), method, constraints)
+        assert is_acyclic(found.parents) and obeys(found.parents, constraints)
 
 
 @pytest.mark.parametrize("name", SEARCHES)

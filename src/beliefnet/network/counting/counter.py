@@ -72,6 +72,7 @@ class Counter:
     def __init__(self, dataset: Dataset) -> None:
         self.sizes = np.array([len(v.states) for v in dataset.variables] + [1], np.int64)
         """The number of states of each variable, then 1 for NONE."""
+        self.dataset = dataset
         self.rows = dataset.rows
         self.passes = 0
         if dataset not in _prepared:

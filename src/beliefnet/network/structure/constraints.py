@@ -12,6 +12,7 @@ from beliefnet.core.graph import Parents, topological_order
 from beliefnet.core.types import Bools
 
 Arcs = Iterable[tuple[str, str]]
+OPTIONS = ("required", "forbidden", "tiers", "candidates", "max_parents")  # that users may give
 MOST_VARIABLES = 5000  # searches keep a few numbers for every pair
 
 
@@ -22,7 +23,7 @@ class Constraints:
     names: tuple[str, ...]
     allowed: Bools
     required: Bools
-    most: int
+    max_parents: int
     """The limit on each variable's parents."""
     earlier: Bools
     """Whether the parent stands in an earlier tier than the child."""
@@ -67,9 +68,9 @@ class Constraints:
             _refuse(names, needed & banned, "the required arc {} " + reason)
             allowed &= ~banned
         most = size if max_parents is None else int(max_parents)
-        knowledge = cls(tuple(names), allowed, needed, most, later.T)
-        knowledge._check(needed, "the required arcs")
-        return knowledge
+        constraints = cls(tuple(names), allowed, needed, most, later.T)
+        constraints._check(needed, "the required arcs")
+        return constraints
 
     def first_graph(self, start: Parents | None = None) -> Bools:
         """The required arcs, with those of a starting graph."""
@@ -102,10 +103,10 @@ class Constraints:
         except ModelError as error:
             raise ModelError(f"in {what}, {error}") from None
         child = arcs.sum(axis=1).argmax()
-        if arcs[child].sum() > self.most:
+        if arcs[child].sum() > self.max_parents:
             raise ModelError(
                 f"{what} give {self.names[child]!r} more parents ({arcs[child].sum()}) "
-                f"than max_parents allows ({self.most})"
+                f"than max_parents allows ({self.max_parents})"
             )
 
 

@@ -24,7 +24,7 @@ from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.pdag import PDAG
 from beliefnet.network.structure.scores import Score, Scorer
 from beliefnet.network.structure.spec import SearchSpec, pose
-from beliefnet.network.structure.structural_em import structural_em
+from beliefnet.network.structure.structural_em import learn_with_gaps
 from beliefnet.network.structure.target_search import MOST_CLASSES, around_target
 from beliefnet.optimize.multistart import check_stopping
 
@@ -102,8 +102,8 @@ def learn(
         variable = dataset.variables[goal]
         details["target"] = variable.name
         if search == "auto" and len(variable.states) <= MOST_CLASSES:
-            blanket = around_target(dataset, goal, problem.knowledge, problem.solve(dataset))
-            problem = replace(problem, knowledge=blanket.knowledge, start=None)
+            blanket = around_target(dataset, goal, problem.constraints, problem.solve(dataset))
+            problem = replace(problem, constraints=blanket.constraints, start=None)
             details["target_log_loss"] = blanket.log_loss
             if prior is None or isinstance(prior, Mapping):
                 fitting = options | {"prior": blanket.prior | dict(prior or {})}
@@ -117,7 +117,7 @@ def learn(
     if tables == "tree":
         from beliefnet.network.structure.tree_shaping import with_trees
 
-        net = with_trees(net, dataset, problem.knowledge)
+        net = with_trees(net, dataset, problem.constraints)
     if hidden or missing:
         net = net.fit(frame, weights=weights, missing=missing, **options)
     elif tables == "tree" and Counter(dataset).gappy.any():
@@ -155,15 +155,17 @@ def _search_and_fit(problem: SearchSpec, options: dict[str, Any]) -> BayesNet:
         return net.with_report(replace(net.report, objective=reached, trace=(reached,)))
     done = len(problem.searches)
     try:
-        return structural_em(problem.dataset, problem.solve, score=problem.score, **options)
+        return learn_with_gaps(problem.dataset, problem.solve, score=problem.score, **options)
     except TooLarge:
         # EM needs exact inference over each row's gaps, which a thinner graph makes cheaper.
         if len(problem.searches) == done:
             raise
         most = min(max(map(len, problem.searches[-1].parents)) - 1, 3)
-        if most < 1 or most >= problem.knowledge.most:
+        if most < 1 or most >= problem.constraints.max_parents:
             raise
-    thinner = replace(problem, knowledge=replace(problem.knowledge, most=most), start=None)
+    thinner = replace(
+        problem, constraints=replace(problem.constraints, max_parents=most), start=None
+    )
     net = _search_and_fit(thinner, options)
     assert net.report
     note = f"max_parents was lowered to {most}, so that inference over the gaps stays exact"
@@ -194,12 +196,12 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
     """How often each arc comes back when the search is run on resamples of the table.
 
     The options are those of `learn` that concern the table, the score, the search and the
-    knowledge. An arc whose direction a resample cannot settle counts half each way.
+    constraints. An arc whose direction a resample cannot settle counts half each way.
     """
     whole(resamples, "resamples", 1)
     problem = pose(frame, **options)
-    knowledge, names = problem.knowledge, problem.knowledge.names
-    known = knowledge.required | ~knowledge.allowed.T
+    constraints, names = problem.constraints, problem.constraints.names
+    known = constraints.required | ~constraints.allowed.T
     votes = np.zeros(known.shape)  # [child, parent]
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):

@@ -45,6 +45,11 @@ class Score:
         return float(self.name == "aic")
 
 
+def score_of(score: str | Score) -> Score:
+    """A score that was given by name or as an object."""
+    return score if isinstance(score, Score) else Score(score)
+
+
 class Scorer:
     """Scores families on a dataset. This is all that a search sees of the data.
 

@@ -24,7 +24,7 @@ class SearchSpec:
     dataset: Dataset
     score: Score
     method: Search
-    knowledge: Constraints
+    constraints: Constraints
     start: Parents | None
     seed: int
     searches: list[Found] = field(default_factory=list)
@@ -33,7 +33,9 @@ class SearchSpec:
     def solve(self, dataset: Dataset, start: Parents | None = None) -> Parents:
         """The graph for this table, or for one derived from it."""
         start = start or self.start
-        found = search(dataset, self.score, self.method, self.knowledge, start, self.seed)
+        found = search(
+            Counter(dataset), self.score, self.method, self.constraints, start, self.seed
+        )
         self.searches.append(found)
         return found.parents
 
@@ -55,7 +57,7 @@ def pose(
     tabu: int | None = None,
     restarts: int | None = None,
     alpha: float | None = None,
-    **constraints: Any,
+    **given: Any,
 ) -> SearchSpec:
     """Read the table and check the options, which are those of `learn`."""
     whole(seed, "seed")
@@ -66,11 +68,11 @@ def pose(
     method = Search(search, tabu, restarts, alpha, None if target is None else 0)
     if start is not None and not method.resumes:
         raise BeliefnetError(f"the search {search!r} takes no starting graph")
-    constraints = {name: given for name, given in constraints.items() if given is not None}
+    given = {name: value for name, value in given.items() if value is not None}
     if order is not None and len(order):
-        if constraints.get("tiers"):
+        if given.get("tiers"):
             raise BeliefnetError("give tiers or an order, not both")
-        constraints["tiers"] = order
+        given["tiers"] = order
     opened = open_table(frame)
     skip = () if ignore is None else ignore
     dataset = discover(
@@ -88,9 +90,9 @@ def pose(
     names = [variable.name for variable in dataset.variables]
     goal = None if target is None else names.index(find_column(target, names))
     left_out = set(opened.names).difference(names)
-    knowledge = Constraints.of(names, left_out=left_out, **constraints)
+    constraints = Constraints.of(names, left_out=left_out, **given)
     first = None
     if start is not None:
         arcs = start.arcs if isinstance(start, BayesNet) else start
         first = parents_of(Index(names, left_out).arcs(arcs, "a starting arc"))
-    return SearchSpec(dataset, rule, replace(method, target=goal), knowledge, first, seed)
+    return SearchSpec(dataset, rule, replace(method, target=goal), constraints, first, seed)

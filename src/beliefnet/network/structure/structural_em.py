@@ -1,10 +1,11 @@
 """Learning a graph from a table with gaps: Friedman's structural EM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,18 +21,61 @@ from beliefnet.network.parameters.fit import count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.scores import Score
 
+M = TypeVar("M")
+D = TypeVar("D")
 Search = Callable[[Dataset, Parents | None], Parents]
 """The best graph for a dataset, from a graph to start at."""
 
 _ROUNDS = 20
 _LEAST_GAIN = 1e-4  # relative; a round that gains less does not call for more
+_ROUNDING = 1e-9
 _MOST_BOLDNESS = 8
 _PASSES_PER_ROUND = 3
 _COMPLETED_ROWS = 1 << 16  # small tables are completed many times over, up to about this size
 _MOST_COPIES = 32
 
 
+class Scored(NamedTuple, Generic[M]):
+    """A fitted model, with its graph."""
+
+    model: M
+    parents: Parents
+    score: float
+    """The log-likelihood of what was observed, less a penalty for the parameters."""
+
+
 def structural_em(
+    first: Scored[M],
+    completions: Sequence[Callable[[M], D]],
+    search: Callable[[D, Parents], Parents],
+    fit: Callable[[Parents, D], Scored[M]],
+    rounds: int = _ROUNDS,
+) -> tuple[M, list[float], bool]:
+    """Complete the data under the model, search the completed data for a graph, fit it, repeat.
+
+    The ways of completing take turns, until each has failed to gain or a graph is too wide to fit.
+    Returns the best model, the score of each that led in its time, and whether they converged.
+    """
+    current, best, trace = first, first.model, [first.score]
+    idle = 0  # rounds since a real gain
+    with progress.task("Structural EM") as advance, suppress(TooLarge):
+        for completion in islice(cycle(completions), rounds):
+            completed = completion(current.model)
+            parents = search(completed, current.parents)
+            if list(map(set, parents)) != list(map(set, current.parents)):
+                current = fit(parents, completed)
+            gain = current.score - trace[-1]
+            if gain > _ROUNDING * abs(current.score):
+                best = current.model
+                trace.append(current.score)
+            idle = 0 if gain > _LEAST_GAIN * abs(current.score) else idle + 1
+            if idle == len(completions):
+                break
+            advance(status=f"score {trace[-1]:,.1f}")
+    return best, trace, idle == len(completions)
+
+
+def learn_with_gaps(
     dataset: Dataset,
     search: Search,
     *,
@@ -64,30 +108,23 @@ def structural_em(
     boldness = [1.0] if observed > 0.97 else [1 / max(observed**2, 1 / _MOST_BOLDNESS), 1.0]
     passes = 0
 
-    def fitted(parents: Parents, counter: Counter) -> tuple[BayesNet, float]:
+    def completion(scale: float, net: BayesNet) -> Dataset:
         nonlocal passes
-        start = count_tables(dataset, counter, parents, prior)
+        passes += 1
+        return complete(net, cases, unit, scale, seed)
+
+    def fit(parents: Parents, completed: Dataset) -> Scored[BayesNet]:
+        nonlocal passes
+        start = count_tables(dataset, Counter(completed), parents, prior)
         net = fit_network(start, cases, prior=prior, max_iter=_PASSES_PER_ROUND, tol=1e-6)
         assert net.report
         passes += net.report.iterations
-        return net, float(net.report.details["log_likelihood"] - penalty * net.free_parameters)
+        reached = net.report.details["log_likelihood"] - penalty * net.free_parameters
+        return Scored(net, parents, float(reached))
 
-    net, reached = fitted(search(dataset, None), cases.counter)
-    best, trace, idle = net, [reached], 0
-    with progress.task("Structural EM") as advance, suppress(TooLarge):
-        for scale in islice(cycle(boldness), _ROUNDS):
-            completed = complete(net, cases, unit, scale, seed)
-            parents = search(completed, net.parent_indices)
-            passes, idle = passes + 1, idle + 1
-            if list(map(set, parents)) != list(map(set, net.parent_indices)):
-                net, reached = fitted(parents, Counter(completed))
-            if (gain := reached - trace[-1]) > 1e-9 * abs(reached):
-                best, trace = net, [*trace, reached]
-                idle = 0 if gain > _LEAST_GAIN * abs(reached) else idle
-            if idle == len(boldness):
-                break
-            advance(status=f"score {trace[-1]:,.1f}")
-
+    completions = [partial(completion, scale) for scale in boldness]
+    first = fit(search(dataset, None), dataset)
+    best, trace, converged = structural_em(first, completions, search, fit)
     final = fit_network(best, cases, prior=prior, seed=seed, **options)
     report = final.report
     assert report
@@ -96,7 +133,7 @@ def structural_em(
             report,
             method="structural em",
             iterations=passes + report.iterations,
-            converged=idle == len(boldness) and report.converged,
+            converged=converged and report.converged,
             details=report.details | {"graph_scores": trace},
         )
     )

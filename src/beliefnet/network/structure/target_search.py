@@ -37,7 +37,7 @@ _LEAST_GAIN, _CELL_COST = 2.5, 0.02
 class Blanket(NamedTuple):
     """What was settled around the target."""
 
-    knowledge: Constraints
+    constraints: Constraints
     """Requires the target's families as they are, and allows no others."""
     prior: dict[str, Floats]
     log_loss: float
@@ -45,21 +45,21 @@ class Blanket(NamedTuple):
 
 
 def around_target(
-    dataset: Dataset, target: int, knowledge: Constraints, general: graph.Parents
+    dataset: Dataset, target: int, constraints: Constraints, general: graph.Parents
 ) -> Blanket:
     """Climb from the required arcs, and from `general`, a graph for the whole table."""
     sizes = np.array([len(variable.states) for variable in dataset.variables])
     if not (known := dataset.chunks.total(_known, target)):
-        raise DataError(f"the target {knowledge.names[target]!r} is never observed")
+        raise DataError(f"the target {constraints.names[target]!r} is never observed")
     share = min(_MOST_ROWS, _MOST_ENTRIES / sizes[target]) / known
     rows = subsample(dataset, share, target)
     inputs = _inputs(Dataset.of(dataset.variables, rows), target, general)
     starts = ([()] * len(sizes), general)
-    climbs = (_Climb(rows, sizes, target, knowledge, start) for start in starts)
+    climbs = (_Climb(rows, sizes, target, constraints, start) for start in starts)
     best = max(climbs, key=lambda climb: climb.run(inputs))
 
     families = [(v, *sorted(above)) for v, above in enumerate(best.parents) if best.bears(v, above)]
-    allowed, required = knowledge.allowed.copy(), knowledge.required.copy()
+    allowed, required = constraints.allowed.copy(), constraints.required.copy()
     allowed[:, target] = False
     prior = {}
     for (child, *parents), counts in zip(families, Counter(dataset).tables(families)):
@@ -69,8 +69,8 @@ def around_target(
         axes = tuple(range(len(parents))) if child == target else parents.index(target)
         pooled = counts.sum(axis=axes, keepdims=True) + 1 / counts.shape[-1]
         pooled *= best.strength / pooled.sum(axis=-1, keepdims=True)
-        prior[knowledge.names[child]] = np.broadcast_to(pooled, counts.shape)
-    settled = replace(knowledge, allowed=allowed, required=required)
+        prior[constraints.names[child]] = np.broadcast_to(pooled, counts.shape)
+    settled = replace(constraints, allowed=allowed, required=required)
     return Blanket(settled, prior, float(-best.score / best.weights.sum()))
 
 
@@ -92,12 +92,12 @@ class _Climb:
     """The families that hold the target, and the evidence that they give about it in each row."""
 
     def __init__(
-        self, rows: Rows, sizes: Ints, target: int, knowledge: Constraints, start: graph.Parents
+        self, rows: Rows, sizes: Ints, target: int, constraints: Constraints, start: graph.Parents
     ) -> None:
         self.codes, self.sizes = rows.codes, sizes
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        self.target, self.knowledge = target, knowledge
-        self.required = list(map(frozenset, parents_of(knowledge.required)))
+        self.target, self.constraints = target, constraints
+        self.required = list(map(frozenset, parents_of(constraints.required)))
         self.parents = self.required.copy()
         for child, parents in enumerate(map(frozenset, start)):
             if self.bears(child, parents):
@@ -150,8 +150,8 @@ class _Climb:
             for parents in dict.fromkeys([now, linked, required, *(linked ^ {v} for v in inputs)])
             if parents >= required
             and not parents & below
-            and len(parents) <= self.knowledge.most
-            and self.knowledge.allowed[child, list(parents)].all()
+            and len(parents) <= self.constraints.max_parents
+            and self.constraints.allowed[child, list(parents)].all()
             and self._cost(child, parents) <= room
         ] or [now]
         scores = self._scores(child, options)

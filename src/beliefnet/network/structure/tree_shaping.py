@@ -16,7 +16,7 @@ N = TypeVar("N", bound=BayesNet)
 _FURTHER = 3
 
 
-def with_trees(net: N, dataset: Dataset, knowledge: Constraints) -> N:
+def with_trees(net: N, dataset: Dataset, constraints: Constraints) -> N:
     """A pruned tree for each variable that may use several parents.
 
     A tree can afford parents that a full table could not, so it is also offered the few that
@@ -28,7 +28,7 @@ def with_trees(net: N, dataset: Dataset, knowledge: Constraints) -> N:
     if not children:
         return net
     families = padded([(v, *net.parent_indices[v]) for v in children])
-    addable = knowledge.allowed[children]
+    addable = constraints.allowed[children]
     for row, child in zip(addable, children):
         row[list(net.parent_indices[child])] = False
     gains = Scorer(dataset, Score("aic")).gains(families, addable)
@@ -36,12 +36,14 @@ def with_trees(net: N, dataset: Dataset, knowledge: Constraints) -> N:
     with progress.task("growing trees", len(children)) as advance:
         for child, row in zip(children, gains):
             row[[v for v in graph.reachable(graph.children_of(parents), [child]) if v < size]] = 0
-            room = max(0, min(_FURTHER, knowledge.most - len(parents[child]), (row > 0).sum()))
+            room = max(
+                0, min(_FURTHER, constraints.max_parents - len(parents[child]), (row > 0).sum())
+            )
             offered = sorted([*parents[child], *np.argsort(-row, kind="stable")[:room].tolist()])
             if len(offered) > 1:
                 tree = learn_tree_table(dataset, child, offered)
                 tested = list(map(net.index, tree.parents))
-                if knowledge.required[child, tested].sum() == knowledge.required[child].sum():
+                if constraints.required[child, tested].sum() == constraints.required[child].sum():
                     parents[child] = tested
                     trees.append(tree)
             advance()

@@ -18,7 +18,7 @@ from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.fit import count_tables
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scores import Score
+from beliefnet.network.structure.scores import score_of
 from beliefnet.network.structure.search import search
 from beliefnet.optimize.selection import penalty
 from beliefnet.temporal.dynamic.fitting import Piece, fit, route
@@ -57,7 +57,7 @@ class Learner:
             raise DataError("learning how things change needs a sequence of at least two steps")
         self.codes = np.vstack([codes, np.full((len(hidden), layout.steps), MISSING, np.int16)])
         self.batches = layout.batches(1 << 15)
-        self.score, self.method, self.seed = Score(score), method, seed
+        self.score, self.method, self.seed = score_of(score), method, seed
         self.both = (*self.domain, *map(earlier, self.domain))
         size = len(self.domain)
         rules = Constraints.of([variable.name for variable in self.both], **constraints)
@@ -114,7 +114,7 @@ class Learner:
 
     def _searched(self, codes: Codes, start: Parents | None) -> Parents:
         return search(
-            self._pairs(codes), self.score, self.method, self.rules, start, self.seed
+            Counter(self._pairs(codes)), self.score, self.method, self.rules, start, self.seed
         ).parents
 
     def _counted(self, make: Callable[..., M], parents: Parents, codes: Codes, prior: Any) -> M:
@@ -131,7 +131,7 @@ class Learner:
             arcs[child, [parent for parent in above if parent < size]] = True
         firsts = Dataset.of(self.domain, Rows(codes.compress(self.first, axis=1)))
         rules = replace(Constraints.of([v.name for v in self.domain]), allowed=arcs & own[:, None])
-        chosen = search(firsts, self.score, "hill-climb", rules).parents
+        chosen = search(Counter(firsts), self.score, "hill-climb", rules).parents
         first = count_tables(firsts, Counter(firsts), chosen, prior).distributions
         return make([a if apart else b for a, b, apart in zip(first, later, own)], later)
 
@@ -141,7 +141,7 @@ class Learner:
         arcs: Bools = rules.required.copy()
         for cause in range(self.observed, size):
             for child, parent in (cause, size + cause), *((v, cause) for v in range(self.observed)):
-                roomy = arcs[child].sum() < rules.most and not rules.required[parent].any()
+                roomy = arcs[child].sum() < rules.max_parents and not rules.required[parent].any()
                 arcs[child, parent] |= rules.allowed[child, parent] and (roomy or parent >= size)
         return parents_of(arcs)
 

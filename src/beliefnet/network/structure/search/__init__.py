@@ -10,6 +10,7 @@ from beliefnet.core.errors import BeliefnetError, listing, unknown
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.network.counting.counter import Counter
 from beliefnet.network.structure.bootstrap import subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scores import Score, Scorer
@@ -77,44 +78,47 @@ class Found:
 
 
 def search(
-    dataset: Dataset,
+    counter: Counter,
     score: Score | None = None,
     method: Search | str = "auto",
-    knowledge: Constraints | None = None,
+    constraints: Constraints | None = None,
     start: Parents | None = None,
     seed: int = 0,
 ) -> Found:
     """The best graph that `method` finds. Searches that do not resume ignore `start`."""
     method = Search(method) if isinstance(method, str) else method
     score = score or Score()
+    dataset = counter.dataset
     scorer = Scorer(dataset, score)
-    knowledge = knowledge or Constraints.of(scorer.names)
-    arcs = knowledge.first_graph(start if method.resumes else None)
+    constraints = constraints or Constraints.of(scorer.names)
+    arcs = constraints.first_graph(start if method.resumes else None)
     # A parent with one state tells nothing, but its gaps would change which rows are scored.
-    knowledge = replace(knowledge, allowed=arcs | knowledge.allowed & (scorer.sizes[:-1] > 1))
-    if score.name == "loglik" and knowledge.most >= len(scorer):
-        knowledge = replace(knowledge, most=max(_LIKELIHOOD_PARENTS, int(arcs.sum(axis=1).max())))
+    constraints = replace(constraints, allowed=arcs | constraints.allowed & (scorer.sizes[:-1] > 1))
+    if score.name == "loglik" and constraints.max_parents >= len(scorer):
+        constraints = replace(
+            constraints, max_parents=max(_LIKELIHOOD_PARENTS, int(arcs.sum(axis=1).max()))
+        )
     if len(scorer) > _WIDE and (method.resumes or method.name == "k2"):
-        knowledge = replace(knowledge, allowed=arcs | _screen(scorer, knowledge))
+        constraints = replace(constraints, allowed=arcs | _screen(scorer, constraints))
     match method.name:
         case "auto":
             if start is None and dataset.rows > _LONG:
-                arcs = search_orders(Scorer(_sample(dataset), score), knowledge, arcs, seed)
-            arcs = search_orders(scorer, knowledge, arcs, seed, method.restarts or 0)
+                arcs = search_orders(Scorer(_sample(dataset), score), constraints, arcs, seed)
+            arcs = search_orders(scorer, constraints, arcs, seed, method.restarts or 0)
         case "hill-climb" | "tabu":
             tabu = _TABU * (method.name == "tabu") if method.tabu is None else method.tabu
-            arcs = hill_climb(scorer, knowledge, arcs, seed, tabu, method.restarts or 0)
+            arcs = hill_climb(scorer, constraints, arcs, seed, tabu, method.restarts or 0)
         case "k2":
-            arcs = add_parents(scorer, knowledge, arcs)
+            arcs = add_parents(scorer, constraints, arcs)
         case "exact":
-            arcs = exact_search(scorer, knowledge)
+            arcs = exact_search(scorer, constraints)
         case "chow-liu":
-            arcs = tree(scorer, knowledge, None, further=True)
+            arcs = tree(scorer, constraints, None, further=True)
         case "naive-bayes" | "tan":
-            arcs = tree(scorer, knowledge, method.target, further=method.name == "tan")
+            arcs = tree(scorer, constraints, method.target, further=method.name == "tan")
         case "pc":
-            arcs = pc(scorer.counter, knowledge, method.alpha or _ALPHA, scorer.most_cells)
-    kept = thinned(scorer, knowledge, arcs) if method.name == "auto" else arcs
+            arcs = pc(scorer.counter, constraints, method.alpha or _ALPHA, scorer.most_cells)
+    kept = thinned(scorer, constraints, arcs) if method.name == "auto" else arcs
     parents = parents_of(kept)
     return Found(parents, scorer.total(parents), scorer.counter.passes, int((arcs ^ kept).sum()))
 
@@ -125,11 +129,11 @@ def _sample(dataset: Dataset) -> Dataset:
     return Dataset.of(dataset.variables, subsample(dataset, share))
 
 
-def _screen(scorer: Scorer, knowledge: Constraints) -> Bools:
+def _screen(scorer: Scorer, constraints: Constraints) -> Bools:
     """The allowed arcs between each variable and those that tell most about it alone."""
     each = np.arange(len(scorer))[:, None].copy()
-    gains = scorer.gains(each, knowledge.allowed)
+    gains = scorer.gains(each, constraints.allowed)
     kept = np.zeros(gains.shape, np.bool_)
     kept[each, np.argsort(-gains, axis=1, kind="stable")[:, :_CANDIDATES]] = True
     kept &= gains > 0
-    return (kept | kept.T) & knowledge.allowed
+    return (kept | kept.T) & constraints.allowed

@@ -9,19 +9,19 @@ from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scores import Scorer
 
 
-def tree(scorer: Scorer, knowledge: Constraints, root: int | None, further: bool) -> Bools:
+def tree(scorer: Scorer, constraints: Constraints, root: int | None, further: bool) -> Bools:
     """An arc from `root` to all others, and with `further` the best forest among those."""
     size = len(scorer)
     arcs = np.zeros((size, size), np.bool_)
-    addable = knowledge.allowed & further
+    addable = constraints.allowed & further
     if root is not None:
-        arcs[:, root] = knowledge.allowed[:, root] & (knowledge.most > 0)
+        arcs[:, root] = constraints.allowed[:, root] & (constraints.max_parents > 0)
         addable[root] = addable[:, root] = False
-    addable[arcs.sum(axis=1) >= knowledge.most] = False
-    forced = knowledge.required & ~arcs
+    addable[arcs.sum(axis=1) >= constraints.max_parents] = False
+    forced = constraints.required & ~arcs
     unfit = (forced & ~addable) | (forced & (forced.cumsum(axis=1) > 1))
     if unfit.any():
-        child, parent = (knowledge.names[v] for v in np.argwhere(unfit)[0])
+        child, parent = (constraints.names[v] for v in np.argwhere(unfit)[0])
         raise ModelError(
             f"the required arc {parent!r} -> {child!r} does not fit this search's tree"
         )

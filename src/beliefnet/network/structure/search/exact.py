@@ -14,7 +14,7 @@ MOST_VARIABLES = 22
 _MOST_CELLS = 5e9  # in all the tables that may have to be counted: about a minute
 
 
-def exact_search(scorer: Scorer, knowledge: Constraints) -> Bools:
+def exact_search(scorer: Scorer, constraints: Constraints) -> Bools:
     """Find each child's best parents within every set, then the best last variable of every set."""
     size = len(scorer)
     if size > MOST_VARIABLES:
@@ -25,7 +25,7 @@ def exact_search(scorer: Scorer, knowledge: Constraints) -> Bools:
     sets = np.arange(1 << size)
     members = np.bitwise_count(sets)
     levels = [sets[members == level] for level in range(size + 1)]
-    best = _best_parents(scorer, knowledge, levels)
+    best = _best_parents(scorer, constraints, levels)
     totals, last = np.zeros(len(sets)), np.zeros(len(sets), np.int8)
     for level in levels[1:]:
         _best_last(best, level, totals, last)
@@ -41,27 +41,27 @@ def exact_search(scorer: Scorer, knowledge: Constraints) -> Bools:
     return arcs
 
 
-def _best_parents(scorer: Scorer, knowledge: Constraints, levels: list[Ints]) -> Floats:
+def _best_parents(scorer: Scorer, constraints: Constraints, levels: list[Ints]) -> Floats:
     """[child, set without the child's bit]: the score of the best parents within the set."""
     size = len(scorer)
     bits = 1 << np.arange(size)
-    required, barred = knowledge.required @ bits, ~knowledge.allowed @ bits
+    required, barred = constraints.required @ bits, ~constraints.allowed @ bits
     cells = np.ones(1)  # of the table over each set
     for states in scorer.sizes[:size]:
         cells = np.append(cells, cells * states)
-    least = padded([(v, *above) for v, above in enumerate(parents_of(knowledge.required))])
+    least = padded([(v, *above) for v, above in enumerate(parents_of(constraints.required))])
     first = scorer.families(least)
 
     def hopeful(child: int, sets: Ints, floors: Floats | float) -> Bools:
         legal = (sets & barred[child] == 0) & (sets & required[child] == required[child])
         return legal & (scorer.ceilings(child, cells[sets | 1 << child]) > floors)
 
-    work, scored = 0.0, levels[1 : knowledge.most + 1]
+    work, scored = 0.0, levels[1 : constraints.max_parents + 1]
     for level, sets in enumerate(scored, 1):
         # A set's table serves each of its variables as the child, if the score allows.
         needed = [sets[hopeful(child, sets, first[child])] | 1 << child for child in range(size)]
         work += cells[np.concatenate(needed)].sum() / (level + 1 if scorer.equivalent else 1)
-        if not any(map(len, needed)) and level > knowledge.required.sum(axis=1).max():
+        if not any(map(len, needed)) and level > constraints.required.sum(axis=1).max():
             scored = scored[:level]
             break
     if work > _MOST_CELLS:

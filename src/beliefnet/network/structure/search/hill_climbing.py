@@ -19,14 +19,16 @@ _LOOK_AHEAD = 8  # likely next families that are scored in the same pass as a ne
 class _Climber:
     """A graph, and what each move from it would gain."""
 
-    def __init__(self, scorer: Scorer, knowledge: Constraints, arcs: Bools, downhill: bool) -> None:
-        self.scorer, self.knowledge, self.downhill = scorer, knowledge, downhill
+    def __init__(
+        self, scorer: Scorer, constraints: Constraints, arcs: Bools, downhill: bool
+    ) -> None:
+        self.scorer, self.constraints, self.downhill = scorer, constraints, downhill
         self.arcs = arcs.copy()
         self.gains = np.full(arcs.shape, -np.inf)
         """[child, parent]: the gain from adding that arc, or from removing it if it is there."""
         self.scores = np.zeros(len(arcs))
         self._known: dict[Family, tuple[float, Floats]] = {}
-        children, parents = knowledge.allowed.nonzero()
+        children, parents = constraints.allowed.nonzero()
         self._allowed = np.searchsorted(children, np.arange(len(arcs) + 1)), parents.copy()
         self.best_move()
         families = [self._family(v) for v in range(len(arcs))]
@@ -76,13 +78,13 @@ class _Climber:
 
     def _learn(self, families: list[Family], scores: Floats) -> None:
         """Score every family that is one arc away from these, in one pass."""
-        knowledge = self.knowledge
-        addable = knowledge.allowed[[family[0] for family in families]]
+        constraints = self.constraints
+        addable = constraints.allowed[[family[0] for family in families]]
         smaller, places = [], []
         for i, (child, *parents) in enumerate(families):
-            addable[i, slice(None) if len(parents) >= knowledge.most else parents] = False
+            addable[i, slice(None) if len(parents) >= constraints.max_parents else parents] = False
             for parent in parents:
-                if not knowledge.required[child, parent]:
+                if not constraints.required[child, parent]:
                     smaller.append((child, *(p for p in parents if p != parent)))
                     places.append((i, parent))
         owners, extras = addable.nonzero()
@@ -99,14 +101,19 @@ class _Climber:
 
 
 def hill_climb(
-    scorer: Scorer, knowledge: Constraints, arcs: Bools, seed: int, tabu: int = 0, restarts: int = 0
+    scorer: Scorer,
+    constraints: Constraints,
+    arcs: Bools,
+    seed: int,
+    tabu: int = 0,
+    restarts: int = 0,
 ) -> Bools:
     """Take the best addition, removal or reversal of an arc until none gains.
 
     With `tabu`, go on for that many steps past the best graph, never touching the pairs of the
     last `tabu` moves. Each restart climbs again after random removals and reversals.
     """
-    climber = _Climber(scorer, knowledge, arcs, downhill=bool(tabu or restarts))
+    climber = _Climber(scorer, constraints, arcs, downhill=bool(tabu or restarts))
     random = np.random.default_rng(seed)
     best = climber.arcs.copy(), climber.scores.copy()
     with progress.task("searching") as advance:
@@ -147,18 +154,18 @@ def _shake(climber: _Climber, random: np.random.Generator) -> None:
             climber.move(child, parent, reverse)
 
 
-def add_parents(scorer: Scorer, knowledge: Constraints, arcs: Bools) -> Bools:
+def add_parents(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
     """K2: each child takes its best further parent until none gains.
 
-    Parents come from earlier in one order: that of the columns, as far as `knowledge` leaves it
+    Parents come from earlier in one order: that of the columns, as far as `constraints` leaves it
     open. The children then do not compete, and all of them take a step in each pass.
     """
-    place = np.argsort(knowledge.order(arcs))
-    allowed = knowledge.allowed & (place < place[:, None])
+    place = np.argsort(constraints.order(arcs))
+    allowed = constraints.allowed & (place < place[:, None])
     arcs = arcs.copy()
     growing = np.arange(len(arcs))
     with progress.task("searching") as advance:
-        while len(growing := growing[arcs[growing].sum(axis=1) < knowledge.most]):
+        while len(growing := growing[arcs[growing].sum(axis=1) < constraints.max_parents]):
             families = padded([(v, *arcs[v].nonzero()[0]) for v in growing.tolist()])
             gains = scorer.gains(families, allowed[growing] & ~arcs[growing])
             gained = gains.max(axis=1) > 0

@@ -34,8 +34,8 @@ _UNEXPLORED, _SCREENED, _WHOLE = range(3)
 class _Pool:
     """Scored families, sorted by child and then from best to worst."""
 
-    def __init__(self, scorer: Scorer, knowledge: Constraints, arcs: Bools) -> None:
-        self.scorer, self.knowledge = scorer, knowledge
+    def __init__(self, scorer: Scorer, constraints: Constraints, arcs: Bools) -> None:
+        self.scorer, self.constraints = scorer, constraints
         # A family's key is the child plus a random number for each parent.
         self._salts = np.append(np.random.default_rng(0).integers(1, 2**62, len(arcs)), 0)
         self._keys = np.zeros(0, np.int64)
@@ -46,7 +46,7 @@ class _Pool:
         """On counting promising families, in rounds' allowances."""
         self.likely = np.zeros((len(arcs) + 1, len(arcs) + 1), np.bool_)
         """[child, parent]: the candidates of a screened exploration. The last index is NONE."""
-        graphs = (parents_of(knowledge.required), parents_of(arcs))
+        graphs = (parents_of(constraints.required), parents_of(arcs))
         first = padded([(v, *above) for graph in graphs for v, above in enumerate(graph)])
         self._add(first, scorer.families(first))
 
@@ -80,9 +80,9 @@ class _Pool:
         rows = np.append(whole, screened)
         families, floors = self.families[rows], self.scores[rows]
         children, members = families[:, 0], (families >= 0).sum(axis=1)
-        addable = self.knowledge.allowed[children]
+        addable = self.constraints.allowed[children]
         addable[len(whole) :] &= self.likely[children[len(whole) :], :-1]
-        addable[members > self.knowledge.most] = False
+        addable[members > self.constraints.max_parents] = False
         row, column = (families[:, 1:] >= 0).nonzero()
         addable[row, families[row, column + 1]] = False
         owners, extras = addable.nonzero()
@@ -107,7 +107,7 @@ class _Pool:
     def _without(self, families: Ints, columns: Ints, members: Ints) -> Ints:
         """Each family without the parent in its column, unless that is required or known."""
         each = np.arange(len(families))
-        free = ~self.knowledge.required[families[:, 0], families[each, columns]]
+        free = ~self.constraints.required[families[:, 0], families[each, columns]]
         families[each, columns] = families[each, members - 1]
         families[each, members - 1] = NONE
         return families[free & ~np.isin(self._key(families), self._keys)]
@@ -136,18 +136,18 @@ def _widened(families: Ints, width: int) -> Ints:
 
 
 def search_orders(
-    scorer: Scorer, knowledge: Constraints, arcs: Bools, seed: int, restarts: int = 0
+    scorer: Scorer, constraints: Constraints, arcs: Bools, seed: int, restarts: int = 0
 ) -> Bools:
     """The best graph found. It is no worse than `arcs`, and each restart adds the same effort."""
     size, random = len(arcs), np.random.default_rng(seed)
     # A round's cost hardly depends on the rows, so small tables get fewer.
     rounds = int(np.clip(scorer.rows * min(size, 400) * 1e-5, 8, 26)) * (1 + restarts)
-    resumed = (arcs != knowledge.required).any()
+    resumed = (arcs != constraints.required).any()
     patience = (_PATIENCE // 4 if resumed else _PATIENCE) * (1 + restarts)
-    pool = _Pool(scorer, knowledge, arcs)
+    pool = _Pool(scorer, constraints, arcs)
     pool.explore(np.arange(len(pool.scores)), np.zeros(0, np.int64))
     state = np.zeros((3, size), np.int64)
-    state[ORDER] = knowledge.order(arcs)
+    state[ORDER] = constraints.order(arcs)
     state[PLACE] = state[ORDER].argsort()
     best, stale, shaken = -np.inf, 0, False
     with progress.task("searching") as advance:

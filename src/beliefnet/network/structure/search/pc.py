@@ -7,9 +7,9 @@ from itertools import combinations, count, islice
 import numpy as np
 
 from beliefnet.core import progress
-from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import Counter, FamilyBatch, padded
+from beliefnet.network.counting.g_test import g_tests
 from beliefnet.network.structure.constraints import Constraints
 from beliefnet.network.structure.pdag import PDAG
 
@@ -20,29 +20,16 @@ _TESTS_AT_ONCE = 1 << 20
 Separators = dict[tuple[int, int], list[Ints]]
 
 
-def g_tests(counter: Counter, batch: FamilyBatch) -> tuple[Floats, Floats]:
-    """G and its degrees of freedom, for each child against the extra parent given the others.
-
-    States that do not occur in a stratum add no degree of freedom.
-    """
-    children = counter.sizes[batch.families[:, 0][batch.owners]]
-    statistics, degrees = np.zeros(len(children)), np.zeros(len(children))
-    for part, starts, counts in counter.count(batch):
-        extras = counter.sizes[batch.extras[part]]
-        _g(counts, starts, children[part], extras, statistics[part], degrees[part])
-    return statistics, degrees
-
-
-def pc(counter: Counter, knowledge: Constraints, alpha: float, most_cells: int) -> Bools:
+def pc(counter: Counter, constraints: Constraints, alpha: float, most_cells: int) -> Bools:
     """A graph of the class that the tests point to. Ties go by name, not by column."""
-    size = len(knowledge.names)
-    by_name = np.array(sorted(range(size), key=knowledge.names.__getitem__))
+    size = len(constraints.names)
+    by_name = np.array(sorted(range(size), key=constraints.names.__getitem__))
     rank = by_name.argsort()
-    strength, separators = _skeleton(counter, knowledge, alpha, most_cells, rank)
+    strength, separators = _skeleton(counter, constraints, alpha, most_cells, rank)
     # From here on, a variable is its rank.
     ranked = np.ix_(by_name, by_name)
     strength = strength[ranked]
-    allowed, required = knowledge.allowed[ranked], knowledge.required[ranked]
+    allowed, required = constraints.allowed[ranked], constraints.required[ranked]
     pattern = PDAG([set(np.flatnonzero(row > -np.inf).tolist()) for row in strength])
     for known in (required, (strength > -np.inf) & ~allowed.T):
         for child, parent in np.argwhere(known).tolist():
@@ -61,12 +48,15 @@ def pc(counter: Counter, knowledge: Constraints, alpha: float, most_cells: int) 
             pattern.direct(a, middle)
             pattern.direct(b, middle)
     pattern.propagate()
-    arcs = knowledge.required.copy()
+    arcs = constraints.required.copy()
     for child, parents in enumerate(pattern.extension()):
         row = arcs[by_name[child]]
         for parent in sorted(parents, key=lambda p: (-strength[child, p], p)):
             family = [by_name[child], by_name[parent], *row.nonzero()[0]]
-            if row.sum() < knowledge.most and counter.sizes[family].prod(dtype=float) <= most_cells:
+            if (
+                row.sum() < constraints.max_parents
+                and counter.sizes[family].prod(dtype=float) <= most_cells
+            ):
                 row[by_name[parent]] = True
     return arcs
 
@@ -76,7 +66,7 @@ def _pair(a: int, b: int) -> tuple[int, int]:
 
 
 def _skeleton(
-    counter: Counter, knowledge: Constraints, alpha: float, most_cells: int, rank: Ints
+    counter: Counter, constraints: Constraints, alpha: float, most_cells: int, rank: Ints
 ) -> tuple[Floats, Separators]:
     """How far each edge's weakest test was above chance, -inf for no edge; and what parted pairs.
 
@@ -84,8 +74,8 @@ def _skeleton(
     """
     from scipy.special import chdtrc
 
-    strength = np.where(knowledge.allowed | knowledge.allowed.T, np.inf, -np.inf)
-    fixed = knowledge.required | knowledge.required.T
+    strength = np.where(constraints.allowed | constraints.allowed.T, np.inf, -np.inf)
+    fixed = constraints.required | constraints.required.T
     separators: Separators = {}
     with progress.task("testing") as advance:
         for level in count():
@@ -131,32 +121,3 @@ def _tests(counter: Counter, families: Ints, edges: Bools, most_cells: int) -> F
     x, y = counter.sizes[families[batch.owners, 0]], counter.sizes[batch.extras]
     enough = cells * (1 - 1 / x) * (1 - 1 / y) * _ROWS_PER_DEGREE <= counter.weight
     return batch.select((cells <= most_cells) & (enough | (families.shape[1] == 1)))
-
-
-@kernel
-def _g(
-    counts: Floats, starts: Ints, children: Ints, extras: Ints, statistics: Floats, degrees: Floats
-) -> None:
-    by_child, by_extra = np.empty(children.max()), np.empty(extras.max())
-    for t in range(len(children)):
-        stride = (starts[t + 1] - starts[t]) // extras[t]
-        for stratum in range(starts[t], starts[t] + stride, children[t]):
-            total, seen_children, seen_extras = 0.0, 0, 0
-            for x in range(children[t]):
-                by_child[x] = 0.0
-            for y in range(extras[t]):
-                by_extra[y] = 0.0
-                for x in range(children[t]):
-                    by_child[x] += counts[stratum + y * stride + x]
-                    by_extra[y] += counts[stratum + y * stride + x]
-                total += by_extra[y]
-                seen_extras += by_extra[y] > 0
-            for x in range(children[t]):
-                seen_children += by_child[x] > 0
-                for y in range(extras[t]):
-                    n = counts[stratum + y * stride + x]
-                    if n > 0:
-                        statistics[t] += 2 * n * math.log(n * total / (by_child[x] * by_extra[y]))
-            if total > 0:
-                degrees[t] += (seen_children - 1) * (seen_extras - 1)
-        statistics[t] = max(statistics[t], 0.0)

@@ -20,13 +20,13 @@ MOST_ENTRIES = 2.5e8  # what the default memory of a query holds
 _WORTHWHILE = 1000  # times cheaper
 
 
-def thinned(scorer: Scorer, knowledge: Constraints, arcs: Bools) -> Bools:
+def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
     """A graph too wide for exact inference, without the arcs that chance could explain."""
     before = _entries(scorer, arcs)
     thin, after = arcs.copy(), before
     for multiple in (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2):
         if after > MOST_ENTRIES:
-            while _drop_weakest(scorer, knowledge, thin, multiple * math.log(len(arcs))):
+            while _drop_weakest(scorer, constraints, thin, multiple * math.log(len(arcs))):
                 pass
             after = _entries(scorer, thin)
     return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
@@ -47,9 +47,9 @@ def _entries(scorer: Scorer, arcs: Bools) -> float:
     return entries
 
 
-def _drop_weakest(scorer: Scorer, knowledge: Constraints, arcs: Bools, least: float) -> bool:
+def _drop_weakest(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> bool:
     """Take from each child the parent that it misses least, if that costs less than `least`."""
-    graph, free = parents_of(arcs), arcs & ~knowledge.required
+    graph, free = parents_of(arcs), arcs & ~constraints.required
     whole = [(child, *above) for child, above in enumerate(graph)]
     smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in np.argwhere(free).tolist()]
     scores = scorer.families(padded(whole + smaller))
