@@ -11,7 +11,7 @@ from .core.errors import UnknownName as UnknownName
 from .core.report import Report as Report
 from .core.variable import Variable as Variable
 from .data.source import Source as Source
-from .data.source import read_table as read_table
+from .data.tables import read_table as read_table
 from .evaluation.measure import evaluate as evaluate
 from .evaluation.selection import select as select
 from .evaluation.validate import cross_validate as cross_validate

@@ -13,7 +13,7 @@ def demo(
 ) -> None:
     """Learn a network from a bundled table with gaps, show it, and answer a question."""
     from beliefnet.core import text
-    from beliefnet.data.source import read_table
+    from beliefnet.data.tables import read_table
     from beliefnet.examples.networks import everyday_table
     from beliefnet.network.structure.learning import learn
 

@@ -1,10 +1,14 @@
 """Single values as users give them: labels, sets of labels, and gaps."""
 
+import re
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 
 import numpy as np
 
 from beliefnet.core.types import Array, Label
+
+_GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
 def is_several(value: object) -> bool:
@@ -13,10 +17,31 @@ def is_several(value: object) -> bool:
 
 
 def is_gap(value: object) -> bool:
-    """None, NaN, or pandas' NA or NaT."""
-    if value is None or type(value).__name__ == "NAType":
+    """None, NaN, pandas' NA or NaT, or NumPy's `masked`."""
+    if type(value).__name__ in _GAP_TYPES:
         return True
     return not is_several(value) and bool(value != value)
+
+
+def label(value: object) -> Label | None:
+    """Any object from a cell as text, a number, a Boolean or None."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float | Decimal):
+        return None if value != value else float(value)
+    if value is None or isinstance(value, int):
+        return value
+    return None if is_gap(value) else str(value)
+
+
+def natural_key(value: Label) -> tuple[object, ...]:
+    """Numbers by value, then text as a person would sort it: "s2" before "s10"."""
+    if not isinstance(value, str):
+        return (0, value)
+    pieces = re.split(r"([0-9]{1,30})", value.casefold())
+    return (1, [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], value)
 
 
 def label_array(labels: Sequence[Label]) -> Array:

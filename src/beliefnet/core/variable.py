@@ -4,13 +4,13 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Literal
 
 import numpy as np
 
+from beliefnet.core import dates
 from beliefnet.core.arrays import numbers
 from beliefnet.core.errors import ModelError, TooLarge, unknown
 from beliefnet.core.types import MAX_STATES, Document, Label
@@ -79,6 +79,12 @@ class Variable:
         return {state: code for code, state in enumerate(self.states)}
 
     @cached_property
+    def own_codes(self) -> int:
+        """How many of the first states are 0, 1, 2, ..., and so equal to their own codes."""
+        others = (code for code, state in enumerate(self.states) if state != code)
+        return next(others, len(self.states))
+
+    @cached_property
     def _spelled_codes(self) -> dict[object, int]:
         # A spelling that two states share, such as "01" and "1", matches neither.
         spellings = [_spelling(state) for state in self.states]
@@ -97,7 +103,7 @@ class Variable:
             return self.codes[value]
         if self.edges is None:
             return self._spelled_codes.get(_spelling(value))
-        number = _seconds(value) if self.unit == "date" else _spelling(value)
+        number = dates.seconds(value) if self.unit == "date" else _spelling(value)
         if not isinstance(number, int | float) or number != number:
             return None
         return bisect_right(self.edges, number)
@@ -149,11 +155,3 @@ def _spelling(value: object) -> object:
         except ValueError:
             continue
     return text
-
-
-def _seconds(value: object) -> float | None:
-    try:
-        moment = datetime.fromisoformat(str(value).strip())
-    except ValueError:
-        return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

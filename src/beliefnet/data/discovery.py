@@ -14,10 +14,18 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
-from beliefnet.data.columns.cell_types import DATE_FORMS, Rules, as_measured
+from beliefnet.data.columns.cell_types import DATE_FORMS, as_measured
 from beliefnet.data.columns.codes import recode
-from beliefnet.data.columns.factorise import Column, factorise, over_columns
-from beliefnet.data.columns.frames import ColumnBatch, find_column, height, match_columns
+from beliefnet.data.columns.factorise import Column, Few, factorise, over_columns
+from beliefnet.data.columns.frames import (
+    ColumnBatch,
+    find_column,
+    height,
+    match_columns,
+    series_of_labels,
+)
+from beliefnet.data.columns.numbers import measurements
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.columns.states import LeftOut, Numbers, settle, with_new_labels
 from beliefnet.data.columns.summary import ColumnSummary, tally
 from beliefnet.data.source import open_table
@@ -61,11 +69,13 @@ def discover(
     states: Mapping[str, Sequence[Label]] | None = None,
     bins: Bins = None,
     weights: Weights = None,
+    numeric: Iterable[str] | None = None,
 ) -> Dataset:
     """Find the variables of a table, in the order of its columns, and encode it.
 
     `states` declares the labels of some columns, in order. `bins` is the number of bins, or for
     some columns a number or the edges. `weights` is a column's name or a number for each row.
+    With `numeric`, those columns and all that would be binned, but the target, stay numbers.
     """
     opened, weight = with_weights(open_table(frame), weights)
     ignore = [ignore] if isinstance(ignore, str) else ignore
@@ -79,6 +89,8 @@ def discover(
     declared = {find_column(name, opened.names): labels for name, labels in (states or {}).items()}
     bins = int(bins) if isinstance(bins, np.integer) else bins
     wanted = _wanted_bins(bins, opened.names)
+    wanted |= {find_column(name, opened.names): 2 for name in numeric or ()}
+    counters, measured = [], []
     staged = stream(opened, [*names, weight] if weight else names).map(
         _stage, names, weight, opened.rules
     )
@@ -103,21 +115,32 @@ def discover(
             if name == target:
                 raise DataError(f"column {name!r} cannot be the target: {outcome.reason}")
             notes.append(f"left out column {name!r}: {outcome.reason}")
+            if outcome.row_number:
+                counters.append(name)
+        elif numeric is not None and name != target:
+            measured.append(_Choice(j, binning.binned(name, [], form in DATE_FORMS), form))
         else:
             pending[j] = outcome._replace(counts=outcome.counts * scale)
             asked = wanted.get(name, bins if isinstance(bins, int) else None)
             choices[j] = _Choice(
                 j, _by_quantiles(name, pending[j], form in DATE_FORMS, asked), form
             )
-    if not choices:
+    if not choices and not measured:
         raise DataError("no column of the table can be a variable; " + "; ".join(notes[:5]))
     if pending:
         notes.append(f"binned {listing(names[j] for j in pending)}")
     if target is not None and not isinstance(bins, int):
         free = {j: found for j, found in pending.items() if names[j] not in (target, *wanted)}
         choices |= _by_target(staged, free, choices, names.index(target), opened.rules, scale)
-    chunks = staged.map(_encode, list(choices.values()), opened.rules)
-    return Dataset.placed((c.variable for c in choices.values()), chunks, survey.lengths, *notes)
+    chunks = staged.map(_encode, list(choices.values()), opened.rules, measured)
+    return Dataset.placed(
+        (c.variable for c in choices.values()),
+        chunks,
+        survey.lengths,
+        notes=tuple(notes),
+        numeric=tuple(c.variable for c in measured),
+        row_numbers=tuple(counters),
+    )
 
 
 def extend(frame: Frame, variables: Sequence[Variable]) -> tuple[Variable, ...]:
@@ -178,7 +201,9 @@ def _merge(first: _Survey, second: _Survey) -> _Survey:
     return _Survey(first.lengths + second.lengths, first.weight + second.weight, first.tallies)
 
 
-def _encode(staged: _Staged, choices: list[_Choice], rules: Rules) -> Rows:
+def _encode(
+    staged: _Staged, choices: list[_Choice], rules: Rules, measured: Sequence[_Choice] = ()
+) -> Rows:
     codes = np.empty((len(choices), staged.positions.shape[1]), np.int16)
 
     def work(v: int) -> None:
@@ -186,7 +211,15 @@ def _encode(staged: _Staged, choices: list[_Choice], rules: Rules) -> Rows:
         recode(staged.columns[j], staged.positions[j], variable, rules, form, codes[v])
 
     over_columns(work, *codes.shape)
-    return Rows(codes, staged.weights)
+    numbers = np.empty((len(measured), codes.shape[1]))
+    for v, (j, variable, form) in enumerate(measured):
+        column = staged.columns[j]
+        if isinstance(column, Few):
+            values = measurements(series_of_labels(column.values), variable, rules, form)[0]
+            numbers[v] = values[staged.positions[j]]
+        else:
+            numbers[v] = measurements(column, variable, rules, form)[0]
+    return Rows(codes, staged.weights, numbers=numbers if measured else None)
 
 
 def _by_quantiles(

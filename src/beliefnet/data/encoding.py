@@ -15,6 +15,7 @@ from beliefnet.data.columns.codes import Remarks, Unseen, recode
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.factorise import factorise, over_columns
 from beliefnet.data.columns.frames import ColumnBatch, height, match_columns
+from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.discovery import discover, extend
 from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
@@ -37,13 +38,15 @@ class Encoder:
         skip: Iterable[str] = (),
         indicators: Mapping[str, str] | None = None,
         weight: str | None = None,
+        numeric: Sequence[Variable] = (),
     ) -> None:
         names = [variable.name for variable in variables]
-        self.found = match_columns(names, (name for name in opened.names if name != weight))
-        if names and not self.found:
+        wanted = list(dict.fromkeys([*names, *(variable.name for variable in numeric)]))
+        self.found = match_columns(wanted, (name for name in opened.names if name != weight))
+        if wanted and not self.found:
             raise DataError(
                 f"the table has none of the model's variables: its columns are "
-                f"{listing(opened.names, 6)}, and the model has {listing(names, 6)}"
+                f"{listing(opened.names, 6)}, and the model has {listing(wanted, 6)}"
             )
         self.variables, self.rules, self.weight = variables, opened.rules, weight
         skipped = set(skip)
@@ -61,7 +64,9 @@ class Encoder:
             and indicator not in self.found
             and skipped.isdisjoint((watched, indicator))
         ]
-        self.columns = [column for _, column in self._used] or [opened.names[0]]
+        self.numeric = numeric
+        self._read = {n: self.found[n] for n in wanted if n in self.found and n not in skipped}
+        self.columns = list(self._read.values()) or [opened.names[0]]
         """The columns to read: at least one, which counts the rows."""
         if weight is not None and weight not in self.columns:
             self.columns.append(weight)
@@ -82,7 +87,13 @@ class Encoder:
         for watched, indicator in self._indicators:
             codes[indicator] = codes[watched] != MISSING
         unseen = {self.variables[v].name: found for (v, _), found in zip(self._used, odd) if found}
-        return _Encoded(codes, weights_of(piece, self.weight, self.rules), remarks=Remarks(unseen))
+        numbers = np.full((len(self.numeric), codes.shape[1]), np.nan) if self.numeric else None
+        for v, variable in enumerate(self.numeric):
+            if variable.name in self._read:
+                array = piece[self._read[variable.name]]
+                numbers[v], unseen[variable.name] = measurements(array, variable, self.rules)
+        weights = weights_of(piece, self.weight, self.rules)
+        return _Encoded(codes, weights, numbers=numbers, remarks=Remarks(unseen))
 
 
 def encode(
@@ -92,17 +103,18 @@ def encode(
     weights: Weights = None,
     skip: Iterable[str] = (),
     indicators: Mapping[str, str] | None = None,
+    numeric: Sequence[Variable] = (),
 ) -> Dataset:
     """A table as codes of these variables. Those skipped, or with no column, are all missing.
 
     `indicators` maps variables to those that record whether they were observed, which are filled.
     """
     opened, weight = with_weights(open_table(frame), weights)
-    encoder = Encoder(opened, variables, skip, indicators, weight)
+    encoder = Encoder(opened, variables, skip, indicators, weight, numeric)
     chunks = stream(opened, encoder.columns).map(encoder)
     lengths, remarks = zip(*chunks.each(_account))
-    sum(remarks, Remarks()).tell(variables)
-    return Dataset.placed(variables, chunks, list(lengths))
+    sum(remarks, Remarks()).tell([*variables, *numeric])
+    return Dataset.placed(variables, chunks, list(lengths), numeric=tuple(numeric))
 
 
 def _account(rows: _Encoded) -> tuple[int, Remarks]:

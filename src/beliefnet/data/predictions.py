@@ -12,7 +12,8 @@ from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, match_columns, to_polars
 from beliefnet.data.files.writing import is_text, write_table
 from beliefnet.data.rowwise import piecewise
-from beliefnet.data.source import open_table, text_forms, with_types
+from beliefnet.data.source import open_table
+from beliefnet.data.tables import text_forms, with_types
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,14 @@ from beliefnet.core.types import MISSING, Codes, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.chunks.spill import stream
-from beliefnet.data.columns.cell_types import Rules
 from beliefnet.data.columns.codes import Remarks, collected
 from beliefnet.data.columns.decoding import labels_of
 from beliefnet.data.columns.filling import filled, filled_pandas
 from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, like, series_of, to_polars
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.encoding import Encoder
-from beliefnet.data.source import Source, open_table, text_forms, with_types
+from beliefnet.data.source import Source, open_table
+from beliefnet.data.tables import text_forms, with_types
 
 R = TypeVar("R")
 

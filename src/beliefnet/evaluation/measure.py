@@ -17,7 +17,8 @@ from beliefnet.data.encoding import Encoder
 from beliefnet.data.rowwise import piecewise
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import stack
-from beliefnet.data.source import open_table, read_table
+from beliefnet.data.source import open_table
+from beliefnet.data.tables import read_table
 from beliefnet.evaluation.results import Evaluation
 from beliefnet.evaluation.tally import Tally
 

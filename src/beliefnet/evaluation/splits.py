@@ -15,7 +15,8 @@ from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, is_a
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import stack
-from beliefnet.data.source import Source, open_table, read_table
+from beliefnet.data.source import Source, open_table
+from beliefnet.data.tables import read_table
 
 
 class Split(NamedTuple):

@@ -71,7 +71,7 @@ class Advising(Asking, Fitting):
         observations, however many people it came from. With `decay` below 1, an observation counts
         that much less than the one after it. Carry on with `update`.
         """
-        from beliefnet.data.source import read_table
+        from beliefnet.data.tables import read_table
 
         if not 0 < decay <= 1:
             raise BeliefnetError(f"decay must be above 0 and at most 1, not {decay}")

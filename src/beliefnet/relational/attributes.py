@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core.errors import DataError, ModelError, warn
+from beliefnet.core.labels import natural_key
 from beliefnet.core.types import MISSING, Bools, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns.summary import natural_key
 from beliefnet.data.encoding import discover, encode
 from beliefnet.relational.facts import Facts
 from beliefnet.relational.keys import key_frame, picked, positions, spelled, whole

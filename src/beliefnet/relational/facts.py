@@ -13,7 +13,8 @@ from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.types import FilePath, Frame
 from beliefnet.data.columns.frames import find_column, is_a, like, match_columns
 from beliefnet.data.files.writing import write_table
-from beliefnet.data.source import Source, read_table
+from beliefnet.data.source import Source
+from beliefnet.data.tables import read_table
 from beliefnet.relational import prolog
 from beliefnet.relational.keys import key_frame, picked, positions
 

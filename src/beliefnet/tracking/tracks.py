@@ -60,7 +60,7 @@ class Track(Drawable):
         return "\n".join([text.columns(rows), *self.report.notes])
 
     def to_dict(self) -> Document:
-        from beliefnet.data.source import read_table
+        from beliefnet.data.tables import read_table
 
         left_out = ("frame", "measured", "report")
         summary = {name: value for name, value in vars(self).items() if name not in left_out}
@@ -93,7 +93,7 @@ def track(
     import polars as pl
 
     from beliefnet.data.columns.frames import check_names, find_column, like
-    from beliefnet.data.source import read_table
+    from beliefnet.data.tables import read_table
     from beliefnet.tracking import columns as find
     from beliefnet.tracking import motion, positions
 

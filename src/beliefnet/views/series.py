@@ -177,7 +177,7 @@ def estimates(found: Estimates) -> Any:
 @paint.register(Track)
 def track(found: Track) -> Any:
     """The first two axes as a map, with a disc of two standard deviations around each position."""
-    from beliefnet.data.source import read_table
+    from beliefnet.data.tables import read_table
 
     keys = [key for key in (found.sequence, found.time) if key]
     table = read_table(found.frame)

@@ -18,9 +18,10 @@ from beliefnet.core.errors import BeliefnetError, require, warn
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
-from beliefnet.data.columns.cell_types import Rules
 from beliefnet.data.columns.frames import ColumnBatch, batch_of, find_column
-from beliefnet.data.source import open_table, read_chunks
+from beliefnet.data.columns.rules import Rules
+from beliefnet.data.source import open_table
+from beliefnet.data.tables import read_chunks
 
 T = TypeVar("T")
 R = TypeVar("R")

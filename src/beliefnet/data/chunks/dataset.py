@@ -27,6 +27,8 @@ class Rows:
     """A weight for each row; None means 1."""
     start: int = 0
     """The position of the first row in the whole table."""
+    numbers: Floats | None = None
+    """Shape (numeric variables, rows), C-contiguous, with NaN for a gap; None if there are none."""
 
     def __len__(self) -> int:
         return self.codes.shape[1]
@@ -90,6 +92,10 @@ class Dataset:
     rows: int
     notes: tuple[str, ...] = ()
     """What encoding did that the user should know, such as leaving a column out."""
+    numeric: tuple[Variable, ...] = ()
+    """The variables of `Rows.numbers`. Each has one bin, and gives a name and a unit."""
+    row_numbers: tuple[str, ...] = ()
+    """The columns that were left out because they number the rows."""
 
     @classmethod
     def of(cls, variables: Iterable[Variable], rows: Rows) -> "Dataset":
@@ -98,11 +104,11 @@ class Dataset:
 
     @classmethod
     def placed(
-        cls, variables: Iterable[Variable], chunks: Chunks[Any], lengths: list[int], *notes: str
+        cls, variables: Iterable[Variable], chunks: Chunks[Any], lengths: list[int], **facts: Any
     ) -> "Dataset":
         """A dataset of chunks of these lengths, each told where it starts."""
         *starts, rows = accumulate(lengths, initial=0)
-        return cls(tuple(variables), chunks.amend(_starting, starts), rows, notes)
+        return cls(tuple(variables), chunks.amend(_starting, starts), rows, **facts)
 
     def collect(self) -> Rows:
         """All the rows as one chunk, for learners that need them in memory."""
@@ -111,11 +117,16 @@ class Dataset:
             return pieces[0]
         weights = [piece.weights for piece in pieces if piece.weights is not None]
         codes = np.concatenate([piece.codes for piece in pieces], axis=1)
-        return Rows(codes, np.concatenate(weights) if weights else None)
+        numbers = [piece.numbers for piece in pieces if piece.numbers is not None]
+        return Rows(
+            codes,
+            np.concatenate(weights) if weights else None,
+            numbers=np.concatenate(numbers, axis=1) if numbers else None,
+        )
 
 
 def _starting(rows: Rows, start: int) -> Rows:
-    return Rows(rows.codes, rows.weights, start)
+    return Rows(rows.codes, rows.weights, start, rows.numbers)
 
 
 def _same(rows: Rows) -> Rows:

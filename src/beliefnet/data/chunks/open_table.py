@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from beliefnet.core import threads
-from beliefnet.data.columns.cell_types import Rules
 from beliefnet.data.columns.frames import ColumnBatch, height
+from beliefnet.data.columns.rules import Rules
 
 BatchReader: TypeAlias = Callable[[], ColumnBatch]
 

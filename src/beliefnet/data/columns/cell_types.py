@@ -5,17 +5,13 @@ are those that all its chunks share, so the outcome does not depend on where the
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import polars as pl
 
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Label
-
-GAPS = ("?", "NA", "NULL", "null", "NaN", "nan", "#N/A", "#DIV/0!", "#VALUE!")
+from beliefnet.data.columns.rules import Rules
 
 NUMBER_FORMS = ("digits", "whole", "point", "comma")
 DATE_FORMS = ("date", "day first", "month first")
@@ -46,45 +42,6 @@ _CLOCKS = ("", " %I:%M %p", " %I:%M:%S %p", *(
     for lead in " T" for clock in ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M")
     for zone in ("", "%#z", " UTC")
 ))  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Rules:
-    """How to read one table's cells."""
-
-    gaps: frozenset[str] = frozenset(("", *GAPS))
-    decimal: str | None = None
-    day_first: bool | None = None
-    fold_case: bool | None = None
-    untyped: bool = False
-    """The table came from a format that does not tell the number 1 from the text "1"."""
-    semicolons: bool = False
-    """Semicolons separate the cells, as they do where the decimal mark is a comma."""
-    steps: bool = False
-    """The rows may be steps in time, so that even a row with nothing in it counts."""
-    every_row: bool = False
-    """A row with nothing in it counts in any table, unless only such rows follow it."""
-
-    @cached_property
-    def numeric_gaps(self) -> frozenset[float]:
-        """Markers such as -999, which a typed column holds as numbers."""
-        return frozenset(float(gap) for gap in self.gaps if re.fullmatch(r"-?\d+\.?\d*", gap))
-
-    @cached_property
-    def for_enums(self) -> "Rules":
-        """Someone listed "NA" as a state, so the default markers are labels."""
-        return replace(self, gaps=self.gaps.difference(GAPS)) if self.gaps >= {*GAPS} else self
-
-    def clean(self, text: str) -> str:
-        """A label without the spaces around it, and from a file without unseen differences."""
-        if text.isascii() or not self.untyped:
-            return text.strip()
-        return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
-
-    def is_gap(self, value: Label) -> bool:
-        if isinstance(value, str):
-            return value.strip() in self.gaps
-        return value != value or value in self.numeric_gaps
 
 
 def tidy(text: pl.Series, rules: Rules) -> pl.Series:
@@ -263,7 +220,16 @@ def _parse(text: pl.Series, pattern: str) -> pl.Series:
 
 
 def measure(values: pl.Series) -> pl.Series:
-    """Numbers as floats, and moments as seconds since 1970."""
-    if values.dtype.is_temporal():
+    """Numbers as floats, moments as seconds since 1970, and durations and times as seconds."""
+    if values.dtype in (pl.Date, pl.Datetime):
         return values.dt.epoch("us") / 1e6
+    if values.dtype in (pl.Duration, pl.Time):
+        return values.cast(pl.Duration("us")).to_physical() / 1e6
     return values.cast(pl.Float64)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Any column as text, even of a type that Polars will not cast."""
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration, pl.Time):
+        return pl.Series([None if v is None else str(v) for v in values.to_list()], dtype=pl.String)
+    return values.cast(pl.String)

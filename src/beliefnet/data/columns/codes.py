@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from beliefnet.core.errors import listing, unknown, warn
+from beliefnet.core.labels import label
 from beliefnet.core.types import MISSING, Codes, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.cell_types import Rules
-from beliefnet.data.columns.factorise import Column, Few, count_positions, translate
-from beliefnet.data.columns.frames import label, series_of_labels
+from beliefnet.data.columns.factorise import Column, Few, count_positions, factorise, translate
+from beliefnet.data.columns.frames import column_of, series_of_labels
+from beliefnet.data.columns.rules import Rules
 
 Unseen = dict[Label | None, int]
 """The rows that hold each value that is no state. None stands for all those past the first few."""
@@ -23,6 +25,15 @@ Unseen = dict[Label | None, int]
 _UNSEEN = -2
 _MOST_UNSEEN = 100
 _TYPOGRAPHY = str.maketrans("\u00a0\u2018\u2019\u201c\u201d\u2013", " ''\"\"-")
+
+
+def column_codes(column: Any, variable: Variable, rules: Rules) -> Codes:
+    """The codes of one column, with a warning for values that the model has not seen."""
+    array = column_of(column)
+    codes = np.empty(len(array), np.int16)
+    unseen = recode(factorise(array, codes), codes, variable, rules, None, codes)
+    Remarks({variable.name: unseen}).tell([variable])
+    return codes
 
 
 def recode(

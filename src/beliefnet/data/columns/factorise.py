@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from beliefnet.core import threads
 from beliefnet.core.jit import kernel
+from beliefnet.core.labels import label
 from beliefnet.core.types import MAX_STATES, Codes, Ints, Label
 from beliefnet.data.columns.cell_types import is_whole
-from beliefnet.data.columns.frames import Array, arrow_categories, is_a, label, series_of
+from beliefnet.data.columns.frames import Array, arrow_categories, is_a, series_of
 
 R = TypeVar("R")
 

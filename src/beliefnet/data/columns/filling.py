@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from beliefnet.core.labels import label
 from beliefnet.core.types import MISSING, Codes, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.cell_types import Rules
-from beliefnet.data.columns.frames import label, series_of_labels, to_pandas
+from beliefnet.data.columns.frames import series_of_labels, to_pandas
+from beliefnet.data.columns.rules import Rules
 
 
 def filled(

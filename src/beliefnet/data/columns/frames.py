@@ -2,15 +2,16 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from beliefnet.core.errors import DataError, unknown
+from beliefnet.core.errors import DataError, listing, unknown
+from beliefnet.core.labels import label
 from beliefnet.core.types import Frame, Label
 
 Array: TypeAlias = Any  # a Polars series, or a NumPy, pandas or Arrow array
@@ -33,22 +34,45 @@ def batch_of(frame: Frame) -> ColumnBatch:
         names, arrays = frame.column_names, frame.columns
     elif is_a(frame, "pyarrow", "RecordBatch"):
         return batch_of(sys.modules["pyarrow"].table(frame))
+    elif isinstance(frame, Mapping):
+        names, arrays = list(map(str, frame)), list(map(column_of, frame.values()))
+        if len(lengths := set(map(len, arrays))) > 1:
+            raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
+    elif isinstance(frame, list | tuple):
+        return batch_of(_by_column(frame))
+    elif hasattr(frame, "__arrow_c_stream__"):
+        return batch_of(pl.DataFrame(frame))
     else:
-        return batch_of(_from_records(frame))
+        raise DataError(
+            f"expected a pandas, Polars or Arrow table or a path, not a {type(frame).__name__}"
+        )
     check_names(names, "the table")
     return dict(zip(names, arrays))
 
 
-def _from_records(frame: Frame) -> pl.DataFrame:
-    records = isinstance(frame, list) and all(isinstance(row, dict) for row in frame)
-    if not (records or isinstance(frame, dict) or hasattr(frame, "__arrow_c_stream__")):
-        raise DataError(
-            f"expected a pandas, Polars or Arrow table or a path, not a {type(frame).__name__}"
-        )
-    try:
-        return pl.DataFrame(frame, strict=False, infer_schema_length=None)
-    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
-        raise DataError(f"cannot make a table of this {type(frame).__name__}: {error}") from error
+def _by_column(rows: Sequence[Mapping[Any, Any] | None]) -> dict[Any, list[Any]]:
+    if not all(row is None or isinstance(row, Mapping) for row in rows):
+        raise DataError("a list of dicts must hold a dict, or None, for every row")
+    filled = [row or {} for row in rows]
+    names = dict.fromkeys(name for row in filled for name in row) or {"": None}
+    return {name: [row.get(name) for row in filled] for name in names}
+
+
+def column_of(values: Any) -> Array:
+    """Any column as one of the arrays that frames hold. A list is a column of objects."""
+    if isinstance(values, pl.Series) or is_a(values, "pyarrow", "ChunkedArray"):
+        return values
+    if is_a(values, "pyarrow", "Array"):
+        return sys.modules["pyarrow"].chunked_array([values])
+    if is_a(values, "pandas", "Series") or is_a(values, "pandas", "Index"):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        values = [values]
+    if getattr(values, "ndim", 1) != 1:
+        raise DataError(f"a column must have one axis, not the shape {values.shape}")
+    if is_a(values, "numpy.ma", "MaskedArray"):
+        return series_of(values.data).set(pl.Series(np.ma.getmaskarray(values)), None)
+    return values if hasattr(values, "dtype") else np.fromiter(values, object)
 
 
 def check_names(names: Sequence[str], where: str) -> None:
@@ -58,19 +82,6 @@ def check_names(names: Sequence[str], where: str) -> None:
 
 def height(piece: ColumnBatch) -> int:
     return len(next(iter(piece.values()), ()))
-
-
-def label(value: object) -> Label | None:
-    """Any object from a cell as text, a number, a Boolean or None."""
-    if type(value) is str:
-        return value
-    if isinstance(value, np.number | np.bool_ | np.str_):
-        value = value.item()
-    if isinstance(value, float | Decimal):
-        return None if value != value else float(value)
-    if value is None or isinstance(value, int):
-        return value
-    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
 def series_of(array: Array) -> pl.Series:
@@ -93,7 +104,11 @@ def series_of(array: Array) -> pl.Series:
         return pl.Series(np.asarray(naive).astype(f"{array.dtype.kind}8[us]"))
     if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
         return pl.Series(array)
-    labels = [label(value) for value in np.asarray(array, dtype=object).tolist()]
+    cells = np.asarray(array, dtype=object).tolist()
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) == 1 and kinds <= {date, datetime, time, timedelta}:
+        return pl.Series(cells)
+    labels = list(map(label, cells))
     untyped = isinstance(array, np.ndarray) and labels.count(None) == len(labels)
     return pl.Series(labels, dtype=pl.Null) if untyped else series_of_labels(labels)
 

@@ -10,12 +10,15 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core.errors import DataError, listing
+from beliefnet.core.labels import natural_key
 from beliefnet.core.types import Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.cell_types import Rules
 from beliefnet.data.columns.codes import find_states, plain_text
-from beliefnet.data.columns.summary import ColumnSummary, natural_key
+from beliefnet.data.columns.factorise import factorise
+from beliefnet.data.columns.frames import column_of
+from beliefnet.data.columns.rules import Rules
+from beliefnet.data.columns.summary import ColumnSummary, tally
 
 _ALWAYS_LABELS = 10  # distinct whole numbers
 _MOST_WHOLE_LABELS = 24
@@ -36,6 +39,7 @@ class Numbers(NamedTuple):
 
 class LeftOut(NamedTuple):
     reason: str
+    row_number: bool = False
 
 
 class Verdict(NamedTuple):
@@ -78,7 +82,7 @@ def settle(
     whole = form in ("digits", "whole") and not target
     if not (whole and _ID_NAME.search(name)):
         if whole and _counts_rows(numbers, histogram.shift):
-            return Verdict(LeftOut("it looks like a row number"))
+            return Verdict(LeftOut("it looks like a row number", row_number=True))
         if found.measures or not _are_labels(
             histogram.values(), histogram.counts.sum() * scale, target
         ):
@@ -204,3 +208,18 @@ def with_new_labels(variable: Variable, found: ColumnSummary, rules: Rules) -> V
     new = {value: count for (value, count), code in zip(counts.items(), codes) if code is None}
     labels = _distinct_labels(variable.name, ColumnSummary(new, declared=found.declared), rules)
     return replace(variable, states=(*variable.states, *labels))
+
+
+def labels_in(column: Any, name: str, rules: Rules) -> list[Label]:
+    """A state for every label of one column, however many there are."""
+    array = column_of(column)
+    positions = np.empty(len(array), np.int16)
+    values = factorise(array, positions)
+    if isinstance(values, pl.Series) and values.dtype.is_temporal():
+        values = cell_types.as_text(values)
+    found = tally(values, positions, None, rules)
+    if found.measures is not None:
+        raise DataError(f"{name!r} has too many different values to be labels")
+    if any(value in (math.inf, -math.inf) for value in found.counts):
+        raise DataError(f"a value of {name!r} is infinite; a gap is NaN")
+    return _distinct_labels(name, found, rules)

@@ -1,6 +1,5 @@
 """What a first pass learns of a column, in bounded memory, wherever the chunks are cut."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -9,8 +8,8 @@ import polars as pl
 
 from beliefnet.core.types import MAX_STATES, Codes, Floats, Ints, Label
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.cell_types import Rules
 from beliefnet.data.columns.factorise import Column, Few, count_positions
+from beliefnet.data.columns.rules import Rules
 
 _MANY = 1000
 _MOST_STRAYS = 5  # distinct texts, such as "unknown", that a column of numbers may hold
@@ -191,11 +190,3 @@ def _are_measurements(values: pl.Series) -> bool:
         )
     forms = cell_types.forms_of(values) if len(values) > _MANY else frozenset()
     return bool(forms) and "whole" not in forms
-
-
-def natural_key(value: Label) -> tuple[object, ...]:
-    """Numbers by value, then text as a person would sort it: "s2" before "s10"."""
-    if not isinstance(value, str):
-        return (0, value)
-    pieces = re.split(r"([0-9]{1,30})", value.casefold())
-    return (1, [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], value)

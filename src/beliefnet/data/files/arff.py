@@ -9,8 +9,9 @@ import polars as pl
 
 from beliefnet.core.errors import DataError
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
-from beliefnet.data.columns.cell_types import Rules, tidy
+from beliefnet.data.columns.cell_types import tidy
 from beliefnet.data.columns.frames import ColumnBatch, check_names
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.delimited import Delimited
 from beliefnet.data.files.header import Header
 from beliefnet.data.files.text import TextFile

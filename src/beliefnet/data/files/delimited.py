@@ -15,8 +15,8 @@ import polars as pl
 
 from beliefnet.core.errors import DataError
 from beliefnet.data.chunks.open_table import BatchReader
-from beliefnet.data.columns.cell_types import Rules
 from beliefnet.data.columns.frames import ColumnBatch
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.header import (
     FORMULA,
     SAMPLE_ROWS,

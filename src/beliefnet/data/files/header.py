@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from beliefnet.core.errors import DataError, listing, warn
-from beliefnet.data.columns.cell_types import GAPS, Rules, convert, may_be_measured
+from beliefnet.data.columns.cell_types import convert, may_be_measured
 from beliefnet.data.columns.frames import check_names
+from beliefnet.data.columns.rules import GAPS, Rules
 
 Grid = Sequence[Sequence[str]]
 

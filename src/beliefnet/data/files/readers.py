@@ -17,8 +17,9 @@ from beliefnet.core import files
 from beliefnet.core.errors import DataError, listing, unknown, warn
 from beliefnet.core.types import FilePath
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable, even_slices, table_in_memory
-from beliefnet.data.columns.cell_types import Rules, is_whole
+from beliefnet.data.columns.cell_types import is_whole
 from beliefnet.data.columns.frames import ColumnBatch, batch_of, match_columns
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.arff import open_arff
 from beliefnet.data.files.delimited import open_delimited
 from beliefnet.data.files.header import SAMPLE_ROWS, data_rows, find_layout

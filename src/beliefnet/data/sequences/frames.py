@@ -84,7 +84,7 @@ def arrange(
     import polars as pl
 
     from beliefnet.data.columns.frames import find_column
-    from beliefnet.data.source import read_table
+    from beliefnet.data.tables import read_table
 
     if isinstance(frame, list | tuple) and not isinstance(frame[0], Mapping | None):
         parts = [arrange(part, None, time, None if sequence else columns)[0] for part in frame]

@@ -1,0 +1,24 @@
+"""Dates as numbers: seconds since 1970, in UTC."""
+
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def seconds(value: object) -> float | None:
+    """The seconds of a date, a moment or ISO text, which is in UTC unless it says otherwise."""
+    try:
+        found = datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        return None
+    return found.replace(tzinfo=found.tzinfo or UTC).timestamp()
+
+
+def moment(seconds: float) -> datetime:
+    """The inverse of `seconds`, without a time zone. It works before 1970 on every system."""
+    return (_EPOCH + timedelta(seconds=seconds)).replace(tzinfo=None)
+
+
+def iso(seconds: float) -> str:
+    """ISO text, without the time of day at midnight."""
+    return moment(seconds).isoformat().removesuffix("T00:00:00")

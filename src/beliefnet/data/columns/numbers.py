@@ -1,0 +1,65 @@
+"""From a column's values to floats."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from beliefnet.core.errors import DataError
+from beliefnet.core.types import Floats
+from beliefnet.core.variable import Variable
+from beliefnet.data.columns import cell_types
+from beliefnet.data.columns.codes import Unseen
+from beliefnet.data.columns.frames import Array, column_of, series_of
+from beliefnet.data.columns.rules import Rules
+
+
+def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
+    """Numbers or dates, whichever the column holds. Any other value is an error."""
+    values = series_of(column_of(column))
+    dates = values.dtype in (pl.Date, pl.Datetime)
+    if values.dtype == pl.String:
+        dates = cell_types.looks_like(cell_types.tidy(values, rules), dates=True).any()
+    numbers, unread = _read(values, name, rules, dates, None)
+    if unread.count():
+        row = unread.is_not_null().arg_true()[0]
+        kind = "dates" if dates else "numbers"
+        raise DataError(f"{name!r} must hold {kind}, not {unread[row]!r} (data row {row + 1:,})")
+    return numbers
+
+
+def measurements(
+    array: Array, variable: Variable, rules: Rules, form: str | None = None
+) -> tuple[Floats, Unseen]:
+    """A column in the variable's unit, and the values in it that are not of that kind."""
+    dates = variable.unit == "date"
+    if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and not dates:
+        return _without_markers(array, rules), {}
+    numbers, unread = _read(series_of(array), variable.name, rules, dates, form)
+    if not unread.count():
+        return numbers, {}
+    counts = unread.drop_nulls().alias("value").value_counts().sort("value")
+    return numbers, {text: n for text, n in counts.iter_rows() if text not in variable.codes}
+
+
+def _read(
+    values: pl.Series, name: str, rules: Rules, dates: bool, form: str | None
+) -> tuple[Floats, pl.Series]:
+    """Floats, and the text of the cells that are neither those nor gaps."""
+    unread = values.clear()
+    if values.dtype in (pl.Date, pl.Datetime):
+        typed = dates
+    else:
+        measured = values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Duration, pl.Time)
+        typed = measured and not dates
+    if not typed:
+        text = cell_types.tidy(cell_types.as_text(values), rules)
+        values = cell_types.read(text, name, rules, dates, form)
+        unread = text.set(values.is_not_null(), None)
+    return _without_markers(cell_types.measure(values).to_numpy(writable=True), rules), unread
+
+
+def _without_markers(numbers: Floats, rules: Rules) -> Floats:
+    if not rules.numeric_gaps:
+        return numbers
+    return np.where(np.isin(numbers, list(rules.numeric_gaps)), np.nan, numbers)

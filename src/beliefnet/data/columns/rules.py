@@ -1,0 +1,52 @@
+"""How to read one table's cells: what the user has said, and what its format implies."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from beliefnet.core.types import Label
+
+GAPS = ("?", "NA", "NULL", "null", "NaN", "nan", "#N/A", "#DIV/0!", "#VALUE!")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to read one table's cells."""
+
+    gaps: frozenset[str] = frozenset(("", *GAPS))
+    decimal: str | None = None
+    day_first: bool | None = None
+    fold_case: bool | None = None
+    untyped: bool = False
+    """The table came from a format that does not tell the number 1 from the text "1"."""
+    semicolons: bool = False
+    """Semicolons separate the cells, as they do where the decimal mark is a comma."""
+    steps: bool = False
+    """The rows may be steps in time, so that even a row with nothing in it counts."""
+    every_row: bool = False
+    """A row with nothing in it counts in any table, unless only such rows follow it."""
+
+    @cached_property
+    def numeric_gaps(self) -> frozenset[float]:
+        """Markers such as -999, which a typed column holds as numbers."""
+        return frozenset(float(gap) for gap in self.gaps if re.fullmatch(r"-?\d+\.?\d*", gap))
+
+    @cached_property
+    def for_enums(self) -> "Rules":
+        """Someone listed "NA" as a state, so the default markers are labels."""
+        return replace(self, gaps=self.gaps.difference(GAPS)) if self.gaps >= {*GAPS} else self
+
+    def clean(self, text: str) -> str:
+        """A label without the spaces around it, and from a file without unseen differences."""
+        if text.isascii() or not self.untyped:
+            return text.strip()
+        return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+
+    def is_gap(self, value: Label) -> bool:
+        if isinstance(value, str):
+            return value.strip() in self.gaps
+        return value != value or value in self.numeric_gaps
+
+
+DEFAULT_RULES = Rules()

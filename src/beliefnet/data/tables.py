@@ -1,0 +1,134 @@
+"""A table as a Polars frame: gaps null, and numbers and dates typed."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import NamedTuple
+
+import polars as pl
+
+from beliefnet.core.errors import DataError
+from beliefnet.core.types import Frame
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.chunks.open_table import OpenTable
+from beliefnet.data.chunks.spill import stream
+from beliefnet.data.columns import cell_types
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, find_column, series_of
+from beliefnet.data.columns.rules import Rules
+from beliefnet.data.source import open_table
+
+
+def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """A whole table, or some of its columns, in memory: gaps null, numbers and dates typed."""
+    return pl.concat(read_chunks(frame, columns).each(pl.DataFrame.clone), how="vertical_relaxed")
+
+
+def read_chunks(frame: Frame, columns: Sequence[str] | None = None) -> Chunks[pl.DataFrame]:
+    """As `read_table`, in chunks that stay on disk or on the cluster if the table is large."""
+    opened = open_table(frame, steps=True)
+    names = opened.names if columns is None else [find_column(c, opened.names) for c in columns]
+    tidied = stream(opened, list(dict.fromkeys(names))).map(_tidy, opened.rules)
+    return tidied.map(_typed, _forms(tidied.each(_look), opened.rules, strict=True))
+
+
+def text_forms(opened: OpenTable) -> dict[str, str]:
+    """The form of each column of text that holds numbers or dates beyond doubt. Takes a pass."""
+    if not opened.rules.untyped:
+        return {}
+    return _forms(
+        stream(opened, opened.names).each(_tidy_and_look, opened.rules), opened.rules, strict=False
+    )
+
+
+def with_types(table: pl.DataFrame, forms: dict[str, str], rules: Rules) -> pl.DataFrame:
+    """Rows that are passed on, with the columns that `text_forms` found as numbers and dates."""
+    piece = batch_of(table)
+    text = {name: piece[name] for name in forms if piece[name].dtype == pl.String}
+    return pl.DataFrame(piece | batch_of(_typed(_tidy(text, rules), forms)))
+
+
+def _forms(looks: Iterable[dict[str, "_Seen"]], rules: Rules, strict: bool) -> dict[str, str]:
+    forms = {}
+    for name, seen in reduce(_both, looks).items():
+        possible = seen.forms
+        # Where cells have types, "1" is text on purpose, unless a marker of a gap forced it.
+        if not (rules.untyped or seen.marked):
+            possible -= set(cell_types.NUMBER_FORMS)
+        with suppress(*[] if strict else [DataError]):
+            if seen.filled and (
+                form := cell_types.choose_form(possible, rules, name, seen.example)
+            ):
+                forms[name] = form
+    return forms
+
+
+class _Seen(NamedTuple):
+    """What is known of a column of text."""
+
+    forms: frozenset[str]
+    example: str
+    filled: bool
+    marked: bool
+
+
+_Tidied = tuple[dict[str, pl.Series], set[str]]  # the columns, and those that had marked gaps
+
+
+def _tidy(piece: ColumnBatch, rules: Rules) -> _Tidied:
+    columns, marked = {}, set()
+    for name, array in piece.items():
+        column = raw = series_of(array)
+        if isinstance(raw.dtype, pl.Enum):
+            own = rules.for_enums if isinstance(array, pl.Series) else rules
+            kept = cell_types.tidy(raw.dtype.categories, own).drop_nulls()
+            if not kept.equals(raw.dtype.categories):
+                column = cell_types.tidy(raw.cast(pl.String), own)
+                column = column.cast(pl.Enum(kept.unique(maintain_order=True)))
+        elif raw.dtype in (pl.String, pl.Categorical):
+            column = cell_types.tidy(raw.cast(pl.String), rules)
+            if rules.untyped and not cell_types.is_ascii(column):
+                column = column.str.normalize("NFC")
+            if column.null_count() > raw.null_count():
+                marked.add(name)
+        elif raw.dtype.is_float():
+            column = raw.fill_nan(None)
+        if rules.numeric_gaps and column.dtype.is_numeric():
+            column = column.set(column.cast(pl.Float64).is_in(list(rules.numeric_gaps)), None)
+        columns[name] = column
+    return columns, marked
+
+
+def _look(tidied: _Tidied) -> dict[str, _Seen]:
+    seen = {}
+    for name, column in tidied[0].items():
+        if column.dtype == pl.String:
+            forms = cell_types.forms_of(column)
+            example = cell_types.example_of(column, forms)
+            seen[name] = _Seen(forms, example, column.count() > 0, name in tidied[1])
+    return seen
+
+
+def _tidy_and_look(piece: ColumnBatch, rules: Rules) -> dict[str, _Seen]:
+    return _look(_tidy(piece, rules))
+
+
+def _both(first: dict[str, _Seen], second: dict[str, _Seen]) -> dict[str, _Seen]:
+    shared = {
+        name: _Seen(
+            a.forms & b.forms, a.example or b.example, a.filled | b.filled, a.marked | b.marked
+        )
+        for name, a in first.items()
+        if (b := second.get(name))
+    }
+    return first | second | shared
+
+
+def _typed(tidied: _Tidied, forms: dict[str, str]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            name: cell_types.convert(column, form)
+            if (form := forms.get(name)) and column.dtype == pl.String
+            else column
+            for name, column in tidied[0].items()
+        }
+    )
