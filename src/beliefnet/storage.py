@@ -3,28 +3,18 @@
 import json
 from typing import Any
 
-import beliefnet
 from beliefnet import formats
-from beliefnet.core import files
+from beliefnet.core import checks, files
 from beliefnet.core.errors import BeliefnetError, FormatError, unknown
 from beliefnet.core.model import FORMAT_VERSION, Model
 from beliefnet.core.report import Report
 from beliefnet.core.types import FilePath
 from beliefnet.formats.builder import located
-from beliefnet.formats.scanning import decode
 
-# Each kind's public class, which is imported only when a file holds that kind.
-_CLASSES = {
-    "network": "Network",
-    "markov-network": "MarkovNetwork",
-    "dynamic-network": "DynamicNetwork",
-    "hmm": "HMM",
-    "linear-gaussian": "LinearGaussian",
-    "program": "Program",
-    "decision-tree": "DecisionTree",
-}
+_KINDS = "network markov-network dynamic-network hmm linear-gaussian program decision-tree"
 
 
+@checks.public
 def load(path: FilePath, encoding: str | None = None) -> Any:
     """Read a model. The extension names the format, in any letter case, and .gz may follow.
 
@@ -35,21 +25,56 @@ def load(path: FilePath, encoding: str | None = None) -> Any:
 
     `encoding`, such as "cp1250", is for a file that is not in UTF-8, UTF-16 or Windows-1252.
     """
-    data = files.read_bytes(path)
+    formats.check_readable(path)
+    text = files.read_text(path, encoding)
     try:
         if files.extension(path) == ".json":
-            return _from_json(decode(data, encoding))
-        kind, arguments = formats.read(data, files.extension(path), encoding)
-        return getattr(beliefnet, _CLASSES[kind])(*arguments)
+            return _from_document(_parse_json(text))
+        kind, arguments = formats.read(text, files.extension(path))
+        return _model_class(kind)(*arguments)
     except BeliefnetError as error:
         raise located(error, str(path)) from None
+
+
+def _model_class(kind: object) -> type[Model]:
+    """Each class is imported only when a file holds its kind, so that a command starts quickly."""
+    match kind:
+        case "network":
+            from beliefnet.network.network import Network
+
+            return Network
+        case "markov-network":
+            from beliefnet.network.markov import MarkovNetwork
+
+            return MarkovNetwork
+        case "dynamic-network":
+            from beliefnet.temporal.dynamic.model import DynamicNetwork
+
+            return DynamicNetwork
+        case "hmm":
+            from beliefnet.temporal.hmm.model import HMM
+
+            return HMM
+        case "linear-gaussian":
+            from beliefnet.temporal.kalman.model import LinearGaussian
+
+            return LinearGaussian
+        case "program":
+            from beliefnet.relational.program import Program
+
+            return Program
+        case "decision-tree":
+            from beliefnet.trees.tree import DecisionTree
+
+            return DecisionTree
+    raise unknown("kind of model", kind, _KINDS.split())
 
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not a number")
 
 
-def _from_json(text: str) -> Model:
+def _parse_json(text: str) -> Any:
     try:
         document = json.loads(text, parse_constant=_refuse)
         if "\\ud" in text or "\\uD" in text:  # half of an escaped pair is no character
@@ -58,9 +83,13 @@ def _from_json(text: str) -> Model:
         raise FormatError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise FormatError(f"not valid JSON: {error}") from None
+    return document
+
+
+def _from_document(document: Any) -> Model:
     if not isinstance(document, dict) or document.pop("format", None) != "beliefnet":
         raise FormatError('not a beliefnet model: it lacks "format": "beliefnet"')
-    version, kind = document.pop("version", None), document.pop("kind", None)
+    version = document.pop("version", None)
     if type(version) is not int or version < 1:
         raise FormatError(f'expected a "version" from 1 to {FORMAT_VERSION}, found {version!r}')
     if version > FORMAT_VERSION:
@@ -68,9 +97,8 @@ def _from_json(text: str) -> Model:
             f"the file has format version {version}, and this beliefnet reads up to version "
             f"{FORMAT_VERSION}; upgrade beliefnet"
         )
-    if not isinstance(kind, str) or kind not in _CLASSES:
-        raise unknown("kind of model", kind, _CLASSES)
-    cls: type[Model] = getattr(beliefnet, _CLASSES[kind])
+    kind = document.pop("kind", None)
+    cls = _model_class(kind)
     try:
         report = document.pop("report", None)
         model = cls.from_dict(document)

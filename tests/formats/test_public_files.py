@@ -84,8 +84,8 @@ def test_marginals_match_pyagrum(shared):
 
 
 def test_genie_tutorial_has_the_documented_order_of_parents(shared):
-    data = (shared / "formats/xdsl/smile_tutorial6.xdsl").read_bytes()
-    rain = formats.read(data, ".xdsl").arguments[1][1]
+    text = files.read_text(shared / "formats/xdsl/smile_tutorial6.xdsl")
+    rain = formats.read(text, ".xdsl").arguments[1][1]
     assert rain.parents == ("location", "Rain[t-1]")
     assert rain.probabilities[1, 0, 0] == 0.001  # in the Sahara, after rain
 
@@ -114,13 +114,14 @@ def test_copies_agree_across_dialects(original, copy, shared):
     assert_allclose(profile(shared / "formats" / copy), profile(shared / original), atol=1e-6)
 
 
-def test_damaged_samples_load_or_are_refused(samples, mutations):
+def test_damaged_samples_load_or_are_refused(samples, mutations, tmp_path):
     refused = 0
     for path in samples:
         if path.stat().st_size < 10_000:
             for data in mutations(path.read_bytes(), 10):
+                (tmp_path / path.name).write_bytes(data)
                 try:
-                    formats.read(data, files.extension(path))
+                    bn.load(tmp_path / path.name)
                 except bn.BeliefnetError:
                     refused += 1
     assert refused > 100

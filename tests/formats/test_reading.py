@@ -297,7 +297,7 @@ def temporal(order=1, place="plate"):
 
 
 def test_temporal_arcs_follow_the_ordinary_parents():
-    kind, (initial, (a, b, c)) = formats.read(temporal().encode(), ".xdsl")
+    kind, (initial, (a, b, c)) = formats.read(temporal(), ".xdsl")
     assert kind == "dynamic-network"
     assert_allclose(initial[2].probabilities, C)
     assert c.parents == ("A", "B", "C[t-1]")
@@ -412,12 +412,12 @@ def test_uai_sizes_are_checked_before_they_are_allocated(text, load):
 
 @pytest.mark.filterwarnings("ignore::beliefnet.BeliefnetWarning")
 @pytest.mark.parametrize("name", [*DIALECTS, "a.uai", "temporal.xdsl"])
-def test_damaged_files_load_or_are_refused(name, mutations):
+def test_damaged_files_load_or_are_refused(name, mutations, load):
     text = {"a.uai": UAI, "temporal.xdsl": temporal(), **DIALECTS}[name]
     refused = 0
     for data in mutations(text.encode(), 100):
         try:
-            formats.read(data, "." + name.rpartition(".")[2].lower())
+            load(name, data)
         except bn.BeliefnetError:
             refused += 1
     assert refused > 20

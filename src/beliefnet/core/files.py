@@ -1,19 +1,27 @@
-"""Reading files, gzipped or not, and writing them all at once or not at all."""
+"""Finding files, reading them, gzipped or not, and writing them all at once or not at all."""
 
+import glob
 import gzip
+import io
 import os
+import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
-from beliefnet.core.errors import BeliefnetError, TooLarge
+from beliefnet.core.errors import BeliefnetError, FormatError, TooLarge, warn
 from beliefnet.core.types import FilePath
 
 MAX_MODEL_BYTES = 1 << 30
-_ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # in order of preference; UTF-16 needs its mark
+_READ_BYTES = 1 << 24  # at a time, so that a small gzip file cannot unpack far past the limit
+_FOLDER_TABLES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv", ".arff", ".xlsx")
+
+Fault = type[BeliefnetError]
+"""The kind of error that the caller wants for a file that cannot be read."""
 
 
 def extension(path: FilePath) -> str:
@@ -25,40 +33,119 @@ def is_gzipped(path: FilePath) -> bool:
     return Path(path).suffix.lower() == ".gz"
 
 
+def expand(place: FilePath, extensions: Collection[str] = _FOLDER_TABLES) -> list[Path]:
+    """The files that a path stands for: itself, a glob's matches, or the tables in a folder."""
+    place = Path(place).expanduser()
+    if place.is_dir():
+        return [
+            path
+            for path in sorted(place.rglob("*"))
+            if extension(path) in extensions
+            and path.is_file()
+            and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(place).parts)
+        ]
+    if place.exists() or not glob.has_magic(str(place)):
+        return [place]
+    matches = glob.glob(str(place), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
+    return sorted(map(Path, matches))
+
+
+@contextmanager
+def open_binary(path: FilePath, fault: Fault = BeliefnetError) -> Iterator[IO[bytes]]:
+    """A file's bytes, unpacked."""
+    try:
+        with gzip.open(path) if is_gzipped(path) else Path(path).open("rb") as file:
+            yield cast(IO[bytes], file)
+    except (OSError, EOFError, zlib.error) as error:
+        raise fault(f"cannot read {path}: {_reason(error)}") from error
+
+
 def read_bytes(path: FilePath) -> bytes:
     """The whole of a model file, unpacked."""
     pieces: list[bytes] = []
-    try:
-        with gzip.open(path) if is_gzipped(path) else Path(path).open("rb") as file:
-            while piece := file.read(1 << 24):
-                pieces.append(piece)
-                if len(pieces) << 24 > MAX_MODEL_BYTES:
-                    raise TooLarge(f"{path} is larger than the limit of 1 GiB for a model file")
-    except (OSError, EOFError, zlib.error) as error:
-        raise BeliefnetError(f"cannot read {path}: {_reason(error)}") from error
+    with open_binary(path) as file:
+        while piece := file.read(_READ_BYTES):
+            pieces.append(piece)
+            if len(pieces) * _READ_BYTES > MAX_MODEL_BYTES:
+                raise TooLarge(f"{path} is larger than the limit of 1 GiB for a model file")
     return b"".join(pieces)
 
 
-def encoding_of(data: bytes) -> str:
-    """The first encoding that fits. The library's own ranking goes astray on short texts."""
-    if data.isascii():  # which spares most files the import
-        return "utf_8"
-    from charset_normalizer import from_bytes
+def read_text(path: FilePath, encoding: str | None = None) -> str:
+    """The whole of a model file as text, with every line ending in a line feed."""
+    data = read_bytes(path)
+    with decoding(io.BytesIO(data), encoding or encoding_of(data, path), path, FormatError) as text:
+        return text.read()
 
-    fitting = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    names = {name for match in fitting for name in match.could_be_from_charset}
-    return min(names & set(_ENCODINGS), key=_ENCODINGS.index, default="utf_8")
+
+def encoding_of(lines: bytes, path: FilePath) -> str:
+    """What a byte-order mark says; else UTF-8, what XML declares, or Windows-1252, as fits."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit
+
+    # Latin-1 fits any bytes, so the library never goes on to guess. It complains of an empty text.
+    candidates = ["utf-8", EncodingDetector.find_declared_encoding(lines) or "utf-8", "latin-1"]
+    found = UnicodeDammit(lines + b"\n", user_encodings=candidates)
+    encoding = found.detector.sniffed_encoding or str(found.original_encoding)
+    if encoding != "latin-1":
+        return encoding
+    odd = re.search(rb"\w{0,20}[\x80-\xff][\w\x80-\xff]{0,20}", lines)
+    word = odd[0].decode("cp1252", "replace") if odd else ""
+    warn(
+        f"{path} is not UTF-8, so it is read as Windows-1252; if {word!r} is garbled, "
+        "name the encoding with encoding= (--encoding)"
+    )
+    return "windows-1252"
+
+
+@contextmanager
+def decoding(file: IO[bytes], encoding: str, path: FilePath, fault: Fault) -> Iterator[IO[str]]:
+    """The text of a file, past any byte-order mark. A byte that does not fit is an error."""
+    try:
+        text = io.TextIOWrapper(file, encoding)
+    except LookupError:
+        raise fault(f"cannot read {path}: unknown encoding {encoding!r}") from None
+    try:
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        yield text
+    except UnicodeError as error:
+        raise fault(
+            f"{path}: line {_line_of(error, file)}: the text is not {encoding}; name its encoding "
+            "with encoding= (--encoding), such as cp1250"
+        ) from None
+
+
+def _line_of(error: UnicodeError, file: IO[bytes]) -> int:
+    """The line of the byte that failed, which is among the last that were read."""
+    unread = len(error.object) - error.start if isinstance(error, UnicodeDecodeError) else 0
+    left = file.tell() - unread
+    file.seek(0)
+    line = 1
+    while left > 0 and (piece := file.read(min(left, _READ_BYTES))):
+        line += piece.count(b"\n")
+        left -= len(piece)
+    return line
+
+
+def check_not_input(output: FilePath, inputs: Iterable[FilePath]) -> None:
+    """Refuse to replace a file that is read, whether through a path, a link, a folder or a glob."""
+    if not Path(output).is_file():
+        return
+    for place in inputs:
+        for path in expand(place, (*_FOLDER_TABLES, ".txt")):  # a folder of facts may hold .txt
+            if path.exists() and path.samefile(output):
+                raise BeliefnetError(
+                    f"cannot write {output}: that would replace the input {path}; name another file"
+                )
 
 
 def check_writable(path: FilePath) -> None:
     """Refuse now what `replacing` would refuse later."""
-    try:
+    with writing(path):
         if Path(path).is_dir():
             raise BeliefnetError(f"cannot write {path}: it is a folder")
         if not _is_stream(path):
             tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
-    except OSError as error:
-        raise BeliefnetError(f"cannot write {path}: {_reason(error)}") from error
 
 
 def _is_stream(path: FilePath) -> bool:
@@ -67,26 +154,35 @@ def _is_stream(path: FilePath) -> bool:
 
 
 @contextmanager
+def writing(where: object) -> Iterator[None]:
+    """Turn a failure to write, such as a full disk, into one line."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has seen enough, as `head` does
+    except OSError as error:
+        raise BeliefnetError(f"cannot write {where}: {_reason(error)}") from error
+
+
+@contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block finishes."""
-    final = Path(path).resolve()
-    scratch = final.with_name(f".{os.urandom(6).hex()}.part")
-    try:
+    with writing(path):
         if _is_stream(path):
             yield Path(path)
             return
-        scratch.touch()
-        if final.is_file():
-            shutil.copymode(final, scratch)
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(final)
-    except OSError as error:
-        raise BeliefnetError(f"cannot write {path}: {_reason(error)}") from error
-    finally:
-        if scratch.exists():
-            scratch.unlink()
+        final = Path(path).resolve()
+        scratch = final.with_name(f".{os.urandom(6).hex()}.part")
+        try:
+            scratch.touch()
+            if final.is_file():
+                shutil.copymode(final, scratch)
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            scratch.replace(final)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_text(path: FilePath, text: str) -> None:

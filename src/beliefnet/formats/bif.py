@@ -19,8 +19,8 @@ _LEGAL = notes.identifier(
 )
 
 
-def read(data: bytes, encoding: str | None) -> Parsed:
-    scanner, pieces = Scanner(data, encoding, C_COMMENTS), NetworkBuilder()
+def read(content: str) -> Parsed:
+    scanner, builder = Scanner(content, C_COMMENTS), NetworkBuilder()
     dsc = scanner.accept("belief")
     keywords = ("network", "probability", *(("node", "properties") if dsc else ("variable",)))
     while scanner.token:
@@ -33,31 +33,31 @@ def read(data: bytes, encoding: str | None) -> Parsed:
             parents = items(scanner.until(")"))
             scanner.expect("{")
             body = Body(scanner.line, scanner.until("}"), parents, dsc)
-            pieces.define(child, parents, line, partial(body.distribution, pieces))
+            builder.define(child, parents, line, partial(body.distribution, builder))
         elif keyword in ("variable", "node"):
-            _variable(scanner, pieces.declare(scanner.word(), line), dsc)
+            _variable(scanner, builder.declare(scanner.word(), line), dsc)
         else:
             if keyword == "network":
-                pieces.name = scanner.word() if dsc else " ".join(items(scanner.stretch("}")))
+                builder.name = scanner.word() if dsc else " ".join(items(scanner.stretch("}")))
             if scanner.token == "{":
                 for _ in scanner.block():
                     _property(scanner, dsc)
         scanner.accept(";")
-    if len(pieces.definitions) < len(pieces.nodes) and "property function" in scanner.text:
-        _fill_unassessed(pieces)
-    return pieces.network()
+    if len(builder.definitions) < len(builder.nodes) and "property function" in scanner.text:
+        _fill_unassessed(builder)
+    return builder.network()
 
 
-def _fill_unassessed(pieces: NetworkBuilder) -> None:
+def _fill_unassessed(builder: NetworkBuilder) -> None:
     """Microsoft's dialect, the one with functions, gives no table to a node that has no arcs yet.
 
     In the other dialects a missing table means a damaged file.
     """
-    linked = {parent for parents, _, _ in pieces.definitions.values() for parent in parents}
-    for name, node in pieces.nodes.items():
-        if name not in linked and name not in pieces.definitions:
+    linked = {parent for parents, _, _ in builder.definitions.values() for parent in parents}
+    for name, node in builder.nodes.items():
+        if name not in linked and name not in builder.definitions:
             warn(f"{name!r} has no table and no arcs, and is taken to be uniform")
-            pieces.define(name, [], node.line, Family.uniform)
+            builder.define(name, [], node.line, Family.uniform)
 
 
 def _property(scanner: Scanner, dsc: bool) -> str:

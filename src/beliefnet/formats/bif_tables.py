@@ -36,15 +36,15 @@ class Body:
     parents: list[str]
     dsc: bool
 
-    def distribution(self, pieces: NetworkBuilder, family: Family) -> Distribution:
-        return _Reader(self, pieces, family).read()
+    def distribution(self, builder: NetworkBuilder, family: Family) -> Distribution:
+        return _Reader(self, builder, family).read()
 
 
 class _Reader:
     """Rows are tried in bulk first, and one by one only if that fails."""
 
-    def __init__(self, body: Body, pieces: NetworkBuilder, family: Family) -> None:
-        self.body, self.pieces, self.family = body, pieces, family
+    def __init__(self, body: Body, builder: NetworkBuilder, family: Family) -> None:
+        self.body, self.builder, self.family = body, builder, family
         text = body.text + ";"
         self.statements = _STATEMENT.findall(text) if '"' in text else text.split(";")
         self.rows = [statement.lstrip() for statement in self.statements]
@@ -52,7 +52,7 @@ class _Reader:
         self.noisy = False
         # What the rows call each parent's states: DSC counts them, and BIF names them.
         self.codes = [
-            {str(i) if body.dsc else s: i for i, s in enumerate(pieces.nodes[parent].states)}
+            {str(i) if body.dsc else s: i for i, s in enumerate(builder.nodes[parent].states)}
             for parent in body.parents
         ]
 
@@ -176,7 +176,7 @@ class _Reader:
         if len(listed) == count:
             table = np.empty((count, shape[-1]))
         elif "default" in self.whole:
-            self.pieces.imply((count - len(listed)) * shape[-1], family.child.name)
+            self.builder.imply((count - len(listed)) * shape[-1], family.child.name)
             table = np.tile(self._row(self.whole["default"]), (count, 1))
         else:
             absent = next(row for row in range(count) if row not in listed)

@@ -18,11 +18,11 @@ _LEGAL = notes.identifier(
 )
 
 
-def read(data: bytes, encoding: str | None) -> Parsed:
-    scanner, pieces = Scanner(data, encoding, ("%",)), NetworkBuilder()
+def read(content: str) -> Parsed:
+    scanner, builder = Scanner(content, ("%",)), NetworkBuilder()
     header = Block("net", "", 1)
     if wrapped := scanner.accept("class"):  # Hugin's editor saves even a plain network as a class
-        pieces.name = scanner.word()
+        builder.name = scanner.word()
         scanner.expect("{")
     while scanner.token != ("}" if wrapped else ""):
         line = scanner.line
@@ -32,16 +32,16 @@ def read(data: bytes, encoding: str | None) -> Parsed:
             scanner.accept("node")
             raise unsupported(scanner.word(), line, kind)
         if scanner.accept("node"):
-            _node(Block("node", scanner.word(), line).read(scanner), pieces)
+            _node(Block("node", scanner.word(), line).read(scanner), builder)
         elif scanner.accept("potential"):
             scanner.expect("(")
             child = scanner.word()
             parents = [] if scanner.expect("|", ")") == ")" else items(scanner.until(")"))
             block = Block("potential", child, line).read(scanner)
-            pieces.define(child, parents, line, partial(_table, block, pieces))
+            builder.define(child, parents, line, partial(_table, block, builder))
         elif scanner.accept("net"):
             header = Block("net", "", line).read(scanner)
-            pieces.name = header.text("name")
+            builder.name = header.text("name")
         elif wrapped:
             scanner.word("'node', 'potential' or a field")
             scanner.expect("=")
@@ -51,20 +51,20 @@ def read(data: bytes, encoding: str | None) -> Parsed:
     if wrapped and scanner.expect("}") and scanner.token:
         raise scanner.error("the end of the file, since only one class is supported")
     if not any(key.startswith("UnBBayes") for key in header.fields):
-        _turn_over(pieces, shift="node_size" in header)
-    return pieces.network()
+        _turn_over(builder, shift="node_size" in header)
+    return builder.network()
 
 
-def _turn_over(pieces: NetworkBuilder, shift: bool) -> None:
+def _turn_over(builder: NetworkBuilder, shift: bool) -> None:
     """The y axis of NET points up, except in UnBBayes. `shift` keeps an editor's y positive."""
-    placed = [(node, *node.position) for node in pieces.nodes.values() if node.position]
+    placed = [(node, *node.position) for node in builder.nodes.values() if node.position]
     top = max([0, *(y for _, _, y in placed)]) if shift else 0
     for node, x, y in placed:
         node.position = x, top - y
 
 
-def _node(block: Block, pieces: NetworkBuilder) -> None:
-    node = pieces.declare(block.name, block.line)
+def _node(block: Block, builder: NetworkBuilder) -> None:
+    node = builder.declare(block.name, block.line)
     node.states, values = block.items("states"), block.items("state_values")
     if not any(node.states):  # numbered and interval nodes need no labels
         if len(values) == len(node.states) + 1:
@@ -75,7 +75,7 @@ def _node(block: Block, pieces: NetworkBuilder) -> None:
     node.place(block.raw("position"))
 
 
-def _table(block: Block, pieces: NetworkBuilder, family: Family) -> Table:
+def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
     name = family.child.name
     if block.items("model_data"):
         if "data" not in block:
@@ -84,7 +84,7 @@ def _table(block: Block, pieces: NetworkBuilder, family: Family) -> Table:
     if "data" not in block:
         if block.fields:
             raise FormatError(f"expected 'data' in the potential of {name!r}")
-        pieces.imply(math.prod(family.shape()), name)
+        builder.imply(math.prod(family.shape()), name)
         warn(f"the potential of {name!r} is empty, which Hugin takes to mean uniform")
         return family.uniform()
     values = family.fold(block.numbers("data"))

@@ -9,14 +9,11 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from beliefnet.core.errors import FormatError
-from beliefnet.formats.scanning import decode
 
 _LINE = "#line"  # no attribute of a file can have this name
-# Tools write these whatever the bytes are, so a claim of Unicode or ASCII is not believed.
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf|us-ascii)([\w-]+)""", re.IGNORECASE)
 
 
-def parse(data: bytes, encoding: str | None, *roots: str) -> Element:
+def parse(content: str, *roots: str) -> Element:
     """The root element. Tags and attribute names are in lower case, without namespaces."""
 
     def element(tag: str, attributes: dict[str, str]) -> Element:
@@ -24,8 +21,6 @@ def parse(data: bytes, encoding: str | None, *roots: str) -> Element:
         lowered[_LINE] = str(reader.CurrentLineNumber)
         return Element(tag.rpartition("}")[2].lower(), lowered)
 
-    declared = _DECLARED.match(data)
-    content = decode(data, encoding or (declared[1].decode() if declared else None))
     parser = DefusedXMLParser(target=TreeBuilder(element))
     reader = parser.parser
     try:
@@ -38,8 +33,6 @@ def parse(data: bytes, encoding: str | None, *roots: str) -> Element:
         raise FormatError(
             f"line {reader.CurrentLineNumber}: XML entities are not expanded"
         ) from None
-    except UnicodeError as error:
-        raise FormatError(f"cannot decode the text: {error}") from None
     if root.tag not in roots:
         raise FormatError(f"line {line(root)}: expected <{roots[0]}>, found <{root.tag}>")
     return root

@@ -15,14 +15,14 @@ from beliefnet.formats.scanning import C_COMMENTS, Scanner
 from beliefnet.graphical.distribution import Distribution
 
 
-def read(data: bytes, encoding: str | None) -> Parsed:
-    scanner, pieces = Scanner(data, encoding, C_COMMENTS), NetworkBuilder()
+def read(content: str) -> Parsed:
+    scanner, builder = Scanner(content, C_COMMENTS), NetworkBuilder()
     scanner.expect("bnet")
     net = Block("bnet", scanner.word(), scanner.line).read(scanner)
     scanner.accept(";")
     if scanner.token:
         raise scanner.error("the end of the file, since only one network is supported")
-    pieces.name = net.name
+    builder.name = net.name
     nodes = [block for block in net.blocks if block.kind == "node"]
     parents = {parent for block in nodes for parent in block.items("parents")}
     constants = {b.name: b for b in nodes if b.text("kind") == "CONSTANT" and b.name not in parents}
@@ -31,8 +31,8 @@ def read(data: bytes, encoding: str | None) -> Parsed:
         if block.text("kind") not in ("NATURE", ""):
             raise unsupported(block.name, block.line, block.text("kind").lower())
     for block in nodes:
-        _node(block, pieces)
-    parsed = pieces.network()
+        _node(block, builder)
+    parsed = builder.network()
     if constants:
         warn(f"left out {listing(constants)}: captions and constants are not variables")
     if findings := [block.name for block in nodes if "evidence" in block or "likelihood" in block]:
@@ -42,8 +42,8 @@ def read(data: bytes, encoding: str | None) -> Parsed:
     return parsed
 
 
-def _node(block: Block, pieces: NetworkBuilder) -> None:
-    node = pieces.declare(block.name, block.line)
+def _node(block: Block, builder: NetworkBuilder) -> None:
+    node = builder.declare(block.name, block.line)
     if set(block.items("delays")) - {"0"}:
         raise FormatError(f"line {block.line}: the time delays of {node.name!r} are not supported")
     labels = block.items("states") or block.items("statetitles")
@@ -52,7 +52,7 @@ def _node(block: Block, pieces: NetworkBuilder) -> None:
             raise unsupported(node.name, node.line, "continuous")
         node.divide(block.items("levels"), labels)
     elif not labels and re.fullmatch("[0-9]{1,18}", count := block.text("numstates")):
-        pieces.imply(int(count), node.name)
+        builder.imply(int(count), node.name)
         node.states = block.items("levels") or [str(code) for code in range(int(count))]
     else:
         node.states = labels or block.items("levels")
@@ -60,7 +60,7 @@ def _node(block: Block, pieces: NetworkBuilder) -> None:
     for visual in block.blocks:
         node.place(visual.raw("center"))
     if "probs" in block or "functable" in block:
-        pieces.define(node.name, block.items("parents"), node.line, partial(_distribution, block))
+        builder.define(node.name, block.items("parents"), node.line, partial(_distribution, block))
     elif "equation" in block:
         raise unsupported(node.name, node.line, "equation")
 

@@ -1,12 +1,10 @@
 """Tokens, comments and bulk numbers, for the formats that are plain text."""
 
-import io
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from beliefnet.core import files
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import Floats
 
@@ -20,21 +18,6 @@ _STOPS = {")": "{};)", "}": "{}", ";": "{};="}  # where a search for each mark g
 _STRETCHES = {end: re.compile(rf'(?:[^"{stops}]++|{STRING})*+') for end, stops in _STOPS.items()}
 _ESCAPE = re.compile(r"\\(\n\s*|.)")
 _SEPARATORS = str.maketrans(",()", "   ")
-
-
-def decode(data: bytes, encoding: str | None) -> str:
-    """The text, with every line ending in a line feed."""
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding or files.encoding_of(data)).read()
-    except LookupError:
-        raise FormatError(f"unknown encoding {encoding!r}") from None
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise FormatError(
-            f"line {line}: the text is not {encoding or 'UTF-8 or Windows-1252'}; name its "
-            "encoding, as in convert --encoding cp1250 or load(path, 'cp1250')"
-        ) from None
-    return text.removeprefix("\ufeff")
 
 
 def unquote(token: str) -> str:
@@ -71,9 +54,10 @@ def numbers(text: str) -> Floats:
 class Scanner:
     """A place in a text. `token` is the next token, and is empty at the end."""
 
-    def __init__(self, data: bytes, encoding: str | None, comments: tuple[str, ...]) -> None:
-        self.text = decode(data, encoding)
-        if used := [_COMMENTS[mark] for mark in comments if mark[0] in self.text]:
+    def __init__(self, text: str, comments: tuple[str, ...]) -> None:
+        self.text = text
+        used = [_COMMENTS[mark] for mark in comments if mark[0] in text]
+        if used:
             pattern = "|".join([rf'{STRING}|"[\s\S]*', *used])
             self.text = re.sub(pattern, _blank_comment, self.text)
         self._line, self._counted = 1, 0

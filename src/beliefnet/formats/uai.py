@@ -20,8 +20,8 @@ from beliefnet.graphical.table import Table
 class _Words:
     """The words of a file in order, with the line of the one last taken."""
 
-    def __init__(self, data: bytes, encoding: str | None = None) -> None:
-        self._lines = enumerate(Scanner(data, encoding, ("#",)).text.split("\n"), 1)
+    def __init__(self, content: str) -> None:
+        self._lines = enumerate(Scanner(content, ("#",)).text.split("\n"), 1)
         self._words: list[str] = []
         self._taken = 0
         self.line = 1
@@ -52,16 +52,16 @@ class _Words:
             raise self.error("the end of the file", found)
 
 
-def read(data: bytes, encoding: str | None) -> Parsed:
-    words, pieces = _Words(data, encoding), NetworkBuilder()
+def read(content: str) -> Parsed:
+    words, builder = _Words(content), NetworkBuilder()
     kind = words.take(1)
     if kind not in (["BAYES"], ["MARKOV"]):
         raise words.error("'BAYES' or 'MARKOV'", kind)
     sizes = []
     for index in range(words.count("the number of variables")):
         sizes.append(words.count("a number of states", least=1))
-        pieces.imply(sizes[-1], str(index))
-        pieces.declare(str(index), words.line).states = range(sizes[-1])
+        builder.imply(sizes[-1], str(index))
+        builder.declare(str(index), words.line).states = range(sizes[-1])
     member = f"a variable from 0 to {len(sizes) - 1}"
     least = int(kind == ["BAYES"])
     scopes = []
@@ -74,21 +74,21 @@ def read(data: bytes, encoding: str | None) -> Parsed:
         try:
             line, values = _values(words, names, [sizes[index] for index in scope])
             if kind == ["BAYES"]:
-                pieces.define(names[-1], names[:-1], line, partial(_conditional, values))
+                builder.define(names[-1], names[:-1], line, partial(_conditional, values))
             else:
                 factors.append(Factor(names, values))
         except BeliefnetError as error:
             raise located(error, f"line {words.line}") from None
     words.finish()
     if kind == ["BAYES"]:
-        if re.search(rb"(?m)^\d+ \d+ \d+ \d[\d ]*+# ", data):
+        if re.search(r"(?m)^\d+ \d+ \d+ \d[\d ]*+# ", content):
             warn(
                 "scopes with names after them suggest a file from pyAgrum, which varies the first "
                 "parent fastest. It is read as the format says, the last fastest; if it is from "
                 "pyAgrum, save it there as BIF"
             )
-        return pieces.network()
-    return Parsed("markov-network", (list(pieces.variables.values()), factors))
+        return builder.network()
+    return Parsed("markov-network", (list(builder.variables.values()), factors))
 
 
 def _values(words: _Words, names: list[str], shape: list[int]) -> tuple[int, Floats]:
@@ -137,9 +137,9 @@ def _without_exponents(row: str) -> str:
 
 def read_evidence(path: FilePath) -> dict[str, int]:
     """The observed states in a UAI .evid file, ready to be the `given` of a query."""
-    data = files.read_bytes(path)
+    content = files.read_text(path)
     try:
-        words, counts = _Words(data), []
+        words, counts = _Words(content), []
         while found := words.take(1):
             if not found[0].isdecimal() or len(found[0]) > 18:
                 raise words.error("a whole number", found)

@@ -23,24 +23,24 @@ _KINDS = ("cpt", "deterministic", "noisymax")
 _BOX = (40, 20)  # half the width and height of a node that we write
 
 
-def read(data: bytes, encoding: str | None) -> Parsed:
-    root, pieces = markup.parse(data, encoding, "smile"), NetworkBuilder()
-    pieces.name = root.get("id", "")
+def read(content: str) -> Parsed:
+    root, builder = markup.parse(content, "smile"), NetworkBuilder()
+    builder.name = root.get("id", "")
     elements = only(root, "nodes")
     step = -1 if _first_parent_is_fastest(root) else 1
     for element in elements:
-        node = pieces.declare(element.get("id", ""), line(element))
+        node = builder.declare(element.get("id", ""), line(element))
         if element.tag not in _KINDS:
             raise unsupported(node.name, node.line, element.tag)
         node.states = [state.get("id", "") for state in element.findall("state")]
         node.note = text(element.find(f"property[@id='{notes.KEY}']"))
-        make = partial(_distribution, element, pieces)
-        pieces.define(node.name, _parents(element)[::step], node.line, make)
-    _read_appearance(root, pieces)
+        make = partial(_distribution, element, builder)
+        builder.define(node.name, _parents(element)[::step], node.line, make)
+    _read_appearance(root, builder)
     if root.find("dynamic/*") is None and not any(e.get("dynamic") for e in elements):
-        return pieces.network()
-    initial = pieces.distributions()
-    return Parsed("dynamic-network", (initial, _transition(root, pieces, initial)))
+        return builder.network()
+    initial = builder.distributions()
+    return Parsed("dynamic-network", (initial, _transition(root, builder, initial)))
 
 
 def _first_parent_is_fastest(root: Element) -> bool:
@@ -53,20 +53,20 @@ def _first_parent_is_fastest(root: Element) -> bool:
     return known
 
 
-def _read_appearance(root: Element, pieces: NetworkBuilder) -> None:
+def _read_appearance(root: Element, builder: NetworkBuilder) -> None:
     """A variable is called what GeNIe shows, unless that could also mean another."""
     listed = {}
     for element in root.iterfind("extensions//node"):  # submodels only group these
-        if node := pieces.nodes.get(element.get("id", "")):
+        if node := builder.nodes.get(element.get("id", "")):
             listed[node.name] = node
             node.title = text(element.find("name"))
             node.place(text(element.find("position")))
     if root.find(f"extensions/genie[@app='{notes.KEY}']") is not None:
-        pieces.nodes = listed | pieces.nodes  # ours list the true order here, and true titles
+        builder.nodes = listed | builder.nodes  # ours list the true order here, and true titles
     else:
-        uses = Counter(node.title for node in pieces.nodes.values())
-        for node in pieces.nodes.values():
-            if node.title and uses[node.title] == 1 and node.title not in pieces.nodes:
+        uses = Counter(node.title for node in builder.nodes.values())
+        for node in builder.nodes.values():
+            if node.title and uses[node.title] == 1 and node.title not in builder.nodes:
                 node.known_as = node.title
 
 
@@ -74,12 +74,12 @@ def _parents(element: Element) -> list[str]:
     return text(element.find("parents")).split()
 
 
-def _distribution(element: Element, pieces: NetworkBuilder, family: Family) -> Distribution:
+def _distribution(element: Element, builder: NetworkBuilder, family: Family) -> Distribution:
     if element.tag == "cpt":
         return family.table(family.fold(numbers(text(only(element, "probabilities")))))
     if element.tag == "noisymax":
         return _noisy_max(element, family)
-    labels = dict(zip(pieces.nodes[element.get("id", "")].states, family.child.states))
+    labels = dict(zip(builder.nodes[element.get("id", "")].states, family.child.states))
     return family.function(
         [labels.get(s, s) for s in text(only(element, "resultingstates")).split()]
     )
@@ -102,10 +102,10 @@ def _noisy_max(element: Element, family: Family) -> Distribution:
 
 
 def _transition(
-    root: Element, pieces: NetworkBuilder, initial: list[Distribution]
+    root: Element, builder: NetworkBuilder, initial: list[Distribution]
 ) -> list[Distribution]:
     """The distributions from the second step on. A node outside the plate keeps its value."""
-    later = dict(zip(pieces.nodes, initial))
+    later = dict(zip(builder.nodes, initial))
     for element in only(root, "nodes"):
         name, place = element.get("id", ""), element.get("dynamic")
         if place is None:
@@ -120,14 +120,14 @@ def _transition(
     for element in root.iterfind("dynamic/*"):
         name, order = element.get("id", ""), element.get("order")
         try:
-            child = pieces.find(name)
+            child = builder.find(name)
             if element.tag not in _KINDS:
                 raise unsupported(name, line(element), element.tag)
             if order != "1":
                 raise FormatError(f"{name!r} has arcs of order {order}; only order 1 is supported")
-            now = [pieces.find(parent) for parent in pieces.definitions[name][0]]
-            before = [earlier(pieces.find(parent)) for parent in _parents(element)]
-            later[name] = _distribution(element, pieces, Family(child, now + before))
+            now = [builder.find(parent) for parent in builder.definitions[name][0]]
+            before = [earlier(builder.find(parent)) for parent in _parents(element)]
+            later[name] = _distribution(element, builder, Family(child, now + before))
         except BeliefnetError as error:
             raise located(error, f"line {line(element)}") from None
     return list(later.values())

@@ -13,17 +13,17 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
 
-def read(data: bytes, encoding: str | None) -> Parsed:
-    root, pieces = markup.parse(data, encoding, "bif", "xmlbif"), NetworkBuilder()
+def read(content: str) -> Parsed:
+    root, builder = markup.parse(content, "bif", "xmlbif"), NetworkBuilder()
     network = only(root, "network")
     if root.tag == "xmlbif":
-        pieces.name = text(root.find("header/name"))
-        _read_unbbayes(network, pieces)
-        return pieces.network()
+        builder.name = text(root.find("header/name"))
+        _read_unbbayes(network, builder)
+        return builder.network()
     markup.allow(network, "name", "property", "variable", "definition", "probability")
-    pieces.name = text(network.find("name"))
+    builder.name = text(network.find("name"))
     for element in network.findall("variable"):
-        node = pieces.declare(_name(only(element, "name")), line(element))
+        node = builder.declare(_name(only(element, "name")), line(element))
         for kind in (element.get("type", "").lower(), text(element.find("type")).lower()):
             if kind not in ("", "nature", "chance", "discrete"):
                 raise unsupported(node.name, node.line, kind)
@@ -36,8 +36,8 @@ def read(data: bytes, encoding: str | None) -> Parsed:
             old = element.tag == "probability" and root.get("version") != "0.3"
             make = partial(_table, text(only(element, "table")), old)
             parents = [_name(given) for given in element.findall("given")]
-            pieces.define(_name(only(element, "for")), parents, line(element), make)
-    return pieces.network()
+            builder.define(_name(only(element, "for")), parents, line(element), make)
+    return builder.network()
 
 
 def _name(element: Element) -> str:
@@ -53,9 +53,9 @@ def _table(values: str, child_slowest: bool, family: Family) -> Table:
     return family.table(family.fold(numbers(values), child_slowest))
 
 
-def _read_unbbayes(network: Element, pieces: NetworkBuilder) -> None:
+def _read_unbbayes(network: Element, builder: NetworkBuilder) -> None:
     for element in network.iter("variable"):
-        node = pieces.declare(element.get("name", ""), line(element))
+        node = builder.declare(element.get("name", ""), line(element))
         if (kind := element.get("type", "")) != "DiscreteProbabilistic":
             raise unsupported(node.name, node.line, kind.lower())
         node.states = [state.get("name", "") for state in element.findall("state")]
@@ -68,7 +68,7 @@ def _read_unbbayes(network: Element, pieces: NetworkBuilder) -> None:
                 raise FormatError(f'line {line(item)}: expected index="{index}"')
         names = [parent.get("name", "") for parent in reversed(parents)]  # the first is fastest
         make = partial(_table, " ".join(map(text, cells)), False)
-        pieces.define(only(element, "owner").get("name", ""), names, line(element), make)
+        builder.define(only(element, "owner").get("name", ""), names, line(element), make)
 
 
 def write(net: BayesNet) -> str:

@@ -23,7 +23,7 @@ from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.arff import open_arff
 from beliefnet.data.files.delimited import open_delimited
 from beliefnet.data.files.header import SAMPLE_ROWS, data_rows, find_layout
-from beliefnet.data.files.text import TextFile, open_binary
+from beliefnet.data.files.text import TextFile
 
 if TYPE_CHECKING:
     from beliefnet.data.source import Source
@@ -91,7 +91,7 @@ def _open_file(path: Path, hive: bool, source: "Source", rules: Rules) -> OpenTa
     if path.exists() and not path.is_file():
         raise DataError(f"{path} is not a regular file; save the table first")
     if extension in PARQUET:
-        with open_binary(path), reading(path):
+        with files.open_binary(path, DataError), reading(path):
             table = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=hive)
             rows = table.select(pl.len()).collect().item()
             names = table.collect_schema().names()
@@ -188,7 +188,7 @@ def _read_sheet(path: Path, source: "Source", rules: Rules) -> ColumnBatch:
 
     logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it logs empty columns
     try:
-        with open_binary(path) as file:
+        with files.open_binary(path, DataError) as file:
             book = fastexcel.read_excel(file.read())
         sheet, names = source.sheet, book.sheet_names
         if sheet is None and len(names) > 1:

@@ -1,15 +1,11 @@
 """Text files, gzipped or not, as blocks of whole lines in UTF-8."""
 
-import codecs
-import gzip
-import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Self, cast
+from typing import IO, Self
 
 import numpy as np
 
@@ -17,16 +13,7 @@ from beliefnet.core import files
 from beliefnet.core.errors import DataError, TooLarge
 
 MAX_ROW_CHARACTERS = 1 << 24
-_SNIFFED_BYTES = 1 << 22
-
-
-@contextmanager
-def open_binary(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        with gzip.open(path) if files.is_gzipped(path) else path.open("rb") as file:
-            yield cast(IO[bytes], file)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from error
+_HEAD_BYTES = 1 << 22  # these tell the encoding; a later byte that does not fit it is an error
 
 
 @dataclass(frozen=True)
@@ -37,26 +24,18 @@ class TextFile:
     @classmethod
     def at(cls, path: Path, encoding: str | None) -> Self:
         if encoding is None:
-            with open_binary(path) as file:
-                head = file.read(_SNIFFED_BYTES)
-            encoding = _encoding_of(head)
-        try:
-            name = codecs.lookup(encoding).name
-            "".encode(name)  # "hex" is a codec, but not one of text
-        except LookupError as error:
-            raise DataError(f"unknown encoding {encoding!r}") from error
-        return cls(path, "utf-8-sig" if name in ("utf-8", "ascii") else name)
+            with files.open_binary(path, DataError) as file:
+                lines = file.read(_HEAD_BYTES) + file.readline(MAX_ROW_CHARACTERS)
+            encoding = files.encoding_of(lines, path)
+        return cls(path, encoding)
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
-        with open_binary(self.path) as file:
-            try:
-                yield io.TextIOWrapper(file, self.encoding)
-            except UnicodeError as error:
-                raise DataError(
-                    f"{self.path} is not {self.encoding.removesuffix('-sig')} text; name its "
-                    "encoding with --encoding (in Python, Source(encoding=...))"
-                ) from error
+        with (
+            files.open_binary(self.path, DataError) as file,
+            files.decoding(file, self.encoding, self.path, DataError) as text,
+        ):
+            yield text
 
     def _line(self, text: IO[str]) -> str:
         line = text.readline(MAX_ROW_CHARACTERS)
@@ -96,9 +75,3 @@ class TextFile:
 def count(block: bytes, character: str) -> int:
     """As `bytes.count`, but several times faster, and other threads may run meanwhile."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
-
-
-def _encoding_of(head: bytes) -> str:
-    if len(head) == _SNIFFED_BYTES:  # cut at a line's end, not inside a character
-        head = head[: head.rfind(b"\n") // 2 * 2 if b"\0" in head[:99] else head.rfind(b"\n")]
-    return files.encoding_of(head)
