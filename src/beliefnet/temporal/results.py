@@ -1,18 +1,25 @@
 """What the results of every model over time share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from beliefnet.core import text
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import ImpossibleEvidence, warn
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Array, Floats
 from beliefnet.data.sequences.layout import SequenceLayout
 
+if TYPE_CHECKING:
+    import polars as pl
+
 PER_SEQUENCE = {"per_sequence": True}
+
+_STEPS_SHOWN = 6  # at each end of a printed table
+_COLUMNS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,7 +53,9 @@ class Steps(Drawable):
                 changes[item.name] = {name: array[rows] for name, array in value.items()}
         names = None if layout.names is None else layout.names[index : index + 1]
         times = None if layout.times is None else layout.times[span]
-        alone = SequenceLayout(layout.starts[index : index + 2] - span.start, names, times)
+        starts = layout.starts[index : index + 2] - span.start
+        own = None if layout.index is None else layout.index[rows]
+        alone = SequenceLayout(starts, names, times, dated=layout.dated, index=own)
         return replace(self, layout=alone, **changes)
 
 
@@ -61,6 +70,65 @@ class Result(Steps):
     def log_likelihood(self) -> float:
         """log P(all the observations)."""
         return float(self.log_likelihoods.sum())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Decoded(Steps):
+    """The most probable states of all the steps, taken together."""
+
+    path: Any
+    """The state at each step, or a dict of those by variable. A sequence that the model rules out
+    has -1 or None."""
+    log_probabilities: Floats = field(repr=False, metadata=PER_SEQUENCE)
+    """log P(path, observations), for each sequence."""
+
+    @property
+    def log_probability(self) -> float:
+        return float(self.log_probabilities.sum())
+
+    def __str__(self) -> str:
+        columns = self.path if isinstance(self.path, dict) else {"state": self.path}
+        return f"{column_table(columns)}\nlog probability {self.log_probability:,.4f}"
+
+
+class Sample(NamedTuple):
+    """A synthetic sequence, with a row for each step."""
+
+    states: Array
+    observations: Array
+
+
+def sample_table(
+    sample: Sample, columns: Sequence[str] | None, states: Sequence[str] = ("state",)
+) -> "pl.DataFrame":
+    """The observations under a model's names for them, then the hidden state or its components."""
+    from beliefnet.data.columns.frames import to_polars
+
+    seen = np.atleast_2d(sample.observations.T)
+    table = dict(zip(columns or default_columns(len(seen)), seen))
+    for name, values in zip(states, np.atleast_2d(sample.states.T)):
+        table[f"hidden {name}" if name in table else name] = values
+    return to_polars(table)
+
+
+def default_columns(width: int) -> list[str]:
+    return ["y"] if width == 1 else [f"y{i}" for i in range(width)]
+
+
+def step_table(heads: Sequence[Any], steps: int, cells: Callable[[int], Sequence[Any]]) -> str:
+    """The first and last few steps as text. `cells` gives the row of a step."""
+    shown = sorted({*range(steps)[:_STEPS_SHOWN], *range(steps)[-_STEPS_SHOWN:]})
+    rows: list[list[Any]] = [[t, *cells(t)] for t in shown]
+    if len(shown) < steps:
+        rows.insert(_STEPS_SHOWN, ["..."] * len(rows[0]))
+    return text.columns([("step", *heads), *rows])
+
+
+def column_table(columns: Mapping[str, Array]) -> str:
+    """`step_table` for the first few of some named columns."""
+    heads = list(columns)[:_COLUMNS_SHOWN]
+    steps = len(columns[heads[0]])
+    return step_table(heads, steps, lambda t: [columns[name].item(t) for name in heads])
 
 
 def rule_out(

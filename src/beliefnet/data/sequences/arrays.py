@@ -1,15 +1,18 @@
 """Arrays and nested lists of observations, as one array of steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from beliefnet.core import labels
-from beliefnet.core.errors import DataError, listing
+from beliefnet.core.errors import DataError, listing, unknown
+from beliefnet.core.text import counted
 from beliefnet.core.types import Array, Floats
 from beliefnet.data.sequences.layout import SequenceLayout
+
+_ONE_STEP = SequenceLayout.of([1])
 
 
 def stack(y: Any, width: int | None = None) -> tuple[Array, SequenceLayout]:
@@ -34,7 +37,54 @@ def stack(y: Any, width: int | None = None) -> tuple[Array, SequenceLayout]:
         count, length, components = y.shape
         return _steps(y.reshape(-1, components), width), SequenceLayout.of([length] * count)
     steps = _steps(y, width)
-    return steps, SequenceLayout(np.array([0, len(steps)]))
+    return steps, SequenceLayout(np.array([0, len(steps)]), index=pandas_index(y))
+
+
+def pandas_index(y: Any) -> Any:
+    return y.index if hasattr(y, "iloc") and not hasattr(y, "dask") else None
+
+
+def read_step(observation: Any, width: int, columns: Sequence[str] | None = None) -> list[Any]:
+    """The `width` values of one step, with None for a gap.
+
+    A step is a value, a list or array of them, or a dict or pandas row whose keys are matched
+    with `columns` as a frame's are. A lone gap stands for all the values.
+    """
+    if isinstance(observation, Mapping) or (columns and hasattr(observation, "keys")):
+        values = _by_name({str(key): value for key, value in observation.items()}, columns)
+    elif is_gap(observation):
+        values = [None] * width
+    elif isinstance(observation, np.ndarray):
+        values = observation.ravel().tolist()  # which has None where a value is masked
+    elif has_axes(observation) or hasattr(observation, "to_list"):
+        values = np.array(observation, object).ravel().tolist()
+    else:
+        values = [observation]
+    if len(values) != width:
+        raise DataError(
+            f"the model observes {counted(width, 'value')} at each step, not {len(values):,}"
+        )
+    if any(map(has_axes, values)):
+        raise DataError("an update takes one step, with one value for each column")
+    return [None if is_gap(value) else value for value in values]
+
+
+def _by_name(step: dict[str, Any], columns: Sequence[str] | None) -> list[Any]:
+    if columns is None:
+        raise DataError("the model has no names for its columns, so give a step as a list")
+    if step.keys() <= set(columns) or step.keys() >= set(columns):
+        return [step.get(name) for name in columns]
+    from beliefnet.data.columns.frames import match_columns
+
+    found = match_columns(columns, step)
+    if not found:
+        raise unknown("column", next(iter(step)), columns)
+    return [step[found[name]] if name in found else None for name in columns]
+
+
+def step_numbers(values: Sequence[Any]) -> Floats:
+    """What `read_step` gives, as numbers of shape (1, width)."""
+    return as_numbers(np.array([values], object), _ONE_STEP)
 
 
 def _holds_sequences(y: Sequence[Any], width: int | None) -> bool:
@@ -87,7 +137,7 @@ def _steps(y: Any, width: int | None) -> Array:
 
 
 def is_gap(value: Any) -> bool:
-    return not has_axes(value) and labels.is_gap(value)
+    return value is np.ma.masked or (not has_axes(value) and labels.is_gap(value))
 
 
 def as_numbers(values: Array, layout: SequenceLayout) -> Floats:

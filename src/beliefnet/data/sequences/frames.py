@@ -3,21 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from beliefnet.core import checks
 from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.text import counted
 from beliefnet.core.types import Floats, Frame, Names
-from beliefnet.data.sequences.arrays import as_numbers, has_axes, is_gap, stack
+from beliefnet.data.sequences.arrays import as_numbers, has_axes, is_gap, pandas_index, stack
 from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
     import polars as pl
 
     from beliefnet.data.chunks.dataset import Chunks
+
+Key: TypeAlias = str | Literal[False] | None
+"""A sequence or time column: its name, False for none, or None for the model's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +68,11 @@ def is_frame(y: Any) -> bool:
         return not isinstance(first, str) and is_frame(first)
     if isinstance(y, str | PathLike | Mapping):
         return True
-    return any(hasattr(type(y), name) for name in ("columns", "schema")) or (
-        type(y).__module__ == "beliefnet.data.source"
-    )
+    return any(hasattr(type(y), name) for name in ("columns", "schema")) or _is_source(y)
+
+
+def _is_source(y: Any) -> bool:
+    return hasattr(y, "day_first")
 
 
 def refuse_column_names(*names: str | None) -> None:
@@ -86,18 +92,24 @@ def arrange(
     from beliefnet.data.columns.frames import find_column
     from beliefnet.data.tables import read_table
 
-    if isinstance(frame, list | tuple) and not isinstance(frame[0], Mapping | None):
+    if _holds_frames(frame):
         parts = [arrange(part, None, time, None if sequence else columns)[0] for part in frame]
         table = pl.concat(parts, how="diagonal_relaxed")
         groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         layout = SequenceLayout.of([len(part) for part in parts])
+        indexes = [pandas_index(part) for part in frame]
+        index = None if any(i is None for i in indexes) else indexes[0].append(indexes[1:])
     else:
         keyed = [name for name in (sequence, time) if name is not None]
         wanted = None if columns is None else [*checks.names(columns), *keyed]
         table = read_table(
             _from_dicts(frame) if isinstance(frame, list | tuple | dict) else frame, wanted
         )
-        table = without_blank_rows(table) if keyed else table
+        index = pandas_index(getattr(frame, "data", frame) if _is_source(frame) else frame)
+        if keyed and all(column.has_nulls() for column in table):
+            filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+            table = table.filter(filled)
+            index = None if index is None else index[filled.to_numpy()]
         groups, layout = None, SequenceLayout.of([len(table)])
     if sequence is not None:
         keys = _without_gaps(table.get_column(find_column(sequence, table.columns)))
@@ -105,10 +117,11 @@ def arrange(
         _, firsts, groups = np.unique(ranks, return_index=True, return_inverse=True)
         groups = np.argsort(np.argsort(firsts))[groups]
         layout = SequenceLayout(offsets(np.bincount(groups)), tuple(keys.gather(np.sort(firsts))))
+    layout = replace(layout, index=index)
     keys_by_rank = [] if groups is None else [groups]
     if time is not None:
         stamps = _without_gaps(table.get_column(find_column(time, table.columns)))
-        layout = replace(layout, times=_seconds(stamps))
+        layout = replace(layout, times=_seconds(stamps), dated=stamps.dtype.is_temporal())
         keys_by_rank.insert(0, stamps.to_physical().to_numpy())  # nanoseconds outrun a float
     order = np.lexsort(keys_by_rank) if keys_by_rank else np.empty(0, np.int64)
     if (order[1:] > order[:-1]).all():
@@ -129,21 +142,48 @@ def without_blank_rows(table: "pl.DataFrame") -> "pl.DataFrame":
 def present_columns(y: Frame) -> list[str]:
     from beliefnet.data.source import column_names
 
-    if isinstance(y, list | tuple) and not isinstance(y[0], Mapping | None):
+    if _holds_frames(y):
         return list(dict.fromkeys(name for part in y for name in present_columns(part)))
     return _from_dicts(y).columns if isinstance(y, list | tuple | dict) else column_names(y)
 
 
-def key_columns(
-    y: Any, given: Sequence[str | None], remembered: Sequence[str | None]
-) -> list[str | None]:
-    """The sequence and time columns: those given, or else the model's own, if `y` has them."""
-    if not any(remembered) or not is_frame(y):
-        return list(given)
+def key_columns(y: Any, given: Sequence[Key], remembered: Sequence[str | None]) -> list[str | None]:
+    """The sequence and time columns: those given, or else those that a model remembers.
+
+    False says that there is no such column. In a list of frames, each may be a sequence.
+    """
+    keys = [None if key is None or key is False or key == "" else str(key) for key in given]
+    wanted = [old if new is None else None for new, old in zip(given, remembered)]
+    if not any(wanted) or not is_frame(y):
+        return keys
     from beliefnet.data.columns.frames import match_columns
 
-    found = match_columns([name for name in remembered if name], present_columns(y))
-    return [new or found.get(old or "") for new, old in zip(given, remembered)]
+    present = present_columns(y)
+    found = match_columns([name for name in wanted if name], present)
+    sequence, time = wanted
+    if sequence and sequence not in found and not _holds_frames(y):
+        raise _absent(sequence, "sequence", "all the rows are one sequence", present)
+    if time and time not in found:
+        raise _absent(time, "time", "the rows are in order, one step apart", present)
+    return [key or found.get(old or "") for key, old in zip(keys, wanted)]
+
+
+def _absent(name: str, option: str, otherwise: str, present: Sequence[str]) -> DataError:
+    return DataError(
+        f"the model's {option} column {name!r} is not among {listing(present)}; name another "
+        f"with {option}=, or give {option}=False if {otherwise}"
+    )
+
+
+def is_step(item: Any) -> bool:
+    """Whether this is a dict of one step's values, or None for a step with none."""
+    if isinstance(item, Mapping):
+        return not any(has_axes(value) or hasattr(value, "to_list") for value in item.values())
+    return item is None
+
+
+def _holds_frames(y: Any) -> bool:
+    return isinstance(y, list | tuple) and len(y) > 0 and not is_step(y[0])
 
 
 def on_cluster(y: Any, sequence: str | None) -> "Chunks[pl.DataFrame] | None":
@@ -168,7 +208,7 @@ def _from_dicts(data: Any) -> "pl.DataFrame":
         raise DataError("a dict of observations must map each name to a list over the steps")
     if len(lengths := {len(column) for column in data.values()}) > 1:
         raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
-    plain = {name: [None if is_gap(v) else v for v in column] for name, column in data.items()}
+    plain = {str(name): [None if is_gap(v) else v for v in column] for name, column in data.items()}
     return pl.DataFrame(plain, strict=False)
 
 
@@ -198,8 +238,12 @@ def choose_columns(
     width: int | None,
     numeric: bool,
 ) -> tuple[str, ...]:
-    """The observed columns: those named, or else all but the `keys` and, if `numeric`, text."""
+    """The observed columns: those named, or else the readings, of which a model takes `width`.
+
+    The `keys`, times, row numbers and ids are no readings; nor is text, if they are `numeric`.
+    """
     from beliefnet.data.columns.frames import find_column
+    from beliefnet.data.sequences.roles import not_readings
 
     if columns is not None:
         names = [find_column(name, table.columns) for name in checks.names(columns)]
@@ -210,11 +254,15 @@ def choose_columns(
         if others and len(others) < len(names):
             warn(f"left out columns that do not hold numbers: {listing(others)}")
             names = [name for name in names if name not in others]
+        if len(names) != width and (reasons := not_readings(table, names)):
+            said = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
+            warn(f"left out columns that are no readings, unless columns= names them: {said}")
+            names = [name for name in names if name not in reasons]
     if not names:
         raise DataError("the table has no column of observations")
     if width is not None and len(names) != width:
         raise DataError(
-            f"the model observes {width} value{'s' * (width != 1)} at each step, but the table "
+            f"the model observes {counted(width, 'value')} at each step, but the table "
             f"gives {listing(names)}; choose with columns="
         )
     return tuple(names)

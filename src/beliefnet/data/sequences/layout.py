@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import Array, Floats, Ints
+from beliefnet.core.types import Array, Floats, Frame, Ints
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,10 @@ class SequenceLayout:
     """Each step's value in a frame's time column; dates are seconds since 1970, UTC."""
     order: Ints | None = None
     """The input's row for each step, if the rows had to be sorted."""
+    dated: bool = False
+    """Whether `times` are seconds that were made from dates or durations, not numbers as given."""
+    index: Any = None
+    """The index of the input's rows, if it came from pandas."""
 
     @classmethod
     def of(cls, lengths: Sequence[int] | Ints) -> Self:
@@ -39,6 +46,22 @@ class SequenceLayout:
     @cached_property
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
+
+    def ahead(self, steps: int) -> Self:
+        """The layout of a forecast: so many steps for each of these sequences."""
+        index = None if self.index is None else self.index[:0]
+        starts = steps * np.arange(len(self) + 1)
+        return type(self)(starts, self.names, dated=self.dated, index=index)
+
+    def frame(self, table: "pl.DataFrame", per_step: bool = True) -> Frame:
+        """A result as the input's kind of frame. Rows `per_step` get the index of a pandas one."""
+        if self.index is None:
+            return table
+        import pandas as pd
+
+        from beliefnet.data.columns.frames import like
+
+        return like(pd.DataFrame(index=self.index if per_step else None), table)
 
     def restore(self, per_step: Array) -> Array:
         """An array over the steps, in the order of the input's rows."""

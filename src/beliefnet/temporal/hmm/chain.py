@@ -1,4 +1,7 @@
-"""Inference in a Markov chain, which sees its observations only as likelihoods of its states."""
+"""Inference in a Markov chain, which sees its observations only as likelihoods of its states.
+
+This module is the interface for any model that can be put as a chain: see `__all__`.
+"""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -14,9 +17,11 @@ from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm import logarithmic, scaled
-from beliefnet.temporal.hmm.recursions import Arcs, Evidence, Sweep, Viterbi, spans
+from beliefnet.temporal.hmm.recursions import Arcs, Evidence, Sweep, Viterbi, spans, sum_by
 from beliefnet.temporal.hmm.scaled import COUNTED, FILTERED, NOTHING, PREDICTED, SMOOTHED
 from beliefnet.temporal.results import generator
+
+__all__ = ["BATCH", "Chain", "Evidence", "in_batches", "sum_by"]
 
 BATCH = 1 << 15  # steps
 

@@ -37,6 +37,11 @@ class Evidence:
 
         self.least = min(self._map(fill, self._blocks), default=0.0)
 
+    @classmethod
+    def of(cls, logs: Floats, index: Index, starts: Ints) -> "Evidence":
+        """From log-likelihoods of shape (rows, states)."""
+        return cls(logs.__getitem__, *logs.shape, index, starts)
+
     def table(self) -> Floats:
         """The exponentials of `logs`, with 0 for what would be subnormal, and slow."""
         table = np.empty_like(self.logs)
