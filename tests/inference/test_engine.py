@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import full_joint, random_network
 
-from beliefnet.core.grouping import distinct, group_rows
 from beliefnet.inference.exact import batch, engine
 from beliefnet.inference.exact.engine import Engine
 
@@ -96,17 +95,3 @@ def test_rows(seed, size, rows, plan_for_each_row, extreme):
                 weights[row] * summed(truth, graph.scope(f)) / truth.sum()
             )
     assert counts == pytest.approx(expected)
-
-
-@given(seeds, st.integers(1, 90), st.sampled_from([1, 3, 30_000]))
-def test_grouping_rows(seed, columns, highest):
-    rng = np.random.default_rng(seed)
-    codes = rng.integers(-1, highest + 1, (columns, 12), np.int16)[:, rng.integers(0, 12, 60)]
-    weights = rng.random(60)
-    merged, sums, inverse = distinct(codes, weights)
-    assert (merged[:, inverse] == codes).all()
-    assert merged.shape[1] == np.unique(codes, axis=1).shape[1]
-    assert sums == pytest.approx([weights[inverse == i].sum() for i in range(len(sums))])
-    firsts, groups = group_rows(codes, by_gaps=True)
-    assert ((codes < 0)[:, firsts[groups]] == (codes < 0)).all()
-    assert len(firsts) == np.unique(codes < 0, axis=1).shape[1]

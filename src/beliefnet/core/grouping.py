@@ -1,9 +1,16 @@
-"""Finds the rows of a table that are equal, or that have their gaps in the same places."""
+"""Numbers the distinct keys, rows or patterns of gaps in a table, in order of first appearance.
+
+Each function returns the first member of each group, and the group of each member.
+"""
 
 import numpy as np
+from numpy import uint64 as u
+from numpy.typing import NDArray
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Codes, Floats, Ints
+
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, for Fibonacci hashing
 
 
 def distinct(codes: Codes, weights: Floats | None = None) -> tuple[Codes, Floats, Ints]:
@@ -14,44 +21,64 @@ def distinct(codes: Codes, weights: Floats | None = None) -> tuple[Codes, Floats
 
 
 def group_rows(codes: Codes, by_gaps: bool) -> tuple[Ints, Ints]:
-    """The first row of each group, and the group of each row."""
-    highest = codes.max(axis=1, initial=0).astype(np.int64)
-    bits = np.ones_like(highest) if by_gaps else np.frexp(highest + 1.0)[1].astype(np.int64)
-    return _group(np.require(codes, np.int16, ["C", "W"]), bits, by_gaps)
+    """Group the rows that are equal, or that have their gaps in the same places."""
+    if by_gaps:
+        bits = np.ones(len(codes), np.int64)
+    else:
+        bits = np.frexp(codes.max(axis=1, initial=0) + 1.0)[1].astype(np.int64)
+    return group_keys(_pack(np.require(codes, np.int16, ["C", "W"]), bits, by_gaps))
+
+
+def group_keys(keys: Ints) -> tuple[Ints, Ints]:
+    """Group equal integers; or, given the shape (words, keys), keys of several words each."""
+    keys = np.atleast_2d(np.require(keys, np.int64, ["C", "W"]))
+    length = keys.shape[1]
+    bits = max(1, 2 * length - 1).bit_length()  # the table is at most half full
+    slots = np.zeros(1 << bits, np.uint32)
+    firsts = np.empty(length, np.int64)
+    groups = np.empty(length, np.int64)
+    found = _number(keys, slots, bits, firsts, groups)
+    return firsts[:found].copy(), groups
 
 
 @kernel
-def _group(codes: Codes, bits: Ints, by_gaps: bool) -> tuple[Ints, Ints]:
-    """Pack each row into a few words, and look those up in a hash table."""
-    rows, words, free = codes.shape[1], 1, 64
+def _pack(codes: Codes, bits: Ints, by_gaps: bool) -> Ints:
+    """Each row as a few words, in which column v takes bits[v] bits."""
+    places = np.empty(len(codes), np.int64)
+    end = 0
     for v in range(len(codes)):
-        words, free = (words, free - bits[v]) if bits[v] <= free else (words + 1, 64 - bits[v])
-    packed, word, free = np.zeros((words, rows), np.int64), 0, 64
+        if end % 64 + bits[v] > 64:  # no column straddles two words
+            end += -end % 64
+        places[v] = end
+        end += bits[v]
+    packed = np.zeros(((end + 63) // 64, codes.shape[1]), np.int64)
     for v in range(len(codes)):
-        word, free = (word, free - bits[v]) if bits[v] <= free else (word + 1, 64 - bits[v])
-        for r in range(rows):
-            packed[word, r] |= (np.int64(codes[v, r] < 0) if by_gaps else codes[v, r] + 1) << free
+        word, shift = u(places[v] // 64), places[v] % 64
+        for r in range(codes.shape[1]):
+            packed[word, r] |= (np.int64(codes[v, r] < 0) if by_gaps else codes[v, r] + 1) << shift
+    return packed
 
-    power = 1
-    while 1 << power < 2 * rows:
-        power += 1
-    table, groups = np.zeros(1 << power, np.int64), 0
-    firsts, inverse = np.empty(rows, np.int64), np.empty(rows, np.int64)
-    for r in range(rows):
-        mixed = np.uint64(0)
+
+@kernel
+def _number(keys: Ints, slots: NDArray[np.uint32], bits: int, firsts: Ints, groups: Ints) -> int:
+    """Open addressing with linear probing. A slot holds its group's number plus one, or zero."""
+    words, found = len(keys), 0
+    for r in range(keys.shape[1]):
+        mixed = u(0)
         for word in range(words):
-            mixed = (mixed ^ np.uint64(packed[word, r])) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-        slot = np.int64(mixed >> np.uint64(64 - power))
-        while table[slot]:
-            word, other = 0, firsts[table[slot] - 1]
-            while word < words and packed[word, other] == packed[word, r]:
+            mixed = (mixed ^ (mixed >> u(32)) ^ u(keys[word, r])) * u(_GOLDEN)
+        slot = mixed >> u(64 - bits)
+        while slots[slot]:
+            other = u(firsts[u(slots[slot] - 1)])
+            word = 0
+            while word < words and keys[word, other] == keys[word, r]:
                 word += 1
             if word == words:
                 break
-            slot = (slot + 1) & (len(table) - 1)
-        if not table[slot]:
-            firsts[groups], groups = r, groups + 1
-            table[slot] = groups
-        inverse[r] = table[slot] - 1
-    return firsts[:groups], inverse
+            slot = (slot + u(1)) & u(len(slots) - 1)
+        if not slots[slot]:
+            firsts[found] = r
+            found += 1
+            slots[slot] = found
+        groups[r] = slots[slot] - 1
+    return found
