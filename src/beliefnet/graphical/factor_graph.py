@@ -4,11 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core.arrays import offsets
 from beliefnet.core.types import Floats, Ints
+
+
+class Topology(NamedTuple):
+    """A factor graph without its values, as kernels take it. `FactorGraph` describes the fields."""
+
+    sizes: Ints
+    state_starts: Ints
+    scope_starts: Ints
+    scopes: Ints
+    value_starts: Ints
+    touch_starts: Ints
+    touches: Ints
+    """Variable v is in the factors touches[touch_starts[v] : touch_starts[v + 1]]."""
+    directed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +72,18 @@ class FactorGraph:
         factors = np.repeat(np.arange(len(self)), np.diff(self.scope_starts))
         counts = np.bincount(self.scopes, minlength=len(self.sizes))
         return offsets(counts), factors[np.argsort(self.scopes, kind="stable")]
+
+    @cached_property
+    def topology(self) -> Topology:
+        return Topology(
+            self.sizes,
+            self.state_starts,
+            self.scope_starts,
+            self.scopes,
+            self.value_starts,
+            *self.touches,
+            self.directed,
+        )
 
     def scope(self, factor: int) -> Ints:
         return self.scopes[self.scope_starts[factor] : self.scope_starts[factor + 1]]

@@ -47,13 +47,13 @@ def _share(
 
     Samples that all miss a rare cause agree with one another, so no statistic of theirs shows it.
     """
-    sampler, starts = Sampler(graph), graph.state_starts
-    v = next(v for v in sampler.order if suspects[starts[v] : starts[v + 1]].any())
+    starts = graph.state_starts
+    v = next(v for v in Sampler(graph).order if suspects[starts[v] : starts[v + 1]].any())
     forced = evidence.copy()
     forced[starts[v] : starts[v + 1]] *= suspects[starts[v] : starts[v + 1]]
 
     def log_total(weights: Floats) -> float:
-        chunks = sampler.weighted_chunks(samples, seed, weights)
+        chunks = Sampler(graph, weights).weighted_chunks(samples, seed)
         return np.logaddexp.reduce(np.concatenate([logs for _, logs in chunks]))
 
     part, everything = log_total(forced), log_total(evidence)
@@ -68,7 +68,7 @@ def weigh_likelihood(
         raise BeliefnetError("likelihood weighting needs a directed network; try method='gibbs'")
     sums, peak = np.zeros((2, len(evidence))), -math.inf  # of weights, and of their squares
     with progress.task("likelihood weighting", samples) as advance:
-        for codes, logs in Sampler(graph).weighted_chunks(samples, seed, evidence):
+        for codes, logs in Sampler(graph, evidence).weighted_chunks(samples, seed):
             advance(len(logs))
             if logs.max() > peak:
                 sums *= np.exp((peak - logs.max()) * np.array([[1], [2]]))
@@ -105,7 +105,7 @@ def gibbs(
     """
     length = max(4, math.ceil(samples / _CHAINS))
     burn_in = max(length // 4, 20)
-    sampler = Sampler(graph) if graph.directed else None
+    sampler = Sampler(graph, evidence) if graph.directed else None
     with np.errstate(divide="ignore"):
         log_values, log_evidence = np.log(graph.values), np.log(evidence)
 
@@ -117,7 +117,7 @@ def gibbs(
             sweeps = piece.stop - piece.start
             proposals, logs = np.empty((0, 0), np.int16), np.empty(0)
             if sampler:
-                drawn = sampler.weighted_chunks(sweeps, int(rng.integers(1 << 62)), evidence)
+                drawn = sampler.weighted_chunks(sweeps, int(rng.integers(1 << 62)))
                 proposals, logs = next(drawn)
             _walk(
                 graph.state_starts, graph.scope_starts, graph.scopes, graph.value_starts,

@@ -1,116 +1,175 @@
-"""Forward sampling from a directed factor graph."""
+"""Forward (ancestral) sampling from a directed factor graph, with likelihood weights."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as u
 
-from beliefnet.core import threads
-from beliefnet.core.checks import whole
+from beliefnet.core import checks, threads
+from beliefnet.core.arrays import log
 from beliefnet.core.graph import topological_order
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import MISSING, Bools, Codes, Floats, Ints
-from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.graphical.factor_graph import FactorGraph, Topology
 
-_CELLS_PER_CHUNK = 1 << 19
+_CELLS_PER_CHUNK = 1 << 19  # a megabyte of codes, which stays in the cache
+_LEAST_ROWS = 256  # in a chunk, so that the loops over rows fill their vectors
 
 
 def seed_sequence(seed: int | None) -> np.random.SeedSequence:
-    return np.random.SeedSequence(None if seed is None else whole(seed, "seed"))
+    return np.random.SeedSequence(checks.seed(seed))
+
+
+class _Proposal(NamedTuple):
+    """What variables are drawn from: each row of their tables, times the likelihood."""
+
+    order: Ints
+    preset: Ints
+    weighted: Bools
+    """The variables whose likelihood is not all ones."""
+    thresholds: Floats
+    """Running sums that end at exactly 1, laid out like the graph's values."""
+    log_masses: Floats
+    """What each row summed to, at its first entry; only for the weighted variables."""
 
 
 class Sampler:
-    """Draws rows in chunks that each have their own stream, so threads change nothing."""
+    """Draws every variable but the `preset` ones, given a likelihood for every state, if any."""
 
-    def __init__(self, graph: FactorGraph) -> None:
+    def __init__(
+        self, graph: FactorGraph, likelihood: Floats | None = None, preset: Sequence[int] = ()
+    ) -> None:
         self.graph = graph
         parents = [graph.scope(v)[:-1].tolist() for v in range(len(graph))]
-        self.order = np.array(topological_order(parents), np.int64)
+        skipped = set(preset)
+        self.order = np.array([v for v in topological_order(parents) if v not in skipped], np.int64)
+        if likelihood is None:
+            likelihood = np.ones(graph.state_starts[-1])
+        weighted = np.logical_or.reduceat(likelihood != 1, graph.state_starts[:-1])
+        tables = _cumulate(graph.topology, graph.values, likelihood, weighted)
+        self._proposal = _Proposal(self.order, np.array(preset, np.int64), weighted, *tables)
 
     def chunks(self, rows: int, seed: int | None) -> Iterator[Codes]:
         """Codes of shape (variables, rows), a piece at a time."""
-        for codes, _ in self.weighted_chunks(rows, seed):
-            yield codes
+        return (codes for codes, _ in self.weighted_chunks(rows, seed))
 
-    def weighted_chunks(
-        self, rows: int, seed: int | None, evidence: Floats | None = None
-    ) -> Iterator[tuple[Codes, Floats]]:
-        """Codes and log weights, given a likelihood for every state of every variable."""
-        graph = self.graph
-        if evidence is None:
-            evidence = np.ones(graph.state_starts[-1])
-        weighted = np.minimum.reduceat(evidence == 1, graph.state_starts[:-1]) == 0
-        thresholds, masses = _cumulate(
-            graph.sizes, graph.value_starts, graph.values, graph.state_starts, evidence
-        )
-        pieces = threads.slices(rows, max(256, _CELLS_PER_CHUNK // len(graph))) or [slice(0, 0)]
-        streams = seed_sequence(seed).generate_state(len(pieces), np.uint64)
-        draw = partial(self._draw, thresholds, masses, weighted)
-        return threads.in_order(draw, zip(pieces, streams))
+    def weighted_chunks(self, rows: int, seed: int | None) -> Iterator[tuple[Codes, Floats]]:
+        """Codes and log weights. Each chunk has its own stream, so threads change nothing."""
+        step = max(_LEAST_ROWS, _CELLS_PER_CHUNK // len(self.graph))
+        firsts = range(0, max(rows, 1), step)
+        checks.fits_in_memory(8 * -(-rows // step), f"the seeds of {rows:,} samples")
+        streams = seed_sequence(seed).generate_state(len(firsts), u)
 
-    def _draw(
-        self, thresholds: Floats, masses: Floats, weighted: Bools, job: tuple[slice, np.uint64]
-    ) -> tuple[Codes, Floats]:
-        graph, (piece, stream) = self.graph, job
-        codes = np.full((len(graph), piece.stop - piece.start), MISSING, np.int16)
-        log_weights = np.zeros(codes.shape[1])
+        def draw(chunk: int) -> tuple[Codes, Floats]:
+            codes = np.empty((len(self.graph), min(step, rows - firsts[chunk])), np.int16)
+            return codes, self.fill(codes, streams[chunk])
+
+        return threads.in_order(draw, range(len(firsts)))
+
+    def fill(
+        self, codes: Codes, stream: int, known: Codes | None = None, carried: Sequence[int] = ()
+    ) -> Floats:
+        """Draw into `codes`, in which the preset variables stand. Returns each row's log weight.
+
+        `codes` is contiguous, of shape (variables, rows) or (steps, variables, rows). After the
+        first step, variable preset[i] takes the state that carried[i] had one step back.
+        `stream` is any 64 random bits. What is `known` is not drawn, and weighs on the rows.
+        """
+        log_weights = np.zeros(codes.shape[-1])
+        if known is None:
+            known, log_values = np.full(len(self.graph), MISSING, np.int16), np.empty(0)
+        else:
+            log_values = self._log_values
         _sample(
-            self.order, graph.sizes, graph.scope_starts, graph.scopes, graph.value_starts,
-            thresholds, masses, weighted, stream, codes, log_weights,
-        )  # fmt: skip
-        return codes, log_weights
+            self.graph.topology,
+            self._proposal,
+            known,
+            log_values,
+            np.array(carried, np.int64),
+            u(stream),
+            codes[None] if codes.ndim == 2 else codes,
+            log_weights,
+        )
+        return log_weights
+
+    @cached_property
+    def _log_values(self) -> Floats:
+        return log(self.graph.values)
 
 
 @kernel
 def _cumulate(
-    sizes: Ints, value_starts: Ints, values: Floats, state_starts: Ints, evidence: Floats
+    graph: Topology, values: Floats, likelihood: Floats, weighted: Bools
 ) -> tuple[Floats, Floats]:
-    """Each row of each table times the evidence, as running sums that end at exactly 1.
-
-    The log of the row's mass stands at its first entry in the second array.
-    """
-    thresholds, masses = np.empty(len(values)), np.empty(len(values))
-    for v in range(len(sizes)):
-        for row in range(value_starts[v], value_starts[v + 1], sizes[v]):
+    thresholds, log_masses = np.empty(len(values)), np.empty(len(values))
+    for v in range(len(graph.sizes)):
+        size, first_state = graph.sizes[v], graph.state_starts[v]
+        for row in range(graph.value_starts[v], graph.value_starts[v + 1], size):
             total = 0.0
-            for state in range(sizes[v]):
-                total += values[row + state] * evidence[state_starts[v] + state]
+            for state in range(size):
+                total += values[row + state] * likelihood[first_state + state]
                 thresholds[row + state] = total
-            for state in range(sizes[v]):
+            for state in range(size):
                 thresholds[row + state] = thresholds[row + state] / total if total > 0 else 1.0
-            masses[row] = np.log(total)
-    return thresholds, masses
+            if weighted[v]:
+                log_masses[row] = np.log(total)
+    return thresholds, log_masses
+
+
+@kernel(inline=True)
+def _uniform(stream: u, position: int) -> float:
+    """The number in [0, 1) at this position of a SplitMix64 stream."""
+    z = stream + u(position) * u(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> u(30))) * u(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> u(27))) * u(0x94D049BB133111EB)
+    return np.int64((z ^ (z >> u(31))) >> u(11)) * 2.0**-53
 
 
 @kernel
 def _sample(
-    order: Ints, sizes: Ints, scope_starts: Ints, scopes: Ints, value_starts: Ints,
-    thresholds: Floats, masses: Floats, weighted: Bools, stream: np.uint64,
-    codes: Codes, log_weights: Floats,
-) -> None:  # fmt: skip
-    """One variable at a time for all the rows, with SplitMix64, so that the loops vectorise."""
-    rows = codes.shape[1]
-    where, uniform = np.empty(rows, np.uint32), np.empty(rows)
-    for v in order:
-        for r in range(rows):
-            where[r] = value_starts[v]
-        stride = sizes[v]
-        for i in range(scope_starts[v + 1] - 2, scope_starts[v] - 1, -1):
-            parent = codes[scopes[i]]
+    graph: Topology,
+    proposal: _Proposal,
+    known: Codes,
+    log_values: Floats,
+    carried: Ints,
+    stream: u,
+    codes: Codes,
+    log_weights: Floats,
+) -> None:
+    """One variable at a time for all the rows, so that the loops vectorise."""
+    sizes, scope_starts, scopes = graph.sizes, graph.scope_starts, graph.scopes
+    order, preset, weighted, thresholds, log_masses = proposal
+    steps, variables, rows = codes.shape
+    table_rows, uniforms = np.empty(rows, np.uint32), np.empty(rows)
+    for t in range(steps):
+        if t > 0:
+            for i in range(len(carried)):
+                for r in range(rows):
+                    codes[t, preset[i], r] = codes[t - 1, carried[i], r]
+        for v in order:
+            start, stride = graph.value_starts[v], sizes[v]
             for r in range(rows):
-                where[r] += parent[r] * stride
-            stride *= sizes[scopes[i]]
-        drawn = codes[v]
-        for r in range(rows):
-            z = stream + np.uint64(v * rows + r) * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            uniform[r] = np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
-            drawn[r] = 0
-        for state in range(sizes[v] - 1):
-            above = thresholds[state:]
+                table_rows[r] = start
+            for i in range(scope_starts[v + 1] - 2, scope_starts[v] - 1, -1):
+                parent = codes[t, scopes[i]]
+                for r in range(rows):
+                    table_rows[r] += parent[r] * stride
+                stride *= sizes[scopes[i]]
+            drawn = codes[t, v]
+            if known[v] >= 0:
+                for r in range(rows):
+                    drawn[r] = known[v]
+                    log_weights[r] += log_values[u(table_rows[r] + known[v])]
+                continue
             for r in range(rows):
-                drawn[r] += uniform[r] >= above[where[r]]
-        if weighted[v]:
-            for r in range(rows):
-                log_weights[r] += masses[where[r]]
+                uniforms[r] = _uniform(stream, (t * variables + v) * rows + r)
+                drawn[r] = 0
+            for state in range(sizes[v] - 1):
+                above = thresholds[state:]
+                for r in range(rows):
+                    drawn[r] += uniforms[r] >= above[table_rows[r]]
+            if weighted[v]:
+                for r in range(rows):
+                    log_weights[r] += log_masses[table_rows[r]]

@@ -44,6 +44,7 @@ class Draft:
 
     graph: FactorGraph
     goal: Goal
+    active: Bools
     states: Ints
     widths: Ints
     sliced: Bools
@@ -151,7 +152,7 @@ class Planner:
         order = find_order(graph, active, widths, goal.stages, uses, lambda: self._priorities)
         hopeless = order.entries == math.inf
         tree = None if hopeless else contract(graph, active, widths, goal.stages, soft, order)
-        return Draft(graph, goal, states, widths, sliced, order, tree)
+        return Draft(graph, goal, active, states, widths, sliced, order, tree)
 
     @cached_property
     def _priorities(self) -> Floats:
