@@ -33,19 +33,19 @@ class _Route:
     program: Schedule | None = None  # None: a plan for each row
 
 
-def answer_rows(runner: Runner, goal: Goal, codes: Codes) -> tuple[Floats, Floats]:
+def answer_rows(runner: Runner, goal: Goal, codes: Codes, refuse: bool) -> tuple[Floats, Floats]:
     """The log evidence of each row, and the goal's outputs with a column for each row."""
     codes, inverse = np.require(codes, np.int16, ["C", "W"]), None
     if codes.shape[1] > 1:
         firsts, groups = group_rows(codes, by_gaps=False)
         if len(firsts) < 0.7 * len(groups):
             codes, inverse = codes.take(firsts, axis=1), groups
-    logs, outputs, _ = _run(runner, goal, codes, NONE)
+    logs, outputs, _ = _run(runner, goal, codes, NONE, refuse)
     for v in np.flatnonzero(goal.targets[: len(codes)] >= 0).tolist():
         if codes[v].max(initial=-1) >= 0:  # a plan says nothing about what it slices away
             seen = np.flatnonzero(codes[v] >= 0)
             outputs[goal.targets[v] + codes[v, seen], seen] = 1.0
-    outputs[:, logs == -np.inf] = np.nan
+    outputs[:, ~(logs > -np.inf)] = np.nan
     return (logs, outputs) if inverse is None else (logs[inverse], outputs.take(inverse, axis=1))
 
 
@@ -57,7 +57,7 @@ def count_rows(runner: Runner, codes: Codes, weights: Floats | None) -> tuple[Fl
 
 
 def _run(
-    runner: Runner, goal: Goal, codes: Codes, weights: Floats
+    runner: Runner, goal: Goal, codes: Codes, weights: Floats, refuse: bool = True
 ) -> tuple[Floats, Floats, Floats]:
     logs, outputs = np.full(codes.shape[1], -np.inf), np.zeros((goal.outputs, codes.shape[1]))
     entries = len(runner.graph.values) if goal.mode == "counts" else 0
@@ -74,6 +74,9 @@ def _run(
             left = answer_easy_rows(runner, goal, codes, rows, weights, logs, outputs, counts)
         for row in left.tolist():
             for draft in _draft_row(runner, goal, codes, row):
+                if draft.bytes > runner.memory and not refuse:
+                    logs[row] = np.nan
+                    break
                 runner.afford(draft.bytes)
                 run(draft.lower(), codes, np.array([row]), logs, outputs)
         return len(rows), counts

@@ -30,6 +30,7 @@ class Engine(Runner):
     A case is `known`, a code or MISSING for every variable, and optionally a `likelihood` for every
     state of every variable. Rows are `codes` of shape (variables, rows); variables beyond those
     are unobserved. Impossible evidence gives a log evidence of -inf and no meaningful posterior.
+    A row past the budget raises `TooLarge` or, with `refuse=False`, gets a log evidence of NaN.
     """
 
     def __init__(
@@ -101,21 +102,27 @@ class Engine(Runner):
         log_probability = self._run_case(*plan, known, likelihood, chosen)[0] if plan else -math.inf
         return log_probability, self._winners(over, chosen)[:, 0]
 
-    def marginals(self, codes: Codes, wanted: Sequence[int]) -> tuple[Floats, Floats]:
+    def marginals(
+        self, codes: Codes, wanted: Sequence[int], refuse: bool = True
+    ) -> tuple[Floats, Floats]:
         """The log evidence of each row, and probabilities of shape (states of `wanted`, rows)."""
-        return batch.answer_rows(self, self.planner.goal("marginals", tuple(wanted)), codes)
+        return batch.answer_rows(self, self.planner.goal("marginals", tuple(wanted)), codes, refuse)
 
     def counts(self, codes: Codes, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """The log evidence of each row, and the expected counts, laid out like `graph.values`."""
         return batch.count_rows(self, codes, weights)
 
-    def best(self, codes: Codes, over: Sequence[int] | None = None) -> tuple[Floats, Codes]:
+    def best(
+        self, codes: Codes, over: Sequence[int] | None = None, refuse: bool = True
+    ) -> tuple[Floats, Codes]:
         """Each row's log probability at its most probable states of `over`, and the row so filled.
 
         By default `over` is every variable of `codes`. An impossible row is left as it is.
         """
         over = list(range(len(codes)) if over is None else over)
-        logs, chosen = batch.answer_rows(self, self.planner.goal("best", tuple(over)), codes)
+        logs, chosen = batch.answer_rows(
+            self, self.planner.goal("best", tuple(over)), codes, refuse
+        )
         filled = np.full((max(len(codes), max(over, default=0) + 1), len(logs)), MISSING, np.int16)
         filled[: len(codes)] = codes
         filled[over] = np.where(logs > -np.inf, self._winners(over, chosen), filled[over])
