@@ -18,6 +18,7 @@ from .evaluation.validate import cross_validate as cross_validate
 from .evaluation.validate import hold_out as hold_out
 from .evaluation.validate import learning_curve as learning_curve
 from .graphical.deterministic import Deterministic as Deterministic
+from .graphical.distribution import Distribution as Distribution
 from .graphical.markov import Factor as Factor
 from .graphical.noisy import NoisyMax as NoisyMax
 from .graphical.noisy import NoisyOr as NoisyOr

@@ -1,6 +1,5 @@
 """A Bayesian network as a checked value. `Network` adds the verbs that users call."""
 
-import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -8,32 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from beliefnet.core import graph
+from beliefnet.core import arrays, graph
 from beliefnet.core.errors import ModelError, unknown
-from beliefnet.core.types import Document, Floats
+from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.graphical.model import GraphicalModel
-from beliefnet.graphical.table import Table
-
-_KINDS = {
-    "table": ("table", "Table"),
-    "noisy-or": ("noisy", "NoisyOr"),
-    "noisy-max": ("noisy", "NoisyMax"),
-    "deterministic": ("deterministic", "Deterministic"),
-    "softmax": ("softmax", "Softmax"),
-    "tree": ("tree_table", "TreeTable"),
-}
-
-
-def distribution_from_dict(document: Document) -> Distribution:
-    if document["kind"] not in _KINDS:
-        raise unknown("kind of distribution", document["kind"], _KINDS)
-    module, name = _KINDS[document["kind"]]
-    return getattr(importlib.import_module(f"beliefnet.graphical.{module}"), name).from_dict(
-        document
-    )
 
 
 class BayesNet(GraphicalModel):
@@ -124,10 +104,12 @@ class BayesNet(GraphicalModel):
         scopes: list[Sequence[int]] = [()] * count
         tables: list[Floats] = [np.empty(0)] * count
         for index, (item, parents) in enumerate(zip(self.distributions, self.parent_indices)):
-            if isinstance(item, Table):
-                scopes[index], tables[index] = (*parents, index), item.probabilities
+            above = [self.domain[parent] for parent in parents]
+            links = item.links(above)
+            if not links:
+                scopes[index], tables[index] = (*parents, index), item.dense(above)
                 continue
-            *inner, last = item.links([self.domain[parent] for parent in parents])
+            *inner, last = links
             known = list(parents)
             for link in inner:
                 known.append(len(scopes))
@@ -136,13 +118,28 @@ class BayesNet(GraphicalModel):
             scopes[index], tables[index] = [*(known[i] for i in last.inputs), index], last.table
         return FactorGraph.build([t.shape[-1] for t in tables], scopes, tables, directed=True)
 
+    def entries(self, index: int) -> Ints:
+        """Where the `entries` of a variable's distribution lie in `factor_graph.values`."""
+        starts = self.factor_graph.value_starts
+        last = np.arange(starts[index], starts[index + 1])
+        if len(self.factor_graph) == len(self.domain):
+            return last
+        begin, end = starts[self._inner_links[index : index + 2]]
+        return np.concatenate([np.arange(begin, end), last])
+
+    @cached_property
+    def _inner_links(self) -> Ints:
+        """The factor at which each variable's other links begin."""
+        chains = (item.links(self.parent_variables(item.name)) for item in self.distributions)
+        return len(self.domain) + arrays.offsets([len(links[:-1]) for links in chains])
+
     def to_dict(self) -> Document:
         variables = [item.to_dict() for item in self.distributions]
         return {"name": self.name, "variables": variables, "indicators": dict(self.indicators)}
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        distributions = map(distribution_from_dict, document["variables"])
+        distributions = map(Distribution.from_dict, document["variables"])
         return cls(distributions, document["name"], document["indicators"])
 
     def __eq__(self, other: object) -> bool:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.distribution import Distribution, Link, States
+from beliefnet.graphical.distribution import Link, States
 from beliefnet.graphical.fold import Fold
 
 # Each function: whether it starts from the last state, and how a parent changes the value.
@@ -34,8 +34,9 @@ class Deterministic(Fold):
     kind = "deterministic"
     function: str | np.ndarray[Any, Any]
 
+    @checks.public
     def __init__(self, name: str, states: States, function: Any, parents: Sequence[str]) -> None:
-        super().__init__(name, states, parents)
+        super().__init__(name, states, None, parents)
         if isinstance(function, str) and self.parents:
             if function not in _FUNCTIONS:
                 raise unknown("function", function, _FUNCTIONS, f"for {name!r}")
@@ -73,12 +74,12 @@ class Deterministic(Fold):
         return self._one_hot(np.vectorize(self.variable.code, otypes=[int])(self.function))
 
     def links(self, parents: Sequence[Variable]) -> list[Link]:
-        if isinstance(self.function, str):
-            return super().links(parents)
-        return Distribution.links(self, parents)
+        return super().links(parents) if isinstance(self.function, str) else []
 
-    def free_parameters(self, parents: Sequence[Variable]) -> int:
-        return 0
+    def describe(self, parents: Sequence[Variable]) -> str:
+        if isinstance(self.function, str):
+            return text.plain(f"{self.name} = {self.function}({', '.join(self.parents)})")
+        return super().describe(parents)
 
     def parameters(self) -> Document:
         named = isinstance(self.function, str)

@@ -1,13 +1,14 @@
-"""Noisy-MAX and noisy-OR: causes that act independently."""
+"""Noisy-MAX and noisy-OR: causes that act independently (Henrion 1989; Díez 1993)."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import ModelError
-from beliefnet.core.types import Bools, Document, Floats
+from beliefnet.core.types import Bools, Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import States
 from beliefnet.graphical.fold import Fold
@@ -23,10 +24,12 @@ class NoisyMax(Fold):
     """
 
     kind = "noisy-max"
-    effects: tuple[Floats, ...]
-    background: Floats
+    counted = True
     descending: bool
+    _first_rows: Ints
+    """Where each parent's rows begin in `numbers`."""
 
+    @checks.public
     def __init__(
         self,
         name: str,
@@ -37,24 +40,41 @@ class NoisyMax(Fold):
         counts: ArrayLike | None = None,
         descending: bool = False,
     ) -> None:
-        super().__init__(name, states, parents)
+        super().__init__(name, states, None, parents)
+        self._set(descending=bool(descending))
         levels = len(self.states)
         if len(effects) != len(self.parents):
             raise ModelError(f"{name!r} has {len(self.parents)} parents but {len(effects)} effects")
-        tables = tuple(
-            arrays.distributions(effect, f"the effect of {parent!r} on {name!r}")
-            for parent, effect in zip(self.parents, effects)
-        )
-        leak = np.arange(levels) == (levels - 1) * bool(descending) if leak is None else leak
-        background = arrays.distributions(leak, f"the leak of {name!r}")
-        if background.shape != (levels,):
+        if leak is None:
+            leak = np.arange(levels) == self._absent
+        rows = [arrays.distributions(leak, f"the leak of {name!r}")[None]]
+        if rows[0].shape != (1, levels):
             raise ModelError(f"the leak of {name!r} needs {levels} probabilities")
-        self._set(effects=tables, background=background, descending=bool(descending))
-        self._set_counts(counts, (1 + sum(map(len, tables)), levels))
+        for parent, effect in zip(self.parents, effects):
+            what = f"the effect of {parent!r} on {name!r}"
+            rows.append(arrays.distributions(effect, what))
+            if rows[-1].shape[1:] != (levels,):
+                raise ModelError(f"{what} needs {levels} probabilities for each of its states")
+        first_rows = arrays.offsets([len(part) for part in rows])[1:-1]
+        self._set(numbers=arrays.frozen(np.vstack(rows)), _first_rows=first_rows)
+        self._set_counts(counts)
+
+    @property
+    def _absent(self) -> int:
+        """The level of a child that nothing has caused."""
+        return len(self.states) - 1 if self.descending else 0
+
+    @property
+    def background(self) -> Floats:
+        return self.numbers[0]
+
+    @property
+    def effects(self) -> tuple[Floats, ...]:
+        return tuple(np.split(self.numbers, self._first_rows)[1:])
 
     def check(self, parents: Sequence[Variable]) -> None:
         for parent, effect in zip(parents, self.effects):
-            if effect.shape != (len(parent.states), len(self.states)):
+            if len(effect) != len(parent.states):
                 raise ModelError(
                     f"the effect of {parent.name!r} on {self.name!r} has shape {effect.shape}, "
                     f"not {(len(parent.states), len(self.states))}: give one for each of its states"
@@ -65,26 +85,44 @@ class NoisyMax(Fold):
 
     def steps(self, parents: Sequence[Variable]) -> list[Floats]:
         levels = len(self.states)
-        arrays.check_table_size(self.name, (levels, levels, max(map(len, self.effects), default=1)))
+        widest = max((len(parent.states) for parent in parents), default=1)
+        arrays.check_table_size(self.name, (levels, levels, widest))
         rises = np.triu(np.ones((levels, levels)), 1)[:, None, :]
         stays = np.eye(levels)[:, None, :]
         up = slice(None, None, -1 if self.descending else 1)
         rising = (effect[:, up] for effect in self.effects)
         return [(rises * effect + stays * effect.cumsum(axis=1))[up, :, up] for effect in rising]
 
-    def free_parameters(self, parents: Sequence[Variable]) -> int:
-        return int((~self.idle).sum()) * (len(self.states) - 1)
-
     @property
     def idle(self) -> Bools:
-        """For each row of `counts`: is it a parent's first state with no effect, and so fixed?"""
-        none = [effect[:, -self.descending] == 1 for effect in self.effects]
-        return np.concatenate([[False], *(rows & (rows.cumsum() == 1) for rows in none)])
+        """The row of each parent's first state that has no effect."""
+        idle = np.zeros(self.numbers.shape, bool)
+        for first, effect in zip(self._first_rows, self.effects):
+            idle[first + np.flatnonzero(effect[:, self._absent] == 1)[:1]] = True
+        return idle
+
+    def wiring(self, parents: Sequence[Variable]) -> tuple[Ints, Ints]:
+        levels = len(self.states)
+        more_severe = np.minimum if self.descending else np.maximum
+        entries, numbers = [np.arange(levels)], [np.arange(levels)]
+        start = levels
+        for first, effect in zip(self._first_rows, self.effects):
+            before, state, level = np.indices((levels, *effect.shape)).reshape(3, -1)
+            after = more_severe(before, level)
+            entries.append(start + (before * len(effect) + state) * levels + after)
+            numbers.append((first + state) * levels + level)
+            start += len(before)
+        return np.concatenate(entries), np.concatenate(numbers)
+
+    def describe(self, parents: Sequence[Variable]) -> str:
+        head = [f"{self.kind}: cause", *(f"{self.name}={state}" for state in self.states)]
+        causes = ["leak", *(f"{p.name}={state}" for p in parents for state in p.states)]
+        return text.columns([head, *([c, *row] for c, row in zip(causes, self.numbers.tolist()))])
 
     def parameters(self) -> Document:
         effects = [effect.tolist() for effect in self.effects]
-        extras = self._saved_counts() | ({"descending": True} if self.descending else {})
-        return {"effects": effects, "leak": self.background.tolist(), **extras}
+        order = {"descending": True} if self.descending else {}
+        return {"effects": effects, "leak": self.background.tolist(), **order}
 
 
 class NoisyOr(NoisyMax):
@@ -96,6 +134,7 @@ class NoisyOr(NoisyMax):
 
     kind = "noisy-or"
 
+    @checks.public
     def __init__(
         self,
         name: str,
@@ -125,6 +164,9 @@ class NoisyOr(NoisyMax):
     def leak(self) -> float:
         return float(self.background[1])
 
+    def with_numbers(self, numbers: Floats, counts: ArrayLike | None = None) -> Self:
+        on = np.reshape(numbers, (-1, 2))[:, 1]  # only this is saved, so the rest follows from it
+        return super().with_numbers(np.column_stack([1 - on, on]), counts)
+
     def parameters(self) -> Document:
-        strengths = [strength.tolist() for strength in self.strengths]
-        return {"strengths": strengths, "leak": self.leak, **self._saved_counts()}
+        return {"strengths": [strength.tolist() for strength in self.strengths], "leak": self.leak}

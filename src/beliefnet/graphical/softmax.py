@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError, TooLarge
-from beliefnet.core.types import Document, Floats
+from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.distribution import Distribution, States
+from beliefnet.graphical.distribution import Distribution, States, floored_log
 
 
 class Softmax(Distribution):
@@ -25,9 +25,10 @@ class Softmax(Distribution):
     """
 
     kind = "softmax"
-    weights: tuple[Floats, ...]
-    bias: Floats
+    _first_rows: Ints
+    """Where each parent's rows begin in `numbers`."""
 
+    @checks.public
     def __init__(
         self,
         name: str,
@@ -37,7 +38,7 @@ class Softmax(Distribution):
         bias: ArrayLike | None = None,
         counts: ArrayLike | None = None,
     ) -> None:
-        super().__init__(name, states, parents)
+        super().__init__(name, states, None, parents)
         size = len(self.states)
         if len(weights) != len(self.parents):
             raise ModelError(f"{name!r} has {len(self.parents)} parents but {len(weights)} weights")
@@ -52,8 +53,17 @@ class Softmax(Distribution):
                 f"{name!r} needs {size} scores in its bias, and in the weights for each state of "
                 "each parent"
             )
-        self._set(weights=scores, bias=always)
-        self._set_counts(counts, (1 + sum(map(len, scores)), size))
+        first_rows = arrays.offsets([1, *map(len, scores)])[1:-1]
+        self._set(numbers=arrays.frozen(np.vstack([always, *scores])), _first_rows=first_rows)
+        self._set_counts(counts)
+
+    @property
+    def bias(self) -> Floats:
+        return self.numbers[0]
+
+    @property
+    def weights(self) -> tuple[Floats, ...]:
+        return tuple(np.split(self.numbers, self._first_rows)[1:])
 
     def check(self, parents: Sequence[Variable]) -> None:
         for parent, item in zip(parents, self.weights):
@@ -77,6 +87,20 @@ class Softmax(Distribution):
     def free_parameters(self, parents: Sequence[Variable]) -> int:
         return (1 + sum(len(item) - 1 for item in self.weights)) * (len(self.states) - 1)
 
+    def gradient(self, parents: Sequence[Variable], observed: Floats) -> tuple[float, Floats]:
+        table = self.dense(parents).reshape(-1, len(self.states))
+        expected = table * observed.reshape(table.shape).sum(axis=1, keepdims=True)
+        slopes = self.information(parents, observed - expected.ravel())
+        return float(observed @ floored_log(table.ravel())), slopes
+
+    def information(self, parents: Sequence[Variable], observed: Floats) -> Floats:
+        """For each score, the sum of the counts of the entries that it takes part in."""
+        rows = []
+        for parent in parents:
+            observed = observed.reshape(len(parent.states), -1, len(self.states))
+            rows.append(observed.sum(axis=1))
+            observed = observed.sum(axis=0)
+        return np.vstack([observed, *rows]).ravel()
+
     def parameters(self) -> Document:
-        weights = [item.tolist() for item in self.weights]
-        return {"weights": weights, "bias": self.bias.tolist(), **self._saved_counts()}
+        return {"weights": [item.tolist() for item in self.weights], "bias": self.bias.tolist()}

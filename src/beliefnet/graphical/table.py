@@ -1,13 +1,12 @@
 """The full conditional probability table."""
 
-import math
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
@@ -22,8 +21,10 @@ class Table(Distribution):
     """
 
     kind = "table"
-    probabilities: Floats
+    counted = True
+    extensible = True
 
+    @checks.public
     def __init__(
         self,
         name: str,
@@ -32,37 +33,58 @@ class Table(Distribution):
         parents: Sequence[str] = (),
         counts: ArrayLike | None = None,
     ) -> None:
-        super().__init__(name, states, parents)
+        super().__init__(name, states, None, parents)
         table = arrays.distributions(probabilities, f"the table of {name!r}")
         if table.ndim != len(self.parents) + 1 or table.shape[-1] != len(self.states):
             raise ModelError(
                 f"the table of {name!r} has shape {table.shape}; it needs an axis for each of "
                 f"its {len(self.parents)} parents, then one for its {len(self.states)} states"
             )
-        self._set(probabilities=table)
-        self._set_counts(counts, table.shape)
+        self._set(numbers=table)
+        if counts is not None:
+            self._set_counts(counts)
 
     @classmethod
+    @checks.public
     def from_counts(
         cls, name: str, states: States, counts: ArrayLike, parents: Sequence[str] = ()
     ) -> Self:
         """The table that is proportional to `counts`. A row with no counts is uniform."""
         weights = arrays.numbers(counts, f"the counts of {name!r}")
-        filled = np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)
-        return cls(name, states, filled / filled.sum(axis=-1, keepdims=True), parents, weights)
+        return cls(name, states, arrays.normalised(weights), parents, weights)
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.numbers
 
     def check(self, parents: Sequence[Variable]) -> None:
-        if self.probabilities.shape != self.shape(parents):
+        if self.numbers.shape != self.shape(parents):
             raise ModelError(
-                f"the table of {self.name!r} has shape {self.probabilities.shape}, but its "
+                f"the table of {self.name!r} has shape {self.numbers.shape}, but its "
                 f"parents {list(self.parents)} and its own states need {self.shape(parents)}"
             )
 
     def dense(self, parents: Sequence[Variable]) -> Floats:
-        return self.probabilities
+        return self.numbers
 
-    def free_parameters(self, parents: Sequence[Variable]) -> int:
-        return math.prod(self.probabilities.shape[:-1]) * (len(self.states) - 1)
+    def with_parent(self, parent: Variable) -> Self:
+        shape = (len(parent.states), *self.numbers.shape)
+        arrays.check_table_size(self.name, shape)
+        table = np.broadcast_to(self.numbers, shape)
+        return type(self)(self.name, self.variable, table, (parent.name, *self.parents))
+
+    def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
+        """A new state of the child gets the count of default smoothing. A new state of a parent
+        gets one case that is spread as the child is over that parent's other states."""
+        shape = [len(variable.states) for variable in family]
+        arrays.check_table_size(self.name, shape)
+        smoothing = np.full((*counts.shape[:-1], shape[-1] - counts.shape[-1]), 1 / shape[-1])
+        counts = np.concatenate([counts, smoothing], axis=-1)
+        for axis in reversed(range(len(self.parents))):
+            spread = arrays.normalised(counts.sum(axis=axis, keepdims=True))
+            new = spread.repeat(shape[axis] - counts.shape[axis], axis)
+            counts = np.concatenate([counts, new], axis)
+        return self.from_counts(self.name, family[-1], counts, self.parents)
 
     def parameters(self) -> Document:
-        return {"probabilities": self.probabilities.tolist(), **self._saved_counts()}
+        return {"probabilities": self.numbers.tolist()}

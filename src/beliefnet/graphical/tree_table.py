@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError, UnknownName, unknown
 from beliefnet.core.types import Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
@@ -16,7 +16,7 @@ from beliefnet.graphical.distribution import Distribution, Link, States
 _DENSE_ENTRIES = 4096  # inference is quicker on a full table up to this size than on a chain
 
 
-class Test(NamedTuple):
+class Split(NamedTuple):
     parent: int
     cases: tuple[tuple[Label, ...], ...]
     branches: list[int]
@@ -32,11 +32,10 @@ class TreeTable(Distribution):
     """
 
     kind = "tree"
-    tests: tuple[Test, ...]
-    probabilities: Floats
-    """Shape (leaves, states)."""
-    counts: Floats | None
+    counted = True
+    tests: tuple[Split, ...]
 
+    @checks.public
     def __init__(
         self,
         name: str,
@@ -45,8 +44,8 @@ class TreeTable(Distribution):
         parents: Sequence[str] = (),
         counts: ArrayLike | None = None,
     ) -> None:
-        super().__init__(name, states, parents)
-        tests: list[Test] = []
+        super().__init__(name, states, None, parents)
+        tests: list[Split] = []
         leaves: list[ArrayLike] = []
         waiting: list[list[int]] = [[]]  # for each subtree still to come, its test's branches
         for node in nodes:
@@ -65,14 +64,17 @@ class TreeTable(Distribution):
                 "then one for all other states"
             )
         table = arrays.distributions(leaves, f"the leaves of {name!r}")  # type: ignore[arg-type]
-        weights = None if counts is None else arrays.numbers(counts, f"the counts of {name!r}")
         if table.shape[1:] != (len(self.states),):
             raise ModelError(f"each leaf of {name!r} needs {len(self.states)} probabilities")
-        if weights is not None and weights.shape != table.shape:
-            raise ModelError(f"the counts of {name!r} need the shape {table.shape}")
-        self._set(tests=tuple(tests), probabilities=table, counts=weights)
+        self._set(tests=tuple(tests), numbers=table)
+        self._set_counts(counts)
 
-    def _read_test(self, node: Mapping[str, Any]) -> Test:
+    @property
+    def probabilities(self) -> Floats:
+        """Shape (leaves, states)."""
+        return self.numbers
+
+    def _read_test(self, node: Mapping[str, Any]) -> Split:
         cases = node.get("cases")
         if set(node) != {"test", "cases"} or not isinstance(cases, list | tuple):
             raise ModelError(f'a test of {self.name!r} needs a "test" and a list of "cases"')
@@ -81,7 +83,7 @@ class TreeTable(Distribution):
             raise ModelError(str(error))
         lists = (case if isinstance(case, list | tuple) else [case] for case in cases)
         labels = (tuple(s.item() if isinstance(s, np.generic) else s for s in c) for c in lists)
-        return Test(self.parents.index(node["test"]), tuple(labels), [])
+        return Split(self.parents.index(node["test"]), tuple(labels), [])
 
     def _routes(self, parents: Sequence[Variable]) -> list[Ints]:
         """For each test, where each state of its parent leads."""
@@ -121,7 +123,7 @@ class TreeTable(Distribution):
         arrays.check_table_size(self.name, self.shape(parents))
         return self.probabilities[self._grid(parents)]
 
-    def chain(self, parents: Sequence[Variable]) -> list[tuple[Link, Ints]]:
+    def _chain(self, parents: Sequence[Variable]) -> list[tuple[Link, Ints]]:
         """The links, each with the leaf that every row of its table is a copy of, or -1.
 
         Each test below the root has a flag that says whether it is reached. The child's value is
@@ -154,29 +156,28 @@ class TreeTable(Distribution):
         return chain
 
     def links(self, parents: Sequence[Variable]) -> list[Link]:
-        return [link for link, _ in self.chain(parents)]
+        return [link for link, _ in self._chain(parents)]
 
-    def with_counts(self, counts: Floats) -> Self:
-        """The same tests, with leaves proportional to `counts`. One with no counts is uniform."""
-        filled = np.where(counts.any(axis=1, keepdims=True), counts, 1.0)
-        nodes = self._nodes(filled / filled.sum(axis=1, keepdims=True))
-        return type(self)(self.name, self.variable, nodes, self.parents, counts)
+    def wiring(self, parents: Sequence[Variable]) -> tuple[Ints, Ints]:
+        columns = np.arange(len(self.states))
+        entries, numbers = [], []
+        start = 0
+        for link, leaves in self._chain(parents):
+            rows = np.flatnonzero(leaves >= 0)[:, None]
+            entries.append(start + rows * len(columns) + columns)
+            numbers.append(leaves.ravel()[rows] * len(columns) + columns)
+            start += link.table.size
+        return np.concatenate(entries).ravel(), np.concatenate(numbers).ravel()
 
-    def free_parameters(self, parents: Sequence[Variable]) -> int:
-        return len(self.probabilities) * (len(self.states) - 1)
-
-    def _nodes(self, leaves: Floats) -> list[Any]:
+    def parameters(self) -> Document:
         nodes: list[Any] = []
         stack = [0 if self.tests else ~0]
         while stack:
-            if (number := stack.pop()) < 0:
-                nodes.append(leaves[~number].tolist())
+            number = stack.pop()
+            if number < 0:
+                nodes.append(self.numbers[~number].tolist())
                 continue
             parent, cases, branches = self.tests[number]
             nodes.append({"test": self.parents[parent], "cases": [list(case) for case in cases]})
             stack += reversed(branches)
-        return nodes
-
-    def parameters(self) -> Document:
-        counts = {} if self.counts is None else {"counts": self.counts.tolist()}
-        return {"nodes": self._nodes(self.probabilities), **counts}
+        return {"nodes": nodes}

@@ -11,7 +11,7 @@ from beliefnet.core.errors import ModelError, listing, warn
 from beliefnet.core.types import Frame
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.distribution import States
+from beliefnet.graphical.distribution import Distribution, States
 from beliefnet.graphical.table import Table
 from beliefnet.network.asking import Names
 
@@ -105,14 +105,8 @@ class Fitting(BayesNet):
         labels = range(states) if isinstance(states, int | np.integer) else states
         hidden = labels if isinstance(labels, Variable) else Variable(name, labels)  # type: ignore[arg-type]
         size = len(hidden.states)
-        tables = [Table(name, hidden, np.full(size, 1 / size))]
-        for child in _names(children):
-            item = self.distribution(child)
-            if not isinstance(item, Table):
-                raise ModelError(f"{child!r} is a {item.kind} node; only a table can gain a parent")
-            arrays.check_table_size(child, shape := (size, *item.probabilities.shape))
-            table = np.broadcast_to(item.probabilities, shape)
-            tables.append(Table(child, item.variable, table, (name, *item.parents)))
+        tables: list[Distribution] = [Table(name, hidden, np.full(size, 1 / size))]
+        tables += [self.distribution(child).with_parent(hidden) for child in _names(children)]
         return self.replace(*tables)
 
     def _with_indicators(self, missing: Mapping[str, Names]) -> Self:

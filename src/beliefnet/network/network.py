@@ -1,8 +1,7 @@
 """The Bayesian network that users call."""
 
-from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, product
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -10,8 +9,6 @@ import numpy as np
 from beliefnet.core import graph, text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.labels import is_gap
-from beliefnet.graphical.deterministic import Deterministic
-from beliefnet.graphical.noisy import NoisyMax
 from beliefnet.graphical.table import Table
 from beliefnet.inference.evidence import Given, by_name
 from beliefnet.network.advising import Advising
@@ -61,20 +58,7 @@ class Network(Predicting, Advising):
 
     def describe(self, name: str) -> str:
         """One variable's distribution, as a table for people."""
-        item, parents = self.distribution(name), self.parent_variables(name)
-        if type(item).__str__ is not object.__str__:
-            return str(item)
-        if isinstance(item, Deterministic) and isinstance(item.function, str):
-            return text.plain(f"{name} = {item.function}({', '.join(item.parents)})")
-        labels: Iterable[Sequence[str]]
-        if isinstance(item, NoisyMax):
-            head, table = [f"{item.kind}: cause"], np.vstack([item.background, *item.effects])
-            labels = [["leak"], *([f"{p.name}={state}"] for p in parents for state in p.states)]
-        else:
-            head, table = list(item.parents), self.table(name).reshape(-1, len(item.states))
-            labels = product(*(map(str, parent.states) for parent in parents))
-        head += [f"{name}={state}" for state in item.states]
-        return text.columns([head, *([*given, *row] for given, row in zip(labels, table.tolist()))])
+        return self.distribution(name).describe(self.parent_variables(name))
 
     def __str__(self) -> str:
         title = f"{text.plain(self.name)}: " if self.name else ""

@@ -11,7 +11,7 @@ from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.inference.exact import row_elimination
 from beliefnet.network.parameters import expectation, priors
 from beliefnet.network.parameters.expectation import Cases, Expectation, complete
-from beliefnet.network.parameters.vector import ParameterVector
+from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
 
 def random_cases(net, seed, rows=12):
@@ -115,9 +115,8 @@ def test_gradients_of_every_kind_agree_with_finite_differences():
             bn.TreeTable("tree", [0, 1], leaves, ["max"]),
         ]
     )
-    layout = ParameterVector(
-        net, {v: priors.prior_for(d, 0.7) for v, d in enumerate(net.distributions)}
-    )
+    counts = {v: priors.prior_for(d, 0.7) for v, d in enumerate(net.distributions)}
+    layout = ParameterVector([Learnable(net, counts, hidden=None, unsure=None)])
     expect = Expectation(net, Cases(Dataset.of(net.domain, random_cases(net, 0, 30))))
     values = layout.values(layout.own)
     np.testing.assert_allclose(values, net.factor_graph.values)

@@ -1,5 +1,6 @@
 """Passes over a table with gaps: the E-step, and completions drawn from the posterior."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,8 +28,14 @@ class Expected(NamedTuple):
     """Of the rows that are possible."""
     counts: Floats
     """Laid out like the factor graph's values."""
-    impossible: int
+    impossible: int = 0
     """The number of rows of probability zero, which count for nothing."""
+    complete: bool = False
+    """Nothing is unobserved, so any other values would give the same counts."""
+
+
+EStep = Callable[[Floats], Expected]
+"""One pass over the data, given values that are laid out like the factor graph's."""
 
 
 class Cases:
@@ -68,7 +75,6 @@ class Expectation:
 
     def __init__(self, net: BayesNet, cases: Cases) -> None:
         self.cases, graph = cases, net.factor_graph
-        self._last: tuple[Floats, Expected] | None = None
         self.counts = None
         """The counts of a complete table, which do not depend on the parameters."""
         if len(graph) == len(net.domain) and not cases.gappy.any():
@@ -81,12 +87,14 @@ class Expectation:
         self._room = 0 if narrow else int(min(entries / 6, _MOST_ROOM))
 
     def __call__(self, values: Floats) -> Expected:
-        if self.counts is not None and values[seen := self.counts > 0].all():
-            return Expected(self.counts[seen] @ np.log(values[seen]), self.counts, 0)
-        if self._last is None or not np.allclose(self._last[0], values, 1e-14, 0):
-            engine = self._engine.with_values(values)
-            self._last = values, self.cases.merged.total(_expect, engine, self._order, self._room)
-        return self._last[1]
+        if self.counts is not None:
+            seen = self.counts > 0
+            if values[seen].all():
+                log_likelihood = self.counts[seen] @ np.log(values[seen])
+                return Expected(log_likelihood, self.counts, complete=True)
+        engine = self._engine.with_values(values)
+        total = self.cases.merged.total(_expect, engine, self._order, self._room)
+        return Expected(total.log_likelihood, total.counts, total.impossible)
 
 
 def complete(net: BayesNet, cases: Cases, unit: float, scale: float, seed: int) -> Dataset:

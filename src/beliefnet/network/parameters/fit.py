@@ -1,14 +1,13 @@
 """The numbers of a network whose graph is given: by counts, by EM, or by gradient ascent."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from beliefnet.core import arrays
-from beliefnet.core.checks import whole
-from beliefnet.core.errors import DataError, listing, unknown, warn
+from beliefnet.core import arrays, checks
+from beliefnet.core.errors import DataError, listing, warn
 from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
 from beliefnet.core.types import Document, Floats
@@ -17,17 +16,35 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters import priors, starts
-from beliefnet.network.parameters.expectation import Cases, Expectation
+from beliefnet.network.parameters.expectation import Cases, EStep, Expectation, Expected
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.parameters.vector import ParameterVector
+from beliefnet.network.parameters.vector import Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
 from beliefnet.optimize.gradient import run_gradient
-from beliefnet.optimize.multistart import FIRST_HEAT, check_stopping
+from beliefnet.optimize.multistart import FIRST_HEAT
 
 N = TypeVar("N", bound=BayesNet)
 
 METHODS = ("auto", "em", "gradient")
-_RESTARTS = 10  # where there are hidden variables
+_RESTARTS = 10  # where hidden variables give the likelihood many peaks
+
+
+@dataclass
+class FitOptions:
+    """How to search, checked. See `Network.fit`."""
+
+    method: str = "auto"
+    max_iter: int = 500
+    tol: float = 1e-8
+    restarts: int | None = None
+    seed: int | None = 0
+
+    def __post_init__(self) -> None:
+        checks.one_of(self.method, "method", METHODS)
+        self.max_iter = checks.whole(self.max_iter, "max_iter", 1)
+        self.tol = checks.number(self.tol, "tol")
+        self.restarts = None if self.restarts is None else checks.starts(self.restarts)
+        self.seed = checks.seed(self.seed)
 
 
 def fit_graph(
@@ -40,9 +57,9 @@ def fit_graph(
         return fit_network(net, cases, prior=prior, **options)
     objective = 0.0
     for item in net.distributions:
-        assert isinstance(item, Table) and item.counts is not None
+        assert item.counts is not None
         seen = item.counts > 0
-        objective += float(item.counts[seen] @ np.log(item.probabilities[seen]))
+        objective += float(item.counts[seen] @ np.log(item.numbers[seen]))
     return net.with_report(Report("counts", 1, objective, True, (objective,), dataset.rows))
 
 
@@ -53,124 +70,160 @@ def count_tables(dataset: Dataset, counter: Counter, parents: Parents, prior: Pr
     families = [(child, *above) for child, above in enumerate(parents)]
     for variable, family in zip(domain, families):
         arrays.check_table_size(variable.name, (len(domain[v].states) for v in family))
-    return BayesNet(
-        Table.from_counts(
-            variable.name,
-            variable,
-            counts + priors.prior_of(prior, variable, counts.shape),
-            [domain[v].name for v in above],
-        )
-        for variable, above, counts in zip(domain, parents, counter.tables(families))
-    )
+    tables = []
+    for variable, above, counts in zip(domain, parents, counter.tables(families)):
+        smoothed = counts + priors.prior_of(prior, variable, counts.shape)
+        names = [domain[v].name for v in above]
+        tables.append(Table.from_counts(variable.name, variable, smoothed, names))
+    return BayesNet(tables)
 
 
 def fit_network(
-    net: N,
-    data: Dataset | Cases,
-    *,
-    method: str = "auto",
-    prior: Prior = None,
-    fixed: Iterable[str] = (),
-    max_iter: int = 500,
-    tol: float = 1e-8,
-    restarts: int | None = None,
-    seed: int = 0,
+    net: N, data: Dataset | Cases, *, prior: Prior = None, fixed: Iterable[str] = (), **options: Any
 ) -> N:
-    """`net` with new numbers, from data whose variables are its own. See `Network.fit`."""
-    if method not in METHODS:
-        raise unknown("method", method, METHODS)
-    check_stopping(max_iter, tol)
-    whole(1 if restarts is None else restarts, "restarts")
-    whole(0 if seed is None else seed, "seed")
+    """`net` with new numbers, from data whose variables are its own. See `FitOptions`."""
+    search = FitOptions(**options)
     priors.check_prior(prior, net.variables)
     cases = data if isinstance(data, Cases) else Cases(data)
     if not cases.weight > 0 or cases.hidden.all():
         raise DataError("there is nothing to fit: the table has no rows, or observes nothing")
 
     learned, uninformed = priors.to_learn(net, fixed, cases.hidden)
-    layout = ParameterVector(
-        net, {v: priors.prior_for(net.distributions[v], prior) for v in learned}
-    )
-    expect = Expectation(net, cases)
-    hidden = cases.hidden & np.isin(np.arange(len(net.domain)), learned)
-    if restarts is None:
-        restarts = _RESTARTS if hidden.any() and max_iter > FIRST_HEAT else 1
-    own = starts.own_start(layout, expect)
-    points = [] if starts.is_symmetric(layout, cases.hidden) else [own]
+    counts = {v: priors.prior_for(net.distributions[v], prior) for v in learned}
     unsure = cases.hidden if cases.hidden.any() else cases.gappy
-    points += starts.random_starts(layout, own, unsure, max(restarts, 1) - len(points), seed)
-
-    fitted = climb(net, layout, expect, points, method, max_iter, tol)
-    assert fitted.report
-    notes = [
-        f"{what}: {listing(net.variables[v] for v in variables)}"
-        for what, variables in (
-            ("never observed, so learned as hidden", np.flatnonzero(hidden).tolist()),
-            ("not fitted, since nothing at or below them is observed", uninformed),
-        )
-        if variables
-    ]
-    return fitted.with_report(replace(fitted.report, notes=(*notes, *fitted.report.notes)))
-
-
-def climb(
-    net: N, layout: ParameterVector, expect: Expectation, points: Sequence[Floats], method: str,
-    max_iter: int, tol: float,
-) -> N:  # fmt: skip
-    """Maximise from these starts, and report."""
-    values = layout.values(points[0])
-    _, counts, impossible = expect(values)  # the driver's first pass finds this remembered
-    if impossible >= expect.cases.dataset.rows > 0:
-        raise DataError("every row has probability zero under the distributions that are fixed")
-    weights = layout.weights(points[0], values, counts)
-
-    def at(point: Floats) -> tuple[float, Floats, Floats]:
-        """The objective, the graph's values and their expected counts."""
-        values = layout.values(point)
-        expected = expect(values)
-        lost = expected.impossible > impossible  # a probability has underflowed
-        objective = -np.inf if lost else expected.log_likelihood + layout.log_prior(point)
-        return objective, values, expected.counts
-
-    def step(vector: Floats) -> tuple[float, Floats]:
-        point = layout.normalised(vector)
-        objective, values, counts = at(point)
-        return objective, layout.maximise(point, values, counts)
-
-    if method == "gradient":
-        # In units of standard errors, the first step is about that of EM.
-        scale, live = np.sqrt(weights + 1), points[0] > 0
-        live[layout.size :] = True
-
-        def point_at(x: Floats) -> Floats:
-            return layout.from_logs(np.where(live, x / scale, -np.inf))
-
-        def slope(x: Floats) -> tuple[float, Floats]:
-            objective, values, counts = at(point := point_at(x))
-            return objective, layout.gradient(point, values, counts) / scale
-
-        logs = [layout.logs(point) * scale for point in points]
-        found, report = run_gradient(slope, logs, max_iter=max_iter, tol=tol)
-        point = point_at(found)
-        weights = layout.weights(point, *at(point)[1:])
-    elif expect.counts is not None and not impossible:
-        point = layout.normalised(layout.maximise(points[0], values, counts))
-        objective = float(at(point)[0])
-        report = Report("counts" if method == "auto" else method, 1, objective, True, (objective,))
-    else:
-        vector, report = run_em(step, points, valid=layout.valid, max_iter=max_iter, tol=tol)
-        point = layout.normalised(vector)
-        if not any(np.array_equal(vector, start) for start in points):
-            weights[: layout.size] = vector[: layout.size]
+    part = Learnable(net, counts, cases.hidden, unsure)
+    (fitted,), report = fit_tables([part], Expectation(net, cases), search)
 
     notes = []
-    if impossible:
-        notes = [
-            f"rows of probability zero under the fixed distributions, left out: {impossible:,}"
-        ]
-        warn(notes[0])
+    hidden = [net.variables[v] for v in learned if cases.hidden[v]]
+    if hidden:
+        notes.append(f"never observed, so learned as hidden: {listing(hidden)}")
+    if uninformed:
+        names = listing(net.variables[v] for v in uninformed)
+        notes.append(f"not fitted, since nothing at or below them is observed: {names}")
+    report = replace(report, rows=cases.dataset.rows, notes=(*notes, *report.notes))
+    return cast(N, fitted).with_report(report)
+
+
+def fit_tables(
+    parts: Sequence[Learnable], expect: EStep, options: FitOptions
+) -> tuple[list[BayesNet], Report]:
+    """Fit some networks together, from their own numbers and from random ones.
+
+    `expect` is given the values of their factor graphs, laid end to end.
+    """
+    layout = ParameterVector(parts)
+    count = options.restarts
+    if count is None:
+        any_hidden = any(part.hidden[v] for part in parts for v in part.priors)
+        count = _RESTARTS if any_hidden and options.max_iter > FIRST_HEAT else 1
+    own = starts.own_start(layout, expect)
+    points = [] if any(map(starts.is_symmetric, parts)) else [own]
+    checks.fits_in_memory(count * own.nbytes, f"{count:,} restarts")
+    points += starts.random_starts(layout, own, count - len(points), checks.seed(options.seed))
+    return maximise(layout, expect, points, options)
+
+
+class _Evaluation(NamedTuple):
+    """One pass over the data."""
+
+    point: Floats
+    values: Floats
+    counts: Floats
+    objective: float
+
+
+class _Objective:
+    """The log-likelihood plus the log prior, of the rows that are possible at `start`."""
+
+    def __init__(self, layout: ParameterVector, expect: EStep, start: Floats) -> None:
+        self.layout, self.expect = layout, expect
+        values = layout.values(start)
+        self.expected = expect(values)
+        self.first = self._scored(start, values, self.expected)
+
+    def __call__(self, point: Floats) -> _Evaluation:
+        values = self.layout.values(point)
+        return self._scored(point, values, self.expect(values))
+
+    def _scored(self, point: Floats, values: Floats, expected: Expected) -> _Evaluation:
+        objective = float(expected.log_likelihood) + self.layout.log_prior(point)
+        if expected.impossible > self.expected.impossible:  # a probability has underflowed
+            objective = -np.inf
+        return _Evaluation(point, values, expected.counts, objective)
+
+
+def maximise(
+    layout: ParameterVector, expect: EStep, points: Sequence[Floats], options: FitOptions
+) -> tuple[list[BayesNet], Report]:
+    """The networks of highest posterior that these starts lead to."""
+    objective = _Objective(layout, expect, points[0])
+    impossible = objective.expected.impossible
+    if impossible and not objective.expected.counts.any():
+        raise DataError("every row has probability zero under the distributions that are fixed")
+    if options.method == "gradient":
+        point, weights, report = _by_gradient(objective, points, options)
+    elif objective.expected.complete:
+        point, weights, report = _by_counting(objective, options)
+    else:
+        point, weights, report = _by_em(objective, points, options)
+
     details: Document = {"impossible_rows": impossible}
-    if report.method == "gradient" or max_iter > 2 or report.converged:
-        details["log_likelihood"] = float(report.objective - layout.log_prior(point))
-    report = replace(report, rows=expect.cases.dataset.rows, notes=tuple(notes), details=details)
-    return layout.network(net, point, weights).with_report(report)
+    if report.method == "gradient" or options.max_iter > 2 or report.converged:
+        details["log_likelihood"] = report.objective - layout.log_prior(point)
+    report = replace(report, details=details)
+    if impossible:
+        note = f"rows of probability zero under the fixed distributions, left out: {impossible:,}"
+        warn(note)
+        report = replace(report, notes=(note,))
+    return layout.networks(point, weights), report
+
+
+def _by_counting(objective: _Objective, options: FitOptions) -> tuple[Floats, Floats, Report]:
+    """Where nothing is unobserved, one M-step is the answer."""
+    layout, (start, values, counts, _) = objective.layout, objective.first
+    best = objective(layout.normalised(layout.maximise(start, values, counts)))
+    method = "counts" if options.method == "auto" else options.method
+    report = Report(method, 1, best.objective, True, (best.objective,))
+    return best.point, layout.weights(best.point, best.values, counts), report
+
+
+def _by_em(
+    objective: _Objective, points: Sequence[Floats], options: FitOptions
+) -> tuple[Floats, Floats, Report]:
+    layout, first = objective.layout, objective.first
+
+    def step(vector: Floats) -> tuple[float, Floats]:
+        is_first = np.array_equal(vector, first.point)
+        here = first if is_first else objective(layout.normalised(vector))
+        return here.objective, layout.maximise(here.point, here.values, here.counts)
+
+    vector, report = run_em(
+        step, points, valid=layout.valid, max_iter=options.max_iter, tol=options.tol
+    )
+    weights = layout.weights(first.point, first.values, first.counts)
+    if not any(np.array_equal(vector, start) for start in points):
+        weights[: layout.size] = vector[: layout.size]
+    return layout.normalised(vector), weights, report
+
+
+def _by_gradient(
+    objective: _Objective, points: Sequence[Floats], options: FitOptions
+) -> tuple[Floats, Floats, Report]:
+    layout, first = objective.layout, objective.first
+    # In units of standard errors, the first step is about that of EM.
+    scale = np.sqrt(layout.weights(first.point, first.values, first.counts) + 1)
+    live = first.point > 0
+    live[layout.size :] = True
+
+    def evaluate(scaled: Floats) -> _Evaluation:
+        return objective(layout.from_logs(np.where(live, scaled / scale, -np.inf)))
+
+    def slope(scaled: Floats) -> tuple[float, Floats]:
+        here = evaluate(scaled)
+        return here.objective, layout.gradient(here.point, here.values, here.counts) / scale
+
+    logs = [layout.logs(point) * scale for point in points]
+    found, report = run_gradient(slope, logs, max_iter=options.max_iter, tol=options.tol)
+    best = evaluate(found)
+    return best.point, layout.weights(best.point, best.values, best.counts), report

@@ -11,9 +11,6 @@ from beliefnet.core.types import Bools, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
-from beliefnet.graphical.noisy import NoisyMax
-from beliefnet.graphical.table import Table
-from beliefnet.network.parameters import families
 
 Counts = ArrayLike | Mapping[Label, float]
 Prior = float | Mapping[str, Counts] | None
@@ -23,9 +20,7 @@ Prior = float | Mapping[str, Counts] | None
 def to_learn(net: BayesNet, fixed: Iterable[str], hidden: Bools) -> tuple[list[int], list[int]]:
     """The variables to learn, and those of which the data can say nothing."""
     held = set(map(net.index, fixed))
-    free = [
-        v for v, d in enumerate(net.distributions) if families.is_learnable(d) and v not in held
-    ]
+    free = [v for v, item in enumerate(net.distributions) if item.numbers.size and v not in held]
     informed = graph.reachable(net.parent_indices, np.flatnonzero(~hidden).tolist())
     return [v for v in free if v in informed], [v for v in free if v not in informed]
 
@@ -33,16 +28,17 @@ def to_learn(net: BayesNet, fixed: Iterable[str], hidden: Bools) -> tuple[list[i
 def prior_of(prior: Prior, variable: Variable, shape: tuple[int, ...]) -> Floats:
     """The prior counts of one table. By default each row gets one case, spread evenly."""
     given = prior.get(variable.name) if isinstance(prior, Mapping) else prior
+    size = len(variable.states)
     if given is None:
-        return np.full(shape, 1 / shape[-1])
+        return np.full(shape, 1 / size)
     if isinstance(given, Mapping):
         by_code = {variable.code(state): count for state, count in given.items()}
-        given = [by_code.get(code, 1 / shape[-1]) for code in range(shape[-1])]
+        given = [by_code.get(code, 1 / size) for code in range(size)]
     counts = arrays.numbers(given, f"the prior of {variable.name!r}")
     if counts.shape not in ((), shape[-1:], shape):
         raise ModelError(
             f"the prior of {variable.name!r} has shape {counts.shape}; give one number, one for "
-            f"each of its {shape[-1]} states, or an array of shape {shape}"
+            f"each of its {size} states, or an array of shape {shape}"
         )
     return np.full(shape, counts)
 
@@ -57,12 +53,5 @@ def check_prior(prior: Prior, names: tuple[str, ...]) -> None:
 
 
 def prior_for(item: Distribution, prior: Prior) -> Floats:
-    """Shaped like `families.numbers_of`."""
-    shape = families.numbers_of(item).shape
-    full = item.probabilities.shape if isinstance(item, Table) else shape
-    return without_idle(item, prior_of(prior, item.variable, full).reshape(shape))
-
-
-def without_idle(item: Distribution, counts: Floats) -> Floats:
-    """With no counts, a row of a noisy node that has no effect stays so."""
-    return counts * ~item.idle[:, None] if isinstance(item, NoisyMax) else counts
+    """Shaped like its `numbers`. An idle row gets no counts, so it stays as it is."""
+    return np.where(item.idle, 0, prior_of(prior, item.variable, item.numbers.shape))

@@ -6,15 +6,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from beliefnet.core.checks import whole
 from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.softmax import Softmax
-from beliefnet.network.parameters import families, priors, starts
-from beliefnet.network.parameters.vector import ParameterVector
-from beliefnet.optimize.em import run_em
+from beliefnet.network.parameters import priors
+from beliefnet.network.parameters.expectation import Expected
+from beliefnet.network.parameters.fit import FitOptions, fit_tables
+from beliefnet.network.parameters.vector import Learnable
 from beliefnet.temporal.dynamic.as_hmm import Lowered, narrow_core
 from beliefnet.temporal.dynamic.slices import Slices, entries_of
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
@@ -66,10 +65,6 @@ def fit(
     free = [v for v in range(len(seen)) if v not in held]
     tied = [v for v in free if model.tied[v]]
 
-    first, later = both = [
-        _layout(model.first, [v for v in free if v not in tied], prior),
-        _layout(model.later, free, prior),
-    ]
     # A variable's auxiliary chain lies in the same order in both graphs.
     shared = [
         np.concatenate(
@@ -81,43 +76,27 @@ def fit(
         for net in (model.first, model.later)
     ]
     slices = Slices.of(model)
-    ways, split = pieces.map(route, slices), len(first.own)
+    ways, split = pieces.map(route, slices), len(model.first.factor_graph.values)
 
-    def expect(vector: Floats) -> tuple[float, list[tuple[Floats, Floats, Floats]]]:
-        """The objective; and for each slice the point, its values and their expected counts."""
-        points = first.normalised(vector[:split]), later.normalised(vector[split:])
-        values = first.values(points[0]), later.values(points[1])
+    def expect(both: Floats) -> Expected:
+        values = both[:split].copy(), both[split:]
         values[0][shared[0]] = values[1][shared[1]]
-        objective, *counts = ways.total(_counts, slices.with_values(*values))
+        log_likelihood, *counts = ways.total(_counts, slices.with_values(*values))
         counts[1][shared[1]] += counts[0][shared[0]]
-        objective += first.log_prior(points[0]) + later.log_prior(points[1])
-        return objective, list(zip(points, values, counts))
-
-    def step(vector: Floats) -> tuple[float, Floats]:
-        objective, parts = expect(vector)
-        return objective, np.concatenate([lay.maximise(*part) for lay, part in zip(both, parts)])
-
-    def valid(leap: Floats, origin: Floats) -> bool:
-        return first.valid(leap[:split], origin[:split]) and later.valid(
-            leap[split:], origin[split:]
-        )
+        return Expected(log_likelihood, np.concatenate(counts))
 
     hidden = seen == 0
-    latent = np.concatenate([hidden, hidden[slices.carried]])
+    unsure = np.concatenate([hidden, hidden[slices.carried]])
+    alike = np.concatenate([hidden, np.zeros(len(slices.carried), np.bool_)])
     if restarts is None:
         restarts = _RESTARTS if hidden[free].any() and max_iter > 2 else 1
-    # From a start that cannot tell two hidden states apart, EM would never part them.
-    alike = np.concatenate([hidden, np.zeros(len(slices.carried), np.bool_)])
-    points = [] if starts.is_symmetric(later, alike) else [np.concatenate([first.own, later.own])]
-    more = whole(restarts, "restarts", 1) - len(points)
-    randomised = (starts.random_starts(lay, lay.own, latent, more, seed) for lay in both)
-    points += map(np.concatenate, zip(*randomised))
-
-    vector, report = run_em(step, points, valid=valid, max_iter=max_iter, tol=tol)
-    nets = [
-        layout.network(layout.net, layout.normalised(part), part).distributions[: len(seen)]
-        for layout, part in zip(both, np.split(vector, [split]))
+    own = [v for v in free if v not in tied]
+    parts = [
+        Learnable(model.first, _priors(model.first, own, prior), np.zeros_like(hidden), unsure),
+        Learnable(model.later, _priors(model.later, free, prior), alike, unsure),
     ]
+    both, report = fit_tables(parts, expect, FitOptions("em", max_iter, tol, restarts, seed))
+    nets = [net.distributions[: len(seen)] for net in both]
     initial = [nets[v in tied][v] for v in range(len(seen))]
     names = [name for name, unseen in zip(model.variables, hidden) if unseen]
     notes = (f"never observed, so learned as hidden: {listing(names)}",) if names else ()
@@ -125,12 +104,13 @@ def fit(
     return fitted.with_report(replace(report, rows=steps, notes=notes))
 
 
-def _layout(net: BayesNet, variables: list[int], prior: priors.Prior) -> ParameterVector:
+def _priors(net: BayesNet, variables: list[int], prior: priors.Prior) -> dict[int, Floats]:
     """With no prior count where a probability is zero, so that it stays one."""
     counts = {}
     for v in variables:
-        if families.is_learnable(item := net.distributions[v]):
+        item = net.distributions[v]
+        if item.numbers.size:
             counts[v] = priors.prior_for(item, prior)
-            if not isinstance(item, Softmax):
-                counts[v] = counts[v] * (families.numbers_of(item) > 0)
-    return ParameterVector(net, counts)
+        if item.counted:
+            counts[v][item.numbers == 0] = 0
+    return counts

@@ -1,6 +1,6 @@
 """A dynamic network as a checked value. `DynamicNetwork` adds the verbs that users call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,7 @@ from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Label
 from beliefnet.core.variable import Variable, earlier, previous
-from beliefnet.graphical.bayes import BayesNet, distribution_from_dict
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
 
@@ -92,7 +92,7 @@ class TwoSlice(Model):
         for step in range(whole(steps, "steps", 1)):
             names = {name: f"{name}[{step}]" for name in self.variables}
             names |= {previous(name): f"{name}[{step - 1}]" for name in self.interface}
-            unrolled += [_renamed(d, names) for d in (self.transition if step else self.initial)]
+            unrolled += [d.renamed(names) for d in (self.transition if step else self.initial)]
         return Network(unrolled)
 
     def to_dict(self) -> Document:
@@ -105,7 +105,7 @@ class TwoSlice(Model):
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        lists = (map(distribution_from_dict, document[key]) for key in ("initial", "transition"))
+        lists = (map(Distribution.from_dict, document[key]) for key in ("initial", "transition"))
         return cls(*lists, sequence=document.get("sequence"), time=document.get("time"))
 
     def __repr__(self) -> str:
@@ -135,8 +135,3 @@ def _by_name(distributions: Iterable[Distribution]) -> dict[str, Distribution]:
 def _stand_in(variable: Variable) -> Table:
     size = len(variable.states)
     return Table(previous(variable.name), earlier(variable), np.full(size, 1 / size))
-
-
-def _renamed(item: Distribution, names: Mapping[str, str]) -> Distribution:
-    changes = {"name": names[item.name], "parents": [names[parent] for parent in item.parents]}
-    return distribution_from_dict(item.to_dict() | changes | {"position": None})
