@@ -70,7 +70,7 @@ def test_pandas_needs_no_pyarrow():
     script = """
 import sys; sys.modules["pyarrow"] = None
 import pandas as pd, beliefnet as bn
-from beliefnet.data.columns.frames import like
+from beliefnet.data.tables import like
 from beliefnet.data.encoding import discover
 frame = pd.DataFrame({0: ["a", None] * 20, 1: pd.Categorical(["x", "y"] * 20), 2: [1, None] * 20,
                       3: pd.date_range("2024-01-01", periods=40, tz="CET")})

@@ -152,7 +152,7 @@ def test_a_cluster_predicts_on_its_workers(cli, client, partitions, table, folde
 
 
 def test_sequences_that_span_partitions_are_joined(client):
-    from beliefnet.data.chunks.dask import groups
+    from beliefnet.data.groups import groups
 
     table = pl.DataFrame({"who": [*np.arange(900) // 200, *np.arange(900) % 7], "t": range(1800)})
     pieces = list(

@@ -11,11 +11,12 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
-from beliefnet.data.columns.codes import Remarks, Unseen, recode
+from beliefnet.data.columns.codes import recode
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.factorise import factorise, over_columns
 from beliefnet.data.columns.frames import ColumnBatch, height, match_columns
 from beliefnet.data.columns.numbers import measurements
+from beliefnet.data.columns.remarks import Remarks, Unseen
 from beliefnet.data.discovery import discover, extend
 from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights

@@ -13,14 +13,14 @@ from beliefnet.core.types import MISSING, Codes, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.chunks.spill import stream
-from beliefnet.data.columns.codes import Remarks, collected
 from beliefnet.data.columns.decoding import labels_of
 from beliefnet.data.columns.filling import filled, filled_pandas
-from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, like, series_of, to_polars
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, series_of, to_polars
+from beliefnet.data.columns.remarks import Remarks, collecting
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.encoding import Encoder
 from beliefnet.data.source import Source, open_table
-from beliefnet.data.tables import text_forms, with_types
+from beliefnet.data.tables import like, text_forms, with_types
 
 R = TypeVar("R")
 
@@ -93,11 +93,9 @@ def _run(
 def _collecting(
     function: Callable[[OpenTable], R], rules: Rules, piece: ColumnBatch
 ) -> tuple[R, Remarks]:
-    token = collected.set([])
-    try:
-        return function(table_in_memory(piece, rules)), reduce(or_, collected.get(), Remarks())
-    finally:
-        collected.reset(token)
+    with collecting() as remarks:
+        result = function(table_in_memory(piece, rules))
+    return result, reduce(or_, remarks, Remarks())
 
 
 def _on_partition(

@@ -75,9 +75,9 @@ def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> Op
 
         opened = lazy_feed(data, rules)
     elif is_a(data, "dask.dataframe", "DataFrame"):
-        from beliefnet.data.chunks.dask import dask_feed
+        from beliefnet.data.chunks.dask import open_dask
 
-        opened = dask_feed(data, rules, source.scheduler)
+        opened = open_dask(data, rules, source.scheduler)
     else:
         opened = table_in_memory(batch_of(data), rules)
     if not opened.names:

@@ -1,9 +1,10 @@
 """A table as a Polars frame: gaps null, and numbers and dates typed."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import reduce
-from typing import NamedTuple
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -13,9 +14,16 @@ from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.frames import ColumnBatch, batch_of, find_column, series_of
+from beliefnet.data.columns.frames import (
+    ColumnBatch,
+    batch_of,
+    find_column,
+    is_a,
+    series_of,
+    to_pandas,
+)
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.source import open_table
+from beliefnet.data.source import Source, open_table
 
 
 def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFrame:
@@ -132,3 +140,23 @@ def _typed(tidied: _Tidied, forms: dict[str, str]) -> pl.DataFrame:
             for name, column in tidied[0].items()
         }
     )
+
+
+def like(frame: Frame, result: pl.DataFrame) -> Frame:
+    """`result` for whoever passed `frame`: pandas gives pandas, with its index; else Polars."""
+    frame = frame.data if isinstance(frame, Source) else frame
+    if not is_a(frame, "pandas", "DataFrame"):
+        return result
+    pandas = sys.modules["pandas"]
+    index = frame.index if len(frame) == len(result) else None
+    if all(dtype == pl.Float64 for dtype in result.dtypes):
+        names = _pandas_names(tuple(result.columns)).view()
+        return pandas.DataFrame(result.to_numpy(writable=True), index, names, copy=False)
+    arrays = {column.name: to_pandas(column) for column in result.get_columns()}
+    return pandas.DataFrame(arrays, index, copy=False)
+
+
+@lru_cache(maxsize=64)
+def _pandas_names(names: tuple[str, ...]) -> Any:
+    """Making this index is most of the cost of a small frame."""
+    return sys.modules["pandas"].Index(list(names))

@@ -15,7 +15,7 @@ from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Frame
-from beliefnet.data.columns.codes import Remarks, collected
+from beliefnet.data.columns.remarks import Remarks, collecting
 from beliefnet.data.sequences.frames import is_frame
 from beliefnet.evaluation.measure import TEMPORAL, kind_of, measure, of_program
 from beliefnet.evaluation.results import Evaluation, LearningCurve
@@ -203,10 +203,7 @@ class Trial:
 @contextmanager
 def _remarks_once() -> Iterator[None]:
     """One warning for the values that the folds' models have not seen."""
-    token = collected.set([])
-    try:
+    with collecting() as collected:
         yield
-        remarks = sum(collected.get(), Remarks())
-    finally:
-        collected.reset(token)
+    remarks = sum(collected, Remarks())
     remarks.tell()

@@ -11,10 +11,10 @@ import polars as pl
 from beliefnet.core import files, text
 from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.types import FilePath, Frame
-from beliefnet.data.columns.frames import find_column, is_a, like, match_columns
+from beliefnet.data.columns.frames import find_column, is_a, match_columns
 from beliefnet.data.files.writing import write_table
 from beliefnet.data.source import Source
-from beliefnet.data.tables import read_table
+from beliefnet.data.tables import like, read_table
 from beliefnet.relational import prolog
 from beliefnet.relational.keys import key_frame, picked, positions
 

@@ -92,8 +92,8 @@ def track(
     """
     import polars as pl
 
-    from beliefnet.data.columns.frames import check_names, find_column, like
-    from beliefnet.data.tables import read_table
+    from beliefnet.data.columns.frames import check_names, find_column
+    from beliefnet.data.tables import like, read_table
     from beliefnet.tracking import columns as find
     from beliefnet.tracking import motion, positions
 

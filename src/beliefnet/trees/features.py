@@ -13,9 +13,9 @@ from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.binning import binned
-from beliefnet.data.columns.codes import Unseen
 from beliefnet.data.columns.factorise import over_columns
 from beliefnet.data.columns.frames import Array, ColumnBatch, find_column, is_a, series_of
+from beliefnet.data.columns.remarks import Unseen
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights

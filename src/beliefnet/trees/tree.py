@@ -19,8 +19,8 @@ from beliefnet.trees.nodes import Nodes
 from beliefnet.trees.rules import Node, walk
 
 if TYPE_CHECKING:
-    from beliefnet.data.columns.codes import Remarks
     from beliefnet.data.columns.frames import ColumnBatch
+    from beliefnet.data.columns.remarks import Remarks
     from beliefnet.data.encoding import Encoder
     from beliefnet.data.weights import Weights
 
@@ -155,14 +155,14 @@ class DecisionTree(Model):
     def predict_proba(self, frame: Frame, targets: str | Sequence[str] | None = None) -> Frame:
         """A column "TARGET=STATE" for each class. A row with a gap goes down every branch."""
         from beliefnet.data.columns.decoding import probability_frame
-        from beliefnet.data.columns.frames import like
+        from beliefnet.data.tables import like
 
         return like(frame, probability_frame(self.domain[-1:], self._answer(frame, targets)[0]))
 
     def predict(self, frame: Frame, targets: str | Sequence[str] | None = None) -> Frame:
         """One column, with the most probable class of each row."""
         from beliefnet.data.columns.decoding import decode
-        from beliefnet.data.columns.frames import like
+        from beliefnet.data.tables import like
 
         codes = self._answer(frame, targets)[0].argmax(axis=0).astype(np.int16)
         return like(frame, decode(self.domain[-1:], codes[None]))
@@ -243,7 +243,7 @@ class DecisionTree(Model):
 def _answer_piece(
     piece: "ColumnBatch", tree: DecisionTree, encoder: "Encoder", found: dict[str, str]
 ) -> tuple[Floats, Codes, "Remarks"]:
-    from beliefnet.data.columns.codes import Remarks
+    from beliefnet.data.columns.remarks import Remarks
     from beliefnet.trees.features import numbers_of
 
     rows, unread = encoder(piece), {}

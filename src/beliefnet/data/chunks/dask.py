@@ -11,17 +11,13 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
-import polars as pl
-
 from beliefnet.core import progress
 from beliefnet.core.errors import BeliefnetError, require, warn
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
-from beliefnet.data.columns.frames import ColumnBatch, batch_of, find_column
+from beliefnet.data.columns.frames import ColumnBatch, batch_of
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.source import open_table
-from beliefnet.data.tables import read_chunks
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -63,7 +59,7 @@ class _Partition:
         return batch_of(self.delayed.compute())
 
 
-def dask_feed(frame: Frame, rules: Rules, scheduler: Any) -> OpenTable:
+def open_dask(frame: Frame, rules: Rules, scheduler: Any) -> OpenTable:
     """On the cluster if there is a client; otherwise the partitions are streamed here."""
     labels = {str(label): label for label in frame.columns}
 
@@ -170,51 +166,3 @@ def _explained() -> Iterator[None]:
         ) from error
     except (distributed.CancelledError, distributed.client.ClosedClientError) as error:
         raise BeliefnetError(f"the Dask cluster was lost or stopped the work: {error}") from error
-
-
-def groups(
-    frame: Frame, by: str, columns: Sequence[str] | None = None
-) -> Chunks[pl.DataFrame] | None:
-    """A distributed table with all the rows of each value of `by` in one chunk, in their order.
-
-    Only the values that span chunks move. The result is None for a table that is not distributed.
-    """
-    opened = open_table(frame, steps=True)
-    if opened.client is None:
-        return None
-    by, tables = find_column(by, opened.names), read_chunks(opened, columns)
-    assert isinstance(tables, Remote)
-    found = (keys.with_columns(chunk=i) for i, keys in enumerate(tables.each(_keys, by)))
-    places = pl.concat(found, how="vertical_relaxed").group_by("key").agg("chunk")
-    spanning = places.filter(pl.col("chunk").list.len() > 1).sort("key").with_row_index()
-    home = pl.col("chunk").list.get(pl.col("index") % pl.col("chunk").list.len())
-    moves = (
-        spanning.with_columns(home=home).explode("chunk").filter(pl.col("chunk") != pl.col("home"))
-    )
-    submit = partial(opened.client.submit, pure=False)
-    arriving: list[dict[int, Any]] = [{} for _ in tables.futures]
-    for (i, home), moved in moves.group_by("chunk", "home"):
-        arriving[home][i] = submit(_rows_with, tables.futures[i], by, moved["key"], True)
-    for i, future in enumerate(tables.futures):
-        leaving = moves.filter(chunk=i)["key"]
-        arriving[i][i] = submit(_rows_with, future, by, leaving, False)
-    joined = (submit(_joined, *(pieces[i] for i in sorted(pieces))) for pieces in arriving)
-    return Remote(opened.client, joined)
-
-
-def _keys(table: pl.DataFrame, by: str) -> pl.DataFrame:
-    return _key(table, by).unique().drop_nulls().to_frame("key")
-
-
-def _key(table: pl.DataFrame, by: str) -> pl.Series:
-    """As text, because partitions may differ in their categories."""
-    keys = table.get_column(by).alias("").cast(pl.String)
-    return keys.str.strip_suffix(".0") if table.schema[by].is_float() else keys
-
-
-def _rows_with(table: pl.DataFrame, by: str, keys: pl.Series, wanted: bool) -> pl.DataFrame:
-    return table.filter(_key(table, by).is_in(keys.implode()).fill_null(False) == wanted)
-
-
-def _joined(*tables: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(tables, how="vertical_relaxed")

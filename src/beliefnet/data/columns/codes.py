@@ -1,29 +1,23 @@
 """From a column's values to the codes of a variable's states."""
 
 import unicodedata
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from contextvars import ContextVar
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from beliefnet.core.errors import listing, unknown, warn
+from beliefnet.core.errors import unknown
 from beliefnet.core.labels import label
 from beliefnet.core.types import MISSING, Codes, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.factorise import Column, Few, count_positions, factorise, translate
 from beliefnet.data.columns.frames import column_of, series_of_labels
+from beliefnet.data.columns.remarks import Remarks, Unseen, add_unseen
 from beliefnet.data.columns.rules import Rules
 
-Unseen = dict[Label | None, int]
-"""The rows that hold each value that is no state. None stands for all those past the first few."""
-
 _UNSEEN = -2
-_MOST_UNSEEN = 100
 _TYPOGRAPHY = str.maketrans("\u00a0\u2018\u2019\u201c\u201d\u2013", " ''\"\"-")
 
 
@@ -159,73 +153,5 @@ def _unseen(
         if code == _UNSEEN and count:
             if not variable.learned:
                 raise unknown("state", value, variable.states, f"in column {variable.name!r}")
-            _add(unseen, value, count)
+            add_unseen(unseen, value, count)
     return unseen
-
-
-def _add(unseen: Unseen, value: Label | None, count: int) -> None:
-    key = value if value in unseen or len(unseen) < _MOST_UNSEEN else None
-    unseen[key] = unseen.get(key, 0) + count
-
-
-class Remarks:
-    """What was odd about some rows. Chunks' remarks add up, so that the user is told once."""
-
-    def __init__(self, unseen: Mapping[str, Unseen] | None = None, impossible: int = 0) -> None:
-        self.unseen = {name: dict(found) for name, found in (unseen or {}).items() if found}
-        self.impossible = impossible
-
-    def __add__(self, other: "Remarks") -> "Remarks":
-        both = Remarks(self.unseen, self.impossible + other.impossible)
-        for name, found in other.unseen.items():
-            for value, count in found.items():
-                _add(both.unseen.setdefault(name, {}), value, count)
-        return both
-
-    def __or__(self, other: "Remarks") -> "Remarks":
-        """The remarks of two questions about the same rows, which must not count twice."""
-        return Remarks(self.unseen | other.unseen, max(self.impossible, other.impossible))
-
-    def tell(self, variables: Sequence[Variable] = ()) -> None:
-        """Warn, unless a caller higher up is collecting the remarks of many chunks."""
-        with suppress(LookupError):
-            return collected.get().append(self)
-        if self.unseen:
-            kinds = {v.name: f" (not {v.unit}s)" for v in variables if v.edges is not None}
-            columns = [
-                f"column {name!r}{kinds.get(name, '')}: {_rows(found)}"
-                for name, found in self.unseen.items()
-            ]
-            more = f"; and {len(columns) - 10} more columns" if len(columns) > 10 else ""
-            warn(
-                "values that the model has not seen count as not observed; "
-                + "; ".join(columns[:10]) + more + _case_hint(self.unseen, variables)
-            )  # fmt: skip
-        if self.impossible:
-            warn(f"no answer for {_count(self.impossible)} of impossible evidence (probability 0)")
-
-
-collected: ContextVar[list[Remarks]] = ContextVar("collected")
-
-
-def _count(rows: int) -> str:
-    return f"{rows:,} row{'s' * (rows != 1)}"
-
-
-def _rows(unseen: Unseen) -> str:
-    named = Counter({value: count for value, count in unseen.items() if value is not None})
-    top = named.most_common(3)
-    others = sum(unseen.values()) - sum(count for _, count in top)
-    said = [f"{listing([value])} in {_count(count)}" for value, count in top]
-    return ", ".join(said) + (f", others in {_count(others)}" if others else "")
-
-
-def _case_hint(unseen: Mapping[str, Unseen], variables: Sequence[Variable]) -> str:
-    for variable in variables:
-        folded = {str(state).casefold() for state in variable.states}
-        if any(str(value).casefold() in folded for value in unseen.get(variable.name, ())):
-            return (
-                ". Some differ from a state only in letter case: --fold-case matches them "
-                "(in Python, Source(fold_case=True))"
-            )
-    return ""

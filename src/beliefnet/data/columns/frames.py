@@ -4,7 +4,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -140,26 +139,6 @@ def _from_categories(categories: Iterable[object], codes: np.ndarray) -> pl.Seri
 
 def to_polars(piece: ColumnBatch) -> pl.DataFrame:
     return pl.DataFrame({name: series_of(array) for name, array in piece.items()})
-
-
-def like(frame: Frame, result: pl.DataFrame) -> Frame:
-    """`result` for whoever passed `frame`: pandas gives pandas, with its index; else Polars."""
-    frame = frame.data if is_a(frame, "beliefnet.data.source", "Source") else frame
-    if not is_a(frame, "pandas", "DataFrame"):
-        return result
-    pandas = sys.modules["pandas"]
-    index = frame.index if len(frame) == len(result) else None
-    if all(dtype == pl.Float64 for dtype in result.dtypes):
-        names = _pandas_names(tuple(result.columns)).view()
-        return pandas.DataFrame(result.to_numpy(writable=True), index, names, copy=False)
-    arrays = {column.name: to_pandas(column) for column in result.get_columns()}
-    return pandas.DataFrame(arrays, index, copy=False)
-
-
-@lru_cache(maxsize=64)
-def _pandas_names(names: tuple[str, ...]) -> Any:
-    """Making this index is most of the cost of a small frame."""
-    return sys.modules["pandas"].Index(list(names))
 
 
 def to_pandas(column: pl.Series) -> Array:

@@ -9,8 +9,8 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.codes import Unseen
 from beliefnet.data.columns.frames import Array, column_of, series_of
+from beliefnet.data.columns.remarks import Unseen
 from beliefnet.data.columns.rules import Rules
 
 

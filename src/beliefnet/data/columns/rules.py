@@ -7,7 +7,21 @@ from functools import cached_property
 
 from beliefnet.core.types import Label
 
-GAPS = ("?", "NA", "NULL", "null", "NaN", "nan", "#N/A", "#DIV/0!", "#VALUE!")
+GAPS = (
+    "?",
+    "NA",
+    "NULL",
+    "null",
+    "NaN",
+    "nan",
+    "#N/A",
+    "#DIV/0!",
+    "#VALUE!",
+    "#NAME?",
+    "#REF!",
+    "#NUM!",
+    "#NULL!",
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,10 @@ class Rules:
     """The rows may be steps in time, so that even a row with nothing in it counts."""
     every_row: bool = False
     """A row with nothing in it counts in any table, unless only such rows follow it."""
+    text_columns: frozenset[str] = frozenset()
+    """The columns that an `untyped` file marks as text, by quoting them and not its numbers."""
+    quoted: frozenset[str] = frozenset()
+    """The columns whose cells are all quoted, in a file that may just quote everything."""
 
     @cached_property
     def numeric_gaps(self) -> frozenset[float]:

@@ -190,7 +190,7 @@ def on_cluster(y: Any, sequence: str | None) -> "Chunks[pl.DataFrame] | None":
     """A distributed table as chunks of whole sequences, left on the workers; or else None."""
     if sequence is None or isinstance(y, list | tuple | dict) or not is_frame(y):
         return None
-    from beliefnet.data.chunks.dask import groups
+    from beliefnet.data.groups import groups
 
     return groups(y, sequence)
 

@@ -59,7 +59,7 @@ class SequenceLayout:
             return table
         import pandas as pd
 
-        from beliefnet.data.columns.frames import like
+        from beliefnet.data.tables import like
 
         return like(pd.DataFrame(index=self.index if per_step else None), table)
 
