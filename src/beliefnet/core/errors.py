@@ -2,8 +2,10 @@
 
 import difflib
 import importlib
+import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from types import ModuleType
 
 
@@ -66,9 +68,20 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(map(repr, items[:most])) + more
 
 
+note_sink: ContextVar[Callable[[str], None] | None] = ContextVar("note_sink", default=None)
+"""Takes the warnings of a task on a cluster's worker, where nobody would see them."""
+
+
 def warn(message: str) -> None:
-    """Warn in Python; the command line prints the message as a note."""
-    warnings.warn(message, BeliefnetWarning, stacklevel=3)
+    """Warn in Python, at the user's own line; the command line prints the message as a note."""
+    if sink := note_sink.get():
+        sink(message)
+        return
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("beliefnet."):
+        level += 1
+        frame = frame.f_back
+    warnings.warn(message, BeliefnetWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,12 +1,11 @@
 """What every kind of model shares: it is immutable, it is saved as JSON, and it can be drawn."""
 
 import copy
-import importlib
 import json
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
-from beliefnet.core import files
+from beliefnet.core import files, notebook
 from beliefnet.core.errors import FormatError, MissingExtra
 from beliefnet.core.report import Report
 from beliefnet.core.types import Document, FilePath
@@ -31,9 +30,8 @@ class Drawable:
     """Shown as a picture by notebooks, when the `viz` extra is installed."""
 
     def _repr_svg_(self) -> str | None:
-        # Notebooks look for this hook on the object, so this one call has to point up.
         try:
-            return importlib.import_module("beliefnet.views").notebook_svg(self)
+            return notebook.svg(self)
         except MissingExtra:
             return None
 
