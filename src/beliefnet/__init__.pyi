@@ -35,7 +35,7 @@ from .network.structure.learning import arc_confidence as arc_confidence
 from .network.structure.learning import learn as learn
 from .network.structure.learning import score as score
 from .optimize.checkpoints import checkpoint as checkpoint
-from .relational.facts import Facts as Facts
+from .relational.facts.tables import Facts as Facts
 from .relational.program import Program as Program
 from .storage import load as load
 from .temporal.dynamic.model import DynamicNetwork as DynamicNetwork

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import beliefnet as bn
-from beliefnet.relational import joins
+from beliefnet.relational.grounding import joins
 
 PROLOG = """% people
 student(ann). student('Bo, Jr.').

@@ -4,11 +4,12 @@ import math
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 import beliefnet as bn
-from beliefnet.relational import prediction
+from beliefnet.relational.prediction import predictor
 
 RULES = ("Mean", "WeightedMean", "NoisyOR")
 TEXT = """{outer} {{
@@ -189,6 +190,7 @@ def test_the_known_targets_of_an_unrolled_network_can_be_changed(tmp_path):
     for options, labels in [
         ({"given": program.evidence(facts(0, None, 1))}, (0, None, 1)),
         ({"given": {"doc(0).y": 2}}, (2, None, 1)),
+        ({"given": pd.Series({"doc(0).y": 2, "doc(2).y": 0})}, (2, None, 0)),
         ({"given": {"doc(2).y": None}}, (0, None, None)),
         ({"do": {"doc(2).y": 0}}, (0, None, None)),
     ]:
@@ -200,7 +202,7 @@ def test_the_known_targets_of_an_unrolled_network_can_be_changed(tmp_path):
 
 
 def test_an_answer_that_is_not_exact_says_so(monkeypatch):
-    monkeypatch.setattr(prediction, "MAX_COUPLED", 1)
+    monkeypatch.setattr(predictor, "MAX_COUPLED", 1)
     with pytest.warns(bn.BeliefnetWarning, match="approximated from their influents alone"):
         found = predicted(fitted("Mean", "Mean"), facts_of(*world(1, 9, 2, 5)))
     np.testing.assert_allclose(found.sum(axis=1), 1)

@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import beliefnet as bn
-from beliefnet.relational import kernels
-from beliefnet.relational.fitting import Likelihood
-from beliefnet.relational.grounding import ground
-from beliefnet.relational.terms import Cases
+from beliefnet.relational.grounding.grounder import ground
+from beliefnet.relational.learning.likelihood import ConditionalLikelihood
+from beliefnet.relational.learning.terms import TrainingCases
 
 TRUE = [("t.id", "r.id"), ("s.folder",)]
 TWO = """{} {{
@@ -47,15 +46,6 @@ def noisy_or_data(seed=0, count=4000):
 
 
 @pytest.mark.kernels
-@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 5)))
-def test_numbering(keys):
-    order = list(dict.fromkeys(keys))
-    numbers, firsts = kernels.number(np.array(keys, np.int64))
-    assert numbers.tolist() == [order.index(key) for key in keys]
-    assert firsts.tolist() == [keys.index(key) for key in order]
-
-
-@pytest.mark.kernels
 @settings(max_examples=30)
 @given(
     st.integers(0, 1000),
@@ -67,8 +57,8 @@ def test_a_pass_agrees_with_enumerating_every_hidden_choice(seed, outer, inner):
     labels = [0, 1, *rng.integers(2, size=3).tolist()]
     sides = [[(int(rng.integers(5)), "ab"[rng.integers(2)]) for _ in range(5)] for _ in "lr"]
     block = bn.Program.parse(TWO.format(outer, *inner)).blocks[0]
-    cases = Cases(ground([block], two_sided(labels, *sides)), 0)
-    likelihood = Likelihood(cases, block)
+    cases = TrainingCases(ground([block], two_sided(labels, *sides)), 0)
+    likelihood = ConditionalLikelihood(cases, block)
     theta = likelihood.step(likelihood.normalised(rng.gamma(2.0, size=len(likelihood.prior))))[1]
     learned = likelihood.parameters(theta)
     names = [table.keys.to_series().to_list() for table in learned.tables]
@@ -110,8 +100,8 @@ def test_a_pass_agrees_with_enumerating_every_hidden_choice(seed, outer, inner):
         cells = np.where(terms.states < 0, 0, expected[i][terms.rows, terms.states])
         np.testing.assert_allclose(counts[slice(*likelihood.offsets[i : i + 2])], cells, atol=1e-12)
     logits, direction = np.log(theta) / likelihood._scale, rng.normal(size=len(theta)) * 1e-6
-    rise = likelihood.slope(logits + direction)[0] - likelihood.slope(logits - direction)[0]
-    assert rise == pytest.approx(2 * likelihood.slope(logits)[1] @ direction, abs=1e-11)
+    rise = likelihood.gradient(logits + direction)[0] - likelihood.gradient(logits - direction)[0]
+    assert rise == pytest.approx(2 * likelihood.gradient(logits)[1] @ direction, abs=1e-11)
 
 
 def test_weights_are_right_when_a_statement_is_often_absent():
@@ -225,7 +215,7 @@ def test_cross_validation_never_sees_the_label_that_it_predicts():
         ({"score": "CBIC"}, "did you mean 'cbic'"),
         ({"method": "newton"}, "unknown method"),
         ({"penalty": -1}, "penalty must be"),
-        ({"restarts": 0}, "restarts must be"),
+        ({"restarts": -1}, "restarts must be"),
         ({"max_iter": 0}, "max_iter must be"),
     ],
 )

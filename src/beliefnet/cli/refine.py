@@ -37,7 +37,7 @@ def refine(
     json: Json = False,
 ) -> None:
     """Learn a first-order program from linked tables, and drop what they do not support."""
-    from beliefnet.relational.facts import Facts
+    from beliefnet.relational.facts.tables import Facts
     from beliefnet.relational.program import Program
 
     prior, tables = Program.read(program), Facts([source(path) for path in facts])

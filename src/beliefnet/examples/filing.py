@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from beliefnet.relational.facts import Facts
+    from beliefnet.relational.facts.tables import Facts
     from beliefnet.relational.program import Program
 
 _PRIOR = """\
@@ -36,7 +36,7 @@ def folders(
     """
     import polars as pl
 
-    from beliefnet.relational.facts import Facts
+    from beliefnet.relational.facts.tables import Facts
 
     rng = np.random.default_rng(seed)
     everyone = np.arange(documents)

@@ -1,33 +1,36 @@
 """The program that users call."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from beliefnet.core.checks import whole
+from beliefnet.core import checks, files
 from beliefnet.core.errors import BeliefnetError, ModelError, unknown
 from beliefnet.core.model import Model
-from beliefnet.core.types import Document, FilePath, Frame, Label
+from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.network.network import Network
-from beliefnet.relational import answers, describing, parsing, prolog, validation
-from beliefnet.relational.facts import Facts
-from beliefnet.relational.fitting import Settings
-from beliefnet.relational.grounding import Ground, ground
-from beliefnet.relational.learning import Learner
-from beliefnet.relational.prediction import Predictor
-from beliefnet.relational.results import Explanation, HeldOut
-from beliefnet.relational.search import Refinement
-from beliefnet.relational.syntax import NOISY_OR, Block, Statement
-from beliefnet.relational.tables import Parameters
+from beliefnet.relational.facts.tables import Facts
+from beliefnet.relational.grounding.ground import GroundProgram
+from beliefnet.relational.grounding.grounder import ground
+from beliefnet.relational.language import parsing
+from beliefnet.relational.language.syntax import RuleBlock, Statement
+from beliefnet.relational.learning.learner import ProgramLearner
+from beliefnet.relational.learning.likelihood import FitSettings
+from beliefnet.relational.learning.search import Refinement
+from beliefnet.relational.learning.validation import HeldOut, cross_validate, from_influents
+from beliefnet.relational.parameters import BlockParameters
+from beliefnet.relational.prediction.explanation import TargetExplanation, explain
+from beliefnet.relational.prediction.frames import ObjectPredictions
+from beliefnet.relational.prediction.predictor import GroundModel
 
-Names = str | Sequence[str] | None
+_FIT_OPTIONS = ("method", "max_iter", "tol")
+_REFINE_OPTIONS = ("search", "score", "penalty", "choose_rules", "prune", "restarts")
 
 
+@checks.public
 class Program(Model):
     """Rules about what influences what among linked objects, and the tables learned for them.
 
@@ -36,24 +39,23 @@ class Program(Model):
     """
 
     kind = "program"
-    blocks: tuple[Block, ...]
-    parameters: tuple[Parameters, ...]
+    blocks: tuple[RuleBlock, ...]
+    parameters: tuple[BlockParameters, ...]
     """One for each block; empty until the program is fitted."""
     bins: Mapping[str, Variable]
     pseudo_likelihood: bool
 
     def __init__(
         self,
-        blocks: Sequence[Block],
-        parameters: Sequence[Parameters] = (),
+        blocks: Sequence[RuleBlock],
+        parameters: Sequence[BlockParameters] = (),
         bins: Mapping[str, Variable] | None = None,
         pseudo_likelihood: bool = False,
     ) -> None:
         if isinstance(blocks, str):
             raise ModelError("to make a program from text, use Program.parse")
-        if parameters and not (
-            len(parameters) == len(blocks) and all(map(_fits, blocks, parameters))
-        ):
+        fitting = map(BlockParameters.fits, parameters, blocks)
+        if parameters and not (len(parameters) == len(blocks) and all(fitting)):
             raise ModelError("the program's tables do not fit its statements")
         self._set(blocks=tuple(blocks), parameters=tuple(parameters), bins=dict(bins or {}))
         self._set(pseudo_likelihood=bool(pseudo_likelihood))
@@ -68,7 +70,7 @@ class Program(Model):
     @classmethod
     def read(cls, path: FilePath) -> Self:
         """A program from a text file."""
-        return cls(parsing.parse(prolog.read_text(Path(path)), str(path)))
+        return cls(parsing.parse(files.read_text(path), str(path)))
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -89,8 +91,9 @@ class Program(Model):
 
     def table(self, statement: int) -> pl.DataFrame:
         """What `statements[statement]` learned: a row for each combination of influents seen."""
-        pairs = [(it.variable, table) for it in self._fitted() for table in it.tables]
-        return describing.frame(self.statements[statement], *pairs[statement])
+        pairs = [(table, it.variable) for it in self._fitted() for table in it.tables]
+        table, variable = pairs[statement]
+        return table.to_frame(self.statements[statement].influents, variable)
 
     def fit(
         self,
@@ -101,14 +104,14 @@ class Program(Model):
         max_iter: int = 500,
         tol: float = 1e-8,
         restarts: int = 1,
-        seed: int = 0,
+        seed: int | None = 0,
     ) -> Self:
         """Learn the tables and weights of the program as it is written, by "em" or "gradient".
 
         Targets that influence each other in a cycle are an error unless `pseudo_likelihood` is
         set; the fitted program remembers it, and then predicts collectively.
         """
-        settings = Settings(method, max_iter, tol, restarts, seed)
+        settings = FitSettings(method, max_iter, tol, restarts, seed)
         return self._learn(facts, settings, None, pseudo_likelihood)
 
     def refine(
@@ -125,7 +128,7 @@ class Program(Model):
         max_iter: int = 500,
         tol: float = 1e-8,
         restarts: int = 3,
-        seed: int = 0,
+        seed: int | None = 0,
     ) -> Self:
         """Drop the influents that the facts do not support, and fit what is left.
 
@@ -134,18 +137,18 @@ class Program(Model):
         `choose_rules` also tries the other combining rules, and `prune=False` fits even the
         candidates that cannot win. `report.details["candidates"]` lists all that were fitted.
         """
-        settings = Settings(method, max_iter, tol, 1, seed)
+        settings = FitSettings(method, max_iter, tol, 1, seed)
         refinement = Refinement(settings, search, score, penalty, choose_rules, prune, restarts)
         return self._learn(facts, settings, refinement, pseudo_likelihood)
 
     def _learn(
-        self, facts: Any, settings: Settings, refinement: Refinement | None, cycles: bool | None
+        self, facts: Any, settings: FitSettings, refinement: Refinement | None, cycles: bool | None
     ) -> Self:
         cycles = self.pseudo_likelihood if cycles is None else cycles
-        grounded = ground(self.blocks, Facts(facts))
-        learner = Learner(settings, refinement, cycles)
-        blocks, parameters, report = learner.learn(grounded, self.blocks)
-        return type(self)(blocks, parameters, grounded.bins, cycles).with_report(report)
+        learner = ProgramLearner(settings, refinement, cycles)
+        model, report = learner.learn(ground(self.blocks, Facts(facts)), self.blocks)
+        fitted = type(self)(model.blocks, model.parameters, model.ground.bins, cycles)
+        return fitted.with_report(report)
 
     def predict_proba(self, facts: Any, targets: Names = None) -> Frame:
         """The "id" and a "TARGET=STATE" column per state, for each object whose target is unknown.
@@ -153,36 +156,38 @@ class Program(Model):
         Every known target is evidence, also those that the unknown one influences. The answer is
         exact, unless a warning says otherwise.
         """
-        return self._answer(facts, targets, answers.probabilities)
+        return self._answer(Facts(facts), targets, ObjectPredictions.probabilities)
 
     def predict(self, facts: Any, targets: Names = None) -> Frame:
         """The "id" and the most probable value, for each object whose target is unknown."""
-        return self._answer(facts, targets, answers.modes)
+        return self._answer(Facts(facts), targets, ObjectPredictions.modes)
 
     def rank(self, facts: Any, target: str | None = None, top: int = 3) -> Frame:
         """The `top` values of each unknown target: "id", "rank", the value and "probability"."""
-        whole(top, "top", 1)
+        top = checks.whole(top, "top", 1)
         name = self.targets[self._block(target)]
-        return self._answer(facts, name, partial(answers.ranks, top=top))
+        return self._answer(Facts(facts), name, lambda predictions: predictions.ranks(top))
 
-    def _answer(self, facts: Any, targets: Names, layout: answers.Layout) -> Frame:
-        names = [targets] if isinstance(targets, str) else targets or self.targets
-        blocks, facts = [*dict.fromkeys(map(self._block, names))], Facts(facts)
-        predictor = self._predictor(self._ground(facts).opened())
-        result = layout(*answers.gather(predictor, blocks))
-        return facts.like(predictor.ground.targets[blocks[0]].types[0], result)
+    def _answer(
+        self, facts: Facts, targets: Names, layout: Callable[[ObjectPredictions], pl.DataFrame]
+    ) -> Frame:
+        blocks = list(dict.fromkeys(map(self._block, checks.names(targets) or self.targets)))
+        grounded = self._ground(facts).opened()
+        result = layout(ObjectPredictions.of(self._model(grounded), blocks))
+        return facts.like(grounded.targets[blocks[0]].types[0], result)
 
     def explain(
         self, facts: Any, id: object, value: Label | None = None, target: str | None = None
-    ) -> Explanation:
+    ) -> TargetExplanation:
         """Each statement's and instance's share in a value of one object's target.
 
         The value is the most probable one unless it is given. A known target is explained as if
         it were not. For a relation, `id` is a tuple.
         """
-        block, grounded = self._block(target), self._ground(facts).opened()
+        block = self._block(target)
+        grounded = self._ground(facts).opened()
         node = grounded.targets[block].find(id)
-        return answers.explanation(self._predictor(grounded.hiding(np.array([node]))), node, value)
+        return explain(self._model(grounded.hiding(np.array([node]))), node, value)
 
     def held_out(
         self,
@@ -191,7 +196,7 @@ class Program(Model):
         *,
         folds: int | None = None,
         size: int | None = None,
-        seed: int = 0,
+        seed: int | None = 0,
         pseudo_likelihood: bool | None = None,
         **options: Any,
     ) -> HeldOut:
@@ -203,20 +208,22 @@ class Program(Model):
         learning a refinement. `size` hides all but that many of the rest too.
         `method`, `max_iter` and `tol` are as in `fit`.
         """
+        checks.keywords(options, (*_FIT_OPTIONS, *_REFINE_OPTIONS), "Program.held_out")
         block = self._block(target)
-        refine = {name: value for name, value in options.items() if value is not None}
+        given = {name: value for name, value in options.items() if value is not None}
         if folds is None:
-            if refine or size:
-                raise BeliefnetError(
-                    f"{', '.join(refine) or 'size'} needs folds, as nothing is learned"
-                )
-            return validation.from_influents(self._predictor(self._ground(facts)), block)
-        fitting = {key: refine.pop(key) for key in ("method", "max_iter", "tol") if key in refine}
-        settings = Settings(seed=seed, **fitting)
-        refinement = Refinement(settings, **refine) if refine else None
+            if given or size:
+                needy = ", ".join(given) or "size"
+                raise BeliefnetError(f"{needy} needs folds, as nothing is learned")
+            return from_influents(self._model(self._ground(facts)), block)
+        fitting = {name: given[name] for name in _FIT_OPTIONS if name in given}
+        refining = {name: given[name] for name in _REFINE_OPTIONS if name in given}
+        settings = FitSettings(seed=seed, **fitting)
+        refinement = Refinement(settings, **refining) if refining else None
         cycles = self.pseudo_likelihood if pseudo_likelihood is None else pseudo_likelihood
-        grounded, learner = ground(self.blocks, Facts(facts)), Learner(settings, refinement, cycles)
-        return validation.cross_validate(grounded, self.blocks, block, learner, folds, size)
+        learner = ProgramLearner(settings, refinement, cycles)
+        grounded = ground(self.blocks, Facts(facts))
+        return cross_validate(grounded, self.blocks, block, learner, folds, size)
 
     def unroll(self, facts: Any) -> Network:
         """A network with a variable, such as "doc(17).folder", for every target.
@@ -225,7 +232,7 @@ class Program(Model):
         """
         grounded = self._ground(facts)
         grounded.check_cycles(False)
-        network = self._predictor(grounded.hiding(np.arange(len(grounded.labels)))).network()
+        network = self._model(grounded.hiding(np.arange(len(grounded.labels)))).network()
         return network.knowing(grounded.opened().evidence())
 
     def evidence(self, facts: Any) -> dict[str, Label]:
@@ -240,16 +247,16 @@ class Program(Model):
                 return index
         raise unknown("target", target, self.targets)
 
-    def _fitted(self) -> tuple[Parameters, ...]:
+    def _fitted(self) -> tuple[BlockParameters, ...]:
         if not self.parameters:
             raise ModelError("the program has no tables yet; fit or refine it first")
         return self.parameters
 
-    def _ground(self, facts: Any) -> Ground:
+    def _ground(self, facts: Any) -> GroundProgram:
         return ground(self.blocks, Facts(facts), [it.variable for it in self._fitted()], self.bins)
 
-    def _predictor(self, grounded: Ground) -> Predictor:
-        return Predictor(grounded, self.blocks, self.parameters, self.pseudo_likelihood)
+    def _model(self, grounded: GroundProgram) -> GroundModel:
+        return GroundModel(grounded, self.blocks, self.parameters, self.pseudo_likelihood)
 
     def to_dict(self) -> Document:
         return {
@@ -261,28 +268,16 @@ class Program(Model):
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        parameters = [Parameters.from_dict(item) for item in document["parameters"]]
+        parameters = [BlockParameters.from_dict(item) for item in document["parameters"]]
         bins = {item["name"]: Variable.from_dict(item) for item in document["bins"]}
         return cls(parsing.parse(document["text"]), parameters, bins, document["pseudo_likelihood"])
 
     def __str__(self) -> str:
         if not self.parameters:
             return "\n".join(map(str, self.blocks))
-        return "\n".join(map(describing.annotated, self.blocks, self.parameters))
+        return "\n".join(map(BlockParameters.annotated, self.parameters, self.blocks))
 
     def __repr__(self) -> str:
         state = "fitted" if self.parameters else "not fitted"
-        return (
-            f"<Program: {len(self.statements)} statements about {', '.join(self.targets)}, {state}>"
-        )
-
-
-def _fits(block: Block, parameters: Parameters) -> bool:
-    states, count = len(parameters.variable.states), len(block.statements)
-    return (
-        [table.keys.width for table in parameters.tables]
-        == [len(s.references) for s in block.statements]
-        and parameters.weights.shape == (2 if block.rule == NOISY_OR else count,)
-        and parameters.background.shape == (states,)
-        and (states == 2 or not block.noisy)
-    )
+        targets = ", ".join(self.targets)
+        return f"<Program: {len(self.statements)} statements about {targets}, {state}>"

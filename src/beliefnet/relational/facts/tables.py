@@ -1,27 +1,24 @@
 """Linked tables: the objects, attributes and relations that a program talks about."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from beliefnet.core import files, text
+from beliefnet.core import checks, text
 from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.types import FilePath, Frame
 from beliefnet.data.columns.frames import find_column, is_a, match_columns
 from beliefnet.data.files.writing import write_table
 from beliefnet.data.source import Source
 from beliefnet.data.tables import like, read_table
-from beliefnet.relational import prolog
-from beliefnet.relational.keys import key_frame, picked, positions
-
-_TABLES = {".csv", ".tsv", ".parquet", ".xlsx", ".txt"}
-_PROLOG = {".pl", ".db", ".facts", ".txt"}
+from beliefnet.relational.facts.files import find_tables
+from beliefnet.relational.facts.keys import key_frame, picked, positions
 
 
+@checks.public
 class Facts(Mapping[str, pl.DataFrame]):
     """Named tables. One with an `id` column lists objects, with their attributes; any other is a
     relation, with its columns in argument order.
@@ -33,11 +30,9 @@ class Facts(Mapping[str, pl.DataFrame]):
 
     def __init__(self, tables: Any) -> None:
         if isinstance(tables, Facts):
-            self.__dict__ = tables.__dict__
+            vars(self).update(vars(tables))  # and so share what either of them reads
             return
-        self._given: dict[str, Frame] = (
-            dict(tables) if isinstance(tables, Mapping) else _find(tables)
-        )
+        self._given = dict(tables) if isinstance(tables, Mapping) else find_tables(tables)
         self._tables: dict[str, pl.DataFrame] = {}
         self._keys: dict[str, pl.DataFrame] = {}
         if not self._given:
@@ -143,11 +138,10 @@ class Facts(Mapping[str, pl.DataFrame]):
         if self.has_column(table, name):
             return self[table].get_column(find_column(name, self[table].columns))
         if not self.is_relation(name) or self.rows(name).width > 2:
-            read = (
-                [table] if self.lists_objects(table) else filter(self.lists_objects, self._tables)
-            )
-            known = [column for it in read for column in self[it].columns]
-            known += [] if self.lists_objects(table) else self
+            known = self[table].columns
+            if not self.lists_objects(table):
+                read = filter(self.lists_objects, self._tables)
+                known = [*(column for it in read for column in self[it].columns), *self]
             raise unknown("attribute", name, known, f"of {table!r} {where}")
         if self.is_flag(table, name):
             return pl.Series(positions(self.rows(table), self.rows(name)) >= 0)
@@ -177,43 +171,3 @@ def _read(name: str, given: Frame) -> pl.DataFrame:
 def _check_distinct(ids: pl.Series, problem: str) -> None:
     if ids.n_unique() < len(ids):
         raise DataError(f"{problem} {ids.filter(ids.is_duplicated())[0]!r}")
-
-
-def _find(place: Any) -> dict[str, Frame]:
-    """The tables in some files and folders. A `Source` lends its options to every one."""
-    found: dict[str, list[tuple[Path, Frame]]] = {}
-    for item in place if isinstance(place, list | tuple) else [place]:
-        source = item if isinstance(item, Source) else Source(item)
-        if not isinstance(source.data, str | PathLike):
-            raise DataError("facts are a {name: table} dict, a folder, or Prolog-style files")
-        for path in _files(Path(source.data)):
-            for name, table in _tables(replace(source, data=path), path).items():
-                found.setdefault(name, []).append((path, table))
-    tables = {}
-    for name, parts in found.items():
-        shapes = {table.width if isinstance(table, pl.DataFrame) else 0 for _, table in parts}
-        if len(parts) > 1 and (0 in shapes or len(shapes) > 1):
-            paths = " and ".join(str(path) for path, _ in parts)
-            raise DataError(f"{paths} hold different tables called {name!r}")
-        tables[name] = parts[0][1] if 0 in shapes else prolog.joined([table for _, table in parts])
-    return tables
-
-
-def _files(place: Path) -> list[Path]:
-    if not place.exists():
-        raise DataError(f"cannot read {place}: no such file or folder")
-    if not place.is_dir():
-        return [place]
-    inside = (path for path in place.iterdir() if path.is_file() and path.name[0] not in ".~")
-    return sorted(path for path in inside if files.extension(path) in _TABLES | _PROLOG)
-
-
-def _tables(source: Source, path: Path) -> dict[str, Frame]:
-    name = Path(path.stem if files.is_gzipped(path) else path.name).stem
-    if (extension := files.extension(path)) in _PROLOG:
-        content = prolog.read_text(path, source.encoding)
-        if extension not in _TABLES or prolog.looks_like_facts(content):
-            # Such a file lists what is false, which a closed world already says.
-            negative = name.rpartition("_")[2] == "neg"
-            return {} if negative else prolog.read_facts(content, path)
-    return {name: source}

@@ -1,6 +1,5 @@
 """A program applied to facts: its ground targets, and the instances of every statement."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,19 +10,15 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from beliefnet.core import graph
-from beliefnet.core.errors import ModelError, TooLarge, unknown, warn
+from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.types import MISSING, Bools, Ints, Label
 from beliefnet.core.variable import Variable
-from beliefnet.relational import attributes
-from beliefnet.relational.facts import Facts
-from beliefnet.relational.joins import MAX_INSTANCES, bindings, column, links_nothing
-from beliefnet.relational.keys import key_frame, picked, positions
-from beliefnet.relational.syntax import Atom, Block, Reference, Statement
-from beliefnet.relational.untyped import typed
+from beliefnet.relational.facts.keys import key_frame, picked, positions, spellings
+from beliefnet.relational.language.syntax import Reference, RuleBlock
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class GroundTarget:
     """The cases of one block. The cases of all the blocks are numbered in a row, as nodes."""
 
     variable: Variable
@@ -42,14 +37,15 @@ class Target:
 
     @cached_property
     def spellings(self) -> pl.Series:
-        return attributes.spellings(self.variable)
+        return spellings(self.variable)
 
     def find(self, id: object) -> int:
         """The node of an object, or of a tuple of them."""
         parts = id if isinstance(id, tuple) else (id,)
         if len(parts) == self.objects.width:
             wanted = key_frame(pl.Series([part]) for part in parts)
-            if (case := int(positions(wanted, key_frame(self.objects))[0])) >= 0:
+            case = int(positions(wanted, key_frame(self.objects))[0])
+            if case >= 0:
                 return self.first + case
         known = self.objects.head(1000)
         raise unknown("id", id, known.rows() if known.width > 1 else known.to_series())
@@ -78,28 +74,36 @@ class Instances:
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
-    targets: tuple[Target, ...]
+class GroundProgram:
+    """For each block, its target's cases and the instances of its statements."""
+
+    targets: tuple[GroundTarget, ...]
     instances: tuple[tuple[Instances, ...], ...]
     labels: Ints
     """The state of each node, or MISSING."""
     bins: Mapping[str, Variable]
     """The binned influents, by names such as "task.creationDate"."""
 
-    def hiding(self, nodes: Ints | Bools) -> "Ground":
+    def hiding(self, nodes: Ints | Bools) -> "GroundProgram":
         labels = self.labels.copy()
         labels[nodes] = MISSING
         return replace(self, labels=labels)
 
-    def opened(self) -> "Ground":
+    def opened(self) -> "GroundProgram":
         """With everything hidden that is open to prediction."""
         return self.hiding(np.concatenate([target.open for target in self.targets]))
 
-    def within(self, blocks: Sequence[Block]) -> "Ground":
+    def within(self, blocks: Sequence[RuleBlock]) -> "GroundProgram":
         """The ground of a refinement of this program."""
-        pairs = (zip(own, block.statements) for own, block in zip(self.instances, blocks))
-        instances = tuple(tuple(it.within(s.references) for it, s in own) for own in pairs)
+        instances = tuple(
+            tuple(it.within(statement.references) for it, statement in zip(own, block.statements))
+            for own, block in zip(self.instances, blocks)
+        )
         return replace(self, instances=instances)
+
+    def known(self, block: int) -> Bools:
+        """For each case of a block, whether its target is known."""
+        return self.labels[self.targets[block].nodes] != MISSING
 
     def is_unknown(self, nodes: Ints) -> Bools:
         return (nodes >= 0) & (self.labels[nodes] == MISSING)
@@ -142,8 +146,9 @@ class Ground:
         parents, children = self.arcs()
         if (parents < children).all():
             return False
-        if (itself := parents == children).any():
-            name = self.name(int(parents[itself][0]))
+        loops = parents[parents == children]
+        if len(loops):
+            name = self.name(int(loops[0]))
             raise ModelError(f"{name} influences itself; rule that out with a test such as s != d")
         arcs = adjacency(children, parents, len(self.labels))
         count, parts = csgraph.connected_components(arcs, connection="strong")
@@ -163,103 +168,3 @@ class Ground:
 
 def adjacency(tails: Ints, heads: Ints, nodes: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(nodes, nodes))
-
-
-def ground(
-    blocks: Sequence[Block],
-    facts: Facts,
-    variables: Sequence[Variable] | None = None,
-    bins: Mapping[str, Variable] | None = None,
-) -> Ground:
-    """Ground a program. The targets' variables and the bins are found in the facts, or given."""
-    blocks, facts = typed(blocks, facts)
-    reader = attributes.Reader(facts, bins)
-    targets: list[Target] = []
-    labels = []
-    for index, block in enumerate(blocks):
-        types, head = _types(block, facts), block.statements[0].head
-        variable = variables[index] if variables else None
-        if isinstance(head, Atom):
-            objects = _combinations(head, types, facts, block.statements[0].where)
-        else:
-            objects = facts.objects(types[0]).to_frame("id")
-        variable, codes, unlisted = reader.target(block, types, objects, variable)
-        first = targets[-1].nodes.stop if targets else 0
-        targets.append(Target(variable, types, objects, first, unlisted, isinstance(head, Atom)))
-        labels.append(codes)
-    instances = tuple(
-        tuple(_instances(s, target, targets, labels, reader) for s in block.statements)
-        for block, target in zip(blocks, targets)
-    )
-    return Ground(tuple(targets), instances, np.concatenate(labels), reader.bins)
-
-
-def _types(block: Block, facts: Facts) -> tuple[str, ...]:
-    """For each variable of the target, a type that it has in every statement."""
-    choices = [[s.types(variable) for variable in s.head.variables] for s in block.statements]
-    common = [[name for name in own[0] if all(name in it for it in own)] for own in zip(*choices)]
-    shapes = {(type(s.head), len(s.head.variables)) for s in block.statements}
-    if len(shapes) > 1 or not all(common):
-        raise ModelError(f"the statements about {block.target!r} give it different types")
-    return tuple(facts.owner(names, block.target) for names in common)
-
-
-def _combinations(head: Atom, types: tuple[str, ...], facts: Facts, where: str) -> pl.DataFrame:
-    members = [facts.objects(name) for name in types]
-    shape = [len(objects) for objects in members]
-    if (size := math.prod(shape)) > MAX_INSTANCES:
-        raise TooLarge(f"{head} {where} has {size:,} cases, past the limit of {MAX_INSTANCES:,}")
-    places = np.indices(shape).reshape(len(shape), size)
-    return pl.DataFrame({v: it.gather(at) for v, it, at in zip(head.variables, members, places)})
-
-
-def _instances(
-    statement: Statement,
-    target: Target,
-    targets: list[Target],
-    labels: list[Ints],
-    reader: attributes.Reader,
-) -> Instances:
-    facts = reader.facts
-    # The targets that are stored as relations, which any type may have as an attribute.
-    stored = {
-        name
-        for other in targets
-        if facts.is_relation(name := other.variable.name)
-        and not facts.has_column(other.types[0], name)
-    }
-    for test in statement.condition:
-        if isinstance(test, Atom) and test.table in stored:
-            raise ModelError(f"{test} {statement.where} is a target, so it cannot be a condition")
-    found = bindings(statement, facts)
-    if found.is_empty() and (reader.learning or links_nothing(statement, facts)):
-        warn(f"nothing satisfies the condition {statement.where}; do the tables' ids match?")
-
-    def places(variable: str, table: str) -> Ints:
-        return positions(key_frame([found[column(variable)]]), facts.rows(table))
-
-    cases = np.zeros(found.height, np.int64)
-    for variable, table in zip(statement.head.variables, target.types):
-        cases = cases * facts.rows(table).height + places(variable, table)
-    order = pl.Series(cases).arg_sort()
-    found, cases = found[order], cases[order.to_numpy()]
-
-    values, parents = {}, {}
-    for reference in statement.references:
-        variable, name = reference.variable, reference.name
-        if name == "id":
-            values[reference] = found[column(variable)]
-            continue
-        table = facts.owner(statement.types(variable), name)
-        for block, other in enumerate(targets):
-            same = table == other.types[0] or (name in stored and not facts.has_column(table, name))
-            if name == other.variable.name and not other.relation and same:
-                at = places(variable, other.types[0])
-                parents[reference] = block, np.where(at < 0, -1, at + other.first)
-                values[reference] = picked(other.spellings, np.append(labels[block], MISSING)[at])
-                break
-        else:
-            states = pl.concat([other.spellings for other in targets])
-            column_values = reader.influent(table, name, statement.where, states)
-            values[reference] = column_values.gather(places(variable, table))
-    return Instances(cases, found, values, parents)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-MEAN, WEIGHTED_MEAN, NOISY_OR = RULES = ("Mean", "WeightedMean", "NoisyOR")
+RULES = ("Mean", "WeightedMean", "NoisyOR")  # the combining rules
+MEAN, WEIGHTED_MEAN, NOISY_OR = RULES
 ANYTHING = "_"
 _KEYWORDS = {"if", "then", "qinf", "not", "copy"}
 
@@ -48,8 +49,8 @@ class Atom:
         return _variables(self.terms)
 
     def __str__(self) -> str:
-        terms = ", ".join(map(_spelled, self.terms))
-        return f"{'not ' * self.negated}{quoted(self.table)}({terms})"
+        atom = f"{quoted(self.table)}({', '.join(map(_spelled, self.terms))})"
+        return f"not {atom}" if self.negated else atom
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Block:
+class RuleBlock:
     """All the statements about one target, and the rule that combines them."""
 
     rule: str

@@ -9,8 +9,16 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from beliefnet.core.errors import FormatError, unknown
 from beliefnet.core.text import plain
-from beliefnet.relational import syntax
-from beliefnet.relational.syntax import Atom, Block, Constant, Differ, Reference, Statement, Term
+from beliefnet.relational.language import syntax
+from beliefnet.relational.language.syntax import (
+    Atom,
+    Constant,
+    Differ,
+    Reference,
+    RuleBlock,
+    Statement,
+    Term,
+)
 
 _GRAMMAR = r"""
 start: (block | statement)+
@@ -44,14 +52,15 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", propagate_positions=True)
 
 
-def parse(text: str, origin: str = "the program") -> tuple[Block, ...]:
+def parse(text: str, origin: str = "the program") -> tuple[RuleBlock, ...]:
     """The blocks of a program. `origin` names the text in messages."""
-    return _Reader(text.removeprefix("\ufeff"), origin).program()
+    return _ProgramReader(text.removeprefix("\ufeff"), origin).program()
 
 
-class _Reader:
+class _ProgramReader:
     def __init__(self, text: str, origin: str) -> None:
-        self.text, self.origin = re.sub(r"\r\n?", "\n", text), origin
+        self.text = re.sub(r"\r\n?", "\n", text)
+        self.origin = origin
 
     def fail(self, at: Node, problem: object) -> NoReturn:
         place: Any = at.meta if isinstance(at, Tree) else at
@@ -59,41 +68,42 @@ class _Reader:
         start = max(0, column - 80)
         shown = plain(self.text.split("\n")[line - 1].replace("\t", " ")[start : start + 120])
         pointer = f"\n  {shown}\n  {' ' * (column - 1 - start)}^" if shown else ""
-        raise FormatError(f"{self.origin}, line {line}, column {column}: {problem}{pointer}")
+        where = f"{self.origin}, line {line}, column {column}"
+        raise FormatError(f"{where}: {problem}{pointer}") from None
 
     def tree(self) -> Node:
         try:
             return _parser().parse(self.text)
         except UnexpectedToken as error:
-            stumble: UnexpectedInput = error
             wanted = {
                 _KINDS.get(name) or repr(_parser().get_terminal(name).pattern.value)
                 for name in error.accepts or error.expected
             }
             found = "the end" if error.token.type == "$END" else repr(error.token.value)
-            problem = f"expected {' or '.join(sorted(wanted))}, but found {found}"
+            self.fail(error, f"expected {' or '.join(sorted(wanted))}, but found {found}")
         except UnexpectedInput as error:
-            stumble, problem = error, f"unexpected {self.text[error.pos_in_stream or 0]!r}"
-        self.fail(stumble, problem)
+            self.fail(error, f"unexpected {self.text[error.pos_in_stream or 0]!r}")
 
-    def program(self) -> tuple[Block, ...]:
-        blocks: dict[str, Block] = {}
+    def program(self) -> tuple[RuleBlock, ...]:
+        blocks: dict[str, RuleBlock] = {}
         for node in self.tree().children:
             rule, *members = node.children if node.data == "block" else (None, node)
-            block = Block(self.rule(rule), tuple(map(self.statement, members)))
+            block = RuleBlock(self.rule(rule), tuple(map(self.statement, members)))
             for member, statement in zip(members, block.statements):
-                if Block(block.rule, (statement,)).target != block.target:
+                if RuleBlock(block.rule, (statement,)).target != block.target:
                     self.fail(member, f"this block is about {block.target!r}; start a new one")
                 if statement.copies and block.noisy:
                     self.fail(member, "Copy cannot be used in a block with NoisyOR")
-            if blocks.setdefault(block.target, block) is not block:
+            if block.target in blocks:
                 advice = "put its statements together, as in WeightedMean { ... }"
                 self.fail(node, f"{block.target!r} already has a block; {advice}")
+            blocks[block.target] = block
         return tuple(blocks.values())
 
     def rule(self, node: Node) -> str:
         name = syntax.MEAN if node is None else "".join(node.children)
-        if (key := name.lower().replace("_", "")) not in _RULES:
+        key = name.lower().replace("_", "")
+        if key not in _RULES:
             self.fail(node, unknown("combining rule", name, syntax.RULES))
         return _RULES[key]
 

@@ -1,29 +1,31 @@
 """Learning the numbers of one block, by EM or by gradient."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Self
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.arrays import offsets
-from beliefnet.core.checks import whole
-from beliefnet.core.errors import unknown
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats
 from beliefnet.optimize.em import run_em
-from beliefnet.relational import kernels
-from beliefnet.relational.syntax import MEAN, NOISY_OR, WEIGHTED_MEAN, Block
-from beliefnet.relational.tables import Parameters
-from beliefnet.relational.terms import Cases
+from beliefnet.relational.language.syntax import MEAN, NOISY_OR, WEIGHTED_MEAN, RuleBlock
+from beliefnet.relational.learning import kernels
+from beliefnet.relational.learning.terms import TrainingCases
+from beliefnet.relational.parameters import BlockParameters
 
 METHODS = ("em", "gradient")
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitSettings:
+    """The options of `Program.fit`."""
+
     method: str = "em"
     max_iter: int = 500
     tol: float = 1e-8
@@ -31,13 +33,12 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise unknown("method", self.method, METHODS)
-        whole(self.restarts, "restarts", 1)
-        whole(self.seed, "seed")
+        checks.one_of(self.method, "method", METHODS)
+        object.__setattr__(self, "restarts", checks.starts(self.restarts))
+        object.__setattr__(self, "seed", checks.seed(self.seed))
 
 
-class Likelihood:
+class ConditionalLikelihood:
     """The conditional likelihood of a block's known cases, as a function of one flat vector.
 
     `theta` holds each statement's cells, then the weights or (1 - leak, leak). It falls into
@@ -46,29 +47,42 @@ class Likelihood:
     number of cases with which the background pulls on each row of a table.
     """
 
-    def __init__(self, cases: Cases, block: Block, smoothing: float = 1.0) -> None:
+    def __init__(self, cases: TrainingCases, block: RuleBlock, smoothing: float = 1.0) -> None:
         self.cases, self.block = cases, block
         parts = [cases.terms(block, index) for index in range(len(block.statements))]
         self.offsets = offsets([len(part.prior) for part in parts])
+        """Where each statement's cells start in `theta`."""
         self.top = int(self.offsets[-1])
-        terms = offsets([len(part.cells) for part in parts])
-        heights = offsets([part.height for part in parts])
-        self.starts = np.stack([part.starts + at for part, at in zip(parts, terms)])
-        self.cells = np.concatenate([part.cells + at for part, at in zip(parts, self.offsets)])
-        self.shares = np.concatenate([part.shares for part in parts])
-        last = np.full(2, 0.5) if block.rule == NOISY_OR else np.ones(len(parts))
-        priors = (
-            it.prior * (1 if s.copies else smoothing) for it, s in zip(parts, block.statements)
+        first_terms = offsets([len(part.cells) for part in parts])
+        self.terms = kernels.BlockTerms(
+            starts=np.stack([part.starts + at for part, at in zip(parts, first_terms)]),
+            cells=np.concatenate([part.cells + at for part, at in zip(parts, self.offsets)]),
+            shares=np.concatenate([part.shares for part in parts]),
+            top=self.top,
+            background=cases.background[cases.labels],
+            noisy=np.array([*block.rules[1:], block.rule]) == NOISY_OR,
+            on=cases.labels == 1,
         )
-        self.prior = np.concatenate([*priors, last])
-        rows = [part.rows + at for part, at in zip(parts, heights)]
-        self.rows = np.concatenate([*rows, np.full(len(last), heights[-1])])
+        weights = np.full(2, 0.5) if block.rule == NOISY_OR else np.ones(len(parts))
+        priors = (
+            part.prior if statement.copies else part.prior * smoothing
+            for part, statement in zip(parts, block.statements)
+        )
+        self.prior = np.concatenate([*priors, weights])
+        first_rows = offsets([part.height for part in parts])
+        rows = [part.rows + at for part, at in zip(parts, first_rows)]
+        self.rows = np.concatenate([*rows, np.full(len(weights), first_rows[-1])])
         self.centre = self.normalised(self.prior)
-        self.free = sum(part.free for part in parts) + (len(last) - 1) * (block.rule != MEAN)
-        self.background: Floats = cases.background[cases.labels]
-        self.noisy = np.array([*block.rules[1:], block.rule]) == NOISY_OR
+        self.free_weights = 0 if block.rule == MEAN else len(weights) - 1
+        self.free = sum(part.free for part in parts) + self.free_weights
         self.counted: Bools = np.ones(len(cases), np.bool_)
         """The cases to learn from."""
+
+    def on_cases(self, counted: Bools) -> Self:
+        """The likelihood of only some of the cases. It still scores them all."""
+        part = copy.copy(self)
+        part.counted = counted
+        return part
 
     def totals(self, values: Floats) -> Floats:
         """For each cell, the sum over its row."""
@@ -79,15 +93,11 @@ class Likelihood:
 
     def expect(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """One pass: each case's log probability, the expected counts, the statements' exposures."""
-        counts, exposure = np.zeros(len(theta)), np.zeros(len(self.starts))
         logs = np.empty(len(self.counted))
-        terms: tuple[Any, ...] = (self.top, self.starts, self.cells, self.shares)
-        terms += (self.background, self.counted, counts, exposure, logs)
-        if self.block.noisy:
-            on = self.cases.labels == 1
-            kernels.pass_of_noisy_or(theta, np.log(theta), self.noisy, on, *terms)
-        else:
-            kernels.pass_of_means(theta, *terms)
+        counts = np.zeros(len(theta))
+        exposure = np.zeros(len(self.block.statements))
+        one_pass = kernels.pass_of_noisy_or if self.block.noisy else kernels.pass_of_means
+        one_pass(self.terms, theta, self.counted, logs, counts, exposure)
         return logs, counts, exposure
 
     def _ratio(self, theta: Floats) -> tuple[float, Floats, Floats]:
@@ -103,6 +113,7 @@ class Likelihood:
         return float(logs.sum(where=self.counted) + smoothing), counts, totals
 
     def step(self, theta: Floats) -> tuple[float, Floats]:
+        """One iteration of EM."""
         objective, counts, totals = self._ratio(theta)
         counts /= totals
         counts[self.top :] /= counts[self.top :].sum()
@@ -116,7 +127,7 @@ class Likelihood:
         """Logits are scaled by their expected counts, so that all have about the same curvature."""
         return self._ratio(self.centre)[1] ** -0.5
 
-    def slope(self, logits: Floats) -> tuple[float, Floats]:
+    def gradient(self, logits: Floats) -> tuple[float, Floats]:
         """The objective and its gradient, which the same expected counts give."""
         with np.errstate(all="ignore"):
             theta = self._softmax(logits)
@@ -124,7 +135,7 @@ class Likelihood:
             gradient = (counts - theta * totals) * self._scale
         return objective if np.isfinite(objective) else -np.inf, gradient
 
-    def _starts(self, settings: Settings) -> Iterator[Floats]:
+    def _starts(self, settings: FitSettings) -> Iterator[Floats]:
         yield self.centre
         rng = np.random.default_rng(settings.seed)
         for _ in range(1, settings.restarts):
@@ -132,19 +143,23 @@ class Likelihood:
             start[self.top :] = self.centre[self.top :]
             yield start
 
-    def maximise(self, settings: Settings) -> tuple[Floats, Report]:
-        origins, passes, tol = self._starts(settings), settings.max_iter, settings.tol
+    def maximise(self, settings: FitSettings) -> tuple[Floats, Report]:
+        starts = self._starts(settings)
         if settings.method == "em":
-            return run_em(self.step, origins, max_iter=passes, tol=tol)
-        from beliefnet.optimize.gradient import run_gradient
+            return run_em(self.step, starts, max_iter=settings.max_iter, tol=settings.tol)
+        from beliefnet.optimize.gradient import run_gradient  # SciPy's optimisers are slow to load
 
-        origins = (np.log(start) / self._scale for start in origins)
-        logits, report = run_gradient(self.slope, origins, max_iter=passes, tol=tol)
+        starts = (np.log(start) / self._scale for start in starts)
+        logits, report = run_gradient(
+            self.gradient, starts, max_iter=settings.max_iter, tol=settings.tol
+        )
         return self._softmax(logits), report
 
-    def parameters(self, theta: Floats) -> Parameters:
+    def parameters(self, theta: Floats) -> BlockParameters:
         theta = self.normalised(theta)
         spans = enumerate(pairwise(self.offsets))
         tables = tuple(self.cases.table(self.block, i, theta[a:b]) for i, (a, b) in spans)
         cases = self.cases
-        return Parameters(cases.variable, cases.background, theta[self.top :], tables, self.free)
+        return BlockParameters(
+            cases.variable, cases.background, theta[self.top :], tables, self.free
+        )

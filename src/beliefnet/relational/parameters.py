@@ -7,11 +7,16 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, text
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.relational.keys import key_frame, positions
+from beliefnet.data.columns.decoding import probability_frame
+from beliefnet.relational.facts.keys import key_frame, positions, respelled
+from beliefnet.relational.language.syntax import NOISY_OR, WEIGHTED_MEAN, Reference, RuleBlock
+
+_SHOWN_ROWS = 8  # of each table, in a program's printed text
+_SHOWN_STATES = 3  # of each row
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +42,20 @@ class SharedTable:
     def backoff(self) -> Floats:
         return np.maximum(1 - self.own.sum(axis=1), 0.0)
 
-    def rows(self, values: list[pl.Series], count: int) -> tuple["SharedTable", Ints]:
+    def rows(self, values: dict[Reference, pl.Series], count: int) -> tuple["SharedTable", Ints]:
         """The row for each of `count` instances, given each influent's values, and its table.
 
         That is this table, unless it needs more rows for combinations with gaps.
         """
         if not values:
             return self, np.zeros(count, np.int64)
-        asked, table = key_frame(values), self
+        table = self
+        asked = key_frame(
+            respelled(column, known, identities=reference.name == "id")
+            for (reference, column), known in zip(values.items(), self.keys)
+        )
         found = positions(asked, key_frame(self.keys))
-        if any(column.has_nulls() for column in values):
+        if any(column.has_nulls() for column in asked):
             table = self._with_averages(asked.filter(found < 0).unique(maintain_order=True))
             found = positions(asked, key_frame(table.keys))
         return table, np.where(found < 0, len(table.uses), found)
@@ -57,16 +66,19 @@ class SharedTable:
         keys, parts = [self.keys], [self.own[:-1]]
         nulls = np.column_stack([column.is_null() for column in new])
         for gaps in np.unique(nulls, axis=0):
+            if not gaps.any():
+                continue
+            group = new.filter((nulls == gaps).all(axis=1))
             known = [name for name, gap in zip(new.columns, gaps) if not gap]
-            if any(gaps):
-                group = new.filter((nulls == gaps).all(axis=1))
-                owners = positions(seen[known], group[known]) if known else np.zeros(len(seen), int)
-                rows = np.flatnonzero(owners >= 0)
-                owners, uses = owners[rows], self.uses[rows]
-                shares = uses / np.bincount(owners, uses)[owners], (owners, rows)
-                keys.append(group.cast(pl.String))
-                parts.append(sparse.csr_array(shares, (group.height, len(self.backoff))) @ self.own)
-        own, added = sparse.vstack([*parts, self.own[-1:]], "csr"), pl.concat(keys)
+            owners = positions(seen[known], group[known]) if known else np.zeros(len(seen), int)
+            rows = np.flatnonzero(owners >= 0)
+            owners, uses = owners[rows], self.uses[rows]
+            shares = uses / np.bincount(owners, uses)[owners]
+            means = sparse.csr_array((shares, (owners, rows)), (group.height, len(self.backoff)))
+            keys.append(group.cast(pl.String))
+            parts.append(means @ self.own)
+        own = sparse.vstack([*parts, self.own[-1:]], "csr")
+        added = pl.concat(keys)
         return SharedTable(added, own, self.background, np.ones(added.height))
 
     def dense(self, rows: Ints) -> Floats:
@@ -75,6 +87,25 @@ class SharedTable:
     def mixed(self, weights: sparse.coo_array) -> Floats:
         """Weighted sums of the rows; `weights` has a column for each."""
         return (weights @ self.own).toarray() + np.outer(weights @ self.backoff, self.background)
+
+    def to_frame(self, influents: tuple[str, ...], variable: Variable) -> pl.DataFrame:
+        arrays.check_table_size(variable.name, (len(self.uses), len(variable.states)))
+        keys = (values.alias(name) for name, values in zip(influents, self.keys))
+        by_state = np.ascontiguousarray(self.dense(np.arange(len(self.uses))).T)
+        return pl.DataFrame([*keys, *probability_frame([variable], by_state)])
+
+    def comment(self, influents: tuple[str, ...], variable: Variable, noisy: bool) -> str:
+        """The first rows, each with its most probable states or, under noisy-OR, with "on"."""
+        shown = min(len(self.uses), _SHOWN_ROWS)
+        rows = []
+        for row, chances in enumerate(self.dense(np.arange(shown))):
+            given = [f"{name}={values[row] or '?'}" for name, values in zip(influents, self.keys)]
+            best = [1] if noisy else np.argsort(-chances, kind="stable")[:_SHOWN_STATES].tolist()
+            rows.append([*given, "->", *(f"{variable.states[k]} {chances[k]:.3g}" for k in best)])
+        listed = text.columns(rows, "    # ") or "    # had no instance to learn from"
+        if shown < len(self.uses):
+            return f"{listed}\n    # and {len(self.uses) - shown:,} more rows"
+        return listed
 
     def to_dict(self) -> Document:
         own = self.own.tocoo()
@@ -102,7 +133,7 @@ class SharedTable:
 
 
 @dataclass(frozen=True, eq=False)
-class Parameters:
+class BlockParameters:
     """Everything that is learned for one block."""
 
     variable: Variable
@@ -114,6 +145,32 @@ class Parameters:
     free: int
     """The number of free parameters."""
 
+    def fits(self, block: RuleBlock) -> bool:
+        """Whether these have the shapes that the block needs."""
+        states = len(self.variable.states)
+        widths = [len(statement.references) for statement in block.statements]
+        return (
+            [table.keys.width for table in self.tables] == widths
+            and self.weights.shape == (2 if block.rule == NOISY_OR else len(widths),)
+            and self.background.shape == (states,)
+            and (states == 2 or not block.noisy)
+        )
+
+    def annotated(self, block: RuleBlock) -> str:
+        """The block's text, with these numbers as comments."""
+        lines = [f"{block.rule} {{"]
+        for index, (statement, table) in enumerate(zip(block.statements, self.tables)):
+            lines.append(f"  {statement}")
+            if block.rule == WEIGHTED_MEAN:
+                lines.append(f"    # weight {self.weights[index]:.3f}")
+            if statement.copies:
+                lines.append(f"    # copies with probability {table.own[0, 0]:.3f}")
+            else:
+                lines.append(table.comment(statement.influents, self.variable, block.noisy))
+        if block.rule == NOISY_OR:
+            lines.append(f"  # leak {self.weights[-1]:.3g}")
+        return "\n".join([*lines, "}"])
+
     def to_dict(self) -> Document:
         return {
             "variable": self.variable.to_dict(),
@@ -124,7 +181,7 @@ class Parameters:
         }
 
     @classmethod
-    def from_dict(cls, document: Document) -> "Parameters":
+    def from_dict(cls, document: Document) -> "BlockParameters":
         background = arrays.distributions(document["background"], "the background")
         return cls(
             Variable.from_dict(document["variable"]),

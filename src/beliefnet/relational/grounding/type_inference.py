@@ -1,38 +1,30 @@
 """Types for the variables that a program gives none, as is usual with Prolog-style facts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
 import polars as pl
 
 from beliefnet.core.errors import ModelError
-from beliefnet.relational.facts import Facts
-from beliefnet.relational.joins import rows_of
-from beliefnet.relational.keys import spelled
-from beliefnet.relational.syntax import Atom, Block, Reference, Statement
+from beliefnet.relational.facts.keys import spelled
+from beliefnet.relational.facts.tables import Facts
+from beliefnet.relational.grounding.joins import rows_of
+from beliefnet.relational.language.syntax import Atom, Reference, RuleBlock, Statement
 
 Use = tuple[Statement, str]
 """A variable of a statement."""
 
 
-def typed(blocks: Sequence[Block], facts: Facts) -> tuple[list[Block], Facts]:
+def typed(blocks: Sequence[RuleBlock], facts: Facts) -> tuple[list[RuleBlock], Facts]:
     """The blocks with a type atom wherever one is needed, and the facts with any new types."""
     found = []
     for block in blocks:
         for statement in block.statements:
             for atom in statement.atoms:
                 rows_of(atom, statement, facts)
-        # The variables at one place of the statements' targets must all have the same type.
-        groups = [
-            (list(uses), [block.target] * isinstance(uses[0][0].head, Reference))
-            for uses in zip(*([(s, v) for v in s.head.variables] for s in block.statements))
-        ]
-        for s in block.statements:
-            others = {r.variable for r in s.references if r.name != "id"} - {*s.head.variables}
-            groups += [([(s, variable)], []) for variable in sorted(others)]
         added: dict[Statement, list[Atom]] = {s: [] for s in block.statements}
-        for uses, attributes in groups:
+        for uses, attributes in _groups(block):
             if set.intersection(*({*s.types(variable)} for s, variable in uses)):
                 continue
             name, facts = _type(uses, attributes, facts)
@@ -42,6 +34,17 @@ def typed(blocks: Sequence[Block], facts: Facts) -> tuple[list[Block], Facts]:
         statements = (replace(s, condition=(*s.condition, *added[s])) for s in block.statements)
         found.append(replace(block, statements=tuple(statements)))
     return found, facts
+
+
+def _groups(block: RuleBlock) -> Iterator[tuple[list[Use], list[str]]]:
+    """Variables that need one type in common, and the attributes that it must have as a target."""
+    is_attribute = isinstance(block.statements[0].head, Reference)
+    for variables in zip(*(statement.head.variables for statement in block.statements)):
+        yield list(zip(block.statements, variables)), [block.target] if is_attribute else []
+    for statement in block.statements:
+        owners = {ref.variable for ref in statement.references if ref.name != "id"}
+        for variable in sorted(owners.difference(statement.head.variables)):
+            yield [(statement, variable)], []
 
 
 def _type(uses: list[Use], attributes: list[str], facts: Facts) -> tuple[str, Facts]:
@@ -68,5 +71,6 @@ def _type(uses: list[Use], attributes: list[str], facts: Facts) -> tuple[str, Fa
     ]
     if len({part.dtype for part in parts}) > 1:
         parts = [spelled(part).cast(pl.String) for part in parts]
-    name = next(it for n in count(1) if (it := f"object{n if n > 1 else ''}") not in facts)
+    names = ("object" if n == 1 else f"object{n}" for n in count(1))
+    name = next(name for name in names if name not in facts)
     return name, facts.with_table(name, pl.concat(parts).to_frame("member"))

@@ -1,61 +1,42 @@
-"""The compiled loops: numbering, and one pass over the ground instances of a block.
+"""The E-step: one pass over the ground instances of a block.
 
-A pass reads the instances as *terms*. Those of statement i for case l are
-`starts[i, l] : starts[i, l + 1]`; a term points at a cell of the parameter vector `theta` and has
-a share. `theta[top:]` holds the statements' weights, or (1 - leak, leak).
-
-A pass adds expected counts to `counts` and writes each case's log probability to `logs`. Cases
-that are not `counted` are scored, but add nothing. Under a mean of statements, `exposure[i]`
-gains 1 / W for each case where statement i is active, W being the sum of the active weights.
+A pass writes each case's log probability, and adds up expected counts. Cases that are not
+`counted` are scored, but add nothing. Under a mean of statements, `exposure[i]` gains 1 / W for
+each case where statement i is active, W being the sum of the active weights.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
 
 
-def number(keys: Ints) -> tuple[Ints, Ints]:
-    """Number equal keys in order of first appearance: each key's number, each number's place."""
-    keys = np.require(keys, np.int64, ["C", "W"])
-    bits = max(1, 2 * len(keys)).bit_length()
-    slots = np.zeros(1 << bits, np.int32)
-    numbers, firsts = np.empty_like(keys), np.empty_like(keys)
-    return numbers, firsts[: _number(keys, slots, 64 - bits, numbers, firsts)].copy()
+class BlockTerms(NamedTuple):
+    """The instances of a block as *terms*, each of which reads a cell of the parameters `theta`."""
 
-
-@kernel
-def _number(keys: Ints, slots: NDArray[np.int32], shift: int, numbers: Ints, firsts: Ints) -> int:
-    found = 0
-    for at in range(len(keys)):
-        slot = np.int64((np.uint64(keys[at]) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(shift))
-        while slots[slot] and keys[firsts[slots[slot] - 1]] != keys[at]:
-            slot = (slot + 1) & (len(slots) - 1)
-        if not slots[slot]:
-            firsts[found] = at
-            found += 1
-            slots[slot] = found
-        numbers[at] = slots[slot] - 1
-    return found
+    starts: Ints
+    """The terms of statement i for a case are starts[i, case] : starts[i, case + 1]."""
+    cells: Ints
+    shares: Floats
+    top: int
+    """`theta[top:]` holds the statements' weights, or (1 - leak, leak)."""
+    background: Floats
+    """For each case, the probability of its state when no statement has an instance."""
+    noisy: Bools
+    """Whether the rule is noisy-OR: for each statement, then for the block."""
+    on: Bools
+    """For each case, whether it has the second state."""
 
 
 @kernel
 def pass_of_means(
-    theta: Floats,
-    top: int,
-    starts: Ints,
-    cells: Ints,
-    shares: Floats,
-    background: Floats,
-    counted: Bools,
-    counts: Floats,
-    exposure: Floats,
-    logs: Floats,
+    terms: BlockTerms, theta: Floats, counted: Bools, logs: Floats, counts: Floats, exposure: Floats
 ) -> None:
     """Means at both levels: Q(y) is the sum of share * theta[cell], whatever the states."""
+    starts, cells, shares, top, background, _, _ = terms
     for case in range(len(logs)):
         total, active = 0.0, 0.0
         for i in range(len(starts)):
@@ -81,29 +62,22 @@ def pass_of_means(
 
 @kernel
 def pass_of_noisy_or(
-    theta: Floats,
-    log_theta: Floats,
-    noisy: Bools,
-    on: Bools,
-    top: int,
-    starts: Ints,
-    cells: Ints,
-    shares: Floats,
-    background: Floats,
-    counted: Bools,
-    counts: Floats,
-    exposure: Floats,
-    logs: Floats,
+    terms: BlockTerms, theta: Floats, counted: Bools, logs: Floats, counts: Floats, exposure: Floats
 ) -> None:
-    """Noisy-OR where `noisy` says so: for each statement, then for the block.
+    """Noisy-OR at either level, or at both.
 
     A term points at a row's off cell, which its on cell follows. Under noisy-OR its share is the
     number of instances that it stands for. Logarithms keep thousands of instances from underflow.
     """
+    starts, cells, shares, top, background, noisy, on = terms
     statements = len(starts)
+    log_theta = np.log(theta)
     log_off, q_on = np.empty(statements), np.empty(statements)
     for case in range(len(logs)):
-        active, highest, all_off = 0.0, -math.inf, log_theta[top]
+        # Each statement's Q, from its instances.
+        active = 0.0
+        highest = -math.inf
+        all_off = log_theta[top]
         for i in range(statements):
             log_off[i], q_on[i] = 0.0, 0.0
             if starts[i, case] == starts[i, case + 1]:
@@ -121,6 +95,7 @@ def pass_of_noisy_or(
                 active += theta[top + i]
                 highest = log_off[i] if log_off[i] > highest else highest
 
+        # The probability of the case, from the statements.
         total = 0.0
         if noisy[statements]:
             total = -math.expm1(all_off)
@@ -136,6 +111,7 @@ def pass_of_noisy_or(
         if not counted[case]:
             continue
 
+        # The posterior of each hidden choice, back down to the instances.
         if noisy[statements]:
             leaked = theta[top + 1] / total if on[case] else 0.0
             counts[top] += 1 - leaked

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 
 from beliefnet.core.errors import DataError
-from beliefnet.data.files.text import TextFile
-from beliefnet.relational.keys import whole
+from beliefnet.relational.facts.keys import whole_as_integers
 
 _QUOTED = r"""'(?:[^'\n]|'')*+'|"[^"\n]*+\""""
 _TERM = rf"""{_QUOTED}|[^\s,()'"%]++"""
@@ -16,11 +16,6 @@ _SKIP = r"(?:\s++|%[^\n]*+|//[^\n]*+|#[^\n]*+|/\*(?s:.*?)\*/)*+"
 _FACT = re.compile(rf"(\w++) *+\(((?:\s*+(?:{_TERM})\s*+,)*+\s*+(?:{_TERM}))\s*+\) *+\.?{_SKIP}")
 _START = re.compile(_SKIP)
 _ARGUMENT = re.compile(_TERM)
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text of a fact file or a program."""
-    return "".join(TextFile.at(path, encoding).lines())
 
 
 def _first(text: str) -> int:
@@ -37,10 +32,12 @@ def read_facts(text: str, path: Path) -> dict[str, pl.DataFrame]:
     rows: dict[str, list[list[str]]] = defaultdict(list)
     at = _first(text)
     while at < len(text):
-        if not (fact := _FACT.match(text, at)):
+        fact = _FACT.match(text, at)
+        if not fact:
             found = text[at : at + 60].splitlines()[0]
             raise _error(text, at, path, f"expected a fact such as name(a, b). but found {found!r}")
-        row, known = [_unquoted(term) for term in _ARGUMENT.findall(fact[2])], rows[fact[1]]
+        row = [_unquoted(term) for term in _ARGUMENT.findall(fact[2])]
+        known = rows[fact[1]]
         if known and len(row) != len(known[0]):
             problem = f"{fact[1]!r} has {len(row)} arguments here, but {len(known[0])} before"
             raise _error(text, at, path, problem)
@@ -49,12 +46,12 @@ def read_facts(text: str, path: Path) -> dict[str, pl.DataFrame]:
     return {name: pl.DataFrame(list(zip(*found)), orient="col") for name, found in rows.items()}
 
 
-def joined(parts: list[pl.DataFrame]) -> pl.DataFrame:
+def joined(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """One predicate's facts from several files, with a column of plain numbers as numbers."""
     table = pl.concat(parts)
     for column in table.get_columns():
         if column.str.contains(r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$").all():
-            table = table.with_columns(whole(column.cast(pl.Float64)))
+            table = table.with_columns(whole_as_integers(column.cast(pl.Float64)))
     return table
 
 

@@ -1,10 +1,11 @@
-"""The bindings of a condition, found by joins whose sizes are known before they are made."""
+"""A condition as a conjunctive query: greedy joins, whose sizes are known before they are made."""
 
 import polars as pl
 
 from beliefnet.core.errors import ModelError, TooLarge, warn
-from beliefnet.relational.facts import Facts
-from beliefnet.relational.syntax import ANYTHING, Atom, Constant, Differ, Statement, Term
+from beliefnet.core.text import counted
+from beliefnet.relational.facts.tables import Facts
+from beliefnet.relational.language.syntax import ANYTHING, Atom, Constant, Differ, Statement, Term
 
 MAX_INSTANCES = 20_000_000
 _SMALL = 100_000  # a join that cannot be larger than this is not worth counting
@@ -33,7 +34,8 @@ def bindings(statement: Statement, facts: Facts) -> pl.DataFrame:
                 f"{MAX_INSTANCES:,}; link its variables by a relation that narrows them down"
             )
         other = waiting.pop(best)
-        if shared := _shared(found, other):
+        shared = _shared(found, other)
+        if shared:
             found = found.join(other, on=shared, maintain_order="left_right")
         else:
             found = found.join(other, how="cross", maintain_order="left_right")
@@ -58,9 +60,10 @@ def _cheapest(found: pl.DataFrame, waiting: list[pl.DataFrame]) -> tuple[int, in
     """The size of the next join, or a bound on it, and the frame to join."""
     sizes = []
     for index, other in enumerate(waiting):
-        shared, size = _shared(found, other), found.height * other.height
-        if len(shared) == other.width:
+        shared = _shared(found, other)
+        if len(shared) == other.width:  # it can only narrow what is found
             return found.height, index
+        size = found.height * other.height
         if shared and size > _SMALL:
             counts = [frame.group_by(shared).len("`rows") for frame in (found, other)]
             both = counts[0].join(counts[1], on=shared)
@@ -76,7 +79,7 @@ def rows_of(atom: Atom, statement: Statement, facts: Facts) -> pl.DataFrame:
         shape = "lists objects" if facts.lists_objects(atom.table) else "has no 'id' column"
         raise ModelError(
             f"{atom} {statement.where} does not fit the table {atom.table!r}, which {shape} "
-            f"and so takes {rows.width} argument{'s' * (rows.width > 1)}"
+            f"and so takes {counted(rows.width, 'argument')}"
         )
     if not atom.variables:
         raise ModelError(f"{atom} {statement.where} has no variable")
@@ -92,8 +95,10 @@ def _matches(atom: Atom, statement: Statement, facts: Facts) -> pl.DataFrame:
     for term, name in zip(atom.terms, rows.columns):
         if isinstance(term, Constant):
             rows = rows.filter(pl.col(name) == term.value)
-        elif term != ANYTHING and first.setdefault(term, name) != name:
+        elif term in first:
             rows = rows.filter(pl.col(name) == pl.col(first[term]))
+        elif term != ANYTHING:
+            first[term] = name
     for variable, name in first.items():
         _check_variable(variable, rows[name], statement)
     rows = rows.select(**{column(variable): name for variable, name in first.items()})

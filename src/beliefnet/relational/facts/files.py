@@ -1,0 +1,62 @@
+"""Finding the tables of facts in files and folders."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from beliefnet.core import files
+from beliefnet.core.errors import DataError
+from beliefnet.core.types import Frame
+from beliefnet.data.source import Source
+from beliefnet.relational.facts import prolog
+
+_TABLES = {".csv", ".tsv", ".parquet", ".xlsx", ".txt"}
+_PROLOG = {".pl", ".db", ".facts", ".txt"}
+
+
+def find_tables(places: Any) -> dict[str, Frame]:
+    """The tables in some files and folders. A `Source` lends its options to every one."""
+    found: dict[str, list[tuple[Path, Frame]]] = {}
+    for place in places if isinstance(places, list | tuple) else [places]:
+        source = place if isinstance(place, Source) else Source(place)
+        if not isinstance(source.data, str | PathLike):
+            raise DataError("facts are a {name: table} dict, a folder, or Prolog-style files")
+        for path in _files_at(Path(source.data)):
+            for name, table in _tables_in(path, source).items():
+                found.setdefault(name, []).append((path, table))
+    return {name: _one_table(name, *zip(*parts)) for name, parts in found.items()}
+
+
+def _files_at(place: Path) -> list[Path]:
+    if not place.exists():
+        raise DataError(f"cannot read {place}: no such file or folder")
+    if not place.is_dir():
+        return [place]
+    inside = (path for path in place.iterdir() if path.is_file() and path.name[0] not in ".~")
+    return sorted(path for path in inside if files.extension(path) in _TABLES | _PROLOG)
+
+
+def _tables_in(path: Path, source: Source) -> dict[str, Frame]:
+    """A frame for each predicate of a Prolog-style file; or else the file itself, unread."""
+    name = Path(path.stem if files.is_gzipped(path) else path.name).stem
+    extension = files.extension(path)
+    if extension in _PROLOG:
+        content = files.read_text(path, source.encoding)
+        if extension not in _TABLES or prolog.looks_like_facts(content):
+            # Such a file lists what is false, which a closed world already says.
+            negative = name.rpartition("_")[2] == "neg"
+            return {} if negative else prolog.read_facts(content, path)
+    return {name: replace(source, data=path)}
+
+
+def _one_table(name: str, paths: tuple[Path, ...], parts: tuple[Frame, ...]) -> Frame:
+    """Only a predicate may be spread over several files."""
+    predicates = all(isinstance(part, pl.DataFrame) for part in parts)
+    if predicates and len({part.width for part in parts}) == 1:
+        return prolog.joined(parts)
+    if len(parts) > 1:
+        raise DataError(f"{' and '.join(map(str, paths))} hold different tables called {name!r}")
+    return parts[0]

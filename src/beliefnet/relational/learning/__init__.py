@@ -1,0 +1,1 @@
+"""The numbers of a program, and the refinement of its statements."""

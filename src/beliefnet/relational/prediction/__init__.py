@@ -1,0 +1,1 @@
+"""The distributions of unknown targets, by the combining rules or by the unrolled network."""

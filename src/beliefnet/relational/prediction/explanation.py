@@ -1,0 +1,106 @@
+"""The share of each statement and instance in one prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from beliefnet.core import text
+from beliefnet.core.types import Floats, Label
+from beliefnet.relational.language.syntax import NOISY_OR
+from beliefnet.relational.prediction.combining import GroundBlock, NodeBeliefs, hazard
+from beliefnet.relational.prediction.predictor import GroundModel
+
+_SHOWN = 10  # instances of each statement
+
+
+@dataclass(frozen=True)
+class Share:
+    """One instance's part in an answer."""
+
+    statement: int
+    """The statement's position in `Program.statements`."""
+    binding: dict[str, str | None]
+    """The object that each variable stands for."""
+    influents: dict[str, str | None]
+    """Each influent's value; None where it is unknown."""
+    share: float
+
+
+@dataclass(frozen=True)
+class TargetExplanation:
+    """Why a target may have a value. The shares of the statements and the background sum to 1."""
+
+    target: str
+    value: Label
+    probability: float
+    statements: dict[int, float]
+    """Each statement's share, by its position in `Program.statements`."""
+    instances: tuple[Share, ...]
+    """Largest share first."""
+    background: float
+    """The share of the leak; or 1 if no statement has an instance."""
+
+    def __str__(self) -> str:
+        def listed(values: dict[str, str | None]) -> str:
+            return ", ".join(f"{k}={'?' if v is None else v}" for k, v in values.items())
+
+        rows = []
+        for statement, share in self.statements.items():
+            rows.append([f"{share:6.1%}", f"statements[{statement}]", ""])
+            own = [item for item in self.instances if item.statement == statement]
+            for item in own[:_SHOWN]:
+                instance = f"{item.share:6.1%}  {listed(item.binding)}"
+                rows.append(["", instance, listed(item.influents)])
+            if len(own) > _SHOWN:
+                rows.append(["", f"and {len(own) - _SHOWN:,} more", ""])
+        if self.background > 0:
+            rows.append([f"{self.background:6.1%}", "background", ""])
+        head = text.plain(f"P({self.target} = {self.value}) = {self.probability:.4g}")
+        return f"{head}\n{text.columns(rows)}"
+
+
+def explain(model: GroundModel, node: int, value: Label | None) -> TargetExplanation:
+    """Explain a value of an unknown node; by default the most probable one."""
+    ground = model.ground
+    index = ground.block_of(node)
+    target = ground.targets[index]
+    beliefs = model.beliefs()
+    chances = beliefs.of(index, np.array([node]))[0]
+    state = int(chances.argmax()) if value is None else target.variable.code(value)
+    block = model.block(index, np.array([node - target.first]))
+    parts, background = _shares(block, beliefs, state)
+    first = sum(len(earlier.statements) for earlier in model.blocks[:index])
+    found = []
+    for statement, (instances, rows) in enumerate(zip(ground.instances[index], block.statements)):
+        values = {str(ref): ground.values(instances, ref) for ref in instances.values}
+        for at, share in zip(rows.kept.tolist(), parts[statement].tolist()):
+            binding = {column.name[1:]: column[at] for column in instances.bindings}
+            influents = {name: column[at] for name, column in values.items()}
+            found.append(Share(first + statement, binding, influents, share))
+    return TargetExplanation(
+        ground.name(node),
+        target.variable.states[state],
+        float(chances[state]),
+        {first + statement: float(part.sum()) for statement, part in enumerate(parts)},
+        tuple(sorted(found, key=lambda item: -item.share)),
+        background,
+    )
+
+
+def _shares(block: GroundBlock, beliefs: NodeBeliefs, state: int) -> tuple[list[Floats], float]:
+    """For a block of one case: each statement's instances' shares, and the background's.
+
+    A mean divides the state's probability among its parts. Noisy-OR divides -log P(off).
+    """
+    weights = block.parameters.weights
+    noisy = block.block.rule == NOISY_OR
+    parts = []
+    for index, (statement, rows) in enumerate(zip(block.block.statements, block.statements)):
+        each = rows.each(beliefs)
+        within = hazard(each) if statement.rule == NOISY_OR else each[:, 1 if noisy else state]
+        together = block.statement(index, beliefs)[0]
+        across = hazard(together) if noisy else weights[index] * together[state]
+        parts.append(np.minimum(across, 1e300) * within / within.sum())
+    background = float(hazard(weights)) if noisy else float(not any(map(len, parts)))
+    total = background + sum(part.sum() for part in parts)
+    return [part / total for part in parts], float(background / total)
