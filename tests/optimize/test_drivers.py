@@ -1,6 +1,11 @@
 """The shared drivers, on a mixture of two Poisson distributions."""
 
+import shutil
+from itertools import product
+from pathlib import Path
+
 import numpy as np
+import polars as pl
 import pytest
 
 import beliefnet as bn
@@ -31,8 +36,8 @@ def slope(logs):
 
 
 def test_acceleration_reaches_the_published_optimum_in_far_fewer_passes():
-    _, plain = run_em(step, [START], valid=None, max_iter=5000, tol=1e-13)
-    found, fast = run_em(step, [START], tol=1e-13)
+    _, plain, _ = run_em(step, [START], valid=None, max_iter=5000, tol=1e-13)
+    found, fast, _ = run_em(step, [START], tol=1e-13)
     assert found == pytest.approx([0.3599, 0.6401, 1.2561, 2.6634], abs=1e-3)
     assert fast.converged and fast.iterations * 10 < plain.iterations
     assert np.diff(fast.trace).min() >= 0
@@ -54,24 +59,24 @@ def test_gradient_ascent_steps_back_from_a_cliff():
 @pytest.mark.parametrize("passes", range(3, 9))
 def test_a_short_run_reports_the_parameters_that_it_returns(passes):
     for driver, one_pass, start in (run_em, step, START), (run_gradient, slope, np.log(START)):
-        found, report = driver(one_pass, [start], max_iter=passes, tol=0)
+        found, report, *_ = driver(one_pass, [start], max_iter=passes, tol=0)
         assert (report.iterations, report.converged) == (passes, False)
         assert report.objective == one_pass(found)[0]
 
 
 def test_one_pass_is_one_textbook_step():
-    found, report = run_em(step, [START], max_iter=1)
+    found, report, _ = run_em(step, [START], max_iter=1)
     assert (found == step(START)[1]).all() and report.iterations == 1 and not report.converged
 
 
-def test_the_race_drops_poor_starts_and_survives_a_stuck_one():
+def test_multistart_drops_poor_starts_and_survives_a_stuck_one():
     rng = np.random.default_rng(0)
     starts = [
         np.array([0.5, 0.5, 2, 2]),
         *(np.r_[0.5, 0.5, rng.gamma(2, size=2)] for _ in range(8)),
     ]
     alone = [run_em(step, [start], valid=None)[1] for start in starts]
-    _, report = run_em(step, starts, valid=None)
+    _, report, _ = run_em(step, starts, valid=None)
     assert report.objective == pytest.approx(max(r.objective for r in alone), abs=0.05)
     assert report.iterations * 2 < sum(r.iterations for r in alone)
 
@@ -93,11 +98,11 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(tmp_path, stop):
             raise KeyboardInterrupt
         return step(parameters)
 
-    whole, report = run_em(step, starts, valid=same_support, tol=1e-13)
+    whole, report, _ = run_em(step, starts, valid=same_support, tol=1e-13)
     with pytest.raises(KeyboardInterrupt), checkpoint(tmp_path / "state"):
         run_em(counted, starts, tol=1e-13)
     with checkpoint(tmp_path / "state"):
-        resumed, second = run_em(counted, starts, tol=1e-13)
+        resumed, second, _ = run_em(counted, starts, tol=1e-13)
     assert (resumed == whole).all() and second == report
     assert len(calls) == report.iterations + 3  # the pass cut short, and two to identify the job
 
@@ -115,3 +120,31 @@ def test_other_jobs_and_other_files_are_refused_and_left_alone(tmp_path):
     with pytest.raises(bn.FormatError, match="not a checkpoint"), checkpoint(path):
         run_em(step, [START])
     assert path.read_text() == "a,b\n"
+
+
+def test_the_winning_pass_hands_back_its_extra_also_from_a_checkpoint(tmp_path):
+    starts = [np.array([0.5, 0.5, 2, 2]), START]
+    for _ in ("fresh", "resumed"):
+        with checkpoint(tmp_path / "state"):
+            found, _, extra = run_em(lambda p: (*step(p), p.copy()), starts)
+        assert (extra == found).all()
+
+
+def fit_both_ways(net, max_iter):
+    rows = pl.DataFrame(list(product([0, 1], repeat=4)), list("abcd"), orient="row")
+    weights = np.array([90, 20, 25, 9, 18, 8, 7, 15, 22, 6, 9, 14, 8, 16, 12, 50])
+    options = {"weights": weights, "restarts": 3, "max_iter": max_iter}
+    return [net.fit(rows, method=method, **options) for method in ("em", "gradient")]
+
+
+def test_a_checkpoint_of_release_0_1_0_resumes(tmp_path, latent_classes):
+    """The file was written after six passes from each start."""
+    path = shutil.copy(Path(__file__).with_name("checkpoint-0.1.0.json"), tmp_path)
+    with checkpoint(path):
+        stopped = fit_both_ways(latent_classes(), 3)
+    assert [net.report.iterations for net in stopped] == [18, 18]
+    with checkpoint(path):
+        resumed = fit_both_ways(latent_classes(), 500)
+    for net, unbroken in zip(resumed, fit_both_ways(latent_classes(), 500)):
+        assert net.report.converged
+        assert net.report.objective == pytest.approx(unbroken.report.objective, rel=1e-7)

@@ -5,32 +5,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from beliefnet.core import files, progress
+from beliefnet.core import checks, files, progress
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import Document, FilePath, Floats
+from beliefnet.optimize.run import Run
 
 _FORMAT = "beliefnet-checkpoint-1"
-
-
-@dataclass
-class Run:
-    """One start's climb: all that a driver needs to go on with it."""
-
-    points: list[Floats]
-    """First the parameters of the last objective in `trace`, then any that the driver keeps."""
-    trace: list[float] = field(default_factory=list)
-    passes: int = 0
-    converged: bool = False
-    dropped: bool = False
-    leaping: bool = False
-    """Whether EM tries a leap next."""
-    damping: float = 1e-3
-    """How timid its leaps are; this falls while they succeed."""
+_LEAST_WAIT = 20  # times as long as a write took, so that saving costs at most 5%
 
 
 class Checkpoint:
@@ -64,12 +49,12 @@ class Checkpoint:
         began = time.monotonic()
         if began >= self.due:
             self.write()
-            self.due = began + max(self.every, 20 * (time.monotonic() - began))
+            self.due = began + max(self.every, _LEAST_WAIT * (time.monotonic() - began))
 
     def write(self) -> None:
         text = json.dumps(
             {"format": _FORMAT, "fits": self.fits},
-            default=lambda item: vars(item) if isinstance(item, Run) else item.tolist(),
+            default=lambda item: item.to_dict() if isinstance(item, Run) else item.tolist(),
         )
         files.write_text(self.path, text)
 
@@ -82,11 +67,8 @@ def _read(path: FilePath) -> list[Document]:
             raise ValueError
         for fit in document["fits"]:
             fit["signature"] = np.array(fit["signature"], float)
-            fit["runs"] = [
-                Run(**run | {"points": [np.array(point, float) for point in run["points"]]})
-                for run in fit["runs"]
-            ]
-    except (ValueError, KeyError, TypeError) as error:
+            fit["runs"] = [Run.from_dict(run) for run in fit["runs"]]
+    except (ValueError, LookupError, TypeError) as error:
         raise FormatError(f"{path} exists and is not a checkpoint; name another file") from error
     return document["fits"]
 
@@ -94,6 +76,7 @@ def _read(path: FilePath) -> list[Document]:
 current: ContextVar[Checkpoint | None] = ContextVar("checkpoint", default=None)
 
 
+@checks.public
 @contextmanager
 def checkpoint(path: FilePath | None, every: float = 10.0) -> Iterator[None]:
     """Save the progress of the fits in this block to `path`, and resume from it if it exists.
@@ -105,7 +88,7 @@ def checkpoint(path: FilePath | None, every: float = 10.0) -> Iterator[None]:
     if path is None:
         yield
         return
-    state = Checkpoint(path, every)
+    state = Checkpoint(path, every if every == np.inf else checks.number(every, "every"))
     token = current.set(state)
     try:
         yield

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from beliefnet.core import progress, text
-from beliefnet.core.errors import BeliefnetError, unknown
+from beliefnet.core import checks, progress, text
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Document, Label
 
@@ -38,12 +38,13 @@ class Selection(Drawable, Generic[M]):
 
     def __str__(self) -> str:
         top = max(self.candidates, key=lambda candidate: candidate.score)
-        rows = [
-            (c.name, f"{c.log_likelihood:,.2f}", c.parameters, f"{c.score:,.2f}", "*" * (c is top))
-            for c in self.candidates
+        rows: list[tuple[Any, ...]] = [
+            ("candidate", "log-likelihood", "parameters", self.criterion, "")
         ]
-        head = ("candidate", "log-likelihood", "parameters", self.criterion, "")
-        return text.columns([head, *rows])
+        for c in self.candidates:
+            mark = "*" if c is top else ""
+            rows.append((c.name, f"{c.log_likelihood:,.2f}", c.parameters, f"{c.score:,.2f}", mark))
+        return text.columns(rows)
 
     def to_dict(self) -> Document:
         """JSON values, as for `Report.details`. A score that is not finite is None."""
@@ -57,27 +58,37 @@ class Selection(Drawable, Generic[M]):
 def penalty(criterion: str, rows: float) -> float:
     """What one free parameter costs, in log-likelihood."""
     costs = {"bic": math.log(max(rows, 1)) / 2, "aic": 1.0}
-    if criterion not in costs:
-        raise unknown("criterion", criterion, costs)
-    return costs[criterion]
+    return costs[checks.one_of(criterion, "criterion", costs)]
 
 
-def choose(
-    options: Iterable[K],
-    attempt: Callable[[K], tuple[M, float, int]],
-    *,
-    rows: float,
+def log_likelihood(model: Any) -> float:
+    """Of the data that a model was fitted to."""
+    return model.report.details.get("log_likelihood", model.report.objective)
+
+
+def choose_size(
+    sizes: Iterable[int],
+    fit: Callable[[int], M],
+    cost: Callable[[M], float],
     criterion: str = "bic",
     patience: int | None = 2,
 ) -> Selection[M]:
-    """Pick by BIC or AIC. `attempt` gives a model, its log-likelihood and its free parameters."""
-    cost = penalty(criterion, rows)
+    """Fit models of rising size, and pick the highest log-likelihood less `cost`.
 
-    def scored(option: K) -> tuple[M, float, int, float]:
-        model, fit, parameters = attempt(option)
-        return model, fit, parameters, fit - cost * parameters
+    The winner's report counts the passes of all, and has their table in `details["selection"]`.
+    """
+    passes = []
 
-    return highest(options, scored, criterion, patience)
+    def attempt(size: int) -> tuple[Any, float, int, float]:
+        model: Any = fit(size)
+        passes.append(model.report.iterations)
+        fitness = log_likelihood(model)
+        return model, fitness, model.free_parameters, fitness - cost(model)
+
+    chosen = highest(sizes, attempt, criterion, patience)
+    details = chosen.model.report.details | {"selection": chosen.to_dict()}
+    report = replace(chosen.model.report, iterations=sum(passes), details=details)
+    return replace(chosen, model=chosen.model.with_report(report))
 
 
 def highest(
@@ -86,7 +97,7 @@ def highest(
     criterion: str,
     patience: int | None,
 ) -> Selection[M]:
-    """As `choose`, but `attempt` also gives the score.
+    """The best option. `attempt` gives a model, its log-likelihood, parameters and score.
 
     Options come simplest first, since the first of equal scores wins. The search stops after
     `patience` options in a row that are no better than the best.

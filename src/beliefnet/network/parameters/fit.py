@@ -10,7 +10,7 @@ from beliefnet.core import arrays, checks
 from beliefnet.core.errors import DataError, listing, warn
 from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
-from beliefnet.core.types import Document, Floats
+from beliefnet.core.types import Floats
 from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
@@ -21,7 +21,7 @@ from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
 from beliefnet.optimize.gradient import run_gradient
-from beliefnet.optimize.multistart import FIRST_HEAT
+from beliefnet.optimize.multistart import FIRST_ROUND
 
 N = TypeVar("N", bound=BayesNet)
 
@@ -116,7 +116,7 @@ def fit_tables(
     count = options.restarts
     if count is None:
         any_hidden = any(part.hidden[v] for part in parts for v in part.priors)
-        count = _RESTARTS if any_hidden and options.max_iter > FIRST_HEAT else 1
+        count = _RESTARTS if any_hidden and options.max_iter > FIRST_ROUND else 1
     own = starts.own_start(layout, expect)
     points = [] if any(map(starts.is_symmetric, parts)) else [own]
     checks.fits_in_memory(count * own.nbytes, f"{count:,} restarts")
@@ -130,7 +130,12 @@ class _Evaluation(NamedTuple):
     point: Floats
     values: Floats
     counts: Floats
+    log_likelihood: float
     objective: float
+
+
+_Found = tuple[Floats, _Evaluation, Report]
+"""The best point, and the pass that the report tells of."""
 
 
 class _Objective:
@@ -147,10 +152,11 @@ class _Objective:
         return self._scored(point, values, self.expect(values))
 
     def _scored(self, point: Floats, values: Floats, expected: Expected) -> _Evaluation:
-        objective = float(expected.log_likelihood) + self.layout.log_prior(point)
+        log_likelihood = float(expected.log_likelihood)
+        objective = log_likelihood + self.layout.log_prior(point)
         if expected.impossible > self.expected.impossible:  # a probability has underflowed
             objective = -np.inf
-        return _Evaluation(point, values, expected.counts, objective)
+        return _Evaluation(point, values, expected.counts, log_likelihood, objective)
 
 
 def maximise(
@@ -162,54 +168,45 @@ def maximise(
     if impossible and not objective.expected.counts.any():
         raise DataError("every row has probability zero under the distributions that are fixed")
     if options.method == "gradient":
-        point, weights, report = _by_gradient(objective, points, options)
+        point, last, report = _by_gradient(objective, points, options)
     elif objective.expected.complete:
-        point, weights, report = _by_counting(objective, options)
+        point, last, report = _by_counting(objective, options)
     else:
-        point, weights, report = _by_em(objective, points, options)
+        point, last, report = _by_em(objective, points, options)
 
-    details: Document = {"impossible_rows": impossible}
-    if report.method == "gradient" or options.max_iter > 2 or report.converged:
-        details["log_likelihood"] = report.objective - layout.log_prior(point)
+    details = {"impossible_rows": impossible, "log_likelihood": last.log_likelihood}
     report = replace(report, details=details)
     if impossible:
         note = f"rows of probability zero under the fixed distributions, left out: {impossible:,}"
         warn(note)
         report = replace(report, notes=(note,))
-    return layout.networks(point, weights), report
+    return layout.networks(point, layout.weights(last.point, last.values, last.counts)), report
 
 
-def _by_counting(objective: _Objective, options: FitOptions) -> tuple[Floats, Floats, Report]:
+def _by_counting(objective: _Objective, options: FitOptions) -> _Found:
     """Where nothing is unobserved, one M-step is the answer."""
-    layout, (start, values, counts, _) = objective.layout, objective.first
-    best = objective(layout.normalised(layout.maximise(start, values, counts)))
+    layout, first = objective.layout, objective.first
+    best = objective(layout.normalised(layout.maximise(first.point, first.values, first.counts)))
     method = "counts" if options.method == "auto" else options.method
     report = Report(method, 1, best.objective, True, (best.objective,))
-    return best.point, layout.weights(best.point, best.values, counts), report
+    return best.point, best, report
 
 
-def _by_em(
-    objective: _Objective, points: Sequence[Floats], options: FitOptions
-) -> tuple[Floats, Floats, Report]:
+def _by_em(objective: _Objective, points: Sequence[Floats], options: FitOptions) -> _Found:
     layout, first = objective.layout, objective.first
 
-    def step(vector: Floats) -> tuple[float, Floats]:
+    def step(vector: Floats) -> tuple[float, Floats, _Evaluation]:
         is_first = np.array_equal(vector, first.point)
         here = first if is_first else objective(layout.normalised(vector))
-        return here.objective, layout.maximise(here.point, here.values, here.counts)
+        return here.objective, layout.maximise(here.point, here.values, here.counts), here
 
-    vector, report = run_em(
+    vector, report, last = run_em(
         step, points, valid=layout.valid, max_iter=options.max_iter, tol=options.tol
     )
-    weights = layout.weights(first.point, first.values, first.counts)
-    if not any(np.array_equal(vector, start) for start in points):
-        weights[: layout.size] = vector[: layout.size]
-    return layout.normalised(vector), weights, report
+    return layout.normalised(vector), last, report
 
 
-def _by_gradient(
-    objective: _Objective, points: Sequence[Floats], options: FitOptions
-) -> tuple[Floats, Floats, Report]:
+def _by_gradient(objective: _Objective, points: Sequence[Floats], options: FitOptions) -> _Found:
     layout, first = objective.layout, objective.first
     # In units of standard errors, the first step is about that of EM.
     scale = np.sqrt(layout.weights(first.point, first.values, first.counts) + 1)
@@ -226,4 +223,4 @@ def _by_gradient(
     logs = [layout.logs(point) * scale for point in points]
     found, report = run_gradient(slope, logs, max_iter=options.max_iter, tol=options.tol)
     best = evaluate(found)
-    return best.point, layout.weights(best.point, best.values, best.counts), report
+    return best.point, best, report

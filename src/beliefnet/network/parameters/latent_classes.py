@@ -12,7 +12,7 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import fit_network
-from beliefnet.optimize.selection import Selection, choose, penalty
+from beliefnet.optimize.selection import Selection, choose_size, log_likelihood, penalty
 
 LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _FEW = 4  # up to this many classes, restarts are cheap and of use, and there are this many
@@ -49,12 +49,9 @@ class ClassSearch:
     def _choose(
         self, counts: Sequence[int], fit: Callable[[int], BayesNet], patience: int | None
     ) -> Selection[BayesNet]:
-        def attempt(count: int) -> tuple[BayesNet, float, int]:
-            net = fit(count)
-            return net, _log_likelihood(net), net.free_parameters
-
-        rows = self.cases.weight
-        return choose(counts, attempt, rows=rows, criterion=self.criterion, patience=patience)
+        return choose_size(
+            counts, fit, lambda net: self.cost * net.free_parameters, self.criterion, patience
+        )
 
     def _by_splitting(self, count: int) -> BayesNet:
         if not self.fits:
@@ -103,7 +100,7 @@ class ClassSearch:
 
     def _tol(self, near: BayesNet) -> float:
         each = self.cost * near.free_parameters / len(near.domain[0].states)
-        return _ROUGH * each / max(-_log_likelihood(near), 1)
+        return _ROUGH * each / max(-log_likelihood(near), 1)
 
     def _fit(self, start: BayesNet, tol: float) -> BayesNet:
         count = len(start.domain[0].states)
@@ -113,7 +110,7 @@ class ClassSearch:
         )
         assert net.report
         self.passes += net.report.iterations
-        self.fits[count] = max(self.fits.get(count, net), net, key=_log_likelihood)
+        self.fits[count] = max(self.fits.get(count, net), net, key=log_likelihood)
         return self.fits[count]
 
 
@@ -121,11 +118,6 @@ def alike(cases: Cases, count: int) -> BayesNet:
     """Classes that do not differ, in whose place a fit takes random starts."""
     states = sum(len(variable.states) for variable in cases.dataset.variables[1:])
     return _network(cases, np.ones((count, 1 + states)))
-
-
-def _log_likelihood(net: BayesNet) -> float:
-    assert net.report
-    return net.report.details.get("log_likelihood", net.report.objective)
 
 
 def _counts(net: BayesNet) -> Floats:

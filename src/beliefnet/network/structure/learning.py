@@ -16,7 +16,7 @@ from beliefnet.graphical.distribution import States
 from beliefnet.network.asking import Names
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.network import Network
-from beliefnet.network.parameters.fit import fit_graph, fit_network
+from beliefnet.network.parameters.fit import FitOptions, fit_graph, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.bootstrap import resample
 from beliefnet.network.structure.comparison import ArcConfidence, Support
@@ -26,7 +26,6 @@ from beliefnet.network.structure.scores import Score, Scorer
 from beliefnet.network.structure.spec import SearchSpec, pose
 from beliefnet.network.structure.structural_em import learn_with_gaps
 from beliefnet.network.structure.target_search import MOST_CLASSES, around_target
-from beliefnet.optimize.multistart import check_stopping
 
 TABLES = ("full", "tree")
 
@@ -85,7 +84,7 @@ def learn(
     """
     if tables not in TABLES:
         raise unknown("kind of tables", tables, TABLES)
-    check_stopping(max_iter, tol)
+    FitOptions(max_iter=max_iter, tol=tol)
     hidden = _checked(hidden or {})
     siblings = [children for _, children in hidden.values()]
     problem = pose(

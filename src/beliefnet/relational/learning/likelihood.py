@@ -146,7 +146,7 @@ class ConditionalLikelihood:
     def maximise(self, settings: FitSettings) -> tuple[Floats, Report]:
         starts = self._starts(settings)
         if settings.method == "em":
-            return run_em(self.step, starts, max_iter=settings.max_iter, tol=settings.tol)
+            return run_em(self.step, starts, max_iter=settings.max_iter, tol=settings.tol)[:2]
         from beliefnet.optimize.gradient import run_gradient  # SciPy's optimisers are slow to load
 
         starts = (np.log(start) / self._scale for start in starts)

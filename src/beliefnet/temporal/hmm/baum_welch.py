@@ -90,7 +90,7 @@ def baum_welch(
         return log_likelihood + prior + now.emission.log_prior(limits), onward
 
     vectors = [start.vector() for start in (first, *others)]
-    best, report = run_em(step, vectors, valid=first.allows, max_iter=max_iter, tol=tol)
+    best, report, _ = run_em(step, vectors, valid=first.allows, max_iter=max_iter, tol=tol)
     if (key := hash(best.tobytes())) not in visits:  # the run came from a checkpoint
         step(best)
     return first.at(best, limits), replace(report, method="baum-welch"), visits[key]

@@ -66,7 +66,7 @@ def climb(
         )
 
     packed = [pack(vars(model)) for model in starts]
-    x, report = run_em(step, packed, valid=valid, max_iter=max_iter, tol=tol)
+    x, report, _ = run_em(step, packed, valid=valid, max_iter=max_iter, tol=tol)
     return starts[0]._with(**unpack(x)), report
 
 
