@@ -156,7 +156,7 @@ def _labelled(cases: Cases, name: str, prior: Prior) -> BayesNet:
     dataset = cases.dataset
     label = [variable.name for variable in dataset.variables].index(name)
     parents = [() if v == label else (label,) for v in range(len(dataset.variables))]
-    return count_tables(dataset, cases.counter, parents, prior)
+    return count_tables(cases.counter, parents, prior)
 
 
 def _with_class(dataset: Dataset) -> Dataset:

@@ -10,6 +10,7 @@ import beliefnet as bn
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.data.encoding import discover, encode
 from beliefnet.network.counting.counter import Counter
+from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import fit_graph, fit_network
 from beliefnet.network.structure.search import search
 from beliefnet.network.structure.structural_em import learn_with_gaps
@@ -134,7 +135,7 @@ def test_forty_five_parents_are_refused_for_a_table_and_a_softmax_but_not_a_nois
     strengths = np.linspace(0.1, 0.9, 45)
     rows = bn.Network([*roots, bn.NoisyOr("y", [0, 1], strengths, names, 0.1)]).sample(10_000)
     with pytest.raises(bn.TooLarge, match="'y' would have 70,368,744,177,664 entries"):
-        fit_graph(discover(rows), [()] * 45 + [range(45)])
+        fit_graph(Cases(discover(rows)), [()] * 45 + [range(45)])
     with pytest.raises(bn.TooLarge, match="'y'"):
         bn.Network([*roots, bn.Softmax("y", [0, 1], np.zeros((45, 2, 2)), names)])
     for method in "em", "gradient":

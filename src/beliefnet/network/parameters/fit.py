@@ -47,12 +47,9 @@ class FitOptions:
         self.seed = checks.seed(self.seed)
 
 
-def fit_graph(
-    dataset: Dataset, parents: Parents, *, prior: Prior = None, **options: Any
-) -> BayesNet:
+def fit_graph(cases: Cases, parents: Parents, *, prior: Prior = None, **options: Any) -> BayesNet:
     """A table for each variable given these parents. The options are those of `fit_network`."""
-    cases = Cases(dataset)
-    net = count_tables(dataset, cases.counter, parents, prior)
+    net = count_tables(cases.counter, parents, prior)
     if cases.gappy.any():
         return fit_network(net, cases, prior=prior, **options)
     objective = 0.0
@@ -60,12 +57,12 @@ def fit_graph(
         assert item.counts is not None
         seen = item.counts > 0
         objective += float(item.counts[seen] @ np.log(item.numbers[seen]))
-    return net.with_report(Report("counts", 1, objective, True, (objective,), dataset.rows))
+    return net.with_report(Report("counts", 1, objective, True, (objective,), cases.dataset.rows))
 
 
-def count_tables(dataset: Dataset, counter: Counter, parents: Parents, prior: Prior) -> BayesNet:
+def count_tables(counter: Counter, parents: Parents, prior: Prior) -> BayesNet:
     """Smoothed counts, each from the rows that observe the whole of its family."""
-    domain = dataset.variables
+    domain = counter.dataset.variables
     priors.check_prior(prior, tuple(variable.name for variable in domain))
     families = [(child, *above) for child, above in enumerate(parents)]
     for variable, family in zip(domain, families):

@@ -16,6 +16,7 @@ from beliefnet.graphical.distribution import States
 from beliefnet.network.asking import Names
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.network import Network
+from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import FitOptions, fit_graph, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.bootstrap import resample
@@ -148,7 +149,7 @@ def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
 
 def _search_and_fit(problem: SearchSpec, options: dict[str, Any]) -> BayesNet:
     if not Counter(problem.dataset).gappy.any():
-        net = fit_graph(problem.dataset, problem.solve(problem.dataset), **options)
+        net = fit_graph(Cases(problem.dataset), problem.solve(problem.dataset), **options)
         assert net.report
         reached = problem.searches[-1].score
         return net.with_report(replace(net.report, objective=reached, trace=(reached,)))

@@ -115,7 +115,7 @@ def learn_with_gaps(
 
     def fit(parents: Parents, completed: Dataset) -> Scored[BayesNet]:
         nonlocal passes
-        start = count_tables(dataset, Counter(completed), parents, prior)
+        start = count_tables(Counter(completed), parents, prior)
         net = fit_network(start, cases, prior=prior, max_iter=_PASSES_PER_ROUND, tol=1e-6)
         assert net.report
         passes += net.report.iterations

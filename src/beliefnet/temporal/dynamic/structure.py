@@ -124,7 +124,7 @@ class Learner:
         start with those of their parents that the first steps give enough evidence for.
         """
         size, pairs = len(self.domain), self._pairs(codes)
-        later = count_tables(pairs, Counter(pairs), parents, prior).distributions[:size]
+        later = count_tables(Counter(pairs), parents, prior).distributions[:size]
         own = np.array([max(above, default=0) >= size for above in parents[:size]])
         arcs = np.zeros((size, size), np.bool_)
         for child, above in enumerate(parents[:size]):
@@ -132,7 +132,7 @@ class Learner:
         firsts = Dataset.of(self.domain, Rows(codes.compress(self.first, axis=1)))
         rules = replace(Constraints.of([v.name for v in self.domain]), allowed=arcs & own[:, None])
         chosen = search(Counter(firsts), self.score, "hill-climb", rules).parents
-        first = count_tables(firsts, Counter(firsts), chosen, prior).distributions
+        first = count_tables(Counter(firsts), chosen, prior).distributions
         return make([a if apart else b for a, b, apart in zip(first, later, own)], later)
 
     def _hidden_causes(self) -> Parents:
