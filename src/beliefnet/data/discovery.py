@@ -16,7 +16,7 @@ from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
 from beliefnet.data.columns.cell_types import DATE_FORMS, as_measured
 from beliefnet.data.columns.codes import recode
-from beliefnet.data.columns.factorise import Column, Few, factorise, over_columns
+from beliefnet.data.columns.factorise import Factorised, Few, factorise, over_columns
 from beliefnet.data.columns.frames import (
     ColumnBatch,
     find_column,
@@ -39,7 +39,7 @@ Bins = int | Mapping[str, int | Sequence[float]] | None
 class _Staged(NamedTuple):
     """A chunk that has been read, but whose states are not known yet."""
 
-    columns: list[Column]
+    columns: list[Factorised]
     positions: Codes
     weights: Floats | None
 
@@ -77,24 +77,24 @@ def discover(
     some columns a number or the edges. `weights` is a column's name or a number for each row.
     With `numeric`, those columns and all that would be binned, but the target, stay numbers.
     """
-    opened, weight = with_weights(open_table(frame), weights)
+    table, weight = with_weights(open_table(frame), weights)
     ignore = [ignore] if isinstance(ignore, str) else ignore
-    skipped = {weight, *(find_column(name, opened.names) for name in ignore)}
-    target = None if target is None else find_column(target, opened.names)
+    skipped = {weight, *(find_column(name, table.names) for name in ignore)}
+    target = None if target is None else find_column(target, table.names)
     if target is not None and target in skipped:
         raise DataError(f"column {target!r} is the target, so it cannot be ignored or the weights")
-    names = [name for name in opened.names if name not in skipped]
+    names = [name for name in table.names if name not in skipped]
     if not names:
         raise DataError("every column of the table is ignored")
-    declared = {find_column(name, opened.names): labels for name, labels in (states or {}).items()}
+    declared = {find_column(name, table.names): labels for name, labels in (states or {}).items()}
     bins = int(bins) if isinstance(bins, np.integer) else bins
-    wanted = _wanted_bins(bins, opened.names)
-    wanted |= {find_column(name, opened.names): 2 for name in numeric or ()}
+    wanted = _wanted_bins(bins, table.names)
+    wanted |= {find_column(name, table.names): 2 for name in numeric or ()}
     counters, measured = [], []
-    staged = stream(opened, [*names, weight] if weight else names).map(
-        _stage, names, weight, opened.rules
+    staged = stream(table, [*names, weight] if weight else names).map(
+        _stage, names, weight, table.rules
     )
-    survey = reduce(_merge, staged.each(_survey, opened.rules))
+    survey = reduce(_merge, staged.each(_survey, table.rules))
     rows = sum(survey.lengths)
     if not rows:
         raise DataError("the table has no rows")
@@ -106,7 +106,7 @@ def discover(
             choices[j] = _Choice(j, Variable(name, declared[name]))  # type: ignore[arg-type]
             continue
         outcome, form, note = settle(
-            name, found, opened.rules, scale=scale, target=name == target, to_bin=name in wanted
+            name, found, table.rules, scale=scale, target=name == target, to_bin=name in wanted
         )
         notes += [note] if note else []
         if isinstance(outcome, Variable):
@@ -131,8 +131,8 @@ def discover(
         notes.append(f"binned {listing(names[j] for j in pending)}")
     if target is not None and not isinstance(bins, int):
         free = {j: found for j, found in pending.items() if names[j] not in (target, *wanted)}
-        choices |= _by_target(staged, free, choices, names.index(target), opened.rules, scale)
-    chunks = staged.map(_encode, list(choices.values()), opened.rules, measured)
+        choices |= _by_target(staged, free, choices, names.index(target), table.rules, scale)
+    chunks = staged.map(_encode, list(choices.values()), table.rules, measured)
     return Dataset.placed(
         (c.variable for c in choices.values()),
         chunks,
@@ -145,16 +145,16 @@ def discover(
 
 def extend(frame: Frame, variables: Sequence[Variable]) -> tuple[Variable, ...]:
     """The variables, with the frame's new labels after the states that they learned before."""
-    opened = open_table(frame)
+    table = open_table(frame)
     open_ended = {v.name: v for v in variables if v.learned and v.edges is None}
-    found = match_columns([variable.name for variable in variables], opened.names)
+    found = match_columns([variable.name for variable in variables], table.names)
     found = {name: column for name, column in found.items() if name in open_ended}
     if not found:
         return tuple(variables)
     columns = list(found.values())
-    survey = reduce(_merge, stream(opened, columns).each(_stage_and_survey, columns, opened.rules))
+    survey = reduce(_merge, stream(table, columns).each(_stage_and_survey, columns, table.rules))
     for name, seen in zip(found, survey.tallies):
-        open_ended[name] = with_new_labels(open_ended[name], seen, opened.rules)
+        open_ended[name] = with_new_labels(open_ended[name], seen, table.rules)
     return tuple(open_ended.get(variable.name, variable) for variable in variables)
 
 
@@ -169,17 +169,17 @@ def _wanted_bins(bins: Bins, names: Sequence[str]) -> dict[str, int | Sequence[f
     return {find_column(name, names): asked for name, asked in bins.items()}
 
 
-def _stage(piece: ColumnBatch, names: list[str], weight: str | None, rules: Rules) -> _Staged:
-    positions = np.zeros((len(names), height(piece)), np.int16)
+def _stage(batch: ColumnBatch, names: list[str], weight: str | None, rules: Rules) -> _Staged:
+    positions = np.zeros((len(names), height(batch)), np.int16)
 
-    def work(j: int) -> Column:
-        column = factorise(piece[names[j]], positions[j])
+    def work(j: int) -> Factorised:
+        column = factorise(batch[names[j]], positions[j])
         if isinstance(column, pl.Series) and column.dtype == pl.String:
             return as_measured(column, rules)
         return column
 
     columns = over_columns(work, *positions.shape)
-    return _Staged(columns, positions, weights_of(piece, weight, rules))
+    return _Staged(columns, positions, weights_of(batch, weight, rules))
 
 
 def _survey(staged: _Staged, rules: Rules) -> _Survey:
@@ -191,8 +191,8 @@ def _survey(staged: _Staged, rules: Rules) -> _Survey:
     return _Survey([rows], rows if weights is None else float(weights.sum()), tallies)
 
 
-def _stage_and_survey(piece: ColumnBatch, names: list[str], rules: Rules) -> _Survey:
-    return _survey(_stage(piece, names, None, rules), rules)
+def _stage_and_survey(batch: ColumnBatch, names: list[str], rules: Rules) -> _Survey:
+    return _survey(_stage(batch, names, None, rules), rules)
 
 
 def _merge(first: _Survey, second: _Survey) -> _Survey:

@@ -30,11 +30,11 @@ class _Encoded(Rows):
 
 
 class Encoder:
-    """Turns the pieces of one table into codes. It can be sent to another process."""
+    """Turns the batches of one table into codes. It can be sent to another process."""
 
     def __init__(
         self,
-        opened: OpenTable,
+        table: OpenTable,
         variables: Sequence[Variable],
         skip: Iterable[str] = (),
         indicators: Mapping[str, str] | None = None,
@@ -43,13 +43,13 @@ class Encoder:
     ) -> None:
         names = [variable.name for variable in variables]
         wanted = list(dict.fromkeys([*names, *(variable.name for variable in numeric)]))
-        self.found = match_columns(wanted, (name for name in opened.names if name != weight))
+        self.found = match_columns(wanted, (name for name in table.names if name != weight))
         if wanted and not self.found:
             raise DataError(
                 f"the table has none of the model's variables: its columns are "
-                f"{listing(opened.names, 6)}, and the model has {listing(wanted, 6)}"
+                f"{listing(table.names, 6)}, and the model has {listing(wanted, 6)}"
             )
-        self.variables, self.rules, self.weight = variables, opened.rules, weight
+        self.variables, self.rules, self.weight = variables, table.rules, weight
         skipped = set(skip)
         self._used = [
             (v, self.found[name])
@@ -67,13 +67,13 @@ class Encoder:
         ]
         self.numeric = numeric
         self._read = {n: self.found[n] for n in wanted if n in self.found and n not in skipped}
-        self.columns = list(self._read.values()) or [opened.names[0]]
+        self.columns = list(self._read.values()) or [table.names[0]]
         """The columns to read: at least one, which counts the rows."""
         if weight is not None and weight not in self.columns:
             self.columns.append(weight)
 
-    def __call__(self, piece: ColumnBatch) -> _Encoded:
-        codes = np.empty((len(self.variables), height(piece)), np.int16)
+    def __call__(self, batch: ColumnBatch) -> _Encoded:
+        codes = np.empty((len(self.variables), height(batch)), np.int16)
         if self._absent:
             codes[self._absent] = MISSING
 
@@ -81,7 +81,7 @@ class Encoder:
             v, name = self._used[job]
             row = codes[v]
             return recode(
-                factorise(piece[name], row), row, self.variables[v], self.rules, None, row
+                factorise(batch[name], row), row, self.variables[v], self.rules, None, row
             )
 
         odd = over_columns(work, len(self._used), codes.shape[1])
@@ -91,9 +91,9 @@ class Encoder:
         numbers = np.full((len(self.numeric), codes.shape[1]), np.nan) if self.numeric else None
         for v, variable in enumerate(self.numeric):
             if variable.name in self._read:
-                array = piece[self._read[variable.name]]
+                array = batch[self._read[variable.name]]
                 numbers[v], unseen[variable.name] = measurements(array, variable, self.rules)
-        weights = weights_of(piece, self.weight, self.rules)
+        weights = weights_of(batch, self.weight, self.rules)
         return _Encoded(codes, weights, numbers=numbers, remarks=Remarks(unseen))
 
 
@@ -110,9 +110,9 @@ def encode(
 
     `indicators` maps variables to those that record whether they were observed, which are filled.
     """
-    opened, weight = with_weights(open_table(frame), weights)
-    encoder = Encoder(opened, variables, skip, indicators, weight, numeric)
-    chunks = stream(opened, encoder.columns).map(encoder)
+    table, weight = with_weights(open_table(frame), weights)
+    encoder = Encoder(table, variables, skip, indicators, weight, numeric)
+    chunks = stream(table, encoder.columns).map(encoder)
     lengths, remarks = zip(*chunks.each(_account))
     sum(remarks, Remarks()).tell([*variables, *numeric])
     return Dataset.placed(variables, chunks, list(lengths), numeric=tuple(numeric))

@@ -40,7 +40,7 @@ def write_predictions(model: Any, frame: Frame, request: Request, path: FilePath
     for name in match_columns(labels, opened.names).values():
         forms.pop(name, None)  # "2" and "4" are text where "more" may be filled in beside them
     answers = sum(len(v.states) for v in variables if v.name in (request.targets or [v.name]))
-    # Pieces shrink to leave room for the answers, which may be much wider than the rows.
+    # Chunks shrink to leave room for the answers, which may be much wider than the rows.
     opened = replace(
         opened, memory=opened.memory * len(opened.names) // (len(opened.names) + answers)
     )
@@ -48,7 +48,7 @@ def write_predictions(model: Any, frame: Frame, request: Request, path: FilePath
 
 
 def _answer(model: Any, request: Request, forms: dict[str, str], rows: OpenTable) -> pl.DataFrame:
-    table = to_polars(rows.whole())
+    table = to_polars(rows.batch())
     if forms:
         table = with_types(table, forms, rows.rules)
     if request.impute:

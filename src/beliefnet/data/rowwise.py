@@ -40,8 +40,8 @@ def apply(
     rows; a null in a frame's first column is reported as impossible evidence. With `fill`, it
     gives completed codes instead, and the result is the table with its gaps filled.
     """
-    opened = open_table(frame)
-    encoder = Encoder(opened, variables, skip, indicators)
+    table = open_table(frame)
+    encoder = Encoder(table, variables, skip, indicators)
     data = frame.data if isinstance(frame, Source) else frame
     pandas = is_a(data, "pandas", "DataFrame") or is_a(data, "dask.dataframe", "DataFrame")
     job = partial(_answer, encoder, function, arguments)
@@ -53,36 +53,36 @@ def apply(
             return data.map_partitions(partial(_on_partition, job, variables), meta=sample)
     if fill and pandas:
         return _on_partition(job, variables, data)
-    results = list(_run(opened, opened.names if fill else encoder.columns, job, variables))
+    results = list(_run(table, table.names if fill else encoder.columns, job, variables))
     if isinstance(results[0], np.ndarray):
         return results[0] if len(results) == 1 else np.concatenate(results)
     whole = results[0] if len(results) == 1 else pl.concat(results, how="vertical_relaxed")
-    if fill and opened.rules.untyped and frame is not opened:
+    if fill and table.rules.untyped and frame is not table:
         return with_types(
-            whole, text_forms(table_in_memory(batch_of(whole), opened.rules)), opened.rules
+            whole, text_forms(table_in_memory(batch_of(whole), table.rules)), table.rules
         )
     return like(data, whole)
 
 
 def piecewise(
-    opened: OpenTable, function: Callable[[OpenTable], R], variables: Sequence[Variable]
+    table: OpenTable, function: Callable[[OpenTable], R], variables: Sequence[Variable]
 ) -> Iterator[R]:
-    """`function` of each piece as a table of its own, in order, with one warning for them all."""
-    return _run(opened, opened.names, partial(_collecting, function, opened.rules), variables)
+    """`function` of each batch as a table of its own, in order, with one warning for them all."""
+    return _run(table, table.names, partial(_collecting, function, table.rules), variables)
 
 
 def _run(
-    opened: OpenTable,
+    table: OpenTable,
     columns: Sequence[str],
     job: Callable[[ColumnBatch], tuple[R, Remarks]],
     variables: Sequence[Variable],
 ) -> Iterator[R]:
     remarks = Remarks()
-    if opened.client is not None:
-        done = stream(opened, columns).each(job)
-    else:  # one piece at a time: answers are large, and the engines use the threads themselves
-        done = (job(part()) for part in opened.parts(columns))
-    with progress.task("rows", opened.rows) as advance:
+    if table.client is not None:
+        done = stream(table, columns).each(job)
+    else:  # one batch at a time: answers are large, and the engines use the threads themselves
+        done = (job(reader()) for reader in table.readers(columns))
+    with progress.task("rows", table.rows) as advance:
         for result, more in done:
             remarks += more
             advance(len(result))  # type: ignore[arg-type]
@@ -91,10 +91,10 @@ def _run(
 
 
 def _collecting(
-    function: Callable[[OpenTable], R], rules: Rules, piece: ColumnBatch
+    function: Callable[[OpenTable], R], rules: Rules, batch: ColumnBatch
 ) -> tuple[R, Remarks]:
     with collecting() as remarks:
-        result = function(table_in_memory(piece, rules))
+        result = function(table_in_memory(batch, rules))
     return result, reduce(or_, remarks, Remarks())
 
 
@@ -111,9 +111,9 @@ def _on_partition(
 
 
 def _answer(
-    encoder: Encoder, function: Callable[..., Any], arguments: tuple[Any, ...], piece: ColumnBatch
+    encoder: Encoder, function: Callable[..., Any], arguments: tuple[Any, ...], batch: ColumnBatch
 ) -> tuple[Any, Remarks]:
-    rows = encoder(piece)
+    rows = encoder(batch)
     result = function(rows.codes, *arguments)
     if isinstance(result, pl.DataFrame) and result.width:
         rows.remarks.impossible = result.to_series().null_count()
@@ -122,16 +122,16 @@ def _answer(
 
 def _fill(
     encoder: Encoder, function: Callable[..., Codes], arguments: tuple[Any, ...], whole: bool,
-    piece: ColumnBatch,
+    batch: ColumnBatch,
 ) -> tuple[Any, Remarks]:  # fmt: skip
-    """The `whole` piece with its gaps filled, or else only the model's columns."""
-    rows = encoder(piece)
+    """The `whole` batch with its gaps filled, or else only the model's columns."""
+    rows = encoder(batch)
     completed = function(rows.codes.copy(), *arguments)
     rows.remarks.impossible = int((completed == MISSING).any(axis=0).sum())
     columns = {}
     for variable, before, after in zip(encoder.variables, rows.codes, completed):
         if name := encoder.found.get(variable.name):
-            columns[name] = filled(series_of(piece[name]), variable, before, after, encoder.rules)
+            columns[name] = filled(series_of(batch[name]), variable, before, after, encoder.rules)
         else:
             columns[variable.name] = labels_of(variable, after)
-    return to_polars(piece | columns) if whole else columns, rows.remarks
+    return to_polars(batch | columns) if whole else columns, rows.remarks

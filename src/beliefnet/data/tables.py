@@ -33,26 +33,26 @@ def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFra
 
 def read_chunks(frame: Frame, columns: Sequence[str] | None = None) -> Chunks[pl.DataFrame]:
     """As `read_table`, in chunks that stay on disk or on the cluster if the table is large."""
-    opened = open_table(frame, steps=True)
-    names = opened.names if columns is None else [find_column(c, opened.names) for c in columns]
-    tidied = stream(opened, list(dict.fromkeys(names))).map(_tidy, opened.rules)
-    return tidied.map(_typed, _forms(tidied.each(_look), opened.rules, strict=True))
+    table = open_table(frame, steps=True)
+    names = table.names if columns is None else [find_column(c, table.names) for c in columns]
+    tidied = stream(table, list(dict.fromkeys(names))).map(_tidy, table.rules)
+    return tidied.map(_typed, _forms(tidied.each(_look), table.rules, strict=True))
 
 
-def text_forms(opened: OpenTable) -> dict[str, str]:
+def text_forms(table: OpenTable) -> dict[str, str]:
     """The form of each column of text that holds numbers or dates beyond doubt. Takes a pass."""
-    if not opened.rules.untyped:
+    if not table.rules.untyped:
         return {}
     return _forms(
-        stream(opened, opened.names).each(_tidy_and_look, opened.rules), opened.rules, strict=False
+        stream(table, table.names).each(_tidy_and_look, table.rules), table.rules, strict=False
     )
 
 
 def with_types(table: pl.DataFrame, forms: dict[str, str], rules: Rules) -> pl.DataFrame:
     """Rows that are passed on, with the columns that `text_forms` found as numbers and dates."""
-    piece = batch_of(table)
-    text = {name: piece[name] for name in forms if piece[name].dtype == pl.String}
-    return pl.DataFrame(piece | batch_of(_typed(_tidy(text, rules), forms)))
+    batch = batch_of(table)
+    text = {name: batch[name] for name in forms if batch[name].dtype == pl.String}
+    return pl.DataFrame(batch | batch_of(_typed(_tidy(text, rules), forms)))
 
 
 def _forms(looks: Iterable[dict[str, "_Seen"]], rules: Rules, strict: bool) -> dict[str, str]:
@@ -82,9 +82,9 @@ class _Seen(NamedTuple):
 _Tidied = tuple[dict[str, pl.Series], set[str]]  # the columns, and those that had marked gaps
 
 
-def _tidy(piece: ColumnBatch, rules: Rules) -> _Tidied:
+def _tidy(batch: ColumnBatch, rules: Rules) -> _Tidied:
     columns, marked = {}, set()
-    for name, array in piece.items():
+    for name, array in batch.items():
         column = raw = series_of(array)
         if isinstance(raw.dtype, pl.Enum):
             own = rules.for_enums if isinstance(array, pl.Series) else rules
@@ -116,8 +116,8 @@ def _look(tidied: _Tidied) -> dict[str, _Seen]:
     return seen
 
 
-def _tidy_and_look(piece: ColumnBatch, rules: Rules) -> dict[str, _Seen]:
-    return _look(_tidy(piece, rules))
+def _tidy_and_look(batch: ColumnBatch, rules: Rules) -> dict[str, _Seen]:
+    return _look(_tidy(batch, rules))
 
 
 def _both(first: dict[str, _Seen], second: dict[str, _Seen]) -> dict[str, _Seen]:

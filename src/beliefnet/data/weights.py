@@ -20,35 +20,35 @@ Weights: TypeAlias = str | ArrayLike | None
 _ADDED = "\0weights"  # no table has a column of this name
 
 
-def with_weights(opened: OpenTable, weights: Weights) -> tuple[OpenTable, str | None]:
+def with_weights(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | None]:
     """A table that has the weights as a column, and that column's name."""
     if weights is None:
-        return opened, None
+        return table, None
     if isinstance(weights, str):
-        return opened, find_column(weights, opened.names)
+        return table, find_column(weights, table.names)
     array = np.asarray(weights)
     if array.ndim != 1 or array.dtype.kind not in "biuf":
         raise DataError("the weights must be a column's name, or a number for each row")
-    return replace(opened, cut=partial(_cut_with_array, opened, array)), _ADDED
+    return replace(table, cut=partial(_cut_with_array, table, array)), _ADDED
 
 
 def _cut_with_array(
-    opened: OpenTable, array: np.ndarray, columns: Sequence[str], cells: int
+    table: OpenTable, array: np.ndarray, columns: Sequence[str], cells: int
 ) -> Iterator[BatchReader]:
     start = 0
-    for part in opened.cut([name for name in columns if name != _ADDED], cells):
-        piece = part()
-        rows = slice(start, start := start + height(piece))
+    for reader in table.cut([name for name in columns if name != _ADDED], cells):
+        batch = reader()
+        rows = slice(start, start := start + height(batch))
         if start <= len(array):
-            yield partial(dict, piece | {_ADDED: array[rows]})
+            yield partial(dict, batch | {_ADDED: array[rows]})
     if start != len(array):
         raise DataError(f"there are {len(array):,} weights for {start:,} rows")
 
 
-def weights_of(piece: ColumnBatch, name: str | None, rules: cell_types.Rules) -> Floats | None:
+def weights_of(batch: ColumnBatch, name: str | None, rules: cell_types.Rules) -> Floats | None:
     if name is None:
         return None
-    values = series_of(piece[name])
+    values = series_of(batch[name])
     if not values.dtype.is_numeric() and values.dtype != pl.Boolean:
         values = cell_types.read(values.cast(pl.String), name, rules, dates=False)
     weights = values.cast(pl.Float64).to_numpy(writable=True)

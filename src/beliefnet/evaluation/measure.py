@@ -103,7 +103,7 @@ def _predictions(model: Any, variable: Variable, opened: OpenTable) -> Tally:
 
 def _against_truth(variable: Variable, probabilities: Any, opened: OpenTable) -> Tally:
     encoder = Encoder(opened, [variable])
-    parts = [encoder(part()) for part in opened.parts(encoder.columns)]
+    parts = [encoder(part()) for part in opened.readers(encoder.columns)]
     unseen = sum(sum(part.remarks.unseen.get(variable.name, {}).values()) for part in parts)
     truth = np.concatenate([part.codes[0] for part in parts])
     return Tally.of(variable, probabilities, truth, unseen)

@@ -14,7 +14,8 @@ from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.factorise import over_columns
-from beliefnet.data.columns.frames import Array, ColumnBatch, find_column, is_a, series_of
+from beliefnet.data.columns.frames import ColumnArray as Array
+from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, series_of
 from beliefnet.data.columns.remarks import Unseen
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
@@ -79,7 +80,7 @@ def read_examples(
     )
     if target in numeric:
         raise DataError(f"a tree predicts classes, so its target {target!r} cannot be numeric")
-    typed = next(iter(opened.parts(opened.names)))() if opened.resident else {}
+    typed = next(iter(opened.readers(opened.names)))() if opened.resident else {}
     declared = _named(states or (), opened)
     spoken_for = {
         target,

@@ -1,6 +1,6 @@
 """Chunks that live on the workers of a Dask cluster.
 
-Every task is a pure function of a recipe for a piece, or of an earlier task's result. Nothing is
+Every task is a pure function of a recipe for a batch, or of an earlier task's result. Nothing is
 scattered, so the scheduler can compute again whatever a lost worker held.
 """
 
@@ -50,7 +50,7 @@ def _client_at(address: str) -> Any:
 
 
 class _Partition:
-    """The recipe for a piece of a Dask frame."""
+    """The recipe for a batch of a Dask frame."""
 
     def __init__(self, delayed: Any) -> None:
         self.delayed = delayed
@@ -73,8 +73,8 @@ def open_dask(frame: Frame, rules: Rules, scheduler: Any) -> OpenTable:
     return OpenTable(list(labels), cut, rules, client=client)
 
 
-def scatter(opened: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
-    return _Unread(opened, columns)
+def scatter(table: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
+    return _Unread(table, columns)
 
 
 class _OnCluster(Chunks[T]):
@@ -116,8 +116,8 @@ def _work(job: _Job, chunk: Any) -> Any:
     return job.function(chunk, *job.arguments)
 
 
-def _read_and_work(job: _Job, part: BatchReader) -> Any:
-    return _work(job, part())
+def _read_and_work(job: _Job, reader: BatchReader) -> Any:
+    return _work(job, reader())
 
 
 def _work_on_partition(job: _Job, partition: Frame) -> Any:
@@ -125,19 +125,19 @@ def _work_on_partition(job: _Job, partition: Frame) -> Any:
 
 
 class _Unread(_OnCluster[ColumnBatch]):
-    """Each piece is read and worked on in one task, so that its text is never kept."""
+    """Each batch is read and worked on in one task, so that its text is never kept."""
 
-    def __init__(self, opened: OpenTable, columns: Sequence[str]) -> None:
-        self.client, self._parts = opened.client, partial(opened.parts, columns)
+    def __init__(self, table: OpenTable, columns: Sequence[str]) -> None:
+        self.client, self._readers = table.client, partial(table.readers, columns)
 
     def _submit(self, job: Any) -> Iterator[Any]:
         work = require("dask", "cluster").delayed(_work_on_partition, pure=False)
         together = []  # partitions may share earlier steps, so they make one graph
-        for part in self._parts():
-            if isinstance(part, _Partition):
-                together.append(work(job, part.delayed))
+        for reader in self._readers():
+            if isinstance(reader, _Partition):
+                together.append(work(job, reader.delayed))
             else:
-                yield self.client.submit(_read_and_work, job, part, pure=False)
+                yield self.client.submit(_read_and_work, job, reader, pure=False)
         yield from self.client.compute(together) if together else ()
 
 

@@ -49,17 +49,17 @@ class Narrow:
 
 
 class Chunks(Generic[T]):
-    """Pieces of data, wherever they live: in memory here, on disk or on a cluster in subclasses.
+    """Chunks of data, wherever they live: in memory here, on disk or on a cluster in subclasses.
 
     The functions passed in must be pure, defined at module level, and their arguments picklable.
     """
 
-    def __init__(self, pieces: Iterable[T]) -> None:
-        self._pieces = list(pieces)
+    def __init__(self, chunks: Iterable[T]) -> None:
+        self._chunks = list(chunks)
 
     def each(self, function: Callable[..., R], *arguments: Any) -> Iterator[R]:
         """`function(chunk, *arguments)` for every chunk, in order."""
-        return threads.in_order(lambda piece: function(piece, *arguments), self._pieces)
+        return threads.in_order(lambda chunk: function(chunk, *arguments), self._chunks)
 
     def map(self, function: Callable[..., R], *arguments: Any) -> "Chunks[R]":
         """Chunks derived from these, computed once and kept where the data lives."""
@@ -67,7 +67,7 @@ class Chunks(Generic[T]):
 
     def amend(self, function: Callable[[T, V], R], values: Iterable[V]) -> "Chunks[R]":
         """As `map`, with a value for each chunk, for a change too cheap to be worth keeping."""
-        return Chunks(map(function, self._pieces, values))
+        return Chunks(map(function, self._chunks, values))
 
     def total(self, function: Callable[..., R], *arguments: Any) -> R:
         """One pass: the sum over chunks of a number, an array, or a tuple or list of those."""
@@ -112,12 +112,12 @@ class Dataset:
 
     def collect(self) -> Rows:
         """All the rows as one chunk, for learners that need them in memory."""
-        pieces = list(self.chunks.each(_same))
-        if len(pieces) == 1:
-            return pieces[0]
-        weights = [piece.weights for piece in pieces if piece.weights is not None]
-        codes = np.concatenate([piece.codes for piece in pieces], axis=1)
-        numbers = [piece.numbers for piece in pieces if piece.numbers is not None]
+        chunks = list(self.chunks.each(_same))
+        if len(chunks) == 1:
+            return chunks[0]
+        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+        codes = np.concatenate([chunk.codes for chunk in chunks], axis=1)
+        numbers = [chunk.numbers for chunk in chunks if chunk.numbers is not None]
         return Rows(
             codes,
             np.concatenate(weights) if weights else None,

@@ -1,4 +1,4 @@
-"""An open table: its columns, and recipes for its pieces, which any thread or worker can follow."""
+"""An open table: its columns, and readers of its batches, which any thread or worker can run."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,14 +14,14 @@ BatchReader: TypeAlias = Callable[[], ColumnBatch]
 
 DEFAULT_MEMORY = 10**9
 _MAX_CELLS = 1 << 22
-_BYTES_PER_CELL = 200  # a cell as text, in each of the pieces that are being worked on at once
+_BYTES_PER_CELL = 200  # a cell as text, in each of the batches that are being worked on at once
 
 
 @dataclass(frozen=True, eq=False)
 class OpenTable:
     names: Sequence[str]
     cut: Callable[[Sequence[str], int], Iterable[BatchReader]]
-    """Given columns and the cells wanted in a piece, at least one part."""
+    """Given columns and the cells wanted in a batch, at least one reader."""
     rules: Rules = field(default_factory=Rules)
     rows: int | None = None
     """None if only reading can tell."""
@@ -29,20 +29,20 @@ class OpenTable:
     """The whole table is in this process's memory."""
     memory: int = DEFAULT_MEMORY
     client: Any = None
-    """The Dask client whose workers hold the pieces, if any."""
+    """The Dask client whose workers hold the batches, if any."""
 
-    def parts(self, columns: Sequence[str]) -> Iterable[BatchReader]:
+    def readers(self, columns: Sequence[str]) -> Iterable[BatchReader]:
         return self.cut(columns, min(_MAX_CELLS, max(1000, self.memory // _BYTES_PER_CELL)))
 
-    def whole(self) -> ColumnBatch:
+    def batch(self) -> ColumnBatch:
         """All the rows of a table that is `resident`."""
-        (part,) = self.cut(self.names, sys.maxsize)
-        return part()
+        (reader,) = self.cut(self.names, sys.maxsize)
+        return reader()
 
 
-def table_in_memory(piece: ColumnBatch, rules: Rules) -> OpenTable:
+def table_in_memory(batch: ColumnBatch, rules: Rules) -> OpenTable:
     """Columns that are in memory."""
-    return OpenTable(list(piece), partial(_cut, piece), rules, height(piece), resident=True)
+    return OpenTable(list(batch), partial(_cut, batch), rules, height(batch), resident=True)
 
 
 def even_slices(rows: int, columns: int, cells: int) -> list[slice]:
@@ -51,7 +51,7 @@ def even_slices(rows: int, columns: int, cells: int) -> list[slice]:
     return threads.slices(rows, max(1, -(-rows // count))) or [slice(0, 0)]
 
 
-def _cut(piece: ColumnBatch, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-    slices = even_slices(height(piece), len(columns), cells)
+def _cut(batch: ColumnBatch, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
+    slices = even_slices(height(batch), len(columns), cells)
     for rows in slices:
-        yield partial(dict, {n: piece[n][rows] if len(slices) > 1 else piece[n] for n in columns})
+        yield partial(dict, {n: batch[n][rows] if len(slices) > 1 else batch[n] for n in columns})

@@ -24,15 +24,15 @@ V = TypeVar("V")
 _KEPT_SHARE = 0.3  # of the budget; the rest is for the chunks that are being worked on
 
 
-def stream(opened: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
-    """The table's pieces. Each pass reads them again, so `map` them to what is worth keeping."""
-    if opened.client is not None:
+def stream(table: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
+    """The table's chunks. Each pass reads them again, so `map` them to what is worth keeping."""
+    if table.client is not None:
         from beliefnet.data.chunks.dask import scatter
 
-        return scatter(opened, columns)
-    if opened.resident:
-        return Chunks(part() for part in opened.parts(columns))
-    return _Read(opened, columns)
+        return scatter(table, columns)
+    if table.resident:
+        return Chunks(reader() for reader in table.readers(columns))
+    return _Read(table, columns)
 
 
 class _Allowance:
@@ -41,14 +41,14 @@ class _Allowance:
     def __init__(self, left: float) -> None:
         self.left = left
 
-    def hold(self, piece: T) -> Callable[[], T] | None:
-        """A loader that holds the piece, if there is room. The room comes back when it goes."""
-        size = _size(piece)
+    def hold(self, chunk: T) -> Callable[[], T] | None:
+        """A loader that holds the chunk, if there is room. The room comes back when it goes."""
+        size = _size(chunk)
         if size > self.left:
             return None
 
         def load() -> T:
-            return piece
+            return chunk
 
         self._change(-size)
         weakref.finalize(load, self._change, size)
@@ -59,21 +59,21 @@ class _Allowance:
 
 
 class _Read(Chunks[ColumnBatch]):
-    def __init__(self, opened: OpenTable, columns: Sequence[str]) -> None:
-        self._feed, self._columns = opened, columns
+    def __init__(self, table: OpenTable, columns: Sequence[str]) -> None:
+        self._table, self._columns = table, columns
 
     def each(self, function: Callable[..., R], *arguments: Any) -> Iterator[R]:
-        def work(part: BatchReader) -> tuple[int, R]:
-            piece = part()
-            return height(piece), function(piece, *arguments)
+        def work(reader: BatchReader) -> tuple[int, R]:
+            chunk = reader()
+            return height(chunk), function(chunk, *arguments)
 
-        with progress.task("reading rows", self._feed.rows) as advance:
-            for rows, result in threads.in_order(work, self._feed.parts(self._columns)):
+        with progress.task("reading rows", self._table.rows) as advance:
+            for rows, result in threads.in_order(work, self._table.readers(self._columns)):
                 advance(rows)
                 yield result
 
     def map(self, function: Callable[..., R], *arguments: Any) -> Chunks[R]:
-        return _keep(self.each(function, *arguments), _Allowance(_KEPT_SHARE * self._feed.memory))
+        return _keep(self.each(function, *arguments), _Allowance(_KEPT_SHARE * self._table.memory))
 
 
 class Kept(Chunks[T]):
@@ -105,9 +105,9 @@ def _amended(function: Callable[[T, V], R], load: Callable[[], T], value: V) -> 
     return function(load(), value)
 
 
-def _keep(pieces: Iterable[T], allowance: _Allowance) -> Kept[T]:
+def _keep(chunks: Iterable[T], allowance: _Allowance) -> Kept[T]:
     spill = _Spill()
-    loaders = (allowance.hold(piece) or spill.put(piece) for piece in pieces)
+    loaders = (allowance.hold(chunk) or spill.put(chunk) for chunk in chunks)
     return Kept(loaders, allowance)
 
 
@@ -126,13 +126,13 @@ def _size(thing: Any) -> int:
 
 
 class _Spill:
-    """Pieces whose arrays are mapped back into memory, so that a pass reads only what it uses."""
+    """Chunks whose arrays are mapped back into memory, so that a pass reads only what it uses."""
 
     _file: IO[bytes] | None = None
 
-    def put(self, piece: T) -> Callable[[], T]:
+    def put(self, chunk: T) -> Callable[[], T]:
         buffers: list[pickle.PickleBuffer] = []
-        head = pickle.dumps(piece, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+        head = pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
         spans = []
         try:
             if self._file is None:

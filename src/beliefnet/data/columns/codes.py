@@ -12,8 +12,9 @@ from beliefnet.core.labels import label
 from beliefnet.core.types import MISSING, Codes, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.factorise import Column, Few, count_positions, factorise, translate
+from beliefnet.data.columns.factorise import Factorised, Few, factorise
 from beliefnet.data.columns.frames import column_of, series_of_labels
+from beliefnet.data.columns.keys import count_positions, translate
 from beliefnet.data.columns.remarks import Remarks, Unseen, add_unseen
 from beliefnet.data.columns.rules import Rules
 
@@ -31,7 +32,7 @@ def column_codes(column: Any, variable: Variable, rules: Rules) -> Codes:
 
 
 def recode(
-    column: Column,
+    column: Factorised,
     positions: Codes,
     variable: Variable,
     rules: Rules,

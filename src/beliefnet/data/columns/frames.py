@@ -13,8 +13,8 @@ from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.labels import label
 from beliefnet.core.types import Frame, Label
 
-Array: TypeAlias = Any  # a Polars series, or a NumPy, pandas or Arrow array
-ColumnBatch: TypeAlias = dict[str, Array]  # some rows of a table, by column
+ColumnArray: TypeAlias = Any  # a Polars series, or a NumPy, pandas or Arrow array
+ColumnBatch: TypeAlias = dict[str, ColumnArray]  # some rows of a table, by column
 
 
 def is_a(thing: object, module: str, kind: str) -> bool:
@@ -27,15 +27,15 @@ def batch_of(frame: Frame) -> ColumnBatch:
     if isinstance(frame, pl.DataFrame):
         names, arrays = frame.columns, frame.get_columns()
     elif is_a(frame, "pandas", "DataFrame"):
-        # `items` would wrap each column in a Series, which costs more than encoding a few rows.
-        names, arrays = list(map(str, frame.columns.tolist())), list(frame._iter_column_arrays())
+        names, arrays = list(map(str, frame.columns.tolist())), _pandas_columns(frame)
     elif is_a(frame, "pyarrow", "Table"):
         names, arrays = frame.column_names, frame.columns
     elif is_a(frame, "pyarrow", "RecordBatch"):
         return batch_of(sys.modules["pyarrow"].table(frame))
     elif isinstance(frame, Mapping):
         names, arrays = list(map(str, frame)), list(map(column_of, frame.values()))
-        if len(lengths := set(map(len, arrays))) > 1:
+        lengths = set(map(len, arrays))
+        if len(lengths) > 1:
             raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
     elif isinstance(frame, list | tuple):
         return batch_of(_by_column(frame))
@@ -49,6 +49,13 @@ def batch_of(frame: Frame) -> ColumnBatch:
     return dict(zip(names, arrays))
 
 
+def _pandas_columns(frame: Frame) -> list[ColumnArray]:
+    # `items` takes 20 microseconds a column: several times all the rest of predicting one row.
+    if hasattr(type(frame), "_iter_column_arrays"):
+        return list(frame._iter_column_arrays())
+    return [column_of(column) for _, column in frame.items()]
+
+
 def _by_column(rows: Sequence[Mapping[Any, Any] | None]) -> dict[Any, list[Any]]:
     if not all(row is None or isinstance(row, Mapping) for row in rows):
         raise DataError("a list of dicts must hold a dict, or None, for every row")
@@ -57,7 +64,7 @@ def _by_column(rows: Sequence[Mapping[Any, Any] | None]) -> dict[Any, list[Any]]
     return {name: [row.get(name) for row in filled] for name in names}
 
 
-def column_of(values: Any) -> Array:
+def column_of(values: Any) -> ColumnArray:
     """Any column as one of the arrays that frames hold. A list is a column of objects."""
     if isinstance(values, pl.Series) or is_a(values, "pyarrow", "ChunkedArray"):
         return values
@@ -79,30 +86,36 @@ def check_names(names: Sequence[str], where: str) -> None:
         raise DataError(f"{where} has two columns named {Counter(names).most_common(1)[0][0]!r}")
 
 
-def height(piece: ColumnBatch) -> int:
-    return len(next(iter(piece.values()), ()))
+def height(batch: ColumnBatch) -> int:
+    return len(next(iter(batch.values()), ()))
 
 
-def series_of(array: Array) -> pl.Series:
+def series_of(array: ColumnArray) -> pl.Series:
     """A column as a nameless Polars series. Declared categories of text become an Enum.
 
     Nameless, because Polars reads a name such as "*" or "^a.*$" as a pattern.
     """
     if isinstance(array, pl.Series):
         return array.alias("")
-    if is_a(array, "pandas", "Categorical"):
+    if is_a(array, "pandas", "Categorical") and array.categories.dtype.kind not in "mM":
         return _from_categories(array.categories.tolist(), array.codes)
     if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
         array = array.__arrow_array__()
     if is_a(array, "pyarrow", "ChunkedArray"):
-        if declared := arrow_categories(array):
+        declared = arrow_categories(array)
+        if declared:
             return _from_categories(*declared)
         return pl.Series(array).alias("")
+    if is_a(array, "pandas", "Categorical"):
+        return series_of(np.asarray(array))
     if array.dtype.kind in "mM":
         naive = array.tz_convert(None) if getattr(array, "tz", None) else array
         return pl.Series(np.asarray(naive).astype(f"{array.dtype.kind}8[us]"))
     if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
         return pl.Series(array)
+    if array.dtype.kind in "biuf":  # a pandas array with a mask
+        numbers = pl.Series(array.to_numpy(array.dtype.type, na_value=array.dtype.type(0)))
+        return numbers.set(pl.Series(np.asarray(array.isna())), None)
     cells = np.asarray(array, dtype=object).tolist()
     kinds = set(map(type, cells)) - {type(None)}
     if len(kinds) == 1 and kinds <= {date, datetime, time, timedelta}:
@@ -122,12 +135,12 @@ def series_of_labels(labels: Sequence[Label | None]) -> pl.Series:
     return pl.Series([None if value is None else str(value) for value in labels], dtype=pl.String)
 
 
-def arrow_categories(array: Array) -> tuple[list[object], np.ndarray] | None:
+def arrow_categories(array: ColumnArray) -> tuple[list[object], np.ndarray] | None:
     """The dictionary of an Arrow column that has one, and its indices, with -1 for null."""
     if not hasattr(array.type, "index_type"):
         return None
-    whole = array.combine_chunks()
-    return whole.dictionary.to_pylist(), whole.indices.cast("int32").fill_null(-1).to_numpy()
+    joined = array.combine_chunks()
+    return joined.dictionary.to_pylist(), joined.indices.cast("int32").fill_null(-1).to_numpy()
 
 
 def _from_categories(categories: Iterable[object], codes: np.ndarray) -> pl.Series:
@@ -137,13 +150,15 @@ def _from_categories(categories: Iterable[object], codes: np.ndarray) -> pl.Seri
     return values.gather(codes.astype(np.int64))
 
 
-def to_polars(piece: ColumnBatch) -> pl.DataFrame:
-    return pl.DataFrame({name: series_of(array) for name, array in piece.items()})
+def to_polars(batch: ColumnBatch) -> pl.DataFrame:
+    return pl.DataFrame({name: series_of(array) for name, array in batch.items()})
 
 
-def to_pandas(column: pl.Series) -> Array:
+def to_pandas(column: pl.Series) -> ColumnArray:
     """A pandas or NumPy array, made without pyarrow. Nulls do not turn labels into floats."""
-    pandas, column, dtype = sys.modules["pandas"], column.alias(""), column.dtype
+    pandas = sys.modules["pandas"]
+    column = column.alias("")
+    dtype = column.dtype
     if isinstance(dtype, pl.Enum):
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return pandas.Categorical.from_codes(codes, dtype.categories.to_list())

@@ -9,7 +9,7 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.frames import Array, column_of, series_of
+from beliefnet.data.columns.frames import ColumnArray, column_of, series_of
 from beliefnet.data.columns.remarks import Unseen
 from beliefnet.data.columns.rules import Rules
 
@@ -29,7 +29,7 @@ def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
 
 
 def measurements(
-    array: Array, variable: Variable, rules: Rules, form: str | None = None
+    array: ColumnArray, variable: Variable, rules: Rules, form: str | None = None
 ) -> tuple[Floats, Unseen]:
     """A column in the variable's unit, and the values in it that are not of that kind."""
     dates = variable.unit == "date"

@@ -8,7 +8,8 @@ import polars as pl
 
 from beliefnet.core.types import MAX_STATES, Codes, Floats, Ints, Label
 from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.factorise import Column, Few, count_positions
+from beliefnet.data.columns.factorise import Factorised, Few
+from beliefnet.data.columns.keys import count_positions
 from beliefnet.data.columns.rules import Rules
 
 _MANY = 1000
@@ -148,7 +149,9 @@ class ColumnSummary:
         return ColumnSummary(measures=self.measured().merge(other.measured()))
 
 
-def tally(column: Column, positions: Codes, weights: Floats | None, rules: Rules) -> ColumnSummary:
+def tally(
+    column: Factorised, positions: Codes, weights: Floats | None, rules: Rules
+) -> ColumnSummary:
     if isinstance(column, Few):
         size = len(column.values)
         if weights is None or not size:
