@@ -1,13 +1,13 @@
 """A Bayesian network as a checked value. `Network` adds the verbs that users call."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Self
 
 import numpy as np
 
-from beliefnet.core import arrays, graph
+from beliefnet.core import arrays, checks, graph
 from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
@@ -26,9 +26,9 @@ class BayesNet(GraphicalModel):
     kind = "network"
     name: str
     distributions: tuple[Distribution, ...]
-    _indicators: dict[str, str]
     parent_indices: tuple[tuple[int, ...], ...]
 
+    @checks.public
     def __init__(
         self,
         distributions: Iterable[Distribution],
@@ -46,13 +46,16 @@ class BayesNet(GraphicalModel):
         graph.topological_order(parents, self.variables)
         for item, indices in zip(distributions, parents):
             item.check([self.domain[index] for index in indices])
-        for watched, indicator in (indicators or {}).items():
+        self._set(distributions=distributions, parent_indices=parents, name=name)
+        self._set(_indicators=self._checked(indicators or {}))
+
+    def _checked(self, indicators: Mapping[str, str]) -> dict[str, str]:
+        for watched, indicator in indicators.items():
             if self.index(watched) == self.index(indicator) or len(self.states(indicator)) != 2:
                 raise ModelError(
                     f"the indicator of {watched!r} must be another, two-state variable"
                 )
-        self._set(distributions=distributions, parent_indices=parents, name=name)
-        self._set(_indicators=dict(indicators or {}))
+        return {str(watched): str(indicator) for watched, indicator in indicators.items()}
 
     def _locate_parents(self, item: Distribution) -> tuple[int, ...]:
         for parent in item.parents:
@@ -61,10 +64,6 @@ class BayesNet(GraphicalModel):
                     str(unknown("parent", parent, self.variables, f"of {item.name!r}"))
                 )
         return tuple(self._indices[parent] for parent in item.parents)
-
-    @property
-    def indicators(self) -> Mapping[str, str]:
-        return MappingProxyType(self._indicators)
 
     @cached_property
     def arcs(self) -> tuple[tuple[str, str], ...]:
@@ -96,6 +95,11 @@ class BayesNet(GraphicalModel):
         """A network with these distributions in place of their namesakes, or added at the end."""
         merged = {item.name: item for item in (*self.distributions, *distributions)}
         return type(self)(merged.values(), self.name, self.indicators)
+
+    def with_indicators(self, indicators: Mapping[str, str]) -> Self:
+        twin = copy.copy(self)
+        twin._set(_indicators=self._checked(indicators))
+        return twin
 
     @cached_property
     def factor_graph(self) -> FactorGraph:

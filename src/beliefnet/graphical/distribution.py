@@ -77,12 +77,10 @@ class Distribution(Immutable, ABC):
         numbers: ArrayLike | None = None,
         parents: Sequence[str] = (),
     ) -> None:
-        variable = states if isinstance(states, Variable) else Variable(name, states)  # type: ignore[arg-type]
+        variable = variable_of(name, states)
         parents = checks.names(parents)
         if not hasattr(self, "kind"):
             raise ModelError(f"{type(self).__name__} needs a `kind`, the name that it is saved by")
-        if variable.name != name:
-            raise ModelError(f"the distribution of {name!r} was given {variable.name!r}")
         if len(set(parents)) < len(parents):
             raise ModelError(f"{name!r} lists a parent twice")
         self._set(variable=variable, parents=parents)
@@ -266,6 +264,14 @@ class Distribution(Immutable, ABC):
     def __repr__(self) -> str:
         given = f" | {', '.join(self.parents)}" if self.parents else ""
         return f"<{type(self).__name__} {self.name}{given}>"
+
+
+def variable_of(name: str, states: States) -> Variable:
+    if not isinstance(states, Variable):
+        return Variable(name, states)  # type: ignore[arg-type]
+    if states.name != name:
+        raise ModelError(f"the distribution of {name!r} was given {states.name!r}")
+    return states
 
 
 def floored_log(probabilities: Floats) -> Floats:

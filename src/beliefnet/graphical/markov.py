@@ -6,7 +6,7 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Immutable
 from beliefnet.core.types import Document, Floats
@@ -21,8 +21,9 @@ class Factor(Immutable):
     variables: tuple[str, ...]
     values: Floats
 
+    @checks.public
     def __init__(self, variables: Sequence[str], values: ArrayLike) -> None:
-        names = (variables,) if isinstance(variables, str) else tuple(variables)
+        names = checks.names(variables)
         if len(set(names)) < len(names):
             raise ModelError(f"the factor over {list(names)} lists a variable twice")
         self._set(variables=names, values=arrays.numbers(values, f"the factor over {list(names)}"))
@@ -34,6 +35,7 @@ class MarkovField(GraphicalModel):
     kind = "markov-network"
     factors: tuple[Factor, ...]
 
+    @checks.public
     def __init__(self, variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
         super().__init__(variables)
         for factor in factors:

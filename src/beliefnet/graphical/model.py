@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 
 from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.model import Model
-from beliefnet.core.types import Label
+from beliefnet.core.types import Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.factor_graph import FactorGraph
 
@@ -18,6 +19,7 @@ class GraphicalModel(Model):
     domain: tuple[Variable, ...]
     variables: tuple[str, ...]
     _indices: dict[str, int]
+    _indicators: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, domain: Sequence[Variable]) -> None:
         names = tuple(variable.name for variable in domain)
@@ -33,6 +35,11 @@ class GraphicalModel(Model):
     def factor_graph(self) -> FactorGraph:
         """The model as flat arrays: its variables in order, then any auxiliary ones."""
 
+    @property
+    def indicators(self) -> Mapping[str, str]:
+        """For each variable whose gaps mean something, the one that says if it was observed."""
+        return MappingProxyType(self._indicators)
+
     @cached_property
     def all_states(self) -> tuple[tuple[Label, ...], ...]:
         return tuple(variable.states for variable in self.domain)
@@ -43,11 +50,19 @@ class GraphicalModel(Model):
         return {}
 
     def index(self, name: str) -> int:
-        """The position of a variable in `variables`."""
+        """The position of a variable in `variables`. The number 0 means the name "0", as in pandas."""
         try:
             return self._indices[name]
         except (KeyError, TypeError):
+            if str(name) in self._indices:
+                return self._indices[str(name)]
             raise unknown("variable", name, self.variables) from None
+
+    def positions(self, names: Names) -> list[int]:
+        """Of one name or several, each once."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            return [] if names is None else [self.index(names)]
+        return list(dict.fromkeys(map(self.index, names)))
 
     def variable(self, name: str) -> Variable:
         return self.domain[self.index(name)]

@@ -2,10 +2,10 @@
 
 from beliefnet.core import text
 from beliefnet.graphical.markov import MarkovField
-from beliefnet.network.asking import Asking
+from beliefnet.network.queries import Queryable
 
 
-class MarkovNetwork(Asking, MarkovField):
+class MarkovNetwork(Queryable, MarkovField):
     """The normalised product of some `Factor`s over some `Variable`s.
 
     It answers the questions that a `Network` does. `log_evidence` is the log of the partition

@@ -1,46 +1,253 @@
-"""The Bayesian network that users call."""
+"""The Bayesian network that users call.
 
+Verbs that take or give a table import their modules when called, since Polars is slow to load.
+"""
+
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from beliefnet.core import graph, text
+from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.labels import is_gap
-from beliefnet.graphical.table import Table
-from beliefnet.inference.evidence import Given, by_name
-from beliefnet.network.advising import Advising
-from beliefnet.network.asking import Names
-from beliefnet.network.predicting import Predicting
+from beliefnet.core.types import Floats, Frame, Label, Names
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import States
+from beliefnet.inference.evidence import Given, Likelihoods, by_name
+from beliefnet.network import advice, editing
+from beliefnet.network.advice import Explanation, Ranking
+from beliefnet.network.parameters.priors import Prior
+from beliefnet.network.queries import Memory, Queryable
 
-_KEPT_INTERVENTIONS = 16
+_KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
 
-class Network(Predicting, Advising):
+@checks.public
+class Network(Queryable, BayesNet):
     """A Bayesian network: named variables, and a conditional distribution for each.
 
     Build one from `Table`s, or get one from `load` or `learn`. It is immutable: `fit`, `update`,
-    `replace` and `intervene` return a new one.
+    `replace` and `intervene` return a new one. `query`, `joint`, `most_probable` and `plan` ask
+    about one case.
+
+    In a table, each row has its own gaps, and a variable with no column is unobserved in all. A
+    row of probability zero comes back null, and such rows are counted in one warning. pandas in
+    gives pandas out; anything else gives Polars.
     """
+
+    # Every row of a table
+
+    def predict_proba(self, frame: Frame, targets: Names = None, *, memory: Memory = None) -> Frame:
+        """A column "VAR=STATE" for each state of each target, or of every variable.
+
+        A named target's own column is not used as evidence.
+        """
+        from beliefnet.network import rows
+
+        return rows.answer(rows.probabilities, self, frame, targets, memory)
+
+    def predict(self, frame: Frame, targets: Names, *, memory: Memory = None) -> Frame:
+        """A column for each target, with its most probable state given the other columns."""
+        from beliefnet.network import rows
+
+        return rows.answer(rows.modes, self, frame, targets, memory)
+
+    def impute(self, frame: Frame, *, memory: Memory = None) -> Frame:
+        """The table with each row's gaps filled by their most probable states, taken together.
+
+        Variables that have no column are filled in too, as new columns. If too many parents of a
+        noisy-OR or noisy-MAX node are gaps, the states are probable ones, and a warning says so.
+        """
+        from beliefnet.network import rows
+
+        return rows.answer(rows.completed, self, frame, None, memory)
+
+    def log_likelihood(self, frame: Frame, *, memory: Memory = None) -> Floats:
+        """The natural log of the probability of what each row observes; -inf if that is zero."""
+        from beliefnet.network import rows
+
+        return rows.answer(rows.log_evidence, self, frame, None, memory)
+
+    def sample(
+        self,
+        rows: int,
+        seed: int | None = 0,
+        *,
+        given: Given | None = None,
+        likelihood: Likelihoods | None = None,
+        memory: Memory = None,
+    ) -> Frame:
+        """A Polars table of independent draws. A binned variable is given as its bin.
+
+        With evidence, as for `query`, they are exact draws from the posterior.
+        """
+        from beliefnet.network.rows import sample
+
+        return sample(self, checks.whole(rows, "rows"), seed, given, likelihood, memory)
+
+    def sample_tables(
+        self, rows: int, *, seed: int | None = 0, given: Given | None = None, memory: Memory = None
+    ) -> Iterator[Frame]:
+        """The rows of `sample`, as tables that follow one another, so that any number will fit."""
+        from beliefnet.network.rows import draws, tables
+
+        rows = checks.whole(rows, "rows")
+        return tables(self, rows, draws(self, rows, seed, given, None, memory))
+
+    # Learning
+
+    def fit(
+        self,
+        frame: Frame,
+        *,
+        method: str = "auto",
+        prior: Prior = None,
+        fixed: Names = (),
+        weights: Any = None,
+        missing: Mapping[str, Names] | None = None,
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        restarts: int | None = None,
+        seed: int | None = 0,
+    ) -> Self:
+        """The same graph with numbers learned from `frame`, and a `report`.
+
+        A variable with no column is hidden. The present numbers are only where the search starts;
+        use `update` to keep them as evidence.
+
+        method: "auto" counts complete data and uses EM otherwise; or "em"; or "gradient".
+        prior: the count added to each cell, or a mapping from variables to counts. By default
+            each row of a table gets one case, spread evenly. 0 gives maximum likelihood.
+        fixed: variables whose distributions stay as they are.
+        weights: the name of a column, or an array, with a weight for each row.
+        missing: for columns whose gaps are not ignorable, what their absence depends on, such as
+            `{"income": ["income", "age"]}`. Each gains a variable, here "income observed".
+        max_iter, tol: stop after this many passes from one start, or when a step gains less
+            than `tol` times the size of the objective.
+        restarts: the number of starts, the present numbers among them. By default 10 if there
+            are hidden variables, or else 1.
+        """
+        from beliefnet.data.encoding import encode
+        from beliefnet.network.parameters.fit import FitOptions, fit_network
+
+        options = FitOptions(method, max_iter, tol, restarts, seed)
+        net = editing.with_missingness(self, missing) if missing else self
+        dataset = encode(frame, net.domain, weights=weights, indicators=net.indicators)
+        return fit_network(net, dataset, prior=prior, fixed=checks.names(fixed), **vars(options))
+
+    def update(
+        self,
+        frame: Frame,
+        decay: float = 1.0,
+        *,
+        strength: float | None = None,
+        fixed: Names = (),
+        weights: Any = None,
+    ) -> Self:
+        """The network after these further rows. A label that is new becomes a new state.
+
+        decay: the counts so far are multiplied by this, once, before the rows are added.
+        strength: take each row of each table to rest on this many cases. By default that is the
+            counts kept from learning, or 10 for a model that has none.
+        fixed, weights: as for `fit`.
+        """
+        from beliefnet.network.parameters.update import update_network
+
+        return update_network(self, frame, decay, strength, checks.names(fixed), weights)
+
+    def personalise(
+        self,
+        history: Frame,
+        adapt: Names = None,
+        *,
+        strength: float = 3.0,
+        decay: float = 1.0,
+    ) -> Self:
+        """This population model, adapted to one person's rows, given oldest first.
+
+        Each row of each table in `adapt` (by default, of all) counts as `strength` of their own
+        observations, however many people it came from. With `decay` below 1, an observation counts
+        that much less than the one after it. Carry on with `update`.
+        """
+        from beliefnet.data.tables import read_table
+
+        chosen = self.positions(self.variables if adapt is None else adapt)
+        fixed = [name for v, name in enumerate(self.variables) if v not in chosen]
+        weights = None
+        if decay != 1:
+            decay = checks.number(decay, "decay", 0, 1, strict=True)
+            weights = decay ** np.arange(len(read_table(history)))[::-1]
+        return self.update(history, strength=strength, fixed=fixed, weights=weights)
+
+    # Advice. These answers are exact: past `memory` they raise `TooLarge`.
+
+    def recommend(
+        self,
+        options: Names,
+        outcome: Given,
+        given: Given | None = None,
+        *,
+        top: int | None = None,
+        memory: Memory = None,
+    ) -> Ranking:
+        """Rank the states of a variable by the probability of the wanted `outcome`.
+
+        `options` may be the item, or, with the item given, the person or the situation. Several
+        variables give their combinations. Options that the evidence rules out are not listed.
+        """
+        return advice.recommend(self, options, outcome, given, top, memory)
+
+    def next_questions(
+        self,
+        target: str,
+        given: Given | None = None,
+        *,
+        among: Names = None,
+        top: int | None = None,
+        memory: Memory = None,
+    ) -> Ranking:
+        """Rank the unobserved variables by the bits that each is expected to tell of `target`."""
+        return advice.mutual_information(self, target, given, among, top, memory)
+
+    def explain(
+        self,
+        target: str,
+        given: Given | None = None,
+        *,
+        state: Label | None = None,
+        top: int | None = 10,
+        memory: Memory = None,
+    ) -> Explanation:
+        """How far each finding moved P(target = state), and the `top` entries that it hangs on.
+
+        `state` is by default the most probable. Entries of exactly 0 or 1 count as structure.
+        """
+        return advice.explain(self, target, by_name(given), state, top, memory)
+
+    # The graph
+
+    def with_hidden(self, name: str, states: int | States, children: Names) -> Self:
+        """The network with a new parent of these variables, for `fit` to learn.
+
+        `states` are its labels, or how many it has. The children must have full tables.
+        """
+        return editing.with_hidden(self, name, states, children)
 
     def intervene(self, do: Given) -> Self:
         """The network in which these variables are cut from their parents and set to a state."""
         settings = by_name(do, "do").items()
-        codes = frozenset((name, self.variable(name).code(state)) for name, state in settings)
-        if (cut := self._interventions.get(codes)) is None:
-            variables = [(self.variable(name), code) for name, code in codes]
-            cut = self.replace(
-                *(Table(v.name, v, np.arange(len(v.states)) == c) for v, c in variables)
-            )
+        codes = frozenset((self.index(name), self.variable(name).code(s)) for name, s in settings)
+        cut = self._interventions.get(codes)
+        if cut is None:
             if len(self._interventions) >= _KEPT_INTERVENTIONS:
                 self._interventions.clear()
-            self._interventions[codes] = cut
+            cut = self._interventions[codes] = editing.intervened(self, codes)
         return cut
 
     @cached_property
-    def _interventions(self) -> dict[frozenset[tuple[str, int]], Self]:
+    def _interventions(self) -> dict[frozenset[tuple[int, int]], Self]:
         return {}
 
     def markov_blanket(self, name: str) -> tuple[str, ...]:
@@ -50,11 +257,11 @@ class Network(Predicting, Advising):
 
     def d_separated(self, first: Names, second: Names, given: Names = ()) -> bool:
         """Whether the graph alone makes `first` and `second` independent once `given` is known."""
-        sources, observed = self._positions(first), self._positions(given)
-        if both := set(observed) & {*sources, *self._positions(second)}:
+        sources, sinks, observed = map(self.positions, (first, second, given))
+        both = set(observed) & {*sources, *sinks}
+        if both:
             raise BeliefnetError(f"{self.variables[min(both)]!r} is both asked about and given")
-        connected = graph.d_connected(self.parent_indices, sources, observed)
-        return connected.isdisjoint(self._positions(second))
+        return graph.d_connected(self.parent_indices, sources, observed).isdisjoint(sinks)
 
     def describe(self, name: str) -> str:
         """One variable's distribution, as a table for people."""
@@ -69,14 +276,6 @@ class Network(Predicting, Advising):
         ]
         table = text.columns([["variable", "parents", "states"], *rows])
         return f"{title}{size}, {self.free_parameters:,} free parameters\n{table}"
-
-    def _findings(self, given: Given | None) -> Given:
-        given = given if type(given) is dict else by_name(given)
-        if not self._indicators:
-            return given
-        # A value that is given was observed, and one given as None was not.
-        watched = ((name, flag) for name, flag in self._indicators.items() if name in given)
-        return {flag: self.states(flag)[not is_gap(given[name])] for name, flag in watched} | given
 
 
 def _brief(states: list[str], room: int = 50) -> str:

@@ -1,18 +1,17 @@
 """Revising a network with new rows: what it has learned so far is the prior."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core import checks
+from beliefnet.core.errors import listing, warn
 from beliefnet.core.report import Report
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Floats, Frame
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.data.encoding import encode, extend
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.parameters import priors
@@ -23,21 +22,19 @@ from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
 N = TypeVar("N", bound=BayesNet)
 
-STRENGTH = 10.0  # cases behind each row of a table that has no counts
+_STRENGTH = 10.0  # cases behind each row of a table that has no counts
 _TRACE = 1e-3  # the count of a probability of zero, so that data can overturn it
+_OPTIONS = FitOptions(tol=1e-10)  # tighter than a fit's, since errors add up over many updates
 
 
 def update_network(
-    net: N,
-    dataset: Dataset,
-    *,
-    decay: float = 1.0,
-    strength: float | None = None,
-    fixed: Iterable[str] = (),
+    net: N, frame: Frame, decay: float, strength: float | None, fixed: Sequence[str], weights: Any
 ) -> N:
-    """`net` revised by data whose variables are its own. See `Network.update`."""
-    if not isinstance(decay, Real) or not 0 <= decay <= 1:
-        raise BeliefnetError(f"decay must be a number from 0 to 1, not {decay!r}")
+    """See `Network.update`."""
+    decay = checks.number(decay, "decay", 0, 1)
+    strength = None if strength is None else checks.number(strength, "strength", strict=True)
+    net = _with_new_states(net, frame, fixed, strength)
+    dataset = encode(frame, net.domain, weights=weights, indicators=net.indicators)
     cases = Cases(dataset)
     learned, _ = priors.to_learn(net, fixed, cases.hidden)
     if not learned or not cases.weight > 0:
@@ -58,18 +55,13 @@ def update_network(
             floor = np.minimum(old, np.clip(arrived, 0, 1 / len(item.states)))
             faded[v] = np.maximum(decay * old, floor)
         layout = ParameterVector([part._replace(priors=faded)], centred=True)
-    (updated,), report = maximise(layout, expect, [start], FitOptions(tol=1e-10))
+    (updated,), report = maximise(layout, expect, [start], _OPTIONS)
     return cast(N, updated).with_report(replace(report, method="update", rows=dataset.rows))
-
-
-def check_strength(strength: float | None) -> None:
-    if strength is not None and not (isinstance(strength, Real) and 0 < strength < math.inf):
-        raise BeliefnetError(f"strength must be a positive number, not {strength!r}")
 
 
 def _counts_of(item: Distribution, strength: float | None) -> Floats:
     """The evidence behind a distribution, shaped like its `numbers`."""
-    cases = STRENGTH if strength is None else strength
+    cases = _STRENGTH if strength is None else strength
     kept = item.counts if strength is None else None
     if not item.counted:
         return np.full(item.numbers.shape, cases / len(item.states)) if kept is None else kept
@@ -78,23 +70,24 @@ def _counts_of(item: Distribution, strength: float | None) -> Floats:
     return np.where(item.idle, 0, np.where(counts > 0, counts, _TRACE))
 
 
-def extensible(net: BayesNet, fixed: Iterable[str]) -> list[Variable]:
-    """The variables that can take new states: those that only free, full tables involve."""
-    held = set(fixed)
+def _with_new_states(net: N, frame: Frame, fixed: Sequence[str], strength: float | None) -> N:
+    """`net` with a state for each new label, where all the distributions involved can take one."""
     closed = set(net.indicators.values())
     for item in net.distributions:
-        if not item.extensible or item.name in held:
+        if not item.extensible or item.name in fixed:
             closed |= {item.name, *item.parents}
-    return [v for v in net.domain if v.name not in closed and v.edges is None]
-
-
-def widened(net: N, variables: Sequence[Variable], strength: float | None) -> N:
-    """`net` over these variables, which have new states after their old ones."""
-    grown = {v.name: v for v in variables}
+    old = [v for v in net.domain if v.name not in closed and v.edges is None]
+    grown: dict[str, Variable] = {}
+    for before, after in zip(old, extend(frame, [replace(v, learned=True) for v in old])):
+        new = after.states[len(before.states) :]
+        if new:
+            grown[before.name] = replace(before, states=after.states)
+        if new and not before.learned:  # its states were declared, so this may be a misspelling
+            warn(f"{before.name!r} has gained states that were not declared: {listing(new)}")
     changed = []
     for item in net.distributions:
         names = (*item.parents, item.name)
         if not grown.keys().isdisjoint(names):
             family = [grown.get(name, net.variable(name)) for name in names]
             changed.append(item.with_states(family, _counts_of(item, strength)))
-    return net.replace(*changed)
+    return net.replace(*changed) if changed else net

@@ -9,11 +9,10 @@ import numpy as np
 from beliefnet.core import progress
 from beliefnet.core.checks import whole
 from beliefnet.core.errors import DataError, ModelError, TooLarge, listing, unknown, warn
-from beliefnet.core.types import Frame, Label
+from beliefnet.core.types import Frame, Label, Names
 from beliefnet.data.encoding import encode
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
-from beliefnet.network.asking import Names
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases

@@ -1,0 +1,291 @@
+"""Questions about one case, for directed and undirected models alike."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from beliefnet.core import checks, files, text
+from beliefnet.core.errors import BeliefnetError, TooLarge, unknown, warn
+from beliefnet.core.labels import is_gap
+from beliefnet.core.types import FilePath, Floats, Names
+from beliefnet.graphical.model import GraphicalModel
+from beliefnet.inference.answers import Diagnostics, Joint, Labeller, MostProbable, Plan, Posterior
+from beliefnet.inference.evidence import Case, Given, Likelihoods, by_name, impossible, read_case
+
+if TYPE_CHECKING:  # engines are imported on first use, since Numba is slow to load
+    from beliefnet.inference.exact.engine import Engine
+
+Memory = float | str | None
+
+_BY_ELIMINATION = ("auto", "junction-tree", "variable-elimination")
+METHODS = (*_BY_ELIMINATION, "enumeration", "belief-propagation", "likelihood-weighting", "gibbs")
+_JUNCTION_TREE = Diagnostics("junction-tree")
+
+
+class Queryable(GraphicalModel):
+    """The four questions of `Network` and `MarkovNetwork`, which all take the same evidence.
+
+    `given` maps a variable to a state, to a raw number if it is binned, or to a set of allowed
+    states. `likelihood` maps it to a weight for each state. `do` sets it by intervention.
+    `memory` is the budget for exact inference, in bytes or as text like "8GB"; the default is 2 GB.
+    """
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from beliefnet.inference.exact.engine import Engine
+
+        return Engine(self.factor_graph)
+
+    def engine_within(self, memory: Memory) -> "Engine":
+        if memory is None:
+            return self.engine
+        return self.engine.with_memory(memory if type(memory) is float else text.parse_size(memory))
+
+    @cached_property
+    def _labeller(self) -> Labeller:
+        return Labeller(self)
+
+    def intervene(self, do: Given) -> Self:
+        raise BeliefnetError("an undirected model has no causes to cut, so it takes no `do`")
+
+    def case(self, given: Given | None, likelihood: Likelihoods | None = None) -> Case:
+        """Evidence by name and label, as the arrays that `engine` takes.
+
+        Every question reads its evidence here, so a subclass may add some of its own.
+        """
+        given = given if type(given) is dict else by_name(given)
+        if self._indicators:
+            given = _with_indicators(self, given)
+        weights = {} if likelihood is None else by_name(likelihood, "likelihood")
+        return read_case(self, self.engine.unobserved(), given, weights)
+
+    def _prepare(
+        self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Memory
+    ) -> tuple[Self, "Engine", Case]:
+        model = self if do is None or not by_name(do, "do") else self.intervene(do)
+        return model, model.engine_within(memory), model.case(given, likelihood)
+
+    @checks.public
+    def query(
+        self,
+        targets: Names = None,
+        given: Given | None = None,
+        *,
+        likelihood: Likelihoods | None = None,
+        do: Given | None = None,
+        method: str = "auto",
+        memory: Memory = None,
+        samples: int = 100_000,
+        seed: int | None = 0,
+        max_iter: int = 200,
+        tol: float = 1e-6,
+        damping: float | None = None,
+    ) -> Posterior:
+        """The marginal of each target, or of every variable, given the evidence.
+
+        `method="auto"` is exact whenever that fits in `memory`, and otherwise warns and uses
+        belief propagation. The exact methods "junction-tree", "variable-elimination" and
+        "enumeration" raise `TooLarge` instead. "belief-propagation" takes `max_iter`, `tol` and
+        `damping`; "likelihood-weighting" and "gibbs" take `samples` and `seed`.
+        """
+        model, engine, case = self._prepare(given, likelihood, do, memory)
+        wanted = None if targets is None else targets_of(self, targets)
+        log_evidence: float | None
+        if method == "auto" or method == "junction-tree":
+            try:
+                log_evidence, flat = engine.ask(case.known, case.likelihood, wanted)
+                how = _JUNCTION_TREE
+            except TooLarge as error:
+                if method != "auto":
+                    raise
+                log_evidence, flat, how = _by_propagation(
+                    model, engine, case, max_iter, tol, damping
+                )
+                if not how.exact:
+                    warn(f"{error}, so this answer is approximate")
+        elif checks.one_of(method, "method", METHODS) == "belief-propagation":
+            log_evidence, flat, how = _by_propagation(model, engine, case, max_iter, tol, damping)
+        else:
+            log_evidence, flat, how = _by_method(method, model, engine, case, wanted, samples, seed)
+        if log_evidence == -math.inf:
+            raise impossible(given, likelihood, do)
+        shown = by_name(given) if do is None else by_name(given) | by_name(do)
+        return Posterior(model, self._labeller, wanted, flat, log_evidence, how, shown)
+
+    @checks.public
+    def joint(
+        self,
+        targets: Names,
+        given: Given | None = None,
+        *,
+        likelihood: Likelihoods | None = None,
+        do: Given | None = None,
+        memory: Memory = None,
+    ) -> Joint:
+        """The exact joint distribution of the targets, given the evidence."""
+        _, engine, case = self._prepare(given, likelihood, do, memory)
+        keep = targets_of(self, targets)
+        log_evidence, probabilities = engine.joint(keep, *case)
+        if log_evidence == -math.inf:
+            raise impossible(given, likelihood, do)
+        return Joint(tuple(self.domain[v] for v in keep), probabilities, log_evidence)
+
+    @checks.public
+    def most_probable(
+        self,
+        given: Given | None = None,
+        over: Names = None,
+        *,
+        likelihood: Likelihoods | None = None,
+        do: Given | None = None,
+        method: str = "auto",
+        memory: Memory = None,
+    ) -> MostProbable:
+        """The most probable states of all unobserved variables; or of `over`, summing out the rest.
+
+        Past `memory`, "auto" warns and searches locally, and "junction-tree" raises `TooLarge`.
+        """
+        if method not in _BY_ELIMINATION:
+            raise unknown("method", method, _BY_ELIMINATION, "for the most probable states")
+        model, engine, case = self._prepare(given, likelihood, do, memory)
+        unobserved = np.flatnonzero(case.known[: len(self.domain)] < 0).tolist()
+        chosen = unobserved if over is None else targets_of(self, over)
+        log_probability, codes, exact = _most_probable(model, engine, case, chosen, method)
+        if log_probability == -math.inf:
+            raise impossible(given, likelihood, do)
+        assignment = {self.variables[v]: self.all_states[v][c] for v, c in zip(chosen, codes)}
+        return MostProbable(
+            assignment, log_probability, exact, partial(_log_evidence, engine, case)
+        )
+
+    @checks.public
+    def plan(
+        self,
+        targets: Names = None,
+        given: Given | None = None,
+        *,
+        likelihood: Likelihoods | None = None,
+        do: Given | None = None,
+        memory: Memory = None,
+    ) -> Plan:
+        """What an exact `query` with these arguments would cost. Print it."""
+        _, engine, case = self._prepare(given, likelihood, do, memory)
+        goal = engine.planner.goal_in_place(None if targets is None else targets_of(self, targets))
+        costs = [(d.order, d.products, d.bytes) for d in engine.drafts(goal, *case)]
+        if not costs:
+            raise impossible(given, likelihood, do)
+        orders, products, sizes = zip(*costs)
+        eliminated = dict.fromkeys(v for order in orders for v in order.variables.tolist())
+        return Plan(
+            tuple(self.variables[v] for v in eliminated if v < len(self.domain)),
+            max(order.widest for order in orders),
+            sum(order.entries for order in orders),
+            sum(products),
+            max(sizes),
+            engine.memory,
+        )
+
+    @checks.public
+    def save(self, path: FilePath) -> None:
+        """Write the format that the extension names. Only our own .json keeps everything."""
+        if files.extension(path) == ".json":
+            super().save(path)
+        else:
+            from beliefnet.formats import write
+
+            write(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "engine"}
+
+
+def targets_of(model: GraphicalModel, names: Names) -> list[int]:
+    if type(names) is str:
+        return [model.index(names)]
+    if isinstance(names, Mapping):
+        raise BeliefnetError("targets are names of variables; pass evidence as given=")
+    return model.positions(names)
+
+
+def _with_indicators(model: GraphicalModel, given: Given) -> Given:
+    """A value that is given was observed, and one given as None was not."""
+    flags = {}
+    for name, value in given.items():
+        flag = model.indicators.get(str(name))
+        if flag is not None:
+            missing, observed = model.states(flag)
+            flags[flag] = missing if is_gap(value) else observed
+    return flags | by_name(given)
+
+
+def _by_propagation(
+    model: GraphicalModel, engine: "Engine", case: Case, *options: Any
+) -> tuple[float, Floats, Diagnostics]:
+    from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
+
+    return propagate_beliefs(model, engine, case, *options)
+
+
+def _by_method(
+    method: str,
+    model: GraphicalModel,
+    engine: "Engine",
+    case: Case,
+    wanted: list[int] | None,
+    samples: int,
+    seed: int | None,
+) -> tuple[float | None, Floats, Diagnostics]:
+    """The log evidence and the marginals, by one of the methods that must be asked for."""
+    if method == "variable-elimination":
+        starts = engine.graph.state_starts
+        flat = np.zeros(starts[-1])
+        for v in range(len(model.domain)) if wanted is None else wanted:
+            flat[starts[v] : starts[v + 1]] = engine.joint([v], *case)[1]
+        return _log_evidence(engine, case), flat, Diagnostics(method)
+    if method == "enumeration":
+        from beliefnet.inference.enumeration import Enumeration
+
+        sums = Enumeration(model, case)
+        return *sums.ask(), Diagnostics(method, inspect=partial(sums.working, wanted or []))
+    from beliefnet.inference.approximate.monte_carlo import estimate
+
+    return estimate(model, engine, case, method, checks.whole(samples, "samples", 1), seed)
+
+
+def _most_probable(
+    model: GraphicalModel, engine: "Engine", case: Case, chosen: list[int], method: str
+) -> tuple[float, Any, bool]:
+    """The log probability and codes of the best states, and whether they are sure to be."""
+    fixed = [*chosen, *np.flatnonzero(case.known >= 0).tolist()]
+    try:
+        return *engine.explain([*chosen, *determined(model, engine, fixed)], *case), True
+    except TooLarge as error:
+        if method != "auto":
+            raise
+        from beliefnet.inference.approximate.local_search import climb
+
+        log_probability, codes = climb(model, engine, case, chosen)
+        if log_probability == -math.inf:
+            raise
+        warn(f"{error}, so this answer is approximate")
+        return log_probability, codes, False
+
+
+def determined(model: GraphicalModel, engine: "Engine", fixed: Iterable[int]) -> list[int]:
+    """The auxiliary variables that are functions of the `fixed` ones.
+
+    Summing one out and maximising over it are the same, and the maximum is far cheaper.
+    """
+    graph, known = model.factor_graph, set(fixed)
+    auxiliary = range(len(model.domain), len(graph.sizes))
+    for v in auxiliary:  # each comes after its parents
+        if engine.ranges[v, 0] == 1 and known.issuperset(graph.scope(v)[:-1].tolist()):
+            known.add(v)
+    return [v for v in auxiliary if v in known]
+
+
+def _log_evidence(engine: "Engine", case: Case) -> float:
+    return engine.joint([], *case)[0]
