@@ -6,7 +6,7 @@ from itertools import product
 
 from beliefnet.core.errors import FormatError, warn
 from beliefnet.formats import notes, writing
-from beliefnet.formats.bif_tables import Body, labels
+from beliefnet.formats.bif_tables import ProbabilityBlock, labels
 from beliefnet.formats.builder import Family, NetworkBuilder, Node, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, STRING, Scanner, items
 from beliefnet.graphical.bayes import BayesNet
@@ -32,7 +32,7 @@ def read(content: str) -> Parsed:
             scanner.accept("|")
             parents = items(scanner.until(")"))
             scanner.expect("{")
-            body = Body(scanner.line, scanner.until("}"), parents, dsc)
+            body = ProbabilityBlock(scanner.line, scanner.until("}"), parents, dsc)
             builder.define(child, parents, line, partial(body.distribution, builder))
         elif keyword in ("variable", "node"):
             _variable(scanner, builder.declare(scanner.word(), line), dsc)
@@ -104,7 +104,8 @@ def write(net: BayesNet) -> str:
             lines.append(f'  property {notes.KEY} = "{node.note}";')
         lines.append("}")
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
-        parents, rows = [nodes[index] for index in indices], writing.rows(net.table(name), ", ")
+        parents = [nodes[index] for index in indices]
+        rows = writing.rows(net.table(name), ", ")
         given = " | " + ", ".join(parent.name for parent in parents) if parents else ""
         lines.append(f"probability ( {node.name}{given} ) {{")
         for states, row in zip(product(*(parent.states for parent in parents)), rows):
@@ -118,6 +119,5 @@ def _legal_state(text: str) -> object:
 
 
 def _legal_title(text: str) -> bool:
-    return notes.quotable(text) and not re.search(
-        r"[;{}]|/[/*]", text
-    )  # some readers split on these
+    """Some readers split on these marks even between quotes."""
+    return notes.quotable(text) and not re.search(r"[;{}]|/[/*]", text)

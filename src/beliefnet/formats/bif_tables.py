@@ -28,7 +28,7 @@ def labels(text: str, count: int) -> list[str]:
 
 
 @dataclass
-class Body:
+class ProbabilityBlock:
     """The text between the braces, which can be read once the variables are known."""
 
     line: int
@@ -37,13 +37,13 @@ class Body:
     dsc: bool
 
     def distribution(self, builder: NetworkBuilder, family: Family) -> Distribution:
-        return _Reader(self, builder, family).read()
+        return _TableReader(self, builder, family).read()
 
 
-class _Reader:
+class _TableReader:
     """Rows are tried in bulk first, and one by one only if that fails."""
 
-    def __init__(self, body: Body, builder: NetworkBuilder, family: Family) -> None:
+    def __init__(self, body: ProbabilityBlock, builder: NetworkBuilder, family: Family) -> None:
         self.body, self.builder, self.family = body, builder, family
         text = body.text + ";"
         self.statements = _STATEMENT.findall(text) if '"' in text else text.split(";")
@@ -105,7 +105,9 @@ class _Reader:
     def _in_bulk(self, parts: Sequence[tuple[str, str, str]]) -> tuple[Ints, Floats] | None:
         """Codes (parents, rows) and values (rows, states)."""
         # A mark after each row lands in the last column only if every row has the right length.
-        count, width, size = len(parts), len(self.codes) + 1, len(self.family.child.states) + 1
+        count = len(parts)
+        width = len(self.codes) + 1
+        size = len(self.family.child.states) + 1
         words = items(" ; ".join([part[0] for part in parts]) + " ;")
         text = " nan ".join([part[2] for part in parts]) + " nan"
         if len(words) != count * width or words[width - 1 :: width].count(";") != count:
@@ -163,13 +165,13 @@ class _Reader:
         return values
 
     def _table(self, codes: Ints, values: Floats) -> Table:
-        family, shape = self.family, self.family.shape()
+        family = self.family
+        shape = family.shape()
         count = math.prod(shape[:-1])
-        places = (
-            np.ravel_multi_index(tuple(codes), shape[:-1])
-            if len(codes)
-            else np.zeros(len(values), int)
-        )
+        if family.parents:
+            places = np.ravel_multi_index(tuple(codes), shape[:-1])
+        else:
+            places = np.zeros(len(values), int)
         listed = set(places.tolist())
         if len(listed) < len(values):
             raise FormatError(f"{family.row(int(np.bincount(places).argmax()))} is given twice")

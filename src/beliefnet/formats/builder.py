@@ -80,9 +80,11 @@ class Family(NamedTuple):
             return Table(self.child.name, self.child, values, self.names, counts)
         except ModelError:
             sums = values.sum(axis=-1).ravel()
-            for row in np.flatnonzero(np.abs(sums - 1) > arrays.SUM_TOLERANCE * (1 + 1e-9))[:1]:
-                raise ModelError(f"{self.row(int(row))} sums to {sums[row]:.6g}, not 1") from None
-            raise
+            wrong = np.abs(sums - 1) > arrays.SUM_TOLERANCE * (1 + 1e-9)
+            if not wrong.any():
+                raise
+            row = int(wrong.argmax())
+            raise ModelError(f"{self.row(row)} sums to {sums[row]:.6g}, not 1") from None
 
     def uniform(self) -> Table:
         return self.table(np.full(self.shape(), 1 / len(self.child.states)))
@@ -144,7 +146,8 @@ class Node:
     def variable(self) -> Variable:
         title = None if self.title == self.name else self.title
         fields = {"name": self.known_as or self.name, "states": self.states, "title": title}
-        fields |= notes.recall(self.note, self.name, self.states) if self.note else {}
+        if self.note:
+            fields |= notes.recall(self.note, self.name, self.states)
         if fields["title"] in ("", fields["name"]):
             fields["title"] = None
         return Variable.from_dict({"edges": self.edges, "position": self.position} | fields)

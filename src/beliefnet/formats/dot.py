@@ -15,7 +15,8 @@ def quote(text: object) -> str:
 
 def write(model: BayesNet | MarkovField) -> str:
     if isinstance(model, BayesNet):
-        head, link, pairs = f"digraph {quote(model.name)}", "->", list(model.arcs)
+        pairs = list(model.arcs)
+        head, link = f"digraph {quote(model.name)}", "->"
     else:
         scopes = (sorted(factor.variables, key=model.index) for factor in model.factors)
         pairs = list(dict.fromkeys(pair for scope in scopes for pair in combinations(scope, 2)))

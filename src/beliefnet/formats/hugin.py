@@ -21,7 +21,8 @@ _LEGAL = notes.identifier(
 def read(content: str) -> Parsed:
     scanner, builder = Scanner(content, ("%",)), NetworkBuilder()
     header = Block("net", "", 1)
-    if wrapped := scanner.accept("class"):  # Hugin's editor saves even a plain network as a class
+    wrapped = scanner.accept("class")  # Hugin's editor saves even a plain network as a class
+    if wrapped:
         builder.name = scanner.word()
         scanner.expect("{")
     while scanner.token != ("}" if wrapped else ""):
@@ -48,7 +49,8 @@ def read(content: str) -> Parsed:
             scanner.until(";")
         else:
             raise scanner.error("'net', 'node' or 'potential'")
-    if wrapped and scanner.expect("}") and scanner.token:
+    scanner.accept("}")
+    if scanner.token:
         raise scanner.error("the end of the file, since only one class is supported")
     if not any(key.startswith("UnBBayes") for key in header.fields):
         _turn_over(builder, shift="node_size" in header)
@@ -71,7 +73,8 @@ def _node(block: Block, builder: NetworkBuilder) -> None:
             node.divide(values)
         else:
             node.states = values or [str(code) for code in range(len(node.states))]
-    node.title, node.note = block.text("label"), block.text(notes.KEY)
+    node.title = block.text("label")
+    node.note = block.text(notes.KEY)
     node.place(block.raw("position"))
 
 
@@ -98,7 +101,10 @@ def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
 
 def write(net: BayesNet) -> str:
     nodes = notes.spell(net.domain, _LEGAL, notes.quotable, notes.quotable)
-    lines = ["net", "{", *[f'  name = "{net.name}";'] * notes.quotable(net.name), "}"]
+    lines = ["net", "{"]
+    if notes.quotable(net.name):
+        lines.append(f'  name = "{net.name}";')
+    lines.append("}")
     for node in nodes:
         states = " ".join(f'"{state}"' for state in node.states)
         lines += [f"node {node.name}", "{", f"  states = ({states});"]
@@ -112,7 +118,8 @@ def write(net: BayesNet) -> str:
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
         given = " | " + " ".join(nodes[index].name for index in indices) if indices else ""
         lines += [f"potential ({node.name}{given})", "{", f"  data = {_nested(net.table(name))};"]
-        if (counts := writing.counts(net, name)) is not None:
+        counts = writing.counts(net, name)
+        if counts is not None:
             lines.append(f"  experience = {_nested(counts.sum(axis=-1))};")
         lines.append("}")
     return "\n".join(lines) + "\n"

@@ -35,9 +35,11 @@ def read(content: str) -> Parsed:
     parsed = builder.network()
     if constants:
         warn(f"left out {listing(constants)}: captions and constants are not variables")
-    if findings := [block.name for block in nodes if "evidence" in block or "likelihood" in block]:
+    findings = [block.name for block in nodes if "evidence" in block or "likelihood" in block]
+    if findings:
         warn(f"the findings saved for {listing(findings)} are not applied; give them in a query")
-    if equations := [block.name for block in nodes if "equation" in block]:
+    equations = [block.name for block in nodes if "equation" in block]
+    if equations:
         warn(f"the saved tables of {listing(equations)} are used, and not their equations")
     return parsed
 
@@ -51,9 +53,10 @@ def _node(block: Block, builder: NetworkBuilder) -> None:
         if "levels" not in block:
             raise unsupported(node.name, node.line, "continuous")
         node.divide(block.items("levels"), labels)
-    elif not labels and re.fullmatch("[0-9]{1,18}", count := block.text("numstates")):
-        builder.imply(int(count), node.name)
-        node.states = block.items("levels") or [str(code) for code in range(int(count))]
+    elif not labels and re.fullmatch("[0-9]{1,18}", block.text("numstates")):
+        count = int(block.text("numstates"))
+        builder.imply(count, node.name)
+        node.states = block.items("levels") or [str(code) for code in range(count)]
     else:
         node.states = labels or block.items("levels")
     node.title = block.text("title")

@@ -45,7 +45,8 @@ def quotable(text: str) -> bool:
 
 def legalise(texts: Sequence[str], legal: Legal) -> list[str]:
     """Distinct, legal spellings. A text that is already legal keeps its own."""
-    taken, result = {text for text in texts if legal(text)}, []
+    taken = {text for text in texts if legal(text)}
+    result = []
     for index, text in enumerate(texts):
         if not legal(text):
             bare = "".join(c for c in unicodedata.normalize("NFKD", text) if c.isascii())
@@ -68,9 +69,8 @@ def spell(domain: Sequence[Variable], name: Legal, state: Legal, title: Legal) -
         rest = {k: v for k, v in variable.to_dict().items() if v != written.get(k)}
         rest.pop("position", None)
         text = json.dumps({"for": [spelling, *states]} | rest, separators=(",", ":"))
-        result.append(
-            Spelled(spelling, states, shown, variable.position, quote(text, "") * bool(rest))
-        )
+        note = quote(text, "") if rest else ""
+        result.append(Spelled(spelling, states, shown, variable.position, note))
     return result
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from decimal import Decimal
 from functools import partial
 
@@ -21,7 +22,8 @@ class _Words:
     """The words of a file in order, with the line of the one last taken."""
 
     def __init__(self, content: str) -> None:
-        self._lines = enumerate(Scanner(content, ("#",)).text.split("\n"), 1)
+        text = Scanner(content, ("#",)).text.rstrip()
+        self._lines = deque(enumerate(text.split("\n"), 1))
         self._words: list[str] = []
         self._taken = 0
         self.line = 1
@@ -30,11 +32,11 @@ class _Words:
         """So many words, or as many as are left."""
         words = self._words[self._taken : self._taken + count]
         self._taken += len(words)
-        while len(words) < count and (following := next(self._lines, None)):
-            if found := following[1].split():
-                self.line, self._words = following[0], found
-                self._taken = min(count - len(words), len(found))
-                words += found[: self._taken]
+        while len(words) < count and self._lines:
+            self.line, text = self._lines.popleft()
+            self._words = text.split()
+            self._taken = min(count - len(words), len(self._words))
+            words += self._words[: self._taken]
         return words
 
     def error(self, expected: str, found: list[str]) -> FormatError:
@@ -57,13 +59,14 @@ def read(content: str) -> Parsed:
     kind = words.take(1)
     if kind not in (["BAYES"], ["MARKOV"]):
         raise words.error("'BAYES' or 'MARKOV'", kind)
+    directed = kind == ["BAYES"]
     sizes = []
     for index in range(words.count("the number of variables")):
         sizes.append(words.count("a number of states", least=1))
         builder.imply(sizes[-1], str(index))
         builder.declare(str(index), words.line).states = range(sizes[-1])
     member = f"a variable from 0 to {len(sizes) - 1}"
-    least = int(kind == ["BAYES"])
+    least = 1 if directed else 0
     scopes = []
     for _ in range(words.count("the number of tables")):
         width = words.count(f"a scope of {least} to {MAX_PARENTS} variables", least, MAX_PARENTS)
@@ -73,14 +76,14 @@ def read(content: str) -> Parsed:
         names = [str(index) for index in scope]
         try:
             line, values = _values(words, names, [sizes[index] for index in scope])
-            if kind == ["BAYES"]:
+            if directed:
                 builder.define(names[-1], names[:-1], line, partial(_conditional, values))
             else:
                 factors.append(Factor(names, values))
         except BeliefnetError as error:
             raise located(error, f"line {words.line}") from None
     words.finish()
-    if kind == ["BAYES"]:
+    if directed:
         if re.search(r"(?m)^\d+ \d+ \d+ \d[\d ]*+# ", content):
             warn(
                 "scopes with names after them suggest a file from pyAgrum, which varies the first "
@@ -111,14 +114,17 @@ def _conditional(values: Floats, family: Family) -> Table:
 
 def write(model: BayesNet | MarkovField) -> str:
     if isinstance(model, BayesNet):
-        kind, tables = "BAYES", [model.table(name) for name in model.variables]
+        kind = "BAYES"
+        tables = [model.table(name) for name in model.variables]
         scopes = [[*parents, child] for child, parents in enumerate(model.parent_indices)]
         writing.warn_of_counts(model, "UAI")
     else:
-        kind, tables = "MARKOV", [factor.values for factor in model.factors]
+        kind = "MARKOV"
+        tables = [factor.values for factor in model.factors]
         scopes = [list(map(model.index, factor.variables)) for factor in model.factors]
     numbered = (Variable(str(i), tuple(range(len(v.states)))) for i, v in enumerate(model.domain))
-    if lost := [mine.name for mine, bare in zip(model.domain, numbered) if mine != bare]:
+    lost = [mine.name for mine, bare in zip(model.domain, numbered) if mine != bare]
+    if lost:
         warn(
             "UAI numbers the variables and their states from 0, in order, and has no room for "
             f"the names, labels or bins of {listing(lost, 5)}; .json keeps everything"

@@ -20,7 +20,8 @@ def counts(net: BayesNet, name: str) -> Floats | None:
 
 
 def warn_of_counts(net: BayesNet, format_name: str) -> None:
-    if lost := [name for name in net.variables if counts(net, name) is not None]:
+    lost = [name for name in net.variables if counts(net, name) is not None]
+    if lost:
         warn(
             f"{format_name} has no room for the counts behind the tables of {listing(lost, 5)}. "
             "Answers are the same without them, but `update` needs them; .json keeps everything"

@@ -27,7 +27,7 @@ def read(content: str) -> Parsed:
     root, builder = markup.parse(content, "smile"), NetworkBuilder()
     builder.name = root.get("id", "")
     elements = only(root, "nodes")
-    step = -1 if _first_parent_is_fastest(root) else 1
+    reverse = _first_parent_is_fastest(root)
     for element in elements:
         node = builder.declare(element.get("id", ""), line(element))
         if element.tag not in _KINDS:
@@ -35,7 +35,8 @@ def read(content: str) -> Parsed:
         node.states = [state.get("id", "") for state in element.findall("state")]
         node.note = text(element.find(f"property[@id='{notes.KEY}']"))
         make = partial(_distribution, element, builder)
-        builder.define(node.name, _parents(element)[::step], node.line, make)
+        parents = _parents(element)
+        builder.define(node.name, parents[::-1] if reverse else parents, node.line, make)
     _read_appearance(root, builder)
     if root.find("dynamic/*") is None and not any(e.get("dynamic") for e in elements):
         return builder.network()
@@ -90,7 +91,8 @@ def _noisy_max(element: Element, family: Family) -> Distribution:
     child, sizes = family.child, [len(parent.states) for parent in family.parents]
     strengths = numbers(text(element.find("strengths")))
     values = numbers(text(only(element, "parameters")))
-    if values.size != (wanted := (sum(sizes) + 1) * len(child.states)):
+    wanted = (sum(sizes) + 1) * len(child.states)
+    if values.size != wanted:
         raise FormatError(f"expected {wanted} parameters of {child.name!r}, found {values.size}")
     cuts = np.cumsum(sizes, dtype=int)
     *orders, extra = np.split(strengths, cuts)

@@ -56,7 +56,8 @@ def _table(values: str, child_slowest: bool, family: Family) -> Table:
 def _read_unbbayes(network: Element, builder: NetworkBuilder) -> None:
     for element in network.iter("variable"):
         node = builder.declare(element.get("name", ""), line(element))
-        if (kind := element.get("type", "")) != "DiscreteProbabilistic":
+        kind = element.get("type", "")
+        if kind != "DiscreteProbabilistic":
             raise unsupported(node.name, node.line, kind.lower())
         node.states = [state.get("name", "") for state in element.findall("state")]
         node.title = text(element.find("description"))
@@ -82,11 +83,8 @@ def write(net: BayesNet) -> str:
         add(element, "NAME", node.name)
         for state in node.states:
             add(element, "OUTCOME", state)
-        for key, value in {
-            "label": node.title,
-            "position": node.position,
-            notes.KEY: node.note,
-        }.items():
+        properties = {"label": node.title, "position": node.position, notes.KEY: node.note}
+        for key, value in properties.items():
             if value:
                 add(element, "PROPERTY", f"{key} = {value}")
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
