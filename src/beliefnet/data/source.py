@@ -8,14 +8,20 @@ from typing import Any
 
 import polars as pl
 
+from beliefnet.core import checks
 from beliefnet.core.errors import DataError
 from beliefnet.core.text import parse_size
 from beliefnet.core.types import Frame
+from beliefnet.data.chunks.dask import connect, open_dask
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.columns.frames import batch_of, is_a
 from beliefnet.data.columns.rules import GAPS, Rules
+from beliefnet.data.files.readers import FileOptions, open_files, open_lazy
+
+_UNLIMITED_BYTES = 1e15  # what a budget of "inf" becomes
 
 
+@checks.public
 @dataclass(frozen=True, eq=False)
 class Source:
     """A table, and how to read it. It is accepted wherever a frame or a path is."""
@@ -58,36 +64,34 @@ def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> Op
     if isinstance(frame, OpenTable):
         return frame
     source = frame if isinstance(frame, Source) else Source(frame)
+    if isinstance(source.data, Source | OpenTable):
+        return open_table(source.data, steps, every_row)
     gaps = frozenset(("", *source.gaps))
     rules = Rules(
         gaps, source.decimal, source.day_first, source.fold_case, steps=steps, every_row=every_row
     )
-    data = source.data
-    paths = data if isinstance(data, list | tuple) else [data]
-    if isinstance(data, Source | OpenTable):
-        return open_table(data, steps, every_row)
-    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        from beliefnet.data.files.readers import open_files
-
-        opened = open_files(paths, source, rules)
-    elif isinstance(data, pl.LazyFrame):
-        from beliefnet.data.files.readers import lazy_feed
-
-        opened = lazy_feed(data, rules)
-    elif is_a(data, "dask.dataframe", "DataFrame"):
-        from beliefnet.data.chunks.dask import open_dask
-
-        opened = open_dask(data, rules, source.scheduler)
-    else:
-        opened = table_in_memory(batch_of(data), rules)
+    opened = _open(source, rules)
     if not opened.names:
         raise DataError("the table has no columns")
     if source.scheduler is not None and opened.client is None:
-        from beliefnet.data.chunks.dask import connect
-
         opened = replace(opened, client=connect(source.scheduler))
     memory = os.environ.get("BELIEFNET_MEMORY") if source.memory is None else source.memory
-    return opened if memory is None else replace(opened, memory=int(min(parse_size(memory), 1e15)))
+    if memory is None:
+        return opened
+    return replace(opened, memory=int(min(parse_size(memory), _UNLIMITED_BYTES)))
+
+
+def _open(source: Source, rules: Rules) -> OpenTable:
+    data = source.data
+    paths = data if isinstance(data, list | tuple) else [data]
+    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        options = FileOptions(source.header, source.separator, source.encoding, source.sheet)
+        return open_files(paths, options, rules)
+    if isinstance(data, pl.LazyFrame):
+        return open_lazy(data, rules)
+    if is_a(data, "dask.dataframe", "DataFrame"):
+        return open_dask(data, rules, source.scheduler)
+    return table_in_memory(batch_of(data), rules)
 
 
 def column_names(frame: Frame) -> list[str]:

@@ -50,7 +50,7 @@ def _unquoted(word: str) -> str:
 def _parts(
     table: Delimited, declared: dict[str, list[str]], columns: Sequence[str], cells: int
 ) -> Iterator[BatchReader]:
-    for line, block in table.file.blocks(table.layout.start, 2 * cells):
+    for block, line, _ in table.file.blocks(table.layout.start, 2 * cells):
         yield partial(_parse, table, declared, block, line, columns)
 
 

@@ -45,8 +45,8 @@ class Delimited:
     escape: str | None = None
 
     def parts(self, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-        for line, block in self.file.blocks(self.layout.start, 2 * cells, self.quote):
-            yield partial(self.parse, block, line, columns, last=len(block) < 2 * cells)
+        for block, line, last in self.file.blocks(self.layout.start, 2 * cells, self.quote):
+            yield partial(self.parse, block, line, columns, last)
 
     def parse(
         self, block: bytes, line: int, columns: Sequence[str], last: bool = False

@@ -1,15 +1,12 @@
 """An open table for each format of file, and for many files as one table."""
 
 import glob
-import json
 import logging
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import polars as pl
 
@@ -23,22 +20,28 @@ from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.arff import open_arff
 from beliefnet.data.files.delimited import open_delimited
 from beliefnet.data.files.header import SAMPLE_ROWS, data_rows, find_layout
-from beliefnet.data.files.text import TextFile
-
-if TYPE_CHECKING:
-    from beliefnet.data.source import Source
+from beliefnet.data.files.json_lines import open_json_lines
+from beliefnet.data.files.text import TextFile, reading
 
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_CONSTANTS = {"NaN": None, "Infinity": sys.float_info.max, "-Infinity": -sys.float_info.max}
 _IN_FOLDERS = (*PARQUET, *JSON_LINES, ".csv", ".tsv", ".arff", ".xlsx")
 
 
-def open_files(patterns: Sequence[FilePath], source: "Source", rules: Rules) -> OpenTable:
+class FileOptions(NamedTuple):
+    """The options of `Source` that concern files."""
+
+    header: bool | None
+    separator: str | None
+    encoding: str | None
+    sheet: str | None
+
+
+def open_files(patterns: Sequence[FilePath], options: FileOptions, rules: Rules) -> OpenTable:
     """Files, folders and globs as one table."""
     paths = {path: hive for pattern in patterns for path, hive in _expand(Path(pattern))}
-    feeds = {path: _open_file(path, hive, source, rules) for path, hive in paths.items()}
+    feeds = {path: _open_file(path, hive, options, rules) for path, hive in paths.items()}
     (first_path, first), *_ = feeds.items()
     if len(feeds) == 1:
         return first
@@ -86,7 +89,7 @@ def _renamed(part: BatchReader, columns: Sequence[str]) -> ColumnBatch:
     return dict(zip(columns, part().values()))
 
 
-def _open_file(path: Path, hive: bool, source: "Source", rules: Rules) -> OpenTable:
+def _open_file(path: Path, hive: bool, options: FileOptions, rules: Rules) -> OpenTable:
     extension = files.extension(path)
     if path.exists() and not path.is_file():
         raise DataError(f"{path} is not a regular file; save the table first")
@@ -99,23 +102,15 @@ def _open_file(path: Path, hive: bool, source: "Source", rules: Rules) -> OpenTa
             names, partial(_parquet_parts, path.resolve(), hive, names, rows), rules, rows
         )
     if extension in _WORKBOOKS:
-        return table_in_memory(_read_sheet(path, source, rules), replace(rules, untyped=True))
-    file = TextFile.at(path, source.encoding)
+        return table_in_memory(_read_sheet(path, options, rules), replace(rules, untyped=True))
+    file = TextFile.at(path, options.encoding)
     if extension == ".arff":
         return open_arff(file, rules)
     if extension in (*JSON_LINES, ".json"):
-        return _open_json_lines(file, rules)
-    text = open_delimited(file, source.separator, source.header, rules)
+        return open_json_lines(file, rules)
+    text = open_delimited(file, options.separator, options.header, rules)
     rules = replace(rules, untyped=True, semicolons=text.separator == ";")
     return OpenTable(text.layout.names, text.parts, rules)
-
-
-@contextmanager
-def reading(what: object) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise DataError(f"cannot read {what}: {str(error).splitlines()[0]}") from error
 
 
 def _parquet_parts(
@@ -132,7 +127,7 @@ def _read_parquet(path: Path, hive: bool, positions: list[int], rows: slice) -> 
         return batch_of(table.select(pl.nth(positions))[rows].collect())
 
 
-def lazy_feed(table: pl.LazyFrame, rules: Rules) -> OpenTable:
+def open_lazy(table: pl.LazyFrame, rules: Rules) -> OpenTable:
     def cut(columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
         chosen, empty = table.select(pl.nth([names.index(name) for name in columns])), True
         with reading("the lazy frame"):
@@ -147,50 +142,14 @@ def lazy_feed(table: pl.LazyFrame, rules: Rules) -> OpenTable:
     return OpenTable(names, cut, rules)
 
 
-def _open_json_lines(file: TextFile, rules: Rules) -> OpenTable:
-    def cut(columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-        chosen = pl.Schema({name: schema[name] for name in columns})
-        for line, block in file.blocks(0, 4 * cells):
-            yield partial(_read_json_lines, file.path, line, block, chosen)
-
-    # Any line may bring a new key, so finding the columns takes a pass of its own.
-    shapes = [
-        pl.DataFrame(_read_json_lines(file.path, line, block, None)).clear()
-        for line, block in file.blocks(0, 1 << 23)
-        if block.strip()
-    ]
-    if not shapes:
-        raise DataError(f"{file.path} is empty")
-    with reading(file.path):
-        schema = pl.concat(shapes, how="diagonal_relaxed").schema
-    return OpenTable(schema.names(), cut, rules)
-
-
-def _read_json_lines(path: Path, first: int, block: bytes, schema: pl.Schema | None) -> ColumnBatch:
-    read = partial(pl.read_ndjson, schema=schema, infer_schema_length=None)
-    with suppress(pl.exceptions.PolarsError):
-        return batch_of(read(block))
-    lines = []  # Python's parser names the line at fault, and takes the NaN that Python writes
-    for number, line in enumerate(block.split(b"\n"), first):
-        try:
-            row = json.loads(line.strip() or "null", parse_constant=_CONSTANTS.get)
-        except (ValueError, RecursionError) as error:
-            row = error
-        if line.strip() and not isinstance(row, dict):
-            raise DataError(f"{path}, line {number}: JSON Lines needs one object on each line")
-        lines.append("" if row is None else json.dumps(row))
-    with reading(path):
-        return batch_of(read("\n".join(lines).encode()))
-
-
-def _read_sheet(path: Path, source: "Source", rules: Rules) -> ColumnBatch:
+def _read_sheet(path: Path, options: FileOptions, rules: Rules) -> ColumnBatch:
     import fastexcel
 
     logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it logs empty columns
     try:
         with files.open_binary(path, DataError) as file:
             book = fastexcel.read_excel(file.read())
-        sheet, names = source.sheet, book.sheet_names
+        sheet, names = options.sheet, book.sheet_names
         if sheet is None and len(names) > 1:
             tables = (name for name in names if book.load_sheet(name, n_rows=1).width > 1)
             sheet = next(tables, names[0])  # past a cover sheet
@@ -202,7 +161,7 @@ def _read_sheet(path: Path, source: "Source", rules: Rules) -> ColumnBatch:
         load = partial(book.load_sheet, sheet, header_row=None, schema_sample_rows=None)
         head = load(skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string").to_polars().fill_null("")
         rules = replace(rules, every_row=False)  # a sheet has no other way to write a blank row
-        layout = find_layout(head.rows(), source.header, rules, str(path))
+        layout = find_layout(head.rows(), options.header, rules, str(path))
         table = load(skip_rows=layout.start).to_polars()
     except fastexcel.FastExcelError as error:
         raise DataError(f"cannot read {path}: {str(error).splitlines()[0]}") from error

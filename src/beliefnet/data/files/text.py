@@ -5,15 +5,33 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
 from beliefnet.core import files
 from beliefnet.core.errors import DataError, TooLarge
 
 MAX_ROW_CHARACTERS = 1 << 24
 _HEAD_BYTES = 1 << 22  # these tell the encoding; a later byte that does not fit it is an error
+_EMPTY_ROW = " \t\n,;|"
+
+
+class Block(NamedTuple):
+    data: bytes
+    line: int
+    """The number of its first line in the file."""
+    last: bool
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Turn Polars' errors into ours."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise DataError(f"cannot read {what}: {str(error).splitlines()[0]}") from error
 
 
 @dataclass(frozen=True)
@@ -48,27 +66,38 @@ class TextFile:
             while line := self._line(text):
                 yield line
 
-    def blocks(self, skip: int, size: int, quote: str = "") -> Iterator[tuple[int, bytes]]:
-        """After `skip` lines, at least one block of about `size`, with its first line's number.
+    def blocks(self, skip: int, size: int, quote: str = "") -> Iterator[Block]:
+        """After `skip` lines, at least one block of about `size` characters.
 
-        A block does not end between two quotes.
+        A block does not end between two quotes, or before an empty row.
         """
         with self._text() as text:
-            line = 1 + sum(1 for _ in islice(text, skip))
-            while (block := text.read(size) + self._line(text)) or line <= skip + 1:
-                data = block.encode()
-                if quote and quote in block and count(data, quote) % 2:
+            number = 1 + sum(1 for _ in islice(text, skip))
+            following = ""
+            while True:
+                data = "".join([following, text.read(size), self._line(text)]).encode()
+                if quote and quote.encode() in data and count(data, quote) % 2:
                     data += self._rest_of_cell(text, quote).encode()
-                yield line, data
-                line += count(data, "\n") or 1
+                empty_rows = []
+                following = self._line(text)
+                while following and not following.strip(_EMPTY_ROW):
+                    empty_rows.append(following.encode())
+                    following = self._line(text)
+                data += b"".join(empty_rows)
+                yield Block(data, number, last=not following)
+                if not following:
+                    return
+                number += count(data, "\n")
 
     def _rest_of_cell(self, text: IO[str], quote: str) -> str:
-        rest, length, is_open = [], 0, True
-        # A lone quote, as in 5'10", is never closed.
-        while is_open and length < MAX_ROW_CHARACTERS and (line := self._line(text)):
+        rest: list[str] = []
+        length = 0
+        while length < MAX_ROW_CHARACTERS:  # a lone quote, as in 5'10", is never closed
+            line = self._line(text)
             rest.append(line)
             length += len(line)
-            is_open ^= line.count(quote) % 2 == 1
+            if not line or line.count(quote) % 2:
+                break
         return "".join(rest)
 
 
