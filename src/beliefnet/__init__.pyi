@@ -34,6 +34,7 @@ from .network.structure.comparison import equivalence_class as equivalence_class
 from .network.structure.learning import arc_confidence as arc_confidence
 from .network.structure.learning import learn as learn
 from .network.structure.learning import score as score
+from .network.structure.scores import Score as Score
 from .optimize.checkpoints import checkpoint as checkpoint
 from .relational.facts.tables import Facts as Facts
 from .relational.program import Program as Program

@@ -9,11 +9,8 @@ from sklearn.linear_model import LogisticRegression
 import beliefnet as bn
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.data.encoding import discover, encode
-from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.parameters.fit import fit_graph, fit_network
-from beliefnet.network.structure.search import search
-from beliefnet.network.structure.structural_em import learn_with_gaps
+from beliefnet.network.parameters.fit import count_tables, fit_network
 
 PAIR = bn.Network(
     [bn.Table("a", [0, 1], [0.5, 0.5]), bn.Table("b", [0, 1], [[1, 0], [0.5, 0.5]], ["a"])]
@@ -135,7 +132,7 @@ def test_forty_five_parents_are_refused_for_a_table_and_a_softmax_but_not_a_nois
     strengths = np.linspace(0.1, 0.9, 45)
     rows = bn.Network([*roots, bn.NoisyOr("y", [0, 1], strengths, names, 0.1)]).sample(10_000)
     with pytest.raises(bn.TooLarge, match="'y' would have 70,368,744,177,664 entries"):
-        fit_graph(Cases(discover(rows)), [()] * 45 + [range(45)])
+        count_tables(Cases(discover(rows)).counter, [()] * 45 + [range(45)], None)
     with pytest.raises(bn.TooLarge, match="'y'"):
         bn.Network([*roots, bn.Softmax("y", [0, 1], np.zeros((45, 2, 2)), names)])
     for method in "em", "gradient":
@@ -223,13 +220,7 @@ def test_declaring_why_values_are_missing_removes_the_bias():
     assert declared.predict_proba(gap)["x=high"][0] == pytest.approx(0.32 / 0.38, abs=0.03)
 
 
-def test_chunking_changes_neither_the_tables_nor_the_graph(blank, latent_classes):
-    def find(dataset, start):
-        return search(Counter(dataset), method="hill-climb", start=start).parents
-
-    whole = discover(blank(bn.examples.everyday().sample(3000), 0.3))
-    first, second = (learn_with_gaps(d, find) for d in (whole, cut(whole, 0, 700, 2001)))
-    assert first.arcs == second.arcs and distance(first, second) < 1e-9
+def test_chunking_changes_no_table(blank, latent_classes):
     net = latent_classes(0.65, 0.6)
     whole = encode(blank(net.sample(3000), 0.1).drop("class"), net.domain)
     assert distance(fit_network(net, whole), fit_network(net, cut(whole, 0, 700, 2001))) < 1e-9

@@ -1,14 +1,18 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from structure_oracles import dataset_of
 
 import beliefnet as bn
-from beliefnet.network.structure import learning
-from beliefnet.network.structure.leave_one_out import child_chances, target_chances
+from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.structure import structural_em
+from beliefnet.network.structure.leave_one_out import Contexts, child_chances, target_chances
 from beliefnet.network.structure.search import SEARCHES
+from beliefnet.network.structure.spec import SearchSpec
 
 
 def with_gaps(table, share, seed=0):
@@ -39,15 +43,26 @@ def test_a_gap_in_every_row_loses_no_row(fork, table):
         assert net.distribution("A").counts.sum() == pytest.approx(4001)
 
 
+def test_chunks_change_neither_the_graph_nor_the_tables_of_structural_em(table):
+    spec = SearchSpec.read(with_gaps(table, 0.3), {"search": "hill-climb"})
+    codes = spec.cases.dataset.collect().codes
+    specs = [
+        replace(spec, cases=Cases(dataset_of(codes, [2] * 5, None, c))) for c in ([], [0, 700])
+    ]
+    first, second = (structural_em.learn_with_gaps(each, None)[0] for each in specs)
+    assert first.arcs == second.arcs
+    assert first.factor_graph.values == pytest.approx(second.factor_graph.values, abs=1e-9)
+
+
 def test_a_graph_too_dense_for_em_is_thinned(table, monkeypatch):
-    real = learning.learn_with_gaps
+    fit_network = structural_em.fit_network
 
-    def fussy(dataset, search, **options):
-        if max(map(len, search(dataset, None))) > 1:
+    def with_little_memory(net, *arguments, **options):
+        if max(map(len, net.parent_indices)) > 1:
             raise bn.TooLarge("too wide")
-        return real(dataset, search, **options)
+        return fit_network(net, *arguments, **options)
 
-    monkeypatch.setattr(learning, "learn_with_gaps", fussy)
+    monkeypatch.setattr(structural_em, "fit_network", with_little_memory)
     net = bn.learn(with_gaps(table, 0.05))
     assert max(map(len, net.parent_indices)) == 1
     assert "max_parents was lowered to 1" in str(net.report)
@@ -115,7 +130,7 @@ def test_a_column_that_is_ticked_or_empty_is_no_parent(table):
         ({"candidates": ["A"]}, "must map a child"),
         ({"required": [("A", "B")], "ignore": ["B"]}, "'B' is in a required arc, but.*left out"),
         ({"start": "net.json"}, "pair, not 'net.json'"),
-        ({"search": "pc", "alpha": "0.1"}, "alpha must lie"),
+        ({"search": "pc", "alpha": "0.1"}, "alpha must be a number between 0 and 1"),
         ({"max_parents": -1}, "max_parents must be"),
         ({"search": "hillclimb"}, "did you mean 'hill-climb'"),
         ({"search": "tan"}, "needs a target"),
@@ -145,8 +160,8 @@ def test_leaving_one_out_agrees_with_counting_again():
     child, truth = rng.integers(-1, 3, 40).astype(np.int16), rng.integers(0, 2, 40).astype(np.int16)
     contexts, weights = rng.integers(0, 4, 40), rng.choice([0.5, 1, 3], 40)
     as_child, as_parent = np.empty((40, 2)), np.empty((40, 2))
-    child_chances(child, 3, contexts, 4, truth, weights, 2.0, as_child)
-    target_chances(contexts, 4, truth, weights, 2.0, as_parent)
+    child_chances(Contexts(contexts, 4, truth, weights), child, 3, 2.0, as_child)
+    target_chances(Contexts(contexts, 4, truth, weights), 2.0, as_parent)
     for row, k in np.ndindex(40, 2):
         rest = weights - (np.arange(40) == row) * min(weights[row], 1)
         near, same, seen, this = (

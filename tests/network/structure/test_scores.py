@@ -7,7 +7,8 @@ from structure_oracles import dataset_of, sampled, slow_counts, slow_score
 import beliefnet as bn
 from beliefnet.network.counting import counter
 from beliefnet.network.counting.counter import NONE, Counter, FamilyBatch, padded
-from beliefnet.network.structure.scores import SCORES, Score, Scorer
+from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scores import SCORES, score_of
 
 seeds = st.integers(0, 10**6)
 
@@ -26,9 +27,8 @@ def test_counts_agree_with_a_plain_tally(seed, rows, word_work):
     pairs = [(i, v) for i, f in enumerate(families) for v in (NONE, *range(6)) if v not in f]
     batch = FamilyBatch(padded(families), *np.array(pairs).T.copy())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counter, "_WORD_WORK", word_work)
         patch.setattr(counter, "_CELLS_PER_PASS", 500)
-        subject = Counter(dataset_of(codes, sizes, weights, cuts))
+        subject = Counter(dataset_of(codes, sizes, weights, cuts), word_work)
         found = np.concatenate([counts for _, _, counts in subject.count(batch)])
     wanted = [
         slow_counts(codes, sizes, families[i][0], [v] * (v >= 0) + families[i][:0:-1], weights)
@@ -40,12 +40,12 @@ def test_counts_agree_with_a_plain_tally(seed, rows, word_work):
 
 @pytest.mark.kernels
 @settings(max_examples=40)
-@given(seeds, st.sampled_from(SCORES))
+@given(seeds, st.sampled_from(list(SCORES)))
 def test_scores_agree_with_their_formulas(seed, name):
     codes, sizes = sampled(seed, 5, 300)
     weights = np.random.default_rng(seed).random(300) * 200 if seed % 2 else None
     families = [(0,), (1, 0), (2, 4, 1), (3, 0, 1, 2, 4)]
-    scorer = Scorer(dataset_of(codes, sizes, weights), Score(name, 2.5))
+    scorer = FamilyScorer(Counter(dataset_of(codes, sizes, weights)), score_of(name, 2.5))
     wanted = [slow_score(slow_counts(codes, sizes, c, p, weights), name, 2.5) for c, *p in families]
     assert scorer.families(padded(families)) == pytest.approx(wanted, rel=1e-8, abs=1e-6)
 
@@ -55,7 +55,7 @@ def test_equivalent_graphs_tie_exactly_whatever_the_chunks(name):
     codes, sizes = sampled(5, 3, 2000)
     weights = np.random.default_rng(0).random(2000)
     totals = {
-        Scorer(dataset_of(codes, sizes, weights, cuts), Score(name)).total(graph)
+        FamilyScorer(Counter(dataset_of(codes, sizes, weights, cuts)), score_of(name)).total(graph)
         for graph in ([(), (0,), (0, 1)], [(2, 1), (2,), ()])
         for cuts in ([], [7, 7, 1200])
     }
@@ -89,7 +89,7 @@ def test_a_score_with_gaps_estimates_that_of_the_whole_table(fork, table):
 def test_mistakes_are_named(fork, table):
     with pytest.raises(bn.UnknownName, match="did you mean 'bdeu'"):
         bn.score(fork, table, "bde")
-    with pytest.raises(bn.BeliefnetError, match="ess must be a positive"):
+    with pytest.raises(bn.BeliefnetError, match="ess must be a number above 0"):
         bn.score(fork, table, "bdeu", ess=0)
     with pytest.raises(bn.DataError, match="no observation of 'E'"):
         bn.score(fork, table.drop("E"))

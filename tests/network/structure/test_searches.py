@@ -16,8 +16,8 @@ from beliefnet.network.counting.counter import Counter, FamilyBatch
 from beliefnet.network.counting.g_test import g_tests
 from beliefnet.network.structure import search as searching
 from beliefnet.network.structure.constraints import Constraints
-from beliefnet.network.structure.scores import SCORES, Score
-from beliefnet.network.structure.search import SEARCHES, Search, thinning
+from beliefnet.network.structure.scores import SCORES, score_of
+from beliefnet.network.structure.search import SEARCHES, algorithm_of, thinning
 from beliefnet.network.structure.search.chow_liu import best_branching
 
 seeds = st.integers(0, 10**6)
@@ -32,7 +32,7 @@ def total(scores, graph):
     return sum(scores[family] for family in enumerate(graph))
 
 
-def random_knowledge(seed, size):
+def random_constraints(seed, size):
     rng = np.random.default_rng(seed)
     a, b, c, d = (f"v{v}" for v in rng.permutation(size)[:4])
     return Constraints.of(
@@ -63,7 +63,7 @@ def test_exact_search_agrees_with_brute_force_on_five_variables(seed, name):
     codes, sizes = sampled(seed, 5, 400)
     scores = family_scores(codes, sizes, name)
     assert len(graphs(5)) == 29_281
-    found = search(dataset_of(codes, sizes), Score(name), "exact")
+    found = search(dataset_of(codes, sizes), score_of(name), "exact")
     assert found.score == pytest.approx(max(total(scores, graph) for graph in graphs(5)))
     assert found.score == pytest.approx(total(scores, found.parents))
 
@@ -71,12 +71,12 @@ def test_exact_search_agrees_with_brute_force_on_five_variables(seed, name):
 @pytest.mark.kernels
 @settings(max_examples=15)
 @given(seeds)
-def test_exact_and_default_search_find_the_best_graph_that_knowledge_allows(seed):
+def test_exact_and_default_search_find_the_best_graph_that_constraints_allows(seed):
     codes, sizes = sampled(seed, 4, 400)
-    scores, constraints = family_scores(codes, sizes, "bic"), random_knowledge(seed, 4)
+    scores, constraints = family_scores(codes, sizes, "bic"), random_constraints(seed, 4)
     best = max(total(scores, graph) for graph in graphs(4) if obeys(graph, constraints))
     for method in ("exact", "auto"):
-        found = search(dataset_of(codes, sizes), Score(), method, constraints)
+        found = search(dataset_of(codes, sizes), None, method, constraints)
         assert obeys(found.parents, constraints)
         assert found.score == pytest.approx(best)
 
@@ -110,14 +110,14 @@ def test_hill_climbing_agrees_with_a_plain_climb(seed):
         if total(scores, step) <= total(scores, graph) + 1e-6:
             break
         graph = step
-    found = search(dataset_of(codes, sizes), Score(), "hill-climb")
+    found = search(dataset_of(codes, sizes), None, "hill-climb")
     assert found.score == pytest.approx(total(scores, graph))
 
 
 def test_tabu_and_restarts_never_lose_and_sometimes_win():
     tables = [dataset_of(*sampled(seed, 12, 1000)) for seed in range(6)]
     plain = np.array([search(t, method="hill-climb").score for t in tables])
-    for method in (Search("tabu"), Search("hill-climb", restarts=4)):
+    for method in (algorithm_of("tabu"), algorithm_of("hill-climb", restarts=4)):
         gains = [search(t, method=method).score for t in tables] - plain
         assert gains.min() >= 0 < gains.max()
 
@@ -131,7 +131,9 @@ def test_k2_adds_the_best_earlier_parent_until_none_gains():
             options = [wanted[v], *(tuple(sorted({*wanted[v], p})) for p in order[:place])]
             wanted[v] = max(options, key=lambda parents: scores[v, parents])
     constraints = Constraints.of([f"v{v}" for v in range(5)], tiers=[f"v{v}" for v in order])
-    assert search(dataset_of(codes, sizes), Score("k2"), "k2", constraints).parents == tuple(wanted)
+    assert search(dataset_of(codes, sizes), score_of("k2"), "k2", constraints).parents == tuple(
+        wanted
+    )
 
 
 @given(seeds)
@@ -178,13 +180,13 @@ def test_pc_finds_the_same_class_with_the_columns_shuffled(fork, table):
 
 @pytest.mark.parametrize("name", sorted(set(SEARCHES) - {"naive-bayes", "tan"}))
 @pytest.mark.parametrize("score", ["bic", "loglik", "k2"])
-def test_every_search_obeys_knowledge_with_every_kind_of_score(name, score):
+def test_every_search_obeys_constraints_with_every_kind_of_score(name, score):
     for seed in range(3):
         codes, sizes = sampled(seed, 7, 500)
         codes[np.random.default_rng(seed).random(codes.shape) < 0.1 * seed] = -1
-        constraints = random_knowledge(seed, 7)
-        method = Search(name, restarts=2 if name == "tabu" else None)
-        found = search(dataset_of(codes, sizes), Score(score), method, constraints)
+        constraints = random_constraints(seed, 7)
+        method = algorithm_of(name, restarts=2 if name == "tabu" else 0)
+        found = search(dataset_of(codes, sizes), score_of(score), method, constraints)
         assert is_acyclic(found.parents) and obeys(found.parents, constraints)
 
 
@@ -194,7 +196,7 @@ def test_chunks_do_not_change_the_graph(name):
     codes, sizes = np.vstack([codes, codes[:2]]), sizes + sizes[:2]  # copies make ties
     weights = np.random.default_rng(0).random(1500)
     tables = [dataset_of(codes, sizes, weights, cuts) for cuts in ([], [0, 400, 401])]
-    assert len({search(t, method=Search(name, target=3)).parents for t in tables}) == 1
+    assert len({search(t, method=name, target=3).parents for t in tables}) == 1
 
 
 def test_a_long_table_starts_from_a_sample_and_ends_on_all_rows(monkeypatch):
@@ -262,7 +264,7 @@ def test_exact_search_refuses_what_it_cannot_finish():
     with pytest.raises(bn.TooLarge, match="at most 22 variables, not 23"):
         search(dataset_of(codes, [2] * 23), method="exact")
     with pytest.raises(bn.TooLarge, match="set max_parents"):
-        search(dataset_of(codes[:20], [2] * 20), Score("k2"), "exact")
+        search(dataset_of(codes[:20], [2] * 20), score_of("k2"), "exact")
 
 
 @pytest.mark.parametrize("name", ["alarm", "insurance", "child"])

@@ -6,29 +6,35 @@ a binary grid on which every sum is exact, so neither the method nor the chunkin
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from llvmlite import binding
 
 from beliefnet.core import threads
+from beliefnet.core.arrays import aligned_zeros, offsets
 from beliefnet.core.types import Bools, Codes, Floats, Ints
-from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
-from beliefnet.network.counting.kernels import LANES, Words, count_bits, count_rows, set_bits
+from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.network.counting import kernels
+from beliefnet.network.counting.kernels import CountingJob, PackedRows
 
 NONE = -1  # pads a family; as an extra parent, it stands for the family as it is
 
 _MOST_BITSET_STATES = 32  # bitsets then take at most twice the memory of the codes
 _BLOCK_WORDS = 256  # a block of every bitset stays in the cache while a family is counted
-_MOST_SHARED_WEIGHTS = 16
-_CELLS_PER_PASS = 1 << 22
+_VECTOR_WORDS = 16  # a block is a multiple of this, so that vector loops have no remainder
+# Rows that share a weight get bitsets of their own if they are this many, and this share of all.
+_LEAST_GROUP, _LEAST_GROUP_SHARE = 256, 1 / 64
+_CELLS_PER_PASS = 1 << 22  # 32 MB of counts
 # Work is in nanoseconds, roughly. Bitsets get some credit for the empty cells that they skip.
 _ROW_WORK = 0.5
 _WORD_WORK = 0.022 if binding.get_host_cpu_features().get("avx512vpopcntdq") else 0.15
-_LEAST_JOB, _MOST_JOB = 3e5, 1e8
+_CELL_WORDS = 64  # what a cell costs apart from its words
+_LEAST_JOB, _MOST_JOB = 3e5, 1e8  # worth a thread, yet short enough for Ctrl-C
+_LEAST_SPARE_JOB, _MOST_JOBS_EACH = 6e6, 4  # several jobs for each thread even out their ends
 
 
 class FamilyBatch(NamedTuple):
@@ -51,6 +57,10 @@ class FamilyBatch(NamedTuple):
         extras = np.append(self.extras, np.full(len(families), NONE))
         return FamilyBatch(np.vstack([self.families, families]), owners, extras)
 
+    @property
+    def children(self) -> Ints:
+        return self.families[:, 0][self.owners]
+
     def select(self, tables: slice | Bools) -> "FamilyBatch":
         return FamilyBatch(self.families, self.owners[tables], self.extras[tables])
 
@@ -62,24 +72,29 @@ def padded(families: Sequence[Sequence[int]]) -> Ints:
     return np.array(rows, np.int64).reshape(len(families), width)
 
 
-_prepared: WeakKeyDictionary[Dataset, tuple[Chunks[list["_Piece"]], float, Ints]]
-_prepared = WeakKeyDictionary()  # a search and the fit after it share their bitsets
+def families_of(parents: Sequence[Sequence[int]]) -> Ints:
+    """Each variable of a graph, followed by its parents."""
+    return padded([(child, *above) for child, above in enumerate(parents)])
 
 
 class Counter:
-    """Counts over a dataset. A table takes every row in which all its variables are observed."""
+    """Counts over a dataset. A table takes every row in which all its variables are observed.
 
-    def __init__(self, dataset: Dataset) -> None:
+    Making one packs the rows into bitsets, so a search and the fit after it share theirs.
+    """
+
+    def __init__(self, dataset: Dataset, word_work: float = _WORD_WORK) -> None:
+        self.dataset = dataset
         self.sizes = np.array([len(v.states) for v in dataset.variables] + [1], np.int64)
         """The number of states of each variable, then 1 for NONE."""
-        self.dataset = dataset
         self.rows = dataset.rows
         self.passes = 0
-        if dataset not in _prepared:
-            ceiling = max(dataset.chunks.each(_heaviest)) * max(dataset.rows, 1)
-            packed = dataset.chunks.map(_pack, self.sizes, 2.0 ** (math.frexp(ceiling)[1] - 52))
-            _prepared[dataset] = (packed, *packed.total(_summary))
-        self._packed, self.weight, gappy = _prepared[dataset]
+        self._word_work = word_work
+        largest_sum = max(dataset.chunks.each(_heaviest)) * max(dataset.rows, 1)
+        grid = 2.0 ** (math.frexp(largest_sum)[1] - 52)
+        self._packed = dataset.chunks.map(_pack_by_weight, self.sizes, grid)
+        weight, gappy = self._packed.total(_summary)
+        self.weight: float = weight
         self.gappy: Bools = gappy > 0
         """Whether each variable has a gap."""
 
@@ -93,15 +108,18 @@ class Counter:
 
         A table's axes are the extra parent, the parents from last to first, then the child.
         """
-        starts = np.zeros(len(batch.owners) + 1, np.int64)
-        starts[1:] = self.cells(batch).cumsum()
+        starts = offsets(self.cells(batch).astype(np.int64))
         first = 0
         while first < len(batch.owners):
             last = int(np.searchsorted(starts, starts[first] + _CELLS_PER_PASS, "right")) - 1
             part = slice(first, max(last, first + 1))
             local = starts[first : part.stop + 1] - starts[first]
             self.passes += 1
-            yield part, local, self._packed.total(_count, self.sizes, batch.select(part), local)
+            yield (
+                part,
+                local,
+                self._packed.total(_count, batch.select(part), local, self._word_work),
+            )
             first = part.stop
 
     def tables(self, families: Sequence[Sequence[int]]) -> list[Floats]:
@@ -111,96 +129,73 @@ class Counter:
         return [t.reshape(self.sizes[[*f[1:], f[0]]]) for t, f in zip(flat, families)]
 
 
-def share(work: Floats) -> list[slice]:
-    """Cut items into jobs that are worth a thread each, yet short enough for Ctrl-C."""
+def in_jobs(run: Callable[[slice], None], work: Floats) -> None:
+    """Share items among threads, given the nanoseconds that each takes."""
     done = work.cumsum()
-    if done[-1] < 2 * _LEAST_JOB:
-        return [slice(0, len(work))]
-    each = min(max(done[-1] / (20 * _LEAST_JOB), 1), 4)  # more for each thread, to even them out
-    jobs = int(max(min(done[-1] / _LEAST_JOB, int(each) * threads.count()), done[-1] / _MOST_JOB))
-    cuts = np.searchsorted(done, np.arange(1, jobs) * (done[-1] / jobs)).tolist()
-    return [slice(a, b) for a, b in pairwise([0, *cuts, len(work)]) if a < b]
-
-
-class _Piece(NamedTuple):
-    """Rows of a chunk, ready to be counted."""
-
-    codes: Codes
-    weights: Floats
-    """One weight that all the rows share, or else one for each row."""
-    bits: Words
-    """Shape (blocks, states of all variables, words)."""
-    first: Ints
-    """Where each variable's states start in `bits`; negative if it has no bitsets."""
-    gappy: Bools
+    total = done[-1]
+    if total < 2 * _LEAST_JOB:
+        run(slice(0, len(work)))
+        return
+    each = int(min(max(total / _LEAST_SPARE_JOB, 1), _MOST_JOBS_EACH))
+    jobs = int(max(min(total / _LEAST_JOB, each * threads.count()), total / _MOST_JOB))
+    cuts = np.searchsorted(done, np.arange(1, jobs) * (total / jobs)).tolist()
+    list(threads.in_order(run, [slice(a, b) for a, b in pairwise([0, *cuts, len(work)]) if a < b]))
 
 
 def _heaviest(rows: Rows) -> float:
     return 1.0 if rows.weights is None else float(rows.weights.max(initial=0))
 
 
-def _pack(rows: Rows, sizes: Ints, grid: float) -> list[_Piece]:
+def _pack_by_weight(rows: Rows, sizes: Ints, grid: float) -> list[PackedRows]:
     if rows.weights is None:
-        return [_piece(rows.codes, np.ones(1), sizes)]
+        return [_pack(rows.codes, np.ones(1), sizes)]
     weights = np.round(rows.weights / grid) * grid
     values, uses = np.unique(weights, return_counts=True)
     if len(values) == 1:
-        return [_piece(rows.codes, values, sizes)]
-    shared = values[uses > max(256, len(rows) // (4 * _MOST_SHARED_WEIGHTS))]
-    pieces = [_piece(rows.codes.compress(weights == w, 1), np.full(1, w), sizes) for w in shared]
+        return [_pack(rows.codes, values, sizes)]
+    shared = values[uses > max(_LEAST_GROUP, len(rows) * _LEAST_GROUP_SHARE)]
+    groups = [_pack(rows.codes.compress(weights == w, 1), np.full(1, w), sizes) for w in shared]
     rest = ~np.isin(weights, shared)
-    return [*pieces, _piece(rows.codes.compress(rest, 1), weights[rest], sizes)]
+    return [*groups, _pack(rows.codes.compress(rest, 1), weights[rest], sizes)]
 
 
-def _piece(codes: Codes, weights: Floats, sizes: Ints) -> _Piece:
+def _pack(codes: Codes, weights: Floats, sizes: Ints) -> PackedRows:
     rows = codes.shape[1]
     states = np.where((sizes <= _MOST_BITSET_STATES) & (len(weights) == 1), sizes, 0)[:-1]
     first = np.append(np.where(states, states.cumsum() - states, -1), 0)
-    blocks = max(1, -(-rows // (64 * _BLOCK_WORDS)))
-    bits = _aligned(blocks, int(states.sum()), 16 * -(-rows // (64 * 16 * blocks)))
-    gappy = np.zeros(len(sizes), np.bool_)
-
-    def fill(part: slice) -> None:
-        set_bits(codes, sizes, first, part.start, part.stop, bits, gappy)
-
-    list(threads.in_order(fill, share((states + 1) * (rows / 8))))
-    return _Piece(codes, weights, bits, first, gappy)
+    blocks = max(1, math.ceil(rows / (64 * _BLOCK_WORDS)))
+    words = _VECTOR_WORDS * math.ceil(rows / (64 * _VECTOR_WORDS * blocks))
+    bits = aligned_zeros((blocks, int(states.sum()), words), np.uint64)
+    packed = PackedRows(codes, weights, bits, first, np.zeros(len(sizes), np.bool_), sizes)
+    in_jobs(lambda part: kernels.set_bits(packed, part.start, part.stop), (states + 1) * (rows / 8))
+    return packed
 
 
-def _aligned(*shape: int) -> Words:
-    """Zeros that start on a cache line; a vector load that straddles two costs double."""
-    spare = np.zeros(math.prod(shape) + 8, np.uint64)
-    return spare[-spare.ctypes.data % 64 // 8 :][: len(spare) - 8].reshape(shape)
+def _summary(groups: list[PackedRows]) -> tuple[float, Ints]:
+    weight = sum(np.broadcast_to(g.weights, g.codes.shape[1]).sum() for g in groups)
+    return float(weight), np.sum([g.gappy for g in groups], axis=0)
 
 
-def _summary(pieces: list[_Piece]) -> tuple[float, Ints]:
-    weight = sum(np.broadcast_to(p.weights, p.codes.shape[1]).sum() for p in pieces)
-    return float(weight), np.sum([p.gappy for p in pieces], axis=0)
-
-
-def _count(pieces: list[_Piece], sizes: Ints, batch: FamilyBatch, starts: Ints) -> Floats:
+def _count(groups: list[PackedRows], batch: FamilyBatch, starts: Ints, word_work: float) -> Floats:
     counts = np.zeros(starts[-1])
-    for piece in pieces:
-        _count_piece(piece, sizes, batch, starts, counts)
+    for packed in groups:
+        blocks, _, words = packed.bits.shape
+        row_work = packed.codes.shape[1] * _ROW_WORK
+        bit_work = (starts[1:] - starts[:-1]) * (blocks * (words + _CELL_WORDS) * word_work)
+        has_bits = packed.first >= 0
+        by_bits = has_bits[batch.families].all(axis=1)[batch.owners] & has_bits[batch.extras]
+        by_bits &= bit_work < row_work
+        run = partial(_count_part, packed, batch, starts, by_bits, counts)
+        in_jobs(run, np.where(by_bits, bit_work, row_work))
     return counts
 
 
-def _count_piece(
-    piece: _Piece, sizes: Ints, batch: FamilyBatch, starts: Ints, counts: Floats
+def _count_part(
+    packed: PackedRows, batch: FamilyBatch, starts: Ints, by_bits: Bools, out: Floats, part: slice
 ) -> None:
-    codes, weights, bits, first, gappy = piece
-    rows, (blocks, _, words) = codes.shape[1], bits.shape
-    bit_work = (starts[1:] - starts[:-1]) * (blocks * (words + 64) * _WORD_WORK)
-    has_bits = np.minimum(first[batch.families].min(axis=1)[batch.owners], first[batch.extras]) >= 0
-    by_bits = has_bits & (bit_work < rows * _ROW_WORK)
-
-    def run(part: slice) -> None:
-        chosen = by_bits[part]
-        tables = (sizes, *batch.select(part), starts[part], chosen)
-        if chosen.any():
-            stack = _aligned(batch.families.shape[1] + LANES, words)
-            count_bits(bits, first, gappy, weights[0], *tables, stack, counts)
-        if not chosen.all():
-            count_rows(codes, weights, *tables, counts)
-
-    list(threads.in_order(run, share(np.where(by_bits, bit_work, rows * _ROW_WORK))))
+    job = CountingJob(*batch.select(part), starts[part], by_bits[part])
+    if job.by_bits.any():
+        shape = batch.families.shape[1] + kernels.LANES, packed.bits.shape[2]
+        kernels.count_bits(packed, job, aligned_zeros(shape, np.uint64), out)
+    if not job.by_bits.all():
+        kernels.count_rows(packed, job, out)

@@ -14,7 +14,7 @@ from beliefnet.network.counting.counter import Counter, FamilyBatch
 
 def g_tests(counter: Counter, batch: FamilyBatch) -> tuple[Floats, Floats]:
     """G and its degrees of freedom, for each child against the extra parent given the others."""
-    children = counter.sizes[batch.families[:, 0][batch.owners]]
+    children = counter.sizes[batch.children]
     extras = counter.sizes[batch.extras]
     found = np.zeros((len(children), 2))
     for part, starts, counts in counter.count(batch):

@@ -1,10 +1,9 @@
 """The compiled loops of counting.
 
-Table t is family `owners[t]` with the extra parent `extras[t]`, and starts at `starts[t]` in
-`counts`. A variable of -1 is no variable: `sizes`, `first` and `gappy` end with an entry for it.
+A variable of -1 is no variable: arrays over the variables end with an entry for it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -15,8 +14,34 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Codes, Floats, Ints
 
 Words = NDArray[np.uint64]
-_BLOCK_ROWS = 4096
 LANES = 4  # cells counted together, so that a word of the extra parent is loaded once for all
+_BLOCK_ROWS = 4096  # their cells and weights stay in the first cache
+
+
+class PackedRows(NamedTuple):
+    """Rows of a chunk, ready to be counted."""
+
+    codes: Codes
+    weights: Floats
+    """One weight that all the rows share, or else one for each row."""
+    bits: Words
+    """Shape (blocks, states of all variables, words): the rows that have each state."""
+    first: Ints
+    """Where each variable's states start in `bits`; negative if it has no bitsets."""
+    gappy: Bools
+    sizes: Ints
+
+
+class CountingJob(NamedTuple):
+    """Table t is the family `owners[t]` with the extra parent `extras[t]`."""
+
+    families: Ints
+    owners: Ints
+    extras: Ints
+    starts: Ints
+    """Where each table begins in the counts."""
+    by_bits: Bools
+    """Whether it is for `count_bits`, or else for `count_rows`."""
 
 
 def _population_count(context: Any, word: Any) -> Any:
@@ -30,12 +55,13 @@ _popcount: Any = intrinsic(_population_count)
 
 
 @kernel
-def set_bits(
-    codes: Codes, sizes: Ints, first: Ints, begin: int, end: int, bits: Words, gappy: Bools
-) -> None:
+def set_bits(packed: PackedRows, begin: int, end: int) -> None:
+    """Fill in `bits` and `gappy` for a range of variables."""
+    codes, _, bits, first, gappy, sizes = packed
     rows, words = codes.shape[1], bits.shape[2]
     for v in range(begin, end):
-        column, lowest = codes[v], np.int16(0)
+        column = codes[v]
+        lowest = np.int16(0)
         for r in range(rows):
             lowest = min(lowest, column[r])
         gappy[v] = lowest < 0
@@ -51,29 +77,33 @@ def set_bits(
 
 
 @kernel
-def count_bits(
-    bits: Words, first: Ints, gappy: Bools, weight: float, sizes: Ints, families: Ints,
-    owners: Ints, extras: Ints, starts: Ints, chosen: Bools, stack: Words, counts: Floats,
-) -> None:  # fmt: skip
-    """Walk each family's non-empty cells depth first, and split them by each extra parent."""
-    words, width = bits.shape[2], families.shape[1]
+def count_bits(packed: PackedRows, job: CountingJob, stack: Words, counts: Floats) -> None:
+    """Walk each family's non-empty cells depth first, and split them by each extra parent.
+
+    `stack` holds sets of rows: those of the LANES cells that wait, then those of each depth.
+    """
+    _, weights, bits, first, gappy, sizes = packed
+    families, owners, extras, starts, by_bits = job
+    weight, words, width = weights[0], bits.shape[2], families.shape[1]
     state, strides = np.zeros(width + 1, np.int64), np.ones(width + 1, np.int64)
-    where, held = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
+    where, held = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)  # each lane's cell and rows
     for block in range(bits.shape[0]):
-        begin = 0
-        while begin < len(owners):
-            f, end, wanted = owners[begin], begin, False
-            while end < len(owners) and owners[end] == f:
-                wanted |= chosen[end]
-                end += 1
+        end = 0
+        while end < len(owners):
+            begin = end
+            end, wanted = _tables_of_family(owners, by_bits, begin, True)
+            if not wanted:
+                continue
+            f = owners[begin]
             members = 0
             while members < width and families[f, members] >= 0:
                 strides[members + 1] = strides[members] * sizes[families[f, members]]
                 members += 1
             for w in range(words):
                 stack[LANES, w] = ~np.uint64(0)
-            depth, cell, lanes, state[0] = 0 if wanted else -1, 0, 0, 0
+            depth = lanes = state[0] = 0
             while depth >= 0:
+                # One step of the walk: up, down, or on to the next state.
                 v = families[f, depth]
                 if state[depth] == sizes[v]:
                     depth -= 1
@@ -81,7 +111,9 @@ def count_bits(
                         state[depth] += 1
                 else:
                     leaf = depth == members - 1
-                    into, row, n = lanes if leaf else LANES + depth + 1, first[v] + state[depth], 0
+                    into = lanes if leaf else LANES + depth + 1
+                    row = first[v] + state[depth]
+                    n = 0
                     for w in range(words):
                         word = stack[LANES + depth, w] & bits[block, row, w]
                         stack[into, w] = word
@@ -99,8 +131,9 @@ def count_bits(
                     state[depth] += 1
                 if lanes < LANES and (depth >= 0 or lanes == 0):
                     continue
+                # The lanes are full, or the walk is over: split their cells.
                 for t in range(begin, end):
-                    if not chosen[t]:
+                    if not by_bits[t]:
                         continue
                     extra, at = extras[t], starts[t]
                     # Without gaps, the last state has what the others leave.
@@ -108,7 +141,8 @@ def count_bits(
                     for s in range(sizes[extra]):
                         n0, n1, n2, n3 = left0, left1, left2, left3
                         if gappy[extra] or s < sizes[extra] - 1:
-                            row, n0, n1, n2, n3 = first[extra] + s, 0, 0, 0, 0
+                            row = first[extra] + s
+                            n0 = n1 = n2 = n3 = 0
                             for w in range(words):
                                 word = bits[block, row, w]
                                 n0 += _popcount(word & stack[0, w])
@@ -125,31 +159,29 @@ def count_bits(
                             counts[np.uint64(at + where[3])] += weight * n3
                         at += strides[members]
                 lanes = 0
-            begin = end
 
 
 @kernel
-def count_rows(
-    codes: Codes, weights: Floats, sizes: Ints, families: Ints, owners: Ints, extras: Ints,
-    starts: Ints, skipped: Bools, counts: Floats,
-) -> None:  # fmt: skip
+def count_rows(packed: PackedRows, job: CountingJob, counts: Floats) -> None:
     """Find each row's cell once for a family, then add the row to the table of each extra."""
-    cells, zeros = np.empty(_BLOCK_ROWS, np.int32), np.zeros(_BLOCK_ROWS, np.int16)
+    codes, weights, _, _, _, sizes = packed
+    families, owners, extras, starts, by_bits = job
+    cells = np.empty(_BLOCK_ROWS, np.int32)
     mass = np.empty(_BLOCK_ROWS)
-    begin = 0
-    while begin < len(owners):
-        f, end, wanted = owners[begin], begin, False
-        while end < len(owners) and owners[end] == f:
-            wanted |= not skipped[end]
-            end += 1
-        for at in range(0, codes.shape[1] if wanted else 0, _BLOCK_ROWS):
-            rows, stride = min(_BLOCK_ROWS, codes.shape[1] - at), 1
+    zeros = np.zeros(_BLOCK_ROWS, np.int16)
+    end = 0
+    while end < len(owners):
+        begin = end
+        end, wanted = _tables_of_family(owners, by_bits, begin, False)
+        if not wanted:
+            continue
+        for at in range(0, codes.shape[1], _BLOCK_ROWS):
+            rows = min(_BLOCK_ROWS, codes.shape[1] - at)
             for r in range(rows):
-                cells[r], mass[r] = (
-                    0,
-                    weights[np.uint64(at + r) if len(weights) > 1 else np.uint64(0)],
-                )
-            for v in families[f]:
+                cells[r] = 0
+                mass[r] = weights[np.uint64(at + r) if len(weights) > 1 else np.uint64(0)]
+            stride = 1
+            for v in families[owners[begin]]:
                 if v >= 0:
                     column = codes[v, at:]
                     for r in range(rows):  # a row with a gap goes to some cell with no weight
@@ -157,9 +189,19 @@ def count_rows(
                         mass[r] = mass[r] if column[r] >= 0 else 0.0
                     stride *= sizes[v]
             for t in range(begin, end):
-                if not skipped[t]:
-                    column, start = codes[extras[t], at:] if extras[t] >= 0 else zeros, starts[t]
+                if not by_bits[t]:
+                    column = codes[extras[t], at:] if extras[t] >= 0 else zeros
+                    start = starts[t]
                     for r in range(rows):
                         if column[r] >= 0:
                             counts[np.uint64(start + column[r] * stride + cells[r])] += mass[r]
-        begin = end
+
+
+@kernel(inline=True)
+def _tables_of_family(owners: Ints, by_bits: Bools, begin: int, way: bool) -> tuple[int, bool]:
+    """Where the tables of one family end, and whether any is to be counted this way."""
+    end, wanted = begin, False
+    while end < len(owners) and owners[end] == owners[begin]:
+        wanted |= by_bits[end] == way
+        end += 1
+    return end, wanted

@@ -20,26 +20,27 @@ def resample(dataset: Dataset, seed: int, number: int) -> Dataset:
 def _resample(rows: Rows, seed: int, number: int) -> Rows:
     # A row's draw follows from its place in the table, whatever the chunking.
     stream = np.random.PCG64([seed, number]).advance(rows.start)
-    luck = np.random.Generator(stream).random(len(rows))
+    uniforms = np.random.Generator(stream).random(len(rows))
     if rows.weights is None:
-        return Rows(np.repeat(rows.codes, np.searchsorted(_POISSON, luck), axis=1))
+        return Rows(np.repeat(rows.codes, np.searchsorted(_POISSON, uniforms), axis=1))
     from scipy.stats import poisson
 
-    return Rows(rows.codes, np.maximum(poisson.ppf(luck, rows.weights), 0))
+    return Rows(rows.codes, np.maximum(poisson.ppf(uniforms, rows.weights), 0))
 
 
-def subsample(dataset: Dataset, share: float, target: int | None = None) -> Rows:
+def subsample(dataset: Dataset, share: float, target: int | None = None) -> Dataset:
     """That share of the rows, in memory. With `target`, of those that observe it and have weight.
 
     Rows are picked by their place in the table, evenly but with no period.
     """
     picked = Chunks(dataset.chunks.each(_pick, share, target))
-    return replace(dataset, chunks=picked).collect()
+    return Dataset.of(dataset.variables, replace(dataset, chunks=picked).collect())
 
 
 def observing(rows: Rows, target: int) -> Bools:
     """Which rows observe the target, and have weight."""
-    return (rows.codes[target] >= 0) & (rows.weights is None or rows.weights > 0)
+    observed = rows.codes[target] >= 0
+    return observed if rows.weights is None else observed & (rows.weights > 0)
 
 
 def _pick(rows: Rows, share: float, target: int | None) -> Rows:

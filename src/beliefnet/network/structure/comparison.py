@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
-from beliefnet.core import text
-from beliefnet.core.errors import ModelError, listing, unknown
+import numpy as np
+
+from beliefnet.core import checks, text
+from beliefnet.core.errors import ModelError, listing
 from beliefnet.core.model import Drawable
-from beliefnet.core.types import Document
+from beliefnet.core.types import Document, Floats
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.structure.pdag import PDAG
 
 Pairs = tuple[tuple[str, str], ...]
+_LEAST_SHOWN, _CLEAR_DIRECTION = 0.1, 0.6  # in the text of an `ArcConfidence`
 
 
 def _sorted(pairs: Iterable[tuple[str, str]]) -> Pairs:
@@ -41,14 +44,19 @@ class EquivalenceClass(Drawable):
         return asdict(self)
 
 
-def equivalence_class(net: BayesNet) -> EquivalenceClass:
-    """Which of a network's arcs have a direction that observed data can settle, and which not."""
+def check_network(net: object) -> None:
     if not isinstance(net, BayesNet):
         raise ModelError(f"expected a Network, not {type(net).__name__}")
-    pattern, names = PDAG.of(net.parent_indices), net.variables
-    directed = [(names[p], name) for name, above in zip(names, pattern.parents) for p in above]
-    loose = [(name, names[v]) for name, around in zip(names, pattern.loose) for v in around]
-    undirected = [(a, b) for a, b in loose if a < b]
+
+
+@checks.public
+def equivalence_class(net: BayesNet) -> EquivalenceClass:
+    """Which of a network's arcs have a direction that observed data can settle, and which not."""
+    check_network(net)
+    pdag, names = PDAG.of(net.parent_indices), net.variables
+    directed = [(names[p], name) for name, above in zip(names, pdag.parents) for p in above]
+    edges = [(name, names[v]) for name, around in zip(names, pdag.undirected) for v in around]
+    undirected = [(a, b) for a, b in edges if a < b]
     return EquivalenceClass(tuple(sorted(names)), _sorted(directed), _sorted(undirected))
 
 
@@ -85,6 +93,7 @@ class Comparison(Drawable):
         return asdict(self)
 
 
+@checks.public
 def compare(first: BayesNet, second: BayesNet) -> Comparison:
     """The differences between the graphs of two networks. Variables are matched by name."""
     marks = [
@@ -131,11 +140,20 @@ class ArcConfidence(Drawable):
     arcs: tuple[Support, ...]
     resamples: int
 
+    @classmethod
+    def from_votes(cls, names: tuple[str, ...], votes: Floats, resamples: int) -> "ArcConfidence":
+        """From the number of graphs that have each arc, by [child, parent]."""
+        either = votes + votes.T
+        leading = (votes > votes.T) | np.tril((votes == votes.T) & (votes > 0))
+        arcs = []
+        for child, parent in np.argwhere(leading):
+            joined, this_way = float(either[child, parent]), float(votes[child, parent])
+            arcs.append(Support(names[parent], names[child], joined / resamples, this_way / joined))
+        return cls(names, tuple(sorted(arcs, key=lambda arc: -arc.strength)), resamples)
+
     def of(self, parent: str, child: str) -> Support:
         """The support for an arc in this direction, which may be the less likely one."""
-        for name in (parent, child):
-            if name not in self.variables:
-                raise unknown("variable", name, self.variables)
+        parent, child = (checks.one_of(str(v), "variable", self.variables) for v in (parent, child))
         for arc in self.arcs:
             if (arc.child, arc.parent) == (parent, child):
                 return Support(parent, child, arc.strength, 1 - arc.direction)
@@ -144,15 +162,15 @@ class ArcConfidence(Drawable):
         return Support(parent, child, 0.0, 0.5)
 
     def __str__(self) -> str:
-        rows = [
-            (a.parent, "->" if a.direction > 0.6 else "--", a.child, a.strength, a.direction)
-            for a in self.arcs
-            if a.strength >= 0.1
-        ]
-        cells = [(*row[:3], f"{row[3]:.2f}", f"{row[4]:.2f}") for row in rows]
-        table = text.columns([("", "", "", "strength", "direction"), *cells])
-        rare = f"\nand {len(self.arcs) - len(rows):,} more below 0.1" * (len(rows) < len(self.arcs))
-        return f"Arcs in {self.resamples:,} resamples:\n{table}{rare}"
+        rows = [("", "", "", "strength", "direction")]
+        for arc in self.arcs:
+            if arc.strength >= _LEAST_SHOWN:
+                link = "->" if arc.direction > _CLEAR_DIRECTION else "--"
+                shares = f"{arc.strength:.2f}", f"{arc.direction:.2f}"
+                rows.append((arc.parent, link, arc.child, *shares))
+        rare = len(self.arcs) - len(rows[1:])
+        more = f"\nand {rare:,} more below {_LEAST_SHOWN}" if rare else ""
+        return f"Arcs in {self.resamples:,} resamples:\n{text.columns(rows)}{more}"
 
     def to_dict(self) -> Document:
         return asdict(self)

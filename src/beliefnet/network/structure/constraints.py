@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.errors import ModelError, TooLarge, unknown
 from beliefnet.core.graph import Parents, topological_order
-from beliefnet.core.types import Bools
+from beliefnet.core.types import Bools, Names
 
 Arcs = Iterable[tuple[str, str]]
 OPTIONS = ("required", "forbidden", "tiers", "candidates", "max_parents")  # that users may give
@@ -35,8 +35,8 @@ class Constraints:
         *,
         required: Arcs = (),
         forbidden: Arcs = (),
-        tiers: Iterable[str | Iterable[str]] = (),
-        candidates: Mapping[str, Iterable[str]] | None = None,
+        tiers: Iterable[Names] = (),
+        candidates: Mapping[str, Names] | None = None,
         max_parents: int | None = None,
         siblings: Iterable[Iterable[str]] = (),
         left_out: Iterable[str] = (),
@@ -52,9 +52,8 @@ class Constraints:
                 f"a search takes at most {MOST_VARIABLES:,} variables, not {size:,}; "
                 "leave some columns out"
             )
-        if max_parents is not None and not (isinstance(max_parents, Integral) and max_parents >= 0):
-            raise ModelError(f"max_parents must be a whole number from 0, not {max_parents!r}")
-        index = Index(names, left_out)
+        most = size if max_parents is None else checks.whole(max_parents, "max_parents")
+        index = NameIndex(names, left_out)
         later = index.against_tiers(tiers)
         rules = {
             "is also forbidden": index.arcs(forbidden, "a forbidden arc"),
@@ -63,12 +62,10 @@ class Constraints:
             "joins two children of a hidden variable": index.among(siblings),
         }
         needed = index.arcs(required, "a required arc", needed=True)
-        allowed = ~np.eye(size, dtype=np.bool_)
-        for reason, banned in rules.items():
-            _refuse(names, needed & banned, "the required arc {} " + reason)
-            allowed &= ~banned
-        most = size if max_parents is None else int(max_parents)
+        allowed = ~np.any([np.eye(size, dtype=np.bool_), *rules.values()], axis=0)
         constraints = cls(tuple(names), allowed, needed, most, later.T)
+        for reason, banned in rules.items():
+            constraints.refuse(needed & banned, "the required arc {} " + reason)
         constraints._check(needed, "the required arcs")
         return constraints
 
@@ -79,7 +76,7 @@ class Constraints:
             for child, parents in enumerate(start):
                 arcs[child, list(parents)] = True
             self._check(arcs, "the starting graph and the required arcs")
-            _refuse(self.names, arcs & ~self.allowed, "the starting arc {} is not allowed")
+            self.refuse(arcs & ~self.allowed, "the starting arc {} is not allowed")
         return arcs
 
     def order(self, arcs: Bools) -> list[int]:
@@ -94,6 +91,12 @@ class Constraints:
             waiting -= before[:, order[-1]]
             waiting[order[-1]] = -1
         return order
+
+    def refuse(self, offending: Bools, message: str) -> None:
+        """Name the first of these arcs in an error, if there are any."""
+        if offending.any():
+            child, parent = np.argwhere(offending)[0]
+            raise ModelError(message.format(f"{self.names[parent]!r} -> {self.names[child]!r}"))
 
     def _check(self, arcs: Bools, what: str) -> None:
         if not arcs.any():
@@ -115,7 +118,7 @@ def parents_of(arcs: Bools) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(row.nonzero()[0].tolist()) for row in arcs)
 
 
-class Index:
+class NameIndex:
     """Turns what users write about variables into positions and [child, parent] matrices.
 
     A column that was `left_out` of the model may be named in a restriction, to no effect.
@@ -127,8 +130,7 @@ class Index:
 
     def locate(self, names: Any, where: str, needed: bool = False) -> list[int]:
         """The positions of one name or of several. Those `needed` must be in the model."""
-        several = isinstance(names, Iterable) and not isinstance(names, str)
-        names = list(map(str, names if several else [names]))
+        names = checks.names(names)
         for name in names:
             if name not in self._places and name not in self._left_out:
                 raise unknown("variable", name, self._places, where)
@@ -145,7 +147,7 @@ class Index:
             matrix[child, parent] = True
         return matrix
 
-    def against_tiers(self, tiers: Iterable[str | Iterable[str]]) -> Bools:
+    def against_tiers(self, tiers: Iterable[Names]) -> Bools:
         if isinstance(tiers, str | Mapping | Set) or not isinstance(tiers, Iterable):
             raise ModelError(f"tiers or an order must be a list, first to last, not {tiers!r}")
         level = np.full(len(self._places), np.nan)  # a variable in no tier compares false with all
@@ -157,7 +159,7 @@ class Index:
                 level[v] = number
         return level[:, None] < level
 
-    def not_candidates(self, candidates: Mapping[str, Iterable[str]]) -> Bools:
+    def not_candidates(self, candidates: Mapping[str, Names]) -> Bools:
         if not isinstance(candidates, Mapping):
             raise ModelError('candidates must map a child to its parents: {"C": ["A", "B"]}')
         banned = self._empty()
@@ -177,9 +179,3 @@ class Index:
 
     def _empty(self) -> Bools:
         return np.zeros((len(self._places), len(self._places)), np.bool_)
-
-
-def _refuse(names: Sequence[str], offending: Bools, message: str) -> None:
-    if offending.any():
-        child, parent = np.argwhere(offending)[0]
-        raise ModelError(message.format(f"{names[parent]!r} -> {names[child]!r}"))

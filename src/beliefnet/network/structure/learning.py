@@ -6,36 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import progress
-from beliefnet.core.checks import whole
-from beliefnet.core.errors import DataError, ModelError, TooLarge, listing, unknown, warn
+from beliefnet.core import checks, progress
+from beliefnet.core.errors import DataError, ModelError, listing, warn
+from beliefnet.core.report import Report
 from beliefnet.core.types import Frame, Label, Names
 from beliefnet.data.encoding import encode
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.network import Network
-from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.parameters.fit import FitOptions, fit_graph, fit_network
+from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.bootstrap import resample
-from beliefnet.network.structure.comparison import ArcConfidence, Support
+from beliefnet.network.structure.comparison import ArcConfidence, check_network
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.pdag import PDAG
-from beliefnet.network.structure.scores import Score, Scorer
-from beliefnet.network.structure.spec import SearchSpec, pose
+from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scores import Score, score_of
+from beliefnet.network.structure.spec import OPTIONS, SearchSpec
 from beliefnet.network.structure.structural_em import learn_with_gaps
 from beliefnet.network.structure.target_search import MOST_CLASSES, around_target
+from beliefnet.network.structure.tree_tables import with_trees
 
-TABLES = ("full", "tree")
 
-
+@checks.public
 def learn(
     frame: Frame,
     target: str | None = None,
-    score: str = "bic",
+    score: str | Score = "bic",
     search: str = "auto",
-    seed: int = 0,
+    seed: int | None = 0,
     *,
     ignore: Iterable[str] = (),
     states: Mapping[str, Sequence[Label]] | None = None,
@@ -64,7 +64,7 @@ def learn(
     No row is dropped for a gap; structural EM learns from what each row observes.
 
     target: a column to predict. Bins, and the default search around it, are chosen for that.
-    score: "bic" (or "mdl"), "aic", "loglik", "k2", or "bdeu" with its sample size `ess`.
+    score: "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" with its sample size `ess`, or a `Score`.
     search: "auto"; "hill-climb" or "tabu", with `tabu` and `restarts`; "k2"; "exact";
         "chow-liu"; "naive-bayes" or "tan", with a target; "pc", with the tests' level `alpha`.
     ignore: columns to leave out.
@@ -82,59 +82,35 @@ def learn(
         any arcs among its children.
     prior, missing, max_iter, tol: as for `Network.fit`.
     """
-    if tables not in TABLES:
-        raise unknown("kind of tables", tables, TABLES)
-    FitOptions(max_iter=max_iter, tol=tol)
+    checks.one_of(tables, "kind of tables", ("full", "tree"))
+    seed = checks.seed(seed)
+    fitting: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "seed": seed}
+    FitOptions(**fitting)  # mistakes are refused before the table is read
     hidden = _checked(hidden or {})
-    siblings = [children for _, children in hidden.values()]
-    problem = pose(
-        frame, target, score, search, seed, ignore=ignore, states=states, bins=bins,
-        weights=weights, required=required, forbidden=forbidden, tiers=tiers, siblings=siblings,
-        order=order, candidates=candidates, max_parents=max_parents, start=start, ess=ess,
-        tabu=tabu, restarts=restarts, alpha=alpha,
-    )  # fmt: skip
-    dataset, goal = problem.dataset, problem.method.target
-    options: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "tol": tol, "seed": seed}
-    details: dict[str, Any] = {"search": search, "score": problem.score.name}
-    fitting = options
-    if goal is not None:
-        variable = dataset.variables[goal]
-        details["target"] = variable.name
-        if search == "auto" and len(variable.states) <= MOST_CLASSES:
-            blanket = around_target(dataset, goal, problem.constraints, problem.solve(dataset))
-            problem = replace(problem, constraints=blanket.constraints, start=None)
-            details["target_log_loss"] = blanket.log_loss
-            if prior is None or isinstance(prior, Mapping):
-                fitting = options | {"prior": blanket.prior | dict(prior or {})}
+    options = {"target": target, "score": score, "ess": ess, "seed": seed, "start": start}
+    options |= {"search": search, "tabu": tabu, "restarts": restarts, "alpha": alpha}
+    options |= {"ignore": ignore, "states": states, "bins": bins, "weights": weights}
+    options |= {"required": required, "forbidden": forbidden, "tiers": tiers, "order": order}
+    options |= {"candidates": candidates, "max_parents": max_parents}
+    spec = SearchSpec.read(frame, options, siblings=[children for _, children in hidden.values()])
 
-    found = _search_and_fit(problem, fitting)
-    net, report = Network(found.distributions), found.report
-    assert report
-    reports = [report]
+    spec, smoothing, report = _settle_target(spec, prior)
+    found, first_fit = _search_and_fit(spec, smoothing, fitting)
+    net = Network(found.distributions)
     for name, (labels, children) in hidden.items():
         net = net.with_hidden(name, labels, children)
     if tables == "tree":
-        from beliefnet.network.structure.tree_shaping import with_trees
-
-        net = with_trees(net, dataset, problem.constraints)
+        net = with_trees(net, spec.cases.counter, spec.constraints)
     if hidden or missing:
-        net = net.fit(frame, weights=weights, missing=missing, **options)
-    elif tables == "tree" and Counter(dataset).gappy.any():
-        net = fit_network(net, dataset, **options)
-    reports += [net.report] if net.report else []
-    notes = [*dataset.notes, *(note for r in reports for note in r.notes)]
-    if dropped := problem.searches[-1].dropped:
-        notes.append(f"weak arcs left out because they made exact inference costly: {dropped:,}")
-    return net.with_report(
-        replace(
-            reports[-1],
-            method=f"{search} search by {problem.score.name}, then {report.method}",
-            iterations=sum(r.iterations for r in reports) + sum(s.passes for s in problem.searches),
-            converged=all(r.converged for r in reports),
-            notes=tuple(notes),
-            details=report.details | reports[-1].details | details,
-        )
-    )
+        net = net.fit(frame, weights=weights, missing=missing, prior=prior, **fitting)
+    elif tables == "tree" and spec.cases.gappy.any():
+        net = fit_network(net, spec.cases, prior=prior, **fitting)
+
+    for later in filter(None, [first_fit, net.report]):
+        report = _joined(report, later)
+    method = f"{search} search by {spec.score.name}, then {first_fit.method}"
+    details = report.details | {"search": search, "score": spec.score.name}
+    return net.with_report(replace(report, method=method, details=details))
 
 
 def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
@@ -146,49 +122,71 @@ def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
     raise ModelError('hidden must map a name to its states and children: {"H": (2, ["A", "B"])}')
 
 
-def _search_and_fit(problem: SearchSpec, options: dict[str, Any]) -> BayesNet:
-    if not Counter(problem.dataset).gappy.any():
-        net = fit_graph(Cases(problem.dataset), problem.solve(problem.dataset), **options)
+def _settle_target(spec: SearchSpec, prior: Prior) -> tuple[SearchSpec, Prior, Report]:
+    """Fix the families around a target, and their smoothing. The report is of all so far."""
+    counter = spec.cases.counter
+    report = Report("", 0, 0.0, notes=counter.dataset.notes)
+    if spec.target is None:
+        return spec, prior, report
+    details: dict[str, Any] = {"target": spec.constraints.names[spec.target]}
+    if spec.algorithm.automatic and counter.sizes[spec.target] <= MOST_CLASSES:
+        blanket = around_target(
+            counter, spec.target, spec.constraints, spec.search(counter).parents
+        )
+        spec = replace(spec, constraints=blanket.constraints, start=None)
+        details["target_log_loss"] = blanket.log_loss
+        if prior is None or isinstance(prior, Mapping):
+            prior = blanket.prior | dict(prior or {})
+    return spec, prior, replace(report, iterations=counter.passes, details=details)
+
+
+def _search_and_fit(
+    spec: SearchSpec, prior: Prior, fitting: dict[str, Any]
+) -> tuple[BayesNet, Report]:
+    if spec.cases.gappy.any():
+        net, found = learn_with_gaps(spec, prior, **fitting)
         assert net.report
-        reached = problem.searches[-1].score
-        return net.with_report(replace(net.report, objective=reached, trace=(reached,)))
-    done = len(problem.searches)
-    try:
-        return learn_with_gaps(problem.dataset, problem.solve, score=problem.score, **options)
-    except TooLarge:
-        # EM needs exact inference over each row's gaps, which a thinner graph makes cheaper.
-        if len(problem.searches) == done:
-            raise
-        most = min(max(map(len, problem.searches[-1].parents)) - 1, 3)
-        if most < 1 or most >= problem.constraints.max_parents:
-            raise
-    thinner = replace(
-        problem, constraints=replace(problem.constraints, max_parents=most), start=None
+        report = net.report
+    else:
+        found = spec.search(spec.cases.counter)
+        net = count_tables(spec.cases.counter, found.parents, prior)
+        rows = spec.cases.dataset.rows
+        report = Report("counts", found.passes + 1, found.score, True, (found.score,), rows)
+    if found.dropped:
+        note = f"weak arcs left out because they made exact inference costly: {found.dropped:,}"
+        report = replace(report, notes=(*report.notes, note))
+    return net, report
+
+
+def _joined(earlier: Report, later: Report) -> Report:
+    return replace(
+        later,
+        iterations=earlier.iterations + later.iterations,
+        converged=earlier.converged and later.converged,
+        notes=(*earlier.notes, *later.notes),
+        details=earlier.details | later.details,
     )
-    net = _search_and_fit(thinner, options)
-    assert net.report
-    note = f"max_parents was lowered to {most}, so that inference over the gaps stays exact"
-    return net.with_report(replace(net.report, notes=net.report.notes or (note,)))
 
 
+@checks.public
 def score(
-    net: BayesNet, frame: Frame, name: str = "bic", *, ess: float = 1.0, weights: Any = None
+    net: BayesNet, frame: Frame, name: str | Score = "bic", *, ess: float = 1.0, weights: Any = None
 ) -> float:
     """The score of a network's graph on a table, in natural logarithms. Higher is better.
 
-    `name` is "bic" (or "mdl"), "aic", "loglik", "k2" or "bdeu". The network's own numbers play
-    no part, and every variable counts as having a full table.
+    `name` is "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" or a `Score`. The network's own
+    numbers play no part, and every variable counts as having a full table.
     """
-    rule = Score(name, ess)
-    if not isinstance(net, BayesNet):
-        raise ModelError(f"expected a Network, not {type(net).__name__}")
-    scorer = Scorer(encode(frame, net.domain, weights=weights, indicators=net.indicators), rule)
-    if scorer.counter.gappy.any() or not scorer.counter.weight:
-        alone = scorer.counter.tables([(v,) for v in range(len(scorer))])
-        if absent := [name for name, counts in zip(net.variables, alone) if not counts.any()]:
+    rule = score_of(name, ess)
+    check_network(net)
+    counter = Counter(encode(frame, net.domain, weights=weights, indicators=net.indicators))
+    if counter.gappy.any() or not counter.weight:
+        alone = counter.tables([(v,) for v in range(len(net.domain))])
+        absent = [name for name, counts in zip(net.variables, alone) if not counts.any()]
+        if absent:
             raise DataError(f"a graph cannot be scored with no observation of {listing(absent)}")
         warn("the table has gaps, so the score is an estimate from the rows that each family has")
-    return scorer.total(net.parent_indices)
+    return FamilyScorer(counter, rule).total(net.parent_indices)
 
 
 def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcConfidence:
@@ -197,30 +195,22 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
     The options are those of `learn` that concern the table, the score, the search and the
     constraints. An arc whose direction a resample cannot settle counts half each way.
     """
-    whole(resamples, "resamples", 1)
-    problem = pose(frame, **options)
-    constraints, names = problem.constraints, problem.constraints.names
-    known = constraints.required | ~constraints.allowed.T
-    votes = np.zeros(known.shape)  # [child, parent]
+    checks.keywords(options, (*OPTIONS, "resamples"), "arc_confidence")
+    resamples = checks.whole(resamples, "resamples", 1)
+    spec = SearchSpec.read(frame, options)
+    directed = spec.constraints.required | ~spec.constraints.allowed.T
+    votes = np.zeros(directed.shape)  # [child, parent]
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):
-            parents = problem.solve(resample(problem.dataset, problem.seed, number))
-            pattern = PDAG.of(parents)
-            for child, above in enumerate(parents):
-                for parent in above:
-                    if known[child, parent]:
-                        pattern.direct(parent, child)
-            pattern.propagate()
-            for child in range(len(names)):
-                votes[child, list(pattern.parents[child])] += 1
-                votes[child, list(pattern.loose[child])] += 0.5
+            graph = spec.search(Counter(resample(spec.cases.dataset, spec.seed, number))).parents
+            pdag = PDAG.of(graph)
+            for child, parents in enumerate(graph):
+                for parent in parents:
+                    if directed[child, parent]:
+                        pdag.direct(parent, child)
+            pdag.propagate()
+            for child in range(len(graph)):
+                votes[child, list(pdag.parents[child])] += 1
+                votes[child, list(pdag.undirected[child])] += 0.5
             advance()
-    either = votes + votes.T
-    leading = (votes > votes.T) | np.tril(votes == votes.T) & (votes > 0)
-    arcs = [
-        Support(
-            names[p], names[c], float(either[c, p] / resamples), float(votes[c, p] / either[c, p])
-        )
-        for c, p in np.argwhere(leading)
-    ]
-    return ArcConfidence(names, tuple(sorted(arcs, key=lambda arc: -arc.strength)), resamples)
+    return ArcConfidence.from_votes(spec.constraints.names, votes, resamples)

@@ -1,20 +1,30 @@
 """A family's probability in each row, for each state of the target, from the other rows' counts.
 
-`contexts` numbers each row's states of the parents, the target aside, below `count`. Tables are
-smoothed by `strength` cases from the table that ignores the target. A row that stands for several
-cases leaves one of them out.
+Tables are smoothed by `strength` cases from the table that ignores the target. A row that stands
+for several cases leaves one of them out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Codes, Floats, Ints
 
+_LEAST_LOG = -300.0  # a product of two such odds is still above zero
+
+
+class Contexts(NamedTuple):
+    contexts: Ints
+    """Numbers each row's states of the parents, the target aside, below `distinct`."""
+    distinct: int
+    truth: Codes
+    weights: Floats
+
 
 @kernel
-def target_chances(
-    contexts: Ints, count: int, truth: Codes, weights: Floats, strength: float, out: Floats
-) -> None:
+def target_chances(table_rows: Contexts, strength: float, out: Floats) -> None:
+    contexts, count, truth, weights = table_rows
     rows, classes = out.shape
     table = np.zeros((count + 1, classes + 1))  # the last row and column hold sums
     for r in range(rows):
@@ -24,7 +34,7 @@ def target_chances(
     for r in range(rows):
         at, own = contexts[r], min(weights[r], 1.0)
         for k in range(classes):
-            mine = own * (k == truth[r])
+            mine = own if k == truth[r] else 0.0
             pooled = (table[count, k] - mine + 1 / classes) / (table[count, classes] - own + 1)
             out[r, k] = (table[at, k] - mine + strength * pooled) / (
                 table[at, classes] - own + strength
@@ -33,9 +43,9 @@ def target_chances(
 
 @kernel
 def child_chances(
-    child: Codes, states: int, contexts: Ints, count: int, truth: Codes, weights: Floats,
-    strength: float, out: Floats,
-) -> None:  # fmt: skip
+    table_rows: Contexts, child: Codes, states: int, strength: float, out: Floats
+) -> None:
+    contexts, count, truth, weights = table_rows
     rows, classes = out.shape
     table = np.zeros((count, states + 1, classes + 1))  # the last state and class hold sums
     for r in range(rows):
@@ -49,7 +59,7 @@ def child_chances(
         at, x, own = np.uint64(contexts[r]), np.uint64(max(child[r], 0)), min(weights[r], 1.0)
         pooled = (table[at, x, classes] - own + 1 / states) / (table[at, states, classes] - own + 1)
         for k in range(classes):
-            mine = own * (k == truth[r])
+            mine = own if k == truth[r] else 0.0
             chance = (table[at, x, k] - mine + strength * pooled) / (
                 table[at, states, k] - mine + strength
             )
@@ -64,7 +74,7 @@ def exponentiate(logs: Floats) -> None:
         for k in range(logs.shape[1]):
             top = max(top, logs[r, k])
         for k in range(logs.shape[1]):
-            logs[r, k] = np.exp(max(logs[r, k] - top, -300.0))
+            logs[r, k] = np.exp(max(logs[r, k] - top, _LEAST_LOG))
 
 
 @kernel

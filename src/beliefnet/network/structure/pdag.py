@@ -1,4 +1,4 @@
-"""Partly directed graphs: the equivalence class of a graph, and a graph within a class."""
+"""Partly directed graphs: a graph's equivalence class (CPDAG), and a graph within a class."""
 
 from itertools import combinations
 
@@ -10,7 +10,7 @@ class PDAG:
 
     def __init__(self, adjacent: list[set[int]]) -> None:
         self.adjacent = adjacent
-        self.loose = [set(neighbours) for neighbours in adjacent]
+        self.undirected = [set(neighbours) for neighbours in adjacent]
         """The neighbours along edges with no direction."""
         self.parents: list[set[int]] = [set() for _ in adjacent]
 
@@ -21,29 +21,29 @@ class PDAG:
         for child, above in enumerate(parents):
             for parent in above:
                 adjacent[parent].add(child)
-        pattern = cls(adjacent)
+        pdag = cls(adjacent)
         for child, above in enumerate(parents):
             for a, b in combinations(above, 2):
                 if a not in adjacent[b]:
-                    pattern._direct(a, child)
-                    pattern._direct(b, child)
-        pattern.propagate()
-        return pattern
+                    pdag._direct(a, child)
+                    pdag._direct(b, child)
+        pdag.propagate()
+        return pdag
 
     def direct(self, parent: int, child: int) -> bool:
-        """Direct a loose edge, unless that would close a cycle."""
-        if parent not in self.loose[child] or child in reachable(self.parents, [parent]):  # type: ignore[arg-type]
+        """Direct an undirected edge, unless that would close a cycle."""
+        if parent not in self.undirected[child] or child in reachable(self.parents, [parent]):  # type: ignore[arg-type]
             return False
         self._direct(parent, child)
         return True
 
     def _direct(self, parent: int, child: int) -> None:
-        self.loose[parent].discard(child)
-        self.loose[child].discard(parent)
+        self.undirected[parent].discard(child)
+        self.undirected[child].discard(parent)
         self.parents[child].add(parent)
 
     def remove(self, a: int, b: int) -> None:
-        for edges in (self.adjacent, self.loose):
+        for edges in (self.adjacent, self.undirected):
             edges[a].discard(b)
             edges[b].discard(a)
 
@@ -52,25 +52,26 @@ class PDAG:
         changed = True
         while changed:
             changed = False
-            for a, loose in enumerate(self.loose):
-                for b in sorted(loose):
-                    changed |= self._compelled(a, b) and self.direct(a, b)
+            for a, neighbours in enumerate(self.undirected):
+                for b in sorted(neighbours):
+                    if self._compelled(a, b) and self.direct(a, b):
+                        changed = True
 
     def _compelled(self, a: int, b: int) -> bool:
         """Meek's (1995) four rules for a -> b."""
         adjacent, parents = self.adjacent, self.parents
-        sides = self.loose[a] & parents[b]
+        sides = self.undirected[a] & parents[b]
         return bool(
             parents[a] - adjacent[b]
             or any(a in parents[c] for c in parents[b])
             or any(c not in adjacent[d] for c, d in combinations(sides, 2))
-            or any(self.loose[a] & parents[c] - adjacent[b] for c in parents[b] & adjacent[a])
+            or any(self.undirected[a] & parents[c] - adjacent[b] for c in parents[b] & adjacent[a])
         )
 
     def extension(self) -> list[set[int]]:
         """The parents in a graph of this class (Dor and Tarsi, 1992).
 
-        Tests on a finite sample can leave a pattern that no graph has; then each step adds as
+        Tests on a finite sample can leave directions that no graph has; then each step adds as
         few colliders as it can.
         """
         parents = [set(above) for above in self.parents]
@@ -78,12 +79,13 @@ class PDAG:
 
         def new_colliders(v: int) -> int:
             around = self.adjacent[v] & left
-            return sum(len(around - self.adjacent[u]) - 1 for u in self.loose[v] & left)
+            return sum(len(around - self.adjacent[u]) - 1 for u in self.undirected[v] & left)
 
         while left:
             sinks = sorted(left.difference(*(self.parents[v] for v in left)), reverse=True)
             sink = next((v for v in sinks if not new_colliders(v)), None)
-            sink = min(sinks, key=new_colliders) if sink is None else sink
+            if sink is None:
+                sink = min(sinks, key=new_colliders)
             left.remove(sink)
-            parents[sink] |= self.loose[sink] & left
+            parents[sink] |= self.undirected[sink] & left
         return parents

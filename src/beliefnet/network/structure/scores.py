@@ -1,204 +1,205 @@
-"""Decomposable scores of graphs. All are logarithms, and higher is better."""
+"""Decomposable scores of graphs: BIC (MDL), AIC, the log-likelihood, K2 and BDeu.
+
+All are logarithms, and higher is better.
+"""
 
 import math
-from dataclasses import dataclass
-from functools import partial
-from numbers import Real
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from beliefnet.core import threads
-from beliefnet.core.arrays import check_table_size
-from beliefnet.core.errors import BeliefnetError, unknown
-from beliefnet.core.graph import Parents
+from beliefnet.core import arrays, checks
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.jit import kernel
-from beliefnet.core.types import Bools, Floats, Ints
-from beliefnet.data.chunks.dataset import Dataset
-from beliefnet.network.counting.counter import Counter, FamilyBatch, padded, share
+from beliefnet.core.types import Floats, Ints
+from beliefnet.network.counting.counter import in_jobs
+from beliefnet.optimize.selection import penalty
 
-SCORES = ("bic", "mdl", "aic", "loglik", "k2", "bdeu")
-LEAST_GAIN = 1e-6  # a smaller gain is rounding
-_TABLES_AT_ONCE = 1 << 20
-_LIKELIHOOD, _K2, _BDEU = range(3)
+Number = TypeVar("Number", float, Floats)
+
 _TABULATED = 1 << 14  # n log n is looked up for whole counts below this
-_CAUTION = 2.0  # standard errors taken off a gain that is scaled up from the rows without gaps
+_CELL_WORK = 3.0  # nanoseconds
 
 
-@dataclass(frozen=True)
-class Score:
-    """A score by name. `ess` is BDeu's equivalent sample size."""
+class CountTables(NamedTuple):
+    """The counts of many families, end to end."""
 
-    name: str = "bic"
-    ess: float = 1.0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "name", str(self.name).lower())
-        if self.name not in SCORES:
-            raise unknown("score", self.name, SCORES)
-        if not (isinstance(self.ess, Real) and 0 < self.ess < math.inf):
-            raise BeliefnetError(f"ess must be a positive number, not {self.ess!r}")
-
-    def penalty(self, rows: float) -> float:
-        """What each free parameter costs."""
-        if self.name in ("bic", "mdl"):
-            return math.log(max(rows, 1)) / 2
-        return float(self.name == "aic")
+    counts: Floats
+    starts: Ints
+    states: Ints
+    """How many each child has. The child is a table's last axis."""
 
 
-def score_of(score: str | Score) -> Score:
-    """A score that was given by name or as an object."""
-    return score if isinstance(score, Score) else Score(score)
+class RoundingGrid(NamedTuple):
+    """Terms are rounded to a binary grid on which their sums are exact.
 
-
-class Scorer:
-    """Scores families on a dataset. This is all that a search sees of the data.
-
-    Every term is rounded to a binary grid on which sums are exact. Scores that are equal on
-    paper are thus equal bit for bit, and a tie falls the same way on any machine layout.
+    Scores that are equal on paper are thus equal bit for bit, and a tie always falls the same way.
     """
 
-    def __init__(self, dataset: Dataset, score: Score) -> None:
-        self.counter = counter = Counter(dataset)
-        self.names = [variable.name for variable in dataset.variables]
-        self.sizes, self.rows = counter.sizes, dataset.rows
-        self.equivalent = score.name != "k2" and not counter.gappy.any()
-        """Whether graphs that imply the same independences have the same score."""
-        self.most_cells = max(1 << 16, min(dataset.rows, 1 << 22))
-        """No search considers a larger table."""
-        weight = counter.weight + score.ess + 1024
-        self._shift = shift = 1.5 * 2.0 ** math.frexp(16 * weight * math.log(weight))[1]
-        self._penalty = score.penalty(counter.weight) + shift - shift
-        self._kind = {"k2": _K2, "bdeu": _BDEU}.get(score.name, _LIKELIHOOD)
-        self._ess = float(score.ess)
-        whole = np.arange(min(_TABULATED, int(counter.weight) + 1), dtype=np.float64)
-        self._lookup = whole * np.log(np.maximum(whole, 1)) + shift - shift
-        self._alone = np.zeros(len(self))
-        if counter.gappy.any():
-            self._alone = self.exact(FamilyBatch.plain(np.arange(len(self))[:, None].copy()))
+    shift: float
+    """Larger than any sum of terms. Its last bit is the grid's step."""
+    n_log_n: Floats
 
-    def __len__(self) -> int:
-        return len(self.names)
+    @classmethod
+    def of(cls, cases: float) -> "RoundingGrid":
+        most = cases + 1024  # room for the penalty of a table with more cells than cases
+        shift = 1.5 * 2.0 ** math.frexp(16 * most * math.log(most))[1]
+        n = np.arange(min(_TABULATED, int(cases) + 1), dtype=np.float64)
+        return cls(shift, rounded(n * np.log(np.maximum(n, 1)), shift))
 
-    def ceilings(self, children: Ints | int, cells: Floats) -> Floats:
-        """What a table of so many cells, or more, scores at best. No data is read."""
-        ceilings = -self._penalty * cells * (1 - 1 / self.sizes[children])
-        return np.where(cells > self.most_cells, -np.inf, ceilings)
 
-    def __call__(self, batch: FamilyBatch, floors: Floats | float = -np.inf) -> Floats:
-        """The score of each table; -inf if it is too large, or cannot be above its floor."""
-        children = batch.families[:, 0][batch.owners]
-        hopeful = self.ceilings(children, self.counter.cells(batch)) > floors
-        scores = np.full(len(hopeful), -np.inf)
-        scores[hopeful] = self.exact(batch.select(hopeful))
-        return scores
+def rounded(x: Number, shift: float) -> Number:
+    """The nearest point of the grid: adding `shift` drops the lower bits."""
+    return (x + shift) - shift
 
-    def families(self, families: Ints) -> Floats:
-        """The score of each (child, *parents) that a graph has to have."""
-        batch = FamilyBatch.plain(families)
-        largest = families[self.counter.cells(batch).argmax()]
-        check_table_size(self.names[largest[0]], self.sizes[largest])
-        return self.exact(batch)
 
-    def total(self, parents: Parents) -> float:
-        return math.fsum(self.families(padded([(v, *above) for v, above in enumerate(parents)])))
+_rounded = kernel(inline=True)(rounded)
 
-    def gains(self, families: Ints, addable: Bools) -> Floats:
-        """[family, variable]: what a further parent adds; -inf where it cannot add anything."""
-        scores, gains = self.families(families), np.full(addable.shape, -np.inf)
-        for part in threads.slices(len(families), _TABLES_AT_ONCE // len(self)):
-            owners, extras = addable[part].nonzero()
-            floors = scores[part][owners]
-            gains[part][owners, extras] = (
-                self(FamilyBatch(families[part], owners, extras), floors) - floors
-            )
-        return np.where(gains > LEAST_GAIN, gains, -np.inf)
 
-    def exact(self, batch: FamilyBatch) -> Floats:
-        """The score of each table, whatever its size."""
-        children = batch.families[:, 0][batch.owners]
-        scores = np.empty(len(children))
-        for part, starts, counts in self.counter.count(batch):
-            fill = partial(self._fill, counts, starts, children[part], scores[part])
-            list(threads.in_order(fill, share(np.diff(starts) * 3.0)))
-        return scores
+@checks.public
+class Score:
+    """A graph's score is the sum, over its families, of `value` less `penalty` for each parameter.
 
-    def _fill(self, counts: Floats, starts: Ints, children: Ints, out: Floats, part: slice) -> None:
-        _score_tables(
-            counts, starts[part.start :], children[part], self.sizes, self._kind,
-            self._ess, self._penalty, self._lookup, self._shift, self.counter.weight,
-            self._alone, np.empty(self.sizes.max()), out[part],
-        )  # fmt: skip
+    As it stands this is the log-likelihood. A new score is a subclass that replaces either method.
+    """
+
+    equivalent = False
+    """Whether graphs that imply the same independences have the same score."""
+    bounded = False
+    """Whether `value` is never above 0, so that the penalty alone rules large tables out."""
+    max_parents: int | None = None
+    """The limit where the user sets none."""
+    ess = 0.0
+    """The number of prior cases that it spreads over a table."""
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+        return type(self).__name__.lower()
+
+    def value(self, counts: Floats) -> float:
+        """The worth of a family, from counts of shape (states of the parents, of the child)."""
+        flat = np.array(counts, np.float64).ravel()
+        table = CountTables(flat, np.array([0, len(flat)]), np.array(np.shape(counts)[-1:]))
+        out = np.empty(1)
+        self._compiled(table, RoundingGrid.of(flat.sum() + self.ess), out)
+        return float(out[0])
+
+    def penalty(self, cases: float) -> float:
+        """What each free parameter costs, in a table of so many cases."""
+        return 0.0
+
+    def likelihood_penalty(self, cases: float) -> float:
+        """The same beside the log-likelihood, by which structural EM compares graphs.
+
+        BIC stands in for a score that has another value, as it does for a marginal likelihood.
+        """
+        return penalty("bic", cases) if self._has_own_value() else self.penalty(cases)
+
+    def values(self, tables: CountTables, grid: RoundingGrid) -> Floats:
+        """The `value` of each table."""
+        counts, starts, states = tables
+        out = np.empty(len(states))
+
+        def fill(part: slice) -> None:
+            self._compiled(CountTables(counts, starts[part.start :], states[part]), grid, out[part])
+
+        if not self._has_own_value():
+            in_jobs(fill, np.diff(starts) * _CELL_WORK)
+            return out
+        for t, (begin, end) in enumerate(pairwise(starts)):
+            out[t] = self.value(arrays.frozen(counts[begin:end].reshape(-1, states[t])))
+            if not math.isfinite(out[t]):
+                raise BeliefnetError(f"the score {self.name!r} gave {out[t]}, not a finite number")
+        return rounded(out, grid.shift)
+
+    def _has_own_value(self) -> bool:
+        return type(self).value is not Score.value
+
+    def _compiled(self, tables: CountTables, grid: RoundingGrid, out: Floats) -> None:
+        _log_likelihoods(*tables, *grid, out)
+
+
+class LogLikelihood(Score):
+    name = "loglik"
+    equivalent = bounded = True
+    max_parents = 4  # the likelihood alone would take every parent
+
+
+class AIC(Score):
+    """Akaike's (1974) information criterion."""
+
+    equivalent = bounded = True
+
+    def penalty(self, cases: float) -> float:
+        return penalty("aic", cases)
+
+
+class BIC(Score):
+    """Schwarz's (1978) Bayesian information criterion."""
+
+    equivalent = bounded = True
+
+    def penalty(self, cases: float) -> float:
+        return penalty("bic", cases)
+
+
+class MDL(BIC):
+    """The minimum description length, which is BIC by another name."""
+
+
+class _BayesianDirichlet(Score):
+    bounded = True
+
+    def likelihood_penalty(self, cases: float) -> float:
+        return penalty("bic", cases)
+
+    def _compiled(self, tables: CountTables, grid: RoundingGrid, out: Floats) -> None:
+        _marginal_likelihoods(*tables, grid.shift, self.ess, out)
+
+
+class K2(_BayesianDirichlet):
+    """The marginal likelihood with a prior count of 1 in each cell (Cooper and Herskovits)."""
+
+
+class BDeu(_BayesianDirichlet):
+    """The marginal likelihood with `ess` prior cases in each table (Heckerman and others)."""
+
+    equivalent = True
+
+    def __init__(self, ess: float = 1.0) -> None:
+        self.ess = checks.number(ess, "ess", strict=True)
+
+
+SCORES = {"bic": BIC, "mdl": MDL, "aic": AIC, "loglik": LogLikelihood, "k2": K2, "bdeu": BDeu}
+
+
+def score_of(score: str | Score, ess: float = 1.0) -> Score:
+    """A score that was given as an object, or by name. `ess` is for the name "bdeu"."""
+    if isinstance(score, Score):
+        return score
+    if isinstance(score, type):
+        raise BeliefnetError(f"a score is a name or an object: write {score.__name__}()")
+    kind = SCORES[checks.one_of(str(score).lower(), "score", SCORES)]
+    return BDeu(ess) if kind is BDeu else kind()
 
 
 @kernel
-def _score_tables(
-    counts: Floats, starts: Ints, children: Ints, sizes: Ints, kind: int, ess: float,
-    penalty: float, lookup: Floats, shift: float, weight: float, alone: Floats, margin: Floats,
-    out: Floats,
-) -> None:  # fmt: skip
-    """Where gaps leave a table only some of the rows, its score is an estimate for all of them.
-
-    What the parents gain over no parents is measured on the same rows and scaled up. Its error
-    grows as the root of the rows, faster than any penalty, so a multiple of that is taken off.
-    `margin` is room for the counts of any one variable.
-    """
-    for t in range(len(children)):
-        states, begin, end = sizes[children[t]], starts[t], starts[t + 1]
-        score, seen = _score(counts, begin, end, states, kind, ess, penalty, lookup, shift)
-        if 0 < seen < weight and end - begin == states:
-            score *= weight / seen
-        elif 0 < seen < weight:
-            for state in range(states):
-                margin[state] = 0.0
-                for cell in range(begin + state, end, states):
-                    margin[state] += counts[cell]
-            zero = begin - begin  # not a literal, which would compile `_score` a second time
-            bare, _ = _score(margin, zero, states, states, kind, ess, penalty, lookup, shift)
-            mean, square = 0.0, 0.0  # of the pointwise mutual information
-            for row in range(begin, end, states):
-                total = 0.0
-                for state in range(states):
-                    total += counts[row + state]
-                for state in range(states):
-                    if counts[row + state] > 0:
-                        term = math.log(counts[row + state] * seen / (total * margin[state]))
-                        mean += counts[row + state] * term / seen
-                        square += counts[row + state] * term * term / seen
-            error = math.sqrt(max(square - mean * mean, 0.0) * weight * (weight / seen - 1))
-            score = alone[children[t]] + (score - bare) * weight / seen - _CAUTION * error
-        elif seen == 0 and end - begin > states:  # never observed together
-            score += alone[children[t]] - 1.0
-        out[t] = score + shift - shift
-
-
-@kernel(inline=True)
-def _score(
-    counts: Floats, begin: int, end: int, states: int, kind: int, ess: float, penalty: float,
-    lookup: Floats, shift: float,
-) -> tuple[float, float]:  # fmt: skip
-    """The score of one table, and the sum of its counts."""
-    score, seen = -penalty * ((end - begin) // states * (states - 1)), 0.0
-    prior = 1.0 if kind == _K2 else ess / (end - begin)
-    cell_base = row_base = 0.0
-    if kind != _LIKELIHOOD:
-        cell_base = math.lgamma(prior) + shift - shift
-        row_prior = float(states) if kind == _K2 else ess / ((end - begin) // states)
-        row_base = math.lgamma(row_prior) + shift - shift
-    for row in range(begin, end, states):
-        total = 0.0
-        for state in range(states):
-            n = counts[np.uint64(row + state)]
-            total += n
-            if kind == _LIKELIHOOD:
-                score += _n_log_n(n, lookup, shift)
-            elif n > 0:
-                score += (math.lgamma(n + prior) + shift - shift) - cell_base
-        seen += total
-        if kind == _LIKELIHOOD:
-            score -= _n_log_n(total, lookup, shift)
-        elif total > 0:
-            score -= (math.lgamma(total + row_prior) + shift - shift) - row_base
-    return score, seen
+def _log_likelihoods(
+    counts: Floats, starts: Ints, states: Ints, shift: float, lookup: Floats, out: Floats
+) -> None:
+    for t in range(len(states)):
+        size = states[t]
+        value = 0.0
+        for row in range(starts[t], starts[t + 1], size):
+            total = 0.0
+            for state in range(size):
+                n = counts[np.uint64(row + state)]
+                total += n
+                value += _n_log_n(n, lookup, shift)
+            value -= _n_log_n(total, lookup, shift)
+        out[t] = value
 
 
 @kernel(inline=True)
@@ -206,4 +207,28 @@ def _n_log_n(n: float, lookup: Floats, shift: float) -> float:
     whole = int(n)
     if whole == n and whole < len(lookup):
         return lookup[np.uint64(whole)]
-    return n * math.log(n) + shift - shift
+    return _rounded(n * math.log(n), shift)
+
+
+@kernel
+def _marginal_likelihoods(
+    counts: Floats, starts: Ints, states: Ints, shift: float, ess: float, out: Floats
+) -> None:
+    """Under a Dirichlet prior of `ess` cases in each table or, if that is 0, of 1 in each cell."""
+    for t in range(len(states)):
+        size, cells = states[t], starts[t + 1] - starts[t]
+        cell_prior = ess / cells if ess else 1.0
+        row_prior = ess / (cells // size) if ess else float(size)
+        empty_cell = _rounded(math.lgamma(cell_prior), shift)
+        empty_row = _rounded(math.lgamma(row_prior), shift)
+        value = 0.0
+        for row in range(starts[t], starts[t + 1], size):
+            total = 0.0
+            for state in range(size):
+                n = counts[np.uint64(row + state)]
+                total += n
+                if n > 0:
+                    value += _rounded(math.lgamma(n + cell_prior), shift) - empty_cell
+            if total > 0:
+                value -= _rounded(math.lgamma(total + row_prior), shift) - empty_row
+        out[t] = value

@@ -1,98 +1,92 @@
 """A table, with how its graph is to be searched for."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
 from typing import Any
 
-from beliefnet.core.checks import whole
+from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.graph import Parents
-from beliefnet.core.types import Frame, Label
-from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.core.types import Frame, Names
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.counting.counter import Counter
-from beliefnet.network.structure.constraints import Arcs, Constraints, Index, parents_of
-from beliefnet.network.structure.scores import Score
-from beliefnet.network.structure.search import Found, Search, search
+from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.structure.constraints import OPTIONS as _CONSTRAINTS
+from beliefnet.network.structure.constraints import Constraints, NameIndex, parents_of
+from beliefnet.network.structure.scores import BDeu, Score, score_of
+from beliefnet.network.structure.search import SETTINGS, Algorithm, FoundGraph, algorithm_of, search
+
+_TABLE = ("target", "ignore", "states", "bins", "weights")
+OPTIONS = (*_TABLE, "score", "ess", "search", *SETTINGS, "seed", "start", "order", *_CONSTRAINTS)
 
 
 @dataclass(frozen=True)
 class SearchSpec:
-    dataset: Dataset
+    cases: Cases
     score: Score
-    method: Search
+    algorithm: Algorithm
     constraints: Constraints
     start: Parents | None
     seed: int
-    searches: list[Found] = field(default_factory=list)
-    """What each call of `solve` found."""
+    target: int | None
 
-    def solve(self, dataset: Dataset, start: Parents | None = None) -> Parents:
+    @classmethod
+    def read(
+        cls, frame: Frame, options: Mapping[str, Any], siblings: Iterable[Names] = ()
+    ) -> "SearchSpec":
+        """Check the options, which are those of `learn`, and read the table."""
+        seed = checks.seed(options.get("seed", 0))
+        given = {name: value for name, value in options.items() if value is not None}
+
+        def those(names: Sequence[str]) -> dict[str, Any]:
+            return {name: given[name] for name in names if name in given}
+
+        score = score_of(given.get("score", "bic"), **those(["ess"]))
+        if "ess" in given and not isinstance(score, BDeu):
+            raise BeliefnetError(f"ess applies to the score 'bdeu', not to {score.name!r}")
+        name = given.get("search", "auto")
+        algorithm = algorithm_of(name, given.get("target"), **those(SETTINGS))
+        if "start" in given and not algorithm.resumes:
+            raise BeliefnetError(f"the search {name!r} takes no starting graph")
+        if not _is_empty(given.get("order", ())):
+            if not _is_empty(given.get("tiers", ())):
+                raise BeliefnetError("give tiers or an order, not both")
+            given["tiers"] = given["order"]
+
+        opened = open_table(frame)
+        cases = _checked_weights(Cases(discover(opened, **those(_TABLE))))
+        names = [variable.name for variable in cases.dataset.variables]
+        left_out = set(opened.names).difference(names)
+        known = Constraints.of(names, left_out=left_out, siblings=siblings, **those(_CONSTRAINTS))
+        start = target = None
+        if "start" in given:
+            arcs = given["start"].arcs if isinstance(given["start"], BayesNet) else given["start"]
+            start = parents_of(NameIndex(names, left_out).arcs(arcs, "a starting arc"))
+        if "target" in given:
+            target = names.index(find_column(given["target"], names))
+        return cls(cases, score, algorithm, known, start, seed, target)
+
+    def search(self, counter: Counter, start: Parents | None = None) -> FoundGraph:
         """The graph for this table, or for one derived from it."""
-        start = start or self.start
-        found = search(
-            Counter(dataset), self.score, self.method, self.constraints, start, self.seed
-        )
-        self.searches.append(found)
-        return found.parents
+        how = self.score, self.algorithm, self.constraints
+        return search(counter, *how, start or self.start, self.seed, self.target)
 
 
-def pose(
-    frame: Frame,
-    target: str | None = None,
-    score: str = "bic",
-    search: str = "auto",
-    seed: int = 0,
-    *,
-    ignore: Iterable[str] = (),
-    states: Mapping[str, Sequence[Label]] | None = None,
-    bins: Any = None,
-    weights: Any = None,
-    order: Sequence[str] | None = None,
-    start: BayesNet | Arcs | None = None,
-    ess: float | None = None,
-    tabu: int | None = None,
-    restarts: int | None = None,
-    alpha: float | None = None,
-    **given: Any,
-) -> SearchSpec:
-    """Read the table and check the options, which are those of `learn`."""
-    whole(seed, "seed")
-    rule = Score(score, 1.0 if ess is None else ess)
-    if ess is not None and rule.name != "bdeu":
-        raise BeliefnetError(f"ess applies to the score 'bdeu', not to {score!r}")
-    # Checked before the table is read, which may take long.
-    method = Search(search, tabu, restarts, alpha, None if target is None else 0)
-    if start is not None and not method.resumes:
-        raise BeliefnetError(f"the search {search!r} takes no starting graph")
-    given = {name: value for name, value in given.items() if value is not None}
-    if order is not None and len(order):
-        if given.get("tiers"):
-            raise BeliefnetError("give tiers or an order, not both")
-        given["tiers"] = order
-    opened = open_table(frame)
-    skip = () if ignore is None else ignore
-    dataset = discover(
-        opened, target=target, ignore=skip, states=states, bins=bins, weights=weights
-    )
-    total = Counter(dataset).weight
-    if total < min(2, dataset.rows / 2):
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, Sized) and len(value) == 0
+
+
+def _checked_weights(cases: Cases) -> Cases:
+    dataset, total = cases.dataset, cases.weight
+    if total >= dataset.rows / 2:
+        return cases
+    if total < 2:
         raise DataError(
             f"the weights add up to {total:.3g}, but a weight is a number of cases; "
             f"scale them to add up to the {dataset.rows:,} rows"
         )
-    if total < dataset.rows / 2:
-        note = f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases"
-        dataset = replace(dataset, notes=(*dataset.notes, note))
-    names = [variable.name for variable in dataset.variables]
-    goal = None if target is None else names.index(find_column(target, names))
-    left_out = set(opened.names).difference(names)
-    constraints = Constraints.of(names, left_out=left_out, **given)
-    first = None
-    if start is not None:
-        arcs = start.arcs if isinstance(start, BayesNet) else start
-        first = parents_of(Index(names, left_out).arcs(arcs, "a starting arc"))
-    return SearchSpec(dataset, rule, replace(method, target=goal), constraints, first, seed)
+    note = f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases"
+    return Cases(replace(dataset, notes=(*dataset.notes, note)))

@@ -1,4 +1,4 @@
-"""Learning a graph from a table with gaps: Friedman's structural EM."""
+"""Learning a graph from data with gaps: Friedman's (1997) structural EM."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,26 +13,27 @@ from beliefnet.core import progress
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
-from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases, complete
 from beliefnet.network.parameters.fit import count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.structure.scores import Score
+from beliefnet.network.structure.search import FoundGraph
+from beliefnet.network.structure.spec import SearchSpec
 
 M = TypeVar("M")
 D = TypeVar("D")
-Search = Callable[[Dataset, Parents | None], Parents]
-"""The best graph for a dataset, from a graph to start at."""
 
-_ROUNDS = 20
-_LEAST_GAIN = 1e-4  # relative; a round that gains less does not call for more
-_ROUNDING = 1e-9
-_MOST_BOLDNESS = 8
-_PASSES_PER_ROUND = 3
-_COMPLETED_ROWS = 1 << 16  # small tables are completed many times over, up to about this size
-_MOST_COPIES = 32
+_ROUNDS = 20  # a cap; most tables settle within a few
+_ROUNDING, _LEAST_GAIN = 1e-9, 1e-4  # relative; a smaller gain is none, or does not call for more
+_ROUGH_PASSES, _ROUGH_TOL = 3, 1e-6  # enough to rank graphs, starting from completed counts
+# Small tables are completed many times over, so that the completions' noise is no signal.
+_COMPLETED_ROWS, _MOST_COPIES = 1 << 16, 32
+_MOST_COMPLETED_ROWS = 1 << 20  # for the same reason a copy weighs at most one case, up to here
+_NEARLY_COMPLETE = 0.97  # observed share, above which completions hardly weaken an arc
+_MOST_WEIGHT_SCALE = 8  # beyond this, the noise of completions brings more arcs than it finds
+_THINNER_PARENTS = 3  # the first limit that is tried when a graph is too wide for EM
 
 
 class Scored(NamedTuple, Generic[M]):
@@ -75,68 +76,88 @@ def structural_em(
     return best, trace, idle == len(completions)
 
 
-def learn_with_gaps(
-    dataset: Dataset,
-    search: Search,
-    *,
-    score: Score | None = None,
-    prior: Prior = None,
-    seed: int = 0,
-    **options: Any,
-) -> BayesNet:
-    """Alternate between the expected counts under a model, and a search on those counts.
-
-    The search needs counts for families that the model does not have, so they are estimated
-    from completions of each row. Graphs are then compared by the exact likelihood of what was
-    observed, less the penalty of `score`. The options are those of `fit_network`.
-    """
-    cases = Cases(dataset)
+def learn_with_gaps(spec: SearchSpec, prior: Prior, **options: Any) -> tuple[BayesNet, FoundGraph]:
+    """A network, and the last search's outcome. The options are those of `fit_network`."""
     # A gap in a variable with one state hides nothing, but would make it look like a good parent.
+    dataset = spec.cases.dataset
     constant = np.array([len(variable.states) == 1 for variable in dataset.variables])
-    if (constant & cases.gappy).any():
-        dataset = replace(dataset, chunks=dataset.chunks.map(_filled, constant))
-        cases = Cases(dataset)
-    score = Score() if score is None or score.name in ("k2", "bdeu") else score
-    penalty = score.penalty(cases.weight)
-    # No copy weighs more than one case if that can be had, or its noise would pass for signal.
-    copies = min(max(_COMPLETED_ROWS / max(dataset.rows, 1), 1), _MOST_COPIES)
-    unit = min(cases.weight / max(dataset.rows, 1) / int(copies), max(1, cases.weight / (1 << 20)))
+    if (constant & spec.cases.gappy).any():
+        filled = replace(dataset, chunks=dataset.chunks.map(_filled, constant))
+        spec = replace(spec, cases=Cases(filled))
+    notes: tuple[str, ...] = ()
+    while True:
+        learner = _NetworkEM(spec, prior)
+        try:
+            return learner.run(notes, options), learner.found
+        except TooLarge:
+            # EM needs exact inference over each row's gaps, which a thinner graph makes cheaper.
+            most = min(max(map(len, learner.found.parents)) - 1, _THINNER_PARENTS)
+            if not 1 <= most < spec.constraints.max_parents:
+                raise
+        spec = replace(spec, constraints=replace(spec.constraints, max_parents=most), start=None)
+        notes = (f"max_parents was lowered to {most}, so that inference over the gaps stays exact",)
 
-    # Completions show an arc that the model lacks only in the rows that observe both its ends.
-    # Every other round therefore counts each row for more; the next takes back what was too bold.
-    observed = 1 - int(cases.gaps.sum()) / max(int(cases.gappy.sum()) * dataset.rows, 1)
-    boldness = [1.0] if observed > 0.97 else [1 / max(observed**2, 1 / _MOST_BOLDNESS), 1.0]
-    passes = 0
 
-    def completion(scale: float, net: BayesNet) -> Dataset:
-        nonlocal passes
-        passes += 1
-        return complete(net, cases, unit, scale, seed)
+class _NetworkEM:
+    """The steps of structural EM for a table.
 
-    def fit(parents: Parents, completed: Dataset) -> Scored[BayesNet]:
-        nonlocal passes
-        start = count_tables(Counter(completed), parents, prior)
-        net = fit_network(start, cases, prior=prior, max_iter=_PASSES_PER_ROUND, tol=1e-6)
+    The search needs counts for families that the model does not have, so they are estimated from
+    completions of each row. Graphs are then compared by the exact likelihood of what was observed.
+    """
+
+    def __init__(self, spec: SearchSpec, prior: Prior) -> None:
+        self.spec, self.cases, self.prior = spec, spec.cases, prior
+        self.found = spec.search(spec.cases.counter)
+        self.passes = self.found.passes
+
+    def run(self, notes: tuple[str, ...], options: dict[str, Any]) -> BayesNet:
+        first = self.fit(self.found.parents, self.cases.counter)
+        completions = [partial(self.complete, scale) for scale in self.weight_scales()]
+        best, trace, converged = structural_em(first, completions, self.search, self.fit)
+        net = fit_network(best, self.cases, prior=self.prior, **options)
         assert net.report
-        passes += net.report.iterations
-        reached = net.report.details["log_likelihood"] - penalty * net.free_parameters
-        return Scored(net, parents, float(reached))
-
-    completions = [partial(completion, scale) for scale in boldness]
-    first = fit(search(dataset, None), dataset)
-    best, trace, converged = structural_em(first, completions, search, fit)
-    final = fit_network(best, cases, prior=prior, seed=seed, **options)
-    report = final.report
-    assert report
-    return final.with_report(
-        replace(
-            report,
+        report = replace(
+            net.report,
             method="structural em",
-            iterations=passes + report.iterations,
-            converged=converged and report.converged,
-            details=report.details | {"graph_scores": trace},
+            iterations=self.passes + net.report.iterations,
+            converged=converged and net.report.converged,
+            notes=(*net.report.notes, *notes),
+            details=net.report.details | {"graph_scores": trace},
         )
-    )
+        return net.with_report(report)
+
+    def weight_scales(self) -> list[float]:
+        """Completions show an arc that the model lacks only in the rows that observe both its ends.
+
+        Every other round therefore counts each row for more; the next takes back any excess.
+        """
+        cells = int(self.cases.gappy.sum()) * self.cases.dataset.rows
+        observed = 1 - int(self.cases.gaps.sum()) / max(cells, 1)
+        if observed > _NEARLY_COMPLETE:
+            return [1.0]
+        return [1 / max(observed**2, 1 / _MOST_WEIGHT_SCALE), 1.0]
+
+    def complete(self, weight_scale: float, net: BayesNet) -> Counter:
+        rows, weight = max(self.cases.dataset.rows, 1), self.cases.weight
+        copies = int(np.clip(_COMPLETED_ROWS / rows, 1, _MOST_COPIES))
+        unit = min(weight / rows / copies, max(1, weight / _MOST_COMPLETED_ROWS))
+        self.passes += 1
+        return Counter(complete(net, self.cases, unit, weight_scale, self.spec.seed))
+
+    def search(self, completed: Counter, start: Parents) -> Parents:
+        self.found = self.spec.search(completed, start)
+        self.passes += self.found.passes
+        return self.found.parents
+
+    def fit(self, parents: Parents, counter: Counter) -> Scored[BayesNet]:
+        start = count_tables(counter, parents, self.prior)
+        net = fit_network(
+            start, self.cases, prior=self.prior, max_iter=_ROUGH_PASSES, tol=_ROUGH_TOL
+        )
+        assert net.report
+        self.passes += net.report.iterations
+        penalty = self.spec.score.likelihood_penalty(self.cases.weight) * net.free_parameters
+        return Scored(net, parents, float(net.report.details["log_likelihood"] - penalty))
 
 
 def _filled(rows: Rows, constant: Bools) -> Rows:

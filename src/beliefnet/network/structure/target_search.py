@@ -5,6 +5,7 @@ chosen by hill climbing on the target's leave-one-out log-likelihood, which coun
 form. Their tables stay smoothed counts, so the network is still a model of the whole table.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,25 +14,23 @@ import numpy as np
 from beliefnet.core import graph, progress, threads
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats, Ints
-from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Rows
 from beliefnet.network.counting.counter import Counter
+from beliefnet.network.structure import leave_one_out
 from beliefnet.network.structure.bootstrap import observing, subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.leave_one_out import (
-    child_chances,
-    exponentiate,
-    log_likelihood,
-    target_chances,
-)
-from beliefnet.network.structure.scores import Score, Scorer
+from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scores import AIC
 
+# Every move is judged by a pass over the rows, so the search runs on a sample and a shortlist.
 _MOST_ROWS = 50_000
 _MOST_ENTRIES = 1 << 20  # rows times the target's states
-MOST_CLASSES = 256  # with more, a sample that is quick to search has too few rows for each
 _MOST_INPUTS = 40
+MOST_CLASSES = 256  # with more, a sample that is quick to search has too few rows for each
 _STRENGTHS = (10.0, 0.3, 1.0, 3.0, 30.0)  # prior cases in each row of a table; the first to start
 # In nats: the best of many moves gains a little by chance, and large tables slow inference.
 _LEAST_GAIN, _CELL_COST = 2.5, 0.02
+_DIGITS = 6  # of a gain; past these, the order of a sum would settle ties
 
 
 class Blanket(NamedTuple):
@@ -45,24 +44,25 @@ class Blanket(NamedTuple):
 
 
 def around_target(
-    dataset: Dataset, target: int, constraints: Constraints, general: graph.Parents
+    counter: Counter, target: int, constraints: Constraints, general: graph.Parents
 ) -> Blanket:
     """Climb from the required arcs, and from `general`, a graph for the whole table."""
-    sizes = np.array([len(variable.states) for variable in dataset.variables])
-    if not (known := dataset.chunks.total(_known, target)):
+    dataset, sizes = counter.dataset, counter.sizes[:-1]
+    known = dataset.chunks.total(_known, target)
+    if not known:
         raise DataError(f"the target {constraints.names[target]!r} is never observed")
     share = min(_MOST_ROWS, _MOST_ENTRIES / sizes[target]) / known
-    rows = subsample(dataset, share, target)
-    inputs = _inputs(Dataset.of(dataset.variables, rows), target, general)
+    sample = subsample(dataset, share, target)
+    inputs = _inputs(Counter(sample), target, general)
     starts = ([()] * len(sizes), general)
-    climbs = (_Climb(rows, sizes, target, constraints, start) for start in starts)
+    climbs = (_TargetClimb(sample.collect(), sizes, target, constraints, start) for start in starts)
     best = max(climbs, key=lambda climb: climb.run(inputs))
 
     families = [(v, *sorted(above)) for v, above in enumerate(best.parents) if best.bears(v, above)]
     allowed, required = constraints.allowed.copy(), constraints.required.copy()
     allowed[:, target] = False
     prior = {}
-    for (child, *parents), counts in zip(families, Counter(dataset).tables(families)):
+    for (child, *parents), counts in zip(families, counter.tables(families)):
         required[child, parents] = True
         allowed[child] = required[child]
         # The prior draws the table towards having no bearing on the target.
@@ -78,25 +78,25 @@ def _known(rows: Rows, target: int) -> int:
     return int(observing(rows, target).sum())
 
 
-def _inputs(dataset: Dataset, target: int, general: graph.Parents) -> list[int]:
+def _inputs(counter: Counter, target: int, general: graph.Parents) -> list[int]:
     """The variables worth trying: the blanket in `general`, then those that tell most alone."""
-    others = np.array([len(variable.states) > 1 for variable in dataset.variables])
+    others = counter.sizes[:-1] > 1
     others[target] = False
-    gains = Scorer(dataset, Score("aic")).gains(np.array([[target]]), others[None])[0]
+    gains = FamilyScorer(counter, AIC()).gains(np.array([[target]]), others[None])[0]
     gains[list(graph.markov_blanket(general, target))] = np.inf
     ranked = np.argsort(-gains, kind="stable")
     return sorted(ranked[others[ranked]][:_MOST_INPUTS].tolist())
 
 
-class _Climb:
+class _TargetClimb:
     """The families that hold the target, and the evidence that they give about it in each row."""
 
     def __init__(
         self, rows: Rows, sizes: Ints, target: int, constraints: Constraints, start: graph.Parents
     ) -> None:
-        self.codes, self.sizes = rows.codes, sizes
+        self.sizes, self.target, self.constraints = sizes, target, constraints
+        self.codes = rows.codes
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        self.target, self.constraints = target, constraints
         self.required = list(map(frozenset, parents_of(constraints.required)))
         self.parents = self.required.copy()
         for child, parents in enumerate(map(frozenset, start)):
@@ -109,26 +109,34 @@ class _Climb:
 
     def run(self, inputs: list[int]) -> float:
         """Take the best move until none gains, and return the score less the cost of the tables."""
-        children = [self.target, *inputs]
+        before = -np.inf
         with progress.task("searching around the target") as advance:
-            while True:
+            while self.score >= before + _LEAST_GAIN:
                 before = self.score
-                looks = threads.in_order(lambda child: self._best(child, inputs), children)
-                best, fresh = dict(zip(children, looks)), set(children)
-                # Gains seldom rise, so a child is looked at again only when its old gain leads.
-                while best[child := max(best, key=lambda c: best[c][0])][0] > _LEAST_GAIN:
-                    if child in fresh:
-                        _, parents, self.score = best[child]
-                        self.log_odds -= self._evidence(child)
-                        self.parents[child], fresh = parents, set()
-                        self.log_odds += self._evidence(child)
-                    best[child] = self._best(child, inputs)
-                    fresh.add(child)
-                    advance(status=f"log loss {-self.score / self.weights.sum():.4f}")
-                self.score = self._smooth(max(_STRENGTHS, key=lambda s: round(self._smooth(s), 6)))
-                if self.score < before + _LEAST_GAIN:
-                    break
-        return round(self.score - sum(self._cost(*family) for family in enumerate(self.parents)), 6)
+                self._move_arcs(inputs, advance)
+                scores = [round(self._smooth(strength), _DIGITS) for strength in _STRENGTHS]
+                self.score = self._smooth(_STRENGTHS[np.argmax(scores)])
+        cost = sum(self._cost(child, parents) for child, parents in enumerate(self.parents))
+        return round(self.score - cost, _DIGITS)
+
+    def _move_arcs(self, inputs: list[int], advance: Callable[..., None]) -> None:
+        """Gains seldom rise, so a child is looked at again only when its old gain leads."""
+        children = [self.target, *inputs]
+        best = dict(zip(children, threads.in_order(lambda c: self._best(c, inputs), children)))
+        fresh = set(children)
+        while True:
+            child = max(best, key=lambda c: best[c][0])
+            gain, parents, score = best[child]
+            if gain <= _LEAST_GAIN:
+                return
+            if child in fresh:
+                self.log_odds -= self._evidence(child)
+                self.parents[child], self.score = parents, score
+                self.log_odds += self._evidence(child)
+                fresh.clear()
+            best[child] = self._best(child, inputs)
+            fresh.add(child)
+            advance(status=f"log loss {-self.score / self.weights.sum():.4f}")
 
     def _smooth(self, strength: float) -> float:
         """Take this prior strength, and return the score."""
@@ -143,7 +151,7 @@ class _Climb:
         """The gain of a child's best move, net of its cost; its new parents; the new score."""
         now, required = self.parents[child], self.required[child]
         below = graph.reachable(graph.children_of(self.parents), [child])  # type: ignore[arg-type]
-        linked = now | {self.target} - {child}
+        linked = now if child == self.target else now | {self.target}
         room = max(-self.score, 0) + self._cost(child, now)  # no move gains more than is lost now
         options = [
             parents
@@ -156,12 +164,13 @@ class _Climb:
         ] or [now]
         scores = self._scores(child, options)
         costs = np.array([self._cost(child, parents) for parents in options])
-        gains = np.round(scores - self.score - costs + self._cost(child, now), 6)
+        gains = np.round(scores - self.score - costs + self._cost(child, now), _DIGITS)
         return gains.max(), options[gains.argmax()], scores[gains.argmax()]
 
     def _cost(self, child: int, parents: frozenset[int]) -> float:
-        cells = self.sizes[[child, *parents]].prod(dtype=float)
-        return _CELL_COST * cells * self.bears(child, parents)
+        if not self.bears(child, parents):
+            return 0.0
+        return _CELL_COST * self.sizes[[child, *parents]].prod(dtype=float)
 
     def _chances(self, child: int, parents: frozenset[int], out: Floats) -> Floats:
         """[row, state of the target]: the family's probability, from all the other rows."""
@@ -177,11 +186,12 @@ class _Climb:
             if count > len(out):
                 seen, contexts = np.unique(contexts, return_inverse=True)
                 count = len(seen)
-        rows = (contexts, count, self.codes[self.target], self.weights, self.strength, out)
+        rows = leave_one_out.Contexts(contexts, count, self.codes[self.target], self.weights)
         if child == self.target:
-            target_chances(*rows)
+            leave_one_out.target_chances(rows, self.strength, out)
         else:
-            child_chances(self.codes[child], self.sizes[child], *rows)
+            states = self.sizes[child]
+            leave_one_out.child_chances(rows, self.codes[child], states, self.strength, out)
         return out
 
     def _evidence(self, child: int) -> Floats:
@@ -189,7 +199,10 @@ class _Climb:
 
     def _scores(self, child: int, options: list[frozenset[int]]) -> Floats:
         rest = self.log_odds - self._evidence(child)
-        exponentiate(rest)
+        leave_one_out.exponentiate(rest)
         out, truth = np.empty(rest.shape), self.codes[self.target]
-        chances = (self._chances(child, parents, out) for parents in options)
-        return np.array([log_likelihood(rest, each, truth, self.weights) for each in chances])
+        scores = np.empty(len(options))
+        for i, parents in enumerate(options):
+            chances = self._chances(child, parents, out)
+            scores[i] = leave_one_out.log_likelihood(rest, chances, truth, self.weights)
+        return scores

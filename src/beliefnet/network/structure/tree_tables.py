@@ -1,16 +1,61 @@
-"""Learning a tree-shaped table, for a child with many parents and thin data."""
+"""Tree-shaped tables (context-specific independence), for children with many parents."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from beliefnet.core import graph, progress
 from beliefnet.core.grouping import distinct
 from beliefnet.core.types import Codes, Floats
 from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.tree_table import TreeTable
+from beliefnet.network.counting.counter import Counter, padded
+from beliefnet.network.structure.constraints import Constraints
+from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scores import AIC
 from beliefnet.trees.growing import Column, grow_tree
 from beliefnet.trees.pruning import pruned, smoothed
+
+N = TypeVar("N", bound=BayesNet)
+_FURTHER = 3  # parents on offer beyond the graph's; each one more lets chance in
+_PRICE = 1.0  # of a parameter, as in AIC: with few parents to pick from, a test costs little else
+
+
+def with_trees(net: N, counter: Counter, constraints: Constraints) -> N:
+    """A pruned tree for each variable that may use several parents.
+
+    A tree can afford parents that a full table could not, so it is also offered the few that
+    come closest. A variable keeps its table if the tree would drop a required parent, or if it
+    has a parent that is not in the table.
+    """
+    dataset = counter.dataset
+    size = len(dataset.variables)
+    children = [v for v in range(size) if max(net.parent_indices[v], default=0) < size]
+    if not children:
+        return net
+    families = padded([(v, *net.parent_indices[v]) for v in children])
+    addable = constraints.allowed[children]
+    for row, child in zip(addable, children):
+        row[list(net.parent_indices[child])] = False
+    gains = FamilyScorer(counter, AIC()).gains(families, addable)
+    parents, trees = list(map(list, net.parent_indices)), []
+    with progress.task("growing trees", len(children)) as advance:
+        for child, row in zip(children, gains):
+            row[[v for v in graph.reachable(graph.children_of(parents), [child]) if v < size]] = 0
+            room = max(
+                0, min(_FURTHER, constraints.max_parents - len(parents[child]), (row > 0).sum())
+            )
+            offered = sorted([*parents[child], *np.argsort(-row, kind="stable")[:room].tolist()])
+            if len(offered) > 1:
+                tree = learn_tree_table(dataset, child, offered)
+                tested = list(map(net.index, tree.parents))
+                if constraints.required[child, tested].sum() == constraints.required[child].sum():
+                    parents[child] = tested
+                    trees.append(tree)
+            advance()
+    return net.replace(*trees)
 
 
 def _family_rows(rows: Rows, family: list[int]) -> tuple[Codes, Floats]:
@@ -29,8 +74,7 @@ def learn_tree_table(dataset: Dataset, child: int, parents: Sequence[int]) -> Tr
         Column(row, len(variable.states), variable.edges is not None)
         for row, variable in zip(codes, variables)
     )
-    # With few parents to pick from, chance gets in more easily, so parameters cost as in AIC.
-    tree = pruned(grow_tree(columns, target, weights), price=1.0)
+    tree = pruned(grow_tree(columns, target, weights), _PRICE)
     counts = smoothed(tree.counts)
     nodes: list[Any] = []
     leaves, stack = [], [0]

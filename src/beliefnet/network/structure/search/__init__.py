@@ -1,75 +1,87 @@
-"""Searches for a graph. Each sees the data only through a `Scorer`, or PC through its counts."""
+"""Searches for a graph. Each sees the data only through a scorer, or PC through its counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.core.checks import whole
-from beliefnet.core.errors import BeliefnetError, listing, unknown
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError, listing
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
-from beliefnet.data.chunks.dataset import Dataset
-from beliefnet.network.counting.counter import Counter
+from beliefnet.network.counting.counter import Counter, families_of
 from beliefnet.network.structure.bootstrap import subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scores import Score, Scorer
-from beliefnet.network.structure.search.chow_liu import tree
+from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scores import BIC, Score
+from beliefnet.network.structure.search.chow_liu import chow_liu, naive_bayes, tan
 from beliefnet.network.structure.search.exact import exact_search
-from beliefnet.network.structure.search.hill_climbing import add_parents, hill_climb
+from beliefnet.network.structure.search.hill_climbing import hill_climb, k2_search
 from beliefnet.network.structure.search.orders import search_orders
 from beliefnet.network.structure.search.pc import pc
 from beliefnet.network.structure.search.thinning import thinned
 
-SEARCHES = ("auto", "hill-climb", "tabu", "k2", "exact", "chow-liu", "naive-bayes", "tan", "pc")
-_SETTINGS = {
-    "tabu": ("hill-climb", "tabu"),
-    "restarts": ("auto", "hill-climb", "tabu"),
-    "alpha": ("pc",),
-}
-_TABU, _ALPHA = 10, 0.01
 _WIDE = 1000  # variables; past this, each gets only its best candidates as parents
 _CANDIDATES = 100
 _LONG = 50_000  # rows; past this, the default search starts from the graph of a sample
+# Enough to find the graph's rough shape, which takes most of a search's passes.
 _SAMPLE_SHARE, _MOST_SAMPLE_CELLS = 1 / 8, 1 << 23
-_LIKELIHOOD_PARENTS = 4  # the likelihood alone would take every parent
+
+
+class Algorithm(NamedTuple):
+    run: Callable[..., Bools]
+    """From a scorer, the constraints, the first arcs and its settings to the arcs that it finds."""
+    settings: dict[str, Any]
+    """Those that it takes, with their defaults."""
+    resumes: bool = False
+    """Whether it can both start from a graph and take that graph's arcs out again."""
+    screened: bool = False
+    """Whether, on a wide table, it is offered only each variable's best candidates."""
+    automatic: bool = False
+    """Whether it may start on a sample, serve a target, and drop arcs to keep inference cheap."""
+
+
+_RESTARTS = {"seed": 0, "restarts": 0}
+SEARCHES = {
+    "auto": Algorithm(search_orders, _RESTARTS, resumes=True, screened=True, automatic=True),
+    "hill-climb": Algorithm(hill_climb, _RESTARTS | {"tabu": 0}, resumes=True, screened=True),
+    "tabu": Algorithm(hill_climb, _RESTARTS | {"tabu": 10}, resumes=True, screened=True),
+    "k2": Algorithm(k2_search, {}, screened=True),
+    "exact": Algorithm(exact_search, {}),
+    "chow-liu": Algorithm(chow_liu, {}),
+    "naive-bayes": Algorithm(naive_bayes, {"target": None}),
+    "tan": Algorithm(tan, {"target": None}),
+    "pc": Algorithm(pc, {"alpha": 0.01}),
+}
+_CHECKS: dict[str, Callable[[Any], float]] = {
+    "tabu": lambda value: checks.whole(value, "tabu"),
+    "restarts": lambda value: checks.whole(value, "restarts"),
+    "alpha": lambda value: checks.number(value, "alpha", 0, 1, strict=True),
+}
+SETTINGS = tuple(_CHECKS)
+
+
+def algorithm_of(name: str, target: Any = None, **settings: Any) -> Algorithm:
+    """A search by name, with the user's settings in place of its defaults."""
+    algorithm = SEARCHES[checks.one_of(name, "search", SEARCHES)]
+    if "target" in algorithm.settings and target is None:
+        raise BeliefnetError(f"the search {name!r} needs a target")
+    chosen = dict(algorithm.settings)
+    for setting, given in settings.items():
+        value = _CHECKS[setting](given)
+        if setting in chosen:
+            chosen[setting] = value
+        elif value != 0:
+            takers = [other for other in SEARCHES if setting in SEARCHES[other].settings]
+            raise BeliefnetError(
+                f"{setting} applies to the search {listing(takers)}, not to {name!r}"
+            )
+    return algorithm._replace(settings=chosen)
 
 
 @dataclass(frozen=True)
-class Search:
-    """A search by name, with its settings."""
-
-    name: str = "auto"
-    tabu: int | None = None
-    restarts: int | None = None
-    alpha: float | None = None
-    target: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.name not in SEARCHES:
-            raise unknown("search", self.name, SEARCHES)
-        for setting, searches in _SETTINGS.items():
-            if getattr(self, setting) is not None and self.name not in searches:
-                raise BeliefnetError(
-                    f"{setting} applies to the search {listing(searches)}, not to {self.name!r}"
-                )
-        whole(self.tabu or 0, "tabu")
-        whole(self.restarts or 0, "restarts")
-        if self.alpha is not None and not (isinstance(self.alpha, Real) and 0 < self.alpha < 1):
-            raise BeliefnetError(f"alpha must lie between 0 and 1, not {self.alpha!r}")
-        if self.name in ("naive-bayes", "tan") and self.target is None:
-            raise BeliefnetError(f"the search {self.name!r} needs a target")
-
-    @property
-    def resumes(self) -> bool:
-        """Whether it can both start from a graph and take that graph's arcs out again."""
-        return self.name in _SETTINGS["restarts"]
-
-
-@dataclass(frozen=True)
-class Found:
-    """The outcome of a search."""
-
+class FoundGraph:
     parents: tuple[tuple[int, ...], ...]
     score: float
     passes: int
@@ -80,60 +92,54 @@ class Found:
 def search(
     counter: Counter,
     score: Score | None = None,
-    method: Search | str = "auto",
+    method: Algorithm | str = "auto",
     constraints: Constraints | None = None,
     start: Parents | None = None,
     seed: int = 0,
-) -> Found:
+    target: int | None = None,
+) -> FoundGraph:
     """The best graph that `method` finds. Searches that do not resume ignore `start`."""
-    method = Search(method) if isinstance(method, str) else method
-    score = score or Score()
-    dataset = counter.dataset
-    scorer = Scorer(dataset, score)
+    algorithm = algorithm_of(method, target) if isinstance(method, str) else method
+    known = {"seed": seed, "target": target}
+    settings = {name: known.get(name, value) for name, value in algorithm.settings.items()}
+    passes_before = counter.passes
+    scorer = FamilyScorer(counter, score or BIC())
     constraints = constraints or Constraints.of(scorer.names)
-    arcs = constraints.first_graph(start if method.resumes else None)
-    # A parent with one state tells nothing, but its gaps would change which rows are scored.
-    constraints = replace(constraints, allowed=arcs | constraints.allowed & (scorer.sizes[:-1] > 1))
-    if score.name == "loglik" and constraints.max_parents >= len(scorer):
-        constraints = replace(
-            constraints, max_parents=max(_LIKELIHOOD_PARENTS, int(arcs.sum(axis=1).max()))
-        )
-    if len(scorer) > _WIDE and (method.resumes or method.name == "k2"):
-        constraints = replace(constraints, allowed=arcs | _screen(scorer, constraints))
-    match method.name:
-        case "auto":
-            if start is None and dataset.rows > _LONG:
-                arcs = search_orders(Scorer(_sample(dataset), score), constraints, arcs, seed)
-            arcs = search_orders(scorer, constraints, arcs, seed, method.restarts or 0)
-        case "hill-climb" | "tabu":
-            tabu = _TABU * (method.name == "tabu") if method.tabu is None else method.tabu
-            arcs = hill_climb(scorer, constraints, arcs, seed, tabu, method.restarts or 0)
-        case "k2":
-            arcs = add_parents(scorer, constraints, arcs)
-        case "exact":
-            arcs = exact_search(scorer, constraints)
-        case "chow-liu":
-            arcs = tree(scorer, constraints, None, further=True)
-        case "naive-bayes" | "tan":
-            arcs = tree(scorer, constraints, method.target, further=method.name == "tan")
-        case "pc":
-            arcs = pc(scorer.counter, constraints, method.alpha or _ALPHA, scorer.most_cells)
-    kept = thinned(scorer, constraints, arcs) if method.name == "auto" else arcs
+    arcs = constraints.first_graph(start if algorithm.resumes else None)
+    constraints = _narrowed(constraints, scorer, arcs, algorithm.screened)
+
+    dataset = counter.dataset
+    if algorithm.automatic and start is None and dataset.rows > _LONG:
+        share = min(_SAMPLE_SHARE, _MOST_SAMPLE_CELLS / (dataset.rows * len(scorer)))
+        on_sample = FamilyScorer(Counter(subsample(dataset, share)), scorer.score)
+        arcs = algorithm.run(on_sample, constraints, arcs, seed)
+    arcs = algorithm.run(scorer, constraints, arcs, **settings)
+    kept = thinned(scorer, constraints, arcs) if algorithm.automatic else arcs
+
     parents = parents_of(kept)
-    return Found(parents, scorer.total(parents), scorer.counter.passes, int((arcs ^ kept).sum()))
+    total = scorer.total(parents)
+    return FoundGraph(parents, total, counter.passes - passes_before, int((arcs ^ kept).sum()))
 
 
-def _sample(dataset: Dataset) -> Dataset:
-    """Enough rows to find the graph's rough shape, which takes most of a search's passes."""
-    share = min(_SAMPLE_SHARE, _MOST_SAMPLE_CELLS / (dataset.rows * len(dataset.variables)))
-    return Dataset.of(dataset.variables, subsample(dataset, share))
+def _narrowed(
+    constraints: Constraints, scorer: FamilyScorer, arcs: Bools, screened: bool
+) -> Constraints:
+    """The constraints, less the arcs that are not worth trying. The first arcs stay allowed."""
+    # A parent with one state tells nothing, but its gaps would change which rows are scored.
+    allowed = arcs | (constraints.allowed & (scorer.sizes[:-1] > 1))
+    if screened and len(scorer) > _WIDE:
+        allowed = arcs | _sparse_candidates(scorer, allowed)
+    most = constraints.max_parents
+    if scorer.score.max_parents is not None and most >= len(scorer):
+        most = max(scorer.score.max_parents, int(arcs.sum(axis=1).max()))
+    return replace(constraints, allowed=allowed, max_parents=most)
 
 
-def _screen(scorer: Scorer, constraints: Constraints) -> Bools:
+def _sparse_candidates(scorer: FamilyScorer, allowed: Bools) -> Bools:
     """The allowed arcs between each variable and those that tell most about it alone."""
-    each = np.arange(len(scorer))[:, None].copy()
-    gains = scorer.gains(each, constraints.allowed)
+    each = families_of([()] * len(scorer))
+    gains = scorer.gains(each, allowed)
     kept = np.zeros(gains.shape, np.bool_)
     kept[each, np.argsort(-gains, axis=1, kind="stable")[:, :_CANDIDATES]] = True
     kept &= gains > 0
-    return (kept | kept.T) & constraints.allowed
+    return (kept | kept.T) & allowed

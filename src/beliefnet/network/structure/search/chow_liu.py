@@ -2,32 +2,46 @@
 
 import numpy as np
 
-from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Bools, Floats, Ints
-from beliefnet.network.counting.counter import padded
+from beliefnet.network.counting.counter import families_of
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scores import Scorer
+from beliefnet.network.structure.scorer import FamilyScorer
 
 
-def tree(scorer: Scorer, constraints: Constraints, root: int | None, further: bool) -> Bools:
-    """An arc from `root` to all others, and with `further` the best forest among those."""
+def chow_liu(scorer: FamilyScorer, constraints: Constraints, required: Bools) -> Bools:
+    return _augmented(scorer, constraints, np.zeros_like(required), constraints.allowed)
+
+
+def naive_bayes(
+    scorer: FamilyScorer, constraints: Constraints, required: Bools, target: int
+) -> Bools:
+    return _augmented(scorer, constraints, _star(constraints, target), np.zeros_like(required))
+
+
+def tan(scorer: FamilyScorer, constraints: Constraints, required: Bools, target: int) -> Bools:
+    addable = constraints.allowed.copy()
+    addable[target] = addable[:, target] = False
+    return _augmented(scorer, constraints, _star(constraints, target), addable)
+
+
+def _star(constraints: Constraints, target: int) -> Bools:
+    """An arc from the target to each variable that may have one."""
+    arcs = np.zeros_like(constraints.allowed)
+    arcs[:, target] = constraints.allowed[:, target] & (constraints.max_parents > 0)
+    return arcs
+
+
+def _augmented(
+    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, addable: Bools
+) -> Bools:
+    """These arcs, and the best forest among those that can be added."""
     size = len(scorer)
-    arcs = np.zeros((size, size), np.bool_)
-    addable = constraints.allowed & further
-    if root is not None:
-        arcs[:, root] = constraints.allowed[:, root] & (constraints.max_parents > 0)
-        addable[root] = addable[:, root] = False
-    addable[arcs.sum(axis=1) >= constraints.max_parents] = False
+    addable = addable & (arcs.sum(axis=1) < constraints.max_parents)[:, None]
     forced = constraints.required & ~arcs
-    unfit = (forced & ~addable) | (forced & (forced.cumsum(axis=1) > 1))
-    if unfit.any():
-        child, parent = (constraints.names[v] for v in np.argwhere(unfit)[0])
-        raise ModelError(
-            f"the required arc {parent!r} -> {child!r} does not fit this search's tree"
-        )
-    families = padded([(v, *above) for v, above in enumerate(parents_of(arcs))])
+    unfit = forced & (~addable | (forced.cumsum(axis=1) > 1))
+    constraints.refuse(unfit, "the required arc {} does not fit this search's tree")
     # The last column is the choice of no further parent.
-    gains = np.hstack([scorer.gains(families, addable), np.zeros((size, 1))])
+    gains = np.hstack([scorer.gains(families_of(parents_of(arcs)), addable), np.zeros((size, 1))])
     gains[forced.any(axis=1)] = -np.inf
     gains[:, :-1][forced] = 0
     return arcs | (best_branching(gains)[:, None] == np.arange(size))
@@ -52,11 +66,14 @@ def best_branching(gains: Floats) -> Ints:
         row, parent = divmod(int(gains[inside].argmax()), size + 1)
         entering[name] = int(inside[row]), parent
         gains[inside] -= gains[inside[row], parent]
-        path = [name]
-        while (above := int(group[entering[path[-1]][1]])) != name and above in entering:
+        path, above = [name], int(group[parent])
+        while above != name and above in entering:
             path.append(above)
+            above = int(group[entering[above][1]])
         if above == name:
-            merged.append((group.copy(), {member: entering.pop(member) for member in path}))
+            merged.append((group.copy(), {member: entering[member] for member in path}))
+            for member in path:
+                del entering[member]
             group[np.isin(group, path)] = name
             waiting.append(name)
     for before, cycle in reversed(merged):

@@ -1,9 +1,9 @@
 """The default search: over orders of the variables, with a growing pool of scored families.
 
-Given an order, each variable takes the best family in the pool whose parents come before it. A
-round improves the order on the pool alone, in compiled code, and notes which families it met.
-One pass over the data then scores the neighbours of those families. The pool thus grows where
-good orders need it, and the passes are few and large.
+Given an order, each variable takes the best family in the pool whose parents come before it
+(Teyssier and Koller, 2005). A round improves the order on the pool alone, in compiled code, and
+notes which families it met. One pass over the data then scores the neighbours of those families.
+The pool thus grows where good orders need it, and the passes are few and large.
 """
 
 from itertools import count
@@ -14,30 +14,96 @@ from beliefnet.core import progress, threads
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import NONE, FamilyBatch, padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scores import LEAST_GAIN, Scorer
-from beliefnet.network.structure.search.reordering import CHOICE, ORDER, PLACE, index_users, wander
+from beliefnet.network.structure.scorer import LEAST_GAIN, FamilyScorer
+from beliefnet.network.structure.search import reordering
+from beliefnet.network.structure.search.reordering import CHOICE, ORDER, PLACE, FamilyIndex, Walk
 
+# How long the order is shaken. A round's cost hardly depends on the rows, so small tables get
+# fewer: one for so many cells, counting no more than so many variables, within these limits.
+_CELLS_PER_ROUND, _MOST_COUNTED, _ROUNDS = 100_000, 400, (8, 26)
+_PATIENCE, _RESUMED_PATIENCE = 12, 3  # rounds with no gain; a given graph is already near a peak
+_ALLOWANCES = 10  # of counting, in all
+# How it is shaken.
 _SHAKES = 4  # for each variable in a round
-_SHAKES_AT_ONCE = 500
-_WALKS = 2  # side by side, however many threads there are
-_MOST_STEPS = 5  # of one shake; later rounds shake harder
+_SHAKES_AT_ONCE = 500  # between two looks for Ctrl-C
+_WALKS = 2  # side by side, however many threads there are, so that those change nothing
+_FIRST_STEPS, _ROUNDS_PER_STEP, _MOST_STEPS = 3, 4, 5  # of one shake; later rounds shake harder
+# What a round counts. Its allowance of scans is the largest of three, so small tables get more.
+_SCANS_PER_PAIR, _SCANS_PER_VARIABLE, _ROWS_SCANNED = 1 / 8, 2, 2e6
+_CELLS_PER_SCAN = 1400  # bitsets count a table of this size as fast as one scan of the rows
 _EXPLORED = 2  # families for each variable in a round
 _FIRST_LIKELY, _MORE_LIKELY = 12, 4  # best first and further parents that become candidates
-_CELLS_PER_SCAN = 1400
-_LEADING_PAIRS = 8  # for each variable, one in each of the first rounds
 _WELL_SCREENED = 100  # variables; among so few, the candidates seldom miss a parent
-_ALLOWANCES = 10  # of counting, in all; see `_Pool.promising`
-_STALLED, _PATIENCE = 1, 12  # rounds with no gain before `_unlock`, and before the end
-_UNEXPLORED, _SCREENED, _WHOLE = range(3)
+_LEADING_PAIRS = 8  # among more, so many rounds also try `_Pool.leading_pairs`
+_CHEAP_CELLS = _CELLS_PER_SCAN / 16  # if those tables are no larger than this
+
+_UNEXPLORED, _SCREENED, _FULL = range(3)  # which further parents a family has been tried with
+
+
+def search_orders(
+    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, seed: int, restarts: int = 0
+) -> Bools:
+    """The best graph found. It is no worse than `arcs`, and each restart adds the same effort."""
+    pool = _Pool(scorer, constraints, arcs)
+    order = _Order(pool, constraints.order(arcs), seed)
+    effort = _Effort(scorer, restarts, resumed=(arcs != constraints.required).any())
+    with progress.task("searching") as advance:
+        for done in count():
+            was_shaking, shaking = effort.shaking, effort.goes_on(done, pool)
+            steps = min(_FIRST_STEPS + done // _ROUNDS_PER_STEP, _MOST_STEPS)
+            visits = order.shake(steps) if shaking else order.mend()
+            # Once for each peak: when a round has gained nothing, or when shaking ends before that.
+            if was_shaking and (effort.idle == 1 or (effort.idle == 0 and not shaking)):
+                order.try_without_weak_arcs(steps)
+            effort.record(pool.scores[order.chosen].sum())
+            advance(status=f"score {effort.score:,.1f}")
+
+            unfinished = pool.unfinished(order.chosen)
+            if shaking and done < _LEADING_PAIRS and len(scorer) > _WELL_SCREENED:
+                unfinished = np.union1d(unfinished, pool.leading_pairs())
+            visits[unfinished] = 0
+            promising = pool.promising(visits)
+            if len(unfinished) or len(promising):
+                pool.explore(unfinished, promising)
+            elif not shaking:
+                break
+    graph = pool.families[order.chosen]
+    found = np.zeros((len(arcs), len(arcs) + 1), np.bool_)  # the last column takes NONE
+    found[graph[:, :1], graph[:, 1:]] = True
+    return found[:, :-1]
+
+
+class _Effort:
+    """Decides how long the order is shaken."""
+
+    def __init__(self, scorer: FamilyScorer, restarts: int, resumed: bool) -> None:
+        cells = scorer.counter.rows * min(len(scorer), _MOST_COUNTED)
+        self.rounds = int(np.clip(cells / _CELLS_PER_ROUND, *_ROUNDS)) * (1 + restarts)
+        self.patience = (_RESUMED_PATIENCE if resumed else _PATIENCE) * (1 + restarts)
+        self.allowances = _ALLOWANCES * (1 + restarts)
+        self.shaking = False
+        self.score = -np.inf
+        self.idle = 0
+        """Rounds since the last gain."""
+
+    def goes_on(self, done: int, pool: "_Pool") -> bool:
+        has_arcs = len(pool.scores) > len(pool.scorer)
+        within = done < self.rounds and self.idle < self.patience and pool.spent < self.allowances
+        self.shaking = has_arcs and within
+        return self.shaking
+
+    def record(self, score: float) -> None:
+        self.idle = 0 if score > self.score + LEAST_GAIN else self.idle + 1
+        self.score = score
 
 
 class _Pool:
     """Scored families, sorted by child and then from best to worst."""
 
-    def __init__(self, scorer: Scorer, constraints: Constraints, arcs: Bools) -> None:
+    def __init__(self, scorer: FamilyScorer, constraints: Constraints, arcs: Bools) -> None:
         self.scorer, self.constraints = scorer, constraints
         # A family's key is the child plus a random number for each parent.
-        self._salts = np.append(np.random.default_rng(0).integers(1, 2**62, len(arcs)), 0)
+        self._hash_keys = np.append(np.random.default_rng(0).integers(1, 2**62, len(arcs)), 0)
         self._keys = np.zeros(0, np.int64)
         self.families = np.zeros((0, 1), np.int64)
         self.scores = np.zeros(0)
@@ -49,6 +115,16 @@ class _Pool:
         graphs = (parents_of(constraints.required), parents_of(arcs))
         first = padded([(v, *above) for graph in graphs for v, above in enumerate(graph)])
         self._add(first, scorer.families(first))
+        self.explore(np.arange(len(self.scores)), np.zeros(0, np.int64))
+
+    def unfinished(self, chosen: Ints) -> Ints:
+        """Those of a graph's families that have not been tried with every variable.
+
+        The members of each become candidates of one another.
+        """
+        graph = self.families[chosen]
+        self.likely[graph[:, :, None], graph[:, None, :]] = True
+        return chosen[self.explored[chosen] != _FULL]
 
     def promising(self, visits: Floats) -> Ints:
         """The unexplored families that were taken up most often, as many as a round can afford."""
@@ -59,7 +135,11 @@ class _Pool:
         cells = sizes[self.families[met]].prod(axis=1, dtype=np.float64)
         # The unit is a scan of the rows, which is the most that one table costs.
         scans = np.minimum(cells * (likely @ sizes) / _CELLS_PER_SCAN, likely.sum(axis=1))
-        allowance = max(size * size / 8, 2 * size, 2e6 / max(self.scorer.rows, 1))
+        allowance = max(
+            _SCANS_PER_PAIR * size * size,
+            _SCANS_PER_VARIABLE * size,
+            _ROWS_SCANNED / max(self.scorer.counter.rows, 1),
+        )
         affordable = scans.cumsum() <= allowance
         self.spent += scans[affordable].sum() / allowance
         return met[affordable]
@@ -69,19 +149,19 @@ class _Pool:
 
         Screening would miss a second parent that tells nothing alone, such as a switch.
         """
-        pairs = np.flatnonzero(((self.families >= 0).sum(axis=1) == 2) & (self.explored != _WHOLE))
+        pairs = np.flatnonzero(((self.families >= 0).sum(axis=1) == 2) & (self.explored != _FULL))
         pairs = pairs[np.diff(self.families[pairs, 0], prepend=-1) > 0]
         cells = self.scorer.sizes[self.families[pairs]].prod(axis=1) * self.scorer.sizes.mean()
-        return pairs[cells < _CELLS_PER_SCAN / 16]
+        return pairs[cells < _CHEAP_CELLS]
 
-    def explore(self, whole: Ints, screened: Ints) -> None:
+    def explore(self, full: Ints, screened: Ints) -> None:
         """Score these families with a parent more or less, and keep what may be of use."""
-        self.explored[screened], self.explored[whole] = _SCREENED, _WHOLE
-        rows = np.append(whole, screened)
+        self.explored[screened], self.explored[full] = _SCREENED, _FULL
+        rows = np.append(full, screened)
         families, floors = self.families[rows], self.scores[rows]
         children, members = families[:, 0], (families >= 0).sum(axis=1)
         addable = self.constraints.allowed[children]
-        addable[len(whole) :] &= self.likely[children[len(whole) :], :-1]
+        addable[len(full) :] &= self.likely[children[len(full) :], :-1]
         addable[members > self.constraints.max_parents] = False
         row, column = (families[:, 1:] >= 0).nonzero()
         addable[row, families[row, column + 1]] = False
@@ -113,7 +193,7 @@ class _Pool:
         return families[free & ~np.isin(self._key(families), self._keys)]
 
     def _key(self, families: Ints) -> Ints:
-        return families[:, 0] + self._salts[families[:, 1:]].sum(axis=1)
+        return families[:, 0] + self._hash_keys[families[:, 1:]].sum(axis=1)
 
     def _add(self, families: Ints, scores: Floats) -> None:
         width = max(families.shape[1], self.families.shape[1])
@@ -135,81 +215,59 @@ def _widened(families: Ints, width: int) -> Ints:
     return wide
 
 
-def search_orders(
-    scorer: Scorer, constraints: Constraints, arcs: Bools, seed: int, restarts: int = 0
-) -> Bools:
-    """The best graph found. It is no worse than `arcs`, and each restart adds the same effort."""
-    size, random = len(arcs), np.random.default_rng(seed)
-    # A round's cost hardly depends on the rows, so small tables get fewer.
-    rounds = int(np.clip(scorer.rows * min(size, 400) * 1e-5, 8, 26)) * (1 + restarts)
-    resumed = (arcs != constraints.required).any()
-    patience = (_PATIENCE // 4 if resumed else _PATIENCE) * (1 + restarts)
-    pool = _Pool(scorer, constraints, arcs)
-    pool.explore(np.arange(len(pool.scores)), np.zeros(0, np.int64))
-    state = np.zeros((3, size), np.int64)
-    state[ORDER] = constraints.order(arcs)
-    state[PLACE] = state[ORDER].argsort()
-    best, stale, shaken = -np.inf, 0, False
-    with progress.task("searching") as advance:
-        for done in count():
-            shaking = done < rounds and stale < patience and len(pool.scores) > size
-            shaking &= bool(pool.spent < _ALLOWANCES * (1 + restarts))
-            steps = min(3 + done // 4, _MOST_STEPS)
-            luck = random.random((shaking * _SHAKES * size, 2 + steps))
-            visits = _reorder(pool.families, pool.scores, state, luck)
-            if shaken and (stale == _STALLED or (stale < _STALLED and not shaking)):
-                _unlock(pool, state, random.random((_SHAKES * size, 2 + steps)))
-            shaken = shaking
-            chosen = state[CHOICE]
-            graph, score = pool.families[chosen], pool.scores[chosen].sum()
-            best, stale = score, (stale + 1) * (score <= best + LEAST_GAIN)
-            advance(status=f"score {score:,.1f}")
-            pool.likely[graph[:, :, None], graph[:, None, :]] = True
-            unfinished = chosen[pool.explored[chosen] != _WHOLE]
-            if shaking and done < _LEADING_PAIRS and size > _WELL_SCREENED:
-                unfinished = np.union1d(unfinished, pool.leading_pairs())
-            visits[unfinished] = 0
-            met = pool.promising(visits)
-            if len(met) or len(unfinished):
-                pool.explore(unfinished, met)
-            elif not shaking:
-                break
-    found = np.zeros((size, size + 1), np.bool_)
-    found[graph[:, :1], graph[:, 1:]] = True
-    return found[:, :-1]
+class _Order:
+    """The order of the variables, and the family that each takes from the pool."""
+
+    def __init__(self, pool: _Pool, variables: list[int], seed: int) -> None:
+        self._pool = pool
+        self._random = np.random.default_rng(seed)
+        self._state = np.zeros((3, len(variables)), np.int64)
+        self._state[ORDER] = variables
+        self._state[PLACE] = np.argsort(variables)
+        self.chosen = self._state[CHOICE]
+        """Rows of the pool, until that changes."""
+
+    def mend(self) -> Floats:
+        """Move single variables while that gains. Returns how often each family was taken up."""
+        return _improve(self._pool.families, self._pool.scores, self._state, np.empty((0, 2)))
+
+    def shake(self, steps: int) -> Floats:
+        """The same, and again after each of a round's random shakes."""
+        return _improve(self._pool.families, self._pool.scores, self._state, self._uniforms(steps))
+
+    def try_without_weak_arcs(self, steps: int) -> None:
+        """Try a walk in which each arc pays a toll, and then one without.
+
+        Arcs that gain a little by chance join far parts of a graph, and so can bar a strong arc
+        that would close a cycle through them.
+        """
+        families, scores = self._pool.families, self._pool.scores
+        trial, uniforms = self._state.copy(), self._uniforms(steps)
+        tolled = scores - np.log(len(self.chosen)) * (families >= 0).sum(axis=1)
+        ranked = np.lexsort((-tolled, families[:, 0]))
+        _improve(families[ranked], tolled[ranked], trial, uniforms)
+        _improve(families, scores, trial, uniforms)
+        if scores[trial[CHOICE]].sum() > scores[self.chosen].sum():
+            self._state[:] = trial
+
+    def _uniforms(self, steps: int) -> Floats:
+        return self._random.random((_SHAKES * len(self.chosen), 2 + steps))
 
 
-def _unlock(pool: _Pool, state: Ints, luck: Floats) -> None:
-    """Try a walk in which each arc pays a toll, and then one without.
-
-    Arcs that gain a little by chance join far parts of a graph, and so can bar a strong arc that
-    would close a cycle through them.
-    """
-    families, trial = pool.families, state.copy()
-    tolled = pool.scores - np.log(state.shape[1]) * (families >= 0).sum(axis=1)
-    ranked = np.lexsort((-tolled, families[:, 0]))
-    _reorder(families[ranked], tolled[ranked], trial, luck)
-    _reorder(families, pool.scores, trial, luck)
-    if pool.scores[trial[CHOICE]].sum() > pool.scores[state[CHOICE]].sum():
-        state[:] = trial
-
-
-def _reorder(families: Ints, scores: Floats, state: Ints, luck: Floats) -> Floats:
+def _improve(families: Ints, scores: Floats, state: Ints, uniforms: Floats) -> Floats:
     """Improve `state` in place, and count how often each family was taken up on the way."""
-    size = state.shape[1]
-    starts = np.searchsorted(families[:, 0], np.arange(size + 1))
-    tables = (families, scores, starts, *index_users(families, size))
+    index = FamilyIndex.of(families, scores, state.shape[1])
 
-    def walk(part: Floats) -> tuple[Ints, Floats]:
-        reached, visits = state.copy(), np.zeros(len(scores))
-        work = np.zeros((4, size + 1), np.int64)
-        wander(*tables, part, reached, state.copy(), work, np.empty(size), visits)
-        return reached, visits
+    def walked(own_uniforms: Floats) -> Walk:
+        walk = Walk.start(state, len(scores))
+        reordering.iterated_local_search(index, walk, state.copy(), own_uniforms)
+        return walk
 
     visits = np.zeros(len(scores))
-    for part in threads.slices(max(len(luck), 1), _SHAKES_AT_ONCE):
+    for part in threads.slices(max(len(uniforms), 1), _SHAKES_AT_ONCE):
+        shares = np.array_split(uniforms[part], _WALKS if len(uniforms) else 1)
+        walks = list(threads.in_order(walked, shares))
         # Gains are rare or else easy to find again, so the walk that does worse loses little.
-        walks = list(threads.in_order(walk, np.array_split(luck[part], _WALKS if len(luck) else 1)))
-        state[:] = max((end for end, _ in walks), key=lambda end: scores[end[CHOICE]].sum())
-        visits += sum(seen for _, seen in walks)
+        state[:] = max((walk.state for walk in walks), key=lambda end: scores[end[CHOICE]].sum())
+        visits += sum(walk.visits for walk in walks)
     return visits

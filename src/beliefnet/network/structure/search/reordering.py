@@ -1,25 +1,56 @@
-"""Local search over orders of the variables, in which each takes its best known family.
+"""Local search over orders of the variables, in which each takes its best known family."""
 
-`families` holds rows of (child, parents, -1 padding), each child's best first from
-`starts[child]`. `users` lists, from `user_starts[v]`, the rows that have v as a parent.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
+from beliefnet.network.structure.scorer import LEAST_GAIN
 
 # The rows of a state: the variable at each place, the place of each variable, and its family.
 ORDER, PLACE, CHOICE = range(3)
 # The rows of the work space: variables to look at again, which those are, and two for scratch.
 # The length of the queue stands in its last column.
 _QUEUE, _QUEUED, _FIRST, _SECOND = range(4)
-_LEAST_GAIN = 1e-6
-_UPROOT = 0.1  # the share of shakes that make a child's parents roots
+# The kinds of shake divide the unit interval here. The two that are mild share what is left.
+_UPROOT, _LIFT_CHILD = 0.1, 0.55
+
+
+class FamilyIndex(NamedTuple):
+    families: Ints
+    """Rows of (child, parents, -1 padding), each child's best first from `starts[child]`."""
+    scores: Floats
+    starts: Ints
+    user_starts: Ints
+    users: Ints
+    """From `user_starts[v]`, the rows that have v as a parent."""
+
+    @classmethod
+    def of(cls, families: Ints, scores: Floats, size: int) -> "FamilyIndex":
+        starts = np.searchsorted(families[:, 0], np.arange(size + 1))
+        return cls(families, scores, starts, *_index_users(families, size))
+
+
+class Walk(NamedTuple):
+    """What one walk changes as it goes."""
+
+    state: Ints
+    work: Ints
+    effects: Floats
+    visits: Floats
+    """How often each family has been taken up."""
+
+    @classmethod
+    def start(cls, state: Ints, families: int) -> "Walk":
+        size = state.shape[1]
+        work = np.zeros((4, size + 1), np.int64)
+        return cls(state.copy(), work, np.empty(size), np.zeros(families))
 
 
 @kernel
-def index_users(families: Ints, size: int) -> tuple[Ints, Ints]:
+def _index_users(families: Ints, size: int) -> tuple[Ints, Ints]:
+    """A counting sort of the rows by each of their parents."""
     user_starts = np.zeros(size + 2, np.int64)
     for f in range(len(families)):
         for i in range(1, families.shape[1]):
@@ -37,33 +68,31 @@ def index_users(families: Ints, size: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def wander(
-    families: Ints, scores: Floats, starts: Ints, user_starts: Ints, users: Ints, luck: Floats,
-    state: Ints, kept: Ints, work: Ints, effects: Floats, visits: Floats,
-) -> None:  # fmt: skip
-    """Iterated local search: shake the order, mend it by moving single variables, keep or undo.
+def iterated_local_search(index: FamilyIndex, walk: Walk, kept: Ints, uniforms: Floats) -> None:
+    """Shake the order, mend it by moving single variables, then keep the result or undo it.
 
-    Each row of `luck` holds the uniform numbers for one shake: where, how many steps, and one for
-    each step. `visits` counts how often each family is taken up.
+    Each row of `uniforms` is for one shake: where, how many steps, and one for each step. The
+    order is first mended as it is. `kept` is room for a state.
     """
-    size, level = state.shape[1], -np.inf
+    families, scores, starts, _, _ = index
+    state, work, _, visits = walk
+    size = state.shape[1]
     for v in range(size):
         state[CHOICE, v] = _first_fit(families, starts[v], starts[v + 1], state, v, size)
         _push(work, v)
-    for trial in range(-1, len(luck)):
-        v = int(luck[trial, 0] * size) if trial >= 0 else 0
-        for i in range(1 + int(luck[trial, 1] ** 2 * (luck.shape[1] - 2)) if trial >= 0 else 0):
-            if v >= 0:
-                draw = luck[trial, 2 + i]
-                v = _shake(families, starts, user_starts, users, state, work, visits, v, draw)
+    level = -np.inf
+    for trial in range(-1, len(uniforms)):
+        v = 0  # where the shake has got to; -1 once it has broken a required arc
+        if trial >= 0:
+            v = int(uniforms[trial, 0] * size)
+            steps = 1 + int(uniforms[trial, 1] ** 2 * (uniforms.shape[1] - 2))
+            for step in range(steps):
+                if v >= 0:
+                    v = _shake(index, walk, v, uniforms[trial, 2 + step])
         while work[_QUEUE, size]:
-            work[_QUEUE, size] -= 1
-            last = work[_QUEUE, size]
-            i = ((trial + 1) * 7919 + last * 31) % (last + 1)  # in no particular order
-            moved, work[_QUEUE, i] = work[_QUEUE, i], work[_QUEUE, last]
-            work[_QUEUED, moved] = 0
+            moved = _pop(work, trial)
             if v >= 0:
-                _insert(families, scores, starts, user_starts, users, state, work, effects, moved)
+                _move_to_best_place(index, walk, moved)
         total = 0.0 if v >= 0 else -np.inf
         for u in range(size):
             total += scores[state[CHOICE, u]]
@@ -82,6 +111,17 @@ def _push(work: Ints, v: int) -> None:
         work[_QUEUED, v] = 1
         work[_QUEUE, work[_QUEUE, -1]] = v
         work[_QUEUE, -1] += 1
+
+
+@kernel(inline=True)
+def _pop(work: Ints, trial: int) -> int:
+    """A variable from the queue, in no particular order."""
+    last = work[_QUEUE, -1] = work[_QUEUE, -1] - 1
+    i = ((trial + 1) * 7919 + last * 31) % (last + 1)
+    v = work[_QUEUE, i]
+    work[_QUEUE, i] = work[_QUEUE, last]
+    work[_QUEUED, v] = 0
+    return v
 
 
 @kernel(inline=True)
@@ -104,19 +144,19 @@ def _first_fit(families: Ints, begin: int, end: int, state: Ints, child: int, wi
 
 @kernel(inline=True)
 def _adopt(families: Ints, state: Ints, work: Ints, f: int) -> None:
+    """Give a child the family f, and queue the members of that and of its old one."""
     old = state[CHOICE, families[f, 0]]
-    state[CHOICE, families[f, 0]] = f
-    for i in range(families.shape[1] if old != f else 0):
-        _push(work, families[f, i])
-        _push(work, families[old, i])
+    if old != f:
+        state[CHOICE, families[f, 0]] = f
+        for i in range(families.shape[1]):
+            _push(work, families[f, i])
+            _push(work, families[old, i])
 
 
 @kernel
-def _insert(
-    families: Ints, scores: Floats, starts: Ints, user_starts: Ints, users: Ints, state: Ints,
-    work: Ints, effects: Floats, v: int,
-) -> None:  # fmt: skip
-    """Move v to its best place."""
+def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
+    families, scores, starts, user_starts, users = index
+    state, work, effects, _ = walk
     size, here = state.shape[1], state[PLACE, v]
     # _FIRST: v's best family if it stood just before place i, for i from `earliest` on.
     earliest = size + 1
@@ -147,14 +187,15 @@ def _insert(
                     break
             else:
                 work[_SECOND, place], effects[place] = f, scores[f] - scores[now]
-    best, goal = scores[state[CHOICE, v]], here
-    for step in (-1, 1):
+    # Look both ways, adding up the effects on those that v would pass.
+    best, goal, family = scores[state[CHOICE, v]], here, -1
+    for step, stop, past in ((-1, earliest - 1, 0), (1, size, 1)):
         others = 0.0
-        for i in range(here + step, size if step > 0 else earliest - 1, step):
+        for i in range(here + step, stop, step):
             others += effects[np.uint64(i)]
-            total = others + scores[np.uint64(work[_FIRST, np.uint64(i + (step > 0))])]
-            if total > best + _LEAST_GAIN:
-                best, goal = total, i
+            f = work[_FIRST, np.uint64(i + past)]
+            if others + scores[np.uint64(f)] > best + LEAST_GAIN:
+                best, goal, family = others + scores[np.uint64(f)], i, f
     if goal != here:
         step = 1 if goal > here else -1
         for i in range(here + step, goal + step, step):
@@ -163,44 +204,73 @@ def _insert(
             if work[_SECOND, i] >= 0:
                 _adopt(families, state, work, work[_SECOND, i])
         state[ORDER, goal], state[PLACE, v] = v, goal
-        _adopt(families, state, work, work[_FIRST, goal + (goal > here)])
+        _adopt(families, state, work, family)
 
 
 @kernel
-def _shake(
-    families: Ints, starts: Ints, user_starts: Ints, users: Ints, state: Ints, work: Ints,
-    visits: Floats, v: int, luck: float,
-) -> int:  # fmt: skip
+def _shake(index: FamilyIndex, walk: Walk, v: int, uniform: float) -> int:
     """Put before v one of its children, or the parents of a family that it would prefer.
 
     Their ancestors come along. Or else put all the parents of one of v's children first, without
     their ancestors, which turns several arcs at once. Returns a variable nearby, or -1 if a
-    required arc breaks. Ever finer digits of `luck` make the three choices.
+    required arc breaks. Ever finer digits of `uniform` make the three choices.
     """
+    families, _, starts, user_starts, users = index
+    state, work, _, visits = walk
     size, here = state.shape[1], state[PLACE, v]
     for u in range(size):
         work[_FIRST, u] = 0  # whether u is lifted
-    children, last = 0, here
+    children = 0
     for k in range(user_starts[v], user_starts[v + 1]):
         if state[CHOICE, families[users[k], 0]] == users[k]:
             work[_SECOND, children] = families[users[k], 0]
             children += 1
-    better, which = state[CHOICE, v] - starts[v], luck * 2**10 % 1
-    child, f = work[_SECOND, int(which * children)], starts[v] + int(which * better)
-    uproot = children > 0 and luck < _UPROOT
-    if uproot:
-        f, here = state[CHOICE, child], 0
-    if children and not uproot and (luck < 0.55 or not better):
-        work[_FIRST, child], last = 1, state[PLACE, child]
+    better = state[CHOICE, v] - starts[v]
+    which = uniform * 2**10 % 1
+    child = work[_SECOND, int(which * children)]
+    uproot = children > 0 and uniform < _UPROOT
+    last = here  # the last place that changes
+    if children and not uproot and (uniform < _LIFT_CHILD or not better):
+        work[_FIRST, child] = 1
+        last = state[PLACE, child]
     else:
+        f = state[CHOICE, child] if uproot else starts[v] + int(which * better)
         for i in range(1, families.shape[1]):
             if families[f, i] >= 0:
-                work[_FIRST, families[f, i]], last = 1, max(last, state[PLACE, families[f, i]])
-    for i in range(last, last if uproot else here, -1):
-        f = state[CHOICE, state[ORDER, i]]
-        for j in range(1, families.shape[1] * work[_FIRST, state[ORDER, i]]):
-            if families[f, j] >= 0 and families[f, j] != v:
-                work[_FIRST, families[f, j]] = 1
+                work[_FIRST, families[f, i]] = 1
+                last = max(last, state[PLACE, families[f, i]])
+    if uproot:
+        here = 0
+    else:
+        _mark_ancestors(families, state, work, here, last)
+    lifted_end = _lift(state, work, here, last)
+    for i in range(here, last + 1):
+        u = state[ORDER, i]  # a lifted variable has only lost candidates
+        begin = state[CHOICE, u] if i < lifted_end else starts[u]
+        f = _first_fit(families, begin, starts[u + 1], state, u, size)
+        if f < 0:
+            return -1
+        if f != state[CHOICE, u]:
+            visits[f] += 1
+        _adopt(families, state, work, f)
+    queued = work[_QUEUE, size]
+    return work[_QUEUE, int(uniform * 2**20 % 1 * queued)] if queued else v
+
+
+@kernel(inline=True)
+def _mark_ancestors(families: Ints, state: Ints, work: Ints, here: int, last: int) -> None:
+    """Of the variables that are marked, back to the one at `here`, which stays."""
+    for i in range(last, here, -1):
+        if work[_FIRST, state[ORDER, i]]:
+            f = state[CHOICE, state[ORDER, i]]
+            for j in range(1, families.shape[1]):
+                if families[f, j] >= 0 and families[f, j] != state[ORDER, here]:
+                    work[_FIRST, families[f, j]] = 1
+
+
+@kernel(inline=True)
+def _lift(state: Ints, work: Ints, here: int, last: int) -> int:
+    """Within these places, put the marked variables first. Returns where the others begin."""
     at, others = here, 0
     for i in range(here, last + 1):
         if work[_FIRST, state[ORDER, i]]:
@@ -213,13 +283,4 @@ def _shake(
         if i >= at:
             state[ORDER, i] = work[_SECOND, i - at]
         state[PLACE, state[ORDER, i]] = i
-    for i in range(here, last + 1):
-        u = state[ORDER, i]  # a lifted variable has only lost candidates
-        begin = state[CHOICE, u] if i < at else starts[u]
-        f = _first_fit(families, begin, starts[u + 1], state, u, size)
-        if f < 0:
-            return -1
-        visits[f] += f != state[CHOICE, u]
-        _adopt(families, state, work, f)
-    queued = work[_QUEUE, size]
-    return work[_QUEUE, int(luck * 2**20 % 1 * queued)] if queued else v
+    return at

@@ -14,28 +14,32 @@ from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.network.counting.counter import padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scores import Scorer
+from beliefnet.network.structure.scorer import FamilyScorer
 
 MOST_ENTRIES = 2.5e8  # what the default memory of a query holds
-_WORTHWHILE = 1000  # times cheaper
+_WORTHWHILE = 1000  # times cheaper; a graph that still does not fit must gain this much
+_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2)  # gains in units of log n, mildest first
+_MOST_USES = 0.02  # an order is searched for as hard as this many queries would repay
 
 
-def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
+def thinned(scorer: FamilyScorer, constraints: Constraints, arcs: Bools) -> Bools:
     """A graph too wide for exact inference, without the arcs that chance could explain."""
     before = _entries(scorer, arcs)
     thin, after = arcs.copy(), before
-    for multiple in (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2):
-        if after > MOST_ENTRIES:
-            while _drop_weakest(scorer, constraints, thin, multiple * math.log(len(arcs))):
-                pass
-            after = _entries(scorer, thin)
+    for threshold in _THRESHOLDS:
+        if after <= MOST_ENTRIES:
+            break
+        while _drop_weakest(scorer, constraints, thin, threshold * math.log(len(arcs))):
+            pass
+        after = _entries(scorer, thin)
     return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
 
 
-def _entries(scorer: Scorer, arcs: Bools) -> float:
+def _entries(scorer: FamilyScorer, arcs: Bools) -> float:
     """The total size of the cliques, roughly."""
     sizes = scorer.sizes[:-1]
-    if (joint := math.prod(map(float, sizes))) <= MOST_ENTRIES:
+    joint = math.prod(map(float, sizes))
+    if joint <= MOST_ENTRIES:
         return joint
     scopes = [(*parents, child) for child, parents in enumerate(parents_of(arcs))]
     graph = FactorGraph.build(sizes, scopes, [], directed=True)
@@ -43,18 +47,20 @@ def _entries(scorer: Scorer, arcs: Bools) -> float:
     cheapest = partial(find_order, graph, everything, graph.sizes, one_stage)
     entries = cheapest(uses=0).entries
     if MOST_ENTRIES < entries < MOST_ENTRIES * _WORTHWHILE:  # a better order might fit
-        entries = cheapest(uses=min(0.02, MOST_ENTRIES / entries)).entries
+        entries = cheapest(uses=min(_MOST_USES, MOST_ENTRIES / entries)).entries
     return entries
 
 
-def _drop_weakest(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> bool:
+def _drop_weakest(
+    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, least: float
+) -> bool:
     """Take from each child the parent that it misses least, if that costs less than `least`."""
     graph, free = parents_of(arcs), arcs & ~constraints.required
-    whole = [(child, *above) for child, above in enumerate(graph)]
+    present = [(child, *above) for child, above in enumerate(graph)]
     smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in np.argwhere(free).tolist()]
-    scores = scorer.families(padded(whole + smaller))
+    scores = scorer.families(padded(present + smaller))
     losses = np.full(arcs.shape, np.inf)
-    losses[free] = scores[free.nonzero()[0]] - scores[len(whole) :]
+    losses[free] = scores[free.nonzero()[0]] - scores[len(present) :]
     weak = losses.min(axis=1) < least
     arcs[weak, losses[weak].argmin(axis=1)] = False
     return bool(weak.any())
