@@ -44,6 +44,8 @@ class Rules:
     """The columns that an `untyped` file marks as text, by quoting them and not its numbers."""
     quoted: frozenset[str] = frozenset()
     """The columns whose cells are all quoted, in a file that may just quote everything."""
+    weights: str | None = None
+    """The column in which the file itself gives each row's weight."""
 
     @cached_property
     def numeric_gaps(self) -> frozenset[float]:

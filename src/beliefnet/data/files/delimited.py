@@ -1,20 +1,25 @@
-"""CSV, TSV and space-separated text."""
+"""CSV, TSV and space-separated text.
+
+Polars reads a block that is regular. Python's reader, which is slower, takes the rest: padded
+cells, stray quotes, short rows and line breaks in cells. It also knows which line is at fault.
+"""
 
 import csv
-import io
 import re
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from pathlib import Path
 
 import polars as pl
 
-from beliefnet.core.errors import DataError
-from beliefnet.data.chunks.open_table import BatchReader
+from beliefnet.core import files
+from beliefnet.core.errors import DataError, warn
+from beliefnet.data.chunks.open_table import BatchReader, OpenTable
+from beliefnet.data.columns.cell_types import may_be_measured
 from beliefnet.data.columns.frames import ColumnBatch
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.header import (
@@ -23,172 +28,226 @@ from beliefnet.data.files.header import (
     Header,
     data_rows,
     filled_width,
-    find_layout,
+    find_header,
+    is_measured,
+    without_totals,
 )
-from beliefnet.data.files.text import MAX_ROW_CHARACTERS, TextFile, count
+from beliefnet.data.files.text import Block, TextFile, count
 
 _SEPARATORS = "\t;,|"  # the first wins a tie, since decimal commas are as regular as semicolons
-_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_CHARACTERS = 1 << 18  # a wide table's sample is cut short here,
+_LEAST_SAMPLE_ROWS = 20  # but not before this many rows
+_CHARACTERS_PER_CELL = 2
+_LABEL_WORDS = 3  # labels that all have the same number of words seldom have more
 _GUARD = re.compile(f"'{FORMULA}".encode())
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-
-
-@dataclass(frozen=True)
-class Delimited:
-    """A text file whose separator and columns are known. `layout.start` counts lines."""
-
-    file: TextFile
-    separator: str
-    layout: Header
-    quote: str = '"'
-    escape: str | None = None
-
-    def parts(self, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-        for block, line, last in self.file.blocks(self.layout.start, 2 * cells, self.quote):
-            yield partial(self.parse, block, line, columns, last)
-
-    def parse(
-        self, block: bytes, line: int, columns: Sequence[str], last: bool = False
-    ) -> ColumnBatch:
-        """A block's cells as text."""
-        table = self._parse_regular(block)
-        if table is None and (dense := self._without_empty_lines(block)) != block:
-            table = self._parse_regular(dense)
-        if table is None:
-            table = self._parse_any(block, line)
-        table = data_rows(table, self.layout, self.file.path, last)
-        if b"'" in block and _GUARD.search(block):
-            table = table.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
-        piece = dict(zip(self.layout.names, table.get_columns()))
-        return {name: piece[name] for name in columns}
-
-    def _without_empty_lines(self, block: bytes) -> bytes:
-        """Only those that cannot be a gap, or lie inside a quoted cell."""
-        if len(self.layout.names) == 1:
-            return block
-        if self.quote.encode() in block:
-            return block.rstrip(b"\n") + b"\n"
-        return re.sub(rb"\n\n+", b"\n", block).lstrip(b"\n")
-
-    @property
-    def _schema(self) -> dict[str, type[pl.String]]:
-        return {str(j): pl.String for j in range(len(self.layout.names))}
-
-    def _parse_regular(self, block: bytes) -> pl.DataFrame | None:
-        """Polars' reader, if each line is a row with every cell, and quotes touch separators."""
-        separator, quote, width = self.separator.encode(), self.quote.encode(), len(self._schema)
-        quoted = quote in block
-        if (self.escape and self.escape.encode() in block) or (
-            quoted and separator != b" " and (separator + b" " + quote) in block
-        ):
-            return None
-        with suppress(pl.exceptions.PolarsError):
-            table = pl.read_csv(
-                block, has_header=False, schema=self._schema, separator=self.separator,
-                quote_char=self.quote if quoted else None,
-            )  # fmt: skip
-            separators = count(block, self.separator)
-            if quoted and separators != (width - 1) * len(table):
-                inside = pl.all().str.count_matches(self.separator, literal=True).sum()
-                separators -= table.select(pl.sum_horizontal(inside)).item()
-            lines = count(block, "\n") + (not block.endswith(b"\n"))
-            padded = separator == b" " and any(column.has_nulls() for column in table)
-            if (len(table), separators) == (lines, (width - 1) * lines) and not padded:
-                return table
-        return None
-
-    def _parse_any(self, block: bytes, line: int) -> pl.DataFrame:
-        """Python's reader, which is slower, takes more, and knows which line is at fault."""
-        width, text = len(self._schema), block.decode()
-        lines = text.removesuffix("\n").split("\n")
-        if self.separator == "\t" and all(row.count("\t") == width - 1 for row in lines if row):
-            # Many programs never quote between tabs, so a lone quote is a label.
-            rows = [[*map(_unquoted, row.split("\t"))] for row in lines if row or width == 1]
-        else:
-            rows = list(self._rows(text, line))
-        table = pl.DataFrame(rows, self._schema, orient="row")
-        return table.select(pl.all().str.strip_chars().replace("", None))
-
-    def _rows(self, text: str, first: int) -> Iterator[list[str]]:
-        width, line = len(self._schema), first
-        lines = io.StringIO(text).readlines()
-        # An open quote swallows the empty line added here.
-        reader = _reader([*lines, "\n"], self.separator, self.quote, self.escape)
-        for row in reader:
-            where, line = f"{self.file.path}, line {line}", first + reader.line_num
-            if reader.line_num > len(lines):
-                if row:
-                    raise DataError(f"{where}: a quote is opened and never closed")
-            elif len(row) == width:
-                yield row
-            elif (filled := filled_width(row)) or len(row) > 1 or width == 1:
-                # Programs leave off empty cells at the end; with spaces, any may be the one.
-                short = filled < width and (len(row) == 1 or self.separator == " ")
-                if filled > width or (filled and short):
-                    raise DataError(
-                        f"{where}: expected {width} cells separated by {self.separator!r}, "
-                        f"found {filled}"
-                    )
-                yield (row + [""] * width)[:width]
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
-
-
-def _reader(
-    lines: Iterable[str], separator: str, quote: str = '"', escape: str | None = None
-) -> Any:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(
-        lines, delimiter=separator, quotechar=quote, escapechar=escape, skipinitialspace=True
-    )
+_LONG_CELLS = threading.Lock()
 
 
 def open_delimited(
-    file: TextFile, separator: str | None, header: bool | None, rules: Rules
-) -> Delimited:
+    file: TextFile, separator: str | None, has_header: bool | None, rules: Rules
+) -> OpenTable:
     """Find the separator and the header from the first lines."""
     sample, length = [], 0
     for line in islice(file.lines(), SAMPLE_ROWS):
         sample.append(line)
-        if (length := length + len(line)) > _SAMPLE_CHARACTERS and len(sample) > 20:
+        length += len(line)
+        if length > _SAMPLE_CHARACTERS and len(sample) > _LEAST_SAMPLE_ROWS:
             break
-    if sample and "\0" in sample[0]:
-        raise DataError(
-            f"{file.path} is not a text table, or needs --encoding; other formats go by their "
-            "extension: .parquet, .xlsx, .arff or .jsonl"
-        )
-    if sample and (hint := re.fullmatch(r"sep=(.)\n", sample[0])):  # Excel's convention
-        separator, sample[0] = separator or hint[1], "\n"
-    separator = separator or _separator_of(sample)
-    reader = _reader(sample, separator)
-    grid, ends = [], [0]
-    for row in reader:
-        grid.append(row)
-        ends.append(reader.line_num)
-    layout = find_layout(grid, header, rules, str(file.path))
-    return Delimited(file, separator, replace(layout, start=ends[layout.start]))
+    if sample and re.fullmatch(r"sep=.\n", sample[0]):  # Excel's convention
+        separator = separator or sample[0][4]
+        sample[0] = "\n"
+    separator = separator or _separator_of(sample, file.path)
+    records = _records(sample, separator)
+    header = find_header([row for row, _ in records], has_header, rules, str(file.path))
+    skip = records[header.start - 1][1] if header.start else 0
+    rules = replace(rules, untyped=True, semicolons=separator == ";")
+    rules = _with_quoted(rules, sample[skip:], separator, header.names)
+    return OpenTable(header.names, _Delimited(file, separator, header, skip).cut, rules)
 
 
-def _separator_of(sample: Sequence[str]) -> str:
+def _separator_of(sample: Sequence[str], path: Path) -> str:
     """The separator that most often cuts a line into the same number of cells."""
     lines = [line for line in sample if line.strip()] or [""]
-    widths = {sep: [len(row) for row in _reader(lines, sep)] for sep in _SEPARATORS + " "}
-    best = max(_SEPARATORS, key=lambda separator: _regularity(widths[separator]))
-    words = widths[" "]
-    numbers = all(re.fullmatch(r"\s*[+-]?\d+(,\d+)?\s*", line) for line in lines[1:])
-    if numbers and widths[best][0] == 1 < len(lines):  # one column, perhaps with decimal commas
-        return ";"
-    # Labels hold spaces too, so spaces must fit every line, or every line below a title.
-    if _regularity(widths[best]) > 0.5:
-        return " " if widths[best][0] == 1 < words[0] and len(set(words)) == 1 else best
-    below = set(words[max(1, len(words) // 4) :] or words)
-    return " " if len(below) == 1 and words[-1] > (1 if words[0] > 1 else 2) else ","
+    widths = {mark: [len(row) for row, _ in _records(lines, mark)] for mark in _SEPARATORS}
+    best = max(_SEPARATORS, key=lambda mark: _regularity(widths[mark]))
+    unsplit = widths[best][0] == 1
+    if unsplit and lines[1:] and all(re.fullmatch(r"\s*[+-]?\d+(,\d+)?\s*", n) for n in lines[1:]):
+        return ";"  # one column, perhaps with decimal commas
+    if _regularity(widths[best]) <= 0.5:
+        return " " if _spaces_separate(lines, path, titles=len(lines) // 4 or 1) else ","
+    return " " if unsplit and _spaces_separate(lines, path, titles=0) else best
 
 
 def _regularity(widths: Sequence[int]) -> float:
     split = Counter(width for width in widths if width > 1)
     return (split.total() + max(split.values(), default=0)) / (2 * len(widths))
+
+
+def _spaces_separate(lines: Sequence[str], path: Path, titles: int) -> bool:
+    """Labels hold spaces too, so spaces must fit every line past those that may be `titles`."""
+    rows = [row for row, _ in _records(lines, " ")]
+    body = rows[titles:] or rows
+    width = len(body[-1])
+    if width < 2 or any(len(row) != width for row in body):
+        return False
+    if width > _LABEL_WORDS or '" "' in lines[-1]:
+        return True
+    # With so few words, the lines may be labels or dates, under a heading of one word or several.
+    if sum(map(is_measured, zip(*body[1:]))) > 1:
+        return len(rows[0]) > 1 or not may_be_measured(rows[1][-1])
+    if len(rows[0]) == 1 or files.extension(path) in (".csv", ".tsv"):
+        return False
+    warn(f"took the spaces in {path} to separate {width} columns; for one, give separator=','")
+    return True
+
+
+def _with_quoted(rules: Rules, lines: Sequence[str], separator: str, names: Sequence[str]) -> Rules:
+    """Note the columns that are quoted without need. Beside bare numbers, they are text."""
+    if not any('"' in line for line in lines):
+        return rules
+    mark = re.escape(separator)
+    cell = re.compile(rf' *+("(?:[^"]|"")*+"|[^{mark}]*+) *?(?:{mark}|$)')
+    rows = [cell.findall(line.rstrip("\n")) for line in lines]
+    quoted, bare_numbers = set(), False
+    for name, cells in zip(names, zip(*(row for row in rows if len(row) >= len(names)))):
+        values = set(cells) - rules.gaps
+        if values and all(value[0] == '"' and separator not in value for value in values):
+            quoted.add(name)
+        bare_numbers = bare_numbers or is_measured(values)
+    text = frozenset(quoted if bare_numbers else ())
+    return replace(rules, quoted=frozenset(quoted), text_columns=text)
+
+
+@dataclass(frozen=True)
+class _Delimited:
+    """A text file whose separator and columns are known."""
+
+    file: TextFile
+    separator: str
+    header: Header
+    skip: int
+    """The number of lines before the data."""
+
+    def cut(self, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
+        for block in self._blocks(cells):
+            yield partial(self._read, block, columns, cells)
+
+    def _blocks(self, cells: int) -> Iterator[Block]:
+        return self.file.blocks(self.skip, _CHARACTERS_PER_CELL * cells, quote='"')
+
+    def _read(self, block: Block, columns: Sequence[str], cells: int) -> ColumnBatch:
+        table = self._parse(block)
+        if block.last:
+            table = without_totals(table, map(self._parse, self._blocks(cells)), self.file.path)
+        if b"'" in block.data and _GUARD.search(block.data):
+            table = table.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+        batch = dict(zip(self.header.names, table.get_columns()))
+        return {name: batch[name] for name in columns}
+
+    def _parse(self, block: Block) -> pl.DataFrame:
+        """A block's cells as text."""
+        schema = pl.Schema({str(j): pl.String for j in range(len(self.header.names))})
+        table = _parse_regular(block.data, self.separator, schema)
+        if table is None and len(schema) > 1:  # in one column, an empty line is a gap
+            table = _parse_regular(_without_empty_lines(block.data), self.separator, schema)
+        if table is None:
+            rows = list(_irregular_rows(block, self.separator, len(schema), self.file.path))
+            table = pl.DataFrame(rows, schema, orient="row")
+            table = table.select(pl.all().str.strip_chars().replace("", None))
+        return data_rows(table, self.header, self.file.path, block.last)
+
+
+def _without_empty_lines(data: bytes) -> bytes:
+    """Only those that cannot lie inside a quoted cell."""
+    if b'"' in data:
+        return data.rstrip(b"\n") + b"\n"
+    return re.sub(rb"\n\n+", b"\n", data).lstrip(b"\n")
+
+
+def _parse_regular(data: bytes, separator: str, schema: pl.Schema) -> pl.DataFrame | None:
+    """Polars' reader, if each line is a row with every cell, and quotes touch separators."""
+    quoted = b'"' in data
+    if quoted and separator != " " and f'{separator} "'.encode() in data:
+        return None
+    try:
+        quote = '"' if quoted else None
+        table = pl.read_csv(
+            data, has_header=False, schema=schema, separator=separator, quote_char=quote
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    lines = count(data, "\n") + (0 if data.endswith(b"\n") else 1)
+    expected = (table.width - 1) * lines
+    separators = count(data, separator)
+    if quoted and separators != expected:
+        inside = pl.all().str.count_matches(separator, literal=True).sum()
+        separators -= table.select(pl.sum_horizontal(inside)).item()
+    padded = separator == " " and any(column.has_nulls() for column in table)
+    return table if len(table) == lines and separators == expected and not padded else None
+
+
+def _irregular_rows(block: Block, separator: str, width: int, path: Path) -> Iterator[list[str]]:
+    lines = block.data.decode().removesuffix("\n").split("\n")
+    # Many programs never quote between tabs; and a cell of one quote is a ditto mark, or a label.
+    if all(line.count(separator) == width - 1 for line in lines if line):
+        rows = [line.split(separator) for line in lines if line or width == 1]
+        if separator == "\t" or any(_has_lone_quote(row) for row in rows):
+            yield from ([_unquoted(cell) for cell in row] for row in rows)
+            return
+    start = 0
+    for row, end in _records([line + "\n" for line in [*lines, ""]], separator):
+        where = f"{path}, line {block.line + start}"
+        if row and end > len(lines):  # an open quote swallows the empty line that was added
+            raise DataError(f"{where}: a quote is opened and never closed")
+        if end > start + 1 and all(line.count(separator) >= width - 1 for line in lines[start:end]):
+            _doubt_quotes([line.split(separator) for line in lines[start:end]], where)
+        start = end
+        if end > len(lines) or (width > 1 and len(row) < 2 and not filled_width(row)):
+            continue
+        if len(row) != width:
+            # Programs leave off empty cells at the end; with spaces, any may be the one.
+            filled = filled_width(row)
+            if filled > width or (0 < filled < width and (len(row) == 1 or separator == " ")):
+                raise DataError(
+                    f"{where}: expected {width} cells separated by {separator!r}, found {filled}"
+                )
+            row = (row + [""] * width)[:width]
+        yield row
+
+
+def _has_lone_quote(cells: Sequence[str]) -> bool:
+    return any(cell.strip() == '"' for cell in cells)
+
+
+def _doubt_quotes(rows: Sequence[Sequence[str]], where: str) -> None:
+    """For a quoted cell whose lines could each be a row."""
+    message = f"{where}: a quote joins {len(rows)} lines that look like rows into one cell"
+    if _has_lone_quote(rows[0]) and _has_lone_quote(rows[-1]):
+        raise DataError(f'{message}; write a cell of one quote as """"')
+    if len(rows[0]) > 1 and len(rows) > 2 and len(set(map(len, rows))) == 1:
+        warn(message)
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+def _records(lines: Sequence[str], separator: str) -> list[tuple[list[str], int]]:
+    """Each row as Python reads it, with the number of lines up to its end."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+
+    def read() -> list[tuple[list[str], int]]:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return [(row, reader.line_num) for row in reader]
+
+    try:
+        return read()
+    except csv.Error:  # a long cell; the limit is the whole process's, so it is put back
+        with _LONG_CELLS:
+            limit = csv.field_size_limit(sum(map(len, lines)))
+            try:
+                return read()
+            finally:
+                csv.field_size_limit(limit)

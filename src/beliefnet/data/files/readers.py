@@ -1,32 +1,46 @@
-"""An open table for each format of file, and for many files as one table."""
+"""Files, folders and globs as one table, each file opened by the reader of its format."""
 
-import glob
-import logging
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import polars as pl
 
 from beliefnet.core import files
-from beliefnet.core.errors import DataError, listing, unknown, warn
+from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import FilePath
-from beliefnet.data.chunks.open_table import BatchReader, OpenTable, even_slices, table_in_memory
-from beliefnet.data.columns.cell_types import is_whole
-from beliefnet.data.columns.frames import ColumnBatch, batch_of, match_columns
+from beliefnet.data.chunks.open_table import BatchReader, OpenTable
+from beliefnet.data.columns import cell_types
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, height, match_columns
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.arff import open_arff
 from beliefnet.data.files.delimited import open_delimited
-from beliefnet.data.files.header import SAMPLE_ROWS, data_rows, find_layout
 from beliefnet.data.files.json_lines import open_json_lines
+from beliefnet.data.files.parquet import open_parquet
+from beliefnet.data.files.sheets import open_sheet
 from beliefnet.data.files.text import TextFile, reading
 
-PARQUET = (".parquet", ".pq")
-JSON_LINES = (".jsonl", ".ndjson")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_IN_FOLDERS = (*PARQUET, *JSON_LINES, ".csv", ".tsv", ".arff", ".xlsx")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # the folder of the rows that have a gap
+_SIGNATURE_BYTES = 1000
+_SIGNATURES = {  # how files begin that might be taken for text
+    "a SQLite database": rb"SQLite format 3\0",
+    "a GPX track": rb"[^,;]*<gpx[\s>]",
+    "XML or HTML": rb"\W*<(\?xml|!DOCTYPE|!doctype|html)",
+    "Parquet": rb"PAR1[\0-\x1f]",
+    "an Arrow or Feather file": rb"ARROW1\0",
+    "a zip archive or a workbook": rb"PK\x03\x04",
+    "an Excel or Word file": rb"\xd0\xcf\x11\xe0",
+    "compressed": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+    "a PDF": rb"%PDF-",
+    "an SPSS or Stata file": rb"\$FL[23]@|<stata_dta>",
+    "an HDF5 or NumPy file": rb"\x89HDF|\x93NUMPY",
+    "binary, or UTF-16 that needs encoding=": rb"(?!\xff\xfe|\xfe\xff)[^\n]*\0",
+}
 
 
 class FileOptions(NamedTuple):
@@ -38,136 +52,124 @@ class FileOptions(NamedTuple):
     sheet: str | None
 
 
-def open_files(patterns: Sequence[FilePath], options: FileOptions, rules: Rules) -> OpenTable:
-    """Files, folders and globs as one table."""
-    paths = {path: hive for pattern in patterns for path, hive in _expand(Path(pattern))}
-    feeds = {path: _open_file(path, hive, options, rules) for path, hive in paths.items()}
-    (first_path, first), *_ = feeds.items()
-    if len(feeds) == 1:
-        return first
-    renamed = []
-    for path, opened in feeds.items():
-        found = match_columns(first.names, opened.names)
-        if odd := {*first.names} - {*found} | {*opened.names} - {*found.values()}:
-            raise DataError(f"{first_path} and {path} differ in the columns {listing(sorted(odd))}")
-        renamed.append((opened, found))
-    counts = [opened.rows for opened in feeds.values() if opened.rows is not None]
-    rules = replace(first.rules, untyped=any(opened.rules.untyped for opened in feeds.values()))
-    rows = sum(counts) if len(counts) == len(feeds) else None
-    return OpenTable(first.names, partial(_chain, renamed), rules, rows)
+def open_files(places: Sequence[FilePath], options: FileOptions, rules: Rules) -> OpenTable:
+    paths: dict[Path, None] = {}
+    for place in places:
+        found = files.expand(place)
+        if not found:
+            raise DataError(f"found no tables in {place}")
+        paths |= dict.fromkeys(found)
+    tables = [_open_file(path, options, rules) for path in paths]
+    keys = _partitions(places, list(paths), tables[0])
+    return _joined(list(paths), tables, keys) if keys or len(tables) > 1 else tables[0]
 
 
-def _expand(path: Path) -> list[tuple[Path, bool]]:
-    """Each file, and whether the names of its folders hold columns, as in year=2024/."""
-    path = path.expanduser()
-    if path.is_dir():
-        inside = [item.relative_to(path) for item in sorted(path.rglob("*")) if item.is_file()]
-        found = [
-            (path / item, "=" in str(item.parent))
-            for item in inside
-            if files.extension(item) in _IN_FOLDERS and not any(p[0] in "._" for p in item.parts)
-        ]
-    elif path.exists() or not glob.has_magic(str(path)):
-        return [(path, False)]
-    else:
-        matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
-        found = [(Path(match), False) for match in sorted(matches)]
-    if not found:
-        raise DataError(f"found no tables in {path}")
-    return found
-
-
-def _chain(
-    feeds: list[tuple[OpenTable, dict[str, str]]], columns: Sequence[str], cells: int
-) -> Iterator[BatchReader]:
-    for opened, found in feeds:
-        for part in opened.cut([found[name] for name in columns], cells):
-            yield partial(_renamed, part, columns)
-
-
-def _renamed(part: BatchReader, columns: Sequence[str]) -> ColumnBatch:
-    return dict(zip(columns, part().values()))
-
-
-def _open_file(path: Path, hive: bool, options: FileOptions, rules: Rules) -> OpenTable:
-    extension = files.extension(path)
+def _open_file(path: Path, options: FileOptions, rules: Rules) -> OpenTable:
     if path.exists() and not path.is_file():
         raise DataError(f"{path} is not a regular file; save the table first")
-    if extension in PARQUET:
-        with files.open_binary(path, DataError), reading(path):
-            table = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=hive)
-            rows = table.select(pl.len()).collect().item()
-            names = table.collect_schema().names()
-        return OpenTable(
-            names, partial(_parquet_parts, path.resolve(), hive, names, rows), rules, rows
-        )
-    if extension in _WORKBOOKS:
-        return table_in_memory(_read_sheet(path, options, rules), replace(rules, untyped=True))
+    extension = files.extension(path)
+    if extension in (".parquet", ".pq"):
+        return open_parquet(path, rules)
+    if extension in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+        return open_sheet(path, options.sheet, options.header, rules)
+    if options.encoding is None:
+        _check_is_text(path)
     file = TextFile.at(path, options.encoding)
     if extension == ".arff":
         return open_arff(file, rules)
-    if extension in (*JSON_LINES, ".json"):
+    if extension in (".jsonl", ".ndjson", ".json"):
         return open_json_lines(file, rules)
-    text = open_delimited(file, options.separator, options.header, rules)
-    rules = replace(rules, untyped=True, semicolons=text.separator == ";")
-    return OpenTable(text.layout.names, text.parts, rules)
+    return open_delimited(file, options.separator, options.header, rules)
 
 
-def _parquet_parts(
-    path: Path, hive: bool, names: list[str], rows: int, columns: Sequence[str], cells: int
-) -> Iterator[BatchReader]:
-    positions = [names.index(name) for name in columns]
-    for piece in even_slices(rows, len(columns), cells):
-        yield partial(_read_parquet, path, hive, positions, piece)
+def _check_is_text(path: Path) -> None:
+    with files.open_binary(path, DataError) as file:
+        start = file.read(_SIGNATURE_BYTES)
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, start):
+            raise DataError(
+                f"{path} is not a text table: it is {name}. Export it as CSV, or give it its "
+                "extension if that is .parquet, .xlsx, .xls, .ods or .gz"
+            )
 
 
-def _read_parquet(path: Path, hive: bool, positions: list[int], rows: slice) -> ColumnBatch:
-    with reading(path):
-        table = pl.scan_parquet(path, glob=False, hive_partitioning=hive)
-        return batch_of(table.select(pl.nth(positions))[rows].collect())
+def _partitions(places: Sequence[FilePath], paths: Sequence[Path], first: OpenTable) -> ColumnBatch:
+    """The columns that folders such as year=2024 give, with a row for each file.
+
+    Only the folders below the one that all the `places` share count.
+    """
+    shared = os.path.commonprefix([_start(place).parts for place in places])  # noqa: RUF071
+    folders = [_start(path).parts[len(shared) : -1] for path in paths]
+    keys = [dict(name.split("=", 1) for name in names if "=" in name[1:]) for names in folders]
+    columns = {}
+    for key in dict.fromkeys(key for found in keys for key in found):
+        if not match_columns([unquote(key)], first.names):
+            text = pl.Series([unquote(found.get(key, "")) for found in keys])
+            columns[unquote(key)] = _typed(text.replace(_NO_PARTITION, ""), key, first.rules)
+    return columns
+
+
+def _start(place: FilePath) -> Path:
+    """The absolute path of a file or a folder, or of the folder in which a glob starts to match."""
+    path = Path(os.path.normpath(Path(place).expanduser().absolute()))
+    return next(part for part in (path, *path.parents) if part.exists())
+
+
+def _typed(text: pl.Series, name: str, rules: Rules) -> pl.Series:
+    """As a text file's column, which a table without types will do by itself."""
+    text = cell_types.tidy(text, rules)
+    if rules.untyped or not text.count():
+        return text
+    forms = cell_types.forms_of(text)
+    form = cell_types.choose_form(forms, rules, name, cell_types.example_of(text, forms))
+    typed = cell_types.convert(text, form) if form else text
+    return typed if typed.n_unique() == text.n_unique() else text  # v=3.1 is not v=3.10
+
+
+def _joined(paths: Sequence[Path], tables: Sequence[OpenTable], keys: ColumnBatch) -> OpenTable:
+    def cut(columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
+        own = [name for name in columns if name not in keys] or first.names[:1]
+        for i, (table, found) in enumerate(zip(tables, matches)):
+            constants = {name: values[i : i + 1] for name, values in keys.items()}
+            for reader in table.cut([found[name] for name in own], cells):
+                yield partial(_read, reader, own, constants, columns)
+
+    first = tables[0]
+    matches = [match_columns(first.names, table.names) for table in tables]
+    for path, table, found in zip(paths, tables, matches):
+        odd = ({*first.names} - {*found}) | ({*table.names} - {*found.values()})
+        if odd:
+            raise DataError(f"{paths[0]} and {path} differ in the columns {listing(sorted(odd))}")
+    counts = [table.rows for table in tables if table.rows is not None]
+    rules = replace(
+        first.rules,
+        untyped=any(table.rules.untyped for table in tables),
+        quoted=first.rules.quoted.union(keys),
+    )
+    rows = sum(counts) if len(counts) == len(tables) else None
+    return OpenTable([*first.names, *keys], cut, rules, rows)
+
+
+def _read(
+    reader: BatchReader, names: Sequence[str], constants: ColumnBatch, columns: Sequence[str]
+) -> ColumnBatch:
+    """A file's batch under the first file's names, and with the values of its folders."""
+    batch = dict(zip(names, reader().values()))
+    rows = height(batch)
+    batch |= {name: value.new_from_index(0, rows) for name, value in constants.items()}
+    return {name: batch[name] for name in columns}
 
 
 def open_lazy(table: pl.LazyFrame, rules: Rules) -> OpenTable:
     def cut(columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-        chosen, empty = table.select(pl.nth([names.index(name) for name in columns])), True
+        chosen = table.select(pl.nth([names.index(name) for name in columns]))
         with reading("the lazy frame"):
-            for batch in chosen.collect_batches(chunk_size=max(1, cells // len(columns))):
-                empty = False
+            batches = iter(chosen.collect_batches(chunk_size=max(1, cells // len(columns))))
+            first = next(batches, None)
+            yield partial(dict, batch_of(chosen.clear().collect() if first is None else first))
+            for batch in batches:
                 yield partial(dict, batch_of(batch))
-            if empty:
-                yield partial(dict, batch_of(chosen.clear().collect()))
 
     with reading("the lazy frame"):
         names = table.collect_schema().names()
     return OpenTable(names, cut, rules)
-
-
-def _read_sheet(path: Path, options: FileOptions, rules: Rules) -> ColumnBatch:
-    import fastexcel
-
-    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it logs empty columns
-    try:
-        with files.open_binary(path, DataError) as file:
-            book = fastexcel.read_excel(file.read())
-        sheet, names = options.sheet, book.sheet_names
-        if sheet is None and len(names) > 1:
-            tables = (name for name in names if book.load_sheet(name, n_rows=1).width > 1)
-            sheet = next(tables, names[0])  # past a cover sheet
-            others = listing(name for name in names if name != sheet)
-            warn(f"read sheet {sheet!r} of {path}; --sheet picks {others}")
-        sheet = names[0] if sheet is None else sheet
-        if sheet not in names:
-            raise unknown("sheet", sheet, names, f"in {path}")
-        load = partial(book.load_sheet, sheet, header_row=None, schema_sample_rows=None)
-        head = load(skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string").to_polars().fill_null("")
-        rules = replace(rules, every_row=False)  # a sheet has no other way to write a blank row
-        layout = find_layout(head.rows(), options.header, rules, str(path))
-        table = load(skip_rows=layout.start).to_polars()
-    except fastexcel.FastExcelError as error:
-        raise DataError(f"cannot read {path}: {str(error).splitlines()[0]}") from error
-    table = data_rows(table, layout, path, last=True)
-    columns = (  # a workbook holds every number as a float
-        column.cast(pl.Int64) if column.dtype.is_float() and is_whole(column) else column
-        for column in table.get_columns()
-    )
-    return dict(zip(layout.names, columns))

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -9,16 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, Any
 
 import polars as pl
 
 from beliefnet.core import files
-from beliefnet.core.errors import BeliefnetError, DataError, TooLarge
+from beliefnet.core.errors import BeliefnetError, DataError, warn
 from beliefnet.core.types import FilePath
+from beliefnet.data.columns.frames import batch_of
 from beliefnet.data.files.header import FORMULA
+from beliefnet.data.files.sheets import write_sheet
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _ROW_GROUP_CELLS = 1 << 22
 _TEXT = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": ",", ".data": ",", "": ","}
 _OTHERS = (".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx")
@@ -43,8 +44,7 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath | 
     pieces = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
     is_text(path)
     if path is None:
-        for number, piece in enumerate(pieces):
-            sys.stdout.write(_guarded(piece).write_csv(include_header=number == 0))
+        _print(pieces)
         return
     extension = files.extension(path)
     with files.replacing(path) as scratch:
@@ -52,50 +52,80 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath | 
             if extension in (".parquet", ".pq"):
                 _write_parquet(pieces, scratch)
             elif extension == ".xlsx":
-                _write_sheet(pieces, scratch)
+                write_sheet(pieces, scratch)
             else:
-                with scratch.open("wb") as file:
-                    if files.is_gzipped(path):
-                        with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
-                            _write_lines(pieces, packed, extension)
-                    else:
-                        _write_lines(pieces, file, extension)
+                _write_lines(_lines(pieces, extension), scratch, files.is_gzipped(path))
         except pl.exceptions.PolarsError as error:
             raise BeliefnetError(f"cannot write {path}: {str(error).splitlines()[0]}") from error
 
 
-def _write_lines(pieces: Iterator[pl.DataFrame], file: IO[bytes] | Any, extension: str) -> None:
-    for number, piece in enumerate(pieces):
-        lines = io.BytesIO()  # so that a full disk is Python's error, with its reason
-        if extension in _TEXT:
-            _guarded(piece).write_csv(lines, separator=_TEXT[extension], include_header=not number)
+def _print(pieces: Iterator[pl.DataFrame]) -> None:
+    """In UTF-8, whatever the terminal's own encoding, which may lack some letters."""
+    for lines in _lines(pieces, ".csv"):
+        with files.writing("standard output"):
+            sys.stdout.flush()
+            if hasattr(sys.stdout, "buffer"):
+                sys.stdout.buffer.write(lines)
+            else:  # as in a notebook
+                sys.stdout.write(lines.decode())
+            sys.stdout.flush()
+
+
+def _write_lines(blocks: Iterator[bytes], path: Path, packed: bool) -> None:
+    with path.open("wb") as file:
+        if packed:
+            with gzip.GzipFile("", "wb", 3, file, mtime=0) as target:
+                target.writelines(blocks)
         else:
-            piece.write_ndjson(lines)
-        file.write(lines.getvalue())
+            file.writelines(blocks)
 
 
-def _guarded(piece: pl.DataFrame) -> pl.DataFrame:
+def _lines(pieces: Iterator[pl.DataFrame], extension: str) -> Iterator[bytes]:
+    """Python writes these, so that a full disk is its error, with the reason."""
+    for number, piece in enumerate(pieces):
+        lines = io.BytesIO()
+        if extension in _TEXT:
+            _for_csv(piece).write_csv(lines, separator=_TEXT[extension], include_header=not number)
+        else:
+            _for_json(piece).write_ndjson(lines)
+        yield lines.getvalue()
+
+
+def _spelled(column: pl.Series) -> pl.Series:
+    """Values that a format has no type for, as Python spells them."""
+    return pl.Series([v if v is None else str(v) for v in column.to_list()], dtype=pl.String)
+
+
+def _for_json(piece: pl.DataFrame) -> pl.DataFrame:
+    columns = batch_of(piece)
+    for name, column in columns.items():
+        if re.search("Binary|Object", repr(column.dtype)) and not isinstance(column.dtype, pl.Enum):
+            columns[name] = _spelled(column)
+        elif column.dtype.is_float() and column.alias("").is_infinite().any():
+            warn(f"JSON has no infinity, so column {name!r} has null in its place")
+    return pl.DataFrame(columns)
+
+
+def _for_csv(piece: pl.DataFrame) -> pl.DataFrame:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
     columns = []
     for column in piece.get_columns():
         values, dtype = column.alias(""), column.dtype
-        if isinstance(dtype, pl.Enum):
-            values = values.cast(pl.String) if _runs(dtype.categories).any() else values
-        elif dtype == pl.Categorical:
+        if dtype == pl.Categorical or (
+            isinstance(dtype, pl.Enum) and _runs(dtype.categories).any()
+        ):
             values = values.cast(pl.String)
         elif dtype.is_nested() or dtype in (pl.Duration, pl.Binary, pl.Object):
-            values = pl.Series(
-                [v if v is None else str(v) for v in values.to_list()], dtype=pl.String
-            )
+            values = _spelled(values)
         columns.append(_guard(values) if values.dtype == pl.String else values)
     return pl.DataFrame(dict(zip(_guard(pl.Series(piece.columns, dtype=pl.String)), columns)))
 
 
 def _runs(text: pl.Series) -> pl.Series:
     suspect = text.str.contains(f"^{FORMULA}")
-    return (
-        suspect & ~text.str.contains(r"^[+-][\d.,]+([eE][+-]?\d+)?$") if suspect.any() else suspect
-    )
+    if not suspect.any():
+        return suspect
+    return suspect & ~text.str.contains(r"^[+-][\d.,]+([eE][+-]?\d+)?$")
 
 
 def _guard(text: pl.Series) -> pl.Series:
@@ -104,7 +134,7 @@ def _guard(text: pl.Series) -> pl.Series:
 
 
 def _write_parquet(pieces: Iterator[pl.DataFrame], path: Path) -> None:
-    """Polars pulls the pieces on another thread; this one makes them, and so hears Ctrl-C."""
+    """Polars pulls the pieces on a thread that Ctrl-C does not reach, so this one makes them."""
     first = next(pieces)
     waiting: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
     room = threading.Semaphore()
@@ -140,34 +170,6 @@ def _conformed(piece: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
             if not columns[name].cast(column.dtype, strict=False).equals(column):
                 raise DataError(
                     f"column {name!r} is {dtype} in the first rows and {column.dtype} later, "
-                    "which one Parquet file cannot hold; write .csv, or leave it out with --keep"
+                    "which one Parquet file cannot hold; write .csv, or leave it out (--keep)"
                 )
     return pl.DataFrame(columns)
-
-
-def _write_sheet(pieces: Iterator[pl.DataFrame], path: Path) -> None:
-    import xlsxwriter
-
-    options = {
-        "constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False,
-        "nan_inf_to_errors": True, "remove_timezone": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }  # fmt: skip
-    book = xlsxwriter.Workbook(path, options)
-    sheet, written = book.add_worksheet(), 0
-    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # even "{=1}"
-    for piece in pieces:
-        if written + len(piece) > _SHEET_ROWS or piece.width > _SHEET_COLUMNS:
-            raise TooLarge(
-                f"a workbook holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; "
-                "write .parquet or .csv"
-            )
-        if not written:
-            sheet.write_row(0, 0, piece.columns)
-        for row in piece.iter_rows():
-            written += 1
-            sheet.write_row(written, 0, [str(c) if isinstance(c, list | dict) else c for c in row])
-    try:
-        book.close()
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from error

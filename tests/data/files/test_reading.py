@@ -106,11 +106,6 @@ def test_what_is_written_reads_back(tmp_path, name):
     assert read.rows() == table.rows()
 
 
-def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
-    write_table(pl.DataFrame({"=a": ["=1+1", "-1", "+x", "-"]}), tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text().split() == ["'=a", "'=1+1", "-1", "'+x", "-"]
-
-
 @pytest.mark.parametrize(
     ("content", "message", "option", "column"),
     [
@@ -239,26 +234,6 @@ small,?
     dataset = discover(saved(tmp_path, text, "t.arff"))
     assert [v.states for v in dataset.variables] == [("small", "very large", "medium"), (3, 4)]
     assert dataset.collect().codes.tolist() == [[1, -1, 0], [0, 1, -1]]
-
-
-def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
-    import xlsxwriter
-
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
-        book.add_worksheet("notes").write_column(0, 0, ["text", "hello"])
-        sheet = book.add_worksheet("flats")
-        sheet.write(1, 1, "Flats to let")
-        for number, row in enumerate([["a", "b", "c"], ["x", 1, 0.1234567890123], [], ["y", 2, 2]]):
-            sheet.write_row(3 + number, 1, row)
-    with pytest.warns(bn.BeliefnetWarning, match="--sheet|skipped") as said:
-        table = bn.read_table(tmp_path / "t.xlsx")
-    assert "--sheet" in str(said[0].message)
-    assert bn.read_table(bn.Source(tmp_path / "t.xlsx", sheet="notes")).rows() == [("hello",)]
-    assert table.to_dict(as_series=False) == {
-        "a": ["x", "y"],
-        "b": [1, 2],
-        "c": [0.1234567890123, 2],
-    }
 
 
 def test_many_files_are_one_table(tmp_path):

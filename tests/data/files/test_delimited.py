@@ -1,0 +1,128 @@
+"""Separators, quotes and encodings."""
+
+import csv
+import gzip
+import sqlite3
+
+import pytest
+
+import beliefnet as bn
+from beliefnet.data.files import text
+from beliefnet.data.source import open_table
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'size,y\nsmall,a\n",b\nlarge,a\nsmall,b\n",a\nlarge,b\n',
+        'size,y\nsmall,a\n",b\nlarge,a\nsmall,"\n',
+        'size,y\nsmall,a\n",b\nlarge,a\n',
+        'size,y,z\nsmall,a,u\nlarge,","\n',
+    ],
+)
+def test_a_lone_quote_is_a_cell(read, content):
+    assert read(content).rows() == [tuple(line.split(",")) for line in content.split()[1:]]
+
+
+def test_lone_quotes_among_true_ones_are_refused_with_the_line(read):
+    with pytest.raises(bn.DataError, match="line 3: a quote joins 3 lines"):
+        read('city,y\n"Paris, TX",a\n",b\nLyon,a\n",b\n')
+
+
+def test_a_quote_that_may_swallow_rows_is_told(read):
+    with pytest.warns(bn.BeliefnetWarning, match="line 2: a quote joins 3 lines"):
+        read('size,y\n"big,a\nsmall,b\n12",a\nlarge,b\n')
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "cell", ["one\ntwo, three", "one,\ntwo\nthree", "a\n" + "b" * 200_000], ids=len
+)
+def test_a_quoted_cell_may_have_several_lines(read, cell):
+    limit = csv.field_size_limit()
+    assert read(f'id,text\n1,"{cell}"\n2,x\n').rows() == [(1, cell), (2, "x")]
+    assert csv.field_size_limit() == limit < 200_000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "home city\nNew York\nSan Jose\nNew York\n"),
+        ("t.tsv", "dose given\n5 pills\n10 drops\n"),
+        ("t.csv", "name of city\nNew York City\nSalt Lake City\n"),
+        ("t.txt", "city\nNew York City\nSalt Lake City\n"),
+        ("t.csv", "start time\n2024-01-01 10:00\n2024-01-02 11:00\n"),
+        ("t.csv", "day\n30 Jan 2024\n31 Jan 2024\n1 Feb 2024\n"),
+        ("t.csv", "day of birth\n30 Jan 2024\n31 Jan 2024\n1 Feb 2024\n"),
+    ],
+)
+def test_spaces_in_one_column_do_not_split_it(read, name, content):
+    assert read(content, name).shape == (content.count("\n") - 1, 1)
+
+
+def test_spaces_separate_where_the_file_shows_it_or_with_a_note(read):
+    for content in ("x y\n1 2\n3 4\n", '"a" "b"\n"x" "u"\n"y" "v"\n'):
+        assert read(content).shape == (2, 2)
+    with pytest.warns(bn.BeliefnetWarning, match="separator="):
+        assert read("rain wet\nyes no\nno no\n", "t.txt").shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "quoted", "text_columns"),
+    [
+        ('"v","n","p"\n"3.1",1,"1,200"\nNA,2,"3,400"\n"3.10",3,"5,600"\n', {"v"}, {"v"}),
+        ('"v","n"\n"3.1","1"\n"3.10","2"\n', {"v", "n"}, set()),
+        ('v;n\n"3.1";1\n3.2;2\n', set(), set()),
+    ],
+)
+def test_which_columns_were_quoted_is_passed_on(tmp_path, content, quoted, text_columns):
+    (tmp_path / "t.csv").write_text(content)
+    rules = open_table(tmp_path / "t.csv").rules
+    assert (rules.quoted, rules.text_columns) == (quoted, text_columns)
+
+
+def test_another_code_page_is_never_read_silently(read):
+    content = "city,n\nМосква,1\n".encode("cp1251")  # noqa: RUF001
+    with pytest.warns(bn.BeliefnetWarning, match="'Ìîñêâà' is garbled.*encoding="):
+        read(content)
+    assert read(content, encoding="cp1251")[0, 0] == "Москва"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_the_start_that_tells_the_encoding_may_end_inside_a_letter(read, encoding, monkeypatch):
+    for size in range(20, 28):
+        monkeypatch.setattr(text, "_HEAD_BYTES", size)
+        assert read(("a,b\n" + "中文,é\n" * 9).encode(encoding)).rows() == [("中文", "é")] * 9
+
+
+def test_a_late_byte_of_another_encoding_is_refused_with_its_line(read, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 100)
+    with pytest.raises(bn.DataError, match=r"line 5002: .*encoding="):
+        read(("a,b\n" + "x,y\n" * 5000 + "é,y\n").encode("cp1252"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b'<?xml version="1.0"?>\n<gpx version="1.1"><trk/></gpx>', "GPX"),
+        (b"<!DOCTYPE html>\n<html><table>", "HTML"),
+        (gzip.compress(b"a,b\n1,2\n"), "compressed"),
+        (b"PAR1\x15\x04\x15\xff", "Parquet"),
+        (b"ARROW1\0\0\xff", "Feather"),
+        (b"\x89PNG\x01\0\xff", "binary"),
+    ],
+)
+def test_a_file_of_another_format_is_named(read, content, said):
+    with pytest.raises(bn.DataError, match=f"not a text table: .*{said}"):
+        read(content)
+
+
+def test_a_database_is_named(tmp_path):
+    database = sqlite3.connect(tmp_path / "shop.db")
+    database.execute("create table t (a)")
+    database.close()
+    with pytest.raises(bn.DataError, match="SQLite"):
+        bn.learn(tmp_path / "shop.db")
