@@ -5,16 +5,15 @@ one compiled kernel serves every size. LLVM splits the vector where registers ar
 A float may stand for a vector of equal floats anywhere but on the right of an operator.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from beliefnet.core.arrays import aligned_zeros
 from beliefnet.core.types import Floats
 
 WIDTH = 8
@@ -30,22 +29,18 @@ def padded(length: int) -> int:
 
 def workspace(*shape: int) -> Floats:
     """Zeros whose rows are whole vectors, aligned to the cache's lines."""
-    shape = (*shape[:-1], padded(shape[-1]))
-    entries = math.prod(shape)
-    memory = np.zeros(entries + WIDTH)
-    skip = -memory.ctypes.data // 8 % WIDTH
-    return memory[skip : skip + entries].reshape(shape)
+    return aligned_zeros((*shape[:-1], padded(shape[-1])))
 
 
 class _Lanes(types.Type):
     pass
 
 
-_lanes = _Lanes("TemporalLanes")
+_lanes = _Lanes("Lanes")
 
 
 @extending.register_model(_Lanes)
-class _Model(extending.models.PrimitiveModel):
+class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
