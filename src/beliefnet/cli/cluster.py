@@ -1,3 +1,5 @@
+"""`beliefnet cluster`: find groups among the rows of a table."""
+
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -55,9 +57,14 @@ def cluster(
     is_text(memberships)  # refuses an unknown format before the work
     with checkpoints.checkpoint(checkpoint):
         model = clustering.cluster(
-            source(data), clusters, labels=labels, ignore=ignore or (), weights=weights,
-            restarts=restarts, seed=seed,
-        )  # fmt: skip
+            source(data),
+            clusters,
+            labels=labels,
+            ignore=ignore or (),
+            weights=weights,
+            restarts=restarts,
+            seed=seed,
+        )
     assert model.report
     if output:
         model.save(output)

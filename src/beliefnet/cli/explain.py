@@ -25,4 +25,4 @@ def explain(
     if json:
         print_json(explanation.to_dict() | {"questions": questions.to_dict()["ranking"]})
     else:
-        print(explanation, *[questions] * bool(questions), sep="\n\n")
+        print(f"{explanation}\n\n{questions}" if questions else explanation)

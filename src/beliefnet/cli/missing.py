@@ -1,3 +1,5 @@
+"""`beliefnet missing`: where a table's gaps are, and what they go with."""
+
 from typing import Annotated
 
 import typer

@@ -50,7 +50,7 @@ class GraphicalModel(Model):
         return {}
 
     def index(self, name: str) -> int:
-        """The position of a variable in `variables`. The number 0 means the name "0", as in pandas."""
+        """The position of a variable in `variables`. The number 0 means the name "0"."""
         try:
             return self._indices[name]
         except (KeyError, TypeError):

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import text
-from beliefnet.core.checks import whole
+from beliefnet.core import checks, text
 from beliefnet.core.errors import BeliefnetError, DataError, TooLarge
 from beliefnet.core.types import MISSING, Frame, Label
 from beliefnet.core.variable import Variable
@@ -16,11 +15,9 @@ from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import column_names
-from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.parameters.fit import count_tables, fit_network
+from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_network
 from beliefnet.network.parameters.latent_classes import LADDER, ClassSearch, alike
 from beliefnet.network.parameters.priors import Prior
 
@@ -38,6 +35,7 @@ class Trait:
     outside: float
 
 
+@checks.public
 class Clusters(Network):
     """A network whose first variable is the cluster, and the only parent of all the others."""
 
@@ -59,9 +57,11 @@ class Clusters(Network):
         shares = self.table(self.variables[0])
         found: dict[Label, list[Trait]] = {label: [] for label in self.sizes}
         features = [d.variable for d in self.distributions if d.parents == self.variables[:1]]
-        for variable in features if len(shares) > 1 else ():
+        if len(shares) == 1:
+            return dict.fromkeys(found, ())
+        others = shares * (1 - np.eye(len(shares)))
+        for variable in features:
             inside = self.table(variable.name)
-            others = shares * (1 - np.eye(len(shares)))
             outside = others @ inside / others.sum(axis=1, keepdims=True)
             for traits, here, there in zip(found.values(), inside.tolist(), outside.tolist()):
                 code = int(np.argmax(np.subtract(here, there)))
@@ -71,19 +71,16 @@ class Clusters(Network):
     def __str__(self) -> str:
         lines = []
         for label, size in self.sizes.items():
-            rows = [
-                (
-                    f"{t.variable}={t.state}",
-                    f"{t.inside:4.0%}",
-                    f"against {t.outside:.0%} elsewhere",
-                )
-                for t in self.traits[label][:_TRAITS_SHOWN]
-            ]
-            head = text.plain(f"{self.variables[0]} {label}: {size:.1%} of rows")
-            lines += [head, text.columns(rows, "  ")]
-        return "\n".join(filter(None, lines))
+            lines.append(text.plain(f"{self.variables[0]} {label}: {size:.1%} of rows"))
+            rows = []
+            for trait in self.traits[label][:_TRAITS_SHOWN]:
+                elsewhere = f"against {trait.outside:.0%} elsewhere"
+                rows.append((f"{trait.variable}={trait.state}", f"{trait.inside:4.0%}", elsewhere))
+            lines += text.columns(rows, "  ").splitlines()
+        return "\n".join(lines)
 
 
+@checks.public
 def cluster(
     frame: Frame,
     clusters: int | Iterable[int] | None = None,
@@ -96,7 +93,7 @@ def cluster(
     max_iter: int = 500,
     tol: float = 1e-8,
     restarts: int | None = None,
-    seed: int = 0,
+    seed: int | None = 0,
 ) -> Clusters:
     """Find groups of rows within which the columns are independent. Gaps are welcome.
 
@@ -105,58 +102,62 @@ def cluster(
     labels: a column that names the class of some rows. Its classes are then the clusters.
     The other options are those of `Network.fit`.
     """
-    whole(seed, "seed")
+    options = FitOptions("auto", max_iter, tol, restarts, seed)
     allowed = None if clusters is None else _counts(clusters)
-    options: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "seed": seed}
+    if labels is not None and clusters is not None:
+        raise BeliefnetError("give labels or a number of clusters, not both")
     dataset = discover(frame, ignore=ignore, weights=weights, target=labels)
-    if len(dataset.variables) <= (labels is not None):
+    if len(dataset.variables) < (1 if labels is None else 2):
         raise DataError("the table has no columns to cluster by")
-    if labels is not None:
-        if clusters is not None:
-            raise BeliefnetError("give labels or a number of clusters, not both")
-        name = find_column(labels, column_names(frame))
-        cases = Cases(dataset)
-        start = _labelled(cases, name, prior)
-        fitted = fit_network(start, cases, tol=tol, restarts=restarts, **options)
-        assert fitted.report
-        order = sorted(fitted.distributions, key=lambda item: item.name != name)
-        notes = dataset.notes + fitted.report.notes
-        return Clusters(order).with_report(replace(fitted.report, notes=notes))
+    if labels is None:
+        model = _unlabelled(Cases(_with_class(dataset)), allowed, criterion, prior, options)
+    else:
+        model = _labelled(Cases(dataset), find_column(labels, column_names(frame)), prior, options)
+    assert model.report
+    return model.with_report(replace(model.report, notes=dataset.notes + model.report.notes))
 
-    cases = Cases(_with_class(dataset))
-    search = ClassSearch(cases, criterion, restarts, **options)
-    notes, details = dataset.notes, {}
+
+def _counts(clusters: int | Iterable[int]) -> list[int]:
+    given = list(clusters) if isinstance(clusters, Iterable) else [clusters]
+    counts = sorted({checks.whole(count, "clusters", 1) for count in given or [0]})
+    if counts[-1] > _CLUSTER_LIMIT:
+        raise TooLarge(f"{counts[-1]:,} clusters is past the limit of {_CLUSTER_LIMIT:,}")
+    return counts
+
+
+def _labelled(cases: Cases, name: str, prior: Prior, options: FitOptions) -> Clusters:
+    """Naive Bayes from the labelled rows, then EM on them all."""
+    names = [variable.name for variable in cases.dataset.variables]
+    parents = [() if other == name else (names.index(name),) for other in names]
+    start = count_tables(cases.counter, parents, prior)
+    fitted = fit_network(start, cases, prior=prior, **vars(options))
+    class_first = sorted(fitted.distributions, key=lambda item: item.name != name)
+    return Clusters(class_first).with_report(fitted.report)
+
+
+def _unlabelled(
+    cases: Cases, allowed: list[int] | None, criterion: str, prior: Prior, options: FitOptions
+) -> Clusters:
+    """Choose the number of classes by rough fits, then finish the winner's fit."""
+    search = ClassSearch(cases, criterion, prior, options)
+    details, notes = {}, []
     if allowed and len(allowed) == 1:
         start = alike(cases, allowed[0])
     else:
         chosen = search.run(allowed)
-        start, restarts, details = chosen.model, 1, {"selection": chosen.to_dict()}
+        start, options = chosen.model, replace(options, restarts=1)
+        details["selection"] = chosen.to_dict()
         if chosen.best == (allowed or LADDER)[-1]:
-            notes += (f"{chosen.best} clusters is the most that was tried; more may fit better",)
-    fitted = fit_network(start, cases, tol=tol, restarts=restarts, **options)
-    report = fitted.report
-    assert report
-    passes, details = search.passes + report.iterations, report.details | details
-    return _by_size(fitted).with_report(
-        replace(report, iterations=passes, notes=notes, details=details)
-    )
-
-
-def _counts(clusters: int | Iterable[int]) -> list[int]:
-    counts = list(clusters) if isinstance(clusters, Iterable) else [clusters]
-    for count in counts or [0]:
-        whole(count, "clusters", 1)
-        if count > _CLUSTER_LIMIT:
-            raise TooLarge(f"{count:,} clusters is past the limit of {_CLUSTER_LIMIT:,}")
-    return sorted(set(counts))
-
-
-def _labelled(cases: Cases, name: str, prior: Prior) -> BayesNet:
-    """Naive Bayes from the labelled rows alone."""
-    dataset = cases.dataset
-    label = [variable.name for variable in dataset.variables].index(name)
-    parents = [() if v == label else (label,) for v in range(len(dataset.variables))]
-    return count_tables(cases.counter, parents, prior)
+            notes.append(f"{chosen.best} clusters is the most that was tried; more may fit better")
+    fitted = fit_network(start, cases, prior=prior, **vars(options))
+    assert fitted.report
+    passes, details = search.passes + fitted.report.iterations, fitted.report.details | details
+    report = replace(fitted.report, iterations=passes, notes=tuple(notes), details=details)
+    by_size = np.argsort(-fitted.distributions[0].numbers, kind="stable")
+    return Clusters(
+        item.with_numbers(item.numbers[by_size], np.asarray(item.counts)[by_size])
+        for item in fitted.distributions
+    ).with_report(report)
 
 
 def _with_class(dataset: Dataset) -> Dataset:
@@ -170,11 +171,3 @@ def _with_class(dataset: Dataset) -> Dataset:
 def _add_blank_column(rows: Rows) -> Rows:
     blank = np.full((1, len(rows)), MISSING, np.int16)
     return Rows(np.vstack([blank, rows.codes]), rows.weights, rows.start)
-
-
-def _by_size(net: BayesNet) -> Clusters:
-    order = np.argsort(-net.table(net.variables[0]), kind="stable")
-    return Clusters(
-        Table(d.name, d.variable, net.table(d.name)[order], d.parents, np.asarray(d.counts)[order])
-        for d in net.distributions
-    )

@@ -3,12 +3,10 @@
 import collections
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from numbers import Real
 
 import numpy as np
 
-from beliefnet.core import text
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core import checks, text
 from beliefnet.core.grouping import group_rows
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Document, Floats, Frame, Ints
@@ -16,22 +14,24 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.encoding import discover
 from beliefnet.network.counting.counter import Counter
+from beliefnet.network.counting.g_test import g_test
 from beliefnet.network.parameters.expectation import Cases
 
-_PATTERNS = 10
+_PATTERNS = 10  # the commonest are reported
+_SHORTLIST = 200  # patterns that a first pass names, for a second to count exactly
 _NAMES_SHOWN = 6
-_MOST_CAUSES = 3
-_MOST_CELLS = 1 << 16
+_MOST_CAUSES = 3  # further ones split the rows too finely to test
+_MOST_CELLS = 1 << 16  # in the table of one test
 
 CAVEAT = (
     "Data alone cannot tell whether a value's absence depends on the value itself, since that\n"
     "value is never seen: passing these tests does not show that the gaps are harmless. If you\n"
-    "know that it does, declare it when you fit: --missing COLUMN=COLUMN, or missing= in Python."
+    "know that it does, declare it when you fit: missing= in Python, or --missing COLUMN=COLUMN."
 )
 
 
 @dataclass(frozen=True)
-class Pattern:
+class GapPattern:
     """The columns that some rows all lack."""
 
     columns: tuple[str, ...]
@@ -50,6 +50,10 @@ class Dependence:
     p_value: float
     """Of a chi-square test, multiplied by the number of tests in the whole table."""
 
+    def __str__(self) -> str:
+        what = f"gaps in {self.column}" if self.on == "absence" else self.column
+        return f"{what} ({self.explained:.0%})"
+
 
 @dataclass(frozen=True)
 class GappyColumn:
@@ -66,7 +70,7 @@ class Gaps(Drawable):
     complete_rows: int
     columns: tuple[GappyColumn, ...]
     """Those with gaps, the emptiest first."""
-    patterns: tuple[Pattern, ...]
+    patterns: tuple[GapPattern, ...]
     """The commonest patterns of gaps."""
     notes: tuple[str, ...] = ()
 
@@ -76,47 +80,34 @@ class Gaps(Drawable):
     def __str__(self) -> str:
         if not self.columns:
             return f"{self.rows:,} rows, with no gaps"
-        columns = [
-            (
-                c.name,
-                self._share(c.missing),
-                ", ".join(map(_phrase, c.depends_on)) or "nothing found",
-            )
-            for c in self.columns
-        ]
-        patterns = [(self._share(p.rows), self._lacking(p.columns)) for p in self.patterns]
-        if rest := self.rows - self.complete_rows - sum(p.rows for p in self.patterns):
+        columns = [("column", "missing", "its absence goes with (explained)")]
+        for column in self.columns:
+            causes = ", ".join(map(str, column.depends_on)) or "nothing found"
+            columns.append((column.name, self._share(column.missing), causes))
+        patterns = [("rows", "lack")]
+        patterns += [(self._share(p.rows), self._lacking(p.columns)) for p in self.patterns]
+        rest = self.rows - self.complete_rows - sum(p.rows for p in self.patterns)
+        if rest:
             patterns.append((self._share(rest), "(other patterns)"))
-        return "\n\n".join(
-            [
-                f"{self.rows:,} rows; complete: {self._share(self.complete_rows)}",
-                text.columns(
-                    [("column", "missing", "its absence goes with (explained)"), *columns]
-                ),
-                text.columns([("rows", "lack"), *patterns]),
-                CAVEAT,
-            ]
-        )
+        head = f"{self.rows:,} rows; complete: {self._share(self.complete_rows)}"
+        return "\n\n".join([head, text.columns(columns), text.columns(patterns), CAVEAT])
 
     def _lacking(self, names: tuple[str, ...]) -> str:
         others = tuple(column.name for column in self.columns if column.name not in names)
         if len(names) <= max(len(others), _NAMES_SHOWN):
             return _some(names)
-        return "all the columns above" + f" but {_some(others)}" * bool(others)
+        return f"all the columns above but {_some(others)}" if others else "all the columns above"
 
     def _share(self, rows: int) -> str:
         return f"{rows:,} ({rows / self.rows:.1%})"
 
 
-def _phrase(found: Dependence) -> str:
-    return f"{'gaps in ' * (found.on == 'absence')}{found.column} ({found.explained:.0%})"
-
-
 def _some(names: tuple[str, ...]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    return f"{shown} and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else shown
 
 
+@checks.public
 def missing(frame: Frame, *, ignore: Iterable[str] = (), level: float = 0.05) -> Gaps:
     """The patterns of a table's gaps, and the columns that each column's absence depends on.
 
@@ -124,8 +115,7 @@ def missing(frame: Frame, *, ignore: Iterable[str] = (), level: float = 0.05) ->
     and one for its own gaps. If gaps fall completely at random, the chance of any finding in the
     whole table is about `level`.
     """
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise BeliefnetError(f"level must be between 0 and 1, not {level!r}")
+    level = checks.number(level, "level", 0, 1, strict=True)
     dataset = discover(frame, ignore=ignore)
     names = [variable.name for variable in dataset.variables]
     gappy = np.flatnonzero(Cases(dataset).gappy)
@@ -134,14 +124,13 @@ def missing(frame: Frame, *, ignore: Iterable[str] = (), level: float = 0.05) ->
         (*dataset.variables, *flags), dataset.chunks.map(_with_flags, gappy), dataset.rows
     )
     counter = Counter(flagged)
-    everyone = [variable.name for variable in flagged.variables]
-    by_kind = (_causes(counter, everyone, gappy, level, on) for on in ("value", "absence"))
-    causes = [values + absences for values, absences in zip(*by_kind)]
+    by_value, by_absence = (_causes(counter, gappy, level, on) for on in ("value", "absence"))
+    causes = [values + absences for values, absences in zip(by_value, by_absence)]
     totals = counter.tables([(len(names) + i,) for i in range(len(gappy))])
     columns = [GappyColumn(f.name, int(t[0]), tuple(c)) for f, t, c in zip(flags, totals, causes)]
 
     # A first pass names the likely patterns and a second counts them, so memory stays small.
-    likely = dataset.chunks.total(_patterns, None).most_common(20 * _PATTERNS)
+    likely = dataset.chunks.total(_patterns, None).most_common(_SHORTLIST)
     counted = dataset.chunks.total(_patterns, {(), *(pattern for pattern, _ in likely)})
     complete_rows = counted.pop((), 0)
     commonest = sorted(counted.items(), key=lambda pair: (-pair[1], pair[0]))[:_PATTERNS]
@@ -149,21 +138,21 @@ def missing(frame: Frame, *, ignore: Iterable[str] = (), level: float = 0.05) ->
         dataset.rows,
         complete_rows,
         tuple(sorted(columns, key=lambda column: -column.missing)),
-        tuple(Pattern(tuple(names[v] for v in lacks), rows) for lacks, rows in commonest),
+        tuple(GapPattern(tuple(names[v] for v in lacks), rows) for lacks, rows in commonest),
         dataset.notes,
     )
 
 
-def _causes(
-    counter: Counter, names: list[str], gappy: Ints, level: float, on: str
-) -> list[list[Dependence]]:
+def _causes(counter: Counter, gappy: Ints, level: float, on: str) -> list[list[Dependence]]:
     """Forward selection among values or absences, for all columns at once.
 
     The flag of column gappy[i] is variable `values + i`.
     """
     from scipy.special import chdtrc
 
-    values, tests = len(names) - len(gappy), len(gappy) * (len(names) - 2)
+    names = [variable.name for variable in counter.dataset.variables]
+    values = len(names) - len(gappy)
+    tests = len(gappy) * (len(names) - 2)
     found: list[list[Dependence]] = [[] for _ in gappy]
     given: dict[int, list[int]] = {i: [] for i in range(len(gappy))}
     for _ in range(_MOST_CAUSES if on == "value" else 1):
@@ -195,20 +184,16 @@ def _test(table: Floats) -> tuple[float, int, float]:
     In sparse tables G is too large on average and Pearson's statistic has too long a tail, so the
     smaller of the two is taken.
     """
-
-    def spread(counts: Floats) -> float:
-        totals = np.broadcast_to(counts.sum(axis=-1, keepdims=True), counts.shape)
-        return 2 * float(counts[counts > 0] @ np.log(totals[counts > 0] / counts[counts > 0]))
-
     table = table[table.sum(axis=1).min(axis=1) > 0]  # the strata in which the flag varies
-    flags, causes = table.sum(axis=1), table.sum(axis=2)
-    if not (freedom := int(np.count_nonzero(causes)) - len(table)):
+    if not len(table):
         return 0.0, 0, 0.0
-    rows = flags.sum(axis=1)[:, None, None]
-    expected = causes[:, :, None] * flags[:, None, :] / rows
+    g, freedom = g_test(np.ascontiguousarray(table.transpose(2, 0, 1), np.float64))
+    flags, causes = table.sum(axis=1, keepdims=True), table.sum(axis=2, keepdims=True)
+    rows = flags.sum(axis=2, keepdims=True)
+    expected = causes * flags / rows
     pearson = (np.square(table - expected) / np.where(expected, expected, 1) * (1 - 1 / rows)).sum()
-    gain = max(spread(flags) - spread(table), 0.0)
-    return min(gain, float(pearson)), freedom, gain / spread(flags)
+    uncertainty = 2 * (flags * np.log(rows / flags)).sum()  # the G of a cause that tells all
+    return min(g, float(pearson)), freedom, g / float(uncertainty)
 
 
 def _with_flags(rows: Rows, gappy: Ints) -> Rows:
@@ -222,7 +207,7 @@ def _patterns(
     counts = np.bincount(groups, minlength=len(firsts))
     lacks = rows.codes[:, firsts].T < 0
     if only is None:
-        kept = np.argsort(-counts, kind="stable")[: 20 * _PATTERNS]
+        kept = np.argsort(-counts, kind="stable")[:_SHORTLIST]
     else:
         keys = np.random.default_rng(0).integers(1 << 62, size=len(rows.codes))
         kept = np.flatnonzero(np.isin(lacks @ keys, [keys[list(p)].sum() for p in only]))

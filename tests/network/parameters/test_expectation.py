@@ -9,7 +9,7 @@ from oracles import full_joint, random_network
 import beliefnet as bn
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.inference.exact import row_elimination
-from beliefnet.network.parameters import expectation, priors
+from beliefnet.network.parameters import priors
 from beliefnet.network.parameters.expectation import Cases, Expectation, complete
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
@@ -41,7 +41,7 @@ def enumerate_counts(net, rows):
 @pytest.mark.kernels
 @settings(max_examples=60)
 @given(st.integers(0, 10**6))
-def test_patches_agree_with_enumeration_in_any_order(seed):
+def test_rows_eliminated_alone_agree_with_enumeration_in_any_order(seed):
     net = random_network(seed)
     rows, graph = random_cases(net, seed), net.factor_graph
     order = np.random.default_rng(seed).permutation(np.flatnonzero(graph.sizes > 1))
@@ -55,13 +55,12 @@ def test_patches_agree_with_enumeration_in_any_order(seed):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("narrow", [0, 1e9], ids=["patches, then the engine", "the engine"])
+@pytest.mark.parametrize("room", [8, 0], ids=["by rows, then the engine", "the engine"])
 @pytest.mark.parametrize("seed", range(8))
-def test_expected_counts_agree_with_enumeration(monkeypatch, narrow, seed):
-    monkeypatch.setattr(expectation, "_NARROW", narrow)
+def test_expected_counts_agree_with_enumeration(room, seed):
     net = random_network(seed, size=7, zeros=0.1, least_states=2)
     rows = random_cases(net, seed, 40)
-    found = Expectation(net, Cases(Dataset.of(net.domain, rows)))(net.factor_graph.values)
+    found = Expectation(net, Cases(Dataset.of(net.domain, rows)), room)(net.factor_graph.values)
     logs, counts = enumerate_counts(net, rows)
     possible = logs > -np.inf
     assert found.log_likelihood == pytest.approx(logs[possible] @ rows.weights[possible])
@@ -84,14 +83,13 @@ def test_completions_follow_the_posterior(seed):
     assert not found[wanted == 0].any()
 
 
-@pytest.mark.parametrize("half", [100, 160, 2000], ids=["patches", "at the brink", "the engine"])
-def test_evidence_too_small_for_a_float(monkeypatch, half):
+@pytest.mark.parametrize("half", [100, 160, 2000], ids=["by rows", "at the brink", "the engine"])
+def test_evidence_too_small_for_a_float(half):
     tables = [[[0.9, 0.1], [0.8, 0.2]]] * half + [[[0.8, 0.2], [0.9, 0.1]]] * half
     features = (bn.Table(f"f{i}", [0, 1], table, ["class"]) for i, table in enumerate(tables))
     net = bn.Network([bn.Table("class", [0, 1], [0.5, 0.5]), *features])
     codes = np.array([[-1]] + [[1]] * 2 * half, np.int16)
-    expect = Expectation(net, Cases(Dataset.of(net.domain, Rows(codes))))
-    monkeypatch.setattr(expect, "_room", 1 << 14)
+    expect = Expectation(net, Cases(Dataset.of(net.domain, Rows(codes))), 1 << 14)
     found = expect(net.factor_graph.values)
     assert found.log_likelihood == pytest.approx(half * np.log(0.02))
     assert found.counts[:2] == pytest.approx([0.5, 0.5])

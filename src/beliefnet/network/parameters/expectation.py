@@ -20,7 +20,8 @@ from beliefnet.network.counting.counter import Counter
 
 _NARROW = 150  # clique entries per variable; up to here, one plan for all rows is the quickest
 _MOST_ROOM = 1 << 17  # products for one row, past which a plan of the engine's pays
-_ROWS_PER_JOB = 1024
+_ROWS_PER_JOB = 1024  # enough to pay for a thread's own array of counts
+_ROW_ADVANTAGE = 6  # a row is eliminated alone if that takes this many times less than the one plan
 
 
 class Expected(NamedTuple):
@@ -71,10 +72,15 @@ class Cases:
 
 
 class Expectation:
-    """The E-step for one graph: call it with values laid out like the graph's."""
+    """The E-step for one graph: call it with values laid out like the graph's.
 
-    def __init__(self, net: BayesNet, cases: Cases) -> None:
-        self.cases, graph = cases, net.factor_graph
+    Rows that need at most `room` products are eliminated one by one, and the others by the engine.
+    By default, the width of the network decides.
+    """
+
+    def __init__(self, net: BayesNet, cases: Cases, room: int | None = None) -> None:
+        graph = net.factor_graph
+        self.cases = cases
         self.counts = None
         """The counts of a complete table, which do not depend on the parameters."""
         if len(graph) == len(net.domain) and not cases.gappy.any():
@@ -83,8 +89,10 @@ class Expectation:
             self.counts = np.concatenate([table.ravel() for table in tables])
         self._engine = Engine(graph)
         self._order, entries = cases.plan(graph)
-        narrow = entries <= _NARROW * len(graph)
-        self._room = 0 if narrow else int(min(entries / 6, _MOST_ROOM))
+        if room is None:
+            narrow = entries <= _NARROW * len(graph)
+            room = 0 if narrow else int(min(entries / _ROW_ADVANTAGE, _MOST_ROOM))
+        self._room = room
 
     def __call__(self, values: Floats) -> Expected:
         if self.counts is not None:
@@ -102,7 +110,7 @@ def complete(net: BayesNet, cases: Cases, unit: float, scale: float, seed: int) 
 
     A row with gaps becomes as many copies as it takes to share its weight out in parts of at most
     `unit`. Counts on the result are thus unbiased estimates of expected counts, for any family.
-    A row whose gaps are too entangled for `patches` keeps them.
+    A row whose gaps are too entangled for `row_elimination` keeps them.
     """
     graph = net.factor_graph
     chunks = cases.dataset.chunks.map(_complete, graph, cases.plan(graph)[0], unit, scale, seed)
@@ -139,7 +147,8 @@ def _expect(chunk: _Merged, engine: Engine, order: Ints, room: int) -> Expected:
         for job, (found, part) in zip(jobs, done):
             logs[job] = found
             counts += part
-        if len(left := np.flatnonzero(np.isnan(logs))):
+        left = np.flatnonzero(np.isnan(logs))
+        if len(left):
             logs[left], part = engine.counts(codes.take(left, axis=1), weights[left])
             counts += part
     else:

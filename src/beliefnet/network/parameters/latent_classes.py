@@ -1,8 +1,8 @@
-"""Naive Bayes with a hidden class, and the search for the number of its classes."""
+"""Latent class models, and the search for the number of classes by split-and-merge EM."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from beliefnet.core.types import Floats
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.parameters.fit import fit_network
+from beliefnet.network.parameters.fit import FitOptions, fit_network
+from beliefnet.network.parameters.priors import Prior
 from beliefnet.optimize.selection import Selection, choose_size, log_likelihood, penalty
 
 LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _FEW = 4  # up to this many classes, restarts are cheap and of use, and there are this many
 _ROUGH = 1e-2  # a candidate's fit stops when a pass gains this share of the penalty for one class
+_PATIENCE = 2  # tries in a row that are no better, before a direction is given up
+_SPLIT_NOISE = 8  # the shape of the gamma noise that parts the halves of a class: about 35%
 
 
 class ClassSearch:
@@ -25,14 +28,11 @@ class ClassSearch:
     A fit with too few classes often has two true ones in one and one in two. A fit with too many
     seldom misses any, so merging its classes finds peaks that restarts do not.
 
-    The class is the first variable of `cases`. `options` are those of `fit_network`.
+    The class is the first variable of `cases`.
     """
 
-    def __init__(
-        self, cases: Cases, criterion: str, restarts: int | None, seed: int, **options: Any
-    ) -> None:
-        self.cases, self.criterion, self.seed, self.options = cases, criterion, seed, options
-        self.restarts = restarts
+    def __init__(self, cases: Cases, criterion: str, prior: Prior, options: FitOptions) -> None:
+        self.cases, self.criterion, self.prior, self.options = cases, criterion, prior, options
         self.cost = penalty(criterion, cases.weight)
         self.fits: dict[int, BayesNet] = {}
         """The best so far for each number of classes."""
@@ -40,10 +40,11 @@ class ClassSearch:
 
     def run(self, allowed: Sequence[int] | None) -> Selection[BayesNet]:
         """Choose among these rising numbers, or else among all up to the top of `LADDER`."""
-        best = self._choose(allowed or LADDER, self._by_splitting, 2).best
-        if larger := [count for count in self.fits if count > best]:
+        best = self._choose(allowed or LADDER, self._by_splitting, _PATIENCE).best
+        larger = [count for count in self.fits if count > best]
+        if larger:
             down = [count for count in range(larger[0], 0, -1) if not allowed or count in allowed]
-            self._choose(down, self._by_merging, 2)
+            self._choose(down, self._by_merging, _PATIENCE)
         return self._choose(sorted(self.fits), self.fits.__getitem__, None)
 
     def _choose(
@@ -57,11 +58,12 @@ class ClassSearch:
         if not self.fits:
             return self._fit(alike(self.cases, count), 1e-6)
         smaller = self.fits[max(self.fits)]
-        rng = np.random.default_rng([self.seed, count])
+        rng = np.random.default_rng([self.options.seed or 0, count])
         counts = _counts(smaller)
         sources = np.resize(np.argsort(self._fit_of(counts), kind="stable"), count)  # worst first
         pieces = np.bincount(sources)[sources, None]
-        noise = np.where(pieces > 1, rng.gamma(8, 1 / 8, (count, counts.shape[1])), 1)
+        draws = rng.gamma(_SPLIT_NOISE, 1 / _SPLIT_NOISE, (count, counts.shape[1]))
+        noise = np.where(pieces > 1, draws, 1)
         noise[:, 0] = 1
         return self._fit(_network(self.cases, counts[sources] / pieces * noise), self._tol(smaller))
 
@@ -94,7 +96,8 @@ class ClassSearch:
         for _ in range(len(counts) - wanted):
             kept, gone = divmod(int(losses.argmin()), len(counts))
             counts[kept] += counts[gone]
-            alive[gone], losses[gone], losses[:, gone] = False, np.inf, np.inf
+            alive[gone] = False
+            losses[gone] = losses[:, gone] = np.inf
             compare(kept)
         return counts[alive]
 
@@ -104,10 +107,9 @@ class ClassSearch:
 
     def _fit(self, start: BayesNet, tol: float) -> BayesNet:
         count = len(start.domain[0].states)
-        restarts = self.restarts or (_FEW if 1 < count <= _FEW else 1)
-        net = fit_network(
-            start, self.cases, tol=tol, restarts=restarts, seed=self.seed, **self.options
-        )
+        restarts = self.options.restarts or (_FEW if 1 < count <= _FEW else 1)
+        options = replace(self.options, tol=tol, restarts=restarts)
+        net = fit_network(start, self.cases, prior=self.prior, **vars(options))
         assert net.report
         self.passes += net.report.iterations
         self.fits[count] = max(self.fits.get(count, net), net, key=log_likelihood)
