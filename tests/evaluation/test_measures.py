@@ -7,7 +7,7 @@ import pytest
 from sklearn import calibration, metrics
 
 import beliefnet as bn
-from beliefnet.evaluation.metrics import Ranking, mean_reciprocal_rank, rank_histogram
+from beliefnet.evaluation.metrics import RocCurve, mean_reciprocal_rank, rank_histogram
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_auc_stays_close_in_bounded_memory():
     rng = np.random.default_rng(0)
     scores = rng.random((20, 5000)) ** 8
     hits = (rng.random(scores.shape) < scores) * 1.0
-    parts = [Ranking.of(s, h, 1 - h, 1000) for s, h in zip(scores, hits)]
+    parts = [RocCurve.of(s, h, 1 - h, 1000) for s, h in zip(scores, hits)]
     whole = sum(parts[1:], parts[0])
     assert len(whole.scores) <= 1000
     assert whole.area() == pytest.approx(

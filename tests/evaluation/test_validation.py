@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -156,3 +157,51 @@ def test_arguments_in_other_forms():
         bn.learning_curve(learn, rows, "transport", sizes=5)
     with pytest.raises(bn.BeliefnetError, match=r"bn\.load"):
         bn.evaluate("tree.json", rows)
+
+
+COUNTED = pl.DataFrame(
+    [(a, b, y, 90 if y == a % 2 else 10) for a in range(4) for b in range(3) for y in (0, 1)],
+    ["a", "b", "y", "n"],
+    orient="row",
+)
+
+
+def written_out(counted):
+    return counted[np.repeat(np.arange(len(counted)), counted["n"].to_numpy())].drop("n")
+
+
+@pytest.mark.parametrize("form", ["polars", "pandas", "source", "array", "partial"])
+@pytest.mark.parametrize("learner", [bn.learn, bn.DecisionTree.learn])
+def test_counted_rows_are_validated_as_the_cases_that_they_stand_for(form, learner):
+    data = {"pandas": COUNTED.to_pandas(), "source": bn.Source(COUNTED)}.get(form, COUNTED)
+    options = {"weights": "n"}
+    if form == "array":
+        data, options = COUNTED.drop("n"), {"weights": COUNTED["n"].to_numpy()}
+    if form == "partial":
+        learner, options = partial(learner, weights="n"), {}
+    result = bn.cross_validate(learner, data, "y", **options)
+    assert (result.cases, result.accuracy) == (1200, pytest.approx(0.9))
+    assert result.log_loss == pytest.approx(-0.9 * np.log(0.9) - 0.1 * np.log(0.1), abs=0.01)
+    assert bn.hold_out(learner, data, "y", **options).accuracy == pytest.approx(0.9, abs=0.05)
+    curve = bn.learning_curve(learner, data, "y", sizes=[300, 900], **options)
+    assert [point.accuracy for point in curve.held_out] == pytest.approx([0.9, 0.9])
+
+
+@pytest.mark.parametrize("target", ["y", None])
+def test_weights_measure_as_the_rows_written_out(target):
+    rng = np.random.default_rng(0)
+    counted = COUNTED.with_columns(n=rng.integers(0, 9, len(COUNTED)))
+    net = bn.learn(written_out(COUNTED).sample(200, seed=0))
+    odd = pl.DataFrame({"a": [0, 1], "b": [0, 1], "y": [None, 7], "n": [3, 4]})
+    counted = pl.concat([counted, odd]) if target else counted
+    ours = bn.evaluate(net, counted, target, weights="n")
+    assert str(ours) == str(bn.evaluate(net, written_out(counted), target))
+    halved = bn.evaluate(net, counted.drop("n"), target, weights=counted["n"] / 2.5)
+    assert (halved.cases, halved.log_loss) == pytest.approx((ours.cases / 2.5, ours.log_loss))
+
+
+def test_selection_counts_weighted_cases():
+    candidates = {"none": partial(bn.learn, max_parents=0), "arcs": bn.learn}
+    ours = bn.select(candidates, COUNTED, weights="n")
+    assert ours.best == "arcs"
+    assert str(ours) == str(bn.select(candidates, written_out(COUNTED)))

@@ -24,15 +24,10 @@ class RowModel(Protocol):
 
 @runtime_checkable
 class SequenceModel(Protocol):
-    """Answers about steps in time: an HMM, a dynamic network or a Kalman filter."""
+    """Answers about steps in time: an HMM, a dynamic network or a Kalman filter.
 
-    @property
-    def sequence(self) -> str | None:
-        """The column that named the sequences when it was fitted."""
-
-    @property
-    def time(self) -> str | None:
-        """The column that ordered the steps when it was fitted."""
+    One that was fitted on a frame remembers its key columns, as `sequence` and `time`.
+    """
 
     def filter(self, observations: Any, /) -> Any: ...
 

@@ -7,78 +7,84 @@ from typing import Any
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError
-from beliefnet.core.model import Model
-from beliefnet.core.types import Frame
+from beliefnet.core.protocols import LinkedModel, RowModel, SequenceModel
+from beliefnet.core.types import MISSING, Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.open_table import OpenTable
+from beliefnet.data.column import codes_of
 from beliefnet.data.columns.frames import find_column
-from beliefnet.data.encoding import Encoder
+from beliefnet.data.columns.remarks import collecting
 from beliefnet.data.rowwise import piecewise
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import stack
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
+from beliefnet.data.weights import Weights, weights_of, with_weights
 from beliefnet.evaluation.results import Evaluation
 from beliefnet.evaluation.tally import Tally
 
-TEMPORAL = ("hmm", "linear-gaussian", "dynamic-network")
+SEQUENCE_OPTIONS = ("columns", "sequence", "time", "controls")
 
 
-def kind_of(thing: Any) -> str | None:
-    """The kind of a model, or of the class or model that a method belongs to."""
-    while isinstance(thing, partial):
-        thing = thing.func
-    return getattr(getattr(thing, "__self__", thing), "kind", None)
-
-
-def evaluate(model: Any, data: Frame, target: str | None = None, **reading: Any) -> Evaluation:
+@checks.public
+def evaluate(
+    model: Any, data: Frame, target: str | None = None, *, weights: Weights = None, **reading: Any
+) -> Evaluation:
     """Measure a model on data, which should be other than what it learned from.
 
     With a `target` (by default the one that the model was learned for) this gives accuracy, log
     loss, AUC, calibration, the confusion matrix and mean reciprocal rank. With none it gives the
-    log-likelihood. Tables are read in chunks. A program takes facts; a model of time takes
-    sequences, with `columns`, `sequence` and `time` as usual. Any other object with a
-    `predict_proba(frame, targets)` or a `log_likelihood(data)` can be measured too.
+    log-likelihood. Tables are read in chunks, and a row counts for its `weights`. A program takes
+    facts; a model of time takes sequences, with `columns`, `sequence` and `time` as usual. Any
+    other object with a `predict_proba(frame, targets)` or a `log_likelihood(data)` will do too.
     """
-    return measure(model, data, target, reading).result()
+    known = SEQUENCE_OPTIONS if isinstance(model, SequenceModel) else ()
+    checks.keywords(reading, ("weights", *known), "evaluate")
+    return measure(model, data, target, weights, reading).result()
 
 
-def measure(model: Any, data: Frame, target: str | None, reading: dict[str, Any]) -> Tally:
+def measure(
+    model: Any, data: Frame, target: str | None, weights: Weights, reading: dict[str, Any]
+) -> Tally:
     if isinstance(model, str | PathLike):
         raise BeliefnetError(f"expected a model, not the path {str(model)!r}; open it with bn.load")
-    kind = kind_of(model)
-    if reading and kind not in TEMPORAL:
-        raise BeliefnetError(f"{next(iter(reading))}= is not an option for this kind of model")
-    if kind == "program":
+    if weights is not None and isinstance(model, LinkedModel | SequenceModel):
+        raise BeliefnetError("weights are for the rows of a table, not for steps or facts")
+    if isinstance(model, LinkedModel):
         return of_program(model.held_out(data, target))[0]
-    target = _own_target(model) if target is None else target
-    method = "log_likelihood" if target is None else "predict_proba"
-    if not hasattr(model, method) or (target is not None and kind in TEMPORAL):
-        what = f"a model of kind {kind!r}" if kind else f"a {type(model).__name__}"
-        if target is None:
-            raise BeliefnetError(f"{what} has no log_likelihood; to measure it, name a target")
+    target = _own_target(model) if target is None else str(target)
+    what = f"a {type(model).__name__}"
+    if target is None and not hasattr(model, "log_likelihood"):
+        raise BeliefnetError(f"{what} has no log_likelihood; to measure it, name a target")
+    if target is not None and not hasattr(model, "predict_proba"):
         raise BeliefnetError(f"{what} does not predict a column, so it takes no target")
-    if kind in TEMPORAL or not isinstance(model, Model):
-        return _whole(model, data, target, reading)
-    opened, domain = open_table(data), model.domain  # type: ignore[attr-defined]
+    if isinstance(model, RowModel):
+        return _by_chunks(model, data, target, weights)
     if target is None:
-        return reduce(operator.add, piecewise(opened, partial(_likelihood, model), domain))
-    names = [variable.name for variable in domain]
-    variable = domain[names.index(find_column(target, names))]
-    _check_has(opened, variable.name)
-    return reduce(operator.add, piecewise(opened, partial(_predictions, model, variable), domain))
+        return _whole_likelihood(model, data, weights, reading)
+    return _whole_predictions(model, data, target, weights)
 
 
 def of_program(held: Any) -> list[Tally]:
     """A tally for each fold of a program's predictions."""
-    folds = (held.fold == fold for fold in np.unique(held.fold))
-    return [
-        Tally.of(
-            held.variable, held.probabilities[at], held.truth[at], int((held.truth[at] < 0).sum())
-        )
-        for at in folds
-    ]
+    tallies = []
+    for fold in np.unique(held.fold):
+        cases = held.fold == fold
+        truth = held.truth[cases]
+        tallies.append(Tally.of(held.variable, held.probabilities[cases], truth, truth == MISSING))
+    return tallies
+
+
+def row_weights(data: Frame, weights: Weights) -> Floats | None:
+    """The weight of every row of a table."""
+    if weights is None:
+        return None
+    opened, column = with_weights(open_table(data), weights)
+    assert column is not None
+    batches = opened.readers([opened.names[0], column])
+    return np.concatenate([weights_of(read(), column, opened.rules) for read in batches])
 
 
 def _own_target(model: Any) -> str | None:
@@ -86,43 +92,68 @@ def _own_target(model: Any) -> str | None:
     return getattr(model, "target", None) or (report.details.get("target") if report else None)
 
 
-def _check_has(opened: OpenTable, target: str) -> None:
+def _by_chunks(model: RowModel, data: Frame, target: str | None, weights: Weights) -> Tally:
+    opened, weight = with_weights(open_table(data), weights)
+    if target is None:
+        tally = partial(_likelihood, model, weight)
+    else:
+        variables = {variable.name: variable for variable in model.domain}
+        variable = variables[find_column(target, list(variables))]
+        column = _truth_column(opened, variable.name)
+        tally = partial(_predictions, model, variable, column, weight)
+    return reduce(operator.add, piecewise(opened, tally, model.domain))
+
+
+def _likelihood(model: Any, weight: str | None, chunk: OpenTable) -> Tally:
+    return Tally.of_logs(model.log_likelihood(chunk), row_weights(chunk, weight))
+
+
+def _predictions(
+    model: RowModel, variable: Variable, column: str, weight: str | None, chunk: OpenTable
+) -> Tally:
+    probabilities = model.predict_proba(chunk, [variable.name]).to_numpy()
+    return _against_truth(variable, probabilities, chunk, column, row_weights(chunk, weight))
+
+
+def _whole_likelihood(model: Any, data: Any, weights: Weights, reading: dict[str, Any]) -> Tally:
+    """For sequences, and for users' own models, which get the data as it was given."""
+    logs = np.asarray(model.log_likelihood(data, **reading), np.float64)
+    if logs.ndim:
+        return Tally.of_logs(logs, row_weights(data, weights))
+    if weights is not None:
+        raise BeliefnetError("with weights, log_likelihood must give a number for each row")
+    _, layout = frames.arrange(data) if frames.is_frame(data) else stack(data)
+    return Tally(None, layout.steps, float(logs))
+
+
+def _whole_predictions(model: Any, data: Frame, target: str, weights: Weights) -> Tally:
+    """For users' own models, whose states are read from the names of their answers."""
+    opened = open_table(data)
+    column = _truth_column(opened, target)
+    answers = read_table(model.predict_proba(data, [target]))
+    names = [name for name in answers.columns if name.startswith(f"{target}=")]
+    if not names:
+        raise BeliefnetError(f'predict_proba must give a column "{target}=STATE" for each state')
+    states = tuple(name.removeprefix(f"{target}=") for name in names)
+    probabilities = np.stack([answers[name].to_numpy() for name in names], 1, dtype=np.float64)
+    variable = Variable(target, states, learned=True)
+    return _against_truth(variable, probabilities, opened, column, row_weights(data, weights))
+
+
+def _truth_column(opened: OpenTable, target: str) -> str:
     try:
-        find_column(target, opened.names)
+        return find_column(target, opened.names)
     except BeliefnetError as error:
         raise DataError(f"measuring needs the true values of the target: {error}") from None
 
 
-def _likelihood(model: Any, opened: OpenTable) -> Tally:
-    return Tally.of_logs(model.log_likelihood(opened))
-
-
-def _predictions(model: Any, variable: Variable, opened: OpenTable) -> Tally:
-    return _against_truth(variable, model.predict_proba(opened, [variable.name]).to_numpy(), opened)
-
-
-def _against_truth(variable: Variable, probabilities: Any, opened: OpenTable) -> Tally:
-    encoder = Encoder(opened, [variable])
-    parts = [encoder(part()) for part in opened.readers(encoder.columns)]
-    unseen = sum(sum(part.remarks.unseen.get(variable.name, {}).values()) for part in parts)
-    truth = np.concatenate([part.codes[0] for part in parts])
-    return Tally.of(variable, probabilities, truth, unseen)
-
-
-def _whole(model: Any, data: Any, target: str | None, reading: dict[str, Any]) -> Tally:
-    """For sequences, and for users' own models, which get the data as it was given."""
-    if target is None:
-        logs = np.asarray(model.log_likelihood(data, **reading), np.float64)
-        if logs.ndim:
-            return Tally.of_logs(logs)
-        layout = (frames.arrange if frames.is_frame(data) else stack)(data)[1]
-        return Tally(None, layout.steps, float(logs))
-    opened = open_table(data)
-    _check_has(opened, target)
-    answers = read_table(model.predict_proba(data, [target]))
-    columns = [column for column in answers.get_columns() if column.name.startswith(f"{target}=")]
-    if not columns:
-        raise BeliefnetError(f'predict_proba must give a column "{target}=STATE" for each state')
-    states = tuple(column.name.removeprefix(f"{target}=") for column in columns)
-    probabilities = np.stack([column.to_numpy() for column in columns], axis=1, dtype=np.float64)
-    return _against_truth(Variable(target, states, learned=True), probabilities, opened)
+def _against_truth(
+    variable: Variable, probabilities: Any, opened: OpenTable, column: str, weights: Floats | None
+) -> Tally:
+    with collecting():  # classes that the model never saw get a note, and not a warning
+        parts = [
+            codes_of(read()[column], variable, opened.rules) for read in opened.readers([column])
+        ]
+    truth = np.concatenate(parts).astype(np.int64)
+    has_value = read_table(opened, [column]).to_series().is_not_null().to_numpy()
+    return Tally.of(variable, probabilities, truth, has_value & (truth == MISSING), weights)

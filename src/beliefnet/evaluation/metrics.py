@@ -1,6 +1,7 @@
 """Statistics of predictions, which add up over chunks, and the measures that follow from them.
 
-Throughout, `probabilities` has shape (cases, states) and `truth` is each case's true state.
+Throughout, `probabilities` has shape (cases, states) and `truth` is each case's true state. A case
+counts for its weight.
 """
 
 from dataclasses import dataclass
@@ -13,13 +14,14 @@ CALIBRATION_BINS = 10
 _TIE = 1e-12  # probabilities this close, relative to their size, differ by rounding alone
 
 
-def rank_histogram(probabilities: Floats, truth: Ints) -> Floats:
+def rank_histogram(probabilities: Floats, truth: Ints, weights: Floats | None = None) -> Floats:
     """How many cases have their true state at rank 1, 2, ... A tie is shared among its ranks."""
     states = probabilities.shape[1]
     own = probabilities[np.arange(len(truth)), truth][:, None]
     first = (probabilities > own * (1 + _TIE)).sum(axis=1)
     end = (probabilities >= own * (1 - _TIE)).sum(axis=1)
-    spans, cases = np.unique(first * (states + 1) + end, return_counts=True)
+    spans, span_of = np.unique(first * (states + 1) + end, return_inverse=True)
+    cases = np.bincount(span_of, weights)
     histogram = np.zeros(states)
     for start, stop, count in zip(*np.divmod(spans, states + 1), cases):
         histogram[start:stop] += count / (stop - start)
@@ -31,7 +33,7 @@ def mean_reciprocal_rank(histogram: Floats) -> float:
     return float((histogram / np.arange(1, len(histogram) + 1)).sum() / histogram.sum())
 
 
-def calibration_sums(probabilities: Floats, truth: Ints) -> Floats:
+def calibration_sums(probabilities: Floats, truth: Ints, weights: Floats) -> Floats:
     """For bins of stated probability: the cases, the sum of what was stated, and the hits.
 
     With two states this is about the second. With more, it is about the most probable one.
@@ -40,12 +42,12 @@ def calibration_sums(probabilities: Floats, truth: Ints) -> Floats:
     state = np.ones_like(truth) if binary else probabilities.argmax(axis=1)
     stated = probabilities[np.arange(len(truth)), state]
     bins = np.minimum((stated * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-    sums = [np.bincount(bins, w, CALIBRATION_BINS) for w in (None, stated, state == truth)]
-    return np.array(sums, np.float64)
+    terms = weights, weights * stated, weights * (state == truth)
+    return np.array([np.bincount(bins, term, CALIBRATION_BINS) for term in terms], np.float64)
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class RocCurve:
     """The hits and misses at each distinct probability given to one state.
 
     Past `limit` distinct values, neighbours are merged, so that memory stays bounded.
@@ -57,19 +59,20 @@ class Ranking:
     limit: int
 
     @classmethod
-    def of(cls, scores: Floats, hits: Floats, misses: Floats, limit: int) -> "Ranking":
+    def of(cls, scores: Floats, hits: Floats, misses: Floats, limit: int) -> "RocCurve":
         distinct, group = np.unique(scores, return_inverse=True)
         if len(distinct) > limit:  # into groups of about equal numbers of cases
             cases = np.bincount(group, hits + misses)
             share = (cases.cumsum() - cases) * (limit // 2 / cases.sum())
-            _, first, merged = np.unique(share.astype(np.int64), True, True)
+            _, first, merged = np.unique(share.astype(int), return_index=True, return_inverse=True)
             group = merged[group]
             distinct = distinct[(first + np.append(first[1:], len(distinct)) - 1) // 2]
-        sums = (np.bincount(group, w, len(distinct)).astype(np.float64) for w in (hits, misses))
-        return cls(distinct, next(sums), next(sums), limit)
+        hits = np.bincount(group, hits, len(distinct)).astype(np.float64)
+        misses = np.bincount(group, misses, len(distinct)).astype(np.float64)
+        return cls(distinct, hits, misses, limit)
 
-    def __add__(self, other: "Ranking") -> "Ranking":
-        return Ranking.of(
+    def __add__(self, other: "RocCurve") -> "RocCurve":
+        return RocCurve.of(
             np.append(self.scores, other.scores),
             np.append(self.hits, other.hits),
             np.append(self.misses, other.misses),

@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefnet.core import text
 from beliefnet.core.model import Drawable
-from beliefnet.core.types import Document, Floats, Ints, Label
+from beliefnet.core.types import Array, Document, Floats, Label
 
 _SHOWN_STATES = 12
 _MEASURES = {
@@ -32,13 +32,13 @@ class Calibration(Drawable):
     """The mean probability that was given."""
     observed: Floats
     """The share of those cases in which it came true."""
-    cases: Ints
+    cases: Array
     error: float
     """The mean distance between the two, over all cases."""
 
     def __str__(self) -> str:
         rows = zip(self.stated, self.observed, self.cases)
-        cells = [(f"{stated:.3f}", f"{seen:.3f}", f"{count:,}") for stated, seen, count in rows]
+        cells = [(f"{stated:.3f}", f"{seen:.3f}", amount(count)) for stated, seen, count in rows]
         return text.columns([("stated", "observed", "cases"), *cells])
 
 
@@ -47,8 +47,8 @@ class Evaluation(Drawable):
     """How well a model predicts. With no target, only the log-likelihood is measured."""
 
     target: str | None
-    cases: int
-    """Rows that have the target; with no target, all rows or steps."""
+    cases: float
+    """Rows that have the target; with no target, all rows or steps. With weights, their sum."""
     log_likelihood: float
     """In all: of the target given the rest, or with no target of everything observed."""
     log_loss: float | None
@@ -62,7 +62,7 @@ class Evaluation(Drawable):
     ranks: Floats | None = None
     """The cases whose true class came first, second, ...; a tie is shared among its ranks."""
     states: tuple[Label, ...] = ()
-    confusion: Ints | None = None
+    confusion: Array | None = None
     """Cases by true class (rows) and predicted class (columns), in the order of `states`."""
     calibration: Calibration | None = None
     folds: tuple["Evaluation", ...] = ()
@@ -91,12 +91,12 @@ class Evaluation(Drawable):
                 rows.append((name, f"{value:.4f}" + (f" +- {error:.4f}" if error else ""), remark))
         if self.calibration:
             rows.append(("calibration error", f"{self.calibration.error:.4f}", ""))
-        parts = [f"{self.cases:,} cases{about}{folds}\n{text.columns(rows)}"]
+        parts = [f"{amount(self.cases)} cases{about}{folds}\n{text.columns(rows)}"]
         if self.confusion is not None and 0 < len(self.states) <= _SHOWN_STATES:
-            lines = [(s, *(f"{n:,}" for n in row)) for s, row in zip(self.states, self.confusion)]
+            lines = [(s, *map(amount, row)) for s, row in zip(self.states, self.confusion)]
             parts.append(text.columns([("true \\ predicted", *self.states), *lines]))
         elif self.ranks is not None:
-            counts = [f"{count:,.1f}".removesuffix(".0") for count in self.ranks[:_SHOWN_STATES]]
+            counts = [amount(count) for count in self.ranks[:_SHOWN_STATES]]
             parts.append(text.columns([("rank", *range(1, len(counts) + 1)), ("cases", *counts)]))
         return "\n\n".join([*parts, *self.notes])
 
@@ -120,9 +120,15 @@ class LearningCurve(Drawable):
         for measure in ("accuracy", "log_loss") if self.held_out[0].target else ("log_loss",):
             for name, results in (("held-out", self.held_out), ("training", self.training)):
                 values = [getattr(result, measure) for result in results]
-                cells = ["" if value is None else f"{value:.4f}" for value in values]
-                table += [(f"{name} {_MEASURES[measure]}", *cells)] if cells else []
+                if values:
+                    cells = ["" if value is None else f"{value:.4f}" for value in values]
+                    table.append((f"{name} {_MEASURES[measure]}", *cells))
         return text.columns(zip(*table))
+
+
+def amount(cases: float) -> str:
+    """A number of cases, which ties and weights can make a fraction."""
+    return f"{cases:,.1f}".removesuffix(".0")
 
 
 def _plain(value: Any) -> Any:

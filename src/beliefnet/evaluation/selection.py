@@ -3,22 +3,31 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from beliefnet.core.errors import BeliefnetError, unknown
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.protocols import RowModel
 from beliefnet.core.types import Frame
 from beliefnet.data.columns.frames import match_columns
 from beliefnet.data.source import column_names
-from beliefnet.evaluation.measure import kind_of
-from beliefnet.evaluation.validate import Trial, cross_validate
+from beliefnet.evaluation.trial import Trial
+from beliefnet.evaluation.validate import cross_validate
 from beliefnet.optimize.selection import Selection, highest, penalty
 
 _CRITERIA = ("bic", "aic", "cv")
 
 
 def select(
-    candidates: Mapping[Any, Any] | Iterable[Any], data: Frame, target: str | None = None, *,
-    criterion: str = "bic", patience: int | None = None, folds: int = 5, group: str | None = None,
-    seed: int = 0, **options: Any,
-) -> Selection[Any]:  # fmt: skip
+    candidates: Mapping[Any, Any] | Iterable[Any],
+    data: Frame,
+    target: str | None = None,
+    *,
+    criterion: str = "bic",
+    patience: int | None = None,
+    folds: int = 5,
+    group: str | None = None,
+    seed: int | None = 0,
+    **options: Any,
+) -> Selection[Any]:
     """Pick the candidate that best trades fit against simplicity.
 
     `candidates` maps names to learners, as for `cross_validate`, or lists them; simplest first.
@@ -27,8 +36,8 @@ def select(
     of the target alone. `patience` stops the search after so many candidates that are no better.
     The result has the `best` name, its `model` for all the data, and the table of `candidates`.
     """
-    if criterion not in _CRITERIA:
-        raise unknown("criterion", criterion, _CRITERIA)
+    checks.one_of(criterion, "criterion", _CRITERIA)
+    seed = checks.seed(seed)  # every candidate gets the same folds
     if not isinstance(candidates, Iterable) or isinstance(candidates, str):
         raise BeliefnetError("the candidates must be a dict or a list of learners or models")
     named = candidates if isinstance(candidates, Mapping) else dict(enumerate(candidates))
@@ -37,9 +46,10 @@ def select(
     def attempt(name: Any) -> tuple[Any, float, int, float]:
         model = learner = named[name]
         trial = Trial(learner, data, target, group, seed, options)
+        weights = trial.options.get("weights")
         if criterion == "cv" or callable(learner):
-            model = trial.learn(data)
-        fit = trial.measure(model, data).result()
+            model = trial.learn(data, weights)
+        fit = trial.measure(model, data, weights).result()
         subjects.setdefault(_subject(model, fit.target, data), name)
         if len(subjects) > 1:
             raise BeliefnetError(
@@ -62,7 +72,7 @@ def select(
 
 def _subject(model: Any, target: str | None, data: Frame) -> Any:
     """What a model's likelihood is the probability of."""
-    if target is not None or kind_of(model) != "network":
+    if target is not None or not isinstance(model, RowModel):
         return target
-    observed = match_columns(model.variables, column_names(data))
-    return frozenset((name, model.variable(name).edges) for name in observed)
+    edges = {variable.name: variable.edges for variable in model.domain}
+    return frozenset((name, edges[name]) for name in match_columns(list(edges), column_names(data)))

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Frame, Ints
+from beliefnet.core.types import Bools, Floats, Frame, Ints
 from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, is_a
 from beliefnet.data.sequences import frames
@@ -19,32 +19,43 @@ from beliefnet.data.source import Source, open_table
 from beliefnet.data.tables import read_table
 
 
+class Part(NamedTuple):
+    """Some of the data."""
+
+    rows: Ints
+    """In an order in which the first few make a smaller training set."""
+    counts: Ints | None = None
+    """Where a row stands for several cases, how many of them are in this part."""
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) if self.counts is None else int(self.counts.sum())
+
+    def cut_to(self, size: int | None, seed: int) -> "Part":
+        """So many of the cases, or all, by rising row."""
+        if self.counts is None:
+            return Part(np.sort(self.rows[:size]))
+        share = 1.0 if size is None else size / self.size
+        return _counted(self.rows, np.random.default_rng(seed).binomial(self.counts, share))
+
+
 class Split(NamedTuple):
-    training: Ints
-    """Rows, in an order in which the first few make a smaller training set."""
-    testing: Ints
-    past: Ints | None = None
+    training: Part
+    testing: Part
+    past: Part | None = None
     """In a single series, the steps before those of `testing`, which are given."""
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
-    """Rows or steps, in memory."""
+class Groups:
+    """Rows or steps in groups, which are never divided. A row may be a group of its own."""
 
-    take: Callable[[Ints], Any]
-    """Some of them, by rising position, in a form like that of the whole."""
     groups: Ints
-    """Each one's group, from 0. A group is never divided."""
+    """Each row's group, from 0."""
     classes: Ints | None = None
     """Each group's class, if the classes are to be spread evenly."""
-    series: bool = False
-    """They are one series, in which only the past may be learned from."""
 
     def folds(self, count: int, seed: int) -> list[Split]:
-        """Each part in turn is measured on. A series has one part more, which never is."""
-        if self.series:
-            ends = np.linspace(0, self._enough(count + 1), count + 2).round().astype(int)
-            return [_in_time(start, stop) for start, stop in pairwise(ends[1:])]
         order, shuffled = self._dealt(seed)
         sizes = np.bincount(self.groups)
         if len(sizes) < len(self.groups):  # so many groups, so many folds at most
@@ -54,23 +65,17 @@ class Cases:
         fold[order] = np.arange(len(order)) % count
         return [self._split(fold == k, shuffled) for k in range(count)]
 
-    def held(self, share: float, seed: int) -> list[Split]:
-        """One split, which measures on a share of the groups, or on the end of a series."""
+    def held(self, share: float, seed: int) -> Split:
         total = self._enough(2)
-        count = min(max(round(total * share), 1), total - 1)
-        if self.series:
-            return [_in_time(total - count, total)]
+        count = _held_count(total, share)
         order, shuffled = self._dealt(seed)
         tested = np.zeros(total, bool)
-        tested[order[(np.arange(count) * 2 + 1) * total // (2 * count)]] = True
-        return [self._split(tested, shuffled)]
+        tested[order[(np.arange(count) * 2 + 1) * total // (2 * count)]] = True  # evenly spaced
+        return self._split(tested, shuffled)
 
     def _enough(self, parts: int) -> int:
-        count = len(self.groups) if self.series else int(self.groups.max(initial=-1)) + 1
-        if count < parts:
-            what = "rows" if count == len(self.groups) else "groups"
-            raise DataError(f"{count:,} {what} are too few to divide into {parts:,} parts")
-        return count
+        count = int(self.groups.max(initial=-1)) + 1
+        return _enough(count, "rows" if count == len(self.groups) else "groups", parts)
 
     def _dealt(self, seed: int) -> tuple[Ints, Ints]:
         """The groups shuffled and then sorted by class; and the rows shuffled, group by group."""
@@ -80,20 +85,75 @@ class Cases:
             order = order[np.argsort(self.classes[order], kind="stable")]
         return order, np.argsort(rng.permutation(len(order))[self.groups], kind="stable")
 
-    def _split(self, tested: Any, shuffled: Ints) -> Split:
+    def _split(self, tested: Bools, shuffled: Ints) -> Split:
         rows = tested[self.groups]
-        return Split(shuffled[~rows[shuffled]], np.flatnonzero(rows))
+        return Split(Part(shuffled[~rows[shuffled]]), Part(np.flatnonzero(rows)))
 
 
-def _in_time(start: int, stop: int) -> Split:
-    past = np.arange(start)
-    return Split(past[::-1], np.arange(start, stop), past)
+@dataclass(frozen=True, eq=False)
+class FrequencyTable:
+    """Rows that each stand for a number of cases. Every case is dealt at random by itself."""
+
+    counts: Ints
+
+    def folds(self, count: int, seed: int) -> list[Split]:
+        _enough(int(self.counts.sum()), "cases", count)
+        dealt = np.random.default_rng(seed).multinomial(self.counts, np.full(count, 1 / count))
+        return [self._split(tested) for tested in dealt.T if tested.any()]
+
+    def held(self, share: float, seed: int) -> Split:
+        return self._split(np.random.default_rng(seed).binomial(self.counts, share))
+
+    def _split(self, tested: Ints) -> Split:
+        rows = np.arange(len(self.counts))
+        return Split(_counted(rows, self.counts - tested), _counted(rows, tested))
 
 
-def table_cases(data: Frame, target: str | None, group: str | None) -> Cases:
-    """Rows. pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars."""
+@dataclass(frozen=True)
+class Timeline:
+    """One series, in which only the past may be learned from."""
+
+    steps: int
+
+    def folds(self, count: int, seed: int) -> list[Split]:
+        """There is one part more than `count`, which is never measured on."""
+        ends = np.linspace(0, _enough(self.steps, "rows", count + 1), count + 2).round().astype(int)
+        return [self._split(start, stop) for start, stop in pairwise(ends[1:])]
+
+    def held(self, share: float, seed: int) -> Split:
+        count = _held_count(_enough(self.steps, "rows", 2), share)
+        return self._split(self.steps - count, self.steps)
+
+    def _split(self, start: int, stop: int) -> Split:
+        past = np.arange(start)
+        return Split(Part(past[::-1]), Part(np.arange(start, stop)), Part(past))
+
+
+Divider = Groups | FrequencyTable | Timeline
+Take = Callable[[Ints], Any]
+"""Some of the rows, by rising position, in a form like that of the whole."""
+
+
+def _counted(rows: Ints, counts: Ints) -> Part:
+    return Part(rows[counts > 0], counts[counts > 0])
+
+
+def _enough(count: int, what: str, parts: int) -> int:
+    if count < parts:
+        raise DataError(f"{count:,} {what} are too few to divide into {parts:,} parts")
+    return count
+
+
+def _held_count(total: int, share: float) -> int:
+    return min(max(round(total * share), 1), total - 1)
+
+
+def divide_table(
+    data: Frame, target: str | None, group: str | None, weights: Floats | None
+) -> tuple[Divider, Take]:
+    """pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars."""
     opened = open_table(data)
-    take: Callable[[Ints], Any]
+    take: Take
     if is_a(data, "pandas", "DataFrame") or isinstance(data, pl.DataFrame):
         named = [name for name in (target, group) if name is not None]
         table = read_table(opened, named or opened.names[:1])
@@ -104,8 +164,24 @@ def table_cases(data: Frame, target: str | None, group: str | None) -> Cases:
         if isinstance(data, Source):
             take = lambda rows: table_in_memory(batch_of(table[rows]), opened.rules)  # noqa: E731
     if group is not None:
-        return Cases(take, _numbered(table, group))
-    return Cases(take, np.arange(len(table)), None if target is None else _numbered(table, target))
+        return Groups(_numbered(table, group)), take
+    if weights is not None and (weights % 1 == 0).all() and weights.max(initial=0) > 1:
+        return FrequencyTable(weights.astype(np.int64)), take
+    classes = None if target is None else _numbered(table, target)
+    return Groups(np.arange(len(table)), classes), take
+
+
+def with_column(table: Frame, name: str, values: Ints) -> Frame:
+    """What a `Take` gave, with other values in one column."""
+    opened = open_table(table)
+    name = find_column(name, opened.names)
+    if isinstance(table, pl.DataFrame):
+        return table.with_columns(pl.Series(name, values))
+    if is_a(table, "pandas", "DataFrame"):
+        table = table.copy()
+        table[table.columns[opened.names.index(name)]] = values
+        return table
+    return table_in_memory(opened.whole() | {name: values}, opened.rules)
 
 
 def _numbered(table: pl.DataFrame, name: str) -> Ints:
@@ -115,8 +191,8 @@ def _numbered(table: pl.DataFrame, name: str) -> Ints:
     return np.unique(ranks, return_inverse=True)[1]
 
 
-def sequence_cases(data: Any, sequence: str | None, time: str | None) -> Cases:
-    """Steps. Several sequences are divided whole, and a single one along time."""
+def divide_sequences(data: Any, sequence: str | None, time: str | None) -> tuple[Divider, Take]:
+    """Several sequences are divided whole, and a single one along time."""
     steps: Any
     if frames.is_frame(data):
         steps, layout = frames.arrange(data, sequence, time)
@@ -124,10 +200,12 @@ def sequence_cases(data: Any, sequence: str | None, time: str | None) -> Cases:
         steps, layout = stack(data)
         steps = steps[:, 0] if steps.shape[1] == 1 else steps
     lengths = layout.lengths[layout.lengths > 0]
+    if len(lengths) < 2:
+        return Timeline(layout.steps), steps.__getitem__
     groups = np.arange(len(lengths)).repeat(lengths)
-    if len(lengths) > 1 and layout.names is None:
-        return Cases(partial(_as_list, steps, groups), groups)
-    return Cases(steps.__getitem__, groups, series=len(lengths) < 2)
+    if layout.names is None:
+        return Groups(groups), partial(_as_list, steps, groups)
+    return Groups(groups), steps.__getitem__
 
 
 def _as_list(steps: Any, groups: Ints, rows: Ints) -> list[Any]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from beliefnet.core import arrays
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Floats, Ints, Label
+from beliefnet.core.types import Array, Bools, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 from beliefnet.evaluation import metrics
-from beliefnet.evaluation.results import Calibration, Evaluation
+from beliefnet.evaluation.results import Calibration, Evaluation, amount
 
 _SCORES = 1 << 20  # distinct probabilities kept for the AUC, over all classes
 
@@ -21,115 +22,132 @@ class Tally:
     """Classes go by their labels, since the models of two folds may know different ones."""
 
     target: str | None
-    scored: int = 0
+    scored: float = 0
     """The cases that the log-likelihood is summed over."""
     log_likelihood: float = 0.0
-    ruled_out: int = 0
+    ruled_out: float = 0
     """Those of them that were given probability zero."""
-    unseen: int = 0
+    unseen: float = 0
     """Further cases, of a class that the model does not know."""
-    unanswered: int = 0
+    unanswered: float = 0
     """Further cases, whose evidence is impossible."""
-    unlabelled: int = 0
+    unlabelled: float = 0
     states: tuple[Label, ...] = ()
     pairs: Counter[tuple[Label, Label]] = field(default_factory=Counter)
     """The cases of each true and predicted class."""
     ranks: Floats = field(default_factory=lambda: np.zeros(0))
     calibration: Floats = field(default_factory=lambda: np.zeros((3, metrics.CALIBRATION_BINS)))
-    rankings: dict[Label, metrics.Ranking] = field(default_factory=dict)
+    curves: dict[Label, metrics.RocCurve] = field(default_factory=dict)
 
     @classmethod
-    def of_logs(cls, logs: Floats) -> "Tally":
+    def of_logs(cls, logs: Floats, weights: Floats | None = None) -> "Tally":
         """From the log-likelihood of each row."""
-        return cls(None, len(logs), float(logs.sum()), int(np.isneginf(logs).sum()))
+        weights = np.ones(len(logs)) if weights is None else weights
+        counted = weights > 0  # or an impossible row of no weight would give 0 times -inf
+        total = float((weights[counted] * logs[counted]).sum())
+        return cls(None, weights.sum(), total, weights[np.isneginf(logs)].sum())
 
     @classmethod
-    def of(cls, variable: Variable, probabilities: Floats, truth: Ints, unseen: int) -> "Tally":
-        """From probabilities, (rows, states). A negative truth is a gap, or one of `unseen`."""
-        states, known = variable.states, truth >= 0
-        kept = known & ~np.isnan(probabilities[:, 0])
-        probabilities, truth = probabilities[kept], truth[kept].astype(np.int64)
-        with np.errstate(divide="ignore"):
-            logs = np.log(probabilities[np.arange(len(truth)), truth])
-        cells, counts = np.unique(truth * len(states) + probabilities.argmax(1), return_counts=True)
-        pairs = (tuple(states[code] for code in divmod(cell, len(states))) for cell in cells)
-        ranked = range(len(states) == 2, len(states))  # of two classes, one tells all
-        limit = max(_SCORES // len(ranked), 256)
+    def of(
+        cls,
+        variable: Variable,
+        probabilities: Floats,
+        truth: Ints,
+        unseen: Bools,
+        weights: Floats | None = None,
+    ) -> "Tally":
+        """From probabilities, (rows, states). A negative truth is a gap, unless it is `unseen`."""
+        weights = np.ones(len(truth)) if weights is None else weights
+        known = truth >= 0
+        answered = ~np.isnan(probabilities[:, 0])
+        kept = known & answered & (weights > 0)
         return replace(
-            cls.of_logs(logs),
+            cls._of_answers(variable.states, probabilities[kept], truth[kept], weights[kept]),
             target=variable.name,
-            unseen=unseen,
-            unanswered=int(known.sum()) - len(truth),
-            unlabelled=int((~known).sum()) - unseen,
+            unseen=weights[unseen].sum(),
+            unanswered=weights[known & ~answered].sum(),
+            unlabelled=weights[~known & ~unseen].sum(),
+        )
+
+    @classmethod
+    def _of_answers(
+        cls, states: tuple[Label, ...], probabilities: Floats, truth: Ints, weights: Floats
+    ) -> "Tally":
+        size = len(states)
+        truth = truth.astype(np.int64)
+        cells, cell_of = np.unique(truth * size + probabilities.argmax(1), return_inverse=True)
+        pairs = [(states[cell // size], states[cell % size]) for cell in cells]
+        ranked = [1] if size == 2 else range(size)  # of two classes, one tells all
+        limit = max(_SCORES // len(ranked), 256)
+        curves = {}
+        for code in ranked:
+            hits = np.where(truth == code, weights, 0.0)
+            stated = probabilities[:, code]
+            curves[states[code]] = metrics.RocCurve.of(stated, hits, weights - hits, limit)
+        return replace(
+            cls.of_logs(arrays.log(probabilities[np.arange(len(truth)), truth]), weights),
             states=states,
-            pairs=Counter(dict(zip(pairs, counts.tolist()))),
-            ranks=metrics.rank_histogram(probabilities, truth),
-            calibration=metrics.calibration_sums(probabilities, truth),
-            rankings={
-                states[s]: metrics.Ranking.of(
-                    probabilities[:, s], (truth == s) * 1.0, (truth != s) * 1.0, limit
-                )
-                for s in ranked
-            },
+            pairs=Counter(dict(zip(pairs, np.bincount(cell_of, weights).tolist()))),
+            ranks=metrics.rank_histogram(probabilities, truth, weights),
+            calibration=metrics.calibration_sums(probabilities, truth, weights),
+            curves=curves,
         )
 
     def __len__(self) -> int:
-        return self.cases + self.unlabelled
+        return round(self.cases + self.unlabelled)
 
     @property
-    def cases(self) -> int:
+    def cases(self) -> float:
         return self.scored + self.unseen + self.unanswered
 
     def __add__(self, other: "Tally") -> "Tally":
         ranks = np.zeros(max(len(self.ranks), len(other.ranks)))
-        rankings = dict(self.rankings)
         for part in (self.ranks, other.ranks):
             ranks[: len(part)] += part
-        for state, ranking in other.rankings.items():
-            rankings[state] = rankings[state] + ranking if state in rankings else ranking
-        summed = (
-            "scored",
-            "log_likelihood",
-            "ruled_out",
-            "unseen",
-            "unanswered",
-            "unlabelled",
-            "pairs",
-            "calibration",
-        )
-        return replace(
-            self,
-            states=tuple(dict.fromkeys(self.states + other.states)),
-            ranks=ranks,
-            rankings=rankings,
-            **{name: getattr(self, name) + getattr(other, name) for name in summed},
+        curves = dict(self.curves)
+        for state, curve in other.curves.items():
+            curves[state] = curves[state] + curve if state in curves else curve
+        return Tally(
+            self.target,
+            self.scored + other.scored,
+            self.log_likelihood + other.log_likelihood,
+            self.ruled_out + other.ruled_out,
+            self.unseen + other.unseen,
+            self.unanswered + other.unanswered,
+            self.unlabelled + other.unlabelled,
+            tuple(dict.fromkeys(self.states + other.states)),
+            self.pairs + other.pairs,
+            ranks,
+            self.calibration + other.calibration,
+            curves,
         )
 
     def result(self) -> Evaluation:
         if not self.cases:
             having = f" with a value of {self.target!r}" if self.target else ""
             raise DataError(f"there are no rows{having} to measure on")
-        loss = -self.log_likelihood / self.scored + 0.0 if self.scored else None
-        plain = Evaluation(self.target, self.cases, self.log_likelihood, loss, notes=self._notes())
+        loss = 0.0 - self.log_likelihood / float(self.scored) if self.scored else None
+        total = _whole_if_possible(np.array(self.cases)).item()
+        plain = Evaluation(self.target, total, self.log_likelihood, loss, notes=self._notes())
         if self.target is None:
             return plain
         position = {state: index for index, state in enumerate(self.states)}
-        confusion = np.zeros((len(position), len(position)), np.int64)
+        confusion = np.zeros((len(position), len(position)))
         for (true, predicted), count in self.pairs.items():
             confusion[position[true], position[predicted]] = count
-        reciprocal = self.scored and self.scored * metrics.mean_reciprocal_rank(self.ranks)
+        reciprocal = self.scored * metrics.mean_reciprocal_rank(self.ranks) if self.scored else 0
         cases, stated, hits = self.calibration[:, self.calibration[0] > 0]
-        error = float(np.abs(stated - hits).sum()) / max(self.scored, 1)
+        error = float(np.abs(stated - hits).sum() / (self.scored or 1))
         return replace(
             plain,
-            accuracy=int(confusion.trace()) / self.cases,
-            baseline=int(confusion.sum(axis=1).max()) / self.cases,
-            auc=_mean([ranking.area() for ranking in self.rankings.values()]),
-            mean_reciprocal_rank=reciprocal / self.cases,
+            accuracy=float(confusion.trace() / total),
+            baseline=float(confusion.sum(axis=1).max() / total),
+            auc=_mean([curve.area() for curve in self.curves.values()]),
+            mean_reciprocal_rank=float(reciprocal / total),
             ranks=self.ranks,
             states=self.states,
-            confusion=confusion,
-            calibration=Calibration(stated / cases, hits / cases, cases.astype(np.int64), error),
+            confusion=_whole_if_possible(confusion),
+            calibration=Calibration(stated / cases, hits / cases, _whole_if_possible(cases), error),
         )
 
     def _notes(self) -> tuple[str, ...]:
@@ -140,7 +158,12 @@ class Tally:
             (self.unanswered, f"cases with impossible evidence, {wrong}"),
             (self.ruled_out, "cases given probability zero, which makes the log loss infinite"),
         )
-        return tuple(f"{words}: {count:,}" for count, words in notes if count)
+        return tuple(f"{words}: {amount(count)}" for count, words in notes if count)
+
+
+def _whole_if_possible(cases: Array) -> Array:
+    """Cases are counted in integers, unless the weights have fractions."""
+    return cases.astype(np.int64) if (cases % 1 == 0).all() else cases
 
 
 def pooled(folds: Sequence[Tally]) -> Evaluation:
