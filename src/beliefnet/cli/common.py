@@ -12,23 +12,30 @@ from beliefnet.core.errors import BeliefnetError, require
 
 M = TypeVar("M")
 
+OUTPUTS = "outputs"  # in a context's `meta`: each output file, by the name of its parameter
+REVISED = "revised"  # likewise, the name of the parameter that saves a model
 
-def writable(path: Path | None) -> Path | None:
-    """A callback for an output file, so that a long job fails before the work and not after."""
+
+def writable(
+    context: typer.Context, parameter: typer.CallbackParam, path: Path | None
+) -> Path | None:
+    """The callback of every output file, so that a long job fails before the work and not after."""
     if path is not None:
         files.check_writable(path)
+        context.meta.setdefault(OUTPUTS, {})[parameter.name] = Path(path)
     return path
 
 
 def model_output(kind: str, text: str, *flags: str) -> Any:
     """An option that names a file for a model of this kind, by default `--output`."""
 
-    def check(path: Path | None) -> Path | None:
+    def check(context: typer.Context, parameter: typer.CallbackParam, path: Path | None) -> Any:
         if path is not None:
             from beliefnet.formats import check_holds
 
             check_holds(path, kind)
-        return writable(path)
+            context.meta[REVISED] = parameter.name
+        return writable(context, parameter, path)
 
     return typer.Option(*(flags or ("--output", "-o")), metavar="FILE", help=text, callback=check)
 
@@ -38,6 +45,12 @@ ModelOutput = Annotated[Path | None, model_output("network", "Where to save the 
 Data = Annotated[Path, typer.Argument(help="A table, a glob or a folder.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to leave out.")]
 Weights = Annotated[str | None, typer.Option(metavar="COL", help="A column of row weights.")]
+Sequence = Annotated[
+    str | None, typer.Option(metavar="COL", help="For a model of time: each row's sequence.")
+]
+Time = Annotated[
+    str | None, typer.Option(metavar="COL", help="For a model of time: what orders the rows.")
+]
 Restarts = Annotated[int | None, typer.Option(min=0, help="The number of starting points.")]
 Checkpoint = Annotated[
     Path | None,
@@ -55,14 +68,14 @@ Given = Annotated[
 ]
 
 
-def _picture_path(path: Path | None) -> Path | None:
+def _picture_path(context: typer.Context, parameter: typer.CallbackParam, path: Path | None) -> Any:
     """Refuse an unknown format, or a missing extra, before the work."""
     if path is not None:
         from beliefnet.views.picture import check_path
 
         check_path(path)
         require("matplotlib", "viz")
-    return path
+    return writable(context, parameter, path)
 
 
 Plot = Annotated[
@@ -114,6 +127,11 @@ def parse_hidden(declaration: str) -> tuple[str, int, list[str]]:
     if not (states.isdecimal() and len(states) < 6 and children):
         raise BeliefnetError(f"expected --hidden NAME=STATES:CHILD,CHILD, not {declaration!r}")
     return name, int(states), children.split(",")
+
+
+def chosen(**options: Any) -> dict[str, Any]:
+    """The options that the user gave, so that the others keep their defaults in Python."""
+    return {name: value for name, value in options.items() if value not in (None, [])}
 
 
 def print_json(document: Any) -> None:

@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from beliefnet.cli.common import note
+from beliefnet.cli.common import note, writable
 
 
 def convert(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A model file.")],
-    target: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write.")],
+    target: Annotated[
+        Path, typer.Argument(metavar="OUT", help="The file to write.", callback=writable)
+    ],
     encoding: Annotated[
         str | None, typer.Option(help="That of IN, such as cp1250, if not Unicode or cp1252.")
     ] = None,

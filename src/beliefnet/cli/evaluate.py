@@ -5,9 +5,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from beliefnet.cli.common import Json, Plot, Seed, print_json, save_plot
+from beliefnet.cli.common import (
+    Json,
+    Plot,
+    Seed,
+    Sequence,
+    Time,
+    Weights,
+    chosen,
+    print_json,
+    save_plot,
+)
 from beliefnet.cli.reading import Reader, reads_tables
-from beliefnet.core import files
 from beliefnet.core.errors import BeliefnetError, unknown
 
 
@@ -40,12 +49,9 @@ def evaluate(
     search: Annotated[
         str | None, Option(help="The search for a network's graph, or to refine a program.")
     ] = None,
-    sequence: Annotated[
-        str | None, Option(metavar="COL", help="For a model of time: each row's sequence.")
-    ] = None,
-    time: Annotated[
-        str | None, Option(metavar="COL", help="For a model of time: what orders the rows.")
-    ] = None,
+    weights: Weights = None,
+    sequence: Sequence = None,
+    time: Time = None,
     seed: Seed = 0,
     plot: Plot = None,
     json: Json = False,
@@ -56,9 +62,10 @@ def evaluate(
     matrix. With none: the log-likelihood.
     """
     from beliefnet.evaluation import measure, validate
+    from beliefnet.formats import is_model_file
     from beliefnet.storage import load
 
-    if len(paths) > 2 or (len(paths) == 1 and _is_model(paths[0])):
+    if len(paths) > 2 or (len(paths) == 1 and is_model_file(paths[0])):
         raise BeliefnetError("give a MODEL and its DATA, or DATA alone")
     if hold_out is not None and (folds or curve):
         raise BeliefnetError("--hold-out learns once, so it takes neither --folds nor --curve")
@@ -66,8 +73,7 @@ def evaluate(
         raise BeliefnetError("--learner and --ignore are for DATA alone, with no MODEL")
     subject = load(paths[0]) if len(paths) == 2 else _learner(learner or "network", target)
     data = source(paths[-1])
-    given = {"ignore": ignore, "search": search, "sequence": sequence, "time": time}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value}
+    options = chosen(ignore=ignore, search=search, weights=weights, sequence=sequence, time=time)
     result: Any
     if len(paths) == 2 and not (folds or curve or hold_out is not None):
         if group or search:
@@ -85,10 +91,6 @@ def evaluate(
     else:
         print(result)
     save_plot(result, plot)
-
-
-def _is_model(path: Path) -> bool:
-    return files.extension(path) in (".json", ".bif", ".xdsl", ".net")
 
 
 def _learner(name: str, target: str | None) -> Any:

@@ -1,4 +1,7 @@
+"""`beliefnet fit`: new numbers for a model of any kind."""
+
 import inspect
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +13,10 @@ from beliefnet.cli.common import (
     ModelOutput,
     ModelPath,
     Restarts,
+    Sequence,
+    Time,
     Weights,
+    chosen,
     note,
     parse_hidden,
     print_json,
@@ -42,7 +48,10 @@ def fit(
         float | None, typer.Option(min=0, help="The count added to each cell.")
     ] = None,
     weights: Weights = None,
-    fixed: Annotated[list[str] | None, _repeated("VAR", "Keep this distribution.")] = None,
+    fixed: Annotated[
+        list[str] | None,
+        _repeated("VAR", "Keep this distribution, or this part of a model of time."),
+    ] = None,
     missing: Annotated[
         list[str] | None, _repeated("COL=VAR", "The absence of COL depends on VAR, or on itself.")
     ] = None,
@@ -56,10 +65,8 @@ def fit(
     strength: Annotated[
         float | None, typer.Option(help="With --update: the cases behind each row of a table.")
     ] = None,
-    sequence: Annotated[
-        str | None, typer.Option(metavar="COL", help="Names each sequence.")
-    ] = None,
-    time: Annotated[str | None, typer.Option(metavar="COL", help="Orders the steps.")] = None,
+    sequence: Sequence = None,
+    time: Time = None,
     columns: Annotated[
         list[str] | None, _repeated("COL", "A column that a model over time observes.", "--column")
     ] = None,
@@ -74,36 +81,18 @@ def fit(
     loaded: Any = load(model)
     if output:
         formats.check_holds(output, loaded.kind)
-    verb = "update" if update else "fit"
-    if not hasattr(loaded, verb) or (hidden and not hasattr(loaded, "with_hidden")):
-        what = "given a hidden variable" if hidden else "updated" if update else "fitted"
-        raise BeliefnetError(
-            f"{model} holds a model of kind {loaded.kind!r}, which cannot be {what}"
-        )
-    asked = {
-        "method": method, "max_iter": max_iter, "tol": tol, "restarts": restarts, "seed": seed,
-        "prior": prior, "weights": weights, "fixed": fixed, "missing": missing, "decay": decay,
-        "strength": strength, "sequence": sequence, "time": time, "columns": columns,
-    }  # fmt: skip
-    options: dict[str, Any] = {
-        key: value for key, value in asked.items() if value not in (None, [])
-    }
-    accepted = inspect.signature(getattr(loaded, verb)).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-        for key in sorted(options.keys() - accepted.keys()):
-            how = f" {'with' if update else 'without'} --update" * hasattr(loaded, "update")
-            flag = "--" + key.replace("_", "-").replace("columns", "column")
-            raise BeliefnetError(f"{flag} does not apply to kind {loaded.kind!r}{how}")
     for declaration in hidden or []:
-        loaded = loaded.with_hidden(*parse_hidden(declaration))
+        loaded = _verb(loaded, "with_hidden", model)(*parse_hidden(declaration))
+    verb = _verb(loaded, "update" if update else "fit", model)
+    options = chosen(method=method, max_iter=max_iter, tol=tol, restarts=restarts, seed=seed)
+    options |= chosen(prior=prior, weights=weights, fixed=fixed, missing=missing)
+    options |= chosen(decay=decay, strength=strength, sequence=sequence, time=time, columns=columns)
+    _check_applies(options, verb, loaded, update)
     if missing:
-        options["missing"] = {}
-        for name, cause in (split_pair(pair, loaded.variables) for pair in missing):
-            causes = [cause] if cause in loaded.variables else cause.split(",")
-            options["missing"].setdefault(name, []).extend(causes)
+        options["missing"] = _parse_missing(missing, loaded.variables)
 
     with checkpoints.checkpoint(checkpoint):
-        fitted = getattr(loaded, verb)(source(data), **options)
+        fitted = verb(source(data), **options)
     if output:
         fitted.save(output)
     if json:
@@ -111,6 +100,33 @@ def fit(
     else:
         print(*filter(None, [_trace(fitted.report.trace), fitted.report]), sep="\n")
     note(f"saved {output}" if output else "the fitted model was not saved; name a file with -o")
+
+
+def _verb(loaded: Any, name: str, path: Path) -> Any:
+    if not hasattr(loaded, name):
+        done = {"fit": "fitted", "update": "updated", "with_hidden": "given a hidden variable"}
+        raise BeliefnetError(
+            f"{path} holds a model of kind {loaded.kind!r}, which cannot be {done[name]}"
+        )
+    return getattr(loaded, name)
+
+
+def _check_applies(options: dict[str, Any], verb: Any, loaded: Any, update: bool) -> None:
+    """Refuse by its flag an option that Python would refuse by its keyword."""
+    for key in sorted(options.keys() - inspect.signature(verb).parameters.keys()):
+        flag = "--column" if key == "columns" else "--" + key.replace("_", "-")
+        how = ""
+        if hasattr(loaded, "update"):
+            how = " with --update" if update else " without --update"
+        raise BeliefnetError(f"{flag} does not apply to kind {loaded.kind!r}{how}")
+
+
+def _parse_missing(pairs: list[str], names: tuple[str, ...]) -> dict[str, list[str]]:
+    missing: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, cause = split_pair(pair, names)
+        missing.setdefault(name, []).extend([cause] if cause in names else cause.split(","))
+    return missing
 
 
 def _trace(trace: tuple[float, ...]) -> str:

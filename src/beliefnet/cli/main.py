@@ -3,19 +3,38 @@
 import importlib
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 import beliefnet
-from beliefnet.core import progress
+from beliefnet.cli.guard import guarded
+from beliefnet.core import files, progress
 from beliefnet.core.errors import BeliefnetError
 
 # Each is the function of that name in the module of that name. Only the one in use is imported.
 COMMANDS = (
-    "demo", "learn", "fit", "query", "predict", "evaluate", "show", "sample", "convert", "missing",
-    "cluster", "tree", "compare", "segment", "track", "refine", "recommend", "explain", "serve",
-)  # fmt: skip
+    "demo",
+    "learn",
+    "fit",
+    "query",
+    "predict",
+    "evaluate",
+    "show",
+    "sample",
+    "convert",
+    "missing",
+    "cluster",
+    "tree",
+    "compare",
+    "segment",
+    "track",
+    "refine",
+    "recommend",
+    "explain",
+    "serve",
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,13 +65,19 @@ def run(arguments: list[str]) -> int:
         rich_markup_mode="markdown",
     )
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        app.command()(getattr(importlib.import_module(f"beliefnet.cli.{name}"), name))
+        module = importlib.import_module(f".{name}", __package__)
+        app.command()(guarded(getattr(module, name)))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), files.writing("standard output"):
             warnings.showwarning = _note
-            app(arguments, prog_name="beliefnet")
+            try:
+                app(arguments, prog_name="beliefnet")
+            finally:
+                sys.stdout.flush()
     except BeliefnetError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
         return 1
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -61,5 +86,8 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     progress.talkative = True
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    with suppress(OSError):  # reported by now; Python would try again on exit, with a traceback
+        sys.stdout.close()
+    sys.exit(status)

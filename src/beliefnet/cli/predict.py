@@ -1,5 +1,7 @@
+"""`beliefnet predict`: answers for every row of a table."""
+
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -33,26 +35,21 @@ def predict(
 
     With no --target, --impute or --log-likelihood, every variable is a target.
     """
+    from beliefnet.core.protocols import LinkedModel, RowModel
     from beliefnet.data.files.writing import write_table
     from beliefnet.data.predictions import Request, write_predictions
     from beliefnet.storage import load
 
-    loaded: Any = load(model)
-    asked = {
-        "predict_proba": bool(target) or not (impute or log_likelihood),
-        "impute": impute,
-        "log_likelihood": log_likelihood,
-    }
-    for method in filter(asked.get, asked):
-        by_row = loaded.kind not in ("hmm", "linear-gaussian", "dynamic-network")
-        if not (by_row and hasattr(loaded, method)):
-            raise BeliefnetError(f"{model} holds a {loaded.kind}, which has no {method} for rows")
-    if loaded.kind == "program":
+    loaded = load(model)
+    if isinstance(loaded, LinkedModel):
         if impute or log_likelihood or keep:
             raise BeliefnetError("a program takes none of --impute, --log-likelihood and --keep")
         write_table(loaded.predict_proba(source(data), target or None), output)
-    else:
-        request = Request(
-            target or None, asked["predict_proba"], impute, log_likelihood, keep or None
-        )
-        write_predictions(loaded, source(data), request, output)
+        return
+    if not isinstance(loaded, RowModel):
+        raise BeliefnetError(f"{model} holds a {loaded.kind}, which has no predict_proba for rows")
+    if impute and not hasattr(loaded, "impute"):
+        raise BeliefnetError(f"{model} holds a {type(loaded).__name__}, which has no impute")
+    probabilities = bool(target) or not (impute or log_likelihood)
+    request = Request(target or None, probabilities, impute, log_likelihood, keep or None)
+    write_predictions(loaded, source(data), request, output)

@@ -144,11 +144,11 @@ def check_writable(path: FilePath) -> None:
     with writing(path):
         if Path(path).is_dir():
             raise BeliefnetError(f"cannot write {path}: it is a folder")
-        if not _is_stream(path):
+        if not is_stream(path):
             tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
 
 
-def _is_stream(path: FilePath) -> bool:
+def is_stream(path: FilePath) -> bool:
     """As /dev/stdout is."""
     return Path(path).is_char_device() or Path(path).is_fifo()
 
@@ -168,7 +168,7 @@ def writing(where: object) -> Iterator[None]:
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block finishes."""
     with writing(path):
-        if _is_stream(path):
+        if is_stream(path):
             yield Path(path)
             return
         final = Path(path).resolve()
