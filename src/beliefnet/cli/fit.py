@@ -50,7 +50,7 @@ def fit(
     weights: Weights = None,
     fixed: Annotated[
         list[str] | None,
-        _repeated("VAR", "Keep this distribution, or this part of a model of time."),
+        _repeated("VAR", "Keep this variable's numbers, or this part."),
     ] = None,
     missing: Annotated[
         list[str] | None, _repeated("COL=VAR", "The absence of COL depends on VAR, or on itself.")

@@ -181,7 +181,7 @@ def with_column(table: Frame, name: str, values: Ints) -> Frame:
         table = table.copy()
         table[table.columns[opened.names.index(name)]] = values
         return table
-    return table_in_memory(opened.whole() | {name: values}, opened.rules)
+    return table_in_memory(opened.batch() | {name: values}, opened.rules)
 
 
 def _numbered(table: pl.DataFrame, name: str) -> Ints:
