@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core.variable import previous
 from beliefnet.network.structure.comparison import ArcConfidence, Comparison, EquivalenceClass
 from beliefnet.relational.program import Program
-from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.dynamic.model import DynamicNetwork
 from beliefnet.temporal.hmm.inference import HiddenChain
 from beliefnet.temporal.kalman.model import LinearGaussian
 from beliefnet.trees.tree import DecisionTree
@@ -105,8 +105,8 @@ def program(model: Program, facts: Any = None) -> Scene:
     return card_graph(cards, arcs)
 
 
-@paint.register(TwoSlice)
-def two_slices(model: TwoSlice) -> Scene:
+@paint.register(DynamicNetwork)
+def two_slices(model: DynamicNetwork) -> Scene:
     names = [*map(previous, model.interface), *model.variables]
     cards = [Card(name, marked=name in model.variables) for name in names]
     arcs = [

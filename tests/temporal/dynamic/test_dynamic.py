@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from oracles import LABELS, full_joint
 
 import beliefnet as bn
-from beliefnet.temporal.dynamic import fitting, wide
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,14 +21,6 @@ UMBRELLA = bn.DynamicNetwork(
         bn.Table("Umbrella", NO_YES, [[0.8, 0.2], [0.1, 0.9]], ["Rain"]),
     ],
 )
-
-
-@pytest.fixture(params=["as an HMM", "unrolled", "a slice at a time"])
-def each_route(request, monkeypatch):
-    if request.param != "as an HMM":
-        monkeypatch.setattr(fitting, "narrow_core", lambda *_: None)
-    if request.param == "a slice at a time":
-        monkeypatch.setattr(wide, "_BYTES_PER_VALUE", 1e12)
 
 
 def random_model(rng, count=3):
@@ -205,7 +196,7 @@ def test_a_wide_interface_that_is_mostly_observed_is_exact():
     filtered, smoothed = model.filter(y), model.smooth(y)
     assert filtered.exact
     assert filtered.log_likelihood == pytest.approx(smoothed.log_likelihood)
-    assert_allclose(filtered.to_frame().row(-1), smoothed.to_frame().row(-1), atol=1e-9)
+    assert_allclose(filtered.to_frame().iloc[-1], smoothed.to_frame().iloc[-1], atol=1e-9)
 
 
 def test_impossible_observations(each_route):

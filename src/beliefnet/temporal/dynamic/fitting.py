@@ -1,116 +1,113 @@
-"""The numbers of a dynamic network, by the shared EM driver over chunks of whole sequences."""
+"""The numbers of a dynamic network: its E-step, for the fitter that networks use."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.types import Codes, Floats, Ints
+from beliefnet.core.report import Report
+from beliefnet.core.types import Floats, Frame, Ints
+from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.sequences.frames import on_cluster
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.network.parameters import priors
-from beliefnet.network.parameters.expectation import Expected
+from beliefnet.network.parameters.expectation import EStep, Expected
 from beliefnet.network.parameters.fit import FitOptions, fit_tables
+from beliefnet.network.parameters.priors import Prior, check_prior, prior_for
 from beliefnet.network.parameters.vector import Learnable
-from beliefnet.temporal.dynamic.as_hmm import Lowered, narrow_core
-from beliefnet.temporal.dynamic.slices import Slices, entries_of
-from beliefnet.temporal.dynamic.two_slice import TwoSlice
-from beliefnet.temporal.dynamic.wide import Wide
+from beliefnet.temporal.dynamic import routes
+from beliefnet.temporal.dynamic.observations import SequenceBatch, read_codes
+from beliefnet.temporal.dynamic.two_slice import Slices, TwoSlice
 
-M = TypeVar("M", bound=TwoSlice)
-
-_RESTARTS = 5  # where there are hidden variables
+_RESTARTS = 5  # where hidden variables give the likelihood many peaks
 
 
-class Piece(NamedTuple):
-    """Whole sequences."""
-
-    codes: Codes
-    starts: Ints
-
-
-def route(piece: Piece, slices: Slices) -> Lowered | Wide:
-    """The way to exact answers about these sequences."""
-    core = narrow_core(slices, piece.codes.min(axis=1, initial=0) >= 0)
-    return Wide(slices, *piece) if core is None else Lowered(slices, core, *piece)
+def read_batches(
+    y: Any, domain: Sequence[Variable], sequence: str | None, time: str | None
+) -> Chunks[SequenceBatch]:
+    """Observations to learn from. A table on a cluster stays there."""
+    tables = on_cluster(y, sequence)
+    if tables is None:
+        return Chunks(batch for _, batch in read_codes(y, domain, sequence, time).batches())
+    return tables.map(_batch_of, domain, sequence, time)
 
 
-def _counts(way: Lowered | Wide, slices: Slices) -> tuple[float, Floats, Floats]:
-    return way.counts(slices)
-
-
-def _seen(piece: Piece) -> tuple[int, Ints]:
-    return piece.codes.shape[1], (piece.codes >= 0).sum(axis=1)
+def _batch_of(table: Frame, *reading: Any) -> SequenceBatch:
+    codes, layout = read_codes(table, *reading)
+    return SequenceBatch(codes, layout.starts)
 
 
 def fit(
-    model: M,
-    pieces: Chunks[Piece],
-    *,
-    prior: priors.Prior = None,
-    fixed: Iterable[str] = (),
-    max_iter: int = 500,
-    tol: float = 1e-8,
-    restarts: int | None = None,
-    seed: int = 0,
-) -> M:
-    """See `DynamicNetwork.fit`."""
-    priors.check_prior(prior, model.variables)
-    steps, seen = pieces.total(_seen)
+    model: TwoSlice,
+    batches: Chunks[SequenceBatch],
+    options: FitOptions,
+    prior: Prior = None,
+    fixed: Sequence[str] = (),
+) -> tuple[TwoSlice, Report]:
+    """See `DynamicNetwork.fit`. A tied distribution is learned once, in the later slice."""
+    check_prior(prior, model.first.variables)
+    steps, seen = batches.total(_seen)
     if not seen.any():
         raise DataError("there is nothing to learn from: no step has an observation")
-    held = set(map(model.first.index, [fixed] if isinstance(fixed, str) else fixed))
-    free = [v for v in range(len(seen)) if v not in held]
+    free = sorted(set(range(len(seen))).difference(map(model.first.index, fixed)))
     tied = [v for v in free if model.tied[v]]
-
-    # A variable's auxiliary chain lies in the same order in both graphs.
-    shared = [
-        np.concatenate(
-            [
-                np.empty(0, np.int64),
-                *(entries_of(net.factor_graph, [v], len(net.domain)) for v in tied),
-            ]
-        )
-        for net in (model.first, model.later)
-    ]
-    slices = Slices.of(model)
-    ways, split = pieces.map(route, slices), len(model.first.factor_graph.values)
-
-    def expect(both: Floats) -> Expected:
-        values = both[:split].copy(), both[split:]
-        values[0][shared[0]] = values[1][shared[1]]
-        log_likelihood, *counts = ways.total(_counts, slices.with_values(*values))
-        counts[1][shared[1]] += counts[0][shared[0]]
-        return Expected(log_likelihood, np.concatenate(counts))
+    untied = [v for v in free if not model.tied[v]]
 
     hidden = seen == 0
-    unsure = np.concatenate([hidden, hidden[slices.carried]])
-    alike = np.concatenate([hidden, np.zeros(len(slices.carried), np.bool_)])
-    if restarts is None:
-        restarts = _RESTARTS if hidden[free].any() and max_iter > 2 else 1
-    own = [v for v in free if v not in tied]
+    if options.restarts is None:
+        many_peaks = hidden[free].any() and options.max_iter > 2
+        options = replace(options, restarts=_RESTARTS if many_peaks else 1)
+    # Starts are random around the stand-ins of hidden variables, which are not hidden themselves.
+    unsure = np.append(hidden, hidden[model.slices.carried])
+    hidden_later = np.append(hidden, np.zeros(len(model.interface), np.bool_))
     parts = [
-        Learnable(model.first, _priors(model.first, own, prior), np.zeros_like(hidden), unsure),
-        Learnable(model.later, _priors(model.later, free, prior), alike, unsure),
+        Learnable(model.first, _priors(model.first, untied, prior), np.zeros_like(hidden), unsure),
+        Learnable(model.later, _priors(model.later, free, prior), hidden_later, unsure),
     ]
-    both, report = fit_tables(parts, expect, FitOptions("em", max_iter, tol, restarts, seed))
-    nets = [net.distributions[: len(seen)] for net in both]
-    initial = [nets[v in tied][v] for v in range(len(seen))]
-    names = [name for name, unseen in zip(model.variables, hidden) if unseen]
+    (first, later), report = fit_tables(parts, _e_step(model, batches, tied), options)
+
+    transition = later.distributions[: len(seen)]
+    initial = [transition[v] if v in tied else item for v, item in enumerate(first.distributions)]
+    names = [name for name, unseen in zip(first.variables, hidden) if unseen]
     notes = (f"never observed, so learned as hidden: {listing(names)}",) if names else ()
-    fitted = type(model)(initial, nets[1], sequence=model.sequence, time=model.time)
-    return fitted.with_report(replace(report, rows=steps, notes=notes))
+    return TwoSlice(initial, transition), replace(report, rows=steps, notes=notes)
 
 
-def _priors(net: BayesNet, variables: list[int], prior: priors.Prior) -> dict[int, Floats]:
+def _e_step(model: TwoSlice, batches: Chunks[SequenceBatch], tied: list[int]) -> EStep:
+    ways = batches.map(routes.routes_for, model.slices)
+    split = len(model.first.factor_graph.values)
+    in_first, in_later = (
+        np.concatenate([np.empty(0, np.int64), *map(net.entries, tied)])
+        for net in (model.first, model.later)
+    )
+
+    def expect(values: Floats) -> Expected:
+        first, later = values[:split].copy(), values[split:]
+        first[in_first] = later[in_later]
+        log_likelihood, *counts = ways.total(_counts, model.slices.with_values(first, later))
+        counts[1][in_later] += counts[0][in_first]
+        return Expected(log_likelihood, np.concatenate(counts))
+
+    return expect
+
+
+def _counts(ways: list[routes.Route], slices: Slices) -> tuple[float, Floats, Floats]:
+    return routes.by_first_affordable(ways, lambda route: route.counts(slices))
+
+
+def _seen(batch: SequenceBatch) -> tuple[int, Ints]:
+    return batch.codes.shape[1], (batch.codes >= 0).sum(axis=1)
+
+
+def _priors(net: BayesNet, variables: list[int], prior: Prior) -> dict[int, Floats]:
     """With no prior count where a probability is zero, so that it stays one."""
     counts = {}
     for v in variables:
         item = net.distributions[v]
         if item.numbers.size:
-            counts[v] = priors.prior_for(item, prior)
+            counts[v] = prior_for(item, prior)
         if item.counted:
             counts[v][item.numbers == 0] = 0
     return counts

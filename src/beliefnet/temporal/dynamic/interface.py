@@ -1,25 +1,25 @@
-"""Exact messages over the hidden part of the interface, passed through one slice at a time."""
+"""Murphy's interface algorithm: exact messages over the hidden interface, a slice at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import progress
 from beliefnet.core.arrays import log
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import MISSING, Codes, Floats
+from beliefnet.core.types import MISSING, Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.engine import Engine
-from beliefnet.temporal.dynamic.slices import Slices
+from beliefnet.temporal.dynamic.two_slice import Slices
 
-MOST_STATES = 1 << 24  # in a message
-
+_MOST_STATES = 1 << 24  # in a message
 _TIER = 230.0  # entries of a message whose logs differ by less than this can be floats together
-_FAINT = 1e-280
-_KEPT_ENGINES, _KEPT_VALUES = 1000, 1 << 22
+_FAINT = 1e-280  # a posterior below this may have lost its precision
+# Each pattern of gaps has an engine. They are kept up to this number, and these values in all.
+_KEPT_ENGINES = 1000
+_KEPT_VALUES = 1 << 22
 
 
 class Message(NamedTuple):
@@ -31,117 +31,100 @@ class Message(NamedTuple):
     """The log posterior of the rest of the interface, its last variable fastest."""
 
 
-class Passer:
+class PosedStep(NamedTuple):
+    """A slice with two more factors: over the hidden interface one step back, and now."""
+
+    engine: Engine
+    case: Codes
+    size: int
+    """The entries of the last factor."""
+    shift: float
+    """What to add to a log evidence, since the stand-ins' uniform tables are none."""
+
+
+class InterfaceFilter:
     """Passes messages, and refuses a step that is past these limits before it takes the memory."""
 
-    def __init__(self, slices: Slices, states: int = MOST_STATES, products: float = math.inf):
-        self.slices, self.states, self.products = slices, states, products
+    def __init__(self, slices: Slices, states: int = _MOST_STATES, products: float = math.inf):
+        self.slices = slices
+        self.most_states, self.most_products = states, products
         self._engines: dict[tuple[object, ...], Engine] = {}
-        self._owners = [
-            np.concatenate(
-                [
-                    slices.state_starts[v] + np.arange(engine.graph.table(v).size) % size
-                    for v, size in enumerate(slices.sizes)
-                ]
-            )
-            for engine in (slices.first, slices.later)
-        ]
+        self._first_states = _states_of_entries(slices, slices.first.graph)
+        self._later_states = _states_of_entries(slices, slices.later.graph)
+        self._shift = float(np.log(slices.sizes[slices.carried]).sum())
 
     def forward(self, message: Message, known: Codes) -> tuple[float, Floats, Message]:
         """A step's log evidence, the posterior of each of its factors, and the next message."""
-        engine, case, size = self.posed(message, known)
-        wanted = np.zeros(size)
-        total, families, logs = self._weighted(engine, case, message.logs, wanted)
+        step = self.posed(message, known)
+        total, families, logs = _propagate(step, message.logs, np.zeros(step.size))
+        if total == -np.inf:
+            return total, families, message
         # States too faint for a float beside the others are asked for again, alone.
-        while total > -np.inf and (faint := (logs == -np.inf) & (wanted == 0)).any():
-            if (found := self._weighted(engine, case, message.logs, wanted := log(1.0 * faint)))[
-                0
-            ] == -np.inf:
+        while np.isinf(logs).any():
+            faint = np.isinf(logs)
+            rest, _, found = _propagate(step, message.logs, np.where(faint, 0.0, -np.inf))
+            if rest == -np.inf:
                 break
-            logs = np.where(faint, found[2], logs)
-        onward = Message(known[self.slices.carried], logs - total) if total > -np.inf else message
-        if message.observed is not None:  # the stand-ins' uniform tables are no evidence
-            total += np.log(self.slices.sizes[self.slices.carried]).sum()
-        return float(total), families, onward
+            logs = np.where(faint, found, logs)
+        return total + step.shift, families, Message(known[self.slices.carried], logs - total)
 
-    def messages(self, codes: Codes) -> Iterator[tuple[float, Message]]:
-        """The log evidence of each step of one sequence, and the message after it."""
-        message = Message()
-        with progress.task("forwards", codes.shape[1]) as advance:
-            for known in codes.T:
-                log_evidence, _, message = self.forward(message, known)
-                yield log_evidence, message
-                advance()
-
-    def smooth(self, codes: Codes) -> tuple[float, Iterator[tuple[int, Floats]]]:
-        """One sequence's log-likelihood; and from its end, each step's factors' posteriors."""
-        sizes = np.where(
-            codes[self.slices.carried].T < 0, self.slices.sizes[self.slices.carried], 1
-        )
-        self.slices.later.afford(8 * sizes.prod(axis=1, dtype=float).sum())
-        logs, messages = zip((0.0, Message()), *self.messages(codes))
-        return sum(logs), self._backward(messages, codes) if sum(logs) > -np.inf else iter(())
-
-    def _backward(self, messages: Sequence[Message], codes: Codes) -> Iterator[tuple[int, Floats]]:
-        belief = np.exp(messages[-1].logs)
-        with progress.task("backwards", codes.shape[1]) as advance:
-            for t in reversed(range(codes.shape[1])):
-                engine, case, size = self.posed(messages[t], codes[:, t])
-                ratio = log(belief) - np.where(belief > 0, messages[t + 1].logs, 0)
-                families = self._weighted(engine, case, messages[t].logs, ratio)[1]
-                belief = families[-size - len(messages[t].logs) : -size]
-                yield t, families
-                advance()
-
-    def marginals(self, families: Floats, opening: bool) -> Floats:
-        owners = self._owners[not opening]
-        return np.asarray(np.bincount(owners, families[: len(owners)]), np.float64)
-
-    def _weighted(
-        self, engine: Engine, case: Codes, before: Floats, after: Floats
-    ) -> tuple[float, Floats, Floats]:
-        """With these log weights on the interface one step back and now: the log evidence, every
-        factor's posterior, and the log evidence with each state of the present interface.
+    def backward(
+        self, before: Message, known: Codes, after: Message, belief: Floats
+    ) -> tuple[Floats, Floats]:
+        """From the smoothed `belief` in a step's interface, and the messages on both sides of it:
+        the posterior of each of its factors, and the belief one step back.
         """
-        own = engine.graph.values[: -len(before) - len(after)]
-        total, families = -np.inf, np.zeros(len(engine.graph.values))
-        logs = np.full(len(after), -np.inf)
-        for (early, weights), (late, others) in product(_tiers(before), _tiers(after)):
-            found, part = engine.with_values(np.concatenate([own, weights, others])).families(case)
-            if (found := found + early + late) > -np.inf:
-                total, earlier = np.logaddexp(total, found), total
-                families = families * np.exp(earlier - total) + part * np.exp(found - total)
-                now = part[-len(after) :]
-                here = log(now * (now > _FAINT)) + found
-                logs = here if earlier == -np.inf else np.logaddexp(logs, here)
-        return total, families, logs
+        step = self.posed(before, known)
+        ratio = log(belief) - np.where(belief > 0, after.logs, 0)
+        families = _propagate(step, before.logs, ratio)[1]
+        return families, families[-step.size - len(before.logs) : -step.size]
 
-    def posed(self, message: Message, known: Codes) -> tuple[Engine, Codes, int]:
-        """The slice with a factor over each hidden interface, the case, and the second's size."""
-        slices, count, earlier = self.slices, len(known), message.observed
-        graph = (slices.first if earlier is None else slices.later).graph
-        case, before = np.full(len(graph), MISSING, np.int16), []
-        case[:count] = known
-        if earlier is not None:
-            case[count : count + len(earlier)] = earlier
-            before = (count + np.flatnonzero(earlier < 0)).tolist()
+    def marginals(self, families: Floats, is_first: bool) -> Floats:
+        states = self._first_states if is_first else self._later_states
+        return np.asarray(np.bincount(states, families[: len(states)]), np.float64)
+
+    def posed(self, message: Message, known: Codes) -> PosedStep:
+        slices = self.slices
+        is_first = message.observed is None
+        graph = slices.first.graph if is_first else slices.later.graph
+        case = np.full(len(graph), MISSING, np.int16)
+        case[: len(known)] = known
+        before = []
+        if message.observed is not None:
+            case[slices.stand_ins] = message.observed
+            before = slices.stand_ins[message.observed < 0].tolist()
         after = slices.carried[known[slices.carried] < 0].tolist()
-        size, key = math.prod(graph.sizes[after].tolist()), (id(graph), *before, None, *after)
+        key = (is_first, *before, None, *after)
         if key not in self._engines:
-            if size > self.states:
-                raise TooLarge(
-                    f"exact inference would carry a joint distribution of {len(after)} variables "
-                    f"with {size:,} states, and the limit is {self.states:,}"
-                )
-            engine = Engine(_extended(graph, [before, after]))
-            if math.prod(graph.sizes[case < 0].tolist()) > self.products:
-                draft = engine.draft(engine.planner.goal("counts"), case)
-                if draft and draft.products > self.products:
-                    raise TooLarge("a step of exact inference would take too long")
+            engine = self._engine(graph, before, after, case)
             if len(self._engines) > min(_KEPT_ENGINES, _KEPT_VALUES / len(engine.graph.values)):
                 self._engines.clear()
             self._engines[key] = engine
-        return self._engines[key], case, size
+        size = math.prod(graph.sizes[after].tolist())
+        return PosedStep(self._engines[key], case, size, 0.0 if is_first else self._shift)
+
+    def _engine(
+        self, graph: FactorGraph, before: list[int], after: list[int], case: Codes
+    ) -> Engine:
+        size = math.prod(graph.sizes[after].tolist())
+        if size > self.most_states:
+            raise TooLarge(
+                f"exact inference would carry a joint distribution of {len(after)} variables "
+                f"with {size:,} states, and the limit is {self.most_states:,}"
+            )
+        engine = Engine(_extended(graph, [before, after]))
+        if math.prod(graph.sizes[case < 0].tolist()) > self.most_products:
+            draft = engine.draft(engine.planner.goal("counts"), case)
+            if draft and draft.products > self.most_products:
+                raise TooLarge("a step of exact inference would take too long")
+        return engine
+
+
+def _states_of_entries(slices: Slices, graph: FactorGraph) -> Ints:
+    """For each entry of the variables' own factors, the state that it gives, among all states."""
+    firsts = slices.state_starts
+    own = (firsts[v] + np.arange(graph.table(v).size) % k for v, k in enumerate(slices.sizes))
+    return np.concatenate(list(own))
 
 
 def _extended(graph: FactorGraph, scopes: list[list[int]]) -> FactorGraph:
@@ -157,9 +140,36 @@ def _extended(graph: FactorGraph, scopes: list[list[int]]) -> FactorGraph:
     )
 
 
+def _propagate(step: PosedStep, before: Floats, after: Floats) -> tuple[float, Floats, Floats]:
+    """With these log weights on the interface one step back and now: the log evidence, every
+    factor's posterior, and the log evidence with each state of the present interface.
+    """
+    values = step.engine.graph.values
+    total = -np.inf
+    families = np.zeros(len(values))
+    logs = np.full(len(after), -np.inf)
+    for (scale_before, early), (scale_after, late) in product(_tiers(before), _tiers(after)):
+        weighted = np.concatenate([values[: -len(early) - len(late)], early, late])
+        found, part = step.engine.with_values(weighted).families(step.case)
+        found += scale_before + scale_after
+        if found == -np.inf:
+            continue
+        now = part[-len(after) :]
+        here = log(np.where(now > _FAINT, now, 0.0)) + found
+        if total == -np.inf:
+            total, families, logs = found, part, here
+        else:
+            both = np.logaddexp(total, found)
+            families = families * np.exp(total - both) + part * np.exp(found - both)
+            total, logs = both, np.logaddexp(logs, here)
+    return float(total), families, logs
+
+
 def _tiers(logs: Floats) -> Iterator[tuple[float, Floats]]:
     """A message as a sum of parts, each a log scale and floats that are far from underflow."""
-    while (top := logs.max()) > -np.inf:
+    top = logs.max()
+    while top > -np.inf:
         near = logs > top - _TIER
         yield top, np.exp(np.where(near, logs - top, -np.inf))
         logs = np.where(near, -np.inf, logs)
+        top = logs.max()

@@ -1,38 +1,32 @@
 """The dynamic network that users call."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from beliefnet.core import checks, threads
-from beliefnet.core.checks import whole
-from beliefnet.core.errors import DataError, ImpossibleEvidence, TooLarge, warn
-from beliefnet.core.labels import label_array
-from beliefnet.core.types import MISSING, Array, Codes, Floats, Frame, Label
+from beliefnet.core import checks, text
+from beliefnet.core.errors import DataError
+from beliefnet.core.model import Model
+from beliefnet.core.types import Document, Frame, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.dataset import Chunks
-from beliefnet.data.sequences import frames as reading
-from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.data.sequences.frames import Key, key_columns
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.network.network import Network
+from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.temporal.dynamic import fitting
-from beliefnet.temporal.dynamic.as_hmm import Lowered
-from beliefnet.temporal.dynamic.fitting import Piece, route
-from beliefnet.temporal.dynamic.particles import Mover
+from beliefnet.temporal.dynamic import filtering, fitting, particles, routes
+from beliefnet.temporal.dynamic.filtering import DynamicFilter, StepFilter
+from beliefnet.temporal.dynamic.observations import StepCodes, read_codes
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
-from beliefnet.temporal.dynamic.slices import Slices, is_step, read_codes
-from beliefnet.temporal.dynamic.stepwise import Stepper
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
-from beliefnet.temporal.hmm.chain import BATCH
-from beliefnet.temporal.results import rule_out
 
 PARTICLES = 10_000
 
 
-class DynamicNetwork(TwoSlice):
+@checks.public
+class DynamicNetwork(Model):
     """A Bayesian network that repeats at every step, with arcs from each step to the next.
 
     `initial` and `transition` list distributions, such as Tables, for the first step and for later
@@ -44,59 +38,109 @@ class DynamicNetwork(TwoSlice):
     the columns that split and order a frame; the constructor's are the default.
     """
 
+    kind = "dynamic-network"
+    variables: tuple[str, ...]
+    domain: tuple[Variable, ...]
+    initial: tuple[Distribution, ...]
+    transition: tuple[Distribution, ...]
+    interface: tuple[str, ...]
+    """The variables with a child in the next step. Given them, the past no longer matters."""
+    first: BayesNet
+    """The first step."""
+    later: BayesNet
+    """Any other step: the variables, then the interface one step back with uniform tables."""
+    sequence: str | None
+    time: str | None
+    _net: TwoSlice
+
+    def __init__(
+        self,
+        initial: Iterable[Distribution],
+        transition: Iterable[Distribution],
+        *,
+        sequence: str | None = None,
+        time: str | None = None,
+    ) -> None:
+        net = TwoSlice(initial, transition)
+        self._set(_net=net, first=net.first, later=net.later, interface=net.interface)
+        self._set(initial=net.initial, transition=net.transition)
+        self._set(variables=net.first.variables, domain=net.first.domain)
+        self._set(sequence=sequence, time=time)
+
+    def states(self, name: str) -> tuple[Label, ...]:
+        return self.first.states(name)
+
+    @property
+    def arcs(self) -> tuple[tuple[str, str], ...]:
+        """Every (parent, child) pair of the transition. A parent one step back ends in [t-1]."""
+        return self.later.arcs
+
+    @property
+    def tied(self) -> tuple[bool, ...]:
+        """For each variable, whether one distribution serves every step, the first included."""
+        return self._net.tied
+
+    @property
+    def free_parameters(self) -> int:
+        return self._net.free_parameters
+
+    def unroll(self, steps: int) -> Network:
+        """The ordinary network over this many steps, with variables "X[0]", "X[1]" and so on."""
+        steps = checks.whole(steps, "steps", 1)
+        return Network(item for step in range(steps) for item in self._net.at_step(step))
+
     def filter(
-        self, y: Any, *, method: str = "auto", particles: int = PARTICLES, seed: int | None = 0,
-        **keys: str | None,
-    ) -> Marginals:  # fmt: skip
+        self,
+        y: Any,
+        *,
+        method: str = "auto",
+        particles: int = PARTICLES,
+        seed: int | None = 0,
+        sequence: Key = None,
+        time: Key = None,
+    ) -> Marginals:
         """P(variable | the observations up to that step), for every variable and step.
 
         `method` is "exact", "particles", or "auto": exact while that is affordable.
         """
-        return self._filter(*self._read(y, **keys), method, particles, seed)
+        stepper = StepFilter(self._net.slices, method, particles, seed)
+        return filtering.filtered(self.domain, self._read(y, sequence, time), stepper)
 
-    def smooth(self, y: Any, **keys: str | None) -> Marginals:
+    def smooth(self, y: Any, *, sequence: Key = None, time: Key = None) -> Marginals:
         """P(variable | all the observations), for every variable and step."""
-        codes, layout = self._read(y, **keys)
-        out = np.empty((layout.steps, self._slices.state_starts[-1]))
-        logs = self._in_batches(
-            lambda way, rows: way.smooth(self._slices, out[rows]), codes, layout
-        )
-        return self._marginals(codes, layout, logs, out)
+        observed = self._read(y, sequence, time)
+        return Marginals.of(self.domain, observed, *routes.smooth(self._net.slices, observed))
 
-    def decode(self, y: Any, **keys: str | None) -> Trajectory:
+    def decode(self, y: Any, *, sequence: Key = None, time: Key = None) -> Trajectory:
         """The most probable trajectory: the states of all that is not observed, taken together."""
-        codes, layout = self._read(y, **keys)
-        out = np.empty(codes.shape[::-1], np.int16)
-        logs = self._in_batches(
-            lambda way, rows: way.decode(self._slices, out[rows]), codes, layout
-        )
-        rule_out(layout, logs, out)
-        blank: list[Any] = [None] * int(np.isinf(logs).any())
-        columns = zip(self.domain, layout.restore(out).T)
-        path = {v.name: label_array([*v.states, *blank])[column] for v, column in columns}
-        return Trajectory(layout=layout, path=path, log_probabilities=logs)
+        observed = self._read(y, sequence, time)
+        return Trajectory.of(self.domain, observed, *routes.decode(self._net.slices, observed))
 
-    def log_likelihood(self, y: Any, **keys: str | None) -> float:
+    def log_likelihood(self, y: Any, *, sequence: Key = None, time: Key = None) -> float:
         """log P(all the observations), exactly; -inf if the model rules them out."""
-        codes, layout = self._read(y, **keys)
-        logs = self._in_batches(lambda way, _: way.log_likelihoods(self._slices), codes, layout)
-        return float(logs.sum())
+        return routes.log_likelihood(self._net.slices, self._read(y, sequence, time))
 
     def forecast(
-        self, y: Any, steps: int = 1, *, method: str = "auto", particles: int = PARTICLES,
-        seed: int | None = 0, **keys: str | None,
-    ) -> Marginals:  # fmt: skip
+        self,
+        y: Any,
+        steps: int = 1,
+        *,
+        method: str = "auto",
+        particles: int = PARTICLES,
+        seed: int | None = 0,
+        sequence: Key = None,
+        time: Key = None,
+    ) -> Marginals:
         """Every variable at the `steps` steps after each sequence. See `filter`."""
-        codes, layout = self._read(y, **keys)
-        ends = layout.starts[1:].repeat(steps := whole(steps, "steps"))
-        longer = replace(SequenceLayout.of(layout.lengths + steps), names=layout.names)
-        found = self._filter(
-            np.insert(codes, ends, MISSING, axis=1), longer, method, particles, seed
-        )
-        ahead = {name: p[ends + np.arange(len(ends))] for name, p in found.probabilities.items()}
-        return replace(
-            found, probabilities=ahead, layout=replace(longer, starts=longer.starts - layout.starts)
-        )
+        steps = checks.whole(steps, "steps")
+        stepper = StepFilter(self._net.slices, method, particles, seed)
+        return filtering.forecast(self.domain, self._read(y, sequence, time), steps, stepper)
+
+    def online(
+        self, *, method: str = "auto", particles: int = PARTICLES, seed: int | None = 0
+    ) -> DynamicFilter:
+        """A filter that takes one step's observations at a time. See `filter`."""
+        return DynamicFilter(self.domain, StepFilter(self._net.slices, method, particles, seed))
 
     def sample(self, steps: int, *, sequences: int | None = None, seed: int | None = 0) -> Frame:
         """A synthetic sequence as a Polars frame; or several, numbered in a sequence column."""
@@ -104,78 +148,62 @@ class DynamicNetwork(TwoSlice):
 
         from beliefnet.data.columns.decoding import decode
 
-        many = 1 if sequences is None else whole(sequences, "sequences", 1)
-        steps = whole(steps, "steps")
-        table = decode(self.domain, Mover(self._slices, seed).sample(steps, many))
+        steps = checks.whole(steps, "steps")
+        many = 1 if sequences is None else checks.whole(sequences, "sequences", 1)
+        table = decode(self.domain, particles.sample(self._net.slices, steps, many, seed))
         if sequences is None:
             return table
-        if (name := self.sequence or "sequence") in self.variables:
+        name = self.sequence or "sequence"
+        if name in self.variables:
             raise DataError(f"{name!r} is a variable, so give the model another `sequence` column")
         return table.insert_column(0, pl.Series(name, np.arange(many).repeat(steps)))
 
-    def online(
-        self, *, method: str = "auto", particles: int = PARTICLES, seed: int | None = 0
-    ) -> "OnlineFilter":
-        """A filter that takes one step's observations at a time. See `filter`."""
-        return OnlineFilter(self.domain, Stepper(self._slices, method, particles, seed))
+    def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
+        """One sequence of `rows` steps, as `sample` draws it."""
+        return iter([self.sample(rows, seed=seed)])
 
     def fit(
         self,
         y: Any,
         *,
         prior: Prior = None,
-        fixed: Iterable[str] = (),
+        fixed: Names = (),
         max_iter: int = 500,
         tol: float = 1e-8,
         restarts: int | None = None,
-        seed: int = 0,
-        sequence: str | None = None,
-        time: str | None = None,
+        seed: int | None = 0,
+        sequence: Key = None,
+        time: Key = None,
     ) -> Self:
         """New numbers for the same arcs, by EM. Variables with no column are hidden.
 
         Zeros in tables stay zeros. `prior` is the count added to every other cell, by default one
         case for each row. The variables in `fixed` keep their distributions.
         """
-        keys = reading.key_columns(y, (sequence, time), (self.sequence, self.time))
-        if (tables := reading.on_cluster(y, keys[0])) is not None:
-            pieces = tables.map(_piece, self.domain, *keys)
-        else:
-            pieces = Chunks(piece for _, piece in _pieces(*read_codes(y, self.domain, *keys)))
-        model = type(self)(
-            self.initial,
-            self.transition,
-            sequence=keys[0] or self.sequence,
-            time=keys[1] or self.time,
-        )
-        return fitting.fit(
-            model,
-            pieces,
-            prior=prior,
-            fixed=fixed,
-            max_iter=max_iter,
-            tol=tol,
-            restarts=restarts,
-            seed=seed,
-        )
+        options = FitOptions("em", max_iter, tol, restarts, seed)
+        sequence, time = key_columns(y, (sequence, time), (self.sequence, self.time))
+        batches = fitting.read_batches(y, self.domain, sequence, time)
+        net, report = fitting.fit(self._net, batches, options, prior, checks.names(fixed))
+        keys = {"sequence": sequence or self.sequence, "time": time or self.time}
+        return type(self)(net.initial, net.transition, **keys).with_report(report)
 
     @classmethod
     def learn(
         cls,
         y: Frame,
         *,
-        sequence: str | None = None,
-        time: str | None = None,
+        sequence: Key = None,
+        time: Key = None,
         hidden: Mapping[str, int | Sequence[Label]] | None = None,
-        ignore: Iterable[str] = (),
+        ignore: Names = (),
         states: Mapping[str, Sequence[Label]] | None = None,
         bins: Any = None,
-        score: str = "bic",
+        score: Any = "bic",
         search: str = "auto",
         prior: Prior = None,
         max_iter: int = 500,
         tol: float = 1e-8,
-        seed: int = 0,
+        seed: int | None = 0,
         **constraints: Any,
     ) -> Self:
         """Arcs and numbers from a frame, or a list of frames.
@@ -184,120 +212,40 @@ class DynamicNetwork(TwoSlice):
         labels. `constraints` are `required`, `forbidden`, `tiers`, `candidates` and `max_parents`;
         they and the other options are those of `beliefnet.learn`.
         """
-        from beliefnet.data.encoding import discover
-        from beliefnet.temporal.dynamic.structure import Learner, hidden_variables
+        from beliefnet.temporal.dynamic.structure import TransitionSearch, read_steps
 
-        if not reading.is_frame(y):
-            raise DataError("a dynamic network is learned from a frame, or a list of frames")
-        table, layout = reading.arrange(y, sequence, time)
-        keys = [key for key in (sequence, time) if key is not None]
-        data = discover(table, ignore=[*checks.names(ignore), *keys], states=states, bins=bins)
-        learner = Learner(
-            data.variables, hidden_variables(hidden or {}), data.collect().codes, layout,
-            score, search, seed, **constraints,
-        )  # fmt: skip
-        model = learner.learn(
-            partial(cls, sequence=sequence, time=time), prior, max_iter=max_iter, tol=tol
-        )
-        assert model.report is not None
-        return model.with_report(replace(model.report, notes=(*data.notes, *model.report.notes)))
+        options = FitOptions("em", max_iter, tol, 1, seed)
+        sequence, time = key_columns(y, (sequence, time), (None, None))
+        steps = read_steps(y, sequence, time, checks.names(ignore), states=states, bins=bins)
+        learner = TransitionSearch(*steps, hidden or {}, constraints, score, search, prior, options)
+        net, report = learner.run()
+        return cls(net.initial, net.transition, sequence=sequence, time=time).with_report(report)
 
-    @cached_property
-    def _slices(self) -> Slices:
-        return Slices.of(self)
-
-    def _read(
-        self, y: Any, sequence: str | None = None, time: str | None = None
-    ) -> tuple[Codes, SequenceLayout]:
-        keys = reading.key_columns(y, (sequence, time), (self.sequence, self.time))
+    def _read(self, y: Any, sequence: Key, time: Key) -> StepCodes:
+        keys = key_columns(y, (sequence, time), (self.sequence, self.time))
         return read_codes(y, self.domain, *keys)
 
-    def _in_batches(
-        self, run: Callable[[Any, slice], Floats], codes: Codes, layout: SequenceLayout
-    ) -> Floats:
-        found = threads.in_order(
-            lambda job: run(route(job[1], self._slices), job[0]), _pieces(codes, layout)
-        )
-        return np.concatenate([np.empty(0), *found])
-
-    def _filter(
-        self, codes: Codes, layout: SequenceLayout, method: str, particles: int, seed: int | None
-    ) -> Marginals:
-        slices, logs = self._slices, [np.empty(0)]
-        stepper = Stepper(slices, method, particles, seed)
-        out = np.empty((layout.steps, slices.state_starts[-1]))
-        for rows, piece in _pieces(codes, layout):
-            if method != "particles" and isinstance(way := route(piece, slices), Lowered):
-                with suppress(TooLarge):  # a single slice may be too much for the engine
-                    logs.append(way.filter(slices, out[rows]))
-                    continue
-            logs.append(stepper.filter(*piece, out[rows]))
-        found = self._marginals(codes, layout, np.concatenate(logs), out)
-        found = replace(found, effective_particles=stepper.effective)
-        if not found.exact and method == "auto":
-            warn(_APPROXIMATE)
-        return found
-
-    def _marginals(
-        self, codes: Codes, layout: SequenceLayout, logs: Floats, out: Floats
-    ) -> Marginals:
-        parts = _by_variable(self.domain, codes, out)
-        rule_out(layout, logs, out)
-        probabilities = {name: layout.restore(part) for name, part in parts.items()}
-        return Marginals(
-            layout=layout, log_likelihoods=logs, probabilities=probabilities, domain=self.domain
-        )
-
-
-_APPROXIMATE = "exact filtering would cost too much, so the answer is approximate, from particles"
-
-
-class OnlineFilter:
-    """The belief in a dynamic network's present step, in memory that does not grow."""
-
-    def __init__(self, domain: Sequence[Variable], stepper: Stepper) -> None:
-        self._domain, self._stepper = domain, stepper
-        self.steps = 0
-        self.log_likelihood = 0.0
-
-    @property
-    def exact(self) -> bool:
-        """False once particles have been used."""
-        return self._stepper.effective == np.inf
-
-    def update(self, observation: Mapping[str, Any] | None = None) -> dict[str, Floats]:
-        """Take the next step's observations, and return the distribution of each variable."""
-        if not is_step(observation):
-            raise DataError("an update takes one step: a dict with a state for some variables")
-        codes, exact = read_codes([observation], self._domain, None, None)[0], self.exact
-        log_evidence, marginals = self._stepper.update(codes[:, 0])
-        if log_evidence == -np.inf:
-            raise ImpossibleEvidence(f"{observation!r} has probability zero at step {self.steps}")
-        if exact and not self.exact and self._stepper.method == "auto":
-            warn(_APPROXIMATE)
-        self.steps, self.log_likelihood = self.steps + 1, self.log_likelihood + log_evidence
+    def to_dict(self) -> Document:
         return {
-            name: part[0]
-            for name, part in _by_variable(self._domain, codes, marginals[None]).items()
+            "initial": [item.to_dict() for item in self.initial],
+            "transition": [item.to_dict() for item in self.transition],
+            "sequence": self.sequence,
+            "time": self.time,
         }
 
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        lists = (map(Distribution.from_dict, document[key]) for key in ("initial", "transition"))
+        return cls(*lists, sequence=document.get("sequence"), time=document.get("time"))
 
-def _by_variable(domain: Sequence[Variable], codes: Codes, out: Floats) -> dict[str, Array]:
-    """Each variable's columns of `out`, with certainty written in where it is observed."""
-    parts, used = {}, 0
-    for variable, seen in zip(domain, codes[:, :, None]):
-        parts[variable.name] = part = out[:, used : (used := used + len(variable.states))]
-        np.copyto(part, seen == np.arange(part.shape[1]), where=seen >= 0)
-    return parts
+    def __repr__(self) -> str:
+        sizes = f"{len(self.variables):,} variables, {len(self.interface):,} in the interface"
+        return f"<{type(self).__name__}: {sizes}>"
 
-
-def _pieces(codes: Codes, layout: SequenceLayout) -> list[tuple[slice, Piece]]:
-    return [
-        (rows, Piece(np.ascontiguousarray(codes[:, rows]), starts))
-        for rows, starts in layout.batches(BATCH)
-    ]
-
-
-def _piece(table: Frame, domain: Sequence[Variable], sequence: str, time: str | None) -> Piece:
-    codes, layout = read_codes(table, domain, sequence, time)
-    return Piece(codes, layout.starts)
+    def __str__(self) -> str:
+        rows = [
+            (a.name, ", ".join(map(str, a.states)), ", ".join(a.parents), ", ".join(b.parents))
+            for a, b in zip(self.initial, self.transition)
+        ]
+        table = text.columns([("variable", "states", "parents at first", "parents later"), *rows])
+        return f"{repr(self)[1:-1]}\n{table}"

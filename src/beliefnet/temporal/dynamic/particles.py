@@ -1,122 +1,103 @@
-"""Forward sampling through the slices: synthetic sequences, and the particle filter."""
+"""Forward sampling through the slices: synthetic sequences, and the bootstrap particle filter."""
 
 import math
 
 import numpy as np
 
-from beliefnet.core import progress, threads
-from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.graph import topological_order
-from beliefnet.core.jit import kernel
+from beliefnet.core import checks, progress
+from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.types import MISSING, Codes, Floats, Ints
-from beliefnet.temporal.dynamic.slices import Slices, parents_in
-from beliefnet.temporal.results import generator
+from beliefnet.temporal.dynamic.interface import Message
+from beliefnet.temporal.dynamic.two_slice import Slices
 
-_DRAWS = 1 << 20  # in one call of the kernel
+_DRAWS = 1 << 20  # in one call of the sampler
+_MOST_CODES = 1 << 28  # in all the particles
 
 
-class Mover:
-    """Takes particles one or more steps on."""
+def sample(slices: Slices, steps: int, sequences: int, seed: int | None) -> Codes:
+    """Codes of shape (variables, sequences * steps)."""
+    rng = np.random.default_rng(checks.seed(seed))
+    out = np.empty((len(slices.sizes), sequences, steps), np.int16)
+    block = 1 + _DRAWS // (len(slices.later.graph) * sequences)
+    earlier = None
+    done = 0
+    with progress.task("sampling", steps) as advance:
+        while done < steps:
+            more = 1 if earlier is None else min(block, steps - done)
+            codes, _ = _draw(slices, earlier, more, sequences, rng)
+            out[:, :, done : done + more] = codes.transpose(1, 2, 0)
+            earlier = codes[-1, slices.carried]
+            done += more
+            advance(more)
+    return out.reshape(len(slices.sizes), -1)
 
-    def __init__(self, slices: Slices, seed: int | None) -> None:
-        self.slices, self.rng = slices, generator(seed)
-        self.graphs = slices.first.graph, slices.later.graph
-        self.width, count = max(map(len, self.graphs)), len(slices.sizes)
-        first, later = (np.array(topological_order(parents_in(g))) for g in self.graphs)
-        self.orders = first, later[(later < count) | (later >= count + len(slices.carried))]
 
-    def advance(
-        self, earlier: Codes, steps: int, known: Codes, opening: bool
-    ) -> tuple[Codes, Floats]:
-        """Codes of shape (steps, variables, particles), and each particle's log weight.
+def _draw(
+    slices: Slices,
+    earlier: Codes | None,
+    steps: int,
+    rows: int,
+    rng: np.random.Generator,
+    known: Codes | None = None,
+) -> tuple[Codes, Floats]:
+    """Codes of shape (steps, variables, rows), and the log weight that `known` gives each row.
 
-        `earlier` has the interface of each particle. `known` holds at each of the steps.
-        """
-        slices, count, which = self.slices, earlier.shape[1], int(not opening)
-        codes, logs = np.empty((steps + 1, self.width, count), np.int16), np.zeros(count)
-        codes[0, slices.carried] = earlier
-        seen = np.full(self.width, MISSING, np.int16)
-        seen[: len(known)] = known
-        graph, order = self.graphs[which], self.orders[which]
-        _advance(
-            order, graph.sizes, graph.scope_starts, graph.scopes, graph.value_starts, graph.values,
-            slices.carried[: 0 if opening else None], len(known), seen,
-            self.rng.random(steps * count * int((seen[order] < 0).sum())), codes, logs,
-        )  # fmt: skip
-        return codes[1:, : len(known)], logs
+    `earlier` has each row's interface one step back, or is None before the first step.
+    """
+    first, later = slices.samplers
+    sampler = first if earlier is None else later
+    codes = np.empty((steps, len(sampler.graph), rows), np.int16)
+    if earlier is not None:
+        codes[0, slices.stand_ins] = earlier
+    if known is not None:
+        known = np.append(known, np.full(len(sampler.graph) - len(known), MISSING, np.int16))
+    log_weights = sampler.fill(codes, int(rng.integers(1 << 63)), known, slices.carried.tolist())
+    return codes[:, : len(slices.sizes)], log_weights
 
-    def sample(self, steps: int, sequences: int) -> Codes:
-        """Codes of shape (variables, sequences * steps)."""
-        count, carried = len(self.slices.sizes), self.slices.carried
-        out = np.empty((count, sequences, steps), np.int16)
-        earlier, nothing = (
-            np.zeros((len(carried), sequences), np.int16),
-            np.full(count, MISSING, np.int16),
-        )
-        blocks = threads.slices(steps - 1, 1 + _DRAWS // (self.width * sequences))
-        with progress.task("sampling", steps) as advance:
-            for low, high in [(0, 1), *((b.start + 1, b.stop + 1) for b in blocks)][:steps]:
-                codes = self.advance(earlier, high - low, nothing, not low)[0]
-                out[:, :, low:high], earlier = codes.transpose(1, 2, 0), codes[-1, carried]
-                advance(high - low)
-        return out.reshape(count, -1)
 
-    def filter(
-        self, earlier: Codes, known: Codes, opening: bool
-    ) -> tuple[float, Floats, Codes, float]:
-        """The log evidence, marginals, resampled interface and effective size after one step."""
-        (codes,), logs = self.advance(earlier, 1, known, opening)
-        if (top := logs.max()) == -np.inf:
+class ParticleFilter:
+    """Sequential importance resampling. A particle is a column with the codes of the interface."""
+
+    def __init__(self, slices: Slices, count: int, seed: int | None) -> None:
+        self.slices = slices
+        self.count = checks.whole(count, "particles", 1)
+        self.rng = np.random.default_rng(checks.seed(seed))
+        self.effective = math.inf
+        """The least effective sample size of any step so far."""
+        most = _MOST_CODES // max(len(slices.first.graph), len(slices.later.graph))
+        if self.count > most:
+            raise TooLarge(f"this model takes at most {most:,} particles")
+
+    def drawn_from(self, message: Message) -> Codes | None:
+        """Particles in place of an exact message. There are none before the first step."""
+        if message.observed is None:
+            return None
+        particles = message.observed[:, None].repeat(self.count, axis=1)
+        hidden = message.observed < 0
+        if hidden.any():
+            shape = self.slices.sizes[self.slices.carried[hidden]]
+            particles[hidden] = np.unravel_index(self._resample(np.exp(message.logs)), shape)
+        return particles
+
+    def forward(self, particles: Codes | None, known: Codes) -> tuple[float, Floats, Codes]:
+        """A step's log evidence and marginals, and the particles after it."""
+        (codes,), logs = _draw(self.slices, particles, 1, self.count, self.rng, known)
+        top = logs.max()
+        if top == -np.inf:
             raise BeliefnetError(
-                f"none of the {len(logs):,} particles can explain an observation; it may be "
+                f"none of the {self.count:,} particles can explain an observation; it may be "
                 "impossible, or need more particles"
             )
         weights = np.exp(logs - top)
         log_evidence = float(top + math.log(weights.mean()))
         weights /= weights.sum()
+        self.effective = min(self.effective, 1 / (weights @ weights))
         marginals = [np.bincount(c, weights, size) for c, size in zip(codes, self.slices.sizes)]
-        interface = codes[self.slices.carried].take(self.resample(weights, len(logs)), axis=1)
-        return log_evidence, np.concatenate(marginals), interface, 1 / (weights @ weights)
+        survivors = codes[self.slices.carried].take(self._resample(weights), axis=1)
+        return log_evidence, np.concatenate(marginals), survivors
 
-    def resample(self, weights: Floats, count: int) -> Ints:
+    def _resample(self, weights: Floats) -> Ints:
         """Systematic resampling, which adds less noise than independent draws."""
         sums = weights.cumsum()
-        marks = (self.rng.random() + np.arange(count)) / count
+        marks = (self.rng.random() + np.arange(self.count)) / self.count
         return np.searchsorted(sums / sums[-1], np.minimum(marks, 1 - 1e-16), "right")
-
-
-@kernel
-def _advance(
-    order: Ints, sizes: Ints, scope_starts: Ints, scopes: Ints, value_starts: Ints, values: Floats,
-    carried: Ints, count: int, known: Codes, uniform: Floats, codes: Codes, logs: Floats,
-) -> None:  # fmt: skip
-    """Fill codes[1:] from codes[0]. What is `known` is not drawn, and weighs on `logs` instead."""
-    particles, used = codes.shape[2], 0
-    where, weights = np.empty(particles, np.int64), np.ones(particles)
-    for t in range(1, len(codes)):
-        for i in range(len(carried)):
-            for p in range(particles):
-                codes[t, count + i, p] = codes[t - 1, carried[i], p]
-        for v in order:
-            for p in range(particles):
-                where[p] = value_starts[v]
-            stride = sizes[v]
-            for i in range(scope_starts[v + 1] - 2, scope_starts[v] - 1, -1):
-                for p in range(particles):
-                    where[p] += codes[t, scopes[i], p] * stride
-                stride *= sizes[scopes[i]]
-            for p in range(particles):
-                state = int(known[v])
-                if state >= 0:
-                    weights[p] *= values[where[p] + state]
-                    if weights[p] < 1e-100:
-                        logs[p], weights[p] = logs[p] + np.log(weights[p]), 1.0
-                else:
-                    left, used = uniform[used], used + 1
-                    for k in range(sizes[v]):
-                        chance = values[np.uint64(where[p] + k)]
-                        state = k if (left >= 0) & (chance > 0) else state
-                        left -= chance
-                codes[t, v, p] = state
-    for p in range(particles):
-        logs[p] += np.log(weights[p])

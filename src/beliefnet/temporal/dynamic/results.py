@@ -1,17 +1,18 @@
 """What a dynamic network answers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-from beliefnet.core import text
+import numpy as np
+
 from beliefnet.core.errors import unknown
-from beliefnet.core.types import Array, Floats
+from beliefnet.core.labels import label_array
+from beliefnet.core.types import Codes, Floats, Frame
 from beliefnet.core.variable import Variable
-from beliefnet.temporal.results import PER_SEQUENCE, Result, Steps, abridged
-
-if TYPE_CHECKING:
-    import polars as pl
+from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.results import Decoded, Result, column_table, rule_out
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,9 +21,18 @@ class Marginals(Result):
 
     probabilities: dict[str, Floats]
     """For each variable, shape (steps, states)."""
-    domain: tuple[Variable, ...] = field(repr=False)
+    domain: Sequence[Variable] = field(repr=False)
     effective_particles: float = math.inf
     """At the worst step, how many equally weighted particles the weighted ones were worth."""
+
+    @classmethod
+    def of(cls, domain: Sequence[Variable], observed: StepCodes, logs: Floats, out: Floats) -> Self:
+        """From each sequence's log-likelihood, and an array of shape (steps, all states)."""
+        codes, layout = observed
+        parts = by_variable(domain, codes, out)
+        rule_out(layout, logs, out)
+        probabilities = {name: layout.restore(part) for name, part in parts.items()}
+        return cls(layout=layout, log_likelihoods=logs, probabilities=probabilities, domain=domain)
 
     @property
     def exact(self) -> bool:
@@ -46,42 +56,40 @@ class Marginals(Result):
             for state, column in zip(variable.states, self.probabilities[variable.name].T)
         }
 
-    def to_frame(self) -> "pl.DataFrame":
-        """A column "VAR=STATE" for each state."""
+    def to_frame(self) -> Frame:
+        """A column "VAR=STATE" for each state: in pandas if the observations were, else Polars."""
         import polars as pl
 
-        return pl.DataFrame(self._columns(), nan_to_null=True)
+        return self.layout.frame(pl.DataFrame(self._columns(), nan_to_null=True))
 
     def __str__(self) -> str:
-        how = (
-            ""
-            if self.exact
-            else f"; APPROXIMATE, from {self.effective_particles:,.0f} effective particles"
-        )
-        table = _table(self._columns(), self.layout.steps)
-        return f"{table}\nlog-likelihood {self.log_likelihood:,.4f}{how}"
+        summary = f"{column_table(self._columns())}\nlog-likelihood {self.log_likelihood:,.4f}"
+        if self.exact:
+            return summary
+        return f"{summary}; APPROXIMATE, from {self.effective_particles:,.0f} effective particles"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Trajectory(Steps):
+class Trajectory(Decoded):
     """The most probable states of all the variables at all the steps, taken together."""
 
-    path: dict[str, Array]
-    """For each variable, its state at each step; None in a sequence that the model rules out."""
-    log_probabilities: Floats = field(repr=False, metadata=PER_SEQUENCE)
-    """log P(trajectory), observations included, for each sequence."""
-
-    @property
-    def log_probability(self) -> float:
-        return float(self.log_probabilities.sum())
-
-    def __str__(self) -> str:
-        return (
-            f"{_table(self.path, self.layout.steps)}\nlog probability {self.log_probability:,.4f}"
-        )
+    @classmethod
+    def of(cls, domain: Sequence[Variable], observed: StepCodes, logs: Floats, out: Codes) -> Self:
+        """From each sequence's log probability, and codes of shape (steps, variables)."""
+        layout = observed.layout
+        rule_out(layout, logs, out)
+        blank: list[Any] = [None] if np.isinf(logs).any() else []  # which the code -1 picks
+        columns = zip(domain, layout.restore(out).T)
+        path = {v.name: label_array([*v.states, *blank])[column] for v, column in columns}
+        return cls(layout=layout, path=path, log_probabilities=logs)
 
 
-def _table(columns: dict[str, Array], steps: int) -> str:
-    shown = list(columns)[:12]
-    rows = abridged(steps, lambda t: [columns[name].item(t) for name in shown])
-    return text.columns([("step", *shown), *rows])
+def by_variable(domain: Sequence[Variable], codes: Codes, out: Floats) -> dict[str, Floats]:
+    """Each variable's columns of `out`, with certainty written in where it is observed."""
+    parts = {}
+    start = 0
+    for variable, seen in zip(domain, codes[:, :, None]):
+        size = len(variable.states)
+        parts[variable.name] = out[:, start : start + size]
+        np.copyto(parts[variable.name], seen == np.arange(size), where=seen >= 0)
+        start += size
+    return parts

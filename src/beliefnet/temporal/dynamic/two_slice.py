@@ -1,81 +1,43 @@
-"""A dynamic network as a checked value. `DynamicNetwork` adds the verbs that users call."""
+"""The two-slice temporal Bayesian network (2TBN): as networks, and as engines."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-from beliefnet.core import text
-from beliefnet.core.checks import whole
+from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import ModelError
-from beliefnet.core.model import Model
-from beliefnet.core.types import Document, Label
+from beliefnet.core.graph import Parents
+from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.core.variable import Variable, earlier, previous
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
+from beliefnet.inference.approximate.sampling import Sampler
+from beliefnet.inference.exact.engine import Engine
 
-if TYPE_CHECKING:
-    from beliefnet.network.network import Network
 
-
-class TwoSlice(Model):
+class TwoSlice:
     """A distribution for each variable at the first step, and one for every later step."""
 
-    kind = "dynamic-network"
-    variables: tuple[str, ...]
-    domain: tuple[Variable, ...]
-    initial: tuple[Distribution, ...]
-    transition: tuple[Distribution, ...]
-    interface: tuple[str, ...]
-    """The variables with a child in the next step. Given them, the past no longer matters."""
-    first: BayesNet
-    """The first step."""
-    later: BayesNet
-    """Any other step: the variables, then the interface one step back with uniform tables."""
-    sequence: str | None
-    time: str | None
-
-    def __init__(
-        self,
-        initial: Iterable[Distribution],
-        transition: Iterable[Distribution],
-        *,
-        sequence: str | None = None,
-        time: str | None = None,
-    ) -> None:
+    def __init__(self, initial: Iterable[Distribution], transition: Iterable[Distribution]) -> None:
         at_first, at_later = _by_name(initial), _by_name(transition)
-        at_first, at_later = at_first | at_later | at_first, at_first | at_later
-        back = {previous(name): name for name in at_first}
-        for name, item in at_first.items():
-            if name in back:
-                raise ModelError(f"{name!r} cannot be a variable: it means {back[name]!r} earlier")
-            if item.states != at_later[name].states:
-                raise ModelError(f"{name!r} has different states in initial and transition")
-            if early := [parent for parent in item.parents if parent in back]:
-                raise ModelError(
-                    f"{name!r} needs an initial distribution that does not depend on {early[0]!r}"
-                )
-        first = BayesNet(at_first.values())
+        at_later = at_first | at_later
+        at_first = at_later | at_first
+        _check_steps(at_first, at_later)
         used = {parent for item in at_later.values() for parent in item.parents}
-        carried = [variable for variable in first.domain if previous(variable.name) in used]
-        later = BayesNet([*at_later.values(), *map(_stand_in, carried)])
-        self._set(variables=first.variables, domain=first.domain, first=first, later=later)
-        self._set(initial=first.distributions, transition=tuple(at_later.values()))
-        self._set(interface=tuple(v.name for v in carried), sequence=sequence, time=time)
-
-    def states(self, name: str) -> tuple[Label, ...]:
-        return self.first.states(name)
-
-    @property
-    def arcs(self) -> tuple[tuple[str, str], ...]:
-        """Every (parent, child) pair of the transition. A parent one step back ends in [t-1]."""
-        return self.later.arcs
+        self.first = BayesNet(at_first.values())
+        carried = [variable for variable in self.first.domain if previous(variable.name) in used]
+        self.later = BayesNet([*at_later.values(), *map(_stand_in, carried)])
+        """The variables, then *stand-ins*: the interface one step back, with uniform tables."""
+        self.initial = self.first.distributions
+        self.transition = tuple(at_later.values())
+        self.interface = tuple(variable.name for variable in carried)
 
     @cached_property
     def tied(self) -> tuple[bool, ...]:
-        """For each variable, whether one distribution serves every step, the first included."""
         return tuple(a == b for a, b in zip(self.initial, self.transition))
 
     @cached_property
@@ -84,41 +46,67 @@ class TwoSlice(Model):
         own += [(self.later, item) for item in self.transition]
         return sum(item.free_parameters(net.parent_variables(item.name)) for net, item in own)
 
-    def unroll(self, steps: int) -> "Network":
-        """The ordinary network over this many steps, with variables "X[0]", "X[1]" and so on."""
-        from beliefnet.network.network import Network
+    def at_step(self, step: int) -> list[Distribution]:
+        """One step of the unrolled network."""
+        names = {name: f"{name}[{step}]" for name in self.first.variables}
+        names |= {previous(name): f"{name}[{step - 1}]" for name in self.interface}
+        return [item.renamed(names) for item in (self.transition if step else self.initial)]
 
-        unrolled = []
-        for step in range(whole(steps, "steps", 1)):
-            names = {name: f"{name}[{step}]" for name in self.variables}
-            names |= {previous(name): f"{name}[{step - 1}]" for name in self.interface}
-            unrolled += [d.renamed(names) for d in (self.transition if step else self.initial)]
-        return Network(unrolled)
+    @cached_property
+    def slices(self) -> "Slices":
+        first, later = Engine(self.first.factor_graph), Engine(self.later.factor_graph)
+        carried = np.array([self.first.index(name) for name in self.interface], np.int64)
+        owners = np.empty(len(later.graph.values), np.int64)
+        for v in range(len(self.later.domain)):
+            owners[self.later.entries(v)] = v
+        sizes = first.graph.sizes[: len(self.initial)]
+        return Slices(first, later, sizes, carried, self.later.parent_indices, owners)
 
-    def to_dict(self) -> Document:
-        return {
-            "initial": [item.to_dict() for item in self.initial],
-            "transition": [item.to_dict() for item in self.transition],
-            "sequence": self.sequence,
-            "time": self.time,
-        }
 
-    @classmethod
-    def from_dict(cls, document: Document) -> Self:
-        lists = (map(Distribution.from_dict, document[key]) for key in ("initial", "transition"))
-        return cls(*lists, sequence=document.get("sequence"), time=document.get("time"))
+@dataclass(frozen=True)
+class Slices:
+    """The two slices as numbers alone, which EM changes and workers are sent.
 
-    def __repr__(self) -> str:
-        sizes = f"{len(self.variables):,} variables, {len(self.interface):,} in the interface"
-        return f"<{type(self).__name__}: {sizes}>"
+    Both graphs begin with the model's variables, and end with any auxiliary ones. Between those,
+    `later` has the stand-ins.
+    """
 
-    def __str__(self) -> str:
-        rows = [
-            (a.name, ", ".join(map(str, a.states)), ", ".join(a.parents), ", ".join(b.parents))
-            for a, b in zip(self.initial, self.transition)
-        ]
-        table = text.columns([("variable", "states", "parents at first", "parents later"), *rows])
-        return f"{repr(self)[1:-1]}\n{table}"
+    first: Engine
+    later: Engine
+    sizes: Ints
+    """The number of states of each of the model's variables."""
+    carried: Ints
+    """The interface."""
+    parents: Parents
+    """Of the variables and stand-ins of `later`."""
+    owners: Ints
+    """For each value of `later`, the variable whose distribution it is part of."""
+
+    def with_values(self, first: Floats, later: Floats) -> Self:
+        return replace(
+            self, first=self.first.with_values(first), later=self.later.with_values(later)
+        )
+
+    @cached_property
+    def state_starts(self) -> Ints:
+        return offsets(self.sizes)
+
+    @cached_property
+    def stand_ins(self) -> Ints:
+        return len(self.sizes) + np.arange(len(self.carried))
+
+    @cached_property
+    def samplers(self) -> tuple[Sampler, Sampler]:
+        return Sampler(self.first.graph), Sampler(self.later.graph, preset=self.stand_ins.tolist())
+
+    def stand_in_logs(self, earlier: Codes) -> Floats:
+        """What to add to a log evidence of `later` to condition on these codes of the interface."""
+        return np.log(self.sizes[self.carried]) @ (earlier >= 0)
+
+    def hidden_states(self, codes: Codes) -> Floats:
+        """For each step, the joint states of the part of the interface that is hidden."""
+        bits = np.log2(self.sizes[self.carried]) @ (codes[self.carried] < 0)
+        return np.exp2(np.minimum(bits, 256)).round()
 
 
 def _by_name(distributions: Iterable[Distribution]) -> dict[str, Distribution]:
@@ -130,6 +118,20 @@ def _by_name(distributions: Iterable[Distribution]) -> dict[str, Distribution]:
             raise ModelError(f"the variable {item.name!r} appears twice")
         found[item.name] = item
     return found
+
+
+def _check_steps(at_first: dict[str, Distribution], at_later: dict[str, Distribution]) -> None:
+    back = {previous(name): name for name in at_first}
+    for name, item in at_first.items():
+        if name in back:
+            raise ModelError(f"{name!r} cannot be a variable: it means {back[name]!r} earlier")
+        if item.states != at_later[name].states:
+            raise ModelError(f"{name!r} has different states in initial and transition")
+        early = [parent for parent in item.parents if parent in back]
+        if early:
+            raise ModelError(
+                f"{name!r} needs an initial distribution that does not depend on {early[0]!r}"
+            )
 
 
 def _stand_in(variable: Variable) -> Table:

@@ -1,0 +1,140 @@
+"""Filtering and forecasting: exactly, or by particles from where that would cost too much."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from beliefnet.core import checks, progress
+from beliefnet.core.errors import TooLarge, warn
+from beliefnet.core.types import MISSING, Codes, Floats
+from beliefnet.core.variable import Variable
+from beliefnet.temporal.dynamic import routes
+from beliefnet.temporal.dynamic.as_hmm import AsHMM
+from beliefnet.temporal.dynamic.interface import InterfaceFilter, Message
+from beliefnet.temporal.dynamic.observations import SequenceBatch, StepCodes, read_one_step
+from beliefnet.temporal.dynamic.particles import ParticleFilter
+from beliefnet.temporal.dynamic.results import Marginals, by_variable
+from beliefnet.temporal.dynamic.two_slice import Slices
+from beliefnet.temporal.online import OnlineFilter
+
+METHODS = ("auto", "exact", "particles")
+
+# Up to these, "auto" is exact: the states in a message, and the products in a step.
+_AFFORDABLE_STATES = 1 << 18
+_AFFORDABLE_PRODUCTS = 5e7
+
+_APPROXIMATE = "exact filtering would cost too much, so the answer is approximate, from particles"
+
+
+class StepFilter:
+    """The state of a filter between two steps: an exact message, or else particles."""
+
+    def __init__(self, slices: Slices, method: str, particles: int, seed: int | None) -> None:
+        self.slices = slices
+        self.method = checks.one_of(method, "method", METHODS)
+        limits = (_AFFORDABLE_STATES, _AFFORDABLE_PRODUCTS) if method == "auto" else ()
+        self.interface = InterfaceFilter(slices, *limits)
+        self.particles = ParticleFilter(slices, particles, seed)
+        self.state: Message | Codes = Message()
+
+    @property
+    def exact(self) -> bool:
+        return self.particles.effective == math.inf
+
+    def update(self, known: Codes) -> tuple[float, Floats]:
+        """The next step's log evidence and marginals. If that is -inf, nothing changes."""
+        state = self.state
+        if isinstance(state, Message) and self.method != "particles":
+            try:
+                log_evidence, families, self.state = self.interface.forward(state, known)
+                return log_evidence, self.interface.marginals(families, state.observed is None)
+            except TooLarge as error:
+                if self.method == "exact":
+                    advice = '`filter` with method="particles" approximates'
+                    raise TooLarge(f"{error}; {advice}") from None
+        if self.exact and self.method == "auto":
+            warn(_APPROXIMATE)
+        particles = self.particles.drawn_from(state) if isinstance(state, Message) else state
+        log_evidence, marginals, self.state = self.particles.forward(particles, known)
+        return log_evidence, marginals
+
+    def run(self, batch: SequenceBatch, out: Floats) -> Floats:
+        """Fill `out`, of shape (steps, all states). Returns each sequence's log-likelihood."""
+        if self.method != "particles":
+            route = routes.routes_for(batch, self.slices)[0]
+            if isinstance(route, AsHMM):
+                with suppress(TooLarge):  # a single slice may be too much for the engine
+                    return route.filter(self.slices, out)
+        return self._step_by_step(batch, out)
+
+    def _step_by_step(self, batch: SequenceBatch, out: Floats) -> Floats:
+        slices, codes = self.slices, batch.codes
+        first = batch.first_steps()
+        earlier = batch.one_step_back(slices.carried)
+        anchored = (earlier >= 0).all(axis=0) & ~first
+        logs = np.zeros(len(out))
+        waiting = np.ones(len(out), np.bool_)
+        if self.method != "particles":
+            # A step with all of the interface observed, now and before, depends on no other.
+            alone = anchored & (codes[slices.carried] >= 0).all(axis=0)
+            with suppress(TooLarge):
+                pairs = np.vstack([codes, earlier])[:, alone]
+                found, marginals = slices.later.marginals(pairs, range(len(codes)))
+                logs[alone] = found + slices.stand_in_logs(earlier[:, alone])
+                out[alone] = marginals.T
+                waiting = ~alone
+        with progress.task("filtering", int(waiting.sum())) as advance:
+            for t in np.flatnonzero(waiting).tolist():
+                if first[t] or anchored[t]:
+                    self.state = Message(None if first[t] else earlier[:, t])
+                logs[t], out[t] = self.update(codes[:, t])
+                advance()
+        lengths = np.diff(batch.starts)
+        sequences = np.arange(len(lengths)).repeat(lengths)
+        return np.asarray(np.bincount(sequences, logs, len(lengths)), np.float64)
+
+
+def filtered(domain: Sequence[Variable], observed: StepCodes, stepper: StepFilter) -> Marginals:
+    out = np.empty((observed.layout.steps, stepper.slices.state_starts[-1]))
+    logs = [stepper.run(batch, out[span]) for span, batch in observed.batches()]
+    found = Marginals.of(domain, observed, np.concatenate([np.empty(0), *logs]), out)
+    return replace(found, effective_particles=stepper.particles.effective)
+
+
+def forecast(
+    domain: Sequence[Variable], observed: StepCodes, steps: int, stepper: StepFilter
+) -> Marginals:
+    """Filter each sequence with some unobserved steps after it, and keep those."""
+    ahead = observed.layout.ahead(steps)
+    ends = observed.layout.starts[1:].repeat(steps)
+    codes = np.insert(observed.codes, ends, MISSING, axis=1)
+    longer = replace(ahead, starts=observed.layout.starts + ahead.starts)
+    found = filtered(domain, StepCodes(codes, longer), stepper)
+    added = ends + np.arange(len(ends))
+    probabilities = {name: part[added] for name, part in found.probabilities.items()}
+    return replace(found, probabilities=probabilities, layout=ahead)
+
+
+@checks.public
+class DynamicFilter(OnlineFilter):
+    """The belief in a dynamic network's present step, in memory that does not grow."""
+
+    def __init__(self, domain: Sequence[Variable], stepper: StepFilter) -> None:
+        self._domain, self._stepper = domain, stepper
+
+    @property
+    def exact(self) -> bool:
+        """False once particles have been used."""
+        return self._stepper.exact
+
+    def update(self, observation: Any = None) -> dict[str, Floats]:
+        """Take the next step's observations, and return the distribution of each variable."""
+        known = read_one_step(observation, self._domain)
+        log_evidence, marginals = self._stepper.update(known)
+        self._accept(observation, log_evidence)
+        parts = by_variable(self._domain, known[:, None], marginals[None])
+        return {name: part[0] for name, part in parts.items()}

@@ -1,0 +1,118 @@
+"""The whole unrolled network, for the engine, which slices away all that is observed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import progress
+from beliefnet.core.arrays import offsets
+from beliefnet.core.types import MISSING, Codes, Floats, Ints
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.inference.exact.engine import Engine
+from beliefnet.temporal.dynamic.observations import SequenceBatch
+from beliefnet.temporal.dynamic.two_slice import Slices
+
+# What planning takes, before it knows the cliques.
+_BYTES_PER_VALUE = 32
+_BYTES_PER_LINK = 400
+
+
+class _Copies(NamedTuple):
+    """The graph over some number of steps."""
+
+    engine: Engine
+    variables: Ints
+    """Shape (steps, the model's variables): their numbers in this graph."""
+    sources: Ints
+    """For each value, its place in the values of the two slices, laid end to end."""
+
+
+class Unrolled:
+    """A `Route`. Sequences of one length share a graph, and EM's passes share its plans."""
+
+    def __init__(self, batch: SequenceBatch) -> None:
+        self.codes, self.starts = batch
+        self.lengths = np.diff(self.starts)
+        self._copies: dict[int, _Copies] = {}
+
+    def log_likelihoods(self, slices: Slices) -> Floats:
+        logs = np.zeros(len(self.lengths))
+        for s, copies, known in self._each(slices):
+            logs[s] = copies.engine.ask(known, wanted=())[0]
+        return logs
+
+    def smooth(self, slices: Slices, out: Floats) -> Floats:
+        logs = np.zeros(len(self.lengths))
+        for s, (engine, variables, _), known in self._each(slices):
+            logs[s], marginals = engine.ask(known)
+            firsts = engine.graph.state_starts[variables[:, :1]]
+            out[self.starts[s] : self.starts[s + 1]] = marginals[firsts + np.arange(out.shape[1])]
+        return logs
+
+    def decode(self, slices: Slices, out: Codes) -> Floats:
+        logs = np.zeros(len(self.lengths))
+        for s, (engine, variables, _), known in self._each(slices):
+            hidden = variables[known[variables] < 0]
+            logs[s], known[hidden] = engine.explain(hidden.tolist(), known)
+            out[self.starts[s] : self.starts[s + 1]] = known[variables]
+        return logs
+
+    def counts(self, slices: Slices) -> tuple[float, Floats, Floats]:
+        split = len(slices.first.graph.values)
+        log_likelihood = 0.0
+        counts = np.zeros(split + len(slices.later.graph.values))
+        for _, copies, known in self._by_length(slices):
+            logs, expected = copies.engine.counts(known.T)
+            log_likelihood += logs.sum()
+            counts += np.bincount(copies.sources, expected, len(counts))
+        return log_likelihood, counts[:split], counts[split:]
+
+    def _each(self, slices: Slices) -> Iterator[tuple[int, _Copies, Codes]]:
+        """Each sequence that has steps, with its graph and its case."""
+        with progress.task("sequences", len(self.lengths)) as advance:
+            for sequences, copies, known in self._by_length(slices):
+                for s, case in zip(sequences.tolist(), known):
+                    yield s, copies, case
+                    advance()
+
+    def _by_length(self, slices: Slices) -> Iterator[tuple[Ints, _Copies, Codes]]:
+        """For each length: the sequences, the graph with the slices' numbers, and their cases."""
+        values = np.concatenate([slices.first.graph.values, slices.later.graph.values])
+        for length in np.unique(self.lengths[self.lengths > 0]).tolist():
+            if length not in self._copies:
+                self._copies[length] = _unroll(slices, length)
+            engine, variables, sources = self._copies[length]
+            sequences = np.flatnonzero(self.lengths == length)
+            known = np.full((len(sequences), len(engine.graph)), MISSING, np.int16)
+            known[:, variables] = self.codes.T[self.starts[sequences, None] + np.arange(length)]
+            yield sequences, _Copies(engine.with_values(values[sources]), variables, sources), known
+
+
+def _unroll(slices: Slices, steps: int) -> _Copies:
+    """The first slice, then copies of the later one, whose stand-ins become the step before."""
+    first, later = slices.first.graph, slices.later.graph
+    slices.later.afford(
+        steps * (_BYTES_PER_VALUE * len(later.values) + _BYTES_PER_LINK * len(later.scopes))
+    )
+    own = np.ones(len(later), np.bool_)
+    own[slices.stand_ins] = False
+    bases = np.concatenate([[0], len(first) + own.sum() * np.arange(steps - 1)])[:, None]
+    numbers = bases[1:] + own.cumsum() - 1  # of each later step's variables
+    numbers[:, slices.stand_ins] = bases[:-1] + slices.carried
+
+    def tiled(at_first: Ints, at_later: Ints) -> Ints:
+        return np.concatenate([at_first, np.tile(at_later, steps - 1)])
+
+    links, entries = np.diff(later.scope_starts), np.diff(later.value_starts)
+    copied = len(first.values) + np.flatnonzero(own.repeat(entries))
+    sources = tiled(np.arange(len(first.values)), copied)
+    graph = FactorGraph(
+        tiled(first.sizes, later.sizes[own]),
+        offsets(tiled(np.diff(first.scope_starts), links[own])),
+        np.concatenate([first.scopes, numbers[:, later.scopes[own.repeat(links)]].ravel()]),
+        offsets(tiled(np.diff(first.value_starts), entries[own])),
+        np.empty(len(sources)),
+        directed=True,
+    )
+    return _Copies(Engine(graph), bases + np.arange(len(slices.sizes)), sources)
