@@ -136,7 +136,8 @@ def test_files_saved_on_windows(name, encoding, load):
 @pytest.mark.parametrize("name", ["rows.bif", "hugin.net", "genie.xdsl"])
 def test_windows_1252_needs_no_option(name, load):
     text = DIALECTS[name].replace("off", "arrêt€")
-    assert load(name, text.encode("cp1252")) == load(name, text)
+    with pytest.warns(bn.BeliefnetWarning, match="Windows-1252; if 'arrêt€' is garbled"):
+        assert load(name, text.encode("cp1252")) == load(name, text)
     assert load(name, text).states("C") == ("on", "arrêt€")
 
 
@@ -255,6 +256,76 @@ def test_netica_levels_become_bins(load):
     variable = load("a.dne", dne(more=more)).variable("D")
     assert variable.states == ("0 to 1.5", "1.5 to 4", "4 to INFINITY")
     assert variable.code(2.0) == 1
+
+
+def netica_node(fields):
+    return f"bnet n {{ node T {{ discrete = FALSE; {fields} }}; }};"
+
+
+def genie_node(states, domain):
+    table = "<probabilities>.2 .3 .5</probabilities>"
+    return f'<smile><nodes><cpt id="T">{states}{domain}{table}</cpt></nodes></smile>'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.dne", netica_node("levels = (INFINITY, 10, 0); probs = (.3, .7);"), {15: 0.3, 5: 0.7}),
+        (
+            "a.dne",
+            netica_node("levels = (0, 0, 10, 10, 20); probs = (.1, .2, .3, .4);"),
+            {0: 0.1, 1e-9: 0.2, 10: 0.3, 10.001: 0.4},
+        ),
+        ("a.dne", netica_node("levels = (9, 0, 0); probs = (.3, .7);"), {0: 0.7, 1: 0.3}),
+        (
+            "a.net",
+            'node T { states = ("low" "high"); subtype = interval; state_values = (0 10 infinity); }'
+            "potential (T) { data = (.3 .7); }",
+            {5: 0.3, 10: 0.7, "high": 0.7},
+        ),
+        (
+            "a.xdsl",
+            genie_node("<state/>" * 3, "<intervals>-inf 0 0 inf</intervals>"),
+            {-1: 0.2, 0: 0.3, 1: 0.5},
+        ),
+        (
+            "a.xdsl",
+            genie_node(
+                '<state id="a"/><state id="b"/><state id="c"/>', "<intervals>0 1 2 3</intervals>"
+            ),
+            {0.5: 0.2, "c": 0.5},
+        ),
+        ("a.xdsl", genie_node("<state/>" * 3, "<pointvalues>1 2.5 4</pointvalues>"), {2.5: 0.3}),
+    ],
+)
+def test_raw_numbers_find_their_intervals(name, text, expected, load, tmp_path):
+    load(name, text).save(tmp_path / "b.bif")
+    for model in (load(name, text), bn.load(tmp_path / "b.bif")):
+        assert {x: model.table("T")[model.variable("T").code(x)] for x in expected} == expected
+
+
+def test_levels_that_descend_turn_every_table_that_has_them(load):
+    more = """node D { discrete = FALSE; states = (hi, lo); levels = (20, 10, 0); parents = (A);
+        functable = (#0, 5); };
+    node E { states = (on, off); parents = (A, D); probs = (.1, .2, .3, .4); numcases = (1, 2, 3, 4); };
+    node F { states = (on, off); parents = (D); functable = (on, off); };"""
+    model = load("a.dne", dne(more=more))
+    assert model.states("D") == ("lo", "hi")
+    assert model.table("D").tolist() == model.table("F").tolist() == [[0, 1], [1, 0]]
+    assert_allclose(model.table("E")[..., 0], [[0.2, 0.1], [0.4, 0.3]])
+    assert_allclose(model.distribution("E").counts.sum(axis=-1), [[2, 1], [4, 3]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MARKOV\n2 # nbr Nodes\n2 2\n1 # nbr Factors\n2 1 0\n\n4 # {0, 1}\n1 2 3 4",
+        UAI.replace("3 0 1 2", "3 0 1 2 # C"),
+    ],
+)
+def test_uai_that_seems_to_be_from_pyagrum_gets_a_warning(text, load):
+    with pytest.warns(bn.BeliefnetWarning, match="pyAgrum"):
+        load("a.uai", text)
 
 
 @pytest.mark.parametrize(

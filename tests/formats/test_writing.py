@@ -1,6 +1,7 @@
 """Round trips, and other tools' reading of what we write."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -51,6 +52,7 @@ def net():
     )
 
 
+@pytest.mark.filterwarnings("ignore:some tools")
 @settings(max_examples=40)
 @given(model=networks())
 def test_round_trips_keep_everything(model, tmp_path_factory):
@@ -93,6 +95,62 @@ def test_pyagrum_reads_what_we_write(extension, net, tmp_path):
     elif table.shape == (3, 2, 2):
         table = table.transpose(1, 0, 2)
     assert_allclose(table, net.table("Größe"), rtol=1e-6)
+
+
+@pytest.fixture
+def binned():
+    """With labels, counts and positions as a learned and drawn network has them."""
+    age = bn.Variable("age (years)", ["<-1.5", "[-1.5,40.8)", ">=40.8"], [-1.5, 40.8])
+    city = bn.Variable("type", ["New York", 2], title="a node {x}; //", position=(30.4, 200.6))
+    return bn.Network(
+        [
+            bn.Table.from_counts(age.name, replace(age, position=(80, 20)), [1, 2, 5]),
+            bn.Table.from_counts("type", city, [[1, 3], [2, 2], [9, 1]], [age.name]),
+        ],
+        "my net",
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("extension", "reader"),
+    [(".net", "NETReader"), (".xml", "XMLBIFReader"), (".bif", "BIFReader")],
+)
+def test_pgmpy_reads_a_learned_network(extension, reader, binned, tmp_path):
+    readers = pytest.importorskip("pgmpy.readwrite")
+    binned.save(tmp_path / f"a{extension}")
+    model = getattr(readers, reader)(str(tmp_path / f"a{extension}")).get_model()
+    (child,) = [table for table in model.get_cpds() if len(table.variables) == 2]
+    assert_allclose(child.values.T, binned.table("type"))
+
+
+def test_net_keeps_to_what_bnlearn_and_unbbayes_take(binned, tmp_path):
+    binned.save(tmp_path / "a.net")
+    text = (tmp_path / "a.net").read_text()
+    assert 'states = ("<-1.5" "-1.5_40.8" ">=40.8");' in text
+    assert re.findall(r"position = \((.*)\)", text) == ["80 231", "30 50"]
+    assert " beliefnet =" not in text
+    assert "experience" not in text
+    assert [v.position for v in bn.load(tmp_path / "a.net").domain] == [(80, 20), (30, 201)]
+    (tmp_path / "old.net").write_text(text.replace("HR_beliefnet =", "beliefnet ="))
+    assert bn.load(tmp_path / "old.net").domain == binned.domain
+
+
+@pytest.mark.filterwarnings("ignore:XMLBIF has no room")
+def test_xmlbif_keeps_to_what_javabayes_and_weka_take(binned, tmp_path):
+    binned.save(tmp_path / "a.xml")
+    text = (tmp_path / "a.xml").read_text()
+    names = "my_net age_years ltminus1_5 minus1_5_40_8 ge40_8 xtype New_York x2"
+    assert re.findall("<(?:NAME|OUTCOME)>(.*)<", text) == names.split()
+    assert "position = (30, 201)" in text
+    assert bn.load(tmp_path / "a.xml").domain == binned.domain
+
+
+@pytest.mark.filterwarnings("ignore:UAI numbers")
+@pytest.mark.parametrize("extension", [".bif", ".net", ".xdsl", ".uai"])
+def test_save_says_that_others_refuse_a_variable_of_one_state(extension, tmp_path):
+    with pytest.warns(bn.BeliefnetWarning, match="pyAgrum, refuse variables of one state: 'a'"):
+        bn.Network([bn.Table("a", ["x"], [1])]).save(tmp_path / f"a{extension}")
 
 
 def test_xdsl_has_legal_identifiers_and_parents_first(net, tmp_path):

@@ -91,7 +91,8 @@ def _variable(scanner: Scanner, node: Node, dsc: bool) -> None:
 
 def write(net: BayesNet) -> str:
     writing.warn_of_counts(net, "BIF")
-    nodes = notes.spell(net.domain, _LEGAL, _legal_state, _legal_title)
+    writing.warn_of_constants(net)
+    nodes = notes.spell(net.domain, _LEGAL, _legal_state, notes.quotable)
     lines = [f"network {notes.legalise([net.name or 'unknown'], _LEGAL)[0]} {{", "}"]
     for node in nodes:
         lines.append(f"variable {node.name} {{")
@@ -116,8 +117,3 @@ def write(net: BayesNet) -> str:
 
 def _legal_state(text: str) -> object:
     return _LEGAL(text) or re.fullmatch("0|[1-9][0-9]{0,8}", text)
-
-
-def _legal_title(text: str) -> bool:
-    """Some readers split on these marks even between quotes."""
-    return notes.quotable(text) and not re.search(r"[;{}]|/[/*]", text)

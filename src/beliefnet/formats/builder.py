@@ -125,12 +125,17 @@ class Node:
         if len(found) in (2, 4):
             self.position = ((found[0] + found[-2]) / 2, (found[1] + found[-1]) / 2)
 
-    def divide(self, bounds: Sequence[str], labels: Sequence[str] = ()) -> None:
-        """Make the states the intervals between these numbers, and bins too if they rise."""
-        self.states = labels or [f"{low} to {high}" for low, high in pairwise(bounds)]
+    def divide(self, bounds: Sequence[str]) -> None:
+        """Make the states the bins between these numbers. Two equal ones hold just that number."""
+        if not any(self.states):
+            self.states = [f"{low} to {high}" for low, high in pairwise(bounds)]
         with suppress(ValueError):
-            if all(float(low) < float(high) for low, high in pairwise(bounds)):
-                self.edges = tuple(map(float, bounds[1:-1]))
+            edges = [
+                math.nextafter(high, math.inf) if low == high else high
+                for low, high in pairwise(map(float, bounds[:-1]))
+            ]
+            if sorted(bounds, key=float) == list(bounds):
+                self.edges = tuple(edges)
 
     def take_property(self, text: str) -> None:
         """Take what there is a use for from a `key = value` property of BIF or XMLBIF."""

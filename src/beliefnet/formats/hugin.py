@@ -1,6 +1,7 @@
 """Hugin's NET language, as Hugin, SamIam, UnBBayes, aGrUM and bnlearn write it."""
 
 import math
+import re
 from functools import partial
 
 from beliefnet.core.errors import FormatError, warn
@@ -8,10 +9,15 @@ from beliefnet.core.types import Floats
 from beliefnet.formats import notes, writing
 from beliefnet.formats.blocks import Block
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
-from beliefnet.formats.scanning import Scanner, items
+from beliefnet.formats.scanning import Scanner, items, numbers
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
+# UnBBayes refuses a node with a field that it does not know, unless the name has HR_ in it.
+_NOTE = f"HR_{notes.KEY}"
+_TOP = f"{_NOTE}_top"  # the height in the file at which our y is 0
+_CASES = f"{_NOTE}_cases"  # in place of `experience`, on which bnlearn and UnBBayes fail
+_MARGIN = 50  # below the lowest node, since UnBBayes takes only a positive y
 _OTHER_NODES = ("decision", "utility", "continuous", "function", "instance")
 _LEGAL = notes.identifier(
     *_OTHER_NODES, "net", "node", "potential", "class", "discrete", "temporal", "data", "states"
@@ -21,6 +27,7 @@ _LEGAL = notes.identifier(
 def read(content: str) -> Parsed:
     scanner, builder = Scanner(content, ("%",)), NetworkBuilder()
     header = Block("net", "", 1)
+    cases: dict[str, str] = {}
     wrapped = scanner.accept("class")  # Hugin's editor saves even a plain network as a class
     if wrapped:
         builder.name = scanner.word()
@@ -33,13 +40,15 @@ def read(content: str) -> Parsed:
             scanner.accept("node")
             raise unsupported(scanner.word(), line, kind)
         if scanner.accept("node"):
-            _node(Block("node", scanner.word(), line).read(scanner), builder)
+            block = Block("node", scanner.word(), line).read(scanner)
+            _node(block, builder)
+            cases[block.name] = block.text(_CASES)
         elif scanner.accept("potential"):
             scanner.expect("(")
             child = scanner.word()
             parents = [] if scanner.expect("|", ")") == ")" else items(scanner.until(")"))
             block = Block("potential", child, line).read(scanner)
-            builder.define(child, parents, line, partial(_table, block, builder))
+            builder.define(child, parents, line, partial(_table, block, cases, builder))
         elif scanner.accept("net"):
             header = Block("net", "", line).read(scanner)
             builder.name = header.text("name")
@@ -53,32 +62,34 @@ def read(content: str) -> Parsed:
     if scanner.token:
         raise scanner.error("the end of the file, since only one class is supported")
     if not any(key.startswith("UnBBayes") for key in header.fields):
-        _turn_over(builder, shift="node_size" in header)
+        _turn_over(builder, header)
     return builder.network()
 
 
-def _turn_over(builder: NetworkBuilder, shift: bool) -> None:
-    """The y axis of NET points up, except in UnBBayes. `shift` keeps an editor's y positive."""
+def _turn_over(builder: NetworkBuilder, header: Block) -> None:
+    """The y axis of NET points up, except in UnBBayes. An editor's y is kept positive."""
     placed = [(node, *node.position) for node in builder.nodes.values() if node.position]
-    top = max([0, *(y for _, _, y in placed)]) if shift else 0
+    top = max([0, *(y for _, _, y in placed)]) if "node_size" in header else 0
+    if re.fullmatch("[0-9]{1,20}", header.text(_TOP)):
+        top = int(header.text(_TOP))
     for node, x, y in placed:
         node.position = x, top - y
 
 
 def _node(block: Block, builder: NetworkBuilder) -> None:
     node = builder.declare(block.name, block.line)
-    node.states, values = block.items("states"), block.items("state_values")
-    if not any(node.states):  # numbered and interval nodes need no labels
-        if len(values) == len(node.states) + 1:
-            node.divide(values)
-        else:
-            node.states = values or [str(code) for code in range(len(node.states))]
+    node.states = block.items("states")
+    values = block.items("state_values")
+    if len(values) == len(node.states) + 1:
+        node.divide(values)
+    elif not any(node.states):  # a numbered node needs no labels
+        node.states = values or [str(code) for code in range(len(node.states))]
     node.title = block.text("label")
-    node.note = block.text(notes.KEY)
+    node.note = block.text(_NOTE) or block.text(notes.KEY)
     node.place(block.raw("position"))
 
 
-def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
+def _table(block: Block, cases: dict[str, str], builder: NetworkBuilder, family: Family) -> Table:
     name = family.child.name
     if block.items("model_data"):
         if "data" not in block:
@@ -96,33 +107,47 @@ def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
     if sums.min() > 0 and (values.max() > 1.001 or (sums.max() > 1 and (values % 1 == 0).all())):
         warn(f"the table of {name!r} holds weights, which are scaled to sum to 1, as Hugin does")
         values = values / sums
-    return family.table(values, block.numbers("experience") if "experience" in block else None)
+    if "experience" in block:
+        return family.table(values, block.numbers("experience"))
+    ours = numbers(cases[block.name])
+    return family.table(values, ours if ours.size == sums.size else None)  # arcs may have changed
 
 
 def write(net: BayesNet) -> str:
-    nodes = notes.spell(net.domain, _LEGAL, notes.quotable, notes.quotable)
+    writing.warn_of_constants(net)
+    nodes = notes.spell(net.domain, _LEGAL, _legal_state, notes.quotable)
+    heights = [round(node.position[1]) for node in nodes if node.position]
+    top = max([0, *heights]) + _MARGIN
     lines = ["net", "{"]
     if notes.quotable(net.name):
         lines.append(f'  name = "{net.name}";')
+    if heights:
+        lines.append(f'  {_TOP} = "{top}";')
     lines.append("}")
-    for node in nodes:
+    for name, node in zip(net.variables, nodes):
         states = " ".join(f'"{state}"' for state in node.states)
         lines += [f"node {node.name}", "{", f"  states = ({states});"]
         if node.title:
             lines.append(f'  label = "{node.title}";')
         if node.position:
-            lines.append(f"  position = ({round(node.position[0])} {-round(node.position[1])});")
+            x, y = map(round, node.position)
+            lines.append(f"  position = ({x} {top - y});")
         if node.note:
-            lines.append(f'  {notes.KEY} = "{node.note}";')
+            lines.append(f'  {_NOTE} = "{node.note}";')
+        counts = writing.counts(net, name)
+        if counts is not None:
+            lines.append(f'  {_CASES} = "{writing.rows(counts.sum(axis=-1).ravel())[0]}";')
         lines.append("}")
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
         given = " | " + " ".join(nodes[index].name for index in indices) if indices else ""
         lines += [f"potential ({node.name}{given})", "{", f"  data = {_nested(net.table(name))};"]
-        counts = writing.counts(net, name)
-        if counts is not None:
-            lines.append(f"  experience = {_nested(counts.sum(axis=-1))};")
         lines.append("}")
     return "\n".join(lines) + "\n"
+
+
+def _legal_state(text: str) -> bool:
+    """bnlearn and pgmpy end a state, or the list of them, at these marks."""
+    return notes.quotable(text) and not re.search("[ (),]", text)
 
 
 def _nested(table: Floats) -> str:

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from beliefnet.core.errors import FormatError, listing, warn
-from beliefnet.core.types import Label
-from beliefnet.core.variable import Variable
+from beliefnet.core.types import Array
 from beliefnet.formats.blocks import Block
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, Scanner
@@ -27,11 +26,12 @@ def read(content: str) -> Parsed:
     parents = {parent for block in nodes for parent in block.items("parents")}
     constants = {b.name: b for b in nodes if b.text("kind") == "CONSTANT" and b.name not in parents}
     nodes = [block for block in nodes if constants.get(block.name) is not block]
+    descending = {block.name for block in nodes if _descends(block)}
     for block in nodes:
         if block.text("kind") not in ("NATURE", ""):
             raise unsupported(block.name, block.line, block.text("kind").lower())
     for block in nodes:
-        _node(block, builder)
+        _node(block, builder, descending)
     parsed = builder.network()
     if constants:
         warn(f"left out {listing(constants)}: captions and constants are not variables")
@@ -44,7 +44,15 @@ def read(content: str) -> Parsed:
     return parsed
 
 
-def _node(block: Block, builder: NetworkBuilder) -> None:
+def _descends(block: Block) -> bool:
+    """Bins rise, so the states of a continuous node whose levels fall are put in reverse."""
+    if block.text("discrete") != "FALSE" or not block.items("levels"):
+        return False
+    levels = block.numbers("levels")
+    return bool(levels[0] > levels[-1])
+
+
+def _node(block: Block, builder: NetworkBuilder, descending: set[str]) -> None:
     node = builder.declare(block.name, block.line)
     if set(block.items("delays")) - {"0"}:
         raise FormatError(f"line {block.line}: the time delays of {node.name!r} are not supported")
@@ -52,7 +60,9 @@ def _node(block: Block, builder: NetworkBuilder) -> None:
     if block.text("discrete") == "FALSE":
         if "levels" not in block:
             raise unsupported(node.name, node.line, "continuous")
-        node.divide(block.items("levels"), labels)
+        step = -1 if node.name in descending else 1
+        node.states = labels[::step]
+        node.divide(block.items("levels")[::step])
     elif not labels and re.fullmatch("[0-9]{1,18}", block.text("numstates")):
         count = int(block.text("numstates"))
         builder.imply(count, node.name)
@@ -63,27 +73,33 @@ def _node(block: Block, builder: NetworkBuilder) -> None:
     for visual in block.blocks:
         node.place(visual.raw("center"))
     if "probs" in block or "functable" in block:
-        builder.define(node.name, block.items("parents"), node.line, partial(_distribution, block))
+        make = partial(_distribution, block, descending)
+        builder.define(node.name, block.items("parents"), node.line, make)
     elif "equation" in block:
         raise unsupported(node.name, node.line, "equation")
 
 
-def _distribution(block: Block, family: Family) -> Distribution:
-    if "probs" not in block:
-        levels = dict(zip(block.items("levels"), family.child.states))
-        return family.function([_state(w, family.child, levels) for w in block.items("functable")])
-    values, shape = block.numbers("probs"), family.shape()
+def _distribution(block: Block, descending: set[str], family: Family) -> Distribution:
+    shape = family.shape()
     count = math.prod(shape[:-1])
+    axes = tuple(axis for axis, name in enumerate(family.names) if name in descending)
+    step = -1 if block.name in descending else 1
+
+    def in_order(rows: Array) -> Array:
+        """Something for each row of the table. The family refuses any other number of them."""
+        return np.flip(rows.reshape(shape[:-1]), axes).ravel() if rows.size == count else rows
+
+    if "probs" not in block:
+        states = family.child.states[::step]
+        meanings = {f"#{code}": state for code, state in enumerate(states)}
+        if family.child.edges is None:  # otherwise a number finds its bin
+            meanings |= zip(block.items("levels"), states)
+        outcomes = np.array([meanings.get(word, word) for word in block.items("functable")], object)
+        return family.function(in_order(outcomes).tolist())
+    values = block.numbers("probs")
     if values.size == count * (shape[-1] - 1):  # older files leave out the last state
         given = values.reshape(count, shape[-1] - 1)
         rest = 1 - given.sum(axis=1)
         values = np.column_stack([given, np.where(rest > 1e-12, rest, 0)])
-    cases = block.numbers("numcases") if "numcases" in block else None
-    return family.table(family.fold(values), cases)
-
-
-def _state(word: str, child: Variable, levels: dict[str, Label]) -> Label:
-    """A function table gives a state's name, its position after '#', or a number."""
-    if re.fullmatch("#[0-9]{1,5}", word) and int(word[1:]) < len(child.states):
-        return child.states[int(word[1:])]
-    return levels.get(word, word) if child.edges is None else word
+    cases = in_order(block.numbers("numcases")) if "numcases" in block else None
+    return family.table(np.flip(family.fold(values), axes)[..., ::step], cases)

@@ -7,7 +7,7 @@ other tools pass over. The note restores the true name, the labels with their ty
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -16,6 +16,7 @@ from beliefnet.core.types import Document, Label
 from beliefnet.core.variable import Variable
 
 KEY = "beliefnet"
+_SIGNS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "-": "minus"}
 
 Legal = Callable[[str], object]
 """Whether a format can hold a text as it is. It must allow the likes of `x_1`."""
@@ -39,8 +40,9 @@ def identifier(*keywords: str) -> Legal:
 
 
 def quotable(text: str) -> bool:
-    """Whether a text can stand between double quotes, for readers that know no escapes."""
-    return text.isprintable() and text == text.strip() and not re.search(r'["\\]|^$', text)
+    """Whether a text can stand between double quotes, for readers that hardly heed them."""
+    marks = r'["\\;{}]|/[/*]|node |^$'
+    return text.isprintable() and text == text.strip() and not re.search(marks, text)
 
 
 def legalise(texts: Sequence[str], legal: Legal) -> list[str]:
@@ -49,14 +51,23 @@ def legalise(texts: Sequence[str], legal: Legal) -> list[str]:
     result = []
     for index, text in enumerate(texts):
         if not legal(text):
-            bare = "".join(c for c in unicodedata.normalize("NFKD", text) if c.isascii())
-            text = re.sub(r"\W+", "_", bare).strip("_")
-            text = text if legal(text) else f"x{text}"
+            text = next(filter(legal, _spellings(text)))
             while text in taken:
                 text = f"{text}_{index}"
             taken.add(text)
         result.append(text)
     return result
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """Ever plainer ways to write a text: "[-1.5,3)" is "-1.5_3", and then "minus1_5_3"."""
+    yield re.sub(r"[^\w.<>=+-]+", "_", text).strip("_")
+    text = re.sub(r"[<>]=?|(?<!\w)-(?=\d)", lambda sign: _SIGNS[sign[0]], text)
+    yield re.sub(r"\W+", "_", text).strip("_")
+    text = "".join(c for c in unicodedata.normalize("NFKD", text) if c.isascii())
+    text = re.sub(r"\W+", "_", text).strip("_")
+    yield text
+    yield f"x{text}"
 
 
 def spell(domain: Sequence[Variable], name: Legal, state: Legal, title: Legal) -> list[Spelled]:

@@ -17,6 +17,8 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.markov import Factor, MarkovField
 from beliefnet.graphical.table import Table
 
+_PYAGRUM = re.compile(r"(?m)^\d+ \d+ \d+ \d[\d ]*+# |^\d+ # nbr ")  # comments such as it writes
+
 
 class _Words:
     """The words of a file in order, with the line of the one last taken."""
@@ -83,13 +85,13 @@ def read(content: str) -> Parsed:
         except BeliefnetError as error:
             raise located(error, f"line {words.line}") from None
     words.finish()
+    if _PYAGRUM.search(content):
+        warn(
+            "its comments suggest a file from pyAgrum, which orders a table's numbers otherwise. "
+            "It is read as the format says, with the last variable fastest; if it is from pyAgrum, "
+            "the answers will differ, so save a Bayesian network there as BIF"
+        )
     if directed:
-        if re.search(r"(?m)^\d+ \d+ \d+ \d[\d ]*+# ", content):
-            warn(
-                "scopes with names after them suggest a file from pyAgrum, which varies the first "
-                "parent fastest. It is read as the format says, the last fastest; if it is from "
-                "pyAgrum, save it there as BIF"
-            )
         return builder.network()
     return Parsed("markov-network", (list(builder.variables.values()), factors))
 
@@ -122,6 +124,7 @@ def write(model: BayesNet | MarkovField) -> str:
         kind = "MARKOV"
         tables = [factor.values for factor in model.factors]
         scopes = [list(map(model.index, factor.variables)) for factor in model.factors]
+    writing.warn_of_constants(model)
     numbered = (Variable(str(i), tuple(range(len(v.states)))) for i, v in enumerate(model.domain))
     lost = [mine.name for mine, bare in zip(model.domain, numbered) if mine != bare]
     if lost:

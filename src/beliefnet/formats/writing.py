@@ -5,6 +5,7 @@ import numpy as np
 from beliefnet.core.errors import listing, warn
 from beliefnet.core.types import Floats
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.markov import MarkovField
 from beliefnet.graphical.table import Table
 
 
@@ -26,3 +27,9 @@ def warn_of_counts(net: BayesNet, format_name: str) -> None:
             f"{format_name} has no room for the counts behind the tables of {listing(lost, 5)}. "
             "Answers are the same without them, but `update` needs them; .json keeps everything"
         )
+
+
+def warn_of_constants(model: BayesNet | MarkovField) -> None:
+    constants = [variable.name for variable in model.domain if len(variable.states) == 1]
+    if constants:
+        warn(f"some tools, such as pyAgrum, refuse variables of one state: {listing(constants, 5)}")

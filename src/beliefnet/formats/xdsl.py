@@ -33,6 +33,11 @@ def read(content: str) -> Parsed:
         if element.tag not in _KINDS:
             raise unsupported(node.name, node.line, element.tag)
         node.states = [state.get("id", "") for state in element.findall("state")]
+        bounds = text(element.find("intervals")).split()
+        if bounds:
+            node.divide(bounds)
+        elif not any(node.states):
+            node.states = text(element.find("pointvalues")).split()
         node.note = text(element.find(f"property[@id='{notes.KEY}']"))
         make = partial(_distribution, element, builder)
         parents = _parents(element)
@@ -137,6 +142,7 @@ def _transition(
 
 def write(net: BayesNet) -> str:
     writing.warn_of_counts(net, "XDSL")
+    writing.warn_of_constants(net)
     legal = notes.identifier()
     nodes = notes.spell(net.domain, legal, legal, markup.legal)
     title = notes.legalise([net.name or "unknown"], legal)[0]

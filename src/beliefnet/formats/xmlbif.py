@@ -12,6 +12,8 @@ from beliefnet.formats.scanning import numbers
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
+_TAGS = "bif|version|for|given|name|network|definition|property|table|type|outcome|variable"
+
 
 def read(content: str) -> Parsed:
     root, builder = markup.parse(content, "bif", "xmlbif"), NetworkBuilder()
@@ -77,13 +79,14 @@ def write(net: BayesNet) -> str:
     nodes = notes.spell(net.domain, _legal, _legal, notes.quotable)
     root = Element("BIF", VERSION="0.3")
     network = add(root, "NETWORK")
-    add(network, "NAME", notes.legalise([net.name or "unknown"], markup.legal)[0])
+    add(network, "NAME", notes.legalise([net.name or "unknown"], _legal)[0])
     for node in nodes:
         element = add(network, "VARIABLE", TYPE="nature")
         add(element, "NAME", node.name)
         for state in node.states:
             add(element, "OUTCOME", state)
-        properties = {"label": node.title, "position": node.position, notes.KEY: node.note}
+        position = node.position and tuple(map(round, node.position))  # Weka takes no fractions
+        properties = {"label": node.title, "position": position, notes.KEY: node.note}
         for key, value in properties.items():
             if value:
                 add(element, "PROPERTY", f"{key} = {value}")
@@ -97,4 +100,5 @@ def write(net: BayesNet) -> str:
 
 
 def _legal(name: str) -> bool:
-    return markup.legal(name) and not name[0] == name[-1] == "'"
+    """JavaBayes takes only identifiers, and none that is spelled like a tag."""
+    return bool(re.fullmatch(rf"(?i)(?!({_TAGS})$)[^\W\d]\w*", name))

@@ -19,7 +19,7 @@ import polars as pl
 from beliefnet.core import files
 from beliefnet.core.errors import DataError, warn
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
-from beliefnet.data.columns.cell_types import may_be_measured
+from beliefnet.data.columns.cell_types import convert, may_be_measured
 from beliefnet.data.columns.frames import ColumnBatch
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.header import (
@@ -90,9 +90,11 @@ def _spaces_separate(lines: Sequence[str], path: Path, titles: int) -> bool:
     width = len(body[-1])
     if width < 2 or any(len(row) != width for row in body):
         return False
+    if convert(pl.Series([lines[-1].strip()]), "date").count():
+        return False
     if width > _LABEL_WORDS or '" "' in lines[-1]:
         return True
-    # With so few words, the lines may be labels or dates, under a heading of one word or several.
+    # With so few words, the lines may be labels, or numbers with spaces between thousands.
     if sum(map(is_measured, zip(*body[1:]))) > 1:
         return len(rows[0]) > 1 or not may_be_measured(rows[1][-1])
     if len(rows[0]) == 1 or files.extension(path) in (".csv", ".tsv"):
@@ -179,9 +181,10 @@ def _parse_regular(data: bytes, separator: str, schema: pl.Schema) -> pl.DataFra
     lines = count(data, "\n") + (0 if data.endswith(b"\n") else 1)
     expected = (table.width - 1) * lines
     separators = count(data, separator)
-    if quoted and separators != expected:
+    if quoted:  # if the count is right, only a short row can have one inside its quotes
+        rows = table.filter(table[:, -1].is_null()) if separators == expected else table
         inside = pl.all().str.count_matches(separator, literal=True).sum()
-        separators -= table.select(pl.sum_horizontal(inside)).item()
+        separators -= rows.select(pl.sum_horizontal(inside)).item()
     padded = separator == " " and any(column.has_nulls() for column in table)
     return table if len(table) == lines and separators == expected and not padded else None
 

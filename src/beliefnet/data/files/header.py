@@ -89,7 +89,8 @@ def _below_titles(rows: dict[int, list[str]], header: bool | None, where: str) -
     usual = Counter(map(filled_width, reversed(cells))).most_common(1)[0][0]
     titles = next((n for n, row in enumerate(cells) if not _is_title(row, usual, header)), 0)
     first, *below = cells[titles:]
-    apart = positions[titles] + 1 not in rows or first[0].startswith("#") or len(first) < usual
+    spaced = [position + 1 not in rows for position in positions[titles : titles + 2]]
+    apart = spaced == [True, False] or first[0].startswith("#") or len(first) < usual
     if header is not False and apart and _starts_with_names(below, len(first)):
         titles += 1  # a title with separators in it
     elif header and titles and len(cells[titles - 1]) >= usual and _is_data(first, below):
