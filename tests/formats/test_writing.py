@@ -130,7 +130,6 @@ def test_net_keeps_to_what_bnlearn_and_unbbayes_take(binned, tmp_path):
     assert 'states = ("<-1.5" "-1.5_40.8" ">=40.8");' in text
     assert re.findall(r"position = \((.*)\)", text) == ["80 231", "30 50"]
     assert " beliefnet =" not in text
-    assert "experience" not in text
     assert [v.position for v in bn.load(tmp_path / "a.net").domain] == [(80, 20), (30, 201)]
     (tmp_path / "old.net").write_text(text.replace("HR_beliefnet =", "beliefnet ="))
     assert bn.load(tmp_path / "old.net").domain == binned.domain

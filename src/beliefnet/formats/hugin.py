@@ -9,14 +9,13 @@ from beliefnet.core.types import Floats
 from beliefnet.formats import notes, writing
 from beliefnet.formats.blocks import Block
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
-from beliefnet.formats.scanning import Scanner, items, numbers
+from beliefnet.formats.scanning import Scanner, items
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
 # UnBBayes refuses a node with a field that it does not know, unless the name has HR_ in it.
 _NOTE = f"HR_{notes.KEY}"
 _TOP = f"{_NOTE}_top"  # the height in the file at which our y is 0
-_CASES = f"{_NOTE}_cases"  # in place of `experience`, on which bnlearn and UnBBayes fail
 _MARGIN = 50  # below the lowest node, since UnBBayes takes only a positive y
 _OTHER_NODES = ("decision", "utility", "continuous", "function", "instance")
 _LEGAL = notes.identifier(
@@ -27,7 +26,6 @@ _LEGAL = notes.identifier(
 def read(content: str) -> Parsed:
     scanner, builder = Scanner(content, ("%",)), NetworkBuilder()
     header = Block("net", "", 1)
-    cases: dict[str, str] = {}
     wrapped = scanner.accept("class")  # Hugin's editor saves even a plain network as a class
     if wrapped:
         builder.name = scanner.word()
@@ -40,15 +38,13 @@ def read(content: str) -> Parsed:
             scanner.accept("node")
             raise unsupported(scanner.word(), line, kind)
         if scanner.accept("node"):
-            block = Block("node", scanner.word(), line).read(scanner)
-            _node(block, builder)
-            cases[block.name] = block.text(_CASES)
+            _node(Block("node", scanner.word(), line).read(scanner), builder)
         elif scanner.accept("potential"):
             scanner.expect("(")
             child = scanner.word()
             parents = [] if scanner.expect("|", ")") == ")" else items(scanner.until(")"))
             block = Block("potential", child, line).read(scanner)
-            builder.define(child, parents, line, partial(_table, block, cases, builder))
+            builder.define(child, parents, line, partial(_table, block, builder))
         elif scanner.accept("net"):
             header = Block("net", "", line).read(scanner)
             builder.name = header.text("name")
@@ -89,7 +85,7 @@ def _node(block: Block, builder: NetworkBuilder) -> None:
     node.place(block.raw("position"))
 
 
-def _table(block: Block, cases: dict[str, str], builder: NetworkBuilder, family: Family) -> Table:
+def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
     name = family.child.name
     if block.items("model_data"):
         if "data" not in block:
@@ -107,10 +103,7 @@ def _table(block: Block, cases: dict[str, str], builder: NetworkBuilder, family:
     if sums.min() > 0 and (values.max() > 1.001 or (sums.max() > 1 and (values % 1 == 0).all())):
         warn(f"the table of {name!r} holds weights, which are scaled to sum to 1, as Hugin does")
         values = values / sums
-    if "experience" in block:
-        return family.table(values, block.numbers("experience"))
-    ours = numbers(cases[block.name])
-    return family.table(values, ours if ours.size == sums.size else None)  # arcs may have changed
+    return family.table(values, block.numbers("experience") if "experience" in block else None)
 
 
 def write(net: BayesNet) -> str:
@@ -124,7 +117,7 @@ def write(net: BayesNet) -> str:
     if heights:
         lines.append(f'  {_TOP} = "{top}";')
     lines.append("}")
-    for name, node in zip(net.variables, nodes):
+    for node in nodes:
         states = " ".join(f'"{state}"' for state in node.states)
         lines += [f"node {node.name}", "{", f"  states = ({states});"]
         if node.title:
@@ -134,20 +127,20 @@ def write(net: BayesNet) -> str:
             lines.append(f"  position = ({x} {top - y});")
         if node.note:
             lines.append(f'  {_NOTE} = "{node.note}";')
-        counts = writing.counts(net, name)
-        if counts is not None:
-            lines.append(f'  {_CASES} = "{writing.rows(counts.sum(axis=-1).ravel())[0]}";')
         lines.append("}")
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
         given = " | " + " ".join(nodes[index].name for index in indices) if indices else ""
         lines += [f"potential ({node.name}{given})", "{", f"  data = {_nested(net.table(name))};"]
+        counts = writing.counts(net, name)
+        if counts is not None:
+            lines.append(f"  experience = {_nested(counts.sum(axis=-1))};")
         lines.append("}")
     return "\n".join(lines) + "\n"
 
 
 def _legal_state(text: str) -> bool:
     """bnlearn and pgmpy end a state, or the list of them, at these marks."""
-    return notes.quotable(text) and not re.search("[ (),]", text)
+    return notes.quotable(text) and not re.search("[ (),%]", text)
 
 
 def _nested(table: Floats) -> str:
