@@ -7,8 +7,8 @@ import pytest
 
 import beliefnet as bn
 from beliefnet.tracking import earth
+from beliefnet.tracking.disturbances import ScalarSystem, smooth_disturbances
 from beliefnet.tracking.motion import Motion
-from beliefnet.tracking.reweighting import reweigh
 
 
 def drive(steps, seed=0):
@@ -28,7 +28,8 @@ def test_the_scalar_smoother_agrees_with_dense_algebra(seed):
     )
     moves, noises = Motion(1.0, 2.0, 1, 1, 1, 1.0, 3.0, False).over(random.exponential(size=rows))
     squares, shares, steps = np.zeros((2, rows)), np.zeros((2, rows)), np.arange(rows)
-    height = reweigh(y, steps, steps, moves, noises, errors[0], 3.0, 2.0, scales, squares, shares)
+    system = ScalarSystem(steps, steps, moves, noises, errors[0], 3.0, 2.0)
+    height = smooth_disturbances(system, y, scales, squares, shares)
 
     reach = np.zeros((rows, rows, 2))  # of each step's disturbance, on each position
     for source in range(rows):

@@ -40,9 +40,15 @@ def track(
 
     is_text(output)  # refuses an unknown format before the work
     result = tracks.track(
-        source(data), time=time, columns=columns or None, latitude=latitude, longitude=longitude,
-        sequence=sequence, error=error, outliers=outliers,
-    )  # fmt: skip
+        source(data),
+        time=time,
+        columns=columns or None,
+        latitude=latitude,
+        longitude=longitude,
+        sequence=sequence,
+        error=error,
+        outliers=outliers,
+    )
     note(result)
     save_plot(result, plot)
     if output is not None or not json:

@@ -20,19 +20,21 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.optimize.gradient import run_gradient
-from beliefnet.temporal.kalman.fitting import by_differences
+from beliefnet.temporal.kalman.fitting import finite_differences
 from beliefnet.temporal.kalman.matrices import discretise
-from beliefnet.temporal.kalman.series import Series
-from beliefnet.tracking.reweighting import reweigh
+from beliefnet.temporal.kalman.series import TimeSeries
+from beliefnet.tracking.disturbances import MOTION, NOISE, ScalarSystem, smooth_disturbances
 
 _SWEEPS = 8  # of the fixed-point iteration
-_TAILS = 0.5, 3.0  # the least degrees of freedom; wilder noise would explain any move away
-_GAUSSIAN = 1000.0  # the most
+_LEAST_MOTION_TAIL = 0.5  # degrees of freedom
+_LEAST_NOISE_TAIL = 3.0  # wilder noise would explain any move away
+_GAUSSIAN = 1000.0  # the most degrees of freedom
 _ENOUGH = 30  # fixes, to tell the jitter of one axis from that of another
+_SPIKE = 5  # times a usual speed, for a fix to be a detour
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fixes(Series):
+class Fixes(TimeSeries):
     """Positions in time, with a column for each axis."""
 
     errors: Floats
@@ -71,17 +73,18 @@ class Fixes(Series):
     @cached_property
     def strides(self) -> Floats:
         """The squared distance from the row before, which is zero at the start of a sequence."""
-        return squared_lengths(self.values - np.roll(self.values, 1, axis=0)) * (self.steps > 0)
+        moves = self.values - np.roll(self.values, 1, axis=0)
+        return np.where(self.steps > 0, squared_lengths(moves), 0.0)
 
     @cached_property
     def suspects(self) -> Bools:
         return self.spikes(0.5)
 
     def spikes(self, quantile: float) -> Bools:
-        """The fixes that are a detour, there and back at five times this quantile of speed."""
-        spans, which = self.intervals
-        speeds = self.strides / np.maximum(spans[which], self.usual_interval) ** 2
-        fast = speeds > 25 * np.quantile(speeds, quantile)
+        """The fixes that are a detour, there and back far faster than this quantile of speed."""
+        assert self.elapsed is not None
+        speeds = self.strides / np.maximum(self.elapsed, self.usual_interval) ** 2  # squared
+        fast = speeds > _SPIKE**2 * np.quantile(speeds, quantile)
         across = squared_lengths(np.roll(self.values, -1, axis=0) - np.roll(self.values, 1, axis=0))
         return fast & np.roll(fast, -1) & (4 * across < self.strides)
 
@@ -110,52 +113,57 @@ class Motion:
 
     def over(self, elapsed: Floats) -> tuple[Floats, Floats]:
         """Transitions and typical process noises."""
-        drift, spans = np.array([[0.0, 1], [0, -1]]), np.append(elapsed, self.interval)
-        moves, noises = discretise(drift, np.diag([0.0, 1]), spans / self.memory)
+        spans = np.append(elapsed, self.interval) / self.memory
+        F, Q = discretise(np.array([[0.0, 1], [0, -1]]), np.diag([0.0, 1]), spans)
         unit = np.array([1, 1 / self.memory])  # from velocity per `memory` to per unit of time
-        scale = np.outer(unit, unit) * self.wander / noises[-1, 0, 0]
-        return moves[:-1] * np.outer(unit, 1 / unit), noises[:-1] * scale
+        scale = np.outer(unit, unit) * self.wander / Q[-1, 0, 0]
+        return F[:-1] * np.outer(unit, 1 / unit), Q[:-1] * scale
 
     def weigh(self, fixes: Fixes) -> tuple[Floats, float]:
         """The scales of the motion into each fix and of its noise, and the log evidence."""
-        (spans, which), errors = fixes.intervals, self.noise * fixes.errors
-        moves, noises = self.over(spans)
-        given = fixes.values, fixes.steps, which, moves, noises, errors, self.first_velocity
-        scales = np.ones((2, len(errors)))
+        spans, index = fixes.intervals
+        F, Q = self.over(spans)
+        R = self.noise * fixes.errors
+        dimensions = float(fixes.dimensions)
+        system = ScalarSystem(fixes.steps, index, F, Q, R, self.first_velocity, dimensions)
+        scales = np.ones((2, len(R)))
         if self.restless:
-            scales[0] += fixes.strides / (noises[which, 0, 0] + 8 * errors)
+            scales[MOTION] += fixes.strides / (Q[index, 0, 0] + 8 * R)
         else:
-            scales[1] += fixes.suspects * fixes.strides / errors
+            scales[NOISE] += np.where(fixes.suspects, fixes.strides / R, 0.0)
         tails = np.array([[self.motion_tail], [self.noise_tail]])
         squares, shares = np.zeros_like(scales), np.zeros_like(scales)
         for sweep in range(_SWEEPS):
             if sweep:
                 scales = (tails + scales * squares) / (tails + shares)
-            height = reweigh(*given, float(fixes.dimensions), scales, squares, shares)
+            log_likelihood = smooth_disturbances(system, fixes.values, scales, squares, shares)
         half = (tails + shares) / 2
         gains = gammaln(half) - gammaln(tails / 2) - half * np.log1p(scales * squares / tails)
         gains += (shares * np.log(2 * scales / tails) + squares) / 2
-        return scales, height + float(gains.sum())
+        return scales, log_likelihood + float(gains.sum())
 
 
 def fit(fixes: Fixes, robust: bool) -> tuple[Motion, Report]:
     """Climb from two beliefs: that most spikes are outliers, and that most are real moves."""
-    strides, interval = fixes.strides[fixes.steps > 0], fixes.usual_interval
+    count, interval = len(fixes.values), fixes.usual_interval
+    strides = fixes.strides[fixes.steps > 0]
     moving = strides[strides > 0] if strides.any() else np.ones(1)
-    stride, count = float(np.median(moving)), len(fixes.values)
+    stride = float(np.median(moving))
     # Repeated positions show rounding, and nothing can be known more finely than that.
     least = moving.min() / 12 if len(moving) < len(strides) and strides.any() else 1e-12 * stride
     fastest = 100 * float(np.quantile(moving, 0.95)) / interval**2
-    low = np.log([1e-6 * least, interval / 4, least, _TAILS[0], _TAILS[1] if robust else _GAUSSIAN])
+    noise_tail = _LEAST_NOISE_TAIL if robust else _GAUSSIAN
+    # Bounds and starts list the first five fields of `Motion`.
+    low = np.log([1e-6 * least, interval / 4, least, _LEAST_MOTION_TAIL, noise_tail])
     high = np.log([1e9 * stride, 1e3 * count * interval, 1e9 * stride, _GAUSSIAN, _GAUSSIAN])
 
     def climb(restless: bool, *start: float) -> tuple[Motion, Report]:
         def placed(x: Floats) -> Motion:
             within = low + np.logaddexp(0, x - low) - np.logaddexp(0, x - high)  # a soft clip
-            a, b, c, d, e = np.exp(within).tolist()
-            return Motion(a, b, c, d, e, interval, fastest, restless)
+            wander, memory, noise, *tails = np.exp(within).tolist()
+            return Motion(wander, memory, noise, tails[0], tails[1], interval, fastest, restless)
 
-        slope = by_differences(lambda points: [placed(x).weigh(fixes)[1] for x in points], len(low))
+        slope = finite_differences(lambda xs: [placed(x).weigh(fixes)[1] for x in xs], len(low))
         first = np.clip(np.log(start), low, high)
         x, report = run_gradient(slope, [first], max_iter=200, tol=1e-4)
         return placed(x), report

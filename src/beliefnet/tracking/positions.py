@@ -7,15 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from beliefnet.core.errors import warn
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.temporal.kalman.passes import Pass, System
+from beliefnet.temporal.kalman.passes import KalmanPass
+from beliefnet.temporal.kalman.results import State
+from beliefnet.temporal.kalman.system import System
+from beliefnet.tracking.disturbances import MOTION, NOISE
 from beliefnet.tracking.motion import Fixes, Motion, fit, squared_lengths
 
 _SAMPLE, _STRETCH = 3000, 100  # the parameters come from this many fixes, in runs of this length
 _OUTLIER = 10.0  # a fix whose noise has this many times the usual variance is flagged
+_MANY = 0.05  # the share of outliers that is worth a warning
 _ALIKE = 1.5  # axes share a model up to this ratio of their jitter
+_WILD = 0.98  # a spike past this quantile of speed is more than the tails of any fit would explain
 _FOLDS, _MISSED = 5, 0.05  # stated uncertainty is checked on held-out fixes, at the 95% level
 
 
@@ -26,14 +32,31 @@ class Smoothed(NamedTuple):
     outliers: Bools
 
 
-def smooth_axes(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
-    """As `smooth`, but axes that differ in their jitter, as height does, get a model each."""
+def estimate(rows: Fixes, geographic: bool, robust: bool) -> tuple[Smoothed, Motion, Report]:
+    """Fit the model and estimate every row. Unless `robust`, no fix is an outlier."""
+    origin = rows.values[rows.seen.argmax()]
+    rows = replace(rows, values=rows.values - origin)
+    smoothed, motion, report = _smooth(rows, robust) if geographic else _smooth_axes(rows, robust)
+    smoothed.means[..., 0] += origin
+    if not report.converged:
+        warn("the estimate of the noise had not settled when fitting stopped")
+    odd, total = smoothed.outliers.sum(), rows.seen.sum()
+    if odd > _MANY * total:
+        warn(
+            f"{odd:,} of {total:,} fixes were taken for outliers; if they are real "
+            "trips out and back, give outliers=False (--no-outliers)"
+        )
+    return smoothed, motion, report
+
+
+def _smooth_axes(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
+    """Axes that differ in their jitter, as height does, get a model each."""
     jitter = rows.rows(rows.seen).jitter()
     if jitter.max() <= _ALIKE * jitter.min():
-        return smooth(rows, robust)
+        return _smooth(rows, robust)
     columns = np.where(rows.seen, rows.values.T, np.nan)[..., None]
     parts, motions, reports = zip(
-        *(smooth(replace(rows, values=column, dimensions=1), robust) for column in columns)
+        *(_smooth(replace(rows, values=column, dimensions=1), robust) for column in columns)
     )
     means, variances, outliers = zip(*parts)
     joined = Smoothed(np.hstack(means), np.hstack(variances), np.any(outliers, axis=0))
@@ -43,50 +66,52 @@ def smooth_axes(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
     return joined, motions[0], report
 
 
-def smooth(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
-    """Fit the model and estimate every row. Unless `robust`, no fix is an outlier."""
-    spans, which = rows.intervals
-    repeats = (rows.steps > 0) & (spans[which] == 0) & (rows.strides == 0)  # a row written twice
+def _smooth(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
+    """All axes under one model."""
+    repeats = (rows.steps > 0) & (rows.elapsed == 0) & (rows.strides == 0)  # a row written twice
     keep = rows.seen & ~repeats
     wild = np.zeros_like(keep)
     if robust:
-        wild[keep] = rows.rows(keep).spikes(0.98)  # past what the tails of any fit would explain
+        wild[keep] = rows.rows(keep).spikes(_WILD)
     keep &= ~wild
     sample = rows.rows(keep)
-    count, every = len(sample.values), math.ceil(len(sample.values) / _SAMPLE)
+    count = len(sample.values)
+    every = math.ceil(count / _SAMPLE)
     if every > 1:
         cuts = np.arange(0, count, _STRETCH)
         sample = sample.rows(np.arange(count) // _STRETCH % every == 0, cuts)
     motion, report = fit(sample, robust)
-    means, variances, outliers = _estimate(rows, keep, motion)
+    means, variances, outliers = _run_smoother(rows, keep, motion)
     if not keep.all():
         exposure = _exposure(rows, keep, variances)
         variances[..., 0] += _widening(sample, motion) * exposure[:, None]
     return Smoothed(means, variances, (wild | outliers) & robust), motion, report
 
 
-def _estimate(rows: Fixes, keep: Bools, motion: Motion) -> Smoothed:
+def _run_smoother(rows: Fixes, keep: Bools, motion: Motion) -> Smoothed:
     """Every row, from the fixes in `keep`."""
-    fixes, (spans, which) = rows.rows(keep), rows.intervals
+    fixes = rows.rows(keep)
     scales = motion.weigh(fixes)[0]
 
     # A row between fixes moves as the whole interval does; one beyond them, as the nearest.
     ends = np.repeat(np.append(0, keep.cumsum())[rows.layout.starts[1:]], rows.layout.lengths)
     following = np.minimum(keep.cumsum() - keep, ends - 1)
-    following = np.minimum(following + (fixes.steps[following] == 0), ends - 1)
+    following = np.minimum(np.where(fixes.steps[following], following, following + 1), ends - 1)
     noise = np.ones(len(keep))
-    noise[keep] = scales[1]
+    noise[keep] = scales[NOISE]
 
     # Each sequence on each axis is a sequence of its own.
-    (moves, noises), axes = motion.over(spans), rows.values.shape[1]
-    errors, index = motion.noise * noise * rows.errors, np.tile(np.arange(len(keep)), axes)
-    stacks = moves[which], noises[which] * scales[0, following, None, None], np.eye(1, 2)[None]
-    system = System(*stacks, errors[:, None, None], index, index)
-    start = np.zeros(2), np.diag([np.inf, motion.first_velocity])
+    axes = rows.values.shape[1]
+    spans, span_index = rows.intervals
+    F, Q = (stack[span_index] for stack in motion.over(spans))
+    Q *= scales[MOTION, following, None, None]
+    R = motion.noise * noise * rows.errors
+    index = np.tile(np.arange(len(keep)), axes)
+    system = System(F, Q, np.eye(1, 2)[None], R[:, None, None], index, index)
+    start = State(np.zeros(2), np.diag([np.inf, motion.first_velocity]))
     y = np.where(keep, rows.values.T, np.nan).reshape(-1, 1)
-    done = Pass(
-        system, *start, y, SequenceLayout.of(np.tile(rows.layout.lengths, axes)), "smoothed"
-    )
+    layout = SequenceLayout.of(np.tile(rows.layout.lengths, axes))
+    done = KalmanPass(system, start, y, layout, "smoothed")
     variances = np.diagonal(done.covariances, 0, 1, 2).copy()
     means, variances = (a.reshape(axes, -1, 2).swapaxes(0, 1) for a in (done.means, variances))
     return Smoothed(means, variances, noise > _OUTLIER)
@@ -99,7 +124,8 @@ def _exposure(rows: Fixes, keep: Bools, variances: Floats) -> Floats:
     fixes. The first alone trusts a rest too much, and the second cannot tell rest from flight.
     """
     assert rows.layout.times is not None
-    times, layout, here = rows.layout.times, rows.layout, np.arange(len(keep))
+    layout, times = rows.layout, rows.layout.times
+    here = np.arange(len(keep))
     before = np.maximum.accumulate(np.where(keep, here, -1))
     after = np.minimum.accumulate(np.where(keep, here, len(keep))[::-1])[::-1]
     since = np.where(before >= here - rows.steps, times - times[before], np.inf)
@@ -115,12 +141,13 @@ def _widening(fixes: Fixes, motion: Motion) -> float:
     The smoother takes each interval's scale as known, but an animal that is at rest at two fixes
     may have left and returned between them.
     """
-    here, reach = np.arange(len(fixes.values)), chdtri(fixes.dimensions, _MISSED)
-    sound = (fixes.steps > 0) & (motion.weigh(fixes)[0][1] <= _OUTLIER)
+    here = np.arange(len(fixes.values))
+    reach = chdtri(fixes.dimensions, _MISSED)  # the squared radius of the region
+    sound = (fixes.steps > 0) & (motion.weigh(fixes)[0][NOISE] <= _OUTLIER)
     lacking = []
     for fold in range(_FOLDS):
         keep = (here % _FOLDS != fold) | (fixes.steps == 0)
-        means, variances, _ = _estimate(fixes, keep, motion)
+        means, variances, _ = _run_smoother(fixes, keep, motion)
         exposure = _exposure(fixes, keep, variances)
         needed = squared_lengths(fixes.values - means[..., 0]) / reach
         stated = variances[:, 0, 0] + motion.noise * fixes.errors

@@ -1,77 +1,25 @@
 """Timestamped noisy positions, as smoothed positions and velocities with their uncertainty."""
 
-import json
 import math
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
-from beliefnet.core import text
-from beliefnet.core.errors import DataError, listing, warn
-from beliefnet.core.model import Drawable
-from beliefnet.core.report import Report
-from beliefnet.core.types import Bools, Document, Floats, Frame, Names
+from beliefnet.core import checks
+from beliefnet.core.errors import DataError, warn
+from beliefnet.core.types import Bools, Floats, Frame, Names
+from beliefnet.data.columns.frames import check_names, find_column
 from beliefnet.data.sequences.frames import arrange, choose_columns, numbers_of
-from beliefnet.tracking import earth
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from beliefnet.tracking.motion import Fixes
+from beliefnet.data.tables import like, read_table
+from beliefnet.tracking import earth, positions
+from beliefnet.tracking.columns import find_interleaved, find_position, find_sequence, find_times
+from beliefnet.tracking.motion import Fixes
+from beliefnet.tracking.result import Track
 
 _FEWEST = 4  # intervals between fixes
-_MANY = 0.05  # the share of outliers that is worth a warning
 
 
-@dataclass(frozen=True, eq=False)
-class Track(Drawable):
-    """A smoothed track. Latitudes and longitudes give metres; dates give seconds."""
-
-    frame: Frame = field(repr=False)
-    """A row for each row of the input, in its order."""
-    measured: Floats = field(repr=False)
-    """The positions as they were given, with shape (rows, axes) and NaN for gaps."""
-    time: str
-    columns: tuple[str, ...]
-    """The position's columns, in the input and in `frame`; latitude comes before longitude."""
-    geographic: bool
-    sequence: str | None
-    noise: float
-    """The scale of a typical fix's error along one axis."""
-    memory: float
-    """The time over which the velocity forgets itself."""
-    noise_tail: float
-    """The Student-t degrees of freedom of the errors: low with outliers, high if Gaussian."""
-    motion_tail: float
-    """The same for changes of velocity: low when rest alternates with bursts."""
-    outliers: int
-    report: Report
-
-    def __str__(self) -> str:
-        rows = [
-            ["time", self.time],
-            ["position", ", ".join(self.columns)],
-            ["sequence", self.sequence or "none, so all rows are of one object"],
-            ["rows", f"{len(self.measured):,}, of which {self.outliers:,} outliers"],
-            ["noise", f"{self.noise:.3g}{' m' * self.geographic}, {_tails(self.noise_tail)}"],
-            ["motion", f"memory {self.memory:.3g}, {_tails(self.motion_tail)}"],
-        ]
-        return "\n".join([text.columns(rows), *self.report.notes])
-
-    def to_dict(self) -> Document:
-        from beliefnet.data.tables import read_table
-
-        left_out = ("frame", "measured", "report")
-        summary = {name: value for name, value in vars(self).items() if name not in left_out}
-        rows = json.loads(read_table(self.frame).write_json())
-        return summary | {"converged": self.report.converged, "rows": rows}
-
-
-def _tails(freedom: float) -> str:
-    return "Gaussian" if freedom > 30 else f"heavy tails ({freedom:.2g} degrees of freedom)"
-
-
+@checks.public
 def track(
     frame: Frame,
     *,
@@ -90,69 +38,61 @@ def track(
     names a column in proportion to each fix's standard error. Rows may be in any order, and a row
     with a time but no position gets a prediction. With `outliers=False` every detour is real.
     """
-    import polars as pl
-
-    from beliefnet.data.columns.frames import check_names, find_column
-    from beliefnet.data.tables import like, read_table
-    from beliefnet.tracking import columns as find
-    from beliefnet.tracking import motion, positions
-
     table = read_table(frame)
-    clock, guessed = find.find_time(table, time), time is None and sequence is None
-    error = error and find_column(error, table.columns)
-    given = None if columns is None else list(choose_columns(table, columns, (), None, True))
-    sequence = find.find_sequence(table, sequence, [clock.name, *(given or ())])
+    guessed = time is None and sequence is None
+    clock = find_times(table, time)
+    error = None if error is None else find_column(error, table.columns)
+    given = () if columns is None else choose_columns(table, columns, (), None, True)
+    sequence = find_sequence(table, sequence, [clock.name, *given])
     among = given or [name for name in table.columns if name not in (clock.name, sequence, error)]
-    angles = find.find_angles(table, among, latitude, longitude)
-    if angles and given and set(given) != set(angles):
-        raise DataError(f"a position is {listing(angles)} alone, or axes that share a unit")
-    names = angles or given or find.find_axes(table, among)
+    names, geographic = find_position(table, among, bool(given), latitude, longitude)
+
     measured = numbers_of(table, names)
-    _check_positions(measured, names, bool(angles))
+    _check_positions(measured, names, geographic)
     timeless = clock.is_null().to_numpy()
-    points = earth.to_space(*measured.T) if angles else measured.copy()
+    points = earth.to_space(*measured.T) if geographic else measured.copy()
     points[timeless] = np.nan
     if sequence is None:
         others = [column for column in table if column.name not in (clock.name, error, *names)]
-        sequence = find.find_interleaved(others, clock, points)
-    keys = [*([table.get_column(sequence)] if sequence else []), clock]
+        sequence = find_interleaved(others, clock, points)
+    keys = [clock] if sequence is None else [table.get_column(sequence), clock]
     check_names([*(key.name for key in keys), *names], "the track")
     _, layout = arrange(_placed(keys, timeless), sequence, clock.name)
     order = np.arange(len(table)) if layout.order is None else layout.order
-
-    origin = points[(~np.isnan(points).any(axis=1)).argmax()]
     errors = _variances(table, error)[order]
-    fixes = motion.Fixes(points[order] - origin, layout, errors=errors, dimensions=len(names))
+    fixes = Fixes(points[order], layout, errors=errors, dimensions=len(names))
     _check_times(fixes.rows(fixes.seen), clock.name, guessed)
-    smooth = positions.smooth if angles else positions.smooth_axes
-    (means, variances, flagged), model, report = smooth(fixes, bool(outliers))
-    if not report.converged:
-        warn("the estimate of the noise had not settled when fitting stopped")
-    if (odd := int(flagged.sum())) > _MANY * (total := fixes.seen.sum()):
-        warn(
-            f"{odd:,} of {total:,} fixes were taken for outliers; if they are real "
-            "trips out and back, use --no-outliers (outliers=False in Python)"
-        )
 
-    means[..., 0] += origin
-    deviations, unknown = np.sqrt(variances), np.isinf(variances[..., 0]) | timeless[order, None]
+    smoothed, motion, report = positions.estimate(fixes, geographic, bool(outliers))
+    means, variances, flagged = map(layout.restore, smoothed)
+    deviations = np.sqrt(variances)
+    unknown = np.isinf(variances[..., 0]) | timeless[:, None]
     means[unknown] = deviations[unknown] = np.nan
-    found = layout.restore(means), layout.restore(deviations)
-    results = _on_earth(names, measured, *found) if angles else _on_axes(names, *found)
+    if geographic:
+        results = _on_earth(names, measured, means, deviations)
+    else:
+        results = _on_axes(names, means, deviations)
     series = [*keys, *(pl.Series(name, values, nan_to_null=True) for name, values in results)]
-    series.append(pl.Series("outlier", layout.restore(flagged)))
+    series.append(pl.Series("outlier", flagged))
     check_names([column.name for column in series], "the track")
     return Track(
-        like(frame, pl.DataFrame(series)), measured, clock.name, tuple(names), bool(angles),
-        sequence, math.sqrt(model.noise), model.memory, model.noise_tail, model.motion_tail,
-        odd, report,
-    )  # fmt: skip
+        frame=like(frame, pl.DataFrame(series)),
+        measured=measured,
+        time=clock.name,
+        columns=tuple(names),
+        geographic=geographic,
+        sequence=sequence,
+        noise=math.sqrt(motion.noise),
+        memory=motion.memory,
+        noise_tail=motion.noise_tail,
+        motion_tail=motion.motion_tail,
+        outliers=int(flagged.sum()),
+        report=report,
+    )
 
 
-def _placed(keys: list["pl.Series"], timeless: Bools) -> "pl.DataFrame":
+def _placed(keys: list[pl.Series], timeless: Bools) -> pl.DataFrame:
     """The keys, where a row with no time borrows those of one that has, so as to keep its row."""
-    import polars as pl
-
     if timeless.all():
         raise DataError(f"no row has a value of {keys[-1].name!r}")
     if timeless.any():
@@ -162,16 +102,18 @@ def _placed(keys: list["pl.Series"], timeless: Bools) -> "pl.DataFrame":
 
 def _check_positions(measured: Floats, names: list[str], geographic: bool) -> None:
     limits = [90, 360] if geographic else [1e20] * len(names)
+    unit = " degrees" if geographic else ""
     for name, values, limit in zip(names, measured.T, limits):
-        if (beyond := np.abs(values) > limit).any():
+        beyond = np.abs(values) > limit
+        if beyond.any():
             row = int(beyond.argmax())
             raise DataError(
-                f"{name!r} must lie within ±{limit:g}{' degrees' * geographic}, "
+                f"{name!r} must lie within ±{limit:g}{unit}, "
                 f"but data row {row + 1:,} has {values[row]:g}"
             )
 
 
-def _check_times(fixes: "Fixes", time: str, guessed: bool) -> None:
+def _check_times(fixes: Fixes, time: str, guessed: bool) -> None:
     assert fixes.elapsed is not None
     if not np.isfinite(fixes.elapsed).all():
         raise DataError(f"{time!r} holds a time that is not finite")
@@ -180,20 +122,21 @@ def _check_times(fixes: "Fixes", time: str, guessed: bool) -> None:
         fact = f"{clashes:,} rows repeat a value of {time!r} with another position"
         if guessed:
             raise DataError(
-                f"{fact}; name the column that tells objects apart with --sequence, or the right "
-                "column of times with --time (sequence= and time= in Python)"
+                f"{fact}; name the column that tells objects apart with sequence=, or the right "
+                "column of times with time= (--sequence, --time)"
             )
         warn(f"{fact}; they count as further readings of the same object")
     if (fixes.elapsed > 0).sum() < _FEWEST:
         raise DataError(f"estimating the noise takes positions at {_FEWEST + 1} or more times")
 
 
-def _variances(table: "pl.DataFrame", error: str | None) -> Floats:
+def _variances(table: pl.DataFrame, error: str | None) -> Floats:
     """Each fix's variance relative to the median one. A gap or a zero stands for the median."""
     if error is None:
         return np.ones(len(table))
     values = numbers_of(table, [error])[:, 0]
-    if (values < 0).any() or np.isinf(values).any() or not (stated := values > 0).any():
+    stated = values > 0
+    if (values < 0).any() or np.isinf(values).any() or not stated.any():
         raise DataError(f"{error!r} must hold positive standard errors")
     return np.where(stated, values / np.median(values[stated]), 1.0) ** 2
 

@@ -11,7 +11,7 @@ from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.hmm.results import Beliefs, Path
 from beliefnet.temporal.hmm.segmenting import Segmentation
 from beliefnet.temporal.kalman.results import Estimates
-from beliefnet.tracking.tracks import Track
+from beliefnet.tracking.result import Track
 from beliefnet.views.charts import chart
 from beliefnet.views.painter import paint
 from beliefnet.views.scene import shorten

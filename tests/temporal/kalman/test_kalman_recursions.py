@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import beliefnet as bn
 from beliefnet.temporal.kalman import passes
+from beliefnet.temporal.kalman.series import FrameKeys, read_series
 
 HUGE = Decimal("1e60")  # stands for an infinite variance
 
@@ -88,13 +89,24 @@ def random_case(seed, kind):
         unknown = random.random(n) < 0.7
         start = np.where(np.diag(unknown), np.inf, start * np.outer(~unknown, ~unknown))
     model = bn.LinearGaussian(
-        entries(n, n), noise(n), entries(p, n), noise(p), entries(n, varies=False), start,
+        entries(n, n),
+        noise(n),
+        entries(p, n),
+        noise(p),
+        entries(n, varies=False),
+        start,
         control=entries(n, 2),
-    )  # fmt: skip
+    )
     controls = random.normal(size=(steps, 2))
     y = model.sample(steps, seed=seed, controls=controls).observations
     y[random.random(y.shape) < random.choice([0, 0.3, 0.7])] = np.nan
     return model, y, controls
+
+
+def in_square_root_form(model, y, controls=None):
+    width, options = model.observation.shape[-2], (None, None, None, controls)
+    series, _ = read_series(y, width, model.matrices.inputs, options, FrameKeys())
+    return model.matrices.run(series, "pairs")
 
 
 def assert_agrees(result, expected, tolerance=1e-7):
@@ -121,7 +133,7 @@ def test_random_models_agree_with_the_joint_gaussian(kind):
         assert_agrees(model.smooth(y, controls=controls), smoothed)
         assert model.log_likelihood(y, controls=controls) == pytest.approx(total, abs=1e-6)
         if np.isfinite(smoothed[1]).all() and len(y) > 1 and kind != "huge":
-            pairs = model._run(model._read(y, None, None, None, controls), "pairs")
+            pairs = in_square_root_form(model, y, controls)
             assert pairs.crosses[1:] == pytest.approx(crosses, rel=1e-6, abs=1e-8)
 
     check()
@@ -135,11 +147,11 @@ def test_steady_state_and_pieces_change_nothing(start, work, monkeypatch):
     y = model.sample(900, seed=1).observations
     y[300:303], y[500:700, 0] = np.nan, np.nan
     parts = [y, y[:0], y[:2], y[250:400]]
-    careful = model._run(model._read(parts, None, None, None, None), "pairs")
+    rooted = in_square_root_form(model, parts)
     monkeypatch.setattr(passes, "_WORK", work)
     smoothed = model.smooth(parts)
-    assert_agrees(smoothed, (careful.means, careful.covariances), 1e-11)
-    assert smoothed.log_likelihoods == pytest.approx(careful.log_likelihoods, rel=1e-12)
+    assert_agrees(smoothed, (rooted.means, rooted.covariances), 1e-11)
+    assert smoothed.log_likelihoods == pytest.approx(rooted.log_likelihoods, rel=1e-12)
     online = model.online()
     assert_agrees(model.filter(y), [*map(np.array, zip(*map(online.update, y)))], 1e-11)
     assert online.log_likelihood == pytest.approx(smoothed[0].log_likelihood, rel=1e-12)

@@ -1,301 +1,310 @@
-"""The fast recursions: the filter on covariances, and the Bryson-Frazier smoother.
+"""The fast recursions: Kalman's filter on covariances, and the Bryson-Frazier smoother.
 
 They subtract covariances, so they watch for cancellation and give up before it costs more than
 four digits; `square_root.py` then takes those steps. While the matrices and the pattern of gaps
-stay the same, a covariance that has converged to rounding error is not computed again.
+stay the same, a covariance that has reached its steady state is not computed again.
 
 Both kernels take the steps `spans[s]` = (first, begin, end) of each sequence `s`, where `first`
-is the step at which it starts, and carry its state between calls in `mean[s]` and `spread[s]`.
-They return -1, or how many steps into a sequence they gave up.
+is the step at which it starts. They return -1, or how many steps into a sequence they gave up.
+There are n states and p sensors.
 """
 
 import math
-from typing import Any
-
-import numpy as np
+from typing import NamedTuple
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, load, load_some, prefetch, store, store_some, zeros
 from beliefnet.core.types import Floats, Ints
+from beliefnet.temporal.kalman import workspace as ws
+from beliefnet.temporal.kalman.system import Recursion, System, index_at
+from beliefnet.temporal.kalman.workspace import (
+    MEAN,
+    PLAIN,
+    PRECISION,
+    PREDICTED,
+    READING,
+    SCALE,
+    SEEN,
+    TRANSPOSED,
+    VARIANCE,
+    NarrowTag,
+    Workspace,
+)
 
 KEPT = 1e-4  # the least share of a variance that may survive a subtraction
-_STILL = 1e-14  # relative change below which a covariance has converged
-
-# `(True,)` if every row is one vector, else `()`. Its length is part of a kernel's type, so small
-# models get a version of their own in which the compiler knows the strides and the loops' bounds.
-Small = tuple[bool, ...]
-
-# The matrices of the workspace: zeros, the model's (T for transposed), the covariance _P, scratch
-# and vectors. These are NumPy scalars, because Numba compiles a helper anew for each literal.
-SLOTS = 15
-_NUMBERS: Any = np.arange(SLOTS)
-_0, _F, _FT, _Q, _H, _HT, _R, _P, _A, _B, _G, _K, _S, _N, _V = _NUMBERS
-_MEAN, _STATE, _READING, _WEIGHT, _VARIANCE, _SEEN, _SCALE = _NUMBERS[:7]  # rows of _V
-_PLAIN, _TURNED = _NUMBERS[:2] > 0
 
 
-@kernel(inline=True)
-def _product(
-    w: Floats, out: int, base: int, sign: float, left: int, turned: bool, right: int,
-    rows: int, inner: int, columns: int,
-) -> None:  # fmt: skip
-    """out = base + sign * left @ right, with `left` transposed if `turned`. `out` may be `base`."""
-    for i in range(0, rows, 4):
-        for c in range(0, columns, WIDTH):
-            s0, s1 = load(w, (base, i, c)), load(w, (base, i + 1, c))
-            s2, s3 = load(w, (base, i + 2, c)), load(w, (base, i + 3, c))
-            for k in range(inner):
-                row = sign * load(w, (right, k, c))
-                s0 += (w[left, k, i] if turned else w[left, i, k]) * row
-                s1 += (w[left, k, i + 1] if turned else w[left, i + 1, k]) * row
-                s2 += (w[left, k, i + 2] if turned else w[left, i + 2, k]) * row
-                s3 += (w[left, k, i + 3] if turned else w[left, i + 3, k]) * row
-            store(w, (out, i, c), s0)
-            store(w, (out, i + 1, c), s1)
-            store(w, (out, i + 2, c), s2)
-            store(w, (out, i + 3, c), s3)
+class Innovations(NamedTuple):
+    """What the filter leaves for the smoother, scaled to unit variance; empty if not wanted."""
 
-
-@kernel(inline=True)
-def _apply(w: Floats, out: int, row: int, matrix: int, inner: int, columns: int) -> None:
-    """One row of _V times a matrix, into another row."""
-    for c in range(0, columns, WIDTH):
-        total = zeros()
-        for k in range(inner):
-            total += w[_V, row, k] * load(w, (matrix, k, c))
-        store(w, (_V, out, c), total)
-
-
-@kernel(inline=True)
-def _add_row(w: Floats, to: int, i: int, factor: float, of: int, j: int, columns: int) -> None:
-    for c in range(0, columns, WIDTH):
-        store(w, (to, i, c), load(w, (to, i, c)) + factor * load(w, (of, j, c)))
-
-
-@kernel(inline=True)
-def _settle(w: Floats, to: int, of: int, n: int) -> bool:
-    """Copy the lower triangle to both halves of `to`. True if that left it as it was."""
-    still = True
-    for i in range(n):
-        room = _STILL * _STILL * w[of, i, i]
-        for j in range(i + 1):
-            change = w[of, i, j] - w[to, i, j]
-            still &= change * change <= room * w[of, j, j]
-            w[to, i, j] = w[to, j, i] = w[of, i, j]
-    return still
-
-
-@kernel
-def _fetch(w: Floats, to: int, turned: int, stack: Floats, index: int) -> None:
-    """Copy a matrix of a stack into the workspace, and its transpose."""
-    for i in range(stack.shape[1]):
-        for j in range(stack.shape[2]):
-            w[to, i, j] = w[turned, j, i] = stack[index, i, j]
-
-
-@kernel(inline=True)
-def _update(w: Floats, n: int, p: int, first: bool, smoothing: bool) -> bool:
-    """The covariance after _P into _A, by eliminating one sensor at a time. False if imprecise.
-
-    Row j of _S, _G and _N then belongs to what sensor j adds to the sensors before it: its
-    covariance with the sensors and with the state, and its row of the observation matrix.
-    """
-    if not first:
-        _product(w, _B, _0, 1.0, _P, _PLAIN, _FT, n, n, n)
-        _product(w, _A, _Q, 1.0, _F, _PLAIN, _B, n, n, n)
-    for c in range(0, n, WIDTH):  # each predicted variance, were nothing to cancel in it
-        total = zeros()
-        for k in range(n):
-            if first:
-                store(w, (_A, k, c), load(w, (_P, k, c)))
-            else:
-                total += w[_P, k, k] * load(w, (_FT, k, c)) * load(w, (_FT, k, c))
-        store(w, (_V, _SCALE, c), total)
-    for i in range(n):
-        w[_V, _SCALE, i] += w[_A, i, i]
-    _product(w, _G, _0, 1.0, _H, _PLAIN, _A, p, n, n)
-    _product(w, _S, _R, 1.0, _G, _PLAIN, _HT, p, n, p)
-    if smoothing:
-        for j in range(p):
-            for c in range(0, n, WIDTH):
-                store(w, (_N, j, c), load(w, (_H, j, c)))
-    precise = True
-    for j in range(p):
-        variance = w[_S, j, j] if w[_V, _SEEN, j] else 1.0
-        weight = w[_V, _SEEN, j] / variance  # a gap weighs nothing
-        w[_V, _VARIANCE, j], w[_V, _WEIGHT, j] = variance, weight
-        for i in range(j + 1, p):
-            factor = -w[_S, j, i] * weight
-            _add_row(w, _S, i, factor, _S, j, p)
-            _add_row(w, _G, i, factor, _G, j, n)
-            if smoothing:
-                _add_row(w, _N, i, factor, _N, j, n)
-        for c in range(0, n, WIDTH):
-            store(w, (_K, j, c), weight * load(w, (_G, j, c)))
-        scale = w[_R, j, j] + 1e-100
-        for i in range(n):
-            scale += w[_H, j, i] * w[_H, j, i] * w[_V, _SCALE, i]
-        precise &= (variance > KEPT * scale * w[_V, _SEEN, j]) & (variance < 1e100)
-    _product(w, _A, _A, -1.0, _G, _TURNED, _K, n, p, n)
-    for i in range(n):
-        precise &= (w[_A, i, i] >= KEPT * w[_V, _SCALE, i]) & (w[_A, i, i] < 1e100)
-    return precise
+    sources: Ints
+    """The step that last computed a covariance. Only those fill `gains` and `covariances`."""
+    gains: Floats
+    """Z and HP, with shape (steps, 2, p, n)."""
+    values: Floats
 
 
 @kernel
 def forward(
-    w: Floats, small: Small, spans: Ints, y: Floats, pushes: Floats, moves: Ints, looks: Ints,
-    transition: Floats, process: Floats, observation: Floats, noise: Floats,
-    mean: Floats, spread: Floats, log_likelihood: Floats, means: Floats, covariances: Floats,
-    sources: Ints, gains: Floats, surprises: Floats,
-) -> int:  # fmt: skip
-    """Filter. Outputs of length zero are not wanted; the last three are for `backward`.
-
-    `sources[t]` is the step that last computed a covariance, and only those steps fill `gains`
-    (steps, 2, sensors, states) or, when smoothing, `covariances`. `gains` holds _N and _G, and
-    `surprises` the innovations, all scaled to unit variance.
-    """
+    memory: Floats,
+    narrow: NarrowTag,
+    system: System,
+    spans: Ints,
+    y: Floats,
+    recursion: Recursion,
+    innovations: Innovations,
+) -> int:
+    """Filter."""
+    F, Q, H, R, transition_index, observation_index, control_offsets = system
+    mean, spread, log_likelihood, means, covariances = recursion
+    sources, gains, values = innovations
     n, p = mean.shape[1], y.shape[1]
-    if len(small) and not (w.shape[1] == w.shape[2] == WIDTH and 0 < n <= WIDTH and 0 < p <= WIDTH):
+    if len(narrow) and ws.breaks_promise(memory, n, p):
         return 0
+    w = ws.views(memory)
     smoothing = len(sources) > 0
-    move = look = -1
+    dynamics = sensors = -1
     for s in range(len(spans)):
         first, begin, end = spans[s, 0], spans[s, 1], spans[s, 2]
         if begin >= end:
             continue
-        _fetch(w, _P, _P, spread, s)
-        for i in range(n):
-            w[_V, _MEAN, i] = mean[s, i]
-        steady, source = False, begin
-        total, volume = 0.0, 1.0  # a product of variances takes the place of most logarithms
+        ws.resume(w.vectors, w.P, mean, spread, s)
+        steady = False
+        source = begin
+        deviance, determinant = 0.0, 1.0
         for t in range(begin, end):
-            if move != (moves[t] if len(moves) else 0):
-                steady, move = False, moves[t] if len(moves) else 0
-                _fetch(w, _F, _FT, transition, move if len(transition) > 1 else 0)
-                _fetch(w, _Q, _Q, process, move if len(process) > 1 else 0)
-            if look != (looks[t] if len(looks) else 0):
-                steady, look = False, looks[t] if len(looks) else 0
-                _fetch(w, _H, _HT, observation, look if len(observation) > 1 else 0)
-                _fetch(w, _R, _R, noise, look if len(noise) > 1 else 0)
-            for j in range(p):
-                seen = 1.0 if y[t, j] == y[t, j] else 0.0
-                steady &= seen == w[_V, _SEEN, j]
-                w[_V, _SEEN, j] = seen
+            if dynamics != index_at(transition_index, t):
+                dynamics = index_at(transition_index, t)
+                ws.fetch(w.F, w.Ft, F, dynamics)
+                ws.fetch(w.Q, w.Q, Q, dynamics)
+                steady = False
+            if sensors != index_at(observation_index, t):
+                sensors = index_at(observation_index, t)
+                ws.fetch(w.H, w.Ht, H, sensors)
+                ws.fetch(w.R, w.R, R, sensors)
+                steady = False
+            steady &= _mark_gaps(w.vectors, y, t)
             if not steady:
-                if not _update(w, n, p, t == first, smoothing):
+                predict_covariance(w, n, t == first)
+                if not update_covariance(w, n, p, smoothing):
                     return t - first
-                steady, source = _settle(w, _P, _A, n) and t > first, t
-                for j in range(p if smoothing else 0):
-                    root = math.sqrt(w[_V, _WEIGHT, j])
-                    for c in range(0, n, WIDTH):
-                        store_some(gains, (t, 0, j, c), n - c, root * load(w, (_N, j, c)))
-                        store_some(gains, (t, 1, j, c), n - c, root * load(w, (_G, j, c)))
-
-            if t > first:
-                _apply(w, _STATE, _MEAN, _FT, n, n)
-                for c in range(0, n if len(pushes) else 0, WIDTH):
-                    store(
-                        w,
-                        (_V, _STATE, c),
-                        load(w, (_V, _STATE, c)) + load_some(pushes, (t, c), n - c),
-                    )
-            for c in range(0, n, WIDTH):
-                store(w, (_V, _MEAN, c), load(w, (_V, _STATE if t > first else _MEAN, c)))
-            _apply(w, _READING, _STATE if t > first else _MEAN, _HT, n, p)
-            for j in range(p):
-                error = y[t, j] - w[_V, _READING, j] if w[_V, _SEEN, j] else 0.0
-                _add_row(w, _V, _MEAN, error, _K, j, n)
-                _add_row(w, _V, _READING, error * w[_V, _WEIGHT, j], _S, j, p)
-                total += error * error * w[_V, _WEIGHT, j] + w[_V, _SEEN, j] * math.log(math.tau)
-                volume *= w[_V, _VARIANCE, j]
-                if not 1e-150 < volume < 1e150:
-                    total, volume = total + math.log(volume), 1.0
+                steady = ws.settle(w.P, w.pending, n) and t > first
+                source = t
                 if smoothing:
-                    surprises[t, j] = error * math.sqrt(w[_V, _WEIGHT, j])
-
+                    _keep_gains(w, gains, t, n, p)
+            predict_mean(w, control_offsets, t, n, t == first)
+            deviance, determinant = update_mean(w, y, values, t, n, deviance, determinant)
             if smoothing:
                 sources[t] = source
-            for c in range(0, n if len(means) else 0, WIDTH):
-                store_some(means, (t, c), n - c, load(w, (_V, _MEAN, c)))
-            for i in range(n if len(covariances) and (source == t or not smoothing) else 0):
+            if len(means):
                 for c in range(0, n, WIDTH):
-                    store_some(covariances, (t, i, c), n - c, load(w, (_P, i, c)))
-        log_likelihood[s] -= 0.5 * (total + math.log(volume))
-        for i in range(n):
-            mean[s, i] = w[_V, _MEAN, i]
-            for j in range(n):
-                spread[s, i, j] = w[_P, i, j]
+                    store_some(means, (t, c), n - c, load(w.vectors, (MEAN, c)))
+            if len(covariances) and (source == t or not smoothing):
+                ws.write(covariances, t, w.P, n)
+        log_likelihood[s] -= 0.5 * (deviance + math.log(determinant))
+        ws.suspend(w.vectors, w.P, mean, spread, s)
     return -1
+
+
+@kernel(inline=True, helper=True)
+def predict_covariance(w: Workspace, n: int, first: bool) -> None:
+    """pending = F P F' + Q, or P itself at the first step."""
+    if not first:
+        ws.product(w.scratch, w.zero, 1.0, w.P, PLAIN, w.Ft, n, n, n)
+        ws.product(w.pending, w.Q, 1.0, w.F, PLAIN, w.scratch, n, n, n)
+    for c in range(0, n, WIDTH):
+        total = zeros()
+        for k in range(n):
+            if first:
+                store(w.pending, (k, c), load(w.P, (k, c)))
+            else:
+                total += w.P[k, k] * load(w.Ft, (k, c)) * load(w.Ft, (k, c))
+        store(w.vectors, (SCALE, c), total)
+    for i in range(n):
+        w.vectors[SCALE, i] += w.pending[i, i]
+
+
+@kernel(inline=True, helper=True)
+def update_covariance(w: Workspace, n: int, p: int, smoothing: bool) -> bool:
+    """pending -= (HP)' K, by eliminating one sensor at a time. False if precision was lost."""
+    v = w.vectors
+    ws.product(w.HP, w.zero, 1.0, w.H, PLAIN, w.pending, p, n, n)
+    ws.product(w.S, w.R, 1.0, w.HP, PLAIN, w.Ht, p, n, p)
+    if smoothing:
+        for j in range(p):
+            for c in range(0, n, WIDTH):
+                store(w.Z, (j, c), load(w.H, (j, c)))
+    precise = True
+    for j in range(p):
+        variance = w.S[j, j] if v[SEEN, j] else 1.0
+        precision = v[SEEN, j] / variance
+        v[VARIANCE, j] = variance
+        v[PRECISION, j] = precision
+        for i in range(j + 1, p):
+            factor = -w.S[j, i] * precision
+            ws.add_row(w.S, i, factor, w.S, j, p)
+            ws.add_row(w.HP, i, factor, w.HP, j, n)
+            if smoothing:
+                ws.add_row(w.Z, i, factor, w.Z, j, n)
+        for c in range(0, n, WIDTH):
+            store(w.K, (j, c), precision * load(w.HP, (j, c)))
+        scale = w.R[j, j] + 1e-100
+        for i in range(n):
+            scale += w.H[j, i] * w.H[j, i] * v[SCALE, i]
+        precise &= (variance > KEPT * scale * v[SEEN, j]) & (variance < 1e100)
+    ws.product(w.pending, w.pending, -1.0, w.HP, TRANSPOSED, w.K, n, p, n)
+    for i in range(n):
+        precise &= (w.pending[i, i] >= KEPT * v[SCALE, i]) & (w.pending[i, i] < 1e100)
+    return precise
+
+
+@kernel(inline=True, helper=True)
+def predict_mean(w: Workspace, control_offsets: Floats, t: int, n: int, first: bool) -> None:
+    """predicted = F mean + B u, or the mean itself at the first step."""
+    v = w.vectors
+    if first:
+        for c in range(0, n, WIDTH):
+            store(v, (PREDICTED, c), load(v, (MEAN, c)))
+        return
+    ws.apply(v, PREDICTED, MEAN, w.Ft, n, n)
+    if len(control_offsets):
+        for c in range(0, n, WIDTH):
+            offset = load_some(control_offsets, (t, c), n - c)
+            store(v, (PREDICTED, c), load(v, (PREDICTED, c)) + offset)
+
+
+@kernel(inline=True, helper=True)
+def update_mean(
+    w: Workspace, y: Floats, values: Floats, t: int, n: int, deviance: float, determinant: float
+) -> tuple[float, float]:
+    """mean = predicted + K' (y - H predicted). Minus twice the log-likelihood so far is
+    `deviance` + log `determinant`: a running product takes the place of most logarithms."""
+    v, p = w.vectors, y.shape[1]
+    for c in range(0, n, WIDTH):
+        store(v, (MEAN, c), load(v, (PREDICTED, c)))
+    ws.apply(v, READING, PREDICTED, w.Ht, n, p)
+    for j in range(p):
+        innovation = y[t, j] - v[READING, j] if v[SEEN, j] else 0.0
+        ws.add_row(v, MEAN, innovation, w.K, j, n)
+        ws.add_row(v, READING, innovation * v[PRECISION, j], w.S, j, p)
+        deviance += innovation * innovation * v[PRECISION, j] + v[SEEN, j] * math.log(math.tau)
+        determinant *= v[VARIANCE, j]
+        if not 1e-150 < determinant < 1e150:
+            deviance += math.log(determinant)
+            determinant = 1.0
+        if len(values):
+            values[t, j] = innovation * math.sqrt(v[PRECISION, j])
+    return deviance, determinant
 
 
 @kernel
 def backward(
-    w: Floats, small: Small, spans: Ints, moves: Ints, transition: Floats, mean: Floats,
-    spread: Floats, means: Floats, covariances: Floats, sources: Ints, gains: Floats,
-    surprises: Floats,
-) -> int:  # fmt: skip
+    memory: Floats,
+    narrow: NarrowTag,
+    system: System,
+    spans: Ints,
+    recursion: Recursion,
+    innovations: Innovations,
+) -> int:
     """Turn the filtered means and covariances into smoothed ones, in place.
 
-    The state is what later readings say: with r in `mean` and N in `spread`, a filtered (m, P)
-    becomes (m + P r, P - P N P).
+    The recursion carries what later readings say: r as its `mean`, and N as its `spread`.
     """
-    n, p = mean.shape[1], surprises.shape[1]
-    if len(small) and not (w.shape[1] == w.shape[2] == WIDTH and 0 < n <= WIDTH and 0 < p <= WIDTH):
+    F, transition_index = system.transition, system.transition_index
+    r, N, _, means, covariances = recursion
+    sources, gains, values = innovations
+    n, p = r.shape[1], values.shape[1]
+    if len(narrow) and ws.breaks_promise(memory, n, p):
         return 0
-    move = -1
+    w = ws.views(memory)
+    dynamics = -1
     for s in range(len(spans)):
         first, begin, end = spans[s, 0], spans[s, 1], spans[s, 2]
         if begin >= end:
             continue
-        _fetch(w, _N, _N, spread, s)
-        for i in range(n):
-            w[_V, _MEAN, i] = mean[s, i]
-        steady, source = False, -1
+        ws.resume(w.vectors, w.N, r, N, s)
+        steady = False
+        source = -1
         for t in range(end - 1, begin - 1, -1):
             if source != sources[t]:
-                steady, source = False, sources[t]
-                if move != (moves[t] if len(moves) else 0):
-                    move = moves[t] if len(moves) else 0
-                    _fetch(w, _F, _FT, transition, move if len(transition) > 1 else 0)
-                for c in range(0, n, WIDTH):
-                    for i in range(n):
-                        store(w, (_P, i, c), load_some(covariances, (source, i, c), n - c))
-                        prefetch(covariances, (source, i, c), -3 * n * n)
-                    for j in range(p):
-                        store(w, (_S, j, c), load_some(gains, (source, 0, j, c), n - c))
-                        store(w, (_G, j, c), load_some(gains, (source, 1, j, c), n - c))
-                        prefetch(gains, (source, 0, j, c), -6 * p * n)
-                        prefetch(gains, (source, 1, j, c), -6 * p * n)
-                # How the previous state's error shows in the innovations (_H) and lives on (_K).
-                _product(w, _H, _0, 1.0, _S, _PLAIN, _F, p, n, n)
-                _product(w, _K, _F, -1.0, _G, _TURNED, _H, n, p, n)
+                source = sources[t]
+                if dynamics != index_at(transition_index, t):
+                    dynamics = index_at(transition_index, t)
+                    ws.fetch(w.F, w.Ft, F, dynamics)
+                _recall_gains(w, covariances, gains, source, n, p)
+                steady = False
             if not steady:
-                _product(w, _B, _0, 1.0, _N, _PLAIN, _P, n, n, n)
-                _product(w, _Q, _P, -1.0, _P, _PLAIN, _B, n, n, n)
-                _product(w, _B, _0, 1.0, _N, _PLAIN, _K, n, n, n)
-                _product(w, _A, _0, 1.0, _H, _TURNED, _H, n, p, n)
-                _product(w, _A, _A, 1.0, _K, _TURNED, _B, n, n, n)
-                steady = _settle(w, _N, _A, n)
-                for i in range(n):
-                    if not w[_Q, i, i] >= KEPT * w[_P, i, i]:
-                        return t - first
-                    for j in range(i):
-                        w[_Q, j, i] = w[_Q, i, j]
-
-            _apply(w, _READING, _MEAN, _P, n, n)
-            _apply(w, _STATE, _MEAN, _K, n, n)
-            for c in range(0, n, WIDTH):
-                total = load(w, (_V, _STATE, c))
-                for j in range(p):
-                    total += surprises[t, j] * load(w, (_H, j, c))
-                store(w, (_V, _MEAN, c), total)
-            for i in range(n):
-                means[t, i] += w[_V, _READING, i]
-                for c in range(0, n, WIDTH):
-                    store_some(covariances, (t, i, c), n - c, load(w, (_Q, i, c)))
-        for i in range(n):
-            mean[s, i] = w[_V, _MEAN, i]
-            for j in range(n):
-                spread[s, i, j] = w[_N, i, j]
+                if not smooth_covariance(w, n, p):
+                    return t - first
+                steady = ws.settle(w.N, w.pending, n)
+            smooth_mean(w, means, values, t, n, p)
+            ws.write(covariances, t, w.smoothed, n)
+        ws.suspend(w.vectors, w.N, r, N, s)
     return -1
+
+
+@kernel(inline=True, helper=True)
+def smooth_covariance(w: Workspace, n: int, p: int) -> bool:
+    """smoothed = P - P N P, and pending = (ZF)' ZF + L' N L. False if precision was lost."""
+    ws.product(w.scratch, w.zero, 1.0, w.N, PLAIN, w.P, n, n, n)
+    ws.product(w.smoothed, w.P, -1.0, w.P, PLAIN, w.scratch, n, n, n)
+    ws.product(w.scratch, w.zero, 1.0, w.N, PLAIN, w.L, n, n, n)
+    ws.product(w.pending, w.zero, 1.0, w.ZF, TRANSPOSED, w.ZF, n, p, n)
+    ws.product(w.pending, w.pending, 1.0, w.L, TRANSPOSED, w.scratch, n, n, n)
+    precise = True
+    for i in range(n):
+        precise &= w.smoothed[i, i] >= KEPT * w.P[i, i]
+        for j in range(i):
+            w.smoothed[j, i] = w.smoothed[i, j]
+    return precise
+
+
+@kernel(inline=True, helper=True)
+def smooth_mean(w: Workspace, means: Floats, values: Floats, t: int, n: int, p: int) -> None:
+    """mean += P r, and then r = (ZF)' innovations + L' r."""
+    v = w.vectors
+    ws.apply(v, READING, MEAN, w.P, n, n)
+    ws.apply(v, PREDICTED, MEAN, w.L, n, n)
+    for c in range(0, n, WIDTH):
+        total = load(v, (PREDICTED, c))
+        for j in range(p):
+            total += values[t, j] * load(w.ZF, (j, c))
+        store(v, (MEAN, c), total)
+    for i in range(n):
+        means[t, i] += v[READING, i]
+
+
+@kernel(inline=True, helper=True)
+def _keep_gains(w: Workspace, gains: Floats, t: int, n: int, p: int) -> None:
+    for j in range(p):
+        root = math.sqrt(w.vectors[PRECISION, j])
+        for c in range(0, n, WIDTH):
+            store_some(gains, (t, 0, j, c), n - c, root * load(w.Z, (j, c)))
+            store_some(gains, (t, 1, j, c), n - c, root * load(w.HP, (j, c)))
+
+
+@kernel(inline=True, helper=True)
+def _recall_gains(w: Workspace, covariances: Floats, gains: Floats, t: int, n: int, p: int) -> None:
+    """P, Z and HP as the filter left them at step t; then ZF, and L = F - (HP)' ZF."""
+    for c in range(0, n, WIDTH):
+        for i in range(n):
+            store(w.P, (i, c), load_some(covariances, (t, i, c), n - c))
+            prefetch(covariances, (t, i, c), -3 * n * n)
+        for j in range(p):
+            store(w.Z, (j, c), load_some(gains, (t, 0, j, c), n - c))
+            store(w.HP, (j, c), load_some(gains, (t, 1, j, c), n - c))
+            prefetch(gains, (t, 0, j, c), -6 * p * n)
+            prefetch(gains, (t, 1, j, c), -6 * p * n)
+    ws.product(w.ZF, w.zero, 1.0, w.Z, PLAIN, w.F, p, n, n)
+    ws.product(w.L, w.F, -1.0, w.HP, TRANSPOSED, w.ZF, n, p, n)
+
+
+@kernel(inline=True, helper=True)
+def _mark_gaps(vectors: Floats, y: Floats, t: int) -> bool:
+    """Note which sensors have a reading. True if they are the same as at the step before."""
+    same = True
+    for j in range(y.shape[1]):
+        seen = 0.0 if math.isnan(y[t, j]) else 1.0
+        same &= seen == vectors[SEEN, j]
+        vectors[SEEN, j] = seen
+    return same

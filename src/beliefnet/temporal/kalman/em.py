@@ -1,7 +1,8 @@
-"""EM for linear Gaussian models: each step regresses the smoothed residuals on their causes."""
+"""EM for linear Gaussian models (Shumway and Stoffer): regressions on the smoothed states."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +10,17 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
 from beliefnet.optimize.em import run_em
-from beliefnet.temporal.kalman.parameters import Parameters, at
-from beliefnet.temporal.kalman.passes import Pass, System, root_of
-from beliefnet.temporal.kalman.series import Series
-
-M = TypeVar("M", bound=Parameters)
-
-_COVARIANCES = ("process_noise", "observation_noise", "initial_covariance")
+from beliefnet.temporal.kalman.matrices import COVARIANCES, DYNAMICS, SENSORS, Matrices
+from beliefnet.temporal.kalman.passes import KalmanPass
+from beliefnet.temporal.kalman.series import TimeSeries
+from beliefnet.temporal.kalman.square_root import root_of
+from beliefnet.temporal.kalman.system import System
 
 
-def obstacle(model: Parameters, names: Sequence[str]) -> str | None:
+def obstacle(model: Matrices, names: Sequence[str]) -> str | None:
     """What keeps the maximising step from having a closed form, if anything."""
-    dynamics = {"transition", "process_noise", "control"} & set(names)
-    sensors = {"observation", "observation_noise"} & set(names)
+    dynamics = {*DYNAMICS, "control"} & set(names)
+    sensors = set(SENSORS) & set(names)
     if dynamics and model.continuous:
         return "dynamics in continuous time"
     for wanted, noise in (dynamics, model.process_noise), (sensors, model.observation_noise):
@@ -30,14 +29,17 @@ def obstacle(model: Parameters, names: Sequence[str]) -> str | None:
     return None
 
 
-def climb(
-    starts: Sequence[M], series: Series, names: Sequence[str], diagonal: Sequence[str],
-    max_iter: int, tol: float,
-) -> tuple[M, Report]:  # fmt: skip
+def maximise(
+    starts: list[Matrices],
+    series: TimeSeries,
+    names: list[str],
+    diagonal: list[str],
+    **stopping: Any,
+) -> tuple[Matrices, Report]:
     """The best model that EM reaches. The covariances named in `diagonal` stay so."""
     shapes = {name: getattr(starts[0], name).shape for name in names}
     cuts = np.cumsum([np.prod(shape) for shape in shapes.values()])
-    noises = [name for name in names if name in _COVARIANCES]
+    noises = [name for name in names if name in COVARIANCES]
     ranks = {name: _rank(getattr(starts[0], name)) for name in noises}
 
     def pack(values: dict[str, Floats]) -> Floats:
@@ -47,27 +49,27 @@ def climb(
         return {name: part.reshape(shapes[name]) for name, part in zip(names, np.split(x, cuts))}
 
     def step(x: Floats) -> tuple[float, Floats]:
-        model = starts[0]._with(**unpack(x))
-        smoothed = model._run(series, "pairs")
+        model = replace(starts[0], **unpack(x))
+        smoothed = model.run(series, "pairs")
         if not np.isfinite(smoothed.covariances).all():
             raise DataError(
                 "the observations leave part of the unknown start open, which EM cannot handle; "
                 'use method="gradient", or a finite initial_covariance'
             )
-        values = vars(model) | _maximise(model, series, smoothed, names)
+        values = vars(model) | _m_step(model, series, smoothed, names)
         for name in noises:
             values[name] = _confined(values[name], getattr(starts[0], name), name in diagonal)
         return float(smoothed.log_likelihoods.sum()), pack(values)
 
-    def valid(leap: Floats, _: Floats) -> bool:
-        values = unpack(leap)
+    def valid(proposal: Floats, _: Floats) -> bool:
+        values = unpack(proposal)
         return all(
             _rank(values[name]) == ranks[name] and _is_covariance(values[name]) for name in noises
         )
 
     packed = [pack(vars(model)) for model in starts]
-    x, report, _ = run_em(step, packed, valid=valid, max_iter=max_iter, tol=tol)
-    return starts[0]._with(**unpack(x)), report
+    x, report, _ = run_em(step, packed, valid=valid, **stopping)
+    return replace(starts[0], **unpack(x)), report
 
 
 def _rank(covariance: Floats) -> int:
@@ -82,7 +84,8 @@ def _is_covariance(matrix: Floats) -> bool:
 def _confined(scatter: Floats, original: Floats, diagonal: bool) -> Floats:
     """A covariance without the rounding error that would add noise where there was none."""
     sources = root_of(original)
-    sources = sources[used := sources.any(axis=1)]
+    used = sources.any(axis=1)
+    sources = sources[used]
     scatter = np.diag(scatter.diagonal()) if diagonal else (scatter + scatter.T) / 2
     inner = root_of(scatter[np.ix_(used, used)])
     root = inner if used.all() else inner @ np.linalg.solve(sources[:, used], sources)
@@ -96,17 +99,18 @@ def _sum(left: Floats, middle: Floats, right: Floats) -> Floats:
     return (left @ middle @ right.mT).sum(axis=0)
 
 
-def _regress(scatter: Floats, cross: Floats, causes: Floats) -> tuple[Floats, Floats]:
-    """From sums of products of residuals and causes: the coefficients, and the scatter left."""
-    scale = np.sqrt(np.where(causes.diagonal() > 0, causes.diagonal(), 1.0))
-    change = cross / scale @ np.linalg.pinv(causes / np.outer(scale, scale), 1e-13) / scale
+def _regress(scatter: Floats, cross: Floats, regressors: Floats) -> tuple[Floats, Floats]:
+    """From sums of products of residuals and regressors: the coefficients, and the scatter left."""
+    scale = np.sqrt(np.where(regressors.diagonal() > 0, regressors.diagonal(), 1.0))
+    change = cross / scale @ np.linalg.pinv(regressors / np.outer(scale, scale), 1e-13) / scale
     return change, scatter - change @ cross.T
 
 
-def _maximise(
-    model: Parameters, series: Series, smoothed: Pass, names: Sequence[str]
+def _m_step(
+    model: Matrices, series: TimeSeries, smoothed: KalmanPass, names: Sequence[str]
 ) -> dict[str, Floats]:
-    system, layout = model._over(series), series.layout
+    system = model.over(series)
+    layout = series.layout
     firsts = layout.starts[:-1][layout.lengths > 0]
     centre = smoothed.means[firsts].mean(axis=0) if "initial_mean" in names else model.initial_mean
     offsets = smoothed.means[firsts] - centre
@@ -118,21 +122,23 @@ def _maximise(
 
 
 def _dynamics(
-    model: Parameters, system: System, series: Series, smoothed: Pass, names: Sequence[str]
+    model: Matrices, system: System, series: TimeSeries, smoothed: KalmanPass, names: Sequence[str]
 ) -> dict[str, Floats]:
     after = np.flatnonzero(series.steps)
-    move = at(system.transition, system.moves[after] if len(system.moves) else after)
-    n, means, covariances = len(model.states), smoothed.means[after - 1], smoothed.covariances
-    same, before, crosses = np.eye(n), covariances[after - 1], smoothed.crosses[after]
-    errors = smoothed.means[after] - np.matvec(move, means)
-    causes = means
+    F = system.transitions(after)
+    n = len(model.initial_mean)
+    identity = np.eye(n)
+    means, before = smoothed.means[after - 1], smoothed.covariances[after - 1]
+    now, crosses = smoothed.covariances[after], smoothed.crosses[after]
+    errors = smoothed.means[after] - np.matvec(F, means)
+    regressors = means
     if series.controls is not None:
-        errors -= system.pushes[after]
-        causes = np.hstack([means, series.controls[after - 1]])
-    carried = _sum(move, crosses, same)
-    scatter = errors.T @ errors + covariances[after].sum(axis=0) + _sum(move, before, move)
-    cross, square = errors.T @ causes, causes.T @ causes
-    cross[:, :n] += crosses.sum(axis=0).T - _sum(move, before, same)
+        errors -= system.control_offsets[after]
+        regressors = np.hstack([means, series.controls[after - 1]])
+    carried = _sum(F, crosses, identity)
+    scatter = errors.T @ errors + now.sum(axis=0) + _sum(F, before, F)
+    cross, square = errors.T @ regressors, regressors.T @ regressors
+    cross[:, :n] += crosses.sum(axis=0).T - _sum(F, before, identity)
     square[:n, :n] += before.sum(axis=0)
     free = np.where(np.arange(len(square)) < n, "transition" in names, "control" in names)
     change, scatter = _regress(scatter - carried - carried.T, cross, square * np.outer(free, free))
@@ -141,21 +147,22 @@ def _dynamics(
 
 
 def _sensors(
-    model: Parameters, system: System, series: Series, smoothed: Pass, free: bool
+    model: Matrices, system: System, series: TimeSeries, smoothed: KalmanPass, free: bool
 ) -> dict[str, Floats]:
     """A component that is missing beside observed ones takes its conditional distribution."""
-    (p, n), noise = model.observation.shape[-2:], system.observation_noise[0]
-    scatter, cross, square, count = np.zeros((p, p)), np.zeros((p, n)), np.zeros((n, n)), 0
+    p, n = model.observation.shape[-2:]
+    noise = system.observation_noise[0]
+    scatter, cross, square = np.zeros((p, p)), np.zeros((p, n)), np.zeros((n, n))
+    count = 0
     for seen, steps in series.patterns:
-        look = at(system.observation, system.looks[steps] if len(system.looks) else steps)
-        look = look[..., seen, :]
+        H = system.observations(steps)[..., seen, :]
         means, spreads = smoothed.means[steps], smoothed.covariances[steps]
-        errors = series.values[steps][:, seen] - np.matvec(look, means)
+        errors = series.values[steps][:, seen] - np.matvec(H, means)
         fill, rest = _regress(noise, noise[:, seen], noise[np.ix_(seen, seen)])
-        scatter += fill @ (errors.T @ errors + _sum(look, spreads, look)) @ fill.T
+        scatter += fill @ (errors.T @ errors + _sum(H, spreads, H)) @ fill.T
         scatter += len(steps) * rest * np.outer(~seen, ~seen)
-        cross += fill @ (errors.T @ means - _sum(look, spreads, np.eye(n)))
+        cross += fill @ (errors.T @ means - _sum(H, spreads, np.eye(n)))
         square += means.T @ means + spreads.sum(axis=0)
         count += len(steps)
-    change, scatter = _regress(scatter, cross, square * free)
+    change, scatter = _regress(scatter, cross, square if free else np.zeros((n, n)))
     return {"observation": model.observation + change, "observation_noise": scatter / count}

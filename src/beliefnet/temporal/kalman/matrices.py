@@ -1,97 +1,114 @@
-"""A user's matrices, checked; and the exact discrete form of dynamics in continuous time."""
+"""The numbers of a linear Gaussian model, and how they are laid over steps."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from beliefnet.core.arrays import numbers
-from beliefnet.core.errors import ModelError
-from beliefnet.core.types import Floats
+from beliefnet.core.errors import DataError
+from beliefnet.core.types import Floats, Ints
+from beliefnet.temporal.kalman.passes import KalmanPass, Wanted
+from beliefnet.temporal.kalman.results import State
+from beliefnet.temporal.kalman.series import TimeSeries
+from beliefnet.temporal.kalman.system import NO_INDEX, NO_ROWS, System, at
 
-_SLACK = 1e-8  # rounding error allowed in a covariance, on the scale of correlations
+DYNAMICS = ("transition", "process_noise")
+SENSORS = ("observation", "observation_noise")
+MATRICES = (*DYNAMICS, *SENSORS, "initial_mean", "initial_covariance", "control")
+COVARIANCES = ("process_noise", "observation_noise", "initial_covariance")
+
 _TERMS = 16  # of a Taylor series whose argument is at most a half
 
 
-def matrix(value: ArrayLike, what: str, rows: int | None, columns: int | None) -> Floats:
-    """A matrix, or one for each step. A number or a plain list is taken in the one way it fits."""
-    array = numbers(value, what, signed=True)
-    if array.ndim < 2:
-        array = array.reshape((-1, 1) if columns is None and rows not in (None, 1) else (1, -1))
-    if array.ndim > 3 or not array.size:
-        raise ModelError(f"{what} must be a matrix, or a matrix for each step")
-    wanted = rows or array.shape[-2], columns or array.shape[-1]
-    if array.shape[-2:] != wanted:
-        raise ModelError(
-            f"{what} must have shape {wanted}, or (steps, {wanted[0]}, {wanted[1]}) if it varies, "
-            f"not {np.shape(value)}"
-        )
-    return array
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """What inference and fitting work on; see `LinearGaussian`. Nothing is checked here."""
+
+    transition: Floats
+    process_noise: Floats
+    observation: Floats
+    observation_noise: Floats
+    initial_mean: Floats
+    initial_covariance: Floats
+    control: Floats | None
+    continuous: bool
+
+    @property
+    def start(self) -> State:
+        return State(self.initial_mean, self.initial_covariance)
+
+    @property
+    def inputs(self) -> int:
+        return 0 if self.control is None else self.control.shape[-1]
+
+    @property
+    def arrays(self) -> dict[str, Floats]:
+        return {name: vars(self)[name] for name in MATRICES if vars(self)[name] is not None}
+
+    @property
+    def varies(self) -> bool:
+        return any(getattr(value, "ndim", 0) > 2 for value in vars(self).values())
+
+    def run(self, series: TimeSeries, wanted: Wanted) -> KalmanPass:
+        return KalmanPass(self.over(series), self.start, series.values, series.layout, wanted)
+
+    def over(self, series: TimeSeries) -> System:
+        """The matrices for the steps of some sequences."""
+        steps = series.steps if self.varies else NO_INDEX
+        return self.system(steps, series.elapsed if self.continuous else None, series.inputs)
+
+    def system(self, steps: Ints, elapsed: Floats | None, inputs: Floats | None) -> System:
+        """The matrices for some steps, given each step's position in its sequence, the time
+        since the step before, and the controls of the step before."""
+        F, Q = _stack(self.transition), _stack(self.process_noise)
+        H, R = _stack(self.observation), _stack(self.observation_noise)
+        transition_index = self._index(steps - 1, DYNAMICS)
+        if self.continuous:
+            spans = np.ones(1)
+            if elapsed is not None and len(elapsed):
+                spans, transition_index = np.unique(elapsed, return_inverse=True)
+            F, Q = discretise(self.transition, self.process_noise, spans)
+        offsets = NO_ROWS
+        if self.control is not None and inputs is not None:
+            control = at(_stack(self.control), self._index(steps - 1, ("control",)))
+            offsets = np.matvec(control, inputs)
+        return System(F, Q, H, R, transition_index, self._index(steps, SENSORS), offsets)
+
+    def _index(self, steps: Ints, names: tuple[str, ...]) -> Ints:
+        """Where to find these steps in the named matrices; empty if they are all constant."""
+        if not len(steps):
+            return NO_INDEX
+        lengths = {name: len(_stack(getattr(self, name))) for name in names}
+        for name, length in lengths.items():
+            if 1 < length <= steps.max():
+                raise DataError(
+                    f"{name} is given for {length:,} steps, but {steps.max() + 1:,} are needed"
+                )
+        return np.maximum(steps, 0) if max(lengths.values()) > 1 else NO_INDEX
 
 
-def covariance(value: ArrayLike, what: str, size: int) -> Floats:
-    """A covariance, or one for each step. A number or a plain list gives its diagonal."""
-    array = numbers(value, what, signed=True)
-    if array.ndim == 0 or array.shape == (size,):
-        array = array * np.eye(size)
-    elif array.ndim == 1 and size == 1:
-        array = array[:, None, None]
-    elif array.ndim == 1:
-        raise ModelError(f"{what} must hold {size} variances, not {len(array)}")
-    array = matrix(array, what, size, size)
-    variances = np.diagonal(array, 0, -2, -1)
-    if variances.min() < 0:
-        raise ModelError(f"{what} holds the negative variance {variances.min():g}")
-    if variances.max() > 1e100:
-        raise ModelError(f"{what} holds a variance past 1e100; an unknown start is written inf")
-    if size == 1:
-        return array
-    scale = np.sqrt(np.where(variances > 0, variances, 1e-100))
-    correlations = array / scale[..., None] / scale[..., None, :]
-    if np.abs(correlations - correlations.mT).max() > _SLACK:
-        raise ModelError(f"{what} must be symmetric")
-    try:
-        np.linalg.cholesky(correlations + _SLACK * np.eye(size))
-    except np.linalg.LinAlgError:
-        raise ModelError(f"{what} must be positive semi-definite") from None
-    return numbers((array + array.mT) / 2, what, signed=True)
-
-
-def start(value: ArrayLike | None, size: int) -> Floats:
-    """The initial covariance, in which an infinite variance stands for an unknown state."""
-    what = "initial_covariance"
-    try:
-        array = np.array(math.inf if value is None else value, np.float64)
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"{what} must hold numbers; inf is an unknown start") from error
-    if array.ndim == 0 or array.shape == (size,):
-        array = np.diag(np.broadcast_to(array, size))
-    if array.shape != (size, size):
-        raise ModelError(f"{what} must have shape {(size, size)}, not {array.shape}")
-    unknown = np.diag(array.diagonal() == math.inf)
-    array = np.where(unknown, math.inf, covariance(np.where(unknown, 0, array), what, size))
-    array.flags.writeable = False
-    return array
+def _stack(array: Floats) -> Floats:
+    return array if array.ndim > 2 else array[None]
 
 
 def discretise(drift: Floats, diffusion: Floats, elapsed: Floats) -> tuple[Floats, Floats]:
     """The transition and process noise of dx = drift x dt + dW, over each of these times.
 
-    A Taylor series over a fraction of the time, doubled up. No two large terms are subtracted,
-    and the series of a chain of integrators ends by itself.
+    The matrix exponential by scaling and squaring a Taylor series. No two large terms are
+    subtracted, and the series of a chain of integrators ends by itself.
     """
     n = len(drift)
     powers, noises = [np.eye(n)], [np.zeros((n, n)), diffusion]
-    ends = not np.linalg.matrix_power(drift != 0, n).any()
-    for k in range(1, 2 * n if ends else _TERMS):
+    nilpotent = not np.linalg.matrix_power(drift != 0, n).any()
+    for k in range(1, 2 * n if nilpotent else _TERMS):
         powers.append(drift @ powers[-1] / k)
         noises.append((drift @ noises[-1] + noises[-1] @ drift.T) / (k + 1))
-    reach = 0.0 if ends else 4 * np.linalg.norm(drift, 2)
+    reach = 0.0 if nilpotent else 4 * np.linalg.norm(drift, 2)
     halvings = np.ceil(np.log2(np.maximum(reach * elapsed, 1)))
     terms = np.vander(elapsed / 2**halvings, len(powers), increasing=True)
     series = np.array([powers, noises[: len(powers)]]).reshape(2, -1, n * n)
     transition, noise = (terms @ series).reshape(2, -1, n, n)
     for done in range(int(halvings.max(initial=0))):
-        f, q = transition[left := halvings > done], noise[left]
+        left = halvings > done
+        f, q = transition[left], noise[left]
         transition[left], noise[left] = f @ f, q + f @ q @ f.mT
     return transition, (noise + noise.mT) / 2

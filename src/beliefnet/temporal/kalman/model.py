@@ -1,24 +1,32 @@
 """The linear Gaussian state-space model that users call."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core.checks import whole
+from beliefnet.core import checks, text
 from beliefnet.core.errors import ModelError
-from beliefnet.core.types import Floats, Names
-from beliefnet.data.sequences.frames import is_frame, key_columns
-from beliefnet.temporal.kalman import ahead, matrices
-from beliefnet.temporal.kalman.parameters import Parameters, at
-from beliefnet.temporal.kalman.passes import Pass, Wanted
-from beliefnet.temporal.kalman.results import Estimates, Forecast, Sample, deviations_of
-from beliefnet.temporal.kalman.series import Series, read_series
+from beliefnet.core.model import Model
+from beliefnet.core.types import Document, Floats, Names
+from beliefnet.data.sequences.frames import Key
+from beliefnet.temporal.kalman import checking, fitting
+from beliefnet.temporal.kalman.forecast import forecast, simulate
+from beliefnet.temporal.kalman.free import FreeMatrices
+from beliefnet.temporal.kalman.matrices import DYNAMICS, MATRICES, Matrices
+from beliefnet.temporal.kalman.online import KalmanFilter
+from beliefnet.temporal.kalman.passes import Wanted
+from beliefnet.temporal.kalman.results import Estimates, Forecast
+from beliefnet.temporal.kalman.series import FrameKeys, TimeSeries, read_series
+from beliefnet.temporal.results import Sample, sample_table
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
-class LinearGaussian(Parameters):
+@checks.public
+class LinearGaussian(Model):
     """A hidden state x that moves linearly, seen through noisy linear sensors y.
 
         x[0]     ~ N(initial_mean, initial_covariance)       the state at the first observation
@@ -35,149 +43,196 @@ class LinearGaussian(Parameters):
     the one that tells sequences apart; `time` and `controls` are column names or arrays.
     """
 
+    kind = "linear-gaussian"
+    transition: Floats
+    process_noise: Floats
+    observation: Floats
+    observation_noise: Floats
+    initial_mean: Floats
+    initial_covariance: Floats
+    control: Floats | None
+    continuous: bool
+    matrices: Matrices
+    """All of the above, as one value."""
+    states: tuple[str, ...]
+    columns: tuple[str, ...] | None
+    sequence: str | None
+    time: str | None
+    """With `columns` and `sequence`, how to read a frame unless a call says otherwise."""
+
+    def __init__(
+        self,
+        transition: ArrayLike,
+        process_noise: ArrayLike,
+        observation: ArrayLike,
+        observation_noise: ArrayLike,
+        initial_mean: ArrayLike = 0.0,
+        initial_covariance: ArrayLike | None = None,
+        *,
+        control: ArrayLike | None = None,
+        continuous: bool = False,
+        states: Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+        sequence: str | None = None,
+        time: str | None = None,
+    ) -> None:
+        n = checking.matrix(transition, "transition", None, None).shape[-1]
+        observation = checking.matrix(observation, "observation", None, n)
+        p = observation.shape[-2]
+        matrices = Matrices(
+            checking.matrix(transition, "transition", n, n),
+            checking.covariance(process_noise, "process_noise", n),
+            observation,
+            checking.covariance(observation_noise, "observation_noise", p),
+            checking.initial_mean(initial_mean, n),
+            checking.initial_covariance(initial_covariance, n),
+            None if control is None else checking.matrix(control, "control", n, None),
+            bool(continuous),
+        )
+        varying = matrices.transition.ndim > 2 or matrices.process_noise.ndim > 2
+        if continuous and (varying or control is not None):
+            raise ModelError("a model in continuous time has constant dynamics and no control")
+        states = checking.names(
+            [f"x{i}" for i in range(n)] if states is None else states, "states", n
+        )
+        columns = None if columns is None else checking.names(columns, "columns", p)
+        keys = FrameKeys(columns, sequence, time)
+        self._set(**vars(matrices), **keys._asdict(), matrices=matrices, states=states)
+
     @classmethod
     def local_level(
         cls, process_noise: ArrayLike = 1.0, observation_noise: ArrayLike = 1.0, dimensions: int = 1
     ) -> Self:
         """A level that wanders, with variance `process_noise` per unit of time."""
-        return cls._integrator(["level"], [process_noise], observation_noise, dimensions)
+        return cls(**_integrator({"level": process_noise}, observation_noise, dimensions))
 
     @classmethod
     def trend(
-        cls, level_noise: ArrayLike = 1.0, slope_noise: ArrayLike = 1.0,
-        observation_noise: ArrayLike = 1.0, dimensions: int = 1,
-    ) -> Self:  # fmt: skip
+        cls,
+        level_noise: ArrayLike = 1.0,
+        slope_noise: ArrayLike = 1.0,
+        observation_noise: ArrayLike = 1.0,
+        dimensions: int = 1,
+    ) -> Self:
         """A level and its slope, which both wander."""
-        noises = [level_noise, slope_noise]
-        return cls._integrator(["level", "slope"], noises, observation_noise, dimensions)
+        noises = {"level": level_noise, "slope": slope_noise}
+        return cls(**_integrator(noises, observation_noise, dimensions))
 
     @classmethod
     def constant_velocity(
         cls, process_noise: ArrayLike = 1.0, observation_noise: ArrayLike = 1.0, dimensions: int = 1
     ) -> Self:
         """Observed positions, then their velocities, which wander."""
-        names = ["position", "velocity"]
-        return cls._integrator(names, [0.0, process_noise], observation_noise, dimensions)
+        noises = {"position": 0.0, "velocity": process_noise}
+        return cls(**_integrator(noises, observation_noise, dimensions))
 
     @classmethod
     def constant_acceleration(
         cls, process_noise: ArrayLike = 1.0, observation_noise: ArrayLike = 1.0, dimensions: int = 1
     ) -> Self:
         """Observed positions, then their velocities, then accelerations, which wander."""
-        names = ["position", "velocity", "acceleration"]
-        return cls._integrator(names, [0.0, 0.0, process_noise], observation_noise, dimensions)
+        noises = {"position": 0.0, "velocity": 0.0, "acceleration": process_noise}
+        return cls(**_integrator(noises, observation_noise, dimensions))
 
-    @classmethod
-    def _integrator(
-        cls, names: list[str], noises: list[ArrayLike], observation_noise: ArrayLike, axes: int
-    ) -> Self:
-        """Each block of states is the rate of change of the one before. The start is unknown."""
-        n = len(names) * (axes := whole(axes, "dimensions", 1))
-        noise = np.zeros((n, n))
-        for i, name, given in zip(range(0, n, axes), names, noises):
-            block = matrices.covariance(given, f"the noise of the {name}", axes)
-            if block.ndim > 2:
-                raise ModelError(f"the noise of the {name} must be one variance per dimension")
-            noise[i : i + axes, i : i + axes] = block
-        states = [name + f"_{axis}" * (axes > 1) for name in names for axis in range(axes)]
-        drift, sensors = np.eye(n, k=axes), np.eye(axes, n)
-        return cls(drift, noise, sensors, observation_noise, continuous=True, states=states)
-
-    def _keys(self, y: Any, sequence: str | None, time: Any) -> tuple[str | None, Any]:
-        """The sequence column and the times: those given, or those the model was fitted with."""
-        named = time if isinstance(time, str) else None
-        sequence, known = key_columns(y, (sequence, named), (self.sequence, self.time))
-        if self.continuous and self.time and time is None and known is None and is_frame(y):
-            known = self.time  # unit steps would be quietly wrong, so its absence is an error
-        return sequence, known if time is None else time
-
-    def _read(
-        self, y: Any, columns: Names, sequence: str | None, time: Any, controls: Any
-    ) -> Series:
-        inputs = 0 if self.control is None else self.control.shape[-1]
-        columns = self.columns if columns is None and is_frame(y) else columns
-        keys = self._keys(y, sequence, time)
-        return read_series(y, self.observation.shape[-2], inputs, columns, *keys, controls)
-
-    def _estimates(self, series: Series, wanted: Wanted) -> Estimates:
-        done, layout = self._run(series, wanted), series.layout
-        return Estimates(
-            layout=layout,
-            log_likelihoods=done.log_likelihoods,
-            means=layout.restore(done.means),
-            covariances=layout.restore(done.covariances),
-            states=self.states,
-        )
+    @property
+    def free_parameters(self) -> int:
+        """How many numbers `fit` estimated; none for a model that was written down."""
+        return int(self.report.details.get("free_parameters", 0)) if self.report else 0
 
     def filter(
-        self, y: Any, *, columns: Names = None, sequence: str | None = None, time: Any = None,
+        self,
+        y: Any,
+        *,
+        columns: Names = None,
+        sequence: Key = None,
+        time: Any = None,
         controls: Any = None,
-    ) -> Estimates:  # fmt: skip
+    ) -> Estimates:
         """The state at each step, given the observations up to and including that step."""
-        return self._estimates(self._read(y, columns, sequence, time, controls), "filtered")
+        series, _ = self._read(y, columns, sequence, time, controls)
+        return self._estimates(series, "filtered")
 
     def smooth(
-        self, y: Any, *, columns: Names = None, sequence: str | None = None, time: Any = None,
+        self,
+        y: Any,
+        *,
+        columns: Names = None,
+        sequence: Key = None,
+        time: Any = None,
         controls: Any = None,
-    ) -> Estimates:  # fmt: skip
+    ) -> Estimates:
         """The state at each step, given the whole of its sequence."""
-        return self._estimates(self._read(y, columns, sequence, time, controls), "smoothed")
+        series, _ = self._read(y, columns, sequence, time, controls)
+        return self._estimates(series, "smoothed")
 
     def log_likelihood(
-        self, y: Any, *, columns: Names = None, sequence: str | None = None, time: Any = None,
+        self,
+        y: Any,
+        *,
+        columns: Names = None,
+        sequence: Key = None,
+        time: Any = None,
         controls: Any = None,
-    ) -> float:  # fmt: skip
+    ) -> float:
         """The log density of all the observations; the diffuse one if the start is unknown."""
-        series = self._read(y, columns, sequence, time, controls)
-        return float(self._run(series, "likelihood").log_likelihoods.sum())
+        series, _ = self._read(y, columns, sequence, time, controls)
+        return float(self.matrices.run(series, "likelihood").log_likelihoods.sum())
 
     def forecast(
-        self, y: Any, steps: int = 1, *, columns: Names = None, sequence: str | None = None,
-        time: Any = None, controls: Any = None, interval: Any = None, future_controls: Any = None,
-    ) -> Forecast:  # fmt: skip
+        self,
+        y: Any,
+        steps: int = 1,
+        *,
+        columns: Names = None,
+        sequence: Key = None,
+        time: Any = None,
+        controls: Any = None,
+        interval: Any = None,
+        future_controls: Any = None,
+    ) -> Forecast:
         """The states and observations of the `steps` steps after each sequence.
 
         In continuous time the steps are `interval` apart (a number, or one for each step), by
         default the median interval of `y`. `future_controls` has a row for each future step.
         """
-        past = self._read(y, columns, sequence, time, controls)
-        return ahead.forecast(self, past, whole(steps, "steps"), interval, future_controls)
+        past, _ = self._read(y, columns, sequence, time, controls)
+        steps = checks.whole(steps, "steps")
+        return forecast(self.matrices, self.states, past, steps, interval, future_controls)
 
-    def online(self) -> ahead.OnlineFilter:
+    def online(self) -> KalmanFilter:
         """A filter whose `update(observation)` takes one step, in constant memory."""
-        return ahead.OnlineFilter(self)
+        return KalmanFilter(self.matrices, self._keys)
 
     def sample(
-        self, steps: int, *, seed: int = 0, time: Any = None, controls: Any = None
+        self, steps: int, *, seed: int | None = 0, time: Any = None, controls: Any = None
     ) -> Sample:
         """Simulate one sequence. A state whose start is unknown begins at `initial_mean`."""
         p, n = self.observation.shape[-2:]
-        gaps = np.full((whole(steps, "steps"), p), np.nan)
-        series = self._read(gaps, None, None, time, controls)
-        system, random = self._over(series), np.random.default_rng(whole(seed, "seed"))
+        steps = checks.whole(steps, "steps")
+        checks.fits_in_memory(24 * steps * (n + p), f"{steps:,} steps")
+        gaps, _ = self._read(np.full((steps, p), np.nan), None, None, time, controls)
+        return simulate(self.matrices, gaps, np.random.default_rng(checks.seed(seed)))
 
-        def draw(covariances: Floats, index: Any, rows: int) -> Floats:
-            scale = deviations_of(covariances)[..., None]
-            safe = np.where(scale > 0, scale, 1.0)
-            shares, axes = np.linalg.eigh(covariances / safe / safe.mT)
-            roots = scale * axes * np.sqrt(np.where(shares > 1e-13, shares, 0.0))[..., None, :]
-            return np.matvec(at(roots, index), random.standard_normal((rows, roots.shape[-1])))
-
-        start = self.initial_mean + draw(np.nan_to_num(self.initial_covariance, posinf=0), 0, 1)[0]
-        pushes = draw(system.process_noise, system.moves, steps)
-        pushes += system.pushes if len(system.pushes) else 0.0
-        certain = np.zeros((1, n, n))  # with the noise drawn, filtering nothing only moves the mean
-        driven = replace(system, process_noise=certain, pushes=pushes)
-        states = Pass(driven, start, certain[0], gaps, series.layout, "means").means
-        readings = np.matvec(at(system.observation, system.looks), states)
-        return Sample(states, readings + draw(system.observation_noise, system.looks, steps))
+    def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator["pl.DataFrame"]:
+        """`sample` as one table: the observations, then the states."""
+        return iter([sample_table(self.sample(rows, seed=seed), self.columns, self.states)])
 
     def fit(
-        self, y: Any, *, estimate: str | Sequence[str] = ("process_noise", "observation_noise"),
-        diagonal: bool | None = None, method: str = "auto", max_iter: int = 1000,
-        tol: float = 1e-11, restarts: int = 2, seed: int = 0, columns: Names = None,
-        sequence: str | None = None, time: Any = None, controls: Any = None,
-    ) -> Self:  # fmt: skip
+        self,
+        y: Any,
+        *,
+        estimate: str | Sequence[str] = ("process_noise", "observation_noise"),
+        diagonal: bool | None = None,
+        method: str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-11,
+        restarts: int = 2,
+        seed: int | None = 0,
+        columns: Names = None,
+        sequence: Key = None,
+        time: Any = None,
+        controls: Any = None,
+    ) -> Self:
         """A model with the matrices named in `estimate` at their maximum likelihood.
 
         The others are held fixed. A direction without noise stays so, and a noise that varies in
@@ -185,10 +240,78 @@ class LinearGaussian(Parameters):
         that holds for diagonal noises in continuous time. `method` is "em", "gradient" or "auto".
         `restarts` counts the starts: this model, one scaled to the data, then random ones.
         """
-        from beliefnet.temporal.kalman.fitting import fit
+        series, keys = self._read(y, columns, sequence, time, controls)
+        free = FreeMatrices(self.matrices, series, checks.names(estimate), diagonal)
+        best, report = fitting.fit(free, method, restarts, seed, max_iter=max_iter, tol=tol)
+        return type(self)(**vars(best), **keys._asdict(), states=self.states).with_report(report)
 
-        series = self._read(y, columns, sequence, time, controls)
-        fitted = fit(self, series, estimate, diagonal, method, max_iter, tol, restarts, seed)
-        named = time if isinstance(time, str) else self.time
-        fitted._set(sequence=sequence or self.sequence, time=named)
-        return fitted
+    def to_dict(self) -> Document:
+        spread = self.initial_covariance  # JSON has no infinity
+        finite = np.where(np.isinf(spread), np.array(None), spread)
+        arrays = self.matrices.arrays | {"initial_covariance": finite}
+        return {name: array.tolist() for name, array in arrays.items()} | {
+            "continuous": self.continuous,
+            "states": list(self.states),
+            "columns": self.columns and list(self.columns),
+            "sequence": self.sequence,
+            "time": self.time,
+        }
+
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        fields = {name: document[name] for name in MATRICES[:6]}
+        spread = np.array(fields["initial_covariance"], object)
+        fields["initial_covariance"] = np.where(np.equal(spread, np.array(None)), np.inf, spread)
+        optional = ("control", "continuous", "states", *FrameKeys._fields)
+        return cls(**fields, **{name: document[name] for name in optional if name in document})
+
+    def __repr__(self) -> str:
+        p, n = self.observation.shape[-2:]
+        time = ", in continuous time" if self.continuous else ""
+        return f"<LinearGaussian: {text.counted(n, 'state')}, {p} observed{time}>"
+
+    def __str__(self) -> str:
+        lines = [repr(self)[1:-1], "states: " + ", ".join(map(text.plain, self.states))]
+        if self.columns:
+            lines.append("observes: " + ", ".join(map(text.plain, self.columns)))
+        for name, array in self.matrices.arrays.items():
+            note = " per unit of time" if self.continuous and name in DYNAMICS else ""
+            if array.ndim > 2:
+                note = f" (the first of {len(array):,} steps)"
+                array = array[0]
+            cells = [[f"{value:.6g}" for value in row] for row in np.atleast_2d(array)]
+            lines += [f"{name}{note}:", text.columns(cells, "  ")]
+        return "\n".join(lines)
+
+    @property
+    def _keys(self) -> FrameKeys:
+        return FrameKeys(self.columns, self.sequence, self.time)
+
+    def _read(self, y: Any, *options: Any) -> tuple[TimeSeries, FrameKeys]:
+        width = self.observation.shape[-2]
+        return read_series(y, width, self.matrices.inputs, options, self._keys)
+
+    def _estimates(self, series: TimeSeries, wanted: Wanted) -> Estimates:
+        done = self.matrices.run(series, wanted)
+        return Estimates(
+            layout=series.layout,
+            log_likelihoods=done.log_likelihoods,
+            means=series.layout.restore(done.means),
+            covariances=series.layout.restore(done.covariances),
+            states=self.states,
+        )
+
+
+def _integrator(noises: Mapping[str, ArrayLike], sensors: ArrayLike, dimensions: int) -> Document:
+    """A model's arguments, where each block of states is the rate of change of the one before."""
+    axes = checks.whole(dimensions, "dimensions", 1)
+    n = len(noises) * axes
+    process_noise = np.zeros((n, n))
+    for i, (name, given) in zip(range(0, n, axes), noises.items()):
+        block = checking.covariance(given, f"the noise of the {name}", axes)
+        if block.ndim > 2:
+            raise ModelError(f"the noise of the {name} must be one variance per dimension")
+        process_noise[i : i + axes, i : i + axes] = block
+    states = [f"{name}_{axis}" if axes > 1 else name for name in noises for axis in range(axes)]
+    arrays = np.eye(n, k=axes), process_noise, np.eye(axes, n), sensors
+    return dict(zip(MATRICES, arrays), continuous=True, states=states)

@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import text
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core import checks
 from beliefnet.core.types import Floats
-from beliefnet.temporal.results import Result
-
-_SHOWN = 5  # steps printed at each end
+from beliefnet.temporal.results import Result, step_table
 
 
 class State(NamedTuple):
@@ -21,20 +18,12 @@ class State(NamedTuple):
     covariance: Floats
 
 
-class Sample(NamedTuple):
-    """A simulated sequence, with a row for each step."""
-
-    states: Floats
-    observations: Floats
-
-
 def deviations_of(covariances: Floats) -> Floats:
     return np.sqrt(np.diagonal(covariances, 0, -2, -1))
 
 
 def _interval(means: Floats, covariances: Floats, level: float) -> tuple[Floats, Floats]:
-    if not 0 < level < 1:
-        raise BeliefnetError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    level = checks.number(level, "level", 0, 1, strict=True)
     half = NormalDist().inv_cdf((1 + level) / 2) * deviations_of(covariances)
     return means - half, means + half
 
@@ -60,14 +49,12 @@ class Estimates(Result):
         return _interval(self.means, self.covariances, level)
 
     def __str__(self) -> str:
-        steps = len(self.means)
-        rows: list[list[object]] = [["step", *self.states]]
-        for t in sorted({*range(steps)[:_SHOWN], *range(steps)[-_SHOWN:]}):
-            if t == steps - _SHOWN > _SHOWN:
-                rows.append(["..."] * len(rows[0]))
+        def cells(t: int) -> list[str]:
             pairs = zip(self.means[t], deviations_of(self.covariances[t]))
-            rows.append([t, *(f"{mean:.6g} ± {deviation:.3g}" for mean, deviation in pairs)])
-        return f"{text.columns(rows)}\nlog-likelihood {self.log_likelihood:,.3f}"
+            return [f"{mean:.6g} ± {deviation:.3g}" for mean, deviation in pairs]
+
+        table = step_table(self.states, len(self.means), cells)
+        return f"{table}\nlog-likelihood {self.log_likelihood:,.3f}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,19 +2,31 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Bools, Floats, Ints, Names
+from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.data.column import numbers_of
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import as_numbers, stack
 from beliefnet.data.sequences.layout import SequenceLayout
 
 
+class FrameKeys(NamedTuple):
+    """How a frame is read: the observed columns, and those of the sequences and the times."""
+
+    columns: tuple[str, ...] | None = None
+    sequence: str | None = None
+    time: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
-class Series(frames.Sequences):
+class TimeSeries:
+    values: Floats
+    """Shape (steps, components), C-contiguous and writable, NaN for a gap. Never modify it."""
+    layout: SequenceLayout
     controls: Floats | None = None
     """Shape (steps, controls). Row t acts between steps t and t + 1."""
 
@@ -27,7 +39,8 @@ class Series(frames.Sequences):
     @cached_property
     def elapsed(self) -> Floats | None:
         """The time since the step before, which is zero at the start of a sequence."""
-        if (times := self.layout.times) is None:
+        times = self.layout.times
+        if times is None:
             return None
         elapsed = np.where(self.steps > 0, times - np.roll(times, 1), 0.0)
         if (elapsed < 0).any():
@@ -42,42 +55,58 @@ class Series(frames.Sequences):
         changes = np.flatnonzero((seen[order[1:]] != seen[order[:-1]]).any(axis=1)) + 1
         return [(seen[run[0]], run) for run in np.split(order, changes) if seen[run[0]].any()]
 
-    @property
+    @cached_property
     def usual_interval(self) -> float:
-        elapsed = np.empty(0) if self.elapsed is None else self.elapsed[self.elapsed > 0]
-        return float(np.median(elapsed)) if len(elapsed) else 1.0
+        if self.elapsed is None or not self.elapsed.any():
+            return 1.0
+        return float(np.median(self.elapsed[self.elapsed > 0]))
+
+    @cached_property
+    def roughness(self) -> Floats:
+        """For each component, the mean squared change from one reading to the next."""
+        changes = [np.diff(column[~np.isnan(column)]) for column in self.values.T]
+        return np.array([np.square(each).mean() if len(each) else 0.0 for each in changes])
 
     @property
-    def controls_before(self) -> Floats | None:
+    def inputs(self) -> Floats | None:
+        """The controls that act on the way into each step."""
         return None if self.controls is None else np.roll(self.controls, 1, axis=0)
 
 
 def read_series(
-    y: Any, width: int, inputs: int, columns: Names, sequence: str | None, time: Any,
-    controls: Any,
-) -> Series:  # fmt: skip
-    """Read `width` observed components and `inputs` controls.
+    y: Any, width: int, inputs: int, given: tuple[Any, ...], own: FrameKeys
+) -> tuple[TimeSeries, FrameKeys]:
+    """Read `width` observed components and `inputs` controls, and say from which columns.
 
-    `time` and `controls` name columns of a frame, or are arrays in the order of the input.
+    `given` are a call's columns, sequence, time and controls; the last two name columns or are
+    arrays in the order of the input. What a call leaves out, a model's `own` columns supply.
     """
+    columns, sequence, time, controls = given
     check_controls(controls, inputs)
-    clock = time if isinstance(time, str) else None
+    times = None if time is None or isinstance(time, str | int) else time
+    keys = sequence, time if times is None else False
+    sequence, time = frames.key_columns(y, keys, (own.sequence, own.time))
     named = [controls] if isinstance(controls, str) else controls
-    if isinstance(named, list | tuple) and named and isinstance(named[0], str):
-        if not frames.is_frame(y):
-            frames.refuse_column_names(*named)
-        table, layout = frames.arrange(y, sequence, clock)
-        levers = frames.choose_columns(table, named, (), None, True)
-        names = frames.choose_columns(table, columns, (sequence, clock, *levers), width, True)
-        values = as_numbers(frames.numbers_of(table, names), layout)
-        controls = per_step(frames.numbers_of(table, levers), "controls", inputs, layout, False)
+    if not (isinstance(named, list | tuple) and named and isinstance(named[0], str)):
+        named = ()
+    if frames.is_frame(y):
+        columns = own.columns if columns is None else columns
+        table, layout = frames.arrange(y, sequence, time, None if named else columns)
+        if named:
+            named = frames.choose_columns(table, named, (), None, True)
+            controls = layout.restore(frames.numbers_of(table, named))
+        names = frames.choose_columns(table, columns, (sequence, time, *named), width, True)
+        values = frames.numbers_of(table, names)
+        used = FrameKeys(names, sequence, time)
     else:
-        read = frames.read_sequences(y, width=width, columns=columns, sequence=sequence, time=clock)
-        values, layout, names = read.values, read.layout, read.columns  # type: ignore[assignment]
-        controls = None if controls is None else per_step(controls, "controls", inputs, layout)
-    if time is not None and clock is None:
-        layout = replace(layout, times=per_step(time, "time", 1, layout)[:, 0])
-    return Series(values, layout, names, controls)
+        frames.refuse_column_names(sequence, time, *named)
+        values, layout = stack(y, width)
+        used = own
+    if controls is not None:
+        controls = per_step(controls, "controls", inputs, layout)
+    if times is not None:
+        layout = replace(layout, times=per_step(times, "time", 1, layout)[:, 0])
+    return TimeSeries(as_numbers(values, layout), layout, controls), used
 
 
 def check_controls(controls: Any, inputs: int, what: str = "controls") -> None:
@@ -87,31 +116,20 @@ def check_controls(controls: Any, inputs: int, what: str = "controls") -> None:
         raise DataError(f"{what}= was given, but the model has no control matrix")
 
 
-def per_step(
-    given: Any, what: str, width: int, layout: SequenceLayout, arrange: bool = True
-) -> Floats:
+def per_step(given: Any, what: str, width: int, layout: SequenceLayout) -> Floats:
     """Numbers without gaps for every step, or for the steps that all sequences share."""
     try:
-        values = as_numbers(seconds(stack(given, width)[0]), layout)
+        cells = stack(given, width)[0]
+        values = as_numbers(numbers_of(cells.ravel(), what).reshape(cells.shape), layout)
     except DataError as error:
         raise DataError(f"{what} must hold {width} finite numbers for each step") from error
     if len(values) != layout.steps:
         if not (layout.lengths == len(values)).all():
             raise DataError(f"{what} has {len(values):,} rows for {layout.steps:,} steps")
         values = np.tile(values, (len(layout), 1))
-    elif arrange and layout.order is not None:
+    elif layout.order is not None:
         values = values[layout.order]
-    if (gaps := np.isnan(values).any(axis=1)).any():
+    gaps = np.isnan(values).any(axis=1)
+    if gaps.any():
         raise DataError(f"{what} has a gap at {layout.locate(int(gaps.argmax()))}")
     return values
-
-
-def seconds(values: Any) -> Any:
-    """Dates and durations as seconds; numbers as they are."""
-    if values.dtype == object and values.size and hasattr(values.flat[0], "isoformat"):
-        stamps = [t.timestamp() * 1e6 if getattr(t, "tzinfo", None) else t for t in values.flat]
-        stamps = [np.datetime64(round(t) if isinstance(t, float) else t, "us") for t in stamps]
-        values = np.array(stamps).reshape(values.shape)
-    if values.dtype.kind == "M":
-        values = values.astype("datetime64[us]") - np.datetime64(0, "us")
-    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values

@@ -1,0 +1,73 @@
+"""The Kalman filter that takes one step at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from beliefnet.core import checks
+from beliefnet.core.errors import DataError
+from beliefnet.data.column import number_of
+from beliefnet.data.sequences.arrays import read_step, step_numbers
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.temporal.kalman.matrices import Matrices
+from beliefnet.temporal.kalman.passes import impossible
+from beliefnet.temporal.kalman.results import State
+from beliefnet.temporal.kalman.series import FrameKeys, check_controls, per_step
+from beliefnet.temporal.kalman.square_root import SquareRootFilter, root_of
+from beliefnet.temporal.kalman.system import Recursion
+from beliefnet.temporal.online import OnlineFilter
+
+_ONE_STEP = SequenceLayout.of([1])
+
+
+@checks.public
+class KalmanFilter(OnlineFilter):
+    """`mean` and `covariance` describe the latest state, in memory that does not grow."""
+
+    def __init__(self, model: Matrices, keys: FrameKeys) -> None:
+        p, n = model.observation.shape[-2:]
+        self._model, self._keys = model, keys
+        self.mean, self.covariance = model.start
+        self._root = root_of(self.covariance)
+        self._filter = SquareRootFilter(n, p)
+        self._control = np.zeros((1, model.inputs))
+        self._time = 0.0
+
+    def update(self, observation: Any = None, *, time: Any = None, control: Any = None) -> State:
+        """Take the next observation (None or NaN for a gap), and return the state after it.
+
+        `control` acts between this step and the next. `time` is for models in continuous time,
+        and is one unit later if not given. An update that fails changes nothing.
+        """
+        model = self._model
+        p, n = model.observation.shape[-2:]
+        y = step_numbers(read_step(observation, p, self._keys.columns))
+        check_controls(control, model.inputs, "control")
+        if control is not None:
+            control = per_step(np.reshape(control, (1, -1)), "control", model.inputs, _ONE_STEP)
+        now = self._now(time)
+        elapsed = np.array([now - self._time if self.steps else 0.0])
+        system = model.system(np.array([self.steps]), elapsed, self._control).read_only()
+
+        root, log_evidence = self._root.copy(), np.zeros(1)
+        mean, covariance = np.empty((1, n)), np.empty((1, n, n))
+        recursion = Recursion(np.array([self.mean]), root[None], log_evidence, mean, covariance)
+        if self._filter(system, np.array([[-self.steps, 0, 1]]), y, recursion) >= 0:
+            raise impossible(f"step {self.steps}")
+        self._accept(observation, log_evidence.item())
+        self.mean, self.covariance = mean[0], covariance[0]
+        self._root, self._time = root, now
+        if control is not None:
+            self._control = control.copy()
+        return State(self.mean.copy(), self.covariance)
+
+    def _now(self, time: Any) -> float:
+        if time is None:
+            return self._time + 1 if self.steps else 0.0
+        now = number_of(time, "time")
+        if not math.isfinite(now):
+            raise DataError(f"time must be a number or a date, not {time!r}")
+        if self.steps and now < self._time:
+            raise DataError(f"time runs backwards at step {self.steps}")
+        return now
