@@ -44,10 +44,10 @@ def expand(place: FilePath, extensions: Collection[str] = _FOLDER_TABLES) -> lis
             and path.is_file()
             and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(place).parts)
         ]
-    if place.exists() or not glob.has_magic(str(place)):
+    if os.path.lexists(place) or not glob.has_magic(str(place)):
         return [place]
     matches = glob.glob(str(place), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
-    return sorted(map(Path, matches))
+    return [path for match in sorted(matches) for path in expand(match, extensions)]
 
 
 @contextmanager

@@ -24,6 +24,7 @@ NUMBERS = "".join(f"{i},{i * i}\n" for i in range(1, 9))
         "age,pay\r\r\nnever,unknown\r\r\n" + NUMBERS.replace("\n", "\r\r\n"),
         "who,age,pay\nann,absent,excused\n" + "".join(f"p{i},{i},{i}\n" for i in range(9)),
         "sex,size\nm,s\nf,l\nf,m\nf,l\nf,m\nf,l\n",
+        "who,pet,\n\nann,emu\nbob,cat\ncy,cat\n",
         "#id,size\nann,s\nbob,l\ncat,l\n",
     ],
 )

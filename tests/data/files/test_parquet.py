@@ -81,7 +81,7 @@ def test_folders_are_typed_once_as_a_column_of_text(tmp_path, extension, names, 
 def test_only_the_folders_below_the_given_one_are_columns(tmp_path):
     root = tmp_path / "run=3" / "data"
     partitioned(root, ["year=2023/day=1", "year=2024/day=2"], ".parquet")
-    for place in (root, f"{root}/*/*/*.parquet", f"{root}/**/*.parquet", sorted(root.iterdir())):
+    for place in (root, f"{root}/*/*/*.parquet", f"{root}/year=*", sorted(root.iterdir())):
         assert bn.read_table(place).rows() == [(0, "u", 2023, 1), (1, "u", 2024, 2)]
     assert bn.read_table(root / "year=2023").columns == ["n", "y", "day"]
     assert bn.read_table(root / "year=2023/day=1/part.parquet").columns == ["n", "y"]

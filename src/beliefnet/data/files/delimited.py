@@ -131,16 +131,20 @@ class _Delimited:
     """The number of lines before the data."""
 
     def cut(self, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-        for block in self._blocks(cells):
-            yield partial(self._read, block, columns, cells)
+        size = _CHARACTERS_PER_CELL * cells
+        for block in self.file.blocks(self.skip, size, quote='"'):
+            if block.last and b"total" in block.last_row().lower():
+                # The sums take another pass, which a worker of a cluster may be unable to make.
+                whole = map(self._parse, self.file.blocks(self.skip, size, quote='"'))
+                table = without_totals(self._parse(block), whole, self.file.path)
+                yield partial(self._batch, table, block, columns)
+            else:
+                yield partial(self._read, block, columns)
 
-    def _blocks(self, cells: int) -> Iterator[Block]:
-        return self.file.blocks(self.skip, _CHARACTERS_PER_CELL * cells, quote='"')
+    def _read(self, block: Block, columns: Sequence[str]) -> ColumnBatch:
+        return self._batch(self._parse(block), block, columns)
 
-    def _read(self, block: Block, columns: Sequence[str], cells: int) -> ColumnBatch:
-        table = self._parse(block)
-        if block.last:
-            table = without_totals(table, map(self._parse, self._blocks(cells)), self.file.path)
+    def _batch(self, table: pl.DataFrame, block: Block, columns: Sequence[str]) -> ColumnBatch:
         if b"'" in block.data and _GUARD.search(block.data):
             table = table.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
         batch = dict(zip(self.header.names, table.get_columns()))

@@ -91,7 +91,7 @@ def _below_titles(rows: dict[int, list[str]], header: bool | None, where: str) -
     first, *below = cells[titles:]
     spaced = [position + 1 not in rows for position in positions[titles : titles + 2]]
     apart = spaced == [True, False] or first[0].startswith("#") or len(first) < usual
-    if header is not False and apart and _starts_with_names(below, len(first)):
+    if header is not False and apart and _starts_with_names(below, first):
         titles += 1  # a title with separators in it
     elif header and titles and len(cells[titles - 1]) >= usual and _is_data(first, below):
         titles -= 1  # a header that leaves most columns unnamed
@@ -109,12 +109,13 @@ def _is_title(row: Sequence[str], usual: int, header: bool | None) -> bool:
     return 2 * sum(map(bool, row)) <= usual and (bool(row[0]) or usual > 2)
 
 
-def _starts_with_names(grid: Grid, title_width: int) -> bool:
+def _starts_with_names(grid: Grid, title: Sequence[str]) -> bool:
     """Whether the first row is all new words, above numbers or in another width than the title."""
     columns = list(zip(*grid))
     if len(grid) < 2 or any(c in ("", *GAPS, *rest) or may_be_measured(c) for c, *rest in columns):
         return False
-    return title_width != len(columns) or any(is_measured(column[1:]) for column in columns)
+    other_width = len(grid[0]) not in (len(title), filled_width(title))
+    return other_width or any(is_measured(column[1:]) for column in columns)
 
 
 def _starts_with_units(body: Grid) -> bool:
@@ -183,7 +184,7 @@ def without_totals(end: pl.DataFrame, whole: Iterable[pl.DataFrame], where: obje
     sums = _sums(end.clear())
     for block in whole:
         rows += len(block)
-        labelled += (block.to_series() == label).sum()
+        labelled += int((block.to_series() == label).sum())
         sums += _sums(block)
     totals = _sums(end[-1:])
     agree = np.isclose(sums - totals, totals, rtol=_ROUNDING, atol=0) & (totals != 0)

@@ -24,6 +24,10 @@ class Block(NamedTuple):
     """The number of its first line in the file."""
     last: bool
 
+    def last_row(self) -> bytes:
+        """The last line that holds something."""
+        return self.data.rstrip(_EMPTY_ROW.encode()).rpartition(b"\n")[2]
+
 
 @contextmanager
 def reading(what: object) -> Iterator[None]:
