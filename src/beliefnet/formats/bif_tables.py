@@ -202,6 +202,5 @@ class _TableReader:
             )
         none = np.arange(len(child.states)) == 0
         effects = [[none, *(given[(p, s),] for s in range(1, n))] for p, n in enumerate(sizes)]
-        return NoisyMax(
-            child.name, child, list(map(np.array, effects)), self.family.names, given[()]
-        )
+        tables = list(map(np.array, effects))
+        return NoisyMax(child.name, child, tables, self.family.names, given[()], descending=False)

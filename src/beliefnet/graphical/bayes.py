@@ -8,12 +8,15 @@ from typing import Self
 import numpy as np
 
 from beliefnet.core import arrays, checks, graph
-from beliefnet.core.errors import ModelError, unknown
+from beliefnet.core.errors import ModelError, listing, unknown
 from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.graphical.model import GraphicalModel
+
+_MISSING = ("missing", "absent", "unobserved", "unknown", "not observed")
+_OBSERVED = ("observed", "present", "seen", "known", "not missing")
 
 
 class BayesNet(GraphicalModel):
@@ -44,10 +47,20 @@ class BayesNet(GraphicalModel):
         super().__init__([item.variable for item in distributions])
         parents = tuple(self._locate_parents(item) for item in distributions)
         graph.topological_order(parents, self.variables)
+        checked = []
         for item, indices in zip(distributions, parents):
-            item.check([self.domain[index] for index in indices])
-        self._set(distributions=distributions, parent_indices=parents, name=name)
+            above = [self.domain[index] for index in indices]
+            checked.append(item.resolved(above))
+            checked[-1].check(above)
+        self._set(distributions=tuple(checked), parent_indices=parents, name=name)
         self._set(_indicators=self._checked(indicators or {}))
+        for indicator in self._indicators.values():
+            first, second = (str(state).lower() for state in self.states(indicator))
+            if first in _OBSERVED or second in _MISSING:
+                raise ModelError(
+                    f"the indicator {indicator!r} needs its states in the order (missing, "
+                    f"observed), not {self.states(indicator)}"
+                )
 
     def _checked(self, indicators: Mapping[str, str]) -> dict[str, str]:
         for watched, indicator in indicators.items():
@@ -94,9 +107,25 @@ class BayesNet(GraphicalModel):
     def replace(self, *distributions: Distribution) -> Self:
         """A network with these distributions in place of their namesakes, or added at the end."""
         merged = {item.name: item for item in (*self.distributions, *distributions)}
-        return type(self)(merged.values(), self.name, self.indicators)
+        replaced = {item.name for item in distributions}
+        for item in distributions:
+            old = self.states(item.name) if item.name in self._indices else item.states
+            if old != item.states and set(old) == set(item.states):
+                self._refuse_reordering(item.name, replaced)
+        return type(self)(merged.values(), self.name).with_indicators(self._indicators)
+
+    def _refuse_reordering(self, name: str, replaced: set[str]) -> None:
+        """Tables go by position, so those that stay would silently change their meaning."""
+        readers = [child for child in self.children(name) if child not in replaced]
+        if readers or name in self._indicators.values():
+            raise ModelError(
+                f"{name!r} has the states {self.states(name)}, and "
+                f"{listing(readers) or 'its use as an indicator'} would misread another order; "
+                "keep the order, or replace its children in the same call"
+            )
 
     def with_indicators(self, indicators: Mapping[str, str]) -> Self:
+        """With these indicators. Whatever their labels, the first state means missing."""
         twin = copy.copy(self)
         twin._set(_indicators=self._checked(indicators))
         return twin
@@ -144,7 +173,7 @@ class BayesNet(GraphicalModel):
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         distributions = map(Distribution.from_dict, document["variables"])
-        return cls(distributions, document["name"], document["indicators"])
+        return cls(distributions, document["name"]).with_indicators(document["indicators"])
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -53,6 +53,8 @@ class Distribution(Immutable, ABC):
     learned by `maximised`."""
     extensible: ClassVar[bool] = False
     """Whether `with_states` works, so that `Network.update` may add states to this family."""
+    saved_defaults: ClassVar[Document] = {}
+    """What a file means by leaving out an argument, where that is not the constructor's default."""
 
     variable: Variable
     parents: tuple[str, ...]
@@ -104,6 +106,10 @@ class Distribution(Immutable, ABC):
     def shape(self, parents: Sequence[Variable]) -> tuple[int, ...]:
         """The shape of the full table."""
         return (*(len(parent.states) for parent in parents), len(self.states))
+
+    def resolved(self, parents: Sequence[Variable]) -> Self:
+        """With anything that was given by the parents' labels put in the order of their states."""
+        return self
 
     def check(self, parents: Sequence[Variable]) -> None:
         """Raise `ModelError` unless this fits parents with these states."""
@@ -245,7 +251,8 @@ class Distribution(Immutable, ABC):
         variable = Variable.from_dict(document)
         common = {"kind", "counts", *Variable.__match_args__}
         rest = {key: value for key, value in document.items() if key not in common}
-        item = _kinds[document["kind"]](variable.name, variable, **rest)
+        cls = _kinds[document["kind"]]
+        item = cls(variable.name, variable, **cls.saved_defaults | rest)
         item._set_counts(document.get("counts"))
         return item
 
@@ -267,6 +274,8 @@ class Distribution(Immutable, ABC):
 
 
 def variable_of(name: str, states: States) -> Variable:
+    """A whole number may stand for a name, as for the columns of a pandas frame."""
+    name = str(name) if isinstance(name, int | np.integer) else name
     if not isinstance(states, Variable):
         return Variable(name, states)  # type: ignore[arg-type]
     if states.name != name:

@@ -1,17 +1,21 @@
 """Noisy-MAX and noisy-OR: causes that act independently (Henrion 1989; Díez 1993)."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import ModelError
-from beliefnet.core.types import Bools, Document, Floats, Ints
+from beliefnet.core.types import Bools, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.distribution import States
-from beliefnet.graphical.fold import Fold
+from beliefnet.graphical.distribution import States, variable_of
+from beliefnet.graphical.fold import Fold, looks_descending
+
+Causes = Sequence[Any] | Mapping[str, Any]
+"""Something for each parent, in order or by name. Each has an entry for every state of the parent,
+or maps some of its labels to entries; its other states then have no effect."""
 
 
 class NoisyMax(Fold):
@@ -21,6 +25,7 @@ class NoisyMax(Fold):
     parent i causes in its state s, and `leak` that of the level from all other causes. `counts`
     are as in `Table`, with a row for the leak, then one for each state of each parent. With
     `descending`, the states, and so the columns of all these, run from most severe to absent.
+    An effect may map labels to distributions; the parent's other states then have no effect.
     """
 
     kind = "noisy-max"
@@ -28,23 +33,29 @@ class NoisyMax(Fold):
     descending: bool
     _first_rows: Ints
     """Where each parent's rows begin in `numbers`."""
+    _labels: dict[int, tuple[Label, ...]]
+    """The labels of the rows of any parents that are not yet `resolved`."""
 
     @checks.public
     def __init__(
         self,
         name: str,
         states: States,
-        effects: Sequence[ArrayLike],
+        effects: Causes,
         parents: Sequence[str],
         leak: ArrayLike | None = None,
         counts: ArrayLike | None = None,
-        descending: bool = False,
+        descending: bool | None = None,
     ) -> None:
         super().__init__(name, states, None, parents)
+        if descending is None and looks_descending(self.variable):
+            raise ModelError(
+                f"the states of {name!r} must run from off or absent up, and {self.states} seem "
+                "not to; pass descending=True if they run down, or False if they are meant so"
+            )
         self._set(descending=bool(descending))
-        levels = len(self.states)
-        if len(effects) != len(self.parents):
-            raise ModelError(f"{name!r} has {len(self.parents)} parents but {len(effects)} effects")
+        levels, effects = len(self.states), _in_order(effects, self.parents, name)
+        labels = {i: tuple(item) for i, item in enumerate(effects) if isinstance(item, dict)}
         if leak is None:
             leak = np.arange(levels) == self._absent
         rows = [arrays.distributions(leak, f"the leak of {name!r}")[None]]
@@ -52,11 +63,15 @@ class NoisyMax(Fold):
             raise ModelError(f"the leak of {name!r} needs {levels} probabilities")
         for parent, effect in zip(self.parents, effects):
             what = f"the effect of {parent!r} on {name!r}"
-            rows.append(arrays.distributions(effect, what))
+            rows.append(
+                arrays.distributions(
+                    list(effect.values()) if isinstance(effect, dict) else effect, what
+                )
+            )
             if rows[-1].shape[1:] != (levels,):
                 raise ModelError(f"{what} needs {levels} probabilities for each of its states")
         first_rows = arrays.offsets([len(part) for part in rows])[1:-1]
-        self._set(numbers=arrays.frozen(np.vstack(rows)), _first_rows=first_rows)
+        self._set(numbers=arrays.frozen(np.vstack(rows)), _first_rows=first_rows, _labels=labels)
         self._set_counts(counts)
 
     @property
@@ -71,6 +86,23 @@ class NoisyMax(Fold):
     @property
     def effects(self) -> tuple[Floats, ...]:
         return tuple(np.split(self.numbers, self._first_rows)[1:])
+
+    def resolved(self, parents: Sequence[Variable]) -> Self:
+        if not self._labels:
+            return self
+        sources = [np.zeros(1, np.int64)]  # rows of `numbers`; -1 is an added one, of no effect
+        for i, (first, effect) in enumerate(zip(self._first_rows, self.effects)):
+            rows = first + np.arange(len(effect))
+            if i in self._labels:
+                by_code = dict(zip(map(parents[i].code, self._labels[i]), rows))
+                rows = np.array([by_code.get(code, -1) for code in range(len(parents[i].states))])
+            sources.append(rows)
+        first_rows = arrays.offsets([len(rows) for rows in sources])[1:-1]
+        order, none = np.concatenate(sources), np.arange(len(self.states)) == self._absent
+        numbers = np.vstack([self.numbers, none])[order]
+        counts = None if self.counts is None else np.vstack([self.counts, 0 * none])[order]
+        placed = self._copy(numbers=numbers, _first_rows=first_rows, _labels={})
+        return placed.with_numbers(numbers, counts)
 
     def check(self, parents: Sequence[Variable]) -> None:
         for parent, effect in zip(parents, self.effects):
@@ -119,54 +151,94 @@ class NoisyMax(Fold):
         causes = ["leak", *(f"{p.name}={state}" for p in parents for state in p.states)]
         return text.columns([head, *([c, *row] for c, row in zip(causes, self.numbers.tolist()))])
 
+    def _saved(self, key: str, parts: Sequence[Floats], leak: Any) -> Document:
+        lists = [part.tolist() for part in parts]
+        for i, labels in self._labels.items():
+            lists[i] = dict(zip(labels, lists[i]))
+        return {key: lists, "leak": leak, **({"descending": True} if self.descending else {})}
+
     def parameters(self) -> Document:
-        effects = [effect.tolist() for effect in self.effects]
-        order = {"descending": True} if self.descending else {}
-        return {"effects": effects, "leak": self.background.tolist(), **order}
+        return self._saved("effects", self.effects, self.background.tolist())
 
 
 class NoisyOr(NoisyMax):
     """Each active parent turns the child on with its own probability; `leak` covers all else.
 
-    `states` are (off, on). A strength is a probability for each state of that parent, or a single
-    one for a parent whose two states are also (off, on).
+    `states` are (off, on), or (on, off) with `descending`. A strength maps a parent's active states
+    to probabilities, as `{"yes": 0.8}`; or lists one for each of its states; or is a single one,
+    for a parent whose two states are (off, on).
     """
 
     kind = "noisy-or"
+    _single: dict[int, float]
+    """The strengths that were given as one number."""
 
     @checks.public
     def __init__(
         self,
         name: str,
         states: States,
-        strengths: Sequence[ArrayLike],
+        strengths: Causes,
         parents: Sequence[str],
         leak: float = 0.0,
         counts: ArrayLike | None = None,
+        descending: bool | None = None,
     ) -> None:
         def rows(on: ArrayLike) -> Floats:
             on = arrays.numbers(on, f"a strength or the leak of {name!r}")
             if (on > 1).any():
                 raise ModelError(f"a strength or the leak of {name!r} is above 1")
-            return np.stack([1 - on, on], axis=-1)
+            return np.stack([on, 1 - on] if descending else [1 - on, on], axis=-1)
 
-        if len(states.states if isinstance(states, Variable) else states) != 2:
+        variable = variable_of(name, states)
+        if len(variable.states) != 2:
             raise ModelError(f"noisy-OR {name!r} needs two states, off then on; or use NoisyMax")
-        effects = [rows(s if np.ndim(s) else np.array([0, s])) for s in strengths]
-        super().__init__(name, states, effects, parents, rows(leak), counts)
+        effects: list[Any] = []
+        single = {}
+        for i, strength in enumerate(_in_order(strengths, checks.names(parents), name)):
+            if isinstance(strength, dict):
+                effects.append({label: rows(on) for label, on in strength.items()})
+            elif np.ndim(strength):
+                effects.append(rows(strength))
+            else:
+                effects.append(rows([0, strength]))
+                single[i] = strength
+        super().__init__(name, variable, effects, parents, rows(leak), counts, descending)
+        self._set(_single=single)
 
     @property
     def strengths(self) -> tuple[Floats, ...]:
         """For each parent and each of its states, the probability that it turns the child on."""
-        return tuple(effect[:, 1] for effect in self.effects)
+        return tuple(effect[:, 1 - self._absent] for effect in self.effects)
 
     @property
     def leak(self) -> float:
-        return float(self.background[1])
+        return float(self.background[1 - self._absent])
+
+    def check(self, parents: Sequence[Variable]) -> None:
+        super().check(parents)
+        for i, strength in self._single.items():
+            if looks_descending(parents[i]):
+                first, second = parents[i].states
+                raise ModelError(
+                    f"one strength makes {second!r} the state in which {parents[i].name!r} causes "
+                    f"{self.name!r}; say which is meant by label, as {{{first!r}: {strength}}}"
+                )
 
     def with_numbers(self, numbers: Floats, counts: ArrayLike | None = None) -> Self:
-        on = np.reshape(numbers, (-1, 2))[:, 1]  # only this is saved, so the rest follows from it
-        return super().with_numbers(np.column_stack([1 - on, on]), counts)
+        rows = np.array(numbers).reshape(-1, 2)
+        rows[:, self._absent] = 1 - rows[:, 1 - self._absent]  # as it will be after a save
+        return super().with_numbers(rows, counts)
 
     def parameters(self) -> Document:
-        return {"strengths": [strength.tolist() for strength in self.strengths], "leak": self.leak}
+        return self._saved("strengths", self.strengths, self.leak)
+
+
+def _in_order(causes: Any, parents: Sequence[str], name: str) -> list[Any]:
+    """`Causes` as a list."""
+    if len(causes) != len(parents):
+        raise ModelError(f"{name!r} has {len(parents)} parents but {len(causes)} effects")
+    if isinstance(causes, Mapping):
+        named = {checks.one_of(str(key), "parent", parents): causes[key] for key in causes}
+        causes = [named[parent] for parent in parents]
+    return [dict(cause) if isinstance(cause, Mapping) else cause for cause in causes]

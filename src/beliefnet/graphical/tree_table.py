@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +33,7 @@ class TreeTable(Distribution):
 
     kind = "tree"
     counted = True
+    extensible = True
     tests: tuple[Split, ...]
 
     @checks.public
@@ -78,12 +79,12 @@ class TreeTable(Distribution):
         cases = node.get("cases")
         if set(node) != {"test", "cases"} or not isinstance(cases, list | tuple):
             raise ModelError(f'a test of {self.name!r} needs a "test" and a list of "cases"')
-        if node["test"] not in self.parents:
+        if str(node["test"]) not in self.parents:
             error = unknown("parent", node["test"], self.parents, f"in the tree of {self.name!r}")
             raise ModelError(str(error))
         lists = (case if isinstance(case, list | tuple) else [case] for case in cases)
         labels = (tuple(s.item() if isinstance(s, np.generic) else s for s in c) for c in lists)
-        return Split(self.parents.index(node["test"]), tuple(labels), [])
+        return Split(self.parents.index(str(node["test"])), tuple(labels), [])
 
     def _routes(self, parents: Sequence[Variable]) -> list[Ints]:
         """For each test, where each state of its parent leads."""
@@ -168,6 +169,13 @@ class TreeTable(Distribution):
             numbers.append(leaves.ravel()[rows] * len(columns) + columns)
             start += link.table.size
         return np.concatenate(entries).ravel(), np.concatenate(numbers).ravel()
+
+    def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
+        """A new state of a parent is among a test's other states; one of the child is smoothed."""
+        size = len(family[-1].states)
+        counts = np.hstack([counts, np.full((len(counts), size - len(self.states)), 1 / size)])
+        wider = self._copy(variable=family[-1], numbers=counts)
+        return wider.with_numbers(arrays.normalised(counts), counts)
 
     def parameters(self) -> Document:
         nodes: list[Any] = []

@@ -176,7 +176,7 @@ def explain(
     for name in given:
         others = {other: value for other, value in given.items() if other != name}
         without = _belief(net, target, others, memory)[code]
-        findings.append(Finding(name, without, now[code] - without))
+        findings.append(Finding(str(name), without, now[code] - without))
     findings.sort(key=lambda finding: -abs(finding.change))
 
     entries: list[Sensitivity] = []
@@ -225,7 +225,7 @@ def _sensitivities(
 
 def _refuse_given(names: list[str], given: Given | None) -> None:
     for name, value in by_name(given).items():
-        if name in names and not is_several(value) and not is_gap(value):
+        if str(name) in names and not is_several(value) and not is_gap(value):
             raise BeliefnetError(f"{name!r} is both asked about and given")
 
 

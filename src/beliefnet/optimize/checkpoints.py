@@ -76,8 +76,8 @@ def _read(path: FilePath) -> list[Document]:
 current: ContextVar[Checkpoint | None] = ContextVar("checkpoint", default=None)
 
 
-@checks.public
 @contextmanager
+@checks.public
 def checkpoint(path: FilePath | None, every: float = 10.0) -> Iterator[None]:
     """Save the progress of the fits in this block to `path`, and resume from it if it exists.
 

@@ -251,3 +251,12 @@ def test_structural_em_is_near_complete_data_and_beats_filling_in_the_mode(blank
 def test_mistakes_are_named(options, message):
     with pytest.raises(bn.BeliefnetError, match=message):
         PAIR.fit(pl.DataFrame({"a": [0], "b": [0]}), **options)
+
+
+def test_a_few_labels_do_not_leave_em_on_the_saddle_of_a_uniform_start(latent_classes):
+    truth = latent_classes(0.9, 0.7)
+    counted = truth.sample(200_000).drop("class").group_by(pl.all(), maintain_order=True).len("n")
+    labelled = pl.DataFrame({"class": ["p", "q"], "n": [1, 1]} | dict.fromkeys("abcd", (0, 1)))
+    rows = pl.concat([counted, labelled], how="diagonal_relaxed")
+    fitted = latent_classes(0.5, 0.5).fit(rows, weights="n")
+    assert fitted.table("a") == pytest.approx(truth.table("a"), abs=0.01)

@@ -44,12 +44,14 @@ class Cases:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        weight, gaps = dataset.chunks.total(_survey)
+        weight, gaps, seen = dataset.chunks.total(_survey)
         self.weight: float = weight
         self.gaps: Ints = gaps
         """How many each variable has."""
         self.gappy: Bools = self.gaps > 0
-        self.hidden: Bools = self.gaps == dataset.rows
+        self.seen: Floats = seen
+        """The weight of the rows that observe each."""
+        self.hidden: Bools = self.seen == 0
 
     @cached_property
     def merged(self) -> Chunks["_Merged"]:
@@ -123,11 +125,14 @@ class _Merged(NamedTuple):
     """How many of the table's rows each stands for."""
 
 
-def _survey(rows: Rows) -> tuple[float, Ints]:
-    gaps = np.zeros(len(rows.codes), np.int64)
+def _survey(rows: Rows) -> tuple[float, Ints, Floats]:
+    weight = float(len(rows) if rows.weights is None else rows.weights.sum())
+    gaps, seen = np.zeros(len(rows.codes), np.int64), np.full(len(rows.codes), weight)
     for v in np.flatnonzero(rows.codes.min(axis=1, initial=0) < 0):
-        gaps[v] = np.count_nonzero(rows.codes[v] < 0)
-    return float(len(rows) if rows.weights is None else rows.weights.sum()), gaps
+        observed = rows.codes[v] >= 0
+        gaps[v] = len(rows) - np.count_nonzero(observed)
+        seen[v] = len(rows) - gaps[v] if rows.weights is None else rows.weights @ observed
+    return weight, gaps, seen
 
 
 def _merge(rows: Rows) -> _Merged:

@@ -27,6 +27,7 @@ N = TypeVar("N", bound=BayesNet)
 
 METHODS = ("auto", "em", "gradient")
 _RESTARTS = 10  # where hidden variables give the likelihood many peaks
+_RARELY_SEEN = 0.01  # so few cases part a symmetric start too slowly: EM would stop on the saddle
 
 
 @dataclass
@@ -47,23 +48,10 @@ class FitOptions:
         self.seed = checks.seed(self.seed)
 
 
-def fit_graph(cases: Cases, parents: Parents, *, prior: Prior = None, **options: Any) -> BayesNet:
-    """A table for each variable given these parents. The options are those of `fit_network`."""
-    net = count_tables(cases.counter, parents, prior)
-    if cases.gappy.any():
-        return fit_network(net, cases, prior=prior, **options)
-    objective = 0.0
-    for item in net.distributions:
-        assert item.counts is not None
-        seen = item.counts > 0
-        objective += float(item.counts[seen] @ np.log(item.numbers[seen]))
-    return net.with_report(Report("counts", 1, objective, True, (objective,), cases.dataset.rows))
-
-
 def count_tables(counter: Counter, parents: Parents, prior: Prior) -> BayesNet:
     """Smoothed counts, each from the rows that observe the whole of its family."""
     domain = counter.dataset.variables
-    priors.check_prior(prior, tuple(variable.name for variable in domain))
+    prior = priors.check_prior(prior, tuple(variable.name for variable in domain))
     families = [(child, *above) for child, above in enumerate(parents)]
     for variable, family in zip(domain, families):
         arrays.check_table_size(variable.name, (len(domain[v].states) for v in family))
@@ -80,7 +68,7 @@ def fit_network(
 ) -> N:
     """`net` with new numbers, from data whose variables are its own. See `FitOptions`."""
     search = FitOptions(**options)
-    priors.check_prior(prior, net.variables)
+    prior = priors.check_prior(prior, net.variables)
     cases = data if isinstance(data, Cases) else Cases(data)
     if not cases.weight > 0 or cases.hidden.all():
         raise DataError("there is nothing to fit: the table has no rows, or observes nothing")
@@ -89,6 +77,9 @@ def fit_network(
     counts = {v: priors.prior_for(net.distributions[v], prior) for v in learned}
     unsure = cases.hidden if cases.hidden.any() else cases.gappy
     part = Learnable(net, counts, cases.hidden, unsure)
+    rare = cases.seen < _RARELY_SEEN * cases.weight
+    if starts.is_symmetric(part._replace(hidden=rare & ~cases.hidden)):
+        part = part._replace(hidden=rare, unsure=rare)
     (fitted,), report = fit_tables([part], Expectation(net, cases), search)
 
     notes = []

@@ -43,13 +43,16 @@ def prior_of(prior: Prior, variable: Variable, shape: tuple[int, ...]) -> Floats
     return np.full(shape, counts)
 
 
-def check_prior(prior: Prior, names: tuple[str, ...]) -> None:
+def check_prior(prior: Prior, names: tuple[str, ...]) -> Prior:
+    """The prior, with text for any names."""
     if isinstance(prior, Mapping):
         for name in prior:
-            if name not in names:
+            if str(name) not in names:
                 raise unknown("variable", name, names, "in the prior")
-    elif prior is not None and not isinstance(prior, int | float | np.number):
+        return {str(name): counts for name, counts in prior.items()}
+    if prior is not None and not isinstance(prior, int | float | np.number):
         raise BeliefnetError(f"prior must be a number or a mapping by variable, not {prior!r}")
+    return prior
 
 
 def prior_for(item: Distribution, prior: Prior) -> Floats:

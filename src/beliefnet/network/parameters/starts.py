@@ -51,6 +51,8 @@ def is_symmetric(part: Learnable) -> bool:
 
     From such a start, EM would never part them.
     """
+    if not part.hidden.any():
+        return False
     factors = part.net.factor_graph
     children = graph.children_of(part.net.parent_indices)
     for v in np.flatnonzero(part.hidden).tolist():
@@ -63,7 +65,6 @@ def is_symmetric(part: Learnable) -> bool:
             if f != v:
                 table = np.moveaxis(factors.table(f), place - factors.scope_starts[f], 0)
                 by_state.append(table.reshape(factors.sizes[v], -1))
-        distinct = {row.tobytes() for row in np.hstack(by_state).round(12)} if by_state else None
-        if distinct and len(distinct) < factors.sizes[v]:
+        if by_state and len(set(map(bytes, np.hstack(by_state).round(12)))) < factors.sizes[v]:
             return True
     return False

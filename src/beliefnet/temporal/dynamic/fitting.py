@@ -47,7 +47,7 @@ def fit(
     fixed: Sequence[str] = (),
 ) -> tuple[TwoSlice, Report]:
     """See `DynamicNetwork.fit`. A tied distribution is learned once, in the later slice."""
-    check_prior(prior, model.first.variables)
+    prior = check_prior(prior, model.first.variables)
     steps, seen = batches.total(_seen)
     if not seen.any():
         raise DataError("there is nothing to learn from: no step has an observation")

@@ -33,7 +33,7 @@ class TwoSlice:
         self.later = BayesNet([*at_later.values(), *map(_stand_in, carried)])
         """The variables, then *stand-ins*: the interface one step back, with uniform tables."""
         self.initial = self.first.distributions
-        self.transition = tuple(at_later.values())
+        self.transition = self.later.distributions[: len(at_later)]
         self.interface = tuple(variable.name for variable in carried)
 
     @cached_property
