@@ -11,8 +11,13 @@ from hypothesis import strategies as st
 
 import beliefnet as bn
 from beliefnet.trees import growing
-from beliefnet.trees.growing import Column, grow_tree
-from beliefnet.trees.pruning import pruned, whole
+from beliefnet.trees.growing import TreeColumn, grow_tree
+from beliefnet.trees.pruning import pruned
+from beliefnet.trees.splitting import GrowthOptions
+
+
+def midway(low, high):
+    return (low + high) / 2
 
 
 def random_columns(seed, rows, classes, gaps):
@@ -20,10 +25,11 @@ def random_columns(seed, rows, classes, gaps):
     columns = []
     for size, ordered in [(2, False), (3, False), (5, False), (4, True), (90, True), (2000, True)]:
         codes = rng.integers(size, size=rows)
-        columns.append(Column(np.where(rng.random(rows) < gaps, -1, codes), size, ordered))
+        codes = np.where(rng.random(rows) < gaps, -1, codes)
+        columns.append(TreeColumn(codes, size, midway if ordered else None))
     signal = (columns[2].codes + (columns[4].codes > 40)) % classes
     labels = np.where(rng.random(rows) < 0.3, rng.integers(-1, classes, rows), signal)
-    return columns, Column(labels, classes, False), rng.integers(0, 4, rows).astype(float)
+    return columns, TreeColumn(labels, classes), rng.integers(0, 4, rows).astype(float)
 
 
 def fit(target, weights):
@@ -42,7 +48,7 @@ def gain(column, branch, target, weights):
 
 def every_gain(column, target, weights, multiway):
     present = np.unique(column.codes[(weights > 0) & (column.codes >= 0)])
-    if column.ordered:
+    if column.between:
         tests = [column.codes > level for level in present[:-1]]
     elif multiway:
         tests = [column.codes]
@@ -62,13 +68,16 @@ def descend(tree, columns, target, weights):
     stack = [(0, weights * (target.codes >= 0))]
     while stack:
         node, here = stack.pop()
-        if not tree.width[node]:
+        if not tree.branches[node]:
             yield node, here, None
             continue
         codes, _, ordered = columns[tree.column[node]]
-        branch = codes > tree.low[node] if ordered else tree.routes[tree.low[node] + codes.clip(0)]
+        if ordered:
+            branch = codes >= tree.threshold[node]
+        else:
+            branch = tree.routes[tree.start[node] + codes.clip(0)]
         yield node, here, branch
-        for b in range(tree.width[node]):
+        for b in range(tree.branches[node]):
             share = here[(codes >= 0) & (branch == b)].sum() / here[codes >= 0].sum()
             stack.append((tree.first[node] + b, here * np.where(codes < 0, share, branch == b)))
 
@@ -79,26 +88,27 @@ def descend(tree, columns, target, weights):
 def test_every_node_has_the_best_test_and_the_right_rows(seed, classes, gaps, multiway):
     columns, target, weights = random_columns(seed, 50, classes, gaps)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(growing, "CRUMB", 0.0)
         patch.setattr(growing, "_BATCH_CELLS", 200)
-        tree = grow_tree(columns, target, weights, multiway=multiway)
+        options = GrowthOptions(multiway=multiway, min_fraction=0.0)
+        tree, _ = grow_tree(columns, target, weights, options)
+    nats = tree.gain * tree.rows * math.log(2)
     for node, here, branch in descend(tree, columns, target, weights):
         counts = np.bincount(target.codes.clip(0), here, classes)
         assert tree.counts[node] == pytest.approx(counts)
         if branch is None:
             continue
-        assert tree.gain[node] == pytest.approx(
+        assert nats[node] == pytest.approx(
             gain(columns[tree.column[node]], branch, target, here), abs=1e-9
         )
         worths = {}
         for index, column in enumerate(columns):
             gains, tests = every_gain(column, target, here, multiway)
             # Grouping states is exact for two classes, when no branch is too light.
-            exact = column.ordered or multiway or (classes == 2 and len(gains) == tests)
+            exact = column.between or multiway or (classes == 2 and len(gains) == tests)
             if gains and exact:
                 worths[index] = max(gains) - max(math.log(tests) - 3, 0)
-        assert tree.gain[node] >= max(worths.values(), default=0) - 1e-6
-        if tree.column[node] in worths and tree.width[node] == 2:
+        assert nats[node] >= max(worths.values(), default=0) - 1e-6
+        if tree.column[node] in worths and tree.branches[node] == 2:
             assert worths[tree.column[node]] >= max(worths.values()) - 1e-6
 
 
@@ -108,19 +118,22 @@ def test_every_node_has_the_best_test_and_the_right_rows(seed, classes, gaps, mu
 def test_pruning_finds_the_best_subtree(seed):
     columns, target, weights = random_columns(seed, 300, 3, 0.1)
 
-    def best(tree, node, may_prune):
+    def best(tree, node, twin, may_prune):
+        """`twin` is the same node in the grown tree."""
         counts = tree.counts[node][tree.counts[node] > 0]
         leaf = (counts * np.log(counts / counts.sum())).sum()
-        if not tree.width[node]:
+        if not tree.branches[node]:
             return leaf
-        children = range(tree.first[node], tree.first[node] + tree.width[node])
-        cost = tree.choices[node] + (len(children) - 1) * (len(counts) - 1) / 2
-        split = sum(best(tree, child, may_prune) for child in children) - cost
+        children = range(tree.first[node], tree.first[node] + tree.branches[node])
+        cost = choices[twin] + (len(children) - 1) * (len(counts) - 1) / 2
+        split = (
+            sum(best(tree, c, grown.first[twin] + b, may_prune) for b, c in enumerate(children))
+            - cost
+        )
         return max(leaf, split) if may_prune else split
 
-    grown = grow_tree(columns, target, weights)
-    assert best(pruned(grown, 0.5), 0, False) == pytest.approx(best(grown, 0, True))
-    assert best(whole(grown), 0, False) == pytest.approx(best(grown, 0, False))
+    grown, choices = grow_tree(columns, target, weights, GrowthOptions())
+    assert best(pruned(grown, choices, 0.5), 0, 0, False) == pytest.approx(best(grown, 0, 0, True))
 
 
 @pytest.mark.kernels
@@ -164,16 +177,16 @@ def test_prediction_mixes_the_branches_below_a_gap(seed, numbers_only):
 
 def test_mostly_empty_rows_keep_their_weight():
     columns, target, weights = random_columns(0, 3000, 2, 0.7)
-    tree = grow_tree(columns, target, weights)
+    tree, _ = grow_tree(columns, target, weights, GrowthOptions())
     total = np.bincount(target.codes[target.codes >= 0], weights[target.codes >= 0])
-    assert tree.counts[tree.width == 0].sum(axis=0) == pytest.approx(total)
+    assert tree.counts[tree.branches == 0].sum(axis=0) == pytest.approx(total)
 
 
 def test_threads_and_batches_do_not_change_the_tree(monkeypatch):
     columns, target, weights = random_columns(1, 5000, 3, 0.1)
-    one = whole(grow_tree(columns, target, weights))
+    one, _ = grow_tree(columns, target, weights, GrowthOptions())
     monkeypatch.setattr(growing, "_BATCH_CELLS", 4000)
     monkeypatch.setenv("BELIEFNET_THREADS", "3")
-    other = whole(grow_tree(columns, target, weights))
-    for field in ("column", "width", "counts", "gain"):
+    other, _ = grow_tree(columns, target, weights, GrowthOptions())
+    for field in ("column", "branches", "routes", "counts", "gain"):
         np.testing.assert_array_equal(getattr(one, field), getattr(other, field))

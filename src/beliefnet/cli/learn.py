@@ -88,20 +88,21 @@ def learn(
 
     opened = open_table(source(data))
     names = tuple(opened.names)
-    options: dict[str, Any] = {
-        "target": target, "score": score, "search": search, "seed": seed, "ignore": ignore or (),
-        "weights": weights, "ess": ess, "tabu": tabu, "restarts": restarts, "alpha": alpha,
-        "required": _arcs(require, "--require"), "forbidden": _arcs(forbid, "--forbid"),
-        "tiers": list(map(_list, tier or [])), "order": _list(order), "max_parents": max_parents,
-        "candidates": _lists(candidates, names), "states": _lists(states, names),
-        "bins": _bins(bins or [], names), "start": start and load_as(start, BayesNet),
-    }  # fmt: skip
+    options: dict[str, Any] = {"target": target, "ignore": ignore or (), "weights": weights}
+    options |= {"states": _lists(states, names), "bins": _bins(bins or [], names)}
+    options |= {"score": score, "ess": ess, "search": search, "seed": seed}
+    options |= {"tabu": tabu, "restarts": restarts, "alpha": alpha, "max_parents": max_parents}
+    options |= {"required": _arcs(require, "--require"), "forbidden": _arcs(forbid, "--forbid")}
+    options |= {"tiers": list(map(_list, tier or [])), "order": _list(order)}
+    options |= {
+        "candidates": _lists(candidates, names),
+        "start": start and load_as(start, BayesNet),
+    }
+    causes = {name: (size, children) for name, size, children in map(parse_hidden, hidden or [])}
+    fitting: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "tables": tables}
+    fitting |= {"hidden": causes, "missing": _lists(missing, names)}
     with checkpoints.checkpoint(checkpoint):
-        net = learning.learn(
-            opened, **options, prior=prior, tables=tables, max_iter=max_iter,
-            hidden={name: (size, below) for name, size, below in map(parse_hidden, hidden or [])},
-            missing=_lists(missing, names),
-        )  # fmt: skip
+        net = learning.learn(opened, **options, **fitting)
     assert net.report
     if output:
         net.save(output)

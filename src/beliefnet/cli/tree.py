@@ -4,15 +4,25 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from beliefnet.cli.common import Json, Plot, model_output, note, print_json, save_plot
+from beliefnet.cli.common import (
+    Data,
+    Ignore,
+    Json,
+    Plot,
+    Weights,
+    model_output,
+    note,
+    print_json,
+    save_plot,
+)
 from beliefnet.cli.reading import Reader, reads_tables
 
 
 @reads_tables
 def tree(
-    data: Annotated[Path, Argument(metavar="DATA", help="A table.")],
+    data: Data,
     source: Reader,
     target: Annotated[
         str | None, Option(metavar="COL", help="The column to predict; by default the last.")
@@ -20,11 +30,11 @@ def tree(
     output: Annotated[
         Path | None, model_output("decision-tree", "Also save the tree, as .json.")
     ] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out.")] = None,
+    ignore: Ignore = None,
     numeric: Annotated[
         list[str] | None, Option(metavar="COL", help="Use a column that looks like an identifier.")
     ] = None,
-    weights: Annotated[str | None, Option(metavar="COL", help="A column that counts rows.")] = None,
+    weights: Weights = None,
     criterion: Annotated[str, Option(help="gain or gain-ratio.")] = "gain",
     splits: Annotated[
         str, Option(help="grouped, or multiway for a branch for every state.")
@@ -45,9 +55,17 @@ def tree(
         target = opened.names[-1]
         note(f"predicting the last column, {target!r}; --target names another")
     model = DecisionTree.learn(
-        opened, target, criterion=criterion, splits=splits, prune=prune, max_depth=max_depth,
-        min_leaf=min_leaf, ignore=ignore or (), numeric=numeric or (), weights=weights,
-    )  # fmt: skip
+        opened,
+        target,
+        criterion=criterion,
+        splits=splits,
+        prune=prune,
+        max_depth=max_depth,
+        min_leaf=min_leaf,
+        ignore=ignore or (),
+        numeric=numeric or (),
+        weights=weights,
+    )
     for remark in model.report.notes if model.report else ():
         note(remark)
     if output:

@@ -1,171 +1,153 @@
 """A table's columns as a tree takes them: states as codes, and numbers and dates as they are."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from beliefnet.core.errors import DataError
-from beliefnet.core.types import MISSING, Floats, Frame, Label
+from beliefnet.core import checks
+from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.types import MISSING, Codes, Floats, Frame, Ints, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
-from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.factorise import over_columns
-from beliefnet.data.columns.frames import ColumnArray as Array
-from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, series_of
-from beliefnet.data.columns.remarks import Unseen
-from beliefnet.data.encoding import discover
+from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, match_columns
+from beliefnet.data.columns.numbers import measurements
+from beliefnet.data.columns.remarks import Remarks
+from beliefnet.data.encoding import Encoder, discover
 from beliefnet.data.source import open_table
-from beliefnet.data.weights import Weights
-from beliefnet.trees.growing import Column
-
-_ROW_NUMBER = "left out column {!r}: it looks like a row number"
-
-
-class Feature(NamedTuple):
-    variable: Variable
-    """For numbers and dates, a variable with one bin."""
-    column: Column
-    values: Floats | None = None
-    """The distinct numbers, rising."""
+from beliefnet.trees.growing import TreeColumn
+from beliefnet.trees.nodes import Nodes
 
 
 class Examples(NamedTuple):
-    features: list[Feature]
-    target: Feature
-    weights: Floats | None
+    domain: list[Variable]
+    """The features, then the target. Numbers and dates have a single bin."""
+    columns: list[TreeColumn]
+    target: TreeColumn
+    weights: Floats
     notes: tuple[str, ...]
-    counters: list[str]
-    """The columns that were left out as row numbers."""
+    row_numbers: tuple[str, ...]
+    """The columns that were left out as such."""
 
 
-def numbers_of(array: Array, variable: Variable, rules: cell_types.Rules) -> tuple[Floats, Unseen]:
-    """A column as numbers with NaN for a gap, and the values in it that are not of that kind."""
-    unread: Unseen = {}
-    dates = variable.unit == "date"
-    if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and not dates:
-        numbers = array
-    else:
-        values = series_of(array)
-        if not (values.dtype.is_temporal() if dates else values.dtype.is_numeric()):
-            if values.dtype == pl.Duration:
-                values = values.dt.total_microseconds() / 1e6
-            text = cell_types.tidy(values.cast(pl.String), rules)
-            values = cell_types.read(text, variable.name, rules, dates)
-            odd = text.filter(values.is_null()).drop_nulls().alias("value")
-            unread = dict(odd.value_counts().sort("value").iter_rows())
-        numbers = cell_types.measure(values).to_numpy()
-    if rules.numeric_gaps:
-        numbers = np.where(np.isin(numbers, list(rules.numeric_gaps)), np.nan, numbers)
-    return numbers, unread
-
-
-def read_examples(
-    frame: Frame,
-    target: str,
-    ignore: Iterable[str],
-    numeric: Iterable[str],
-    states: Mapping[str, Sequence[Label]] | None,
-    weights: Weights,
-) -> Examples:
-    """The whole table in memory. Columns are found, named and left out as for a network."""
-    opened = open_table(frame)
-    target, ignore, numeric = (
-        find_column(target, opened.names),
-        _named(ignore, opened),
-        _named(numeric, opened),
-    )
+def read_examples(frame: Frame, target: str, numeric: Names, **options: Any) -> Examples:
+    """The whole table in memory. The options are `discover`'s, as for a network."""
+    table = open_table(frame)
+    target = find_column(target, table.names)
+    numeric = [find_column(name, table.names) for name in checks.names(numeric)]
     if target in numeric:
         raise DataError(f"a tree predicts classes, so its target {target!r} cannot be numeric")
-    typed = next(iter(opened.readers(opened.names)))() if opened.resident else {}
-    declared = _named(states or (), opened)
-    spoken_for = {
-        target,
-        *ignore,
-        *declared,
-        *_named([weights] if isinstance(weights, str) else [], opened),
-    }
-    reals = [name for name in typed if name not in spoken_for and _is_real(typed[name])]
-    bins = {name: 2 for name in numeric if name not in reals}
-    dataset = discover(
-        opened, target=target, ignore=[*ignore, *reals], states=states, bins=bins, weights=weights
-    )
+    dataset = discover(table, target=target, numeric=numeric, **options)
+    if dataset.row_numbers and len(dataset.variables) + len(dataset.numeric) == 1:
+        # With nothing else to test, these must be meant.
+        dataset = discover(table, target=target, numeric=dataset.row_numbers, **options)
     rows = dataset.collect()
     found = {
-        variable.name: Feature(variable, Column(codes, len(variable.states), False))
+        variable.name: (variable, TreeColumn(codes, len(variable.states)))
         for variable, codes in zip(dataset.variables, rows.codes)
     }
-    classes = found.pop(target)
-    counters = [name for name in opened.names if _ROW_NUMBER.format(name) in dataset.notes]
-    if counters and not found and not reals:  # with nothing else to test, these must be meant
-        return read_examples(opened, target, ignore, counters, states, weights)
-    raw = [binned(name, [], False) for name in reals]
-    for name, (variable, column, _) in found.items():
-        if variable.edges is not None:
-            raw.append(binned(name, [], variable.unit == "date"))
-        elif (
-            all(type(state) in (int, float) for state in variable.states)
-            and name not in declared
-            and not is_a(typed.get(name), "pandas", "Categorical")
-            and len(set(np.array(variable.states, np.float64))) == len(variable.states)
-        ):  # few numbers, which are states in rising order
-            values = np.array(variable.states, np.float64)
-            found[name] = Feature(binned(name, [], False), column._replace(ordered=True), values)
-    if raw:
-        pieces = list(stream(opened, [variable.name for variable in raw]).each(_as_they_are))
-        ranked = over_columns(lambda j: _ranked(pieces, raw[j], opened.rules), len(raw), len(rows))
-        found |= {feature.variable.name: feature for feature in ranked}
-    notes = [note for note in dataset.notes if not note.startswith("binned ")]
-    if classes.variable.edges is not None:
-        notes.append(f"binned the target {target!r}; states= makes each number a class")
-    features = [found[name] for name in opened.names if name in found]
-    return Examples(features, classes, rows.weights, tuple(notes), counters)
-
-
-def _named(names: Iterable[str], opened: OpenTable) -> list[str]:
-    return [
-        find_column(name, opened.names) for name in ([names] if isinstance(names, str) else names)
-    ]
-
-
-def _is_real(array: Array) -> bool:
-    """Whether a column plainly holds measurements, so that there are no states to look for."""
-    if isinstance(array, pl.Series) and array.dtype.is_float():
-        array = array.head(64).to_numpy()
-    if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
-        return False
-    return bool((np.floor(array[:64]) < array[:64]).any())
-
-
-def _as_they_are(piece: ColumnBatch) -> ColumnBatch:
-    return piece
-
-
-def _ranked(pieces: list[ColumnBatch], variable: Variable, rules: cell_types.Rules) -> Feature:
-    parts = [piece[variable.name] for piece in pieces]
-    if len(parts) > 1 and all(
-        isinstance(part, pl.Series) and part.dtype == pl.String for part in parts
-    ):
-        parts = [pl.concat(parts)]  # the form of numbers and dates is settled by the whole column
-    numbers = np.concatenate(
-        [numbers_of(part, variable, rules)[0] for part in parts], dtype=np.float64
+    classes, truth = found.pop(target)
+    typed = table.batch() if table.resident else {}
+    for name, (variable, column) in found.items():
+        if _is_few_numbers(variable) and not is_a(typed.get(name), "pandas", "Categorical"):
+            between = partial(_thresholds, np.array(variable.states, np.float64), False)
+            found[name] = binned(name, [], False), column._replace(between=between)
+    ranked = over_columns(
+        partial(_ranked, dataset.numeric, rows.numbers), len(dataset.numeric), len(rows)
     )
-    codes = np.full(len(numbers), MISSING, np.int32)
-    known = ~np.isnan(numbers)
-    values, codes[known] = np.unique(numbers[known], return_inverse=True)
-    return Feature(variable, Column(codes, len(values), True), values)
+    found |= {
+        variable.name: (variable, column) for variable, column in zip(dataset.numeric, ranked)
+    }
+    features = [found[name] for name in table.names if name in found]
+    return Examples(
+        [*(variable for variable, _ in features), classes],
+        [column for _, column in features],
+        truth,
+        np.ones(len(rows)) if rows.weights is None else rows.weights,
+        dataset.notes,
+        dataset.row_numbers,
+    )
 
 
-def thresholds(low: Floats, high: Floats, dates: bool) -> Floats:
+def _is_few_numbers(variable: Variable) -> bool:
+    """Whether its states were found in the table, and are numbers that floats tell apart."""
+    if not variable.learned or any(type(state) not in (int, float) for state in variable.states):
+        return False
+    return len(set(np.array(variable.states, np.float64))) == len(variable.states)
+
+
+def _ranked(variables: Sequence[Variable], numbers: Any, v: int) -> TreeColumn:
+    codes = np.full(len(numbers[v]), MISSING, np.int32)
+    known = ~np.isnan(numbers[v])
+    values, codes[known] = np.unique(numbers[v][known], return_inverse=True)
+    return TreeColumn(codes, len(values), partial(_thresholds, values, variables[v].unit == "date"))
+
+
+def _thresholds(values: Floats, dates: bool, below: Ints, above: Ints) -> Floats:
     """For each pair, a finite t with low < t <= high: a short number near the middle, or a date."""
+    low, high = values[below], values[above]
     with np.errstate(all="ignore"):
+        edge = np.where(np.isfinite(high), high, np.nextafter(low, high))
+        if dates:
+            return edge
         digits = -np.floor(np.log10((high - low) / 10))
         middle, power = low / 2 + high / 2, 10.0 ** np.abs(digits)
-        short = np.where(
-            digits > 0, np.round(middle * power) / power, np.round(middle / power) * power
-        )
-        edge = np.where(np.isfinite(high), high, np.nextafter(low, high))
-        return np.where((low < short) & (short < high) & (not dates), short + 0.0, edge)
+        coarse, fine = np.round(middle / power) * power, np.round(middle * power) / power
+        short = np.where(digits > 0, fine, coarse) + 0.0  # and no -0.0
+        return np.where((low < short) & (short < high), short, edge)
+
+
+def answer(
+    domain: Sequence[Variable], nodes: Nodes, frame: Frame, labelled: bool = False
+) -> tuple[Floats, Codes]:
+    """A tree's probabilities, of shape (classes, rows); and if `labelled` the rows' own classes."""
+    table, tested = open_table(frame), [domain[index] for index in nodes.tested]
+    found = match_columns([variable.name for variable in domain], table.names)
+    if labelled:
+        find_column(domain[-1].name, table.names)
+    present = [variable for variable in tested if variable.name in found]
+    if len(present) < len(tested):
+        absent = [variable.name for variable in tested if variable.name not in found]
+        if not present:
+            raise DataError(
+                f"the table has none of the columns that the tree tests, {listing(absent, 6)}; "
+                f"its own are {listing(table.names, 6)}"
+            )
+        warn(f"the table lacks {listing(absent)}, which the tree tests; read as gaps")
+    coded = [variable for variable in present if variable.edges is None]
+    encoder = Encoder(table, [*coded, domain[-1]] if labelled else coded)
+    columns = dict.fromkeys([*(found[variable.name] for variable in present), *encoder.columns])
+    answers = stream(table, list(columns)).each(_answer_batch, tested, nodes, encoder, found)
+    probabilities, truth, remarks = zip(*answers)
+    sum(remarks[1:], remarks[0]).tell(domain)
+    if len(truth) == 1:
+        return probabilities[0], truth[0]
+    return np.concatenate(probabilities, axis=1), np.concatenate(truth)
+
+
+def _answer_batch(
+    batch: ColumnBatch,
+    tested: list[Variable],
+    nodes: Nodes,
+    encoder: Encoder,
+    found: dict[str, str],
+) -> tuple[Floats, Codes, Remarks]:
+    """Numbers are taken a column at a time, so that those of a frame are not copied."""
+    rows, unread = encoder(batch), {}
+    coded = iter(rows.codes)
+    columns: list[Any] = []
+    for variable in tested:
+        if variable.name not in found:
+            gap = MISSING if variable.edges is None else np.nan
+            columns.append(np.broadcast_to(gap, len(rows)))
+        elif variable.edges is None:
+            columns.append(next(coded))
+        else:
+            array = batch[found[variable.name]]
+            numbers, unread[variable.name] = measurements(array, variable, encoder.rules)
+            columns.append(numbers)
+    truth = np.array(next(coded, ()), np.int16)
+    return nodes.predict(columns, len(rows)), truth, rows.remarks + Remarks(unread)

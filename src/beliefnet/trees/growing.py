@@ -1,56 +1,39 @@
 """Growing a decision tree from encoded columns, in batches of nodes that threads share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beliefnet.core import arrays, progress, threads
-from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import Bools, Codes, Floats, Ints
-from beliefnet.trees import kernels as kernels
-from beliefnet.trees.kernels import CHOICES, COLUMN, DEPTH, FIRST, GAIN, START
+from beliefnet.core.types import Floats, Ints
+from beliefnet.trees import partitioning, splitting
+from beliefnet.trees.nodes import Nodes
+from beliefnet.trees.partitioning import BRANCHES, COLUMN, DEPTH, FIRST, HIGH, LOW, START, Growth
+from beliefnet.trees.splitting import GrowthOptions, Levels, Scratch
 
-CRUMB = 1 / 64  # a row with a gap is not divided into parts that are lighter on average
 _FEW = 1024  # a column with more values is always sorted, and never counted into a histogram
 _BATCH_CELLS = 1 << 19  # rows times columns, so that a batch of small nodes stays in the cache
 _GENERATIONS = 12  # how many times over a batch's rows may be handed down in one call
+_FIELDS = 8  # what a row or a node takes beside its columns or its classes
+_NODE_ROOM, _ROUTE_ROOM = 1 << 21, 1 << 20  # entries; a call that fills them returns early
+_TABULATED = 1 << 16  # x log x is looked up below this, and a histogram has no more slots
+_ROWS_PER_STATE = 2000  # enough to tell which states are alike
 
 
-class Column(NamedTuple):
+class TreeColumn(NamedTuple):
     codes: NDArray[np.signedinteger[Any]]
     """For each row, a state or the rank of a number among the distinct ones; MISSING for a gap."""
     size: int
-    ordered: bool
+    between: Callable[[Ints, Ints], Floats] | None = None
+    """For a column that is ordered: thresholds above some codes, and up to some others."""
 
 
-@dataclass(frozen=True, eq=False)
-class Tree:
-    """A row for each node. The root is first, and siblings are adjacent and after their parent."""
-
-    column: Ints
-    """What the node tests; -1 for a leaf."""
-    first: Ints
-    width: Ints
-    """The children are first, ..., first + width - 1."""
-    low: Ints
-    high: Ints
-    """Of an ordered column, codes up to low take the first branch, and from high the second.
-    Of any other, state s takes the branch routes[low + s]."""
-    routes: Codes
-    counts: Floats
-    """Shape (nodes, classes): the weight of the rows that arrived."""
-    gain: Floats
-    """What the test adds to the log-likelihood."""
-    choices: Floats
-    """The log of the number of tests that it was picked from."""
-
-
-class _Batch(NamedTuple):
-    """Nodes that wait to be split. Node i has the rows bounds[i] : bounds[i + 1]."""
+class _Waiting(NamedTuple):
+    """A batch of nodes to split. Node i has the rows bounds[i] : bounds[i + 1]."""
 
     numbers: Ints
     depths: Ints
@@ -58,84 +41,140 @@ class _Batch(NamedTuple):
     rows: Ints
     weights: Floats
 
+    def part(self, start: int, stop: int) -> "_Waiting":
+        bounds = self.bounds[start : stop + 1]
+        nodes, rows = slice(start, stop), slice(bounds[0], bounds[-1])
+        heads = self.numbers[nodes], self.depths[nodes], bounds - bounds[0]
+        return _Waiting(*heads, self.rows[rows], self.weights[rows])
 
-@dataclass(frozen=True, eq=False)
+
+def grow_tree(
+    columns: Sequence[TreeColumn], target: TreeColumn, weights: Floats, options: GrowthOptions
+) -> tuple[Nodes, Floats]:
+    """The full tree, and for each test the log of the number that it was picked from.
+
+    Rows with no target or no weight play no part.
+    """
+    rows = np.flatnonzero((target.codes >= 0) & (weights > 0))
+    grower = _Grower(columns, target, options)
+    fields, scores, counts, grown_routes = grower.run(rows, weights[rows])
+    tests = fields[:, BRANCHES] > 0
+    column = np.full(len(fields), -1)
+    column[tests] = grower.order[fields[tests, COLUMN]]
+    gain, choices = np.where(tests[:, None], scores, 0.0).T
+    bits = np.maximum(gain, 0) / np.maximum(counts.sum(axis=1), 1e-300) / math.log(2)
+    sizes = np.array([0 if c.between else c.size for c in columns], np.int64)
+    routes = np.empty(sizes[column[tests]].sum(), np.int64)
+    nodes = Nodes(
+        column, fields[:, BRANCHES].copy(), np.zeros(len(bits)), routes, counts, bits, sizes
+    )
+    for index in nodes.tested:
+        at, (_, size, between) = column == index, columns[index]
+        if between:
+            nodes.threshold[at] = between(fields[at, LOW] - 1, fields[at, HIGH] - 1)
+            continue
+        own = grown_routes[fields[at, LOW, None] + np.arange(size)]
+        if (own < 0).any():
+            own = _completed(own, _likeness(columns[index], target, rows, weights))
+        routes[nodes.start[at, None] + np.arange(size)] = own
+    return nodes, choices
+
+
 class _Grower:
-    slots: kernels.Slots
-    wide: kernels.Wide
-    starts: Ints
-    ordered: Bools
-    classes: Codes
-    logs: Floats
-    size: int
-    """The number of classes."""
-    settings: tuple[bool, bool, float, int, float]
+    def __init__(
+        self, columns: Sequence[TreeColumn], target: TreeColumn, options: GrowthOptions
+    ) -> None:
+        self.options, self.classes = options, target.size
+        self.order = np.argsort([column.size for column in columns], kind="stable")
+        self.table = _laid_out([columns[index] for index in self.order], target)
+        self.most_states = max([2, *(c.size for c in columns if not c.between)])
+        self.batch_rows = _BATCH_CELLS // (len(columns) + _FIELDS) + 1
+        n = np.arange(min(len(target.codes), _TABULATED) + 1.0)
+        self.logs = n * np.log(np.maximum(n, 1))
 
-    @property
-    def batch_rows(self) -> int:
-        return _BATCH_CELLS // (len(self.ordered) + 8) + 1
+    def run(self, rows: Ints, weights: Floats) -> tuple[Ints, Floats, Floats, Ints]:
+        """The nodes' fields, scores and counts, level by level; and the routes."""
+        root = np.zeros(1, np.int64)
+        batches = [_Waiting(root, root, arrays.offsets([len(rows)]), rows, weights)]
+        parts: list[tuple[Any, ...]] = []
+        made, routed = 1, 0
+        with progress.task("Growing the tree", weights.sum()) as advance:
+            while batches:
+                wave, batches = batches, []
+                for batch, (settled, rest) in zip(wave, threads.in_order(self._split, wave)):
+                    # A call numbers its nodes and routes from 0; give them their places.
+                    nodes, _, counts, routes = settled
+                    roots, tests = len(batch.numbers), nodes[:, BRANCHES] > 0
+                    born = len(nodes) + len(rest.numbers) - roots
+                    numbers = np.append(batch.numbers, np.arange(made, made + born))
+                    nodes[tests, FIRST] += made - roots
+                    nodes[tests, LOW] += np.where(
+                        self.table.ordered[nodes[tests, COLUMN]], 0, routed
+                    )
+                    parts.append((numbers[: len(nodes)], *settled))
+                    batches += self._cut(rest._replace(numbers=numbers[rest.numbers]))
+                    made += born
+                    routed += len(routes)
+                    if made * self.classes + routed > 2 * arrays.MAX_TABLE_ENTRIES:
+                        raise TooLarge("the tree would take more than 1 GB; raise min_leaf")
+                    advance(counts[~tests].sum(), f"{made:,} nodes")
+        numbers, nodes, scores, counts, routes = map(np.concatenate, zip(*parts))
+        place = np.argsort(numbers)
+        place = place[partitioning.level_order(nodes[place])]
+        return nodes[place], scores[place], counts[place], routes
 
-    def work(self, batch: _Batch) -> tuple[_Batch, Ints, Floats, Floats, Codes, _Batch]:
-        """Split a batch: the settled nodes' fields, scores, counts and routes, and what is left."""
+    def _split(self, batch: _Waiting) -> tuple[tuple[Any, ...], _Waiting]:
+        """The settled nodes' fields, scores, counts and routes; and the nodes that still wait."""
         roots, held = len(batch.numbers), len(batch.rows)
-        sizes = np.diff(self.starts)
-        states = int(sizes[~self.ordered].max(initial=2))
-        largest = int(np.diff(batch.bounds).max())
-        # A large node is split once, so that threads can share its children.
-        small = _GENERATIONS * min(self.batch_rows, 4 * held + 1)
-        room = held * 5 // 2 if held > self.batch_rows else small
-        capacity = roots + states + min(room, (1 << 21) // (self.size + 8)) + 2
-        nodes = np.empty((capacity, kernels.INT_FIELDS), np.int64)
+        room = _GENERATIONS * min(self.batch_rows, 4 * held + 1)
+        if held > self.batch_rows:  # a large node is split once, so that threads share its children
+            room = held * 5 // 2
+        capacity = roots + self.most_states + min(room, _NODE_ROOM // (self.classes + _FIELDS)) + 2
+        nodes = np.empty((capacity, partitioning.FIELDS), np.int64)
         nodes[: roots + 1, START], nodes[:roots, DEPTH] = batch.bounds, batch.depths
-        scores = np.empty((capacity, kernels.REAL_FIELDS))
-        counts = np.empty((capacity, self.size))
-        routes = np.empty(states + min(states * capacity, 1 << 20), np.int16)
-        span = max(largest, self.size, len(sizes)) + 2
-        ints, reals = (
-            np.empty((kernels.INT_ROWS, span), np.int64),
-            np.empty((kernels.REAL_ROWS, span)),
+        scores, counts = np.empty((capacity, 2)), np.empty((capacity, self.classes))
+        routes = np.empty(
+            self.most_states + min(self.most_states * capacity, _ROUTE_ROOM), np.int16
         )
-        histogram = np.empty(min(int(self.starts[-1]) * self.size, 1 << 16))
-        tally, done = np.empty(1 << 11, np.int64), 0
+        scratch = self._scratch(int(np.diff(batch.bounds).max()))
+        done = 0
         while not done:  # a node with many gaps and many branches may need more room
             rows, weights = np.empty(room, np.int64), np.empty(room)
             rows[:held], weights[:held] = batch.rows, batch.weights
-            done, made, used = kernels.grow(
-                self.slots, self.wide, self.starts, self.ordered, self.classes, self.logs, rows,
-                weights, nodes, scores, counts, routes, ints, reals, tally, histogram, roots,
-                *self.settings,
-            )  # fmt: skip
+            growth = Growth(nodes, scores, counts, routes, rows, weights)
+            done, made, used = partitioning.grow(self.table, self.options, scratch, growth, roots)
             room *= 2
-        bounds = nodes[done : made + 1, START]
-        kept = slice(bounds[0], bounds[-1])
-        waiting = _Batch(
-            np.arange(done, made),
-            nodes[done:made, DEPTH].copy(),
-            bounds - bounds[0],
-            rows[kept].copy(),
-            weights[kept].copy(),
+        every = _Waiting(np.arange(made), nodes[:, DEPTH], nodes[:, START], rows, weights)
+        # Copies, so that the room is freed.
+        settled = (
+            nodes[:done].copy(),
+            scores[:done].copy(),
+            counts[:done].copy(),
+            routes[:used].copy(),
         )
-        settled = nodes[:done].copy(), scores[:done].copy(), counts[:done].copy()
-        return batch, *settled, routes[:used].copy(), waiting
+        return settled, _Waiting(*map(np.copy, every.part(done, made)))
 
-    def cut(self, batch: _Batch) -> list[_Batch]:
+    def _scratch(self, rows: int) -> Scratch:
+        span = max(rows, self.classes, len(self.order)) + 2
+        ints = np.empty((splitting.INT_ROWS, span), np.int64)
+        reals = np.empty((splitting.REAL_ROWS, span))
+        histogram = np.empty(min(int(self.table.starts[-1]) * self.classes, _TABULATED))
+        return Scratch(
+            ints, reals, np.empty(1 << splitting.RADIX_BITS, np.int64), histogram, self.logs
+        )
+
+    def _cut(self, batch: _Waiting) -> Iterator[_Waiting]:
         """Pieces of about `batch_rows` rows; a larger node is a piece of its own."""
-        pieces, start = [], 0
+        start = 0
         while start < len(batch.numbers):
             reach = batch.bounds[start] + self.batch_rows
             stop = max(start + 1, int(batch.bounds.searchsorted(reach, "right")) - 1)
-            bounds = batch.bounds[start : stop + 1]
-            nodes, rows = slice(start, stop), slice(bounds[0], bounds[-1])
-            heads = batch.numbers[nodes], batch.depths[nodes], bounds - bounds[0]
-            pieces.append(_Batch(*heads, batch.rows[rows], batch.weights[rows]))
+            yield batch.part(start, stop)
             start = stop
-        return pieces
 
 
-def _lay_out(
-    columns: Sequence[Column], starts: Ints, rows: int
-) -> tuple[kernels.Slots, kernels.Wide]:
-    """The columns as the kernels read them. They come in rising order of size."""
+def _laid_out(columns: Sequence[TreeColumn], target: TreeColumn) -> Levels:
+    rows, starts = len(target.codes), arrays.offsets([column.size + 1 for column in columns])
     few = sum(c.size <= _FEW and end < 1 << 15 for c, end in zip(columns, starts[1:].tolist()))
     slots = np.empty((rows, few), np.int16)
 
@@ -144,77 +183,16 @@ def _lay_out(
         block += (starts[:few, None] + 1).astype(np.int16)
         slots[part] = block.T
 
-    list(threads.in_order(fill, threads.slices(rows if few else 0, 4096)))
-    wide = np.array([column.codes for column in columns[few:]], np.int32)
-    return slots.view(np.uint16), wide.reshape(len(columns) - few, rows)
+    if few:
+        list(threads.in_order(fill, threads.slices(rows, 4096)))
+    wide = np.array([column.codes for column in columns[few:]], np.int32).reshape(-1, rows)
+    ordered = np.array([column.between is not None for column in columns], bool)
+    return Levels(slots.view(np.uint16), wide, starts, ordered, np.array(target.codes, np.int16))
 
 
-def grow_tree(
-    columns: Sequence[Column],
-    target: Column,
-    weights: Floats | None = None,
-    *,
-    ratio: bool = False,
-    multiway: bool = False,
-    min_leaf: float = 1.0,
-    max_depth: int | None = None,
-) -> Tree:
-    """The full tree. Rows with no target or no weight play no part."""
-    count = len(target.codes)
-    weights = np.ones(count) if weights is None else weights
-    rows = np.flatnonzero((target.codes >= 0) & (weights > 0))
-    order = np.argsort([column.size for column in columns], kind="stable")  # narrow ones first
-    given, columns = columns, [columns[index] for index in order]
-    starts = offsets([column.size + 1 for column in columns])
-    whole = np.arange(min(count, 1 << 16) + 1.0)
-    depth = count if max_depth is None else int(max_depth)
-    grower = _Grower(
-        *_lay_out(columns, starts, count),
-        starts,
-        np.array([column.ordered for column in columns], bool),
-        np.array(target.codes, np.int16),
-        whole * np.log(np.maximum(whole, 1)),
-        target.size,
-        (bool(ratio), bool(multiway), float(min_leaf), depth, CRUMB),
-    )
-    origin = np.zeros(1, np.int64)
-    batches = [_Batch(origin, origin, offsets([len(rows)]), rows, weights[rows])]
-    parts: list[tuple[Any, ...]] = []
-    total = routed = 0
-    with progress.task("Growing the tree", weights[rows].sum()) as advance:
-        while batches:
-            wave, batches = batches, []
-            for batch, nodes, scores, counts, routes, rest in threads.in_order(grower.work, wave):
-                roots, tests = len(batch.numbers), nodes[:, COLUMN] >= 0
-                born = len(nodes) + len(rest.numbers) - roots
-                numbers = np.append(batch.numbers, np.arange(total + 1, total + 1 + born))
-                nodes[tests, FIRST] += total + 1 - roots
-                ranked = grower.ordered[nodes[tests, COLUMN]]
-                nodes[tests, kernels.LOW] += np.where(ranked, -1, routed)
-                nodes[tests, kernels.HIGH] -= 1
-                nodes[tests, COLUMN] = order[nodes[tests, COLUMN]]
-                parts.append((numbers[: len(nodes)], nodes, scores, counts, routes))
-                batches += grower.cut(rest._replace(numbers=numbers[rest.numbers]))
-                total, routed = total + born, routed + len(routes)
-                if total * target.size + routed // 4 > 2 * arrays.MAX_TABLE_ENTRIES:
-                    raise TooLarge("the tree would take more than 1 GB; raise min_leaf")
-                advance(counts[~tests].sum(), f"{total:,} nodes")
-    numbers, nodes, scores, counts, routes = map(np.concatenate, zip(*parts))
-    place = np.argsort(numbers)
-    column, first, width, low, high = np.ascontiguousarray(nodes[place, COLUMN:].T)
-    gain, choices = scores[place, GAIN], scores[place, CHOICES]
-    tree = Tree(column, first, width, low, high, routes, counts[place], gain, choices)
-    for index in np.unique(tree.column[tree.width > 0]):
-        if not given[index].ordered and given[index].size > 2:
-            at = tree.low[tree.column == index][:, None] + np.arange(given[index].size)
-            if (routes[at] < 0).any():
-                routes[at] = _complete(routes[at], _likeness(given[index], target, rows, weights))
-    return tree
-
-
-def _likeness(column: Column, target: Column, rows: Ints, weights: Floats) -> Floats:
+def _likeness(column: TreeColumn, target: TreeColumn, rows: Ints, weights: Floats) -> Floats:
     """A place on a line for each state, where states with like classes lie close together."""
-    rows = rows[:: 1 + len(rows) // (2000 * column.size)]
+    rows = rows[:: 1 + len(rows) // (_ROWS_PER_STATE * column.size)]
     cells = (column.codes[rows] + np.int64(1)) * target.size + target.codes[rows]
     flat = np.bincount(cells, weights[rows], (column.size + 1) * target.size)
     table = flat.reshape(-1, target.size)
@@ -224,7 +202,7 @@ def _likeness(column: Column, target: Column, rows: Ints, weights: Floats) -> Fl
     return centred @ (axis * np.sign(axis[np.abs(axis).round(9).argmax()]))
 
 
-def _complete(routes: Codes, places: Floats) -> Codes:
+def _completed(routes: Ints, places: Floats) -> Ints:
     """Routes of shape (tests, states), where a state that a test never saw follows its nearest."""
     order = np.argsort(places, kind="stable")
     routes, line = routes[:, order], np.concatenate([places[order], [np.inf, -np.inf]])

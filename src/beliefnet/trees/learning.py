@@ -1,43 +1,44 @@
-"""From a table's examples to the nodes of a tree."""
-
-import math
+"""From a table's examples to the nodes of a tree, and the report on them."""
 
 import numpy as np
 
-from beliefnet.core.errors import DataError
-from beliefnet.trees.features import Examples, thresholds
-from beliefnet.trees.growing import Tree, grow_tree
+from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.report import Report
+from beliefnet.trees.features import Examples
+from beliefnet.trees.growing import grow_tree
 from beliefnet.trees.nodes import Nodes
-from beliefnet.trees.pruning import pruned, whole
+from beliefnet.trees.pruning import pruned
+from beliefnet.trees.splitting import GrowthOptions
 
 
-def learn_nodes(
-    examples: Examples, ratio: bool, multiway: bool, prune: bool, min_leaf: float, depth: int | None
-) -> tuple[Nodes, int]:
-    """The nodes, and the number of leaves that there were before pruning."""
-    features, target, weights, *_ = examples
-    grown = grow_tree(
-        [feature.column for feature in features], target.column, weights,
-        ratio=ratio, multiway=multiway, min_leaf=min_leaf, max_depth=depth,
-    )  # fmt: skip
-    if not grown.counts[0].any():
-        raise DataError(f"no row has both a value of {target.variable.name!r} and some weight")
-    return _nodes(pruned(grown) if prune else whole(grown), examples), int((grown.width == 0).sum())
+def learn_nodes(examples: Examples, options: GrowthOptions, prune: bool) -> tuple[Nodes, Report]:
+    target, notes = examples.domain[-1], list(examples.notes)
+    if not examples.columns:
+        left_out = "".join(f"; {note}" for note in notes)
+        warn(f"there is no column to test{left_out} (numeric= or --numeric keeps numbers)")
+    labelled = examples.target.codes >= 0
+    if not examples.weights[labelled].any():
+        raise DataError(f"no row has both a value of {target.name!r} and some weight")
+    grown, choices = grow_tree(examples.columns, examples.target, examples.weights, options)
+    nodes = pruned(grown, choices) if prune else grown
 
-
-def _nodes(tree: Tree, examples: Examples) -> Nodes:
-    threshold = np.zeros(len(tree.column))
-    for index in np.unique(tree.column[tree.width > 0]):
-        variable, _, values = examples.features[index]
-        if values is not None:
-            at = tree.column == index
-            ends = values[tree.low[at]], values[tree.high[at]]
-            threshold[at] = thresholds(*ends, variable.unit == "date")
-    sizes = [0 if column.ordered else column.size for _, column, _ in examples.features]
-    states = np.array([*sizes, 0])[tree.column]
-    picked = np.arange(states.sum()) + (tree.low - states.cumsum() + states).repeat(states)
-    bits = np.maximum(tree.gain, 0) / tree.counts.sum(axis=1) / math.log(2)
-    routes = tree.routes[picked].astype(np.int64)
-    return Nodes(
-        tree.column, tree.width, threshold, routes, tree.counts, bits, np.array(sizes, np.int64)
-    )
+    leaves, leaves_grown = int(nodes.leaves.sum()), int(grown.leaves.sum())
+    if leaves == 1 and examples.row_numbers:
+        warn(
+            f"no column predicts {target.name!r}; if {listing(examples.row_numbers)} is more than "
+            "a row number, keep it with numeric= or --numeric"
+        )
+    if target.edges is not None:
+        notes.append(f"binned the target {target.name!r}; states= makes each number a class")
+    if not labelled.all():
+        notes.append(f"rows with no value of {target.name!r}, left out: {(~labelled).sum():,}")
+    if leaves < leaves_grown:
+        hint = "; prune=False or --no-prune keeps them" if leaves == 1 else ""
+        notes.append(f"pruned from {leaves_grown:,} leaves to {leaves:,}{hint}")
+    fit = float((nodes.counts * np.log(nodes.probabilities))[nodes.leaves].sum())
+    details = {
+        "criterion": "gain-ratio" if options.ratio else "gain",
+        "splits": "multiway" if options.multiway else "grouped",
+        "leaves_grown": leaves_grown,
+    }
+    return nodes, Report("decision tree", 1, fit, True, (), len(labelled), tuple(notes), details)

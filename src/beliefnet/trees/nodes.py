@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefnet.core import threads
+from beliefnet.core import arrays, threads
 from beliefnet.core.errors import ModelError
 from beliefnet.core.jit import kernel
-from beliefnet.core.types import Floats, Ints
-from beliefnet.trees.pruning import smoothed
+from beliefnet.core.types import Bools, Document, Floats, Ints
 
 _BLOCK = 4096  # rows that a thread takes at a time
 _LANES = 256  # rows that go down side by side, so that their loads overlap
+_COLUMN, _FIRST, _ROUTES, _BRANCHES = range(4)  # of a node's steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Nodes:
     """A row for each node, level by level from the root. Siblings are adjacent."""
 
     column: Ints
-    """The feature that is tested; -1 for a leaf."""
+    """What is tested; -1 for a leaf."""
     branches: Ints
     threshold: Floats
     """A number below it takes the first branch, and any other the second."""
@@ -34,7 +34,20 @@ class Nodes:
     gain: Floats
     """The test's information gain, in bits for each of those rows."""
     sizes: Ints
-    """The number of states of each feature; 0 for numbers."""
+    """The number of states of each column; 0 for numbers."""
+
+    def to_dict(self) -> Document:
+        names = ("column", "branches", "threshold", "routes", "counts", "gain")
+        return {name: getattr(self, name).tolist() for name in names}
+
+    @classmethod
+    def from_dict(cls, document: Document, sizes: Ints) -> "Nodes":
+        fields: dict[str, Any] = {"counts": arrays.numbers(document["counts"], "the tree's counts")}
+        for name in ("column", "branches", "routes"):
+            fields[name] = np.array(document[name], np.int64)
+        for name in ("threshold", "gain"):
+            fields[name] = arrays.numbers(document[name], f"the tree's {name}", signed=True)
+        return cls(**fields, sizes=sizes)
 
     def check(self, classes: int) -> None:
         """Refuse arrays that are not a tree, since the kernel trusts them."""
@@ -56,10 +69,22 @@ class Nodes:
         ):
             raise ModelError("the nodes do not make a decision tree")
 
+    def subtree(self, kept: Bools, tests: Bools) -> "Nodes":
+        """The nodes that are `kept`, of which only those marked in `tests` still have children."""
+        return Nodes(
+            np.where(tests, self.column, -1)[kept],
+            np.where(tests, self.branches, 0)[kept],
+            np.where(tests, self.threshold, 0.0)[kept],
+            self.routes[(kept & tests).repeat(self.states)],
+            self.counts[kept],
+            np.where(tests, self.gain, 0.0)[kept],
+            self.sizes,
+        )
+
     @cached_property
     def first(self) -> Ints:
         """Each node's first child."""
-        return 1 + self.branches.cumsum() - self.branches
+        return 1 + arrays.offsets(self.branches)[:-1]
 
     @cached_property
     def states(self) -> Ints:
@@ -69,32 +94,47 @@ class Nodes:
     @cached_property
     def start(self) -> Ints:
         """Where each node's routes begin."""
-        return self.states.cumsum() - self.states
+        return arrays.offsets(self.states)[:-1]
+
+    @cached_property
+    def levels(self) -> list[int]:
+        """The number of nodes down to each depth."""
+        ends = [1]
+        while ends[-1] < len(self.first):
+            ends.append(int(self.first[ends[-1]]))
+        return ends
+
+    @cached_property
+    def leaves(self) -> Bools:
+        return self.branches == 0
 
     @cached_property
     def rows(self) -> Floats:
         return self.counts.sum(axis=1)
 
     @cached_property
+    def smoothed(self) -> Floats:
+        """Each node's counts, and one more row that is spread as the classes are at the root."""
+        return self.counts + arrays.normalised(self.counts[0] + 1)
+
+    @cached_property
     def probabilities(self) -> Floats:
-        counts = smoothed(self.counts)
-        return counts / counts.sum(axis=1, keepdims=True)
+        return arrays.normalised(self.smoothed)
 
     @cached_property
     def tested(self) -> list[int]:
-        """The features that some node tests."""
+        """The columns that some node tests."""
         return np.unique(self.column[self.column >= 0]).tolist()
 
     @cached_property
-    def _packed(self) -> tuple[Any, Any, Any, Any, Any]:
-        """The kernel's view. A threshold's routes are a 0 at the end; states pass no threshold."""
-        column = np.where(self.column < 0, -1, np.searchsorted(self.tested, self.column))
+    def _packed(self) -> "_PackedNodes":
+        column = np.where(self.leaves, -1, np.searchsorted(self.tested, self.column))
         start = np.where(self.states > 0, self.start, len(self.routes))
         steps = np.stack([column, self.first, start, self.branches], axis=1).astype(np.int32)
         threshold = np.where(self.states > 0, np.inf, self.threshold)
         share = self.rows / np.append(self.rows[0], self.rows.repeat(self.branches))
         routes = np.append(self.routes, 0).astype(np.int32)
-        return steps, threshold, routes, share, self.probabilities
+        return _PackedNodes(steps, threshold, routes, share, self.probabilities)
 
     def predict(self, columns: Sequence[NDArray[Any]], rows: int) -> Floats:
         """Probabilities of shape (classes, rows), from the codes or numbers of `tested`."""
@@ -103,60 +143,73 @@ class Nodes:
         def work(part: slice) -> None:
             values = np.array([column[part] for column in columns], np.float64)
             values = values.reshape(len(columns), part.stop - part.start)
-            lanes, stack = np.empty((2, _LANES), np.uint32), np.empty((len(self.column), 2))
-            _descend(values, *packed, lanes, stack, result, part.start)
+            _descend(packed, values, result, part.start)
 
         list(threads.in_order(work, threads.slices(rows, _BLOCK)))
         return result
 
 
+class _PackedNodes(NamedTuple):
+    """Every test has both a threshold and routes, so that a step needs no branch on its kind.
+
+    A threshold's routes are a 0 at the end, and no state passes a threshold.
+    """
+
+    steps: NDArray[np.int32]
+    threshold: Floats
+    routes: NDArray[np.int32]
+    share: Floats
+    """Of its parent's rows."""
+    probabilities: Floats
+
+
 @kernel
-def _descend(
-    values: Floats, steps: NDArray[np.int32], threshold: Floats, routes: NDArray[np.int32],
-    share: Floats, leaves: Floats, lanes: NDArray[np.uint32], stack: Floats, result: Floats,
-    offset: int,
-) -> None:  # fmt: skip
+def _descend(packed: _PackedNodes, values: Floats, result: Floats, offset: int) -> None:
     """Rows go down together until each meets a leaf or a gap; from a gap, down every branch."""
+    steps, threshold, routes, share, probabilities = packed
     no_routes = len(routes) - 1
+    lanes = np.empty((2, _LANES), np.uint32)  # the lanes still moving; each lane's node
+    stack = np.empty((len(steps), 2))  # the nodes that a row has still to visit, with their weights
     for base in range(0, values.shape[1], _LANES):
         count = min(_LANES, values.shape[1] - base)
         for lane in range(count):
-            lanes[0, lane], lanes[1, lane] = lane, 0  # the lanes still moving; each lane's node
-        moving = count if steps[0, 0] >= 0 else 0
+            lanes[0, lane], lanes[1, lane] = lane, 0
+        moving = count if steps[0, _COLUMN] >= 0 else 0
         while moving:
             kept = np.uint64(0)
             for i in range(moving):
                 lane = lanes[0, i]
                 node = lanes[1, lane]
-                x = values[np.uint32(steps[node, 0]), np.uint64(base + lane)]
-                branch, known = np.int32(x >= threshold[node]), x == x
+                x = values[np.uint32(steps[node, _COLUMN]), np.uint64(base + lane)]
+                branch = np.int32(x >= threshold[node])
+                known = x == x
                 if no_routes:  # the compiler makes a loop for each answer
-                    state = np.int64(x if steps[node, 2] < no_routes else 0.0)
-                    branch += routes[np.uint64(steps[node, 2] + max(state, 0))]
+                    state = np.int64(x if steps[node, _ROUTES] < no_routes else 0.0)
+                    branch += routes[np.uint64(steps[node, _ROUTES] + max(state, 0))]
                     known &= state >= 0
                 if known:
-                    child = np.uint32(steps[node, 1] + branch)
+                    child = np.uint32(steps[node, _FIRST] + branch)
                     lanes[0, kept], lanes[1, lane] = lane, child
-                    kept += np.uint64(steps[child, 0] >= 0)
+                    kept += np.uint64(steps[child, _COLUMN] >= 0)
             moving = np.int64(kept)
         for lane in range(count):
             at, weight, top = np.int64(lanes[1, lane]), 1.0, 0
             while True:
-                if steps[at, 0] < 0:
+                if steps[at, _COLUMN] < 0:
                     for c in range(len(result)):
-                        result[c, offset + base + lane] += weight * leaves[at, c]
+                        result[c, offset + base + lane] += weight * probabilities[at, c]
                     if top == 0:
                         break
                     top -= 1
                     at, weight = np.int64(stack[top, 0]), stack[top, 1]
                     continue
-                x = values[steps[at, 0], base + lane]
-                state = np.int64(x if steps[at, 2] < no_routes else 0.0)
+                x, first = values[steps[at, _COLUMN], base + lane], np.int64(steps[at, _FIRST])
+                state = np.int64(x if steps[at, _ROUTES] < no_routes else 0.0)
                 if x == x and state >= 0:
-                    at = steps[at, 1] + routes[steps[at, 2] + state] + (x >= threshold[at])
+                    at = first + routes[steps[at, _ROUTES] + state] + np.int64(x >= threshold[at])
                 else:
-                    for other in range(steps[at, 1] + 1, steps[at, 1] + steps[at, 3]):
+                    for other in range(first + 1, first + steps[at, _BRANCHES]):
                         stack[top, 0], stack[top, 1] = other, weight * share[other]
                         top += 1
-                    at = np.int64(steps[at, 1])
+                    at = first
                     weight *= share[at]

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from beliefnet.core import dates
 from beliefnet.core.text import plain
-from beliefnet.core.types import Label
+from beliefnet.core.types import Bools, Label
 from beliefnet.core.variable import Variable
 from beliefnet.trees.nodes import Nodes
 
@@ -42,7 +42,7 @@ class Node:
     def _verdict(self) -> str:
         rows = f"{self.rows:,.1f}".removesuffix(".0")
         chance = f"{min(self.probabilities[self.prediction], 0.999):.1%}"
-        return f"{plain(self.prediction)} ({chance}, {rows} row{'s' * (rows != '1')})"
+        return f"{plain(self.prediction)} ({chance}, {rows} {'row' if rows == '1' else 'rows'})"
 
     def __str__(self) -> str:
         given = f"if {' and '.join(self.conditions)} then" if self.conditions else "always"
@@ -54,47 +54,65 @@ class Node:
         return f"{'|  ' * self.depth}{self.branch or 'all rows'}: {self._verdict()}{test}"
 
 
+class _Known(NamedTuple):
+    """What the tests above a node say of one column."""
+
+    allowed: Any
+    """The ends of a range of numbers, or whether each state is possible."""
+    words: str
+
+
 def walk(
     nodes: Nodes, features: Sequence[Variable], target: Variable, max_depth: int | None = None
 ) -> Iterator[Node]:
     """Each node, followed by its subtrees."""
-    # What is known of a column is a range of numbers or a list of states, with its wording.
-    stack: list[tuple[int, int, str, dict[int, tuple[Any, str]]]] = [(0, 0, "", {})]
+    stack: list[tuple[int, int, str, dict[int, _Known]]] = [(0, 0, "", {})]
     while stack:
         node, depth, branch, known = stack.pop()
         column = int(nodes.column[node])
         yield Node(
             depth,
             branch,
-            tuple(words for _, words in known.values()),
+            tuple(each.words for each in known.values()),
             float(nodes.rows[node]),
             target.name,
             dict(zip(target.states, nodes.probabilities[node].tolist())),
             features[column].name if column >= 0 else None,
             float(nodes.gain[node]),
         )
-        for b in reversed(range(0 if depth == max_depth else nodes.branches[node])):
-            feature, cut = features[column], float(nodes.threshold[node])
+        if depth == max_depth:
+            continue
+        for b in reversed(range(nodes.branches[node])):
+            feature, before = features[column], known.get(column)
             if feature.edges is None:
-                before = known[column][0] if column in known else np.arange(len(feature.states))
-                allowed: Any = before[nodes.routes[nodes.start[node] + before] == b]
-                branch, words = _among(feature, allowed, _SHOWN), _among(feature, allowed, None)
+                routes = nodes.routes[nodes.start[node] :][: len(feature.states)]
+                branch, now = _after_states(feature, before, routes == b)
             else:
-                low, high = known[column][0] if column in known else (-math.inf, math.inf)
-                allowed = (cut, high) if b else (low, cut)
-                branch = f"{plain(feature.name)} {'>=' if b else '<'} {_number(cut, feature)}"
-                words = branch
-                if all(map(math.isfinite, allowed)):
-                    low, high = (_number(end, feature) for end in allowed)
-                    words = f"{low} <= {plain(feature.name)} < {high}"
-            child = int(nodes.first[node]) + b
-            stack.append((child, depth + 1, branch, known | {column: (allowed, words)}))
+                branch, now = _after_threshold(feature, before, float(nodes.threshold[node]), b > 0)
+            stack.append((int(nodes.first[node]) + b, depth + 1, branch, known | {column: now}))
 
 
-def _among(feature: Variable, codes: Any, most: int | None) -> str:
-    negated = len(codes) > _LISTED and 2 * len(codes) > len(feature.states)
-    if negated:
-        codes = np.setdiff1d(np.arange(len(feature.states)), codes)
+def _after_states(feature: Variable, before: _Known | None, taken: Bools) -> tuple[str, _Known]:
+    """The words for a branch, and all that is then known of the column."""
+    allowed = taken if before is None else taken & before.allowed
+    return _among(feature, allowed, _SHOWN), _Known(allowed, _among(feature, allowed, None))
+
+
+def _after_threshold(
+    feature: Variable, before: _Known | None, cut: float, above: bool
+) -> tuple[str, _Known]:
+    low, high = (-math.inf, math.inf) if before is None else before.allowed
+    low, high = (cut, high) if above else (low, cut)
+    name = plain(feature.name)
+    words = branch = f"{name} {'>=' if above else '<'} {_number(cut, feature)}"
+    if math.isfinite(low) and math.isfinite(high):
+        words = f"{_number(low, feature)} <= {name} < {_number(high, feature)}"
+    return branch, _Known((low, high), words)
+
+
+def _among(feature: Variable, allowed: Bools, most: int | None) -> str:
+    negated = allowed.sum() > max(_LISTED, len(allowed) / 2)
+    codes = np.flatnonzero(~allowed if negated else allowed)
     name, labels = plain(feature.name), [plain(feature.states[code]) for code in codes[:most]]
     if len(labels) < len(codes):
         labels.append(f"and {len(codes) - len(labels):,} more")
@@ -105,6 +123,5 @@ def _among(feature: Variable, codes: Any, most: int | None) -> str:
 
 def _number(value: float, feature: Variable) -> str:
     if feature.unit == "date":
-        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=value)
-        return moment.isoformat(" ").removesuffix("+00:00").removesuffix(" 00:00:00")
+        return dates.iso(value).replace("T", " ")
     return repr(value).removesuffix(".0")

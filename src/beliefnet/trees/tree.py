@@ -1,34 +1,30 @@
 """The decision tree that users call."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 
-from beliefnet.core import arrays
-from beliefnet.core.checks import whole
-from beliefnet.core.errors import BeliefnetError, DataError, ModelError, listing, unknown, warn
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError, ModelError
 from beliefnet.core.model import Model
-from beliefnet.core.report import Report
-from beliefnet.core.text import plain
-from beliefnet.core.types import MISSING, Codes, Document, Floats, Frame, Label
+from beliefnet.core.text import counted, plain
+from beliefnet.core.types import Document, Floats, Frame, Label, Names
 from beliefnet.core.variable import Variable
+from beliefnet.data.columns.decoding import decode, probability_frame
+from beliefnet.data.columns.frames import find_column
+from beliefnet.data.tables import like
+from beliefnet.data.weights import Weights
+from beliefnet.trees.features import answer, read_examples
+from beliefnet.trees.learning import learn_nodes
 from beliefnet.trees.nodes import Nodes
 from beliefnet.trees.rules import Node, walk
-
-if TYPE_CHECKING:
-    from beliefnet.data.columns.frames import ColumnBatch
-    from beliefnet.data.columns.remarks import Remarks
-    from beliefnet.data.encoding import Encoder
-    from beliefnet.data.weights import Weights
+from beliefnet.trees.splitting import GrowthOptions
 
 _SHOWN = 400  # nodes; `str` leaves out the levels past this
-_CRITERIA = ("gain", "gain-ratio")
-_SPLITS = ("grouped", "multiway")
 
 
+@checks.public
 class DecisionTree(Model):
     """A classifier that a person can read. Make one with `DecisionTree.learn`."""
 
@@ -58,8 +54,8 @@ class DecisionTree(Model):
         ignore: Iterable[str] = (),
         numeric: Iterable[str] = (),
         states: Mapping[str, Sequence[Label]] | None = None,
-        weights: "Weights" = None,
-        seed: int = 0,
+        weights: Weights = None,
+        seed: int | None = 0,
     ) -> Self:
         """Grow a tree that predicts the column `target`, and prune it.
 
@@ -70,49 +66,27 @@ class DecisionTree(Model):
         labels. `weights` is a column or a number for each row, and counts rows. Learning draws no
         random numbers, so `seed` changes nothing.
         """
-        from beliefnet.trees.features import read_examples
-        from beliefnet.trees.learning import learn_nodes
-
-        if criterion not in _CRITERIA:
-            raise unknown("criterion", criterion, _CRITERIA)
-        if splits not in _SPLITS:
-            raise unknown("kind of split", splits, _SPLITS)
+        checks.seed(seed)
+        options = GrowthOptions(
+            ratio=checks.one_of(criterion, "criterion", ("gain", "gain-ratio")) == "gain-ratio",
+            multiway=checks.one_of(splits, "kind of split", ("grouped", "multiway")) == "multiway",
+            min_leaf=checks.number(min_leaf, "min_leaf", strict=True),
+        )
         if max_depth is not None:
-            whole(max_depth, "max_depth")
-        if not (isinstance(min_leaf, Real) and min_leaf > 0):
-            raise BeliefnetError(f"min_leaf must be a number above 0, not {min_leaf!r}")
-        examples = read_examples(frame, target, ignore, numeric, states, weights)
-        if not examples.features:
-            left_out = "".join(f"; {note}" for note in examples.notes)
-            warn(f"there is no column to test{left_out} (numeric= or --numeric keeps numbers)")
-        nodes, grown = learn_nodes(
-            examples, criterion == "gain-ratio", splits == "multiway", prune, min_leaf, max_depth
+            max_depth = min(checks.whole(max_depth, "max_depth"), options.max_depth)
+            options = options._replace(max_depth=max_depth)
+        examples = read_examples(
+            frame, target, numeric, ignore=ignore, states=states, weights=weights
         )
-        tree = cls([item.variable for item in (*examples.features, examples.target)], nodes)
-        if tree.leaves == 1 and examples.counters:
-            warn(
-                f"no column predicts {tree.target!r}; if {listing(examples.counters)} is more than "
-                "a row number, keep it with numeric= or --numeric"
-            )
-        notes, labelled = list(examples.notes), examples.target.column.codes >= 0
-        if unlabelled := len(labelled) - int(labelled.sum()):
-            notes.append(f"rows with no value of {tree.target!r}, left out: {unlabelled:,}")
-        if tree.leaves < grown:
-            hint = "; prune=False or --no-prune keeps them" * (tree.leaves == 1)
-            notes.append(f"pruned from {grown:,} leaves to {tree.leaves:,}{hint}")
-        fit = float((nodes.counts * np.log(nodes.probabilities))[nodes.branches == 0].sum())
-        details = {"criterion": criterion, "splits": splits, "leaves_grown": grown}
-        return tree.with_report(
-            Report("decision tree", 1, fit, rows=len(labelled), notes=tuple(notes), details=details)
-        )
+        nodes, report = learn_nodes(examples, options, prune)
+        return cls(examples.domain, nodes).with_report(report)
 
     @property
     def variables(self) -> tuple[str, ...]:
         return tuple(variable.name for variable in self.domain)
 
     def variable(self, name: str) -> Variable:
-        if name not in self.variables:
-            raise unknown("variable", name, self.variables)
+        name = checks.one_of(str(name), "variable", self.variables)
         return self.domain[self.variables.index(name)]
 
     def states(self, name: str) -> tuple[Label, ...]:
@@ -120,24 +94,16 @@ class DecisionTree(Model):
 
     @property
     def leaves(self) -> int:
-        return int((self._nodes.branches == 0).sum())
+        return int(self._nodes.leaves.sum())
 
     @property
     def free_parameters(self) -> int:
         return self.leaves * (len(self.domain[-1].states) - 1)
 
-    @cached_property
-    def _levels(self) -> list[int]:
-        """The number of nodes down to each depth."""
-        ends, nodes = [1], self._nodes
-        while ends[-1] < len(nodes.first):
-            ends.append(int(nodes.first[ends[-1]]))
-        return ends
-
     @property
     def depth(self) -> int:
         """The most tests on the way to a leaf."""
-        return len(self._levels) - 1
+        return len(self._nodes.levels) - 1
 
     @property
     def root(self) -> Node:
@@ -150,85 +116,41 @@ class DecisionTree(Model):
 
     def rules(self) -> list[Node]:
         """The leaves, those with the most rows first. Each prints as an if-then rule."""
-        return sorted((node for node in self.nodes() if not node.column), key=lambda n: -n.rows)
+        leaves = (node for node in self.nodes() if node.column is None)
+        return sorted(leaves, key=lambda leaf: -leaf.rows)
 
-    def predict_proba(self, frame: Frame, targets: str | Sequence[str] | None = None) -> Frame:
+    def predict_proba(self, frame: Frame, targets: Names = None) -> Frame:
         """A column "TARGET=STATE" for each class. A row with a gap goes down every branch."""
-        from beliefnet.data.columns.decoding import probability_frame
-        from beliefnet.data.tables import like
+        return like(frame, probability_frame(self.domain[-1:], self._probabilities(frame, targets)))
 
-        return like(frame, probability_frame(self.domain[-1:], self._answer(frame, targets)[0]))
-
-    def predict(self, frame: Frame, targets: str | Sequence[str] | None = None) -> Frame:
+    def predict(self, frame: Frame, targets: Names = None) -> Frame:
         """One column, with the most probable class of each row."""
-        from beliefnet.data.columns.decoding import decode
-        from beliefnet.data.tables import like
-
-        codes = self._answer(frame, targets)[0].argmax(axis=0).astype(np.int16)
+        codes = self._probabilities(frame, targets).argmax(axis=0).astype(np.int16)
         return like(frame, decode(self.domain[-1:], codes[None]))
 
     def log_likelihood(self, frame: Frame) -> Floats:
         """The log probability of each row's class given its other columns; 0 if it has none."""
-        probabilities, truth = self._answer(frame, None, labelled=True)
+        probabilities, truth = answer(self.domain, self._nodes, frame, labelled=True)
         return np.where(truth < 0, 0, np.log(probabilities[truth, np.arange(len(truth))]))
 
-    def _answer(
-        self, frame: Frame, targets: str | Sequence[str] | None, labelled: bool = False
-    ) -> tuple[Floats, Codes]:
-        """Probabilities of shape (classes, rows), and if `labelled` the rows' own classes."""
-        from beliefnet.data.chunks.spill import stream
-        from beliefnet.data.columns.frames import find_column, match_columns
-        from beliefnet.data.encoding import Encoder
-        from beliefnet.data.source import open_table
-
-        for name in [targets] if isinstance(targets, str) else targets or ():
+    def _probabilities(self, frame: Frame, targets: Names) -> Floats:
+        for name in checks.names(targets):
             if find_column(name, self.variables) != self.target:
                 raise BeliefnetError(f"this tree predicts {self.target!r}, not {name!r}")
-        opened, tested = open_table(frame), [self.domain[index] for index in self._nodes.tested]
-        found = match_columns(self.variables, opened.names)
-        if labelled:
-            find_column(self.target, opened.names)
-        if absent := [variable.name for variable in tested if variable.name not in found]:
-            if len(absent) == len(tested):
-                raise DataError(
-                    f"the table has none of the columns that the tree tests, {listing(absent, 6)}; "
-                    f"its own are {listing(opened.names, 6)}"
-                )
-            warn(f"the table lacks {listing(absent)}, which the tree tests; read as gaps")
-        coded = [v for v in tested if v.edges is None and v.name in found]
-        encoder = Encoder(opened, [*coded, self.domain[-1]] if labelled else coded)
-        columns = [*(found[v.name] for v in tested if v.name in found), *encoder.columns]
-        chunks = stream(opened, list(dict.fromkeys(columns)))
-        probabilities, truth, remarks = zip(*chunks.each(_answer_piece, self, encoder, found))
-        sum(remarks[1:], remarks[0]).tell(self.domain)
-        if len(truth) == 1:
-            return probabilities[0], truth[0]
-        return np.concatenate(probabilities, axis=1), np.concatenate(truth)
+        return answer(self.domain, self._nodes, frame)[0]
 
     def to_dict(self) -> Document:
-        names = ("column", "branches", "threshold", "routes", "counts", "gain")
-        return {
-            "features": [variable.to_dict() for variable in self.domain[:-1]],
-            "target": self.domain[-1].to_dict(),
-            "nodes": {name: getattr(self._nodes, name).tolist() for name in names},
-        }
+        *features, target = (variable.to_dict() for variable in self.domain)
+        return {"features": features, "target": target, "nodes": self._nodes.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         domain = [Variable.from_dict(item) for item in (*document["features"], document["target"])]
-        nodes = document["nodes"]
-        fields: dict[str, Any] = {
-            name: np.array(nodes[name], np.int64) for name in ("column", "branches", "routes")
-        }
-        for name in ("threshold", "counts", "gain"):
-            fields[name] = arrays.numbers(
-                nodes[name], f"the tree's {name}", signed=name != "counts"
-            )
         sizes = [len(v.states) if v.edges is None else 0 for v in domain[:-1]]
-        return cls(domain, Nodes(**fields, sizes=np.array(sizes, np.int64)))
+        return cls(domain, Nodes.from_dict(document["nodes"], np.array(sizes, np.int64)))
 
     def __str__(self) -> str:
-        shown = max(1, sum(end <= _SHOWN for end in self._levels) - 1)
+        shown = max(1, sum(end <= _SHOWN for end in self._nodes.levels) - 1)
         head = f"Decision tree for {plain(self.target)}: {self._size()}"
         cut = f" (shown to depth {shown}; its rules list every leaf)" if shown < self.depth else ""
         return "\n".join([head + cut, *(node.line() for node in self.nodes(shown))])
@@ -237,29 +159,4 @@ class DecisionTree(Model):
         return f"<DecisionTree for {self.target!r}: {self._size()}>"
 
     def _size(self) -> str:
-        return f"{self.leaves:,} {'leaf' if self.leaves == 1 else 'leaves'}, depth {self.depth}"
-
-
-def _answer_piece(
-    piece: "ColumnBatch", tree: DecisionTree, encoder: "Encoder", found: dict[str, str]
-) -> tuple[Floats, Codes, "Remarks"]:
-    from beliefnet.data.columns.remarks import Remarks
-    from beliefnet.trees.features import numbers_of
-
-    rows, unread = encoder(piece), {}
-    coded = iter(rows.codes)
-    columns: list[Any] = []
-    for index in tree._nodes.tested:
-        variable = tree.domain[index]
-        if variable.name not in found:
-            gap = MISSING if variable.edges is None else np.nan
-            columns.append(np.broadcast_to(gap, len(rows)))
-        elif variable.edges is None:
-            columns.append(next(coded))
-        else:
-            numbers, unread[variable.name] = numbers_of(
-                piece[found[variable.name]], variable, encoder.rules
-            )
-            columns.append(numbers)
-    truth = np.array(next(coded, ()), np.int16)
-    return tree._nodes.predict(columns, len(rows)), truth, rows.remarks + Remarks(unread)
+        return f"{counted(self.leaves, 'leaf', 'leaves')}, depth {self.depth}"

@@ -7,7 +7,8 @@ import numpy as np
 
 from beliefnet.core import graph, progress
 from beliefnet.core.grouping import distinct
-from beliefnet.core.types import Codes, Floats
+from beliefnet.core.types import Codes, Floats, Ints
+from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.tree_table import TreeTable
@@ -15,8 +16,10 @@ from beliefnet.network.counting.counter import Counter, padded
 from beliefnet.network.structure.constraints import Constraints
 from beliefnet.network.structure.scorer import FamilyScorer
 from beliefnet.network.structure.scores import AIC
-from beliefnet.trees.growing import Column, grow_tree
-from beliefnet.trees.pruning import pruned, smoothed
+from beliefnet.trees.growing import TreeColumn, grow_tree
+from beliefnet.trees.nodes import Nodes
+from beliefnet.trees.pruning import pruned
+from beliefnet.trees.splitting import GrowthOptions
 
 N = TypeVar("N", bound=BayesNet)
 _FURTHER = 3  # parents on offer beyond the graph's; each one more lets chance in
@@ -71,29 +74,37 @@ def learn_tree_table(dataset: Dataset, child: int, parents: Sequence[int]) -> Tr
         codes, weights, _ = distinct(np.hstack([codes, more]), np.append(weights, heavier))
     variables = [dataset.variables[index] for index in family]
     *columns, target = (
-        Column(row, len(variable.states), variable.edges is not None)
+        TreeColumn(row, len(variable.states), _midway if variable.edges is not None else None)
         for row, variable in zip(codes, variables)
     )
-    tree = pruned(grow_tree(columns, target, weights), _PRICE)
-    counts = smoothed(tree.counts)
+    tree = pruned(*grow_tree(columns, target, weights, GrowthOptions()), _PRICE)
+    return _as_table(tree, variables)
+
+
+def _midway(low: Ints, high: Ints) -> Floats:
+    return (low + high) // 2 + 1.0
+
+
+def _as_table(tree: Nodes, variables: list[Variable]) -> TreeTable:
     nodes: list[Any] = []
     leaves, stack = [], [0]
     while stack:
         node = stack.pop()
-        if not tree.width[node]:
-            nodes.append(counts[node] / counts[node].sum())
+        if tree.leaves[node]:
+            nodes.append(tree.probabilities[node])
             leaves.append(node)
             continue
-        parent, low = variables[tree.column[node]], tree.low[node]
-        if parent.edges is None:
-            route = tree.routes[low : low + len(parent.states)]
+        parent = variables[tree.column[node]]
+        states = np.arange(len(parent.states))
+        if tree.states[node]:
+            route = tree.routes[tree.start[node] + states]
         else:
-            route = (np.arange(len(parent.states)) > (low + tree.high[node]) / 2).astype(np.int16)
+            route = np.where(states < tree.threshold[node], 0, 1)
         # The heaviest branch comes last, since it takes the states that are not named.
-        children = tree.first[node] + np.arange(tree.width[node])
-        order = np.argsort(counts[children].sum(axis=1), kind="stable")
-        cases = [[parent.states[s] for s in np.flatnonzero(route == b)] for b in order[:-1]]
+        children = tree.first[node] + np.arange(tree.branches[node])
+        order = np.argsort(tree.smoothed[children].sum(axis=1), kind="stable")
+        cases = [[parent.states[s] for s in states[route == b]] for b in order[:-1]]
         nodes.append({"test": parent.name, "cases": cases})
         stack += reversed(children[order].tolist())
-    tested = [variables[index].name for index in np.unique(tree.column[tree.width > 0])]
-    return TreeTable(variables[-1].name, variables[-1], nodes, tested, counts[leaves])
+    tested = [variables[index].name for index in tree.tested]
+    return TreeTable(variables[-1].name, variables[-1], nodes, tested, tree.smoothed[leaves])

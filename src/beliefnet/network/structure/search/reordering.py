@@ -105,7 +105,7 @@ def iterated_local_search(index: FamilyIndex, walk: Walk, kept: Ints, uniforms: 
         level = max(level, total)
 
 
-@kernel(inline=True)
+@kernel(inline=True, helper=True)
 def _push(work: Ints, v: int) -> None:
     if v >= 0 and not work[_QUEUED, v]:
         work[_QUEUED, v] = 1
@@ -113,7 +113,7 @@ def _push(work: Ints, v: int) -> None:
         work[_QUEUE, -1] += 1
 
 
-@kernel(inline=True)
+@kernel(inline=True, helper=True)
 def _pop(work: Ints, trial: int) -> int:
     """A variable from the queue, in no particular order."""
     last = work[_QUEUE, -1] = work[_QUEUE, -1] - 1
@@ -124,7 +124,7 @@ def _pop(work: Ints, trial: int) -> int:
     return v
 
 
-@kernel(inline=True)
+@kernel(inline=True, helper=True)
 def _first_fit(families: Ints, begin: int, end: int, state: Ints, child: int, without: int) -> int:
     """The first family whose parents all stand before the child and are not `without`, or -1."""
     place = state[PLACE, child]
@@ -142,7 +142,7 @@ def _first_fit(families: Ints, begin: int, end: int, state: Ints, child: int, wi
     return -1
 
 
-@kernel(inline=True)
+@kernel(inline=True, helper=True)
 def _adopt(families: Ints, state: Ints, work: Ints, f: int) -> None:
     """Give a child the family f, and queue the members of that and of its old one."""
     old = state[CHOICE, families[f, 0]]
@@ -153,7 +153,7 @@ def _adopt(families: Ints, state: Ints, work: Ints, f: int) -> None:
             _push(work, families[old, i])
 
 
-@kernel
+@kernel(helper=True)
 def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
     families, scores, starts, user_starts, users = index
     state, work, effects, _ = walk
@@ -207,7 +207,7 @@ def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
         _adopt(families, state, work, family)
 
 
-@kernel
+@kernel(helper=True)
 def _shake(index: FamilyIndex, walk: Walk, v: int, uniform: float) -> int:
     """Put before v one of its children, or the parents of a family that it would prefer.
 
@@ -257,7 +257,7 @@ def _shake(index: FamilyIndex, walk: Walk, v: int, uniform: float) -> int:
     return work[_QUEUE, int(uniform * 2**20 % 1 * queued)] if queued else v
 
 
-@kernel(inline=True)
+@kernel(inline=True, helper=True)
 def _mark_ancestors(families: Ints, state: Ints, work: Ints, here: int, last: int) -> None:
     """Of the variables that are marked, back to the one at `here`, which stays."""
     for i in range(last, here, -1):
@@ -268,7 +268,7 @@ def _mark_ancestors(families: Ints, state: Ints, work: Ints, here: int, last: in
                     work[_FIRST, families[f, j]] = 1
 
 
-@kernel(inline=True)
+@kernel(inline=True, helper=True)
 def _lift(state: Ints, work: Ints, here: int, last: int) -> int:
     """Within these places, put the marked variables first. Returns where the others begin."""
     at, others = here, 0
