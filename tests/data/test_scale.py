@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ import pytest
 
 import beliefnet as bn
 from beliefnet.data.chunks import spill
+from beliefnet.data.columns.rules import DEFAULT_RULES
 from beliefnet.data.columns.summary import ColumnSummary
 from beliefnet.data.encoding import discover, encode
 
@@ -104,7 +105,8 @@ def test_bins_do_not_depend_on_the_chunks(tmp_path):
 def test_short_chunks_of_measurements_become_a_histogram():
     chunks = np.arange(3000).reshape(-1, 500) / 8
     total = reduce(
-        ColumnSummary.merge, (ColumnSummary({str(x): 1 for x in chunk}) for chunk in chunks)
+        partial(ColumnSummary.merge, rules=DEFAULT_RULES),
+        (ColumnSummary({str(x): 1 for x in chunk}) for chunk in chunks),
     )
     assert not total.counts
     assert total.measures.histograms["point"].values().tolist() == chunks.ravel().tolist()

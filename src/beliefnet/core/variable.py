@@ -1,6 +1,7 @@
 """A named variable with labelled states, and the bins that turn raw numbers into them."""
 
 import math
+import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,10 @@ class Variable:
     """Where it is drawn: x to the right, y down."""
     typical: tuple[float, ...] | None = field(default=None, compare=False)
     """For a binned variable, each bin's median, which `impute` writes into a numeric column."""
+    words: tuple[str, ...] = ()
+    """For a binned variable, the states after its bins: text such as "never" among the numbers."""
+    symbol: str | None = field(default=None, compare=False)
+    """For a binned variable, the currency or unit that was written with its numbers."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -47,7 +52,10 @@ class Variable:
         states = tuple([s.item() if isinstance(s, np.generic) else s for s in states])
         object.__setattr__(self, "states", states)
         self._check_states()
-        for key, length in (("edges", len(states) - 1), ("position", 2), ("typical", len(states))):
+        if self.words != ():
+            self._check_words()
+        bins = len(states) - len(self.words)
+        for key, length in (("edges", bins - 1), ("position", 2), ("typical", bins)):
             if getattr(self, key) is not None:
                 values = numbers(getattr(self, key), f"the {key} of {self.name!r}", signed=True)
                 if values.shape != (length,):
@@ -57,7 +65,15 @@ class Variable:
             raise ModelError(f"the edges of {self.name!r} must rise")
         if self.unit not in ("number", "date") or not isinstance(self.title, str | None):
             raise ModelError(f"{self.name!r} needs the unit 'number' or 'date', and a text title")
+        if not isinstance(self.symbol, str | None):
+            raise ModelError(f"the symbol of {self.name!r} must be text")
         object.__setattr__(self, "learned", bool(self.learned))
+
+    def _check_words(self) -> None:
+        words = tuple(self.words) if isinstance(self.words, list | tuple) else None
+        if words is None or (words and (self.edges is None or self.states[-len(words) :] != words)):
+            raise ModelError(f"the words of {self.name!r} must be the states after its bins")
+        object.__setattr__(self, "words", words)
 
     def _check_states(self) -> None:
         for state in self.states:
@@ -103,6 +119,10 @@ class Variable:
             return self.codes[value]
         if self.edges is None:
             return self._spelled_codes.get(_spelling(value))
+        if self.words and _spelling(value) in self._spelled_codes:
+            return self._spelled_codes[_spelling(value)]
+        if self.symbol and isinstance(value, str):
+            value = value.replace(self.symbol, "")
         number = dates.seconds(value) if self.unit == "date" else _spelling(value)
         if not isinstance(number, int | float) or number != number:
             return None
@@ -123,6 +143,8 @@ class Variable:
             "title": self.title,
             "position": self.position,
             "typical": self.typical,
+            "words": self.words or None,
+            "symbol": self.symbol,
         }
         given = {key: value for key, value in extras.items() if value is not None}
         return {"name": self.name, "states": list(self.states), **given}
@@ -143,10 +165,12 @@ def earlier(variable: Variable) -> Variable:
 
 
 def _spelling(value: object) -> object:
-    """One form for all the ways to write a number or a Boolean."""
+    """One form for all the ways to write a number, a Boolean or an accent."""
     if isinstance(value, int | float):
         return value
     text = str(value).strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u2212", "-")
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     for number in (int, float):

@@ -1,20 +1,24 @@
-"""Finding a table's variables: one pass to read and tally, and cheap ones over what it kept."""
+"""Finding a table's variables: one pass to read and summarise, and cheap ones over what it kept."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import reduce
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from beliefnet.core import checks
 from beliefnet.core.errors import DataError, listing
+from beliefnet.core.text import counted
 from beliefnet.core.types import MISSING, Codes, Floats, Frame, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
+from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
-from beliefnet.data.columns.cell_types import DATE_FORMS, as_measured
+from beliefnet.data.columns.cell_types import as_measured
 from beliefnet.data.columns.codes import recode
 from beliefnet.data.columns.factorise import Factorised, Few, factorise, over_columns
 from beliefnet.data.columns.frames import (
@@ -22,16 +26,19 @@ from beliefnet.data.columns.frames import (
     find_column,
     height,
     match_columns,
+    series_of,
     series_of_labels,
 )
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.columns.states import LeftOut, Numbers, settle, with_new_labels
-from beliefnet.data.columns.summary import ColumnSummary, tally
+from beliefnet.data.columns.states import Candidate, LeftOut, ToBin, Verdict, with_new_labels
+from beliefnet.data.columns.summary import ColumnSummary, markers_in, summarise
 from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
 
 _MOST_CLASSES = 256  # of a target that bins are fitted to
+_MOST_BINS = 1000
+_HEAD = 64  # values that are looked at for a fraction
 
 Bins = int | Mapping[str, int | Sequence[float]] | None
 
@@ -42,15 +49,17 @@ class _Staged(NamedTuple):
     columns: list[Factorised]
     positions: Codes
     weights: Floats | None
+    markers: dict[int, Counter[str]]
+    """The gaps' text in the columns that are parsed already."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Staged, (self.columns, Narrow(self.positions), self.weights)
+        return _Staged, (self.columns, Narrow(self.positions), self.weights, self.markers)
 
 
 class _Survey(NamedTuple):
     lengths: list[int]
     weight: float
-    tallies: list[ColumnSummary]
+    summaries: list[ColumnSummary]
 
 
 class _Choice(NamedTuple):
@@ -59,6 +68,42 @@ class _Choice(NamedTuple):
     column: int
     variable: Variable
     form: str | None = None
+
+
+@dataclass
+class _Plan:
+    """What becomes of the columns, by their positions among those staged."""
+
+    coded: dict[int, _Choice] = field(default_factory=dict)
+    numeric: list[_Choice] = field(default_factory=list)
+    to_bin: dict[int, ToBin] = field(default_factory=dict)
+    row_numbers: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, j: int, name: str, verdict: Verdict, keep_numbers: bool) -> None:
+        outcome, form, note = verdict
+        if note:
+            self.notes.append(note)
+        if isinstance(outcome, Variable):
+            self.coded[j] = _Choice(j, outcome, form)
+        elif isinstance(outcome, LeftOut):
+            self.notes.append(f"left out column {name!r}: {outcome.reason}")
+            if outcome.row_number:
+                self.row_numbers.append(name)
+        elif keep_numbers:
+            self.numeric.append(_Choice(j, outcome.variable, form))
+            if outcome.variable.words:
+                self.coded[j] = self.numeric[-1]
+        else:
+            self.coded[j] = _Choice(j, outcome.variable, form)
+            self.to_bin[j] = outcome
+
+    def cut(self, j: int, edges: list[float]) -> None:
+        """Give a column its bins."""
+        one, values, counts = self.to_bin[j]
+        variable = binning.binned(one.name, edges, one.unit == "date", one.words, one.symbol)
+        variable = replace(variable, typical=binning.medians(values, counts, edges))
+        self.coded[j] = self.coded[j]._replace(variable=variable)
 
 
 def discover(
@@ -78,69 +123,45 @@ def discover(
     With `numeric`, those columns and all that would be binned, but the target, stay numbers.
     """
     table, weight = with_weights(open_table(frame), weights)
-    ignore = [ignore] if isinstance(ignore, str) else ignore
-    skipped = {weight, *(find_column(name, table.names) for name in ignore)}
+    rules = table.rules
     target = None if target is None else find_column(target, table.names)
-    if target is not None and target in skipped:
-        raise DataError(f"column {target!r} is the target, so it cannot be ignored or the weights")
-    names = [name for name in table.names if name not in skipped]
-    if not names:
-        raise DataError("every column of the table is ignored")
+    names = _used_columns(table, target, ignore, weight)
     declared = {find_column(name, table.names): labels for name, labels in (states or {}).items()}
-    bins = int(bins) if isinstance(bins, np.integer) else bins
-    wanted = _wanted_bins(bins, table.names)
-    wanted |= {find_column(name, table.names): 2 for name in numeric or ()}
-    counters, measured = [], []
-    staged = stream(table, [*names, weight] if weight else names).map(
-        _stage, names, weight, table.rules
-    )
-    survey = reduce(_merge, staged.each(_survey, table.rules))
+    bins_for_all, bins_for = _asked_bins(bins, table.names)
+    measured = {*bins_for, *(find_column(name, table.names) for name in checks.names(numeric))}
+    reals = set() if numeric is None else _plainly_real(table, names) - {target, *declared}
+
+    chunks = stream(table, [*names, weight] if weight else names)
+    staged = chunks.map(_stage, names, weight, rules, reals)
+    unsurveyed = {j for j, name in enumerate(names) if name in reals}
+    survey = _merged(staged.each(_survey, rules, unsurveyed), rules)
     rows = sum(survey.lengths)
     if not rows:
         raise DataError("the table has no rows")
-
-    choices, pending, notes = {}, {}, []
     scale = max(1.0, rows / survey.weight) if survey.weight else 1.0
-    for j, (name, found) in enumerate(zip(names, survey.tallies)):
+
+    plan = _Plan()
+    for j, (name, summary) in enumerate(zip(names, survey.summaries)):
         if name in declared:
-            choices[j] = _Choice(j, Variable(name, declared[name]))  # type: ignore[arg-type]
-            continue
-        outcome, form, note = settle(
-            name, found, table.rules, scale=scale, target=name == target, to_bin=name in wanted
-        )
-        notes += [note] if note else []
-        if isinstance(outcome, Variable):
-            choices[j] = _Choice(j, outcome, form)
-        elif isinstance(outcome, LeftOut):
-            if name == target:
-                raise DataError(f"column {name!r} cannot be the target: {outcome.reason}")
-            notes.append(f"left out column {name!r}: {outcome.reason}")
-            if outcome.row_number:
-                counters.append(name)
-        elif numeric is not None and name != target:
-            measured.append(_Choice(j, binning.binned(name, [], form in DATE_FORMS), form))
+            plan.coded[j] = _Choice(j, Variable(name, declared[name]))  # type: ignore[arg-type]
+        elif name in reals:
+            plan.numeric.append(_Choice(j, binning.binned(name, [], dates=False)))
         else:
-            pending[j] = outcome._replace(counts=outcome.counts * scale)
-            asked = wanted.get(name, bins if isinstance(bins, int) else None)
-            choices[j] = _Choice(
-                j, _by_quantiles(name, pending[j], form in DATE_FORMS, asked), form
-            )
-    if not choices and not measured:
-        raise DataError("no column of the table can be a variable; " + "; ".join(notes[:5]))
-    if pending:
-        notes.append(f"binned {listing(names[j] for j in pending)}")
-    if target is not None and not isinstance(bins, int):
-        free = {j: found for j, found in pending.items() if names[j] not in (target, *wanted)}
-        choices |= _by_target(staged, free, choices, names.index(target), table.rules, scale)
-    chunks = staged.map(_encode, list(choices.values()), table.rules, measured)
-    return Dataset.placed(
-        (c.variable for c in choices.values()),
-        chunks,
-        survey.lengths,
-        notes=tuple(notes),
-        numeric=tuple(c.variable for c in measured),
-        row_numbers=tuple(counters),
-    )
+            verdict = Candidate(
+                name, summary, rules, scale, name == target, name in measured
+            ).verdict()
+            if name == target and isinstance(verdict.outcome, LeftOut):
+                raise DataError(f"column {name!r} cannot be the target: {verdict.outcome.reason}")
+            plan.add(j, name, verdict, keep_numbers=numeric is not None and name != target)
+    if not plan.coded and not plan.numeric:
+        raise DataError("no column of the table can be a variable; " + "; ".join(plan.notes[:5]))
+
+    for j, found in plan.to_bin.items():
+        plan.cut(j, _edges(found, bins_for.get(names[j], bins_for_all)))
+    if target is not None and bins_for_all is None:
+        free = [j for j in plan.to_bin if names[j] != target and names[j] not in bins_for]
+        _cut_by_target(plan, free, names.index(target), staged, rules, scale)
+    return _encoded(plan, staged, survey, rules)
 
 
 def extend(frame: Frame, variables: Sequence[Variable]) -> tuple[Variable, ...]:
@@ -152,123 +173,190 @@ def extend(frame: Frame, variables: Sequence[Variable]) -> tuple[Variable, ...]:
     if not found:
         return tuple(variables)
     columns = list(found.values())
-    survey = reduce(_merge, stream(table, columns).each(_stage_and_survey, columns, table.rules))
-    for name, seen in zip(found, survey.tallies):
-        open_ended[name] = with_new_labels(open_ended[name], seen, table.rules)
+    surveys = stream(table, columns).each(_stage_and_survey, columns, table.rules)
+    for name, summary in zip(found, _merged(surveys, table.rules).summaries):
+        open_ended[name] = with_new_labels(open_ended[name], summary, table.rules)
     return tuple(open_ended.get(variable.name, variable) for variable in variables)
 
 
-def _wanted_bins(bins: Bins, names: Sequence[str]) -> dict[str, int | Sequence[float]]:
-    for count in bins.values() if isinstance(bins, Mapping) else [bins]:
-        if isinstance(count, int) and not 2 <= count <= 1000:
-            raise DataError(f"the number of bins must be from 2 to 1,000, not {count}")
-    if bins is None or isinstance(bins, int):
-        return {}
+def _used_columns(
+    table: OpenTable, target: str | None, ignore: Iterable[str], weight: str | None
+) -> list[str]:
+    skipped = {weight, *(find_column(name, table.names) for name in checks.names(ignore))}
+    if target is not None and target in skipped:
+        raise DataError(f"column {target!r} is the target, so it cannot be ignored or the weights")
+    names = [name for name in table.names if name not in skipped]
+    if not names:
+        raise DataError("every column of the table is ignored")
+    return names
+
+
+def _asked_bins(bins: Bins, names: Sequence[str]) -> tuple[int | None, dict[str, Any]]:
+    """The number of bins for all columns, and a number or the edges for some."""
+    if bins is None:
+        return None, {}
     if not isinstance(bins, Mapping):
-        raise DataError(f"bins must be a number, or a mapping from columns to bins, not {bins!r}")
-    return {find_column(name, names): asked for name, asked in bins.items()}
+        return _bin_count(bins), {}
+    return None, {
+        find_column(name, names): _bin_count(asked) if isinstance(asked, Real) else asked
+        for name, asked in bins.items()
+    }
 
 
-def _stage(batch: ColumnBatch, names: list[str], weight: str | None, rules: Rules) -> _Staged:
+def _bin_count(asked: Any) -> int:
+    if not isinstance(asked, Real):
+        raise DataError(f"bins must be a number, or a mapping from columns to bins, not {asked!r}")
+    if asked not in range(2, _MOST_BINS + 1):
+        raise DataError(f"the number of bins must be from 2 to {_MOST_BINS:,}, not {asked}")
+    return checks.whole(asked, "bins")
+
+
+def _plainly_real(table: OpenTable, names: list[str]) -> set[str]:
+    """The columns whose first values show fractions. As numbers, they need no summary."""
+    if not table.resident:
+        return set()
+    reals = set()
+    for name, array in next(iter(table.readers(names)))().items():
+        if isinstance(array, pl.Series) and array.dtype.is_float():
+            array = array.head(_HEAD).to_numpy()
+        floats = isinstance(array, np.ndarray) and array.dtype.kind == "f"
+        if floats and (np.floor(array[:_HEAD]) < array[:_HEAD]).any():
+            reals.add(name)
+    return reals
+
+
+def _stage(
+    batch: ColumnBatch, names: list[str], weight: str | None, rules: Rules, reals: Collection[str]
+) -> _Staged:
     positions = np.zeros((len(names), height(batch)), np.int16)
+    markers = {}
 
     def work(j: int) -> Factorised:
+        if names[j] in reals:
+            return series_of(batch[names[j]])
         column = factorise(batch[names[j]], positions[j])
-        if isinstance(column, pl.Series) and column.dtype == pl.String:
-            return as_measured(column, rules)
-        return column
+        if isinstance(column, Few) or column.dtype != pl.String:
+            return column
+        parsed = as_measured(column, rules)
+        if parsed.count() < column.count():
+            markers[j] = markers_in(column.filter(parsed.is_null()), rules)
+        return parsed
 
     columns = over_columns(work, *positions.shape)
-    return _Staged(columns, positions, weights_of(batch, weight, rules))
+    return _Staged(columns, positions, weights_of(batch, weight, rules), markers)
 
 
-def _survey(staged: _Staged, rules: Rules) -> _Survey:
-    columns, positions, weights = staged
-    tallies = over_columns(
-        lambda j: tally(columns[j], positions[j], weights, rules), *positions.shape
-    )
+def _survey(staged: _Staged, rules: Rules, skipped: Collection[int] = ()) -> _Survey:
+    columns, positions, weights, markers = staged
+
+    def work(j: int) -> ColumnSummary:
+        if j in skipped:
+            return ColumnSummary()
+        return summarise(columns[j], positions[j], weights, rules)
+
+    summaries = over_columns(work, *positions.shape)
+    for j, found in markers.items():
+        summaries[j].markers += found
     rows = positions.shape[1]
-    return _Survey([rows], rows if weights is None else float(weights.sum()), tallies)
+    return _Survey([rows], rows if weights is None else float(weights.sum()), summaries)
 
 
 def _stage_and_survey(batch: ColumnBatch, names: list[str], rules: Rules) -> _Survey:
-    return _survey(_stage(batch, names, None, rules), rules)
+    return _survey(_stage(batch, names, None, rules, ()), rules)
 
 
-def _merge(first: _Survey, second: _Survey) -> _Survey:
-    for j, other in enumerate(second.tallies):  # in place, since a histogram may be large
-        first.tallies[j] = first.tallies[j].merge(other)
-    return _Survey(first.lengths + second.lengths, first.weight + second.weight, first.tallies)
+def _merged(surveys: Iterator[_Survey], rules: Rules) -> _Survey:
+    lengths, weight, summaries = next(surveys)
+    for survey in surveys:
+        lengths += survey.lengths
+        weight += survey.weight
+        for j, other in enumerate(survey.summaries):  # in place, since a histogram may be large
+            summaries[j] = summaries[j].merge(other, rules)
+    return _Survey(lengths, weight, summaries)
 
 
-def _encode(
-    staged: _Staged, choices: list[_Choice], rules: Rules, measured: Sequence[_Choice] = ()
-) -> Rows:
-    codes = np.empty((len(choices), staged.positions.shape[1]), np.int16)
+def _edges(found: ToBin, asked: int | Sequence[float] | None) -> list[float]:
+    dates = found.variable.unit == "date"
+    if asked is not None and not isinstance(asked, int):
+        return binning.given_edges(found.variable.name, asked, dates)
+    cuts = binning.quantile_cuts(found.counts, asked or binning.default_bins(found.counts.sum()))
+    return binning.round_edges(found.values, cuts, dates)
 
-    def work(v: int) -> None:
-        j, variable, form = choices[v]
+
+def _cut_by_target(
+    plan: _Plan, free: list[int], target: int, staged: Chunks[_Staged], rules: Rules, scale: float
+) -> None:
+    """Bins that tell the target's states apart. A column with no such cut keeps its quantiles."""
+    if not free or len(plan.coded[target].variable.states) > _MOST_CLASSES:
+        return
+    candidates = {j: binning.candidate_cuts(plan.to_bin[j].counts) for j in free}
+    fine = []
+    for j, cuts in candidates.items():
+        one, values, _ = plan.to_bin[j]
+        labels = tuple(f"bin {n}" for n in range(len(cuts) + 1))
+        variable = replace(one, states=labels, edges=tuple(values[cuts]), words=())
+        fine.append(plan.coded[j]._replace(variable=variable))
+    for j, counts in zip(free, staged.total(_cross, [plan.coded[target], *fine], rules)):
+        cuts = candidates[j][binning.supervised_cuts(counts * scale) - 1]
+        if len(cuts):
+            one, values, _ = plan.to_bin[j]
+            plan.cut(j, binning.round_edges(values, cuts, one.unit == "date"))
+
+
+def _cross(staged: _Staged, choices: list[_Choice], rules: Rules) -> list[Floats]:
+    """For each choice but the first, the weight of each of its states with each of the first's."""
+    classes, *others = _encode(staged, choices, [], rules).codes.astype(np.int64) - MISSING
+    width = len(choices[0].variable.states) + 1
+    tables = []
+    for codes, choice in zip(others, choices[1:]):
+        size = (len(choice.variable.states) + 1) * width
+        counts = np.bincount(codes * width + classes, staged.weights, size)
+        tables.append(counts.reshape(-1, width)[1:, 1:].astype(np.float64))
+    return tables
+
+
+def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules) -> Dataset:
+    coded = list(plan.coded.values())
+    if plan.to_bin:
+        plan.notes.append(
+            f"binned {listing(found.variable.name for found in plan.to_bin.values())}"
+        )
+    return Dataset.placed(
+        (choice.variable for choice in coded),
+        staged.map(_encode, coded, plan.numeric, rules),
+        survey.lengths,
+        notes=(*plan.notes, *_notes_on_gaps([*coded, *plan.numeric], survey.summaries)),
+        numeric=tuple(choice.variable for choice in plan.numeric),
+        row_numbers=tuple(plan.row_numbers),
+    )
+
+
+def _notes_on_gaps(choices: list[_Choice], summaries: list[ColumnSummary]) -> Iterator[str]:
+    found: dict[str, dict[str, int]] = {}
+    for j, variable, _ in choices:
+        for marker, rows in summaries[j].markers.items():
+            if marker not in variable.codes:
+                found.setdefault(marker, {})[variable.name] = rows
+    for marker, columns in sorted(found.items()):
+        cells = counted(sum(columns.values()), "cell")
+        yield f"read {marker!r} as a gap in {cells} of {listing(columns, 6)}"
+
+
+def _encode(staged: _Staged, coded: list[_Choice], numeric: list[_Choice], rules: Rules) -> Rows:
+    rows = staged.positions.shape[1]
+    codes = np.empty((len(coded), rows), np.int16)
+    numbers = np.empty((len(numeric), rows))
+
+    def write_codes(v: int) -> None:
+        j, variable, form = coded[v]
         recode(staged.columns[j], staged.positions[j], variable, rules, form, codes[v])
 
-    over_columns(work, *codes.shape)
-    numbers = np.empty((len(measured), codes.shape[1]))
-    for v, (j, variable, form) in enumerate(measured):
+    over_columns(write_codes, *codes.shape)
+    for v, (j, variable, form) in enumerate(numeric):
         column = staged.columns[j]
         if isinstance(column, Few):
             values = measurements(series_of_labels(column.values), variable, rules, form)[0]
             numbers[v] = values[staged.positions[j]]
         else:
             numbers[v] = measurements(column, variable, rules, form)[0]
-    return Rows(codes, staged.weights, numbers=numbers if measured else None)
-
-
-def _by_quantiles(
-    name: str, found: Numbers, dates: bool, asked: int | Sequence[float] | None
-) -> Variable:
-    if asked is None or isinstance(asked, int):
-        cuts = binning.quantile_cuts(
-            found.counts, asked or binning.default_bins(found.counts.sum())
-        )
-        return _binned(name, found, dates, binning.round_edges(found.values, cuts, dates))
-    return _binned(name, found, dates, binning.given_edges(name, asked, dates))
-
-
-def _binned(name: str, found: Numbers, dates: bool, edges: list[float]) -> Variable:
-    variable = binning.binned(name, edges, dates)
-    return replace(variable, typical=binning.medians(*found, edges))
-
-
-def _by_target(
-    staged: Chunks[_Staged], pending: dict[int, Numbers], choices: dict[int, _Choice],
-    target: int, rules: Rules, scale: float,
-) -> dict[int, _Choice]:  # fmt: skip
-    """Bins that tell the target's states apart. A column with no such cut keeps its quantiles."""
-    if not pending or len(choices[target].variable.states) > _MOST_CLASSES:
-        return {}
-    candidates = {j: binning.candidate_cuts(found.counts) for j, found in pending.items()}
-    fine = []
-    for j, cuts in candidates.items():
-        labels, coarse = tuple(f"bin {n}" for n in range(len(cuts) + 1)), choices[j].variable
-        variable = Variable(coarse.name, labels, tuple(pending[j].values[cuts]), coarse.unit, True)
-        fine.append(choices[j]._replace(variable=variable))
-    chosen = {}
-    for j, table in zip(pending, staged.total(_cross, [choices[target], *fine], rules)):
-        cuts = candidates[j][binning.supervised_cuts(table * scale) - 1]
-        if len(cuts):
-            name, dates = choices[j].variable.name, choices[j].form in DATE_FORMS
-            edges = binning.round_edges(pending[j].values, cuts, dates)
-            variable = _binned(name, pending[j], dates, edges)
-            chosen[j] = choices[j]._replace(variable=variable)
-    return chosen
-
-
-def _cross(staged: _Staged, choices: list[_Choice], rules: Rules) -> list[Floats]:
-    """For each choice but the first, the weight of each of its states with each of the first's."""
-    classes, *others = _encode(staged, choices, rules).codes.astype(np.int64) - MISSING
-    width = len(choices[0].variable.states) + 1
-    tables = []
-    for codes, choice in zip(others, choices[1:]):
-        size = (len(choice.variable.states) + 1) * width
-        table = np.bincount(codes * width + classes, staged.weights, size)
-        tables.append(table.reshape(-1, width)[1:, 1:].astype(np.float64))
-    return tables
+    return Rows(codes, staged.weights, numbers=numbers if numeric else None)

@@ -36,7 +36,9 @@ def write_predictions(model: Any, frame: Frame, request: Request, path: FilePath
         found = match_columns(request.targets, (variable.name for variable in variables))
         request = replace(request, targets=[found.get(name, name) for name in request.targets])
     forms = {} if as_text else text_forms(opened)
-    labels = [v.name for v in variables if v.edges is None and str in map(type, v.states)]
+    labels = [
+        v.name for v in variables if v.words or (v.edges is None and str in map(type, v.states))
+    ]
     for name in match_columns(labels, opened.names).values():
         forms.pop(name, None)  # "2" and "4" are text where "more" may be filled in beside them
     answers = sum(len(v.states) for v in variables if v.name in (request.targets or [v.name]))

@@ -1,19 +1,21 @@
 """A table as a Polars frame: gaps null, and numbers and dates typed."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
+from beliefnet.core import checks
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
+from beliefnet.data.columns.cell_types import ColumnType, type_of
 from beliefnet.data.columns.frames import (
     ColumnBatch,
     batch_of,
@@ -26,6 +28,7 @@ from beliefnet.data.columns.rules import Rules
 from beliefnet.data.source import Source, open_table
 
 
+@checks.public
 def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFrame:
     """A whole table, or some of its columns, in memory: gaps null, numbers and dates typed."""
     return pl.concat(read_chunks(frame, columns).each(pl.DataFrame.clone), how="vertical_relaxed")
@@ -34,112 +37,87 @@ def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFra
 def read_chunks(frame: Frame, columns: Sequence[str] | None = None) -> Chunks[pl.DataFrame]:
     """As `read_table`, in chunks that stay on disk or on the cluster if the table is large."""
     table = open_table(frame, steps=True)
-    names = table.names if columns is None else [find_column(c, table.names) for c in columns]
-    tidied = stream(table, list(dict.fromkeys(names))).map(_tidy, table.rules)
-    return tidied.map(_typed, _forms(tidied.each(_look), table.rules, strict=True))
+    names = table.names
+    if columns is not None:
+        names = list(dict.fromkeys(find_column(name, names) for name in checks.names(columns)))
+    chunks = stream(table, names).map(_as_series, table.rules)
+    types = reduce(_merge, chunks.each(_types, table.rules))
+    forms = {name: _form(name, found, table.rules) for name, found in types.items()}
+    return chunks.map(_typed, forms, table.rules)
 
 
 def text_forms(table: OpenTable) -> dict[str, str]:
-    """The form of each column of text that holds numbers or dates beyond doubt. Takes a pass."""
+    """The form of each column of text that holds bare numbers or dates beyond doubt."""
     if not table.rules.untyped:
         return {}
-    return _forms(
-        stream(table, table.names).each(_tidy_and_look, table.rules), table.rules, strict=False
-    )
-
-
-def with_types(table: pl.DataFrame, forms: dict[str, str], rules: Rules) -> pl.DataFrame:
-    """Rows that are passed on, with the columns that `text_forms` found as numbers and dates."""
-    batch = batch_of(table)
-    text = {name: batch[name] for name in forms if batch[name].dtype == pl.String}
-    return pl.DataFrame(batch | batch_of(_typed(_tidy(text, rules), forms)))
-
-
-def _forms(looks: Iterable[dict[str, "_Seen"]], rules: Rules, strict: bool) -> dict[str, str]:
     forms = {}
-    for name, seen in reduce(_both, looks).items():
-        possible = seen.forms
-        # Where cells have types, "1" is text on purpose, unless a marker of a gap forced it.
-        if not (rules.untyped or seen.marked):
-            possible -= set(cell_types.NUMBER_FORMS)
-        with suppress(*[] if strict else [DataError]):
-            if seen.filled and (
-                form := cell_types.choose_form(possible, rules, name, seen.example)
-            ):
+    for name, found in reduce(_merge, stream(table, table.names).each(_types, table.rules)).items():
+        with suppress(DataError):
+            form = _form(name, found, table.rules)
+            if form and found.symbol is None:
                 forms[name] = form
     return forms
 
 
-class _Seen(NamedTuple):
-    """What is known of a column of text."""
-
-    forms: frozenset[str]
-    example: str
-    filled: bool
-    marked: bool
+def with_types(rows: pl.DataFrame, forms: Mapping[str, str], rules: Rules) -> pl.DataFrame:
+    """Rows that are passed on, with the columns that `text_forms` found as numbers and dates."""
+    batch = batch_of(rows)
+    text = {name: batch[name] for name in forms if batch[name].dtype == pl.String}
+    return pl.DataFrame(batch | batch_of(_typed(text, forms, rules)))
 
 
-_Tidied = tuple[dict[str, pl.Series], set[str]]  # the columns, and those that had marked gaps
-
-
-def _tidy(batch: ColumnBatch, rules: Rules) -> _Tidied:
-    columns, marked = {}, set()
+def _as_series(batch: ColumnBatch, rules: Rules) -> dict[str, pl.Series]:
+    """Polars columns, with null for a gap in all but those of text."""
+    columns = {}
     for name, array in batch.items():
-        column = raw = series_of(array)
-        if isinstance(raw.dtype, pl.Enum):
-            own = rules.for_enums if isinstance(array, pl.Series) else rules
-            kept = cell_types.tidy(raw.dtype.categories, own).drop_nulls()
-            if not kept.equals(raw.dtype.categories):
-                column = cell_types.tidy(raw.cast(pl.String), own)
+        column = series_of(array)
+        if isinstance(column.dtype, pl.Enum):
+            own = rules.for_enums if isinstance(array, pl.Series) else rules.for_labels
+            kept = cell_types.tidy(column.dtype.categories, own).drop_nulls()
+            if not kept.equals(column.dtype.categories):
+                column = cell_types.tidy(column.cast(pl.String), own)
                 column = column.cast(pl.Enum(kept.unique(maintain_order=True)))
-        elif raw.dtype in (pl.String, pl.Categorical):
-            column = cell_types.tidy(raw.cast(pl.String), rules)
-            if rules.untyped and not cell_types.is_ascii(column):
-                column = column.str.normalize("NFC")
-            if column.null_count() > raw.null_count():
-                marked.add(name)
-        elif raw.dtype.is_float():
-            column = raw.fill_nan(None)
+        elif column.dtype == pl.Categorical:
+            column = column.cast(pl.String)
+        elif column.dtype.is_float():
+            column = column.fill_nan(None)
         if rules.numeric_gaps and column.dtype.is_numeric():
             column = column.set(column.cast(pl.Float64).is_in(list(rules.numeric_gaps)), None)
         columns[name] = column
-    return columns, marked
+    return columns
 
 
-def _look(tidied: _Tidied) -> dict[str, _Seen]:
-    seen = {}
-    for name, column in tidied[0].items():
-        if column.dtype == pl.String:
-            forms = cell_types.forms_of(column)
-            example = cell_types.example_of(column, forms)
-            seen[name] = _Seen(forms, example, column.count() > 0, name in tidied[1])
-    return seen
-
-
-def _tidy_and_look(batch: ColumnBatch, rules: Rules) -> dict[str, _Seen]:
-    return _look(_tidy(batch, rules))
-
-
-def _both(first: dict[str, _Seen], second: dict[str, _Seen]) -> dict[str, _Seen]:
-    shared = {
-        name: _Seen(
-            a.forms & b.forms, a.example or b.example, a.filled | b.filled, a.marked | b.marked
-        )
-        for name, a in first.items()
-        if (b := second.get(name))
+def _types(batch: ColumnBatch, rules: Rules) -> dict[str, ColumnType]:
+    text = {name: series_of(array) for name, array in batch.items()}
+    return {
+        name: type_of(column, rules) for name, column in text.items() if column.dtype == pl.String
     }
+
+
+def _merge(first: dict[str, ColumnType], second: dict[str, ColumnType]) -> dict[str, ColumnType]:
+    shared = {name: first[name].merge(second[name]) for name in first.keys() & second.keys()}
     return first | second | shared
 
 
-def _typed(tidied: _Tidied, forms: dict[str, str]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            name: cell_types.convert(column, form)
-            if (form := forms.get(name)) and column.dtype == pl.String
-            else column
-            for name, column in tidied[0].items()
-        }
-    )
+def _form(name: str, found: ColumnType, rules: Rules) -> str | None:
+    if found.words or found.misfits or found.are_codes(name, rules):
+        return None
+    return found.form(name, rules)
+
+
+def _typed(batch: ColumnBatch, forms: Mapping[str, str | None], rules: Rules) -> pl.DataFrame:
+    columns = dict(batch)
+    for name, column in batch.items():
+        if column.dtype != pl.String:
+            continue
+        form = forms.get(name)
+        if form:
+            columns[name] = cell_types.convert(cell_types.tidy(column, rules), form)
+        else:
+            columns[name] = cell_types.tidy(column, rules.for_labels)
+            if rules.untyped and not cell_types.is_ascii(column):
+                columns[name] = columns[name].str.normalize("NFC")
+    return pl.DataFrame(columns)
 
 
 def like(frame: Frame, result: pl.DataFrame) -> Frame:

@@ -6,14 +6,15 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike
 
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
-from beliefnet.data.columns import cell_types
-from beliefnet.data.columns.frames import ColumnBatch, find_column, height, series_of
+from beliefnet.data.columns.binning import binned
+from beliefnet.data.columns.frames import ColumnBatch, find_column, height
+from beliefnet.data.columns.numbers import measurements
+from beliefnet.data.columns.rules import Rules
 
 Weights: TypeAlias = str | ArrayLike | None
 
@@ -24,7 +25,7 @@ def with_weights(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | N
     """A table that has the weights as a column, and that column's name."""
     if weights is None:
         return table, None
-    if isinstance(weights, str):
+    if isinstance(weights, str | int | np.integer):
         return table, find_column(weights, table.names)
     array = np.asarray(weights)
     if array.ndim != 1 or array.dtype.kind not in "biuf":
@@ -38,21 +39,20 @@ def _cut_with_array(
     start = 0
     for reader in table.cut([name for name in columns if name != _ADDED], cells):
         batch = reader()
-        rows = slice(start, start := start + height(batch))
-        if start <= len(array):
-            yield partial(dict, batch | {_ADDED: array[rows]})
+        stop = start + height(batch)
+        if stop <= len(array):
+            yield partial(dict, batch | {_ADDED: array[start:stop]})
+        start = stop
     if start != len(array):
         raise DataError(f"there are {len(array):,} weights for {start:,} rows")
 
 
-def weights_of(batch: ColumnBatch, name: str | None, rules: cell_types.Rules) -> Floats | None:
+def weights_of(batch: ColumnBatch, name: str | None, rules: Rules) -> Floats | None:
     if name is None:
         return None
-    values = series_of(batch[name])
-    if not values.dtype.is_numeric() and values.dtype != pl.Boolean:
-        values = cell_types.read(values.cast(pl.String), name, rules, dates=False)
-    weights = values.cast(pl.Float64).to_numpy(writable=True)
-    if len(bad := weights[~(np.isfinite(weights) & (weights >= 0))]):
+    weights = np.array(measurements(batch[name], binned(name, [], dates=False), rules)[0], float)
+    bad = weights[~(np.isfinite(weights) & (weights >= 0))]
+    if len(bad):
         where = "the weights hold" if name == _ADDED else f"the weights in column {name!r} hold"
         what = "a gap or text" if np.isnan(bad[0]) else f"{bad[0]:g}"
         raise DataError(f"{where} {what}; each must be a number, zero or more")

@@ -1,18 +1,19 @@
 """Bins for numbers and dates, found from distinct values and their counts."""
 
 import math
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
+from beliefnet.core.dates import iso, seconds
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
 
-_CANDIDATES = 1024
-_MOST_SUPERVISED_BINS = 24
+_CANDIDATES = 1024  # cuts that the supervised rule weighs, which bounds its table of counts
+_MOST_SUPERVISED_BINS = 24  # more would thin out the tables that the variable is a parent in
 
 
 def default_bins(rows: float) -> int:
@@ -32,14 +33,16 @@ def quantile_cuts(counts: Floats, bins: int) -> Ints:
     running = np.concatenate([[0], np.cumsum(counts)])
     stretches = list(pairwise(bounds))
     weights = np.array([running[b] - running[a] for a, b in stretches])
-    shares, room = np.ones(len(stretches), int), np.diff(bounds)
+    shares = np.ones(len(stretches), int)
+    room = np.diff(bounds)
     for _ in range(bins - len(stretches)):
         shares[np.argmax(np.where(shares < room, weights / shares, -1))] += 1
     cuts = set(bounds)
     for (start, _), weight, share in zip(stretches, weights, shares):
         wanted = running[start] + weight * np.arange(1, share) / share
         above = np.searchsorted(running, wanted)
-        cuts.update((above - (wanted - running[above - 1] < running[above] - wanted)).tolist())
+        nearer_below = wanted - running[above - 1] < running[above] - wanted
+        cuts.update(np.where(nearer_below, above - 1, above).tolist())
     inner = np.array(sorted(cuts - {0, len(counts)}), np.int64)
     while len(inner) >= bins:  # spikes cut the rest into too many stretches: join the lightest
         inner = np.delete(inner, np.argmin(_pair_weights(running, inner)))
@@ -105,7 +108,8 @@ def _bits(counts: Floats) -> Floats:
 def round_edges(values: Floats, cuts: Ints, dates: bool) -> list[float]:
     """For each cut, a short number that parts the values as the cut does."""
     pairs = zip(values[cuts - 1].tolist(), values[cuts].tolist())
-    return [(_round_moment if dates else _round_number)(low, high) for low, high in pairs]
+    rounded = _round_moment if dates else _round_number
+    return [rounded(low, high) for low, high in pairs]
 
 
 def _round_number(low: float, high: float) -> float:
@@ -132,27 +136,26 @@ def medians(values: Floats, counts: Floats, edges: Sequence[float]) -> tuple[flo
     return tuple(float(values[start + middle]) for start, middle in zip(bounds, middles))
 
 
-def binned(name: str, edges: list[float], dates: bool) -> Variable:
-    """A variable with states such as "<18", "[18,65)" and ">=65"."""
-    words = [_moment(edge) if dates else repr(float(edge)).removesuffix(".0") for edge in edges]
-    states = ["any"]
-    if words:
-        states = [f"<{words[0]}", *(f"[{a},{b})" for a, b in pairwise(words)), f">={words[-1]}"]
-    return Variable(name, tuple(states), tuple(edges), "date" if dates else "number", learned=True)
+def binned(
+    name: str,
+    edges: Sequence[float],
+    dates: bool,
+    words: tuple[str, ...] = (),
+    symbol: str | None = None,
+) -> Variable:
+    """A variable with states such as "<18", "[18,65)" and ">=65", and then the `words`."""
+    texts = [iso(edge) if dates else repr(float(edge)).removesuffix(".0") for edge in edges]
+    bins = ["any number" if words else "any"]
+    if texts:
+        bins = [f"<{texts[0]}", *(f"[{a},{b})" for a, b in pairwise(texts)), f">={texts[-1]}"]
+    unit: Literal["number", "date"] = "date" if dates else "number"
+    return Variable(name, (*bins, *words), tuple(edges), unit, True, words=words, symbol=symbol)
 
 
-def _moment(seconds: float) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
-    return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
-
-
-def given_edges(name: str, edges: Sequence[object], dates: bool) -> list[float]:
+def given_edges(name: str, edges: Iterable[object], dates: bool) -> list[float]:
     """A user's edges as numbers. Those of dates may be dates, or text in ISO form."""
     try:
-        if not dates:
-            return [float(str(edge)) for edge in edges]
-        moments = [datetime.fromisoformat(str(edge)) for edge in edges]
+        return [float(str(seconds(edge) if dates else edge)) for edge in edges]
     except (TypeError, ValueError) as error:
         kind = "dates" if dates else "numbers"
         raise DataError(f"the bin edges of {name!r} must be a list of {kind}") from error
-    return [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]

@@ -1,47 +1,193 @@
-"""What text in a cell means: a gap, a number, a date or a label.
+"""Type inference: whether a column of text holds numbers, dates or labels, and in which form.
 
-A column's *forms* are the ways in which all of its text can be read. The forms of a whole column
-are those that all its chunks share, so the outcome does not depend on where the chunks are cut.
+`ColumnType` is the one judge, for `read_table`, `discover` and `encode` alike. It adds up over
+chunks, so the outcome does not depend on where they are cut.
 """
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import polars as pl
 
 from beliefnet.core.errors import DataError
+from beliefnet.data.columns import date_text, numerals
 from beliefnet.data.columns.rules import Rules
 
-NUMBER_FORMS = ("digits", "whole", "point", "comma")
-DATE_FORMS = ("date", "day first", "month first")
-FORMS = NUMBER_FORMS + DATE_FORMS
+FORMS = numerals.FORMS + date_text.FORMS
 
-_MOST_FAILURES = 10  # impossible dates, after which a column is given up
-_SPACES = " \u00a0\u202f"  # which may part thousands
-_GROUPED = rf"^[+-]?[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+(\.\d*)?$"
-_COMMA = rf"^[+-]?([1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
-_NUMBER = re.compile(
-    rf"[+-]?([.,]?[0-9]([0-9.,]|[{_SPACES}][0-9]{{3}})*(e[+-]?[0-9]+)?|inf(inity)?)$", re.IGNORECASE
-)
-# A fraction whose point cannot be a mark between thousands.
-_PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.([0-9]?|[0-9]{3,})[1-9]")
-_DATE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9} \d\d?,? \d{4}"
-)
-_PLAIN_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d-%B-%Y",
-               "%d-%B-%y", "%B %d, %Y", "%B %d %Y")  # fmt: skip
-_DAYS = {
-    "date": _PLAIN_DAYS,
-    "day first": (*_PLAIN_DAYS, "%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y"),
-    "month first": (*_PLAIN_DAYS, "%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y"),
-}
-_CLOCKS = ("", " %I:%M %p", " %I:%M:%S %p", *(
-    lead + clock + zone
-    for lead in " T" for clock in ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M")
-    for zone in ("", "%#z", " UTC")
-))  # fmt: skip
+FEW_NUMBERS = 10  # distinct values; so few may be labels however they are written
+FEW_AS_TEXT = 24  # so few are labels in a column that is text on purpose
+_MOST_WORDS = 10  # distinct texts, such as "never", that a column of numbers may hold
+_MOST_SYMBOLS = 5  # with more kinds of "unit" than this, a column is labels that start with digits
+_MOST_SPELLINGS = 1000  # that are kept, to see whether two of them are the same number
+_HEAD = 20  # cells that are looked at before a whole column is
+
+_MEASURED = re.compile(rf"[+-]?(?:{numerals.BARE})$|{date_text.LIKE_A_DATE}")
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What is known of a column. The default is for one with no values, which fits every form."""
+
+    forms: frozenset[str] = frozenset(FORMS)
+    """The ways in which every value but the `words` can be read. None is left for labels."""
+    spellings: frozenset[str] = frozenset()
+    """The distinct values that were read, until there are too many."""
+    words: frozenset[str] = frozenset()
+    """The few that were not."""
+    symbols: Mapping[str, str] = field(default_factory=dict)
+    """A value for each currency or unit, where "" is for bare numbers."""
+    example: str = ""
+    """A value whose reading depends on the choice among the forms."""
+    short_years: frozenset[int] = frozenset()
+    marked: bool = False
+    """Text such as "NA" marks gaps, which makes a column of numbers text in any frame."""
+
+    @classmethod
+    def of(cls, raw: pl.Series, rules: Rules) -> tuple[Self, dict[str, pl.Series]]:
+        """The type of a column of text, and its values in each of the forms."""
+        text = tidy(raw, rules)
+        marked = text.count() < raw.count() and text.count() < raw.str.strip_chars().ne("").sum()
+        plain, symbols = numerals.split(text)
+        dated = date_text.looks_like(text).fill_null(False)
+        dates = dated.sum() > plain.filter(~dated).count()
+        readings = date_text.readings(text) if dates else numerals.readings(text, plain)
+        if not readings:
+            return cls(frozenset(), words=_some(text, _MOST_WORDS)), {}
+        values = max(readings.values(), key=pl.Series.count)
+        readings = {form: v for form, v in readings.items() if v.count() == values.count()}
+        read = values.is_not_null()
+        found = cls(words=_some(text.filter(~read), _MOST_WORDS), marked=bool(marked))
+        if not values.count():
+            return found._checked(), dict.fromkeys(FORMS, values)
+        cells = text.filter(read)
+        found = replace(
+            found,
+            forms=frozenset(readings),
+            spellings=_some(cells, _MOST_SPELLINGS),
+            symbols=_symbols(cells, None if dates or symbols is None else symbols.filter(read)),
+            example=_example(cells, readings),
+            short_years=date_text.short_years(text, values) if dates else frozenset(),
+        )
+        return found._checked(), readings
+
+    def merge(self, other: "ColumnType") -> "ColumnType":
+        return ColumnType(
+            self.forms & other.forms,
+            frozenset(sorted(self.spellings | other.spellings)[: _MOST_SPELLINGS + 1]),
+            frozenset(sorted(self.words | other.words)[: _MOST_WORDS + 1]),
+            {**other.symbols, **self.symbols},
+            self.example or other.example,
+            self.short_years | other.short_years,
+            self.marked or other.marked,
+        )._checked()
+
+    def _checked(self) -> Self:
+        if len(self.words) > _MOST_WORDS or len(self.symbols) > _MOST_SYMBOLS:
+            return replace(self, forms=frozenset(), symbols={})
+        return self
+
+    @property
+    def symbol(self) -> str | None:
+        """The currency or unit of the numbers."""
+        return min(self.symbols.keys() - {"", numerals.BRACKETS}, default=None)
+
+    @property
+    def misfits(self) -> list[str]:
+        """The values that keep the column from being numbers, as "about 3" or another unit do."""
+        found = sorted(word for word in self.words if re.search(r"\d", word))
+        if self.symbol is not None and len(self.symbols) > 1:
+            found += sorted(cell for symbol, cell in self.symbols.items() if symbol)
+        return found
+
+    def are_codes(self, name: str, rules: Rules) -> bool:
+        """Whether values that can be read as numbers are meant as labels all the same."""
+        distinct = len(self.spellings)
+        if not distinct or self.forms.isdisjoint(numerals.FORMS):
+            return False
+        if "" not in self.symbols:  # "5 mg" and "10 mg"
+            return distinct <= FEW_NUMBERS
+        on_purpose = rules.is_text(name)
+        forced = self.words or (self.marked and not rules.untyped)
+        if on_purpose and not forced and ("digits" in self.forms or distinct <= FEW_AS_TEXT):
+            return True
+        if distinct > _MOST_SPELLINGS or "digits" in self.forms:
+            return False
+        text = pl.Series(sorted(self.spellings))
+        if not (on_purpose or name in rules.quoted):
+            if distinct > FEW_AS_TEXT:
+                return False
+            text = text.filter(text.str.contains("[.,]"))  # 12 and 12.0 are the same
+        numbers = convert(text, "point" if "point" in self.forms else "comma")
+        return numbers.n_unique() < len(text)  # 3.1 and 3.10
+
+    def form(self, name: str, rules: Rules) -> str | None:
+        """The one reading of the column, None if it has none, or an error if it has two."""
+        ruled_out = {
+            *{".": ["comma"], ",": ["whole", "point"], None: []}[rules.decimal],
+            *{True: ["month first"], False: ["day first"], None: []}[rules.day_first],
+        }
+        left = [form for form in FORMS if form in self.forms and form not in ruled_out]
+        if not left or not self.symbols:
+            return None
+        if date_text.century_in_doubt(self.short_years):
+            raise DataError(
+                f"the years in column {name!r} have two digits, and would run from "
+                f"{min(self.short_years)} to {max(self.short_years)}; write them with four"
+            )
+        if left == ["day first", "month first"]:
+            raise DataError(
+                f"the dates in column {name!r}, such as {self.example!r}, may have the day or the "
+                "month first; say which with Source(day_first=...), --day-first or --month-first"
+            )
+        if not (self.example and "point" in left and "comma" in left):
+            return left[0]
+        # Every mark stands before three digits. Believe the one that the separator suggests.
+        mark = "," if "," in self.example else "."
+        if (mark == ",") != rules.semicolons:
+            raise DataError(
+                f"in column {name!r}, the {mark!r} of {self.example!r} may mark decimals or "
+                "thousands; name the decimal mark with Source(decimal=...) or --decimal"
+            )
+        return "comma" if rules.semicolons else left[0]
+
+
+def type_of(text: pl.Series, rules: Rules) -> ColumnType:
+    """The type alone, which the first cells of most columns of labels settle."""
+    first = text.head(_HEAD).drop_nulls().str.strip_chars()
+    if len(first) and not first.str.contains(r"\d|(?i)^.?inf").any() and tidy(first, rules).count():
+        return ColumnType(frozenset(), words=_some(first, _MOST_WORDS))
+    return ColumnType.of(text, rules)[0]
+
+
+def _some(text: pl.Series, most: int) -> frozenset[str]:
+    """The distinct values, or one more than `most` of them."""
+    distinct = text.head(4 * most).drop_nulls().unique(maintain_order=True)
+    if len(distinct) <= most and len(text) > 4 * most:
+        distinct = text.drop_nulls().unique(maintain_order=True)
+    return frozenset(distinct.head(most + 1).to_list())
+
+
+def _symbols(cells: pl.Series, symbols: pl.Series | None) -> dict[str, str]:
+    if symbols is None:
+        return {"": cells[0]}
+    firsts = symbols.arg_unique().head(_MOST_SYMBOLS + 1)
+    return dict(zip(symbols.gather(firsts), cells.gather(firsts)))
+
+
+def _example(cells: pl.Series, forms: Iterable[str]) -> str:
+    rivals = {"point", "comma", "day first", "month first"}.intersection(forms)
+    if len(rivals) < 2 or {"digits", "date"}.intersection(forms):
+        return ""
+    doubtful = r"[.,\uff0e\uff0c]\d{3}" if "point" in rivals else r"^\d\d?[-/]"
+    return str(cells.filter(cells.str.contains(doubtful)).min() or "")
+
+
+def may_be_measured(text: str) -> bool:
+    """A quick test of whether text is a bare number or a date."""
+    return bool(_MEASURED.match(text))
 
 
 def tidy(text: pl.Series, rules: Rules) -> pl.Series:
@@ -50,173 +196,52 @@ def tidy(text: pl.Series, rules: Rules) -> pl.Series:
     return text.to_frame("").select(pl.when(~cell.is_in(list(rules.gaps))).then(cell)).to_series()
 
 
-def may_be_date(text: str) -> bool:
-    return bool(_DATE.match(text))
+def convert(text: pl.Series, form: str) -> pl.Series:
+    """Tidy text as numbers or moments; null where it does not have that form."""
+    if form in date_text.FORMS:
+        return date_text.parse(text, form)
+    return numerals.parse(numerals.split(text)[0], form)
 
 
-def may_be_measured(text: str) -> bool:
-    """A quick test that rules most labels out as numbers and dates."""
-    return bool(_NUMBER.match(text) or _DATE.match(text))
-
-
-def looks_like(text: pl.Series, dates: bool) -> pl.Series:
-    """The same test for many values, and for only dates or only numbers."""
-    return text.str.contains(f"(?i)^({(_DATE if dates else _NUMBER).pattern})")
-
-
-def forms_of(text: pl.Series) -> frozenset[str]:
-    """The forms in which every value of tidy text can be read."""
-    text = text.drop_nulls()
-    if text.is_empty():
-        return frozenset(FORMS)
-    if _DATE.match(text[0]):
-        return _date_forms(text)
-    # A leading zero marks a code, and so do more digits than an integer holds.
-    if not _NUMBER.match(text[0]) or text.str.contains(r"^(0[0-9]+|[0-9]{19,})$").any():
-        return frozenset()
-    if _reads(text, "digits"):
-        return frozenset(NUMBER_FORMS)
-    forms = {form for form in ("point", "comma") if _reads(text, form)}
-    if "point" in forms and is_whole(convert(text, "point")):
-        forms.add("whole")
-    return frozenset(forms)
-
-
-def _date_forms(text: pl.Series) -> frozenset[str]:
-    if _reads(text, "date"):
-        return frozenset(DATE_FORMS)
-    return frozenset(form for form in DATE_FORMS[1:] if _reads(text, form))
-
-
-def _reads(text: pl.Series, form: str) -> bool:
-    if form in DATE_FORMS and not _pattern_of(text[0], form):
-        return False
-    return not convert(text.head(20), form).has_nulls() and not convert(text, form).has_nulls()
-
-
-def is_whole(numbers: pl.Series) -> bool:
-    return bool(((numbers == numbers.floor()) & (numbers.abs() < 2.0**53)).all())
-
-
-def choose_form(forms: Iterable[str], rules: Rules, column: str, example: str) -> str | None:
-    """The one reading of a column, None for labels, or an error if there are two."""
-    ruled_out = {
-        *{".": ["comma"], ",": ["whole", "point"], None: []}[rules.decimal],
-        *{True: ["month first"], False: ["day first"], None: []}[rules.day_first],
-    }
-    left = [form for form in FORMS if form in forms and form not in ruled_out]
-    if left == ["day first", "month first"]:
-        raise DataError(
-            f"the dates in column {column!r}, such as {example!r}, may have the day or the month "
-            "first; say which with --day-first or --month-first (in Python, Source(day_first=...))"
-        )
-    if example and "point" in left and "comma" in left:
-        # Every mark stands before three digits. Believe the one that the separator suggests.
-        mark = "," if "," in example else "."
-        if (mark == ",") != rules.semicolons:
-            raise DataError(
-                f"in column {column!r}, the {mark!r} of {example!r} may mark decimals or "
-                "thousands; name the decimal mark with --decimal (in Python, Source(decimal=...))"
-            )
-        return "comma" if rules.semicolons else left[0]
-    return left[0] if left else None
-
-
-def example_of(text: pl.Series, forms: frozenset[str]) -> str:
-    """A value whose reading depends on the choice among the forms, if there is one."""
-    if not ({"point", "comma"} <= forms or {"day first", "month first"} <= forms):
-        return ""
-    if forms & {"digits", "date"}:
-        return ""
-    return str(text.filter(text.str.contains(r"[.,]\d{3}|^\d\d?[-/]")).min() or "")
+def read(
+    text: pl.Series,
+    name: str,
+    rules: Rules,
+    dates: bool,
+    form: str | None = None,
+    symbol: str | None = None,
+) -> pl.Series:
+    """Text that should be dates, or numbers that are bare or have the `symbol`; else null."""
+    text = tidy(text, rules)
+    if not dates:
+        plain, symbols = numerals.split(text)
+        if symbols is not None:
+            plain = plain.set(~symbols.is_in(["", numerals.BRACKETS, symbol or ""]), None)
+    if form is None:
+        likely = text.filter(date_text.looks_like(text) if dates else plain.is_not_null())
+        found = type_of(likely, rules)
+        form = None if found.words else found.form(name, rules)
+    # If no one form fits all, read what is beyond doubt.
+    if dates:
+        usual = {None: "date", True: "day first", False: "month first"}[rules.day_first]
+        return date_text.parse(text, form or usual)
+    if form in ("digits", "comma"):
+        return numerals.parse(plain, form)
+    return numerals.parse(plain, "comma" if rules.decimal == "," else "point")
 
 
 def as_measured(text: pl.Series, rules: Rules) -> pl.Series:
     """Untidy text as floats or moments if it plainly is that, which spares the search for forms."""
-    head = [cell for cell in text.head(20).to_list() if cell]
-    if rules.decimal != "," and any(map(_PLAIN_DECIMAL.fullmatch, head)):
-        values = text.cast(pl.Float64, strict=False)
-    elif head and (pattern := _pattern_of(head[0], "date")):
-        values = _parse(text, pattern)
+    head = [cell for cell in text.head(_HEAD).to_list() if cell]
+    pattern = date_text.pattern_of(head[0], "date") if head else None
+    if rules.decimal != "," and any(map(numerals.PLAIN_FRACTION.fullmatch, head)):
+        values = text.cast(pl.Float64, strict=False).fill_nan(None)
+    elif pattern and "%y" not in pattern:
+        values = date_text.with_pattern(text, pattern)
     else:
         return text
-    failed = values.null_count() > text.null_count()
-    return text if failed and tidy(text.filter(values.is_null()), rules).count() else values
-
-
-def is_ascii(text: pl.Series) -> bool:
-    return text.str.len_bytes().equals(text.str.len_chars())
-
-
-def read(
-    text: pl.Series, name: str, rules: Rules, dates: bool, form: str | None = None
-) -> pl.Series:
-    """Text that should be numbers, or dates, in the form given or found; null where it is not."""
-    text = tidy(text, rules)
-    if form is None:
-        likely = text.filter(looks_like(text, dates))
-        forms = forms_of(likely)
-        example = example_of(likely, forms)
-        form = choose_form(forms, rules, name, example) if len(likely) else None
-    if form is None:  # no one form fits all: read what is beyond doubt
-        day = {None: "date", True: "day first", False: "month first"}[rules.day_first]
-        form = day if dates else "comma" if rules.decimal == "," else "point"
-    return convert(text, "point" if form == "whole" else form)
-
-
-def convert(text: pl.Series, form: str) -> pl.Series:
-    """Tidy text as numbers or moments; null where it does not have that form."""
-    if form == "digits":
-        return text.cast(pl.Int64, strict=False)
-    if form == "whole":
-        return convert(text, "digits").fill_null(
-            convert(text, "point").cast(pl.Int64, strict=False)
-        )
-    if form in DATE_FORMS:
-        return _moments(text, form)
-    cell = pl.first()
-    if form == "comma":
-        plain = cell.str.replace_all(f"[.{_SPACES}]", "").str.replace(",", ".", literal=True)
-        cell = pl.when(cell.str.contains(_COMMA)).then(plain)
-    elif text.cast(pl.Float64, strict=False).null_count() > text.null_count():
-        plain = cell.str.replace_all(f"[,{_SPACES}]", "")
-        cell = pl.when(cell.str.contains(_GROUPED)).then(plain).otherwise(cell)
-    return text.to_frame("").select(cell.cast(pl.Float64, strict=False).fill_nan(None)).to_series()
-
-
-def _moments(text: pl.Series, form: str) -> pl.Series:
-    """Each round reads the values that are spelled like the first one still unread."""
-    moments = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
-    unread, failures = text.drop_nulls(), 0
-    while len(unread) and failures < _MOST_FAILURES:
-        if pattern := _pattern_of(unread[0], form):
-            moments = moments.fill_null(_parse(text, pattern))
-            unread = (
-                unread.filter(_parse(unread, pattern).is_null())
-                if moments.has_nulls()
-                else unread[:0]
-            )
-        else:
-            unread = unread.filter(looks_like(unread, dates=True) & (unread != unread[0]))
-            failures += 1
-    return moments
-
-
-@lru_cache(maxsize=1024)
-def _pattern_of(text: str, form: str) -> str | None:
-    day = re.split(r"[ T]\d\d?:", text)[0]
-    for start in _DAYS[form] if _DATE.match(text) else ():
-        if _parse(pl.Series([day]), start)[0] is not None:
-            patterns = (start + clock for clock in _CLOCKS)
-            return next((p for p in patterns if _parse(pl.Series([text]), p)[0] is not None), None)
-    return None
-
-
-def _parse(text: pl.Series, pattern: str) -> pl.Series:
-    moment = pl.first().str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    moment = moment.dt.replace_time_zone(None)  # offsets have been turned into UTC
-    plausible = moment.dt.year() >= 1000  # %Y also takes the "03" of 03/04/13
-    return text.to_frame("").select(pl.when(plausible).then(moment)).to_series()
+    failed = values.count() < text.count() and tidy(text.filter(values.is_null()), rules).count()
+    return text if failed else values
 
 
 def measure(values: pl.Series) -> pl.Series:
@@ -233,3 +258,7 @@ def as_text(values: pl.Series) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration, pl.Time):
         return pl.Series([None if v is None else str(v) for v in values.to_list()], dtype=pl.String)
     return values.cast(pl.String)
+
+
+def is_ascii(text: pl.Series) -> bool:
+    return text.str.len_bytes().equals(text.str.len_chars())

@@ -15,9 +15,11 @@ from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.factorise import Factorised, Few, factorise
 from beliefnet.data.columns.frames import column_of, series_of_labels
 from beliefnet.data.columns.keys import count_positions, translate
+from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks, Unseen, add_unseen
 from beliefnet.data.columns.rules import Rules
 
+_ONE_BY_ONE = 50  # numbers; up to this, Python bins them faster than the way into Polars
 _UNSEEN = -2
 _TYPOGRAPHY = str.maketrans("\u00a0\u2018\u2019\u201c\u201d\u2013", " ''\"\"-")
 
@@ -40,25 +42,25 @@ def recode(
     codes: Codes,
 ) -> Unseen:
     """Write the column's codes. `form` is that of its text, if a first pass has settled it."""
-    if isinstance(column, Few):
-        values = column.values
-        lookup = _look_up(values, variable, rules, form)
-        unseen: Unseen = {}
-        if _UNSEEN in lookup:
-            counts = count_positions(positions, len(values)).tolist()
-            unseen = _unseen(variable, values, lookup, counts)
-            lookup = [max(code, MISSING) for code in lookup]
-        if column.declared and lookup == [*range(len(lookup) - 1), MISSING]:
-            if codes is not positions:
-                codes[:] = positions
-        else:
-            translate(positions, np.array(lookup[-1:] + lookup, np.int16), codes)
-        return unseen
-    codes[:] = MISSING
-    if variable.edges is not None:
-        if column.dtype == pl.String and form is None:
-            column = cell_types.as_measured(column, rules)
-        codes[:] = _bin(column, variable, rules, form)
+    if not isinstance(column, Few):
+        return _recode_many(column, variable, rules, form, codes)
+    lookup = _look_up(column.values, variable, rules, form)
+    unseen: Unseen = {}
+    if _UNSEEN in lookup:
+        counts = count_positions(positions, len(lookup)).tolist()
+        unseen = _unseen(variable, column.values, lookup, counts)
+        lookup = [max(code, MISSING) for code in lookup]
+    if not (column.declared and lookup == [*range(len(lookup) - 1), MISSING]):
+        translate(positions, np.array(lookup[-1:] + lookup, np.int16), codes)
+    elif codes is not positions:
+        codes[:] = positions
+    return unseen
+
+
+def _recode_many(
+    column: pl.Series, variable: Variable, rules: Rules, form: str | None, codes: Codes
+) -> Unseen:
+    codes[:] = MISSING if variable.edges is None else _bin(column, variable, rules, form)
     rest = np.flatnonzero(codes == MISSING)
     left = column.gather(rest)
     distinct = left.drop_nulls().alias("value").value_counts()
@@ -100,26 +102,23 @@ def find_states(
     if not values:
         return []
     has_text = any(isinstance(value, str) for value in values)
-    if variable.edges is not None and (has_text or len(values) > 50):
+    if variable.edges is not None and (has_text or len(values) > _ONE_BY_ONE):
         bins = _bin(series_of_labels(values), variable, rules, form).tolist()
-        return [None if code == MISSING else code for code in bins]
-    meant: Sequence[Label] = values
-    if has_text and not any(isinstance(state, str) for state in variable.states):
+        found = [None if code == MISSING else code for code in bins]
+    elif has_text and not any(isinstance(state, str) for state in variable.states):
         numbers = cell_types.read(series_of_labels(values), variable.name, rules, False, form)
-        meant = [  # past 2**53, a float could be that of a neighbouring identifier
-            value if number is None or abs(number) >= 2**53 else number
+        found = [  # past 2**53, a float could be that of a neighbouring identifier
+            variable.find(value if number is None or abs(number) >= 2**53 else number)
             for value, number in zip(values, numbers)
         ]
-    found = [variable.find(value) for value in meant]
-    if None in found:
-        loose = [_loose(state, rules) for state in variable.states]
-        codes = {text: code for code, text in enumerate(loose)}
-        if len(codes) == len(loose) or rules.fold_case:
-            return [
-                codes.get(_loose(v, rules)) if code is None else code
-                for v, code in zip(values, found)
-            ]
-    return found
+    else:
+        found = [variable.find(value) for value in values]
+    if None not in found:
+        return found
+    loose = {_loose(state, rules): code for code, state in enumerate(variable.states)}
+    if len(loose) < len(variable.states) and not rules.fold_case:
+        return found
+    return [loose.get(_loose(v, rules)) if code is None else code for v, code in zip(values, found)]
 
 
 def plain_text(value: Label) -> str:
@@ -135,14 +134,9 @@ def _loose(value: Label, rules: Rules) -> str:
 
 
 def _bin(values: pl.Series, variable: Variable, rules: Rules, form: str | None) -> Codes:
-    dates = variable.unit == "date"
-    if values.dtype == pl.String:
-        values = cell_types.read(values, variable.name, rules, dates, form)
-    if values.dtype.is_temporal() != dates:
-        return np.full(len(values), MISSING, np.int16)
-    numbers = cell_types.measure(values).to_numpy()
+    numbers = measurements(values, variable, rules, form)[0]
     codes = np.searchsorted(np.array(variable.edges), numbers, side="right").astype(np.int16)
-    codes[np.isnan(numbers) | np.isin(numbers, list(rules.numeric_gaps))] = MISSING
+    codes[np.isnan(numbers)] = MISSING
     return codes
 
 

@@ -14,8 +14,9 @@ from beliefnet.core import threads
 from beliefnet.core.labels import label
 from beliefnet.core.types import MAX_STATES, Codes, Label
 from beliefnet.data.columns import keys
-from beliefnet.data.columns.cell_types import as_text, is_whole, measure
+from beliefnet.data.columns.cell_types import as_text, measure
 from beliefnet.data.columns.frames import ColumnArray, arrow_categories, is_a, series_of
+from beliefnet.data.columns.numerals import is_whole
 
 R = TypeVar("R")
 

@@ -8,7 +8,9 @@ import polars as pl
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns import cell_types
+from beliefnet.data.columns import cell_types, date_text
+from beliefnet.data.columns.binning import binned
+from beliefnet.data.columns.cell_types import ColumnType
 from beliefnet.data.columns.frames import ColumnArray, column_of, series_of
 from beliefnet.data.columns.remarks import Unseen
 from beliefnet.data.columns.rules import Rules
@@ -18,9 +20,12 @@ def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
     """Numbers or dates, whichever the column holds. Any other value is an error."""
     values = series_of(column_of(column))
     dates = values.dtype in (pl.Date, pl.Datetime)
+    symbol = None
     if values.dtype == pl.String:
-        dates = cell_types.looks_like(cell_types.tidy(values, rules), dates=True).any()
-    numbers, unread = _read(values, name, rules, dates, None)
+        found = ColumnType.of(values, rules)[0]
+        dates = bool(date_text.looks_like(values.str.strip_chars()).any())
+        symbol = found.symbol if len(found.symbols) == 1 else None
+    numbers, unread = _read(values, binned(name or "y", [], dates, symbol=symbol), rules, None)
     if unread.count():
         row = unread.is_not_null().arg_true()[0]
         kind = "dates" if dates else "numbers"
@@ -31,30 +36,32 @@ def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
 def measurements(
     array: ColumnArray, variable: Variable, rules: Rules, form: str | None = None
 ) -> tuple[Floats, Unseen]:
-    """A column in the variable's unit, and the values in it that are not of that kind."""
-    dates = variable.unit == "date"
-    if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and not dates:
+    """A column in the variable's unit, and the values in it that are neither that nor its words."""
+    if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and variable.unit == "number":
         return _without_markers(array, rules), {}
-    numbers, unread = _read(series_of(array), variable.name, rules, dates, form)
+    numbers, unread = _read(series_of(array), variable, rules, form)
     if not unread.count():
         return numbers, {}
     counts = unread.drop_nulls().alias("value").value_counts().sort("value")
-    return numbers, {text: n for text, n in counts.iter_rows() if text not in variable.codes}
+    return numbers, {text: n for text, n in counts.iter_rows() if text not in variable.words}
 
 
 def _read(
-    values: pl.Series, name: str, rules: Rules, dates: bool, form: str | None
+    values: pl.Series, variable: Variable, rules: Rules, form: str | None
 ) -> tuple[Floats, pl.Series]:
     """Floats, and the text of the cells that are neither those nor gaps."""
-    unread = values.clear()
-    if values.dtype in (pl.Date, pl.Datetime):
-        typed = dates
+    dates = variable.unit == "date"
+    if values.dtype == pl.String and form is None:
+        parsed = cell_types.as_measured(values, rules)
+        values = parsed if parsed.dtype.is_temporal() == dates else values
+    if dates:
+        typed = values.dtype in (pl.Date, pl.Datetime)
     else:
-        measured = values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Duration, pl.Time)
-        typed = measured and not dates
+        typed = values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Duration, pl.Time)
+    unread = values.clear()
     if not typed:
         text = cell_types.tidy(cell_types.as_text(values), rules)
-        values = cell_types.read(text, name, rules, dates, form)
+        values = cell_types.read(text, variable.name, rules, dates, form, variable.symbol)
         unread = text.set(values.is_not_null(), None)
     return _without_markers(cell_types.measure(values).to_numpy(writable=True), rules), unread
 

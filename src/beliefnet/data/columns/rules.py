@@ -7,21 +7,9 @@ from functools import cached_property
 
 from beliefnet.core.types import Label
 
-GAPS = (
-    "?",
-    "NA",
-    "NULL",
-    "null",
-    "NaN",
-    "nan",
-    "#N/A",
-    "#DIV/0!",
-    "#VALUE!",
-    "#NAME?",
-    "#REF!",
-    "#NUM!",
-    "#NULL!",
-)
+_WORDS = ("NA", "NULL", "null", "NaN", "nan")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#REF!", "#NUM!", "#NULL!")
+GAPS = ("?", *_WORDS, *_SPREADSHEET_ERRORS)
 
 
 @dataclass(frozen=True)
@@ -55,7 +43,20 @@ class Rules:
     @cached_property
     def for_enums(self) -> "Rules":
         """Someone listed "NA" as a state, so the default markers are labels."""
-        return replace(self, gaps=self.gaps.difference(GAPS)) if self.gaps >= {*GAPS} else self
+        return self._without(GAPS)
+
+    @cached_property
+    def for_labels(self) -> "Rules":
+        """Where cells have types, a gap is null, so a word such as "NA" among labels is one."""
+        return self if self.untyped else self._without(_WORDS)
+
+    def _without(self, markers: tuple[str, ...]) -> "Rules":
+        chosen_by_user = not self.gaps.issuperset(GAPS)
+        return self if chosen_by_user else replace(self, gaps=self.gaps.difference(markers))
+
+    def is_text(self, name: str) -> bool:
+        """Whether text in this column is text on purpose."""
+        return not self.untyped or name in self.text_columns
 
     def clean(self, text: str) -> str:
         """A label without the spaces around it, and from a file without unseen differences."""

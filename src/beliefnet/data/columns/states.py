@@ -1,9 +1,11 @@
-"""From a column's tally to a variable: labels, bins, or no variable at all."""
+"""From a column's summary to a variable: labels, bins, or no variable at all."""
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,26 +15,33 @@ from beliefnet.core.errors import DataError, listing
 from beliefnet.core.labels import natural_key
 from beliefnet.core.types import Floats, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns import cell_types
+from beliefnet.data.columns import cell_types, date_text, numerals
+from beliefnet.data.columns.binning import binned
+from beliefnet.data.columns.cell_types import FEW_AS_TEXT, FEW_NUMBERS, ColumnType
 from beliefnet.data.columns.codes import find_states, plain_text
 from beliefnet.data.columns.factorise import factorise
 from beliefnet.data.columns.frames import column_of
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.columns.summary import ColumnSummary, tally
+from beliefnet.data.columns.summary import ColumnSummary, Histogram, summarise
 
-_ALWAYS_LABELS = 10  # distinct whole numbers
-_MOST_WHOLE_LABELS = 24
-_MOST_REAL_LABELS = 10
-_MOST_CLASSES = 50  # distinct whole numbers in a target
+_MOST_WHOLE_LABELS = 24  # distinct whole numbers that repeat, such as hours
+_MOST_CLASSES = 50  # the same in a target
+_FEWEST_IDENTIFIERS = 5  # fewer different values are always labels
+_MOST_SENTENCES = 200  # more different texts of several words are free text
+_ROW_NUMBER_DENSITY = 0.75  # the share of a range that row numbers fill, after some rows are gone
+
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_]|user|item|customer|product|movie|session|order|patient|person|row)id)$"
     r"|[a-z]I[Dd]$"
 )
+_NUMERAL_START = re.compile(r"[A-Z]{0,3}\W{0,4}\d")
 
 
-class Numbers(NamedTuple):
-    """A column to be binned: its distinct finite values, rising, and their weights."""
+class ToBin(NamedTuple):
+    """A column of measurements: its distinct finite values, rising, and their weights in rows."""
 
+    variable: Variable
+    """With one bin."""
     values: Floats
     counts: Floats
 
@@ -43,149 +52,211 @@ class LeftOut(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    outcome: Variable | Numbers | LeftOut
+    outcome: Variable | ToBin | LeftOut
     form: str | None = None
     """How the column's text is read, if it is not labels."""
     note: str | None = None
 
 
-def settle(
-    name: str, found: ColumnSummary, rules: Rules, *, scale: float, target: bool, to_bin: bool
-) -> Verdict:
-    """What becomes of a column. `scale` turns weights into rows."""
-    if found.measures is None and not found.counts:
-        return Verdict(LeftOut("it has no values"))
-    if not name:
-        return Verdict(LeftOut("it has no name"))
-    if not (to_bin or _may_be_measured(found, rules, scale, target)):
-        return Verdict(_as_labels(name, found, rules, scale, target))
-    measures = found.measured()
-    form = cell_types.choose_form(measures.histograms, rules, name, measures.example)
-    if form is None or not len(measures.histograms[form].keys):
-        if to_bin:
-            raise DataError(f"column {name!r} cannot be binned: it holds no numbers or dates")
-        return Verdict(_as_labels(name, found, rules, scale, target))
-    if garbled := sorted(text for text in measures.strays if re.search(r"\d", text)):
-        kind = "dates" if form in cell_types.DATE_FORMS else "numbers"
-        trouble = f"column {name!r} holds {kind}, apart from {listing(garbled)}"
-        outcome = _as_labels(name, found, rules, scale, False)
-        if to_bin or isinstance(outcome, LeftOut):
-            raise DataError(f"{trouble}; correct that, name it with --gap, or --ignore the column")
-        return Verdict(outcome, note=f"{trouble}, so it has a state for each value")
+@dataclass(frozen=True)
+class Candidate:
+    """A column that may become a variable."""
 
-    histogram = measures.histograms[form]
-    numbers, note = Numbers(*histogram.finite()), None
-    if measures.strays:
-        note = f"read {listing(sorted(measures.strays))} in column {name!r} as a gap"
-    if form in cell_types.DATE_FORMS or to_bin:
-        return Verdict(numbers, form, note)
-    whole = form in ("digits", "whole") and not target
-    if not (whole and _ID_NAME.search(name)):
-        if whole and _counts_rows(numbers, histogram.shift):
-            return Verdict(LeftOut("it looks like a row number", row_number=True))
-        if found.measures or not _are_labels(
-            histogram.values(), histogram.counts.sum() * scale, target
-        ):
-            return Verdict(numbers, form, note)
-    if found.measures or measures.strays or not rules.untyped:
-        return Verdict(_as_labels(name, found, rules, scale, target))
-    return Verdict(
-        _as_labels(name, ColumnSummary(_parsed(found.counts, form)), rules, scale, target), form
-    )
+    name: str
+    summary: ColumnSummary
+    rules: Rules
+    scale: float
+    """What turns weights into rows."""
+    target: bool
+    to_bin: bool
+    """The user asked for it to be numbers."""
+
+    def verdict(self) -> Verdict:
+        if self.summary.measures is None and not self.summary.counts:
+            return Verdict(LeftOut("it has no values"))
+        if not self.name:
+            return Verdict(LeftOut("it has no name"))
+        if not (self.to_bin or self._may_be_measured()):
+            return Verdict(self._as_labels())
+        found, histograms = self.summary.measured(self.rules)
+        if not self.to_bin and found.are_codes(self.name, self.rules):
+            labels = self._as_labels()
+            # Fractions that hardly repeat are measurements, however they are spelled.
+            if isinstance(labels, Variable) or "digits" in found.forms:
+                return Verdict(labels, note=self._note_on_codes(labels))
+        form = found.form(self.name, self.rules)
+        if form is None or not len(histograms[form].keys):
+            if self.to_bin:
+                raise DataError(
+                    f"column {self.name!r} cannot be binned: it is not numbers or dates"
+                    + _such_as(found.words)
+                )
+            return Verdict(self._as_labels(found.words))
+        return self._as_measured(found, form, histograms[form])
+
+    def _may_be_measured(self) -> bool:
+        """False, cheaply, for most columns of labels."""
+        counts = self.summary.counts
+        if self.summary.measures or self.summary.declared:
+            return self.summary.measures is not None
+        if len(counts) > _MOST_WHOLE_LABELS:
+            return True
+        if not any(isinstance(value, str) for value in counts):
+            return not self._are_labels(counts, sum(counts.values()))
+        texts = [str(value) for value in counts if value not in self.rules.gaps]
+        likely = [t for t in texts if _NUMERAL_START.match(t) or cell_types.may_be_measured(t)]
+        if len(likely) > FEW_NUMBERS:
+            return True
+        if self.rules.is_text(self.name):
+            likely = [text for text in likely if re.match(date_text.LIKE_A_DATE, text)]
+        return 0 < len(likely) == len(texts)
+
+    def _as_measured(self, found: ColumnType, form: str, histogram: Histogram) -> Verdict:
+        dates = form in date_text.FORMS
+        whole = form in ("digits", "whole") and not self.target and found.symbol is None
+        values, counts = histogram.finite()
+        labels = False
+        if not (dates or self.to_bin):
+            labels = whole and bool(_ID_NAME.search(self.name))
+            if not labels and whole and not found.words and _counts_rows(histogram):
+                return Verdict(LeftOut("it looks like a row number", row_number=True))
+            if not labels and self.summary.measures is None:
+                labels = self._are_labels(histogram.values(), histogram.counts.sum())
+        if labels:
+            if (
+                found.words
+                or found.symbol
+                or self.rules.is_text(self.name)
+                or self.summary.measures
+            ):
+                return Verdict(self._as_labels())
+            parsed = ColumnSummary(_parsed(self.summary.counts, form))
+            return Verdict(replace(self, summary=parsed)._as_labels(), form)
+        if found.misfits:
+            return self._despite_misfits(found.misfits, "dates" if dates else "numbers")
+        words = _distinct_labels(
+            self.name, ColumnSummary(dict.fromkeys(found.words, 1)), self.rules
+        )
+        variable = binned(self.name, [], dates, tuple(map(str, words)), found.symbol)
+        note = None
+        if words:
+            note = f"column {self.name!r} has a state for {listing(words)} beside its numbers"
+        return Verdict(ToBin(variable, values, counts * self.scale), form, note)
+
+    def _despite_misfits(self, misfits: list[str], kind: str) -> Verdict:
+        trouble = f"column {self.name!r} holds {kind}, apart from {listing(misfits)}"
+        labels = replace(self, target=False)._as_labels()
+        if self.to_bin or isinstance(labels, LeftOut):
+            raise DataError(
+                f"{trouble}; correct that, name it in Source(gaps=...) or with --gap, "
+                "or ignore the column"
+            )
+        return Verdict(labels, note=f"{trouble}, so it has a state for each value")
+
+    def _note_on_codes(self, labels: Variable | LeftOut) -> str | None:
+        if isinstance(labels, LeftOut) or len(labels.states) <= FEW_AS_TEXT:
+            return None
+        return f"column {self.name!r} is text, so it has a state for each value; bins= makes it numbers"
+
+    def _are_labels(self, values: Collection[Any], weight: float) -> bool:
+        """Whether numbers are few, and repeated, enough to be states as they are."""
+        if len(values) > _MOST_CLASSES or not all(map(math.isfinite, values)):
+            return False
+        whole = all(value == int(value) for value in values)
+        if weight * self.scale < 2 * len(values):  # they hardly repeat
+            return len(values) <= (FEW_NUMBERS if whole else 2)
+        if not whole:
+            return len(values) <= FEW_NUMBERS
+        return len(values) <= (_MOST_CLASSES if self.target else _MOST_WHOLE_LABELS)
+
+    def _as_labels(self, examples: Collection[str] = ()) -> Variable | LeftOut:
+        if self.summary.measures is not None:
+            reason = "it has too many different values, as identifiers and free text do"
+            return LeftOut(reason + _such_as(examples))
+        reason = None if self.target else self._why_no_variable()
+        if reason:
+            return LeftOut(reason + _such_as(examples or self.summary.counts))
+        labels = _distinct_labels(self.name, self.summary, self.rules)
+        return Variable(self.name, tuple(labels), learned=True)
+
+    def _why_no_variable(self) -> str | None:
+        counts = self.summary.counts
+        used = sum(count > 0 for count in counts.values())
+        rows = sum(counts.values()) * self.scale
+        if used < _FEWEST_IDENTIFIERS or (self.summary.declared and used < len(counts)):
+            return None
+        wordy = sum(str(value).count(" ") for value in counts) >= 3 * len(counts)
+        unique = used >= rows and (used >= FEW_NUMBERS or bool(_ID_NAME.search(self.name)))
+        scattered = used > _MOST_WHOLE_LABELS and 2 * used > rows
+        if not (unique or scattered or (wordy and used > _MOST_SENTENCES)):
+            return None
+        kind = "free text" if wordy else "an identifier"
+        return f"it looks like {kind}, with {used:,} different values in {rows:,.0f} rows"
 
 
-def _may_be_measured(found: ColumnSummary, rules: Rules, scale: float, target: bool) -> bool:
-    """False, cheaply, for most columns of labels."""
-    counts = found.counts
-    if found.measures or found.declared:
-        return found.measures is not None
-    if len(counts) > _MOST_WHOLE_LABELS:
-        return True
-    if any(isinstance(value, str) for value in counts):
-        # Where cells have types, a few labels such as "1" are text on purpose.
-        test = cell_types.may_be_measured if rules.untyped else cell_types.may_be_date
-        return all(test(str(value)) for value in counts)
-    return not _are_labels(counts, sum(counts.values()) * scale, target)
-
-
-def _as_labels(
-    name: str, found: ColumnSummary, rules: Rules, scale: float, target: bool
-) -> Variable | LeftOut:
-    if found.measures is not None:
-        return LeftOut("it has too many different values, as identifiers and free text do")
-    if not target and (reason := _why_no_variable(name, found, scale)):
-        return LeftOut(reason)
-    return Variable(name, tuple(_distinct_labels(name, found, rules)), learned=True)
+def _such_as(values: Iterable[Label]) -> str:
+    first = min(map(str, values), default=None)
+    return "" if first is None else f", such as {first[:40]!r}"
 
 
 def _parsed(counts: Mapping[Label, float], form: str) -> dict[Label, float]:
     numbers = cell_types.convert(pl.Series(list(map(str, counts))), form).to_list()
     merged: dict[Label, float] = {}
     for number, count in zip(numbers, counts.values()):
-        merged[number] = merged.get(number, 0) + count
+        if number is not None:
+            merged[number] = merged.get(number, 0) + count
     return merged
 
 
-def _are_labels(values: Collection[Any], rows: float, target: bool) -> bool:
-    """Whether numbers are few, and repeated, enough to be states as they are."""
-    if len(values) > _MOST_CLASSES or not all(map(math.isfinite, values)):
-        return False
-    repeated = rows >= 2 * len(values)
-    if all(value == int(value) for value in values):
-        most = _MOST_CLASSES if target else _MOST_WHOLE_LABELS
-        return len(values) <= (most if repeated else _ALWAYS_LABELS)
-    return len(values) <= (_MOST_REAL_LABELS if repeated else 2)
-
-
-def _counts_rows(numbers: Numbers, shift: int) -> bool:
+def _counts_rows(histogram: Histogram) -> bool:
     """Whole numbers that each occur once, with hardly a hole between them."""
-    if len(numbers.values) <= _ALWAYS_LABELS:
+    values, counts = histogram.finite()
+    if len(values) <= FEW_NUMBERS:
         return False
-    span = numbers.values[-1] - numbers.values[0] + 1
-    if shift:  # cells of several numbers each: none may hold more rows than numbers
-        once = (numbers.counts[:-1] <= np.ceil(np.diff(numbers.values))).all()
+    if histogram.shift:  # cells of several numbers each: none may hold more rows than numbers
+        once = (counts[:-1] <= np.ceil(np.diff(values))).all()
     else:
-        once = (numbers.counts == 1).all()
-    return bool(once and numbers.counts.sum() >= 0.75 * span)
-
-
-def _why_no_variable(name: str, found: ColumnSummary, scale: float) -> str | None:
-    counts = found.counts
-    used, rows = sum(count > 0 for count in counts.values()), sum(counts.values()) * scale
-    if used < 5 or (found.declared and used < len(counts)):
-        return None
-    wordy = sum(str(value).count(" ") for value in counts) >= 3 * len(counts)
-    unique = used >= rows and (used >= _ALWAYS_LABELS or bool(_ID_NAME.search(name)))
-    if unique or (used > _MOST_WHOLE_LABELS and 2 * used > rows) or (wordy and used > 200):
-        kind = "free text" if wordy else "an identifier"
-        return f"it looks like {kind}, with {used:,} different values in {rows:,.0f} rows"
-    return None
+        once = (counts == 1).all()
+    return bool(once and counts.sum() >= _ROW_NUMBER_DENSITY * (values[-1] - values[0] + 1))
 
 
 def _distinct_labels(name: str, found: ColumnSummary, rules: Rules) -> list[Label]:
     """One label for each meaning, in the declared order or else the natural one."""
     counts = found.counts
+    if found.markers and not found.declared:
+        counts = _without_markers_among_numbers(counts, rules)
     if all(not isinstance(value, float) or value.is_integer() for value in counts):
         counts = {int(v) if isinstance(v, float) else v: count for v, count in counts.items()}
+    commonest = partial(max, key=counts.__getitem__)
     labels = list(counts) if found.declared else sorted(counts, key=natural_key)
-    kept = [same[0] for same in _grouped(labels, str)]
-    if rules.untyped and not found.declared:
-        texts = set(map(str, kept))
-        kept = [v for v in kept if not (str(v).endswith(".0") and str(v)[:-2] in texts)]
-        kept = [max(same, key=counts.__getitem__) for same in _grouped(kept, plain_text)]
-    elif rules.fold_case is None:  # a program or a declaration made these labels, not a typist
-        return kept
-    if rules.fold_case is False:
-        return kept
-    groups = _grouped(kept, lambda value: str(value).casefold())
-    if not rules.fold_case and len(groups) < len(kept):
+    typed_by_hand = rules.untyped and not found.declared
+    if typed_by_hand and name not in rules.text_columns and name not in rules.quoted:
+        texts = {str(value) for value in labels}
+        labels = [v for v in labels if not (str(v).endswith(".0") and str(v)[:-2] in texts)]
+    same = _grouped(labels, plain_text if typed_by_hand else _composed)
+    if len(same) < len(labels):
+        labels = list(map(commonest, same))
+    if rules.fold_case is False or (rules.fold_case is None and not typed_by_hand):
+        return labels
+    groups = _grouped(labels, lambda value: str(value).casefold())
+    if not rules.fold_case and len(groups) < len(labels):
         alike = next(group for group in groups if len(group) > 1)
         raise DataError(
-            f"column {name!r} has labels that differ only in letter case: "
-            f"{listing(alike)}; pass --fold-case if they mean the same, or "
-            "--keep-case if not (in Python, Source(fold_case=...))"
+            f"column {name!r} has labels that differ only in letter case: {listing(alike)}; say "
+            "whether they are the same with Source(fold_case=...), --fold-case or --keep-case"
         )
-    return [max(group, key=counts.__getitem__) for group in groups]
+    return list(map(commonest, groups))
+
+
+def _without_markers_among_numbers(counts: dict[Label, float], rules: Rules) -> dict[Label, float]:
+    """Among numbers and dates, "NA" marks a gap in any table."""
+    others = {value: count for value, count in counts.items() if value not in rules.gaps}
+    measured = all(cell_types.may_be_measured(str(value)) for value in others)
+    return others if others and measured else counts
+
+
+def _composed(value: Label) -> str:
+    return unicodedata.normalize("NFC", str(value))
 
 
 def _grouped(labels: Iterable[Label], key: Callable[[Label], str]) -> list[list[Label]]:
@@ -200,12 +271,16 @@ def with_new_labels(variable: Variable, found: ColumnSummary, rules: Rules) -> V
     counts = {value: count for value, count in found.counts.items() if count}
     has_text = any(isinstance(value, str) for value in counts)
     if has_text and all(type(state) in (int, float) for state in variable.states):
-        measures = ColumnSummary(counts).measured()
-        form = cell_types.choose_form(measures.histograms, rules, variable.name, measures.example)
-        if form in cell_types.NUMBER_FORMS and not measures.strays:
+        kind = ColumnSummary(counts).measured(rules).type
+        form = None if kind.words or kind.symbol else kind.form(variable.name, rules)
+        if form in numerals.FORMS:
             counts = _parsed(counts, form)
     codes = find_states(list(counts), variable, rules, None)
-    new = {value: count for (value, count), code in zip(counts.items(), codes) if code is None}
+    new = {
+        value: count
+        for (value, count), code in zip(counts.items(), codes)
+        if code is None and value not in rules.gaps  # a model without the state "NA" read a gap
+    }
     labels = _distinct_labels(variable.name, ColumnSummary(new, declared=found.declared), rules)
     return replace(variable, states=(*variable.states, *labels))
 
@@ -217,9 +292,9 @@ def labels_in(column: Any, name: str, rules: Rules) -> list[Label]:
     values = factorise(array, positions)
     if isinstance(values, pl.Series) and values.dtype.is_temporal():
         values = cell_types.as_text(values)
-    found = tally(values, positions, None, rules)
+    found = summarise(values, positions, None, rules)
     if found.measures is not None:
         raise DataError(f"{name!r} has too many different values to be labels")
-    if any(value in (math.inf, -math.inf) for value in found.counts):
+    if math.inf in found.counts or -math.inf in found.counts:
         raise DataError(f"a value of {name!r} is infinite; a gap is NaN")
     return _distinct_labels(name, found, rules)

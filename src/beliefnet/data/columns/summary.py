@@ -1,5 +1,6 @@
 """What a first pass learns of a column, in bounded memory, wherever the chunks are cut."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -7,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core.types import MAX_STATES, Codes, Floats, Ints, Label
-from beliefnet.data.columns import cell_types
+from beliefnet.data.columns import cell_types, date_text, numerals
+from beliefnet.data.columns.cell_types import ColumnType
 from beliefnet.data.columns.factorise import Factorised, Few
 from beliefnet.data.columns.keys import count_positions
 from beliefnet.data.columns.rules import Rules
 
-_MANY = 1000
-_MOST_STRAYS = 5  # distinct texts, such as "unknown", that a column of numbers may hold
+_MANY = 1000  # distinct fractions or dates, past which they cannot be labels
 
 
 class Histogram(NamedTuple):
@@ -33,7 +34,7 @@ class Histogram(NamedTuple):
 
     def merge(self, other: "Histogram") -> "Histogram":
         shift = max(self.shift, other.shift)
-        keys = [part.keys >> (shift - part.shift) for part in (self, other)]
+        keys = [side.keys >> (shift - side.shift) for side in (self, other)]
         return _gathered(np.concatenate(keys), np.concatenate([self.counts, other.counts]), shift)
 
     def values(self) -> Floats:
@@ -62,53 +63,41 @@ def _gathered(keys: Ints, counts: Floats, shift: int) -> Histogram:
     return Histogram(keys[starts], np.add.reduceat(counts, starts), shift)
 
 
-@dataclass
-class Measures:
-    """A column read as numbers or dates, in every form that it allows."""
+class Measures(NamedTuple):
+    """A column read as numbers or dates: its type, and a histogram for each of the type's forms."""
 
+    type: ColumnType
     histograms: dict[str, Histogram]
-    example: str = ""
-    strays: frozenset[str] = frozenset()
-    """The few texts that look like neither."""
 
     @classmethod
-    def of(cls, values: pl.Series, counts: Floats) -> Self:
-        """From values that are typed, or tidy text."""
-        if values.dtype != pl.String:
-            histogram = Histogram.of(cell_types.measure(values).to_numpy(), counts)
-            if values.dtype.is_temporal():
-                return cls(dict.fromkeys(cell_types.DATE_FORMS, histogram))
-            whole = values.dtype.is_integer() or cell_types.is_whole(values.fill_nan(None))
-            return cls(dict.fromkeys(cell_types.NUMBER_FORMS if whole else ["point"], histogram))
-        stray = ~(
-            cell_types.looks_like(values, dates=False) | cell_types.looks_like(values, dates=True)
-        )
-        strays = frozenset(values.filter(stray).unique().head(_MOST_STRAYS + 1))
-        if len(strays) > _MOST_STRAYS:
-            return cls({})
-        values = values.set(stray, None)
-        forms = cell_types.forms_of(values)
-        example = cell_types.example_of(values, forms)
-
-        def read_as(form: str) -> Histogram:
-            return Histogram.of(
-                cell_types.measure(cell_types.convert(values, form)).to_numpy(), counts
-            )
-
-        if plain := forms & {"digits", "date"}:  # then every form reads the same
-            return cls(dict.fromkeys(forms, read_as(min(plain))), example, strays)
-        return cls({form: read_as(form) for form in forms}, example, strays)
+    def of(cls, values: pl.Series, counts: Floats, rules: Rules) -> Self:
+        if values.dtype == pl.String:
+            found, readings = ColumnType.of(values, rules)
+        else:
+            forms: tuple[str, ...] = date_text.FORMS
+            if not values.dtype.is_temporal():
+                whole = values.dtype.is_integer() or numerals.is_whole(values.fill_nan(None))
+                forms = numerals.FORMS if whole else ("point",)
+            found = ColumnType(frozenset(forms), symbols={"": ""}) if len(values) else ColumnType()
+            readings = dict.fromkeys(found.forms, values)
+        distinct = {id(readings[form]): readings[form] for form in found.forms}  # forms often agree
+        histograms = {
+            key: Histogram.of(cell_types.measure(reading).to_numpy(), counts)
+            for key, reading in distinct.items()
+        }
+        return cls(found, {form: histograms[id(readings[form])] for form in found.forms})
 
     def merge(self, other: "Measures") -> "Measures":
-        strays = self.strays | other.strays
-        if len(strays) > _MOST_STRAYS:
-            return Measures({})
-        merged: dict[tuple[int, int], Histogram] = {}  # several forms often share a histogram
+        found = self.type.merge(other.type)
+        merged: dict[tuple[int, int], Histogram] = {}
         histograms = {}
-        for form in self.histograms.keys() & other.histograms.keys():
-            a, b = self.histograms[form], other.histograms[form]
-            histograms[form] = merged[id(a), id(b)] = merged.get((id(a), id(b))) or a.merge(b)
-        return Measures(histograms, self.example or other.example, strays)
+        for form in found.forms:
+            first, second = self.histograms[form], other.histograms[form]
+            pair = id(first), id(second)
+            if pair not in merged:
+                merged[pair] = first.merge(second)
+            histograms[form] = merged[pair]
+        return Measures(found, histograms)
 
 
 @dataclass
@@ -119,77 +108,104 @@ class ColumnSummary:
     measures: Measures | None = None
     declared: bool = False
     """`counts` is in the order of the column's own categories, unused ones included."""
+    markers: Counter[str] = field(default_factory=Counter)
+    """The rows that hold each text, such as "NA", that may mark a gap."""
 
-    def measured(self) -> Measures:
+    def measured(self, rules: Rules) -> Measures:
         if self.measures is not None:
             return self.measures
-        return Measures.of(self._values(), np.array(list(self.counts.values()), np.float64))
+        return Measures.of(self._values(), np.array(list(self.counts.values()), float), rules)
 
     def _values(self) -> pl.Series:
         labels = list(self.counts)
-        if all(type(value) in (int, float) for value in labels) and labels:
+        if all(type(value) in (int, float) for value in labels):
             return pl.Series(np.array(labels, np.float64))
         return pl.Series(list(map(str, labels)), dtype=pl.String)
 
-    def merge(self, other: "ColumnSummary") -> "ColumnSummary":
-        """Both tallies as one. This one may be changed."""
-        if self.measures is None and other.measures is None:
-            if self.counts and other.counts:  # chunks that each declare their own agree on no order
-                self.declared &= other.declared and list(self.counts) == list(other.counts)
-            elif other.counts:
-                self.declared = other.declared
-            before = len(self.counts)
-            for value, count in other.counts.items():
-                self.counts[value] = self.counts.get(value, 0) + count
-            # A wide table has short chunks, none of which shows that a column is measurements.
-            grown = 0 < before <= 2 * _MANY < len(self.counts) and not self.declared
-            if len(self.counts) > MAX_STATES or (grown and _are_measurements(self._values())):
-                return ColumnSummary(measures=self.measured())
-            return self
-        return ColumnSummary(measures=self.measured().merge(other.measured()))
+    def merge(self, other: "ColumnSummary", rules: Rules) -> "ColumnSummary":
+        """Both summaries as one. This one may be changed."""
+        self.markers += other.markers
+        if self.measures is not None or other.measures is not None:
+            measures = self.measured(rules).merge(other.measured(rules))
+            return ColumnSummary(measures=measures, markers=self.markers)
+        if self.counts and other.counts:  # chunks that each declare their own agree on no order
+            self.declared &= other.declared and list(self.counts) == list(other.counts)
+        elif other.counts:
+            self.declared = other.declared
+        before = len(self.counts)
+        for value, count in other.counts.items():
+            self.counts[value] = self.counts.get(value, 0) + count
+        # A wide table has short chunks, none of which shows that a column is measurements.
+        grown = 0 < before <= 2 * _MANY < len(self.counts) and not self.declared
+        return self._bounded(rules, grown and _are_measurements(self._values(), rules))
+
+    def _bounded(self, rules: Rules, measurements: bool = False) -> "ColumnSummary":
+        if measurements or len(self.counts) > MAX_STATES:
+            return ColumnSummary(measures=self.measured(rules), markers=self.markers)
+        return self
 
 
-def tally(
+def summarise(
     column: Factorised, positions: Codes, weights: Floats | None, rules: Rules
 ) -> ColumnSummary:
-    if isinstance(column, Few):
-        size = len(column.values)
-        if weights is None or not size:
-            counts = count_positions(positions, size).tolist()
-        else:
-            counts = np.bincount(positions % size, weights, size).tolist()
-        pairs = zip(column.values, counts)
-        found, rules = (
-            ColumnSummary(declared=column.declared),
-            rules.for_enums if column.enum else rules,
-        )
-    else:
-        column = cell_types.tidy(column, rules) if column.dtype == pl.String else column
-        table = pl.DataFrame({"value": column, "count": 1.0 if weights is None else weights})
-        if rules.numeric_gaps and column.dtype.is_numeric():
-            table = table.filter(~pl.col("value").cast(pl.Float64).is_in(list(rules.numeric_gaps)))
-        table = table.drop_nulls()
-        if column.dtype == pl.String or not _are_measurements(column):
-            table = table.group_by("value").sum()
-        if len(table) > MAX_STATES + 1 or _are_measurements(table["value"]):
-            return ColumnSummary(measures=Measures.of(table["value"], table["count"].to_numpy()))
-        exact = dict(zip(table["value"].to_list(), table["count"].to_list()))
-        if column.dtype.is_integer() or (column.dtype == pl.String and cell_types.is_ascii(column)):
-            return ColumnSummary().merge(ColumnSummary(exact))  # nothing is left to clean
-        pairs, found = zip(exact, exact.values()), ColumnSummary()
-    for raw, count in pairs:
+    """The summary of one chunk of a column."""
+    if not isinstance(column, Few):
+        return _summarise_many(column, weights, rules)
+    found = ColumnSummary(declared=column.declared)
+    size = len(column.values)
+    rows = counts = count_positions(positions, size).tolist()
+    if weights is not None and size:
+        counts = np.bincount(positions % size, weights, size).tolist()
+    own = rules.for_enums if column.enum else rules.for_labels
+    for raw, count, occurrences in zip(column.values, counts, rows):
         value = rules.clean(raw) if isinstance(raw, str) else raw
-        if value is not None and not rules.is_gap(value):
+        if value is None:
+            continue
+        if not own.is_gap(value):
             found.counts[value] = found.counts.get(value, 0) + count
-    return ColumnSummary().merge(found) if len(found.counts) > MAX_STATES else found
+        if value in rules.gaps and value != "" and occurrences:
+            found.markers[str(value)] += occurrences
+    return found
 
 
-def _are_measurements(values: pl.Series) -> bool:
+def _summarise_many(column: pl.Series, weights: Floats | None, rules: Rules) -> ColumnSummary:
+    found = ColumnSummary()
+    is_text = column.dtype == pl.String
+    if is_text:
+        found.markers = markers_in(column, rules)
+        column = cell_types.tidy(column, rules.for_labels)
+    table = pl.DataFrame({"value": column, "count": 1.0 if weights is None else weights})
+    if rules.numeric_gaps and column.dtype.is_numeric():
+        table = table.filter(~pl.col("value").cast(pl.Float64).is_in(list(rules.numeric_gaps)))
+    table = table.drop_nulls()
+    if is_text or not _are_measurements(column, rules):
+        table = table.group_by("value", maintain_order=is_text).sum()
+    values, counts = table["value"], table["count"]
+    if len(table) > MAX_STATES + 1 or _are_measurements(values, rules):
+        found.measures = Measures.of(values, counts.to_numpy(), rules)
+    elif column.dtype.is_integer() or (is_text and cell_types.is_ascii(values)):
+        found.counts = dict(zip(values.to_list(), counts.to_list()))  # nothing is left to clean
+    else:
+        for raw, count in zip(values.to_list(), counts.to_list()):
+            value = rules.clean(raw) if is_text else raw
+            if not rules.for_labels.is_gap(value):
+                found.counts[value] = found.counts.get(value, 0) + count
+    return found._bounded(rules)
+
+
+def markers_in(text: pl.Series, rules: Rules) -> Counter[str]:
+    text = text.str.strip_chars()
+    marked = text.filter(text.is_in(list(rules.gaps - {""})))
+    return Counter(dict(marked.alias("value").value_counts().iter_rows()))
+
+
+def _are_measurements(values: pl.Series, rules: Rules) -> bool:
     """Whether many values can never be labels, so that a histogram will do from the start."""
+    if values.dtype.is_temporal():
+        return True
+    if len(values) <= _MANY:
+        return False
     if values.dtype != pl.String:
-        real = values.dtype.is_float() and len(values) > _MANY
-        return values.dtype.is_temporal() or (
-            real and not cell_types.is_whole(values.fill_nan(None))
-        )
-    forms = cell_types.forms_of(values) if len(values) > _MANY else frozenset()
-    return bool(forms) and "whole" not in forms
+        return values.dtype.is_float() and not numerals.is_whole(values.fill_nan(None))
+    found = ColumnType.of(values.head(_MANY + 1), rules)[0]
+    return bool(found.forms) and "whole" not in found.forms and not found.misfits
