@@ -99,7 +99,7 @@ def test_declared_order_is_kept_and_otherwise_it_is_natural():
 def test_labels_keep_their_type_and_only_markers_are_gaps():
     assert states_of(["2", "1"]) == ("1", "2")
     assert [type(state) for state in states_of([1.0, np.nan, 0.0])] == [int, int]
-    assert states_of(["None", "none", "no", "?", "NA", " NULL ", ""]) == ("no", "None", "none")
+    assert states_of(["None", "none", "no", "?", " #N/A ", ""]) == ("no", "None", "none")
 
 
 def test_a_state_named_like_a_gap_is_that_state():
@@ -187,11 +187,11 @@ def test_given_edges_and_dates():
     assert encode(later, dataset.variables).collect().codes.tolist() == [[0, 1, 0, -1]]
 
 
-def test_a_word_among_numbers_is_a_gap_and_a_garbled_number_an_error():
+def test_a_word_among_numbers_is_a_state_and_a_garbled_number_an_error():
     numbers = [f"{i / 7:.2f}" for i in range(50)]
     dataset = discover({"x": [*numbers, "n/a"]})
     assert "'n/a'" in dataset.notes[0]
-    assert dataset.collect().codes[0, -1] == -1
+    assert dataset.variables[0].states[dataset.collect().codes[0, -1]] == "n/a"
     with pytest.raises(bn.DataError, match="apart from 'about 3'"):
         discover({"x": [*numbers, "about 3"]})
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beliefnet.core.errors import DataError, listing
-from beliefnet.core.types import MISSING, Frame
+from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.types import MISSING, Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.chunks.open_table import OpenTable
@@ -14,7 +14,7 @@ from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.codes import recode
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.factorise import factorise, over_columns
-from beliefnet.data.columns.frames import ColumnBatch, height, match_columns
+from beliefnet.data.columns.frames import ColumnBatch, height, match_columns, near_misses
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks, Unseen
 from beliefnet.data.discovery import discover, extend
@@ -25,12 +25,12 @@ __all__ = ["Encoder", "decode", "discover", "encode", "extend"]
 
 
 @dataclass(frozen=True, eq=False)
-class _Encoded(Rows):
+class EncodedRows(Rows):
     remarks: Remarks = field(default_factory=Remarks)
 
 
 class Encoder:
-    """Turns the batches of one table into codes. It can be sent to another process."""
+    """Turns the batches of one table into `Rows`. It can be sent to another process."""
 
     def __init__(
         self,
@@ -41,60 +41,73 @@ class Encoder:
         weight: str | None = None,
         numeric: Sequence[Variable] = (),
     ) -> None:
+        self.variables, self.numeric = variables, numeric
+        self.rules, self.weight = table.rules, weight
         names = [variable.name for variable in variables]
-        wanted = list(dict.fromkeys([*names, *(variable.name for variable in numeric)]))
-        self.found = match_columns(wanted, (name for name in table.names if name != weight))
-        if wanted and not self.found:
-            raise DataError(
-                f"the table has none of the model's variables: its columns are "
-                f"{listing(table.names, 6)}, and the model has {listing(wanted, 6)}"
-            )
-        self.variables, self.rules, self.weight = variables, table.rules, weight
+        wanted = names + [variable.name for variable in numeric if variable.name not in names]
         skipped = set(skip)
-        self._used = [
-            (v, self.found[name])
-            for v, name in enumerate(names)
-            if name in self.found and name not in skipped
-        ]
-        self._absent = sorted(set(range(len(names))).difference(v for v, _ in self._used))
+        self.found = _find_columns(wanted, [n for n in table.names if n != weight], skipped)
+        """The column of each variable that has one."""
+        self._read = {name: column for name, column in self.found.items() if name not in skipped}
+        self._coded = [v for v, name in enumerate(names) if name in self._read]
+        self._absent = [v for v, name in enumerate(names) if name not in self._read]
         # Whether a skipped or absent column was observed is itself unknown.
         self._indicators = [
             (names.index(watched), names.index(indicator))
             for watched, indicator in (indicators or {}).items()
-            if watched in self.found
-            and indicator not in self.found
-            and skipped.isdisjoint((watched, indicator))
+            if watched in self._read and indicator not in self.found and indicator not in skipped
         ]
-        self.numeric = numeric
-        self._read = {n: self.found[n] for n in wanted if n in self.found and n not in skipped}
         self.columns = list(self._read.values()) or [table.names[0]]
         """The columns to read: at least one, which counts the rows."""
         if weight is not None and weight not in self.columns:
             self.columns.append(weight)
 
-    def __call__(self, batch: ColumnBatch) -> _Encoded:
-        codes = np.empty((len(self.variables), height(batch)), np.int16)
+    def __call__(self, batch: ColumnBatch) -> EncodedRows:
+        rows = height(batch)
+        codes = np.empty((len(self.variables), rows), np.int16)
         if self._absent:
             codes[self._absent] = MISSING
+        unseen: dict[str, Unseen] = {}
 
-        def work(job: int) -> Unseen:
-            v, name = self._used[job]
-            row = codes[v]
-            return recode(
-                factorise(batch[name], row), row, self.variables[v], self.rules, None, row
-            )
+        def write_codes(job: int) -> Unseen:
+            v = self._coded[job]
+            variable, row = self.variables[v], codes[v]
+            column = factorise(batch[self._read[variable.name]], row)
+            return recode(column, row, variable, self.rules, None, row)
 
-        odd = over_columns(work, len(self._used), codes.shape[1])
+        for v, found in zip(self._coded, over_columns(write_codes, len(self._coded), rows)):
+            if found:
+                unseen[self.variables[v].name] = found
         for watched, indicator in self._indicators:
             codes[indicator] = codes[watched] != MISSING
-        unseen = {self.variables[v].name: found for (v, _), found in zip(self._used, odd) if found}
-        numbers = np.full((len(self.numeric), codes.shape[1]), np.nan) if self.numeric else None
+        numbers = self._numbers(batch, rows, unseen) if self.numeric else None
+        weights = weights_of(batch, self.weight, self.rules)
+        return EncodedRows(codes, weights, numbers=numbers, remarks=Remarks(unseen))
+
+    def _numbers(self, batch: ColumnBatch, rows: int, unseen: dict[str, Unseen]) -> Floats:
+        numbers = np.full((len(self.numeric), rows), np.nan)
         for v, variable in enumerate(self.numeric):
             if variable.name in self._read:
                 array = batch[self._read[variable.name]]
                 numbers[v], unseen[variable.name] = measurements(array, variable, self.rules)
-        weights = weights_of(batch, self.weight, self.rules)
-        return _Encoded(codes, weights, numbers=numbers, remarks=Remarks(unseen))
+        return numbers
+
+
+def _find_columns(wanted: list[str], names: list[str], skipped: set[str]) -> dict[str, str]:
+    found = match_columns(wanted, names)
+    if len(found) == min(len(wanted), len(names)) and found:
+        return found
+    if wanted and not found:
+        raise DataError(
+            f"the table has none of the model's variables: its columns are "
+            f"{listing(names, 6)}, and the model has {listing(wanted, 6)}"
+        )
+    used = set(found.values())
+    absent = tuple(name for name in wanted if name not in found and name not in skipped)
+    spare = tuple(name for name in names if name not in used)
+    for name, column in near_misses(absent, spare).items():
+        warn(f"the table lacks {name!r}, so it is not observed; is column {column!r} meant?")
+    return found
 
 
 def encode(
@@ -118,5 +131,5 @@ def encode(
     return Dataset.placed(variables, chunks, list(lengths), numeric=tuple(numeric))
 
 
-def _account(rows: _Encoded) -> tuple[int, Remarks]:
+def _account(rows: EncodedRows) -> tuple[int, Remarks]:
     return len(rows), rows.remarks

@@ -11,6 +11,7 @@ import polars as pl
 from beliefnet.core import progress
 from beliefnet.core.types import MISSING, Codes, Frame
 from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.dask import as_task
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.decoding import labels_of
@@ -43,25 +44,33 @@ def apply(
     table = open_table(frame)
     encoder = Encoder(table, variables, skip, indicators)
     data = frame.data if isinstance(frame, Source) else frame
-    pandas = is_a(data, "pandas", "DataFrame") or is_a(data, "dask.dataframe", "DataFrame")
+    on_dask = is_a(data, "dask.dataframe", "DataFrame")
+    pandas = on_dask or is_a(data, "pandas", "DataFrame")
     job = partial(_answer, encoder, function, arguments)
     if fill:
         job = partial(_fill, encoder, function, arguments, not pandas)
-    if is_a(data, "dask.dataframe", "DataFrame"):
-        sample = _on_partition(job, variables, data._meta)
-        if not isinstance(sample, np.ndarray):
-            return data.map_partitions(partial(_on_partition, job, variables), meta=sample)
+    if on_dask:
+        meta = _on_pandas(job, variables, data._meta)
+        if not isinstance(meta, np.ndarray):
+            return data.map_partitions(partial(_on_pandas, job, variables), meta=meta)
     if fill and pandas:
-        return _on_partition(job, variables, data)
+        return _on_pandas(job, variables, data)
     results = list(_run(table, table.names if fill else encoder.columns, job, variables))
-    if isinstance(results[0], np.ndarray):
-        return results[0] if len(results) == 1 else np.concatenate(results)
-    whole = results[0] if len(results) == 1 else pl.concat(results, how="vertical_relaxed")
+    joined = _joined(results)
+    if isinstance(joined, np.ndarray):
+        return joined
     if fill and table.rules.untyped and frame is not table:
-        return with_types(
-            whole, text_forms(table_in_memory(batch_of(whole), table.rules)), table.rules
-        )
-    return like(data, whole)
+        forms = text_forms(table_in_memory(batch_of(joined), table.rules))
+        return with_types(joined, forms, table.rules)
+    return like(data, joined)
+
+
+def _joined(results: list[Any]) -> Any:
+    if len(results) == 1:
+        return results[0]
+    if isinstance(results[0], np.ndarray):
+        return np.concatenate(results)
+    return pl.concat(results, how="vertical_relaxed")
 
 
 def piecewise(
@@ -98,7 +107,8 @@ def _collecting(
     return result, reduce(or_, remarks, Remarks())
 
 
-def _on_partition(
+@as_task()
+def _on_pandas(
     job: Callable[[ColumnBatch], tuple[Any, Remarks]],
     variables: Sequence[Variable],
     partition: Frame,
@@ -121,17 +131,21 @@ def _answer(
 
 
 def _fill(
-    encoder: Encoder, function: Callable[..., Codes], arguments: tuple[Any, ...], whole: bool,
+    encoder: Encoder,
+    function: Callable[..., Codes],
+    arguments: tuple[Any, ...],
+    every_column: bool,
     batch: ColumnBatch,
-) -> tuple[Any, Remarks]:  # fmt: skip
-    """The `whole` batch with its gaps filled, or else only the model's columns."""
+) -> tuple[Any, Remarks]:
+    """The batch with its gaps filled, as a frame; or else a dict of only the model's columns."""
     rows = encoder(batch)
     completed = function(rows.codes.copy(), *arguments)
     rows.remarks.impossible = int((completed == MISSING).any(axis=0).sum())
     columns = {}
     for variable, before, after in zip(encoder.variables, rows.codes, completed):
-        if name := encoder.found.get(variable.name):
-            columns[name] = filled(series_of(batch[name]), variable, before, after, encoder.rules)
-        else:
+        name = encoder.found.get(variable.name)
+        if name is None:
             columns[variable.name] = labels_of(variable, after)
-    return to_polars(batch | columns) if whole else columns, rows.remarks
+        else:
+            columns[name] = filled(series_of(batch[name]), variable, before, after, encoder.rules)
+    return to_polars(batch | columns) if every_column else columns, rows.remarks

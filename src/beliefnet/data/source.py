@@ -14,6 +14,7 @@ from beliefnet.core.text import parse_size
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.dask import connect, open_dask
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
+from beliefnet.data.columns.forks import refuse_broken_fork
 from beliefnet.data.columns.frames import batch_of, is_a
 from beliefnet.data.columns.rules import GAPS, Rules
 from beliefnet.data.files.readers import FileOptions, open_files, open_lazy
@@ -63,6 +64,7 @@ def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> Op
     """Find a table's columns, without reading its rows. The options are those of `Rules`."""
     if isinstance(frame, OpenTable):
         return frame
+    refuse_broken_fork()
     source = frame if isinstance(frame, Source) else Source(frame)
     if isinstance(source.data, Source | OpenTable):
         return open_table(source.data, steps, every_row)

@@ -42,7 +42,7 @@ def read_chunks(frame: Frame, columns: Sequence[str] | None = None) -> Chunks[pl
         names = list(dict.fromkeys(find_column(name, names) for name in checks.names(columns)))
     chunks = stream(table, names).map(_as_series, table.rules)
     types = reduce(_merge, chunks.each(_types, table.rules))
-    forms = {name: _form(name, found, table.rules) for name, found in types.items()}
+    forms = {name: found.table_form(name, table.rules) for name, found in types.items()}
     return chunks.map(_typed, forms, table.rules)
 
 
@@ -53,7 +53,7 @@ def text_forms(table: OpenTable) -> dict[str, str]:
     forms = {}
     for name, found in reduce(_merge, stream(table, table.names).each(_types, table.rules)).items():
         with suppress(DataError):
-            form = _form(name, found, table.rules)
+            form = found.table_form(name, table.rules)
             if form and found.symbol is None:
                 forms[name] = form
     return forms
@@ -97,12 +97,6 @@ def _types(batch: ColumnBatch, rules: Rules) -> dict[str, ColumnType]:
 def _merge(first: dict[str, ColumnType], second: dict[str, ColumnType]) -> dict[str, ColumnType]:
     shared = {name: first[name].merge(second[name]) for name in first.keys() & second.keys()}
     return first | second | shared
-
-
-def _form(name: str, found: ColumnType, rules: Rules) -> str | None:
-    if found.words or found.misfits or found.are_codes(name, rules):
-        return None
-    return found.form(name, rules)
 
 
 def _typed(batch: ColumnBatch, forms: Mapping[str, str | None], rules: Rules) -> pl.DataFrame:

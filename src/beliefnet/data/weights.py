@@ -24,7 +24,7 @@ _ADDED = "\0weights"  # no table has a column of this name
 def with_weights(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | None]:
     """A table that has the weights as a column, and that column's name."""
     if weights is None:
-        return table, None
+        return table, table.rules.weights
     if isinstance(weights, str | int | np.integer):
         return table, find_column(weights, table.names)
     array = np.asarray(weights)

@@ -4,15 +4,17 @@ Every task is a pure function of a recipe for a batch, or of an earlier task's r
 scattered, so the scheduler can compute again whatever a lost worker held.
 """
 
+import os
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from beliefnet.core import progress
-from beliefnet.core.errors import BeliefnetError, require, warn
+from beliefnet.core import progress, threads
+from beliefnet.core.errors import BeliefnetError, BeliefnetWarning, note_sink, require, warn
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
@@ -28,12 +30,17 @@ _TASKS_PER_THREAD = 4  # in flight while results are fetched in order
 
 
 def connect(scheduler: Any) -> Any:
-    """A client for an address, or the client that was given."""
-    if not isinstance(scheduler, str):
+    """A client for an address or a cluster, or the client that was given."""
+    address = getattr(scheduler, "scheduler_address", scheduler)
+    if not isinstance(address, str):
+        if scheduler is not None and not hasattr(scheduler, "submit"):
+            raise BeliefnetError(
+                f"the scheduler must be an address, a Dask client or a cluster, not {scheduler!r}"
+            )
         return scheduler
-    if _client_at(scheduler).status != "running":
+    if _client_at(address).status != "running":
         _client_at.cache_clear()
-    return _client_at(scheduler)
+    return _client_at(address)
 
 
 @cache
@@ -73,10 +80,6 @@ def open_dask(frame: Frame, rules: Rules, scheduler: Any) -> OpenTable:
     return OpenTable(list(labels), cut, rules, client=client)
 
 
-def scatter(table: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
-    return _Unread(table, columns)
-
-
 class _OnCluster(Chunks[T]):
     client: Any
 
@@ -112,10 +115,46 @@ class _Job:
         self.function, self.arguments = pickle.loads(packed)
 
 
+@contextmanager
+def as_task() -> Iterator[None]:
+    """On a worker: take one thread, as Dask has planned, and send warnings to the client."""
+    distributed: Any = sys.modules.get("distributed")
+    if not _on_worker(distributed):
+        yield
+        return
+    token = note_sink.set(partial(distributed.warn, category=BeliefnetWarning))
+    try:
+        with threads.serial():
+            yield
+    finally:
+        note_sink.reset(token)
+
+
+def _on_worker(distributed: Any) -> bool:
+    try:
+        return distributed is not None and distributed.get_worker() is not None
+    except ValueError:
+        return False
+
+
+def _share_threads(client: Any) -> None:
+    """Polars sizes its pool on first use, by the machine's cores unless it is told otherwise."""
+
+    home = os.getpid()
+
+    def limit(dask_worker: Any) -> None:  # a closure, so that it arrives before Polars is imported
+        if os.getpid() != home:
+            os.environ.setdefault("POLARS_MAX_THREADS", str(dask_worker.state.nthreads))
+
+    client.run(limit, on_error="ignore")
+
+
+@as_task()
 def _work(job: _Job, chunk: Any) -> Any:
     return job.function(chunk, *job.arguments)
 
 
+@as_task()
 def _read_and_work(job: _Job, reader: BatchReader) -> Any:
     return _work(job, reader())
 
@@ -124,11 +163,13 @@ def _work_on_partition(job: _Job, partition: Frame) -> Any:
     return _work(job, batch_of(partition))
 
 
-class _Unread(_OnCluster[ColumnBatch]):
+class Unread(_OnCluster[ColumnBatch]):
     """Each batch is read and worked on in one task, so that its text is never kept."""
 
     def __init__(self, table: OpenTable, columns: Sequence[str]) -> None:
-        self.client, self._readers = table.client, partial(table.readers, columns)
+        self.client = table.client
+        self._readers = partial(table.readers, columns)
+        _share_threads(self.client)
 
     def _submit(self, job: Any) -> Iterator[Any]:
         work = require("dask", "cluster").delayed(_work_on_partition, pure=False)
@@ -138,7 +179,8 @@ class _Unread(_OnCluster[ColumnBatch]):
                 together.append(work(job, reader.delayed))
             else:
                 yield self.client.submit(_read_and_work, job, reader, pure=False)
-        yield from self.client.compute(together) if together else ()
+        if together:
+            yield from self.client.compute(together)
 
 
 class Remote(_OnCluster[T]):
@@ -161,8 +203,8 @@ def _explained() -> Iterator[None]:
         yield
     except distributed.KilledWorker as error:
         raise BeliefnetError(
-            "one chunk killed several workers in turn; give them more memory, or lower --memory "
-            "for smaller chunks"
+            "one chunk killed several workers in turn; give them more memory, or ask for smaller "
+            "chunks with a lower Source(memory=...) or --memory"
         ) from error
     except (distributed.CancelledError, distributed.client.ClosedClientError) as error:
         raise BeliefnetError(f"the Dask cluster was lost or stopped the work: {error}") from error

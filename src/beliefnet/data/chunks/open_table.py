@@ -13,7 +13,8 @@ from beliefnet.data.columns.rules import Rules
 BatchReader: TypeAlias = Callable[[], ColumnBatch]
 
 DEFAULT_MEMORY = 10**9
-_MAX_CELLS = 1 << 22
+_MIN_CELLS = 1000
+_MAX_CELLS = 1 << 22  # larger batches are no faster
 _BYTES_PER_CELL = 200  # a cell as text, in each of the batches that are being worked on at once
 
 
@@ -31,8 +32,13 @@ class OpenTable:
     client: Any = None
     """The Dask client whose workers hold the batches, if any."""
 
+    @property
+    def cells(self) -> int:
+        """The size of a batch. It does not depend on the threads, so neither do the results."""
+        return min(_MAX_CELLS, max(_MIN_CELLS, self.memory // _BYTES_PER_CELL))
+
     def readers(self, columns: Sequence[str]) -> Iterable[BatchReader]:
-        return self.cut(columns, min(_MAX_CELLS, max(1000, self.memory // _BYTES_PER_CELL)))
+        return self.cut(columns, self.cells)
 
     def batch(self) -> ColumnBatch:
         """All the rows of a table that is `resident`."""

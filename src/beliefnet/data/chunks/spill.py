@@ -13,6 +13,7 @@ import numpy as np
 
 from beliefnet.core import progress, threads
 from beliefnet.core.errors import BeliefnetError
+from beliefnet.data.chunks.dask import Unread
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
 from beliefnet.data.columns.frames import ColumnBatch, height
@@ -22,14 +23,14 @@ R = TypeVar("R")
 V = TypeVar("V")
 
 _KEPT_SHARE = 0.3  # of the budget; the rest is for the chunks that are being worked on
+_WORKING_BYTES_PER_CELL = 35  # of text: its bytes, Polars' view of them, and a copy of both
+_WORKING_COPIES = 4  # of a kept chunk, while a function works on it
 
 
 def stream(table: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
     """The table's chunks. Each pass reads them again, so `map` them to what is worth keeping."""
     if table.client is not None:
-        from beliefnet.data.chunks.dask import scatter
-
-        return scatter(table, columns)
+        return Unread(table, columns)
     if table.resident:
         return Chunks(reader() for reader in table.readers(columns))
     return _Read(table, columns)
@@ -38,12 +39,16 @@ def stream(table: OpenTable, columns: Sequence[str]) -> Chunks[ColumnBatch]:
 class _Allowance:
     """The bytes that all the chunks derived from one table may still keep in memory."""
 
-    def __init__(self, left: float) -> None:
-        self.left = left
+    def __init__(self, memory: int) -> None:
+        self.memory = memory
+        self.left = _KEPT_SHARE * memory
 
-    def hold(self, chunk: T) -> Callable[[], T] | None:
+    def in_hand(self, size: int) -> int:
+        """How many chunks that take `size` bytes to work on fit in the rest of the budget."""
+        return max(1, int((1 - _KEPT_SHARE) * self.memory / max(size, 1)))
+
+    def hold(self, chunk: T, size: int) -> Callable[[], T] | None:
         """A loader that holds the chunk, if there is room. The room comes back when it goes."""
-        size = _size(chunk)
         if size > self.left:
             return None
 
@@ -61,19 +66,21 @@ class _Allowance:
 class _Read(Chunks[ColumnBatch]):
     def __init__(self, table: OpenTable, columns: Sequence[str]) -> None:
         self._table, self._columns = table, columns
+        self._allowance = _Allowance(table.memory)
 
     def each(self, function: Callable[..., R], *arguments: Any) -> Iterator[R]:
         def work(reader: BatchReader) -> tuple[int, R]:
             chunk = reader()
             return height(chunk), function(chunk, *arguments)
 
+        most = self._allowance.in_hand(_WORKING_BYTES_PER_CELL * self._table.cells)
         with progress.task("reading rows", self._table.rows) as advance:
-            for rows, result in threads.in_order(work, self._table.readers(self._columns)):
+            for rows, result in threads.in_order(work, self._table.readers(self._columns), most):
                 advance(rows)
                 yield result
 
     def map(self, function: Callable[..., R], *arguments: Any) -> Chunks[R]:
-        return _keep(self.each(function, *arguments), _Allowance(_KEPT_SHARE * self._table.memory))
+        return _keep(self.each(function, *arguments), self._allowance)
 
 
 class Kept(Chunks[T]):
@@ -82,14 +89,18 @@ class Kept(Chunks[T]):
     The file has no name, so no other program can change it, and it goes when the process does.
     """
 
-    def __init__(self, loaders: Iterable[Callable[[], T]], allowance: _Allowance) -> None:
-        self._loaders, self._allowance = list(loaders), allowance
+    def __init__(
+        self, loaders: Iterable[Callable[[], T]], allowance: _Allowance, largest: int
+    ) -> None:
+        self._loaders, self._allowance, self._largest = list(loaders), allowance, largest
 
     def each(self, function: Callable[..., R], *arguments: Any) -> Iterator[R]:
+        def work(load: Callable[[], T]) -> R:
+            return function(load(), *arguments)
+
+        most = self._allowance.in_hand(_WORKING_COPIES * self._largest)
         with progress.task("chunks", len(self._loaders)) as advance:
-            for result in threads.in_order(
-                lambda load: function(load(), *arguments), self._loaders
-            ):
+            for result in threads.in_order(work, self._loaders, most):
                 advance()
                 yield result
 
@@ -98,7 +109,7 @@ class Kept(Chunks[T]):
 
     def amend(self, function: Callable[[T, V], R], values: Iterable[V]) -> Chunks[R]:
         loaders = (partial(_amended, function, *pair) for pair in zip(self._loaders, values))
-        return Kept(loaders, self._allowance)
+        return Kept(loaders, self._allowance, self._largest)
 
 
 def _amended(function: Callable[[T, V], R], load: Callable[[], T], value: V) -> R:
@@ -107,8 +118,12 @@ def _amended(function: Callable[[T, V], R], load: Callable[[], T], value: V) -> 
 
 def _keep(chunks: Iterable[T], allowance: _Allowance) -> Kept[T]:
     spill = _Spill()
-    loaders = (allowance.hold(chunk) or spill.put(chunk) for chunk in chunks)
-    return Kept(loaders, allowance)
+    loaders, largest = [], 0
+    for chunk in chunks:
+        size = _size(chunk)
+        loaders.append(allowance.hold(chunk, size) or spill.put(chunk))
+        largest = max(largest, size)
+    return Kept(loaders, allowance, largest)
 
 
 def _size(thing: Any) -> int:
@@ -148,7 +163,7 @@ class _Spill:
         except OSError as error:
             raise BeliefnetError(
                 f"cannot keep encoded data in {tempfile.gettempdir()}: {error.strerror}; set "
-                "TMPDIR to a folder with more room, or raise --memory"
+                "TMPDIR to a folder with more room, or raise Source(memory=...) or --memory"
             ) from error
         return partial(self._get, self._file.fileno(), start, spans)
 

@@ -123,6 +123,12 @@ class ColumnType:
         numbers = convert(text, "point" if "point" in self.forms else "comma")
         return numbers.n_unique() < len(text)  # 3.1 and 3.10
 
+    def table_form(self, name: str, rules: Rules) -> str | None:
+        """The form in a typed table, where a column is numbers only if all its values are."""
+        if self.words or self.misfits or self.are_codes(name, rules):
+            return None
+        return self.form(name, rules)
+
     def form(self, name: str, rules: Rules) -> str | None:
         """The one reading of the column, None if it has none, or an error if it has two."""
         ruled_out = {

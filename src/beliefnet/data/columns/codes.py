@@ -102,7 +102,9 @@ def find_states(
     if not values:
         return []
     has_text = any(isinstance(value, str) for value in values)
-    if variable.edges is not None and (has_text or len(values) > _ONE_BY_ONE):
+    if variable.edges is not None and (
+        has_text or variable.unit == "date" or len(values) > _ONE_BY_ONE
+    ):
         bins = _bin(series_of_labels(values), variable, rules, form).tolist()
         found = [None if code == MISSING else code for code in bins]
     elif has_text and not any(isinstance(state, str) for state in variable.states):

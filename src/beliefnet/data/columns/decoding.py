@@ -9,11 +9,13 @@ import polars as pl
 from beliefnet.core.types import Codes, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns.factorise import over_columns
+from beliefnet.data.columns.forks import refuse_broken_fork
 from beliefnet.data.columns.frames import check_names, series_of_labels
 
 
 def decode(variables: Sequence[Variable], codes: Codes) -> pl.DataFrame:
     """The labels of codes of shape (variables, rows). Text is an Enum, in the states' order."""
+    refuse_broken_fork()
     columns = over_columns(
         lambda v: labels_of(variables[v], codes[v]), len(variables), codes.shape[1]
     )

@@ -1,9 +1,14 @@
 """pandas, Polars and Arrow tables as plain columns, and results in the caller's kind of table."""
 
+import difflib
+import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,9 +17,14 @@ import polars as pl
 from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.labels import label
 from beliefnet.core.types import Frame, Label
+from beliefnet.data.columns.forks import refuse_broken_fork
 
 ColumnArray: TypeAlias = Any  # a Polars series, or a NumPy, pandas or Arrow array
 ColumnBatch: TypeAlias = dict[str, ColumnArray]  # some rows of a table, by column
+
+_SEPARATORS = re.compile(r"(?<!\d)[\s_.-]+|[\s_.-]+(?!\d)")
+_NEAR = 0.85  # difflib's ratio, for about one slip in seven letters
+_MOST_PAIRS = 10_000  # of names to compare, which keeps a wide table's search under a second
 
 
 def is_a(thing: object, module: str, kind: str) -> bool:
@@ -66,6 +76,7 @@ def _by_column(rows: Sequence[Mapping[Any, Any] | None]) -> dict[Any, list[Any]]
 
 def column_of(values: Any) -> ColumnArray:
     """Any column as one of the arrays that frames hold. A list is a column of objects."""
+    refuse_broken_fork()
     if isinstance(values, pl.Series) or is_a(values, "pyarrow", "ChunkedArray"):
         return values
     if is_a(values, "pyarrow", "Array"):
@@ -105,6 +116,8 @@ def series_of(array: ColumnArray) -> pl.Series:
         declared = arrow_categories(array)
         if declared:
             return _from_categories(*declared)
+        if (getattr(array.type, "tz", None) or "").startswith(("+", "-")):  # unknown to Polars
+            array = array.cast(sys.modules["pyarrow"].timestamp(array.type.unit))
         return pl.Series(array).alias("")
     if is_a(array, "pandas", "Categorical"):
         return series_of(np.asarray(array))
@@ -118,8 +131,9 @@ def series_of(array: ColumnArray) -> pl.Series:
         return numbers.set(pl.Series(np.asarray(array.isna())), None)
     cells = np.asarray(array, dtype=object).tolist()
     kinds = set(map(type, cells)) - {type(None)}
-    if len(kinds) == 1 and kinds <= {date, datetime, time, timedelta}:
-        return pl.Series(cells)
+    if len(kinds) == 1 and kinds <= {date, datetime, time, timedelta, list}:
+        with suppress(TypeError, ValueError, pl.exceptions.PolarsError):  # lists may be uneven
+            return pl.Series(cells)
     labels = list(map(label, cells))
     untyped = isinstance(array, np.ndarray) and labels.count(None) == len(labels)
     return pl.Series(labels, dtype=pl.Null) if untyped else series_of_labels(labels)
@@ -169,12 +183,15 @@ def to_pandas(column: pl.Series) -> ColumnArray:
     return column.to_numpy(writable=True)
 
 
+@lru_cache(maxsize=4096)
 def _loose(name: str) -> str:
-    return name.strip().casefold()
+    """The same for has_car, "Has car" and hasCar, but not for x1_2 and x12."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return _SEPARATORS.sub("", folded) or folded
 
 
 def match_columns(wanted: Sequence[str], names: Iterable[str]) -> dict[str, str]:
-    """The column for each wanted name that has one: its namesake, or else up to letter case."""
+    """The column for each wanted name that has one: its namesake, or else nearly that."""
     names = set(names)
     found = {name: name for name in wanted if name in names}
     if len(found) < min(len(wanted), len(names)):
@@ -183,18 +200,34 @@ def match_columns(wanted: Sequence[str], names: Iterable[str]) -> dict[str, str]
             spare.setdefault(_loose(name), []).append(name)
         claims = Counter(_loose(name) for name in wanted if name not in found)
         for name in wanted:
-            if name not in found and (columns := spare.get(_loose(name))):
+            columns = None if name in found else spare.get(_loose(name))
+            if columns:
                 if len(columns) > 1 or claims[_loose(name)] > 1:
                     raise DataError(
-                        f"column {columns[0]!r} matches {name!r} only up to letter case, and so "
-                        "does another name; spell the column exactly"
+                        f"column {columns[0]!r} matches {name!r} only up to letter case or "
+                        "spacing, and so does another name; spell the column exactly"
                     )
                 found[name] = columns[0]
     return found
 
 
+@lru_cache(maxsize=64)
+def near_misses(absent: tuple[str, ...], spare: tuple[str, ...]) -> dict[str, str]:
+    """The spare column that may be a misspelling of each absent name. x10 is none of x11."""
+    if len(absent) * len(spare) > _MOST_PAIRS:
+        return {}
+    found = {}
+    for name in absent:
+        digits = re.findall(r"\d+", name)
+        alike = {_loose(column): column for column in spare if re.findall(r"\d+", column) == digits}
+        for nearest in difflib.get_close_matches(_loose(name), alike, 1, _NEAR):
+            found[name] = alike[nearest]
+    return found
+
+
 def find_column(name: object, names: Sequence[str]) -> str:
     """The column that a user means by `name`."""
-    if found := match_columns([str(name)], names):
-        return found[str(name)]
-    raise unknown("column", name, names)
+    found = match_columns([str(name)], names)
+    if not found:
+        raise unknown("column", name, names)
+    return found[str(name)]

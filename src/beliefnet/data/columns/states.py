@@ -79,6 +79,7 @@ class Candidate:
         if not (self.to_bin or self._may_be_measured()):
             return Verdict(self._as_labels())
         found, histograms = self.summary.measured(self.rules)
+        found = replace(found, marked=bool(self.summary.markers))
         if not self.to_bin and found.are_codes(self.name, self.rules):
             labels = self._as_labels()
             # Fractions that hardly repeat are measurements, however they are spelled.
@@ -156,7 +157,7 @@ class Candidate:
     def _note_on_codes(self, labels: Variable | LeftOut) -> str | None:
         if isinstance(labels, LeftOut) or len(labels.states) <= FEW_AS_TEXT:
             return None
-        return f"column {self.name!r} is text, so it has a state for each value; bins= makes it numbers"
+        return f"column {self.name!r} is text, so each value is a state; bins= makes it numbers"
 
     def _are_labels(self, values: Collection[Any], weight: float) -> bool:
         """Whether numbers are few, and repeated, enough to be states as they are."""
@@ -276,11 +277,9 @@ def with_new_labels(variable: Variable, found: ColumnSummary, rules: Rules) -> V
         if form in numerals.FORMS:
             counts = _parsed(counts, form)
     codes = find_states(list(counts), variable, rules, None)
-    new = {
-        value: count
-        for (value, count), code in zip(counts.items(), codes)
-        if code is None and value not in rules.gaps  # a model without the state "NA" read a gap
-    }
+    meaningful = _without_markers_among_numbers(dict.fromkeys(variable.states, 1) | counts, rules)
+    unmatched = (value for value, code in zip(counts, codes) if code is None)
+    new = {value: counts[value] for value in unmatched if value in meaningful}
     labels = _distinct_labels(variable.name, ColumnSummary(new, declared=found.declared), rules)
     return replace(variable, states=(*variable.states, *labels))
 

@@ -207,5 +207,5 @@ def _are_measurements(values: pl.Series, rules: Rules) -> bool:
         return False
     if values.dtype != pl.String:
         return values.dtype.is_float() and not numerals.is_whole(values.fill_nan(None))
-    found = ColumnType.of(values.head(_MANY + 1), rules)[0]
+    found = cell_types.type_of(values, rules)
     return bool(found.forms) and "whole" not in found.forms and not found.misfits

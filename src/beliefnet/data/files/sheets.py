@@ -17,7 +17,7 @@ import polars as pl
 from beliefnet.core import files
 from beliefnet.core.errors import DataError, TooLarge, listing, unknown, warn
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
-from beliefnet.data.columns.cell_types import is_whole
+from beliefnet.data.columns.numerals import is_whole
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.header import SAMPLE_ROWS, data_rows, find_header, without_totals
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -13,10 +14,13 @@ import polars as pl
 import pytest
 
 import beliefnet as bn
+from beliefnet.core import threads
+from beliefnet.core.errors import warn
 from beliefnet.data.chunks import spill
 from beliefnet.data.columns.rules import DEFAULT_RULES
 from beliefnet.data.columns.summary import ColumnSummary
 from beliefnet.data.encoding import discover, encode
+from beliefnet.data.source import open_table
 
 NET = bn.Network(
     [
@@ -55,13 +59,11 @@ def learned(table):
 @pytest.fixture(scope="module")
 def client(learned):  # after `learned`, so that the workers find compiled kernels
     distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-            silence_logs=50,
-        ) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
-    ):  # fmt: skip
+    ):
         yield client
 
 
@@ -239,9 +241,12 @@ def test_ctrl_c_leaves_the_old_file(tmp_path):
     (tmp_path / "out.parquet").write_text("old")
     command = [sys.executable, "-m", "beliefnet", "sample", "net.json", "-n", "1000000000"]
     with subprocess.Popen(
-        [*command, "-o", "out.parquet"], cwd=tmp_path, stderr=subprocess.PIPE, text=True,
+        [*command, "-o", "out.parquet"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as running:  # fmt: skip
+    ) as running:
         while running.poll() is None and not any(p.stat().st_size for p in tmp_path.glob(".*")):
             time.sleep(0.02)
         running.send_signal(signal.SIGINT)
@@ -249,3 +254,39 @@ def test_ctrl_c_leaves_the_old_file(tmp_path):
     assert running.returncode == 130
     assert {path.name for path in tmp_path.iterdir()} == {"net.json", "out.parquet"}
     assert (tmp_path / "out.parquet").read_text() == "old"
+
+
+def test_a_cluster_object_is_a_scheduler(client, table):
+    there = discover(bn.Source(table, scheduler=client.cluster))
+    assert os.getpid() not in set(there.chunks.each(process))
+    with pytest.raises(bn.BeliefnetError, match="must be an address"):
+        discover(bn.Source(table, scheduler=8786))
+
+
+def threads_with_a_note(_):
+    warn("a note from a worker")
+    return threads.count(), os.environ["POLARS_MAX_THREADS"]
+
+
+def test_a_task_takes_one_thread_and_its_notes_reach_the_client(client, partitions):
+    with pytest.warns(bn.BeliefnetWarning, match="a note from a worker"):
+        assert set(encode(partitions, NET.domain).chunks.each(threads_with_a_note)) == {(1, "1")}
+    strange = partitions.assign(a="z")
+    with pytest.warns(bn.BeliefnetWarning, match="'z' in"):
+        bn.learn(partitions[["a", "b"]]).predict_proba(strange, "b").compute()
+
+
+def test_the_budget_holds_on_many_threads(folder, monkeypatch):
+    monkeypatch.setenv("BELIEFNET_THREADS", "32")
+    table = open_table(bn.Source(folder, memory="200kB"))
+    started = []
+
+    def counting(columns, cells):
+        for reader in table.cut(columns, cells):
+            started.append(reader)
+            yield reader
+
+    batches = spill.stream(replace(table, cut=counting), table.names).each(len)
+    in_hand = [len(started) - done for done, _ in enumerate(batches)]
+    assert len(in_hand) > 10
+    assert max(in_hand) <= 4

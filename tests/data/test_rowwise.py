@@ -62,7 +62,7 @@ def test_a_state_named_like_a_gap_survives_sampling():
     assert bn.learn(drawn).states("a") == ("NA", "x")
     assert bn.read_table(drawn).equals(drawn)
     assert bn.learn(bn.Source(drawn, gaps=["NA"])).states("a") == ("x",)
-    assert bn.learn(drawn.to_pandas()).states("a") == ("x",)
+    assert bn.learn(drawn.to_pandas()).states("a") == ("NA", "x")
 
 
 def test_pandas_keeps_its_index():
@@ -190,8 +190,12 @@ def test_sample_draws_sequences(cli, tmp_path):
     hmm.save(tmp_path / "hmm.json")
     assert cli("sample", tmp_path / "hmm.json", "-n", 2).out.split() == ["y,state", "1,0", "0,1"]
     walk = bn.LinearGaussian(
-        transition=[[2]], process_noise=[[0]], observation=[[3]], observation_noise=[[0]],
-        initial_mean=[1], initial_covariance=[[0]],
-    )  # fmt: skip
+        transition=[[2]],
+        process_noise=[[0]],
+        observation=[[3]],
+        observation_noise=[[0]],
+        initial_mean=[1],
+        initial_covariance=[[0]],
+    )
     walk.save(tmp_path / "walk.json")
     assert cli("sample", tmp_path / "walk.json", "-n", 2).out.split()[1:] == ["3.0,1.0", "6.0,2.0"]
