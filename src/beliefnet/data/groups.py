@@ -9,7 +9,7 @@ import polars as pl
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.dask import Remote
 from beliefnet.data.chunks.dataset import Chunks
-from beliefnet.data.columns.frames import find_column
+from beliefnet.data.columns.frames import find_column, stacked
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_chunks
 
@@ -63,4 +63,4 @@ def _rows_with(rows: pl.DataFrame, by: str, keys: pl.Series, wanted: bool) -> pl
 
 
 def _joined(*frames: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(frames, how="vertical_relaxed")
+    return stacked(frames)

@@ -16,7 +16,7 @@ from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.decoding import labels_of
 from beliefnet.data.columns.filling import filled, filled_pandas
-from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, series_of, to_polars
+from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, series_of, stacked, to_polars
 from beliefnet.data.columns.remarks import Remarks, collecting
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.encoding import Encoder
@@ -70,7 +70,7 @@ def _joined(results: list[Any]) -> Any:
         return results[0]
     if isinstance(results[0], np.ndarray):
         return np.concatenate(results)
-    return pl.concat(results, how="vertical_relaxed")
+    return stacked(results)
 
 
 def piecewise(

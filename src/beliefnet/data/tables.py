@@ -22,6 +22,7 @@ from beliefnet.data.columns.frames import (
     find_column,
     is_a,
     series_of,
+    stacked,
     to_pandas,
 )
 from beliefnet.data.columns.rules import Rules
@@ -31,7 +32,7 @@ from beliefnet.data.source import Source, open_table
 @checks.public
 def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFrame:
     """A whole table, or some of its columns, in memory: gaps null, numbers and dates typed."""
-    return pl.concat(read_chunks(frame, columns).each(pl.DataFrame.clone), how="vertical_relaxed")
+    return stacked(read_chunks(frame, columns).each(pl.DataFrame.clone))
 
 
 def read_chunks(frame: Frame, columns: Sequence[str] | None = None) -> Chunks[pl.DataFrame]:

@@ -168,6 +168,19 @@ def to_polars(batch: ColumnBatch) -> pl.DataFrame:
     return pl.DataFrame({name: series_of(array) for name, array in batch.items()})
 
 
+def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Chunks as one frame, in types that hold them all. Categories that differ become text."""
+    chunks = list(frames)
+    if len(chunks) == 1:
+        return chunks[0]
+    types = {pair for chunk in chunks for pair in chunk.schema.items()}
+    kinds = Counter(name for name, _ in types)
+    text = {dtype: pl.String for name, dtype in types if dtype == pl.Enum and kinds[name] > 1}
+    return pl.concat(
+        [chunk.cast(text) for chunk in chunks] if text else chunks, how="vertical_relaxed"
+    )
+
+
 def to_pandas(column: pl.Series) -> ColumnArray:
     """A pandas or NumPy array, made without pyarrow. Nulls do not turn labels into floats."""
     pandas = sys.modules["pandas"]

@@ -120,7 +120,7 @@ def _typed(text: pl.Series, name: str, rules: Rules) -> pl.Series:
     text = cell_types.tidy(text, rules)
     if rules.untyped or not text.count():
         return text
-    form = cell_types.type_of(text, rules).table_form(name, rules)
+    form = cell_types.type_of(text, rules).table_form(name, replace(rules, untyped=True))
     typed = cell_types.convert(text, form) if form else text
     return typed if typed.n_unique() == text.n_unique() else text  # v=3.1 is not v=3.10
 
