@@ -63,11 +63,12 @@ def _print(pieces: Iterator[pl.DataFrame]) -> None:
     """In UTF-8, whatever the terminal's own encoding, which may lack some letters."""
     for lines in _lines(pieces, ".csv"):
         with files.writing("standard output"):
-            sys.stdout.flush()
-            if hasattr(sys.stdout, "buffer"):
-                sys.stdout.buffer.write(lines)
-            else:  # as in a notebook
+            if not hasattr(sys.stdout, "buffer"):  # as in a notebook
                 sys.stdout.write(lines.decode())
+                continue
+            sys.stdout.flush()
+            while lines:  # without a buffer, a disk that fills up takes a part and says nothing
+                lines = lines[sys.stdout.buffer.write(lines) :]
             sys.stdout.flush()
 
 
