@@ -72,6 +72,9 @@ def test_a_model_takes_its_own_unit_and_no_other():
     with pytest.warns(bn.BeliefnetWarning, match="'40 cm' in 1 row"):
         codes = encode({"x": ["3 mm", "40", "40 cm"]}, [length]).collect().codes
     assert codes.tolist() == [[0, 1, -1]]
+    bare = discover({"x": np.arange(100) / 2}, bins=2).variables
+    with pytest.warns(bn.BeliefnetWarning, match="'40%' in 1 row"):
+        assert encode({"x": ["$40", "40%"]}, bare).collect().codes.tolist() == [[1, -1]]
     net = bn.Network([bn.Table("x", length, [0.9, 0.1])])
     assert net.impute({"x": ["40 mm", None]})["x"].to_list() == ["40 mm", "12 mm"]
 

@@ -217,12 +217,12 @@ def read(
     form: str | None = None,
     symbol: str | None = None,
 ) -> pl.Series:
-    """Text that should be dates, or numbers that are bare or have the `symbol`; else null."""
+    """Text that should be dates, or numbers on the scale of `symbol`; null where it is not."""
     text = tidy(text, rules)
     if not dates:
         plain, symbols = numerals.split(text)
         if symbols is not None:
-            plain = plain.set(~symbols.is_in(["", numerals.BRACKETS, symbol or ""]), None)
+            plain = plain.set(~numerals.same_scale(symbols, symbol), None)
     if form is None:
         likely = text.filter(date_text.looks_like(text) if dates else plain.is_not_null())
         found = type_of(likely, rules)

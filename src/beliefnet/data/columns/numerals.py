@@ -48,6 +48,12 @@ def split(text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     return found["numeral"].alias(""), found["symbol"].alias("")
 
 
+def same_scale(symbols: pl.Series, expected: str | None) -> pl.Series:
+    """Bare numbers may stand for any, and money for bare ones; but 5% or 5 cm may not be 5."""
+    own = symbols.str.contains(f"^(?:{_CURRENCY})$") if expected is None else symbols == expected
+    return own | symbols.is_in(["", BRACKETS])
+
+
 def readings(text: pl.Series, numerals: pl.Series) -> dict[str, pl.Series]:
     """The values in each form that may fit. There is none if some cell is a code, such as 007."""
     if text.str.contains(_CODE).any():
