@@ -29,10 +29,10 @@ def show(
     if output:
         from beliefnet.views import draw
 
-        options: dict[str, Any] = {"tables": variables} if variables else {}
+        options: dict[str, Any] = {}
         if isinstance(loaded, Network):
-            options |= {"given": parse_given(given, loaded.variables)} if given else {}
-            options |= {"tables": list(loaded.variables)} if tables else {}
+            options["given"] = parse_given(given, loaded.variables) or None
+            options["tables"] = loaded.variables if tables else variables or ()
         draw(loaded, **options).save(output)
         note(f"wrote {output}")
     elif given:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from beliefnet.views.layout import lay_out
-from beliefnet.views.scene import Box, Point, Scene, width_of
+from beliefnet.views.scene import Box, Point, Scene, Text, shorten, width_of
 from beliefnet.views.style import BLUE, INK, LINE, MUTED, PALE, tint
 
 TITLE, ROW, BAR = 26, 18, 56  # pixels
@@ -37,27 +37,29 @@ class Card:
     def size(self) -> Point:
         widths = [width_of(state, 11) + BAR + 70 for state, _ in self.rows]
         width = max(width_of(self.title, 13) + 22, width_of(self.note, 11) + 20, 44, *widths)
-        lines = len(self.rows) + bool(self.note)
-        return width, TITLE + ROW * lines + 6 * bool(lines)
+        lines = len(self.rows) + 1 if self.note else len(self.rows)
+        return width, TITLE + ROW * lines + 6 if lines else TITLE
 
     def paint(self, scene: Scene, x: float, y: float) -> None:
         width, height = self.size
-        fill = tint(self.accent, 0.13) if self.marked else "white" if height > TITLE else PALE
-        scene.boxes.append(Box(x, y, width, height, fill, self.accent if self.marked else LINE, 7))
+        if self.marked:
+            fill, stroke, trough = tint(self.accent, 0.13), self.accent, "white"
+        else:
+            fill, stroke, trough = "white" if height > TITLE else PALE, LINE, PALE
+        scene.boxes.append(Box(x, y, width, height, fill, stroke, 7))
         at, anchor = (x + 10, "start") if self.bars else (x + width / 2, "middle")
-        scene.text(at, y + TITLE / 2 + bool(self.bars), self.title, INK, 12.5, anchor, bold=True)
+        middle = y + TITLE / 2 + (1 if self.bars else 0)
+        scene.texts.append(Text(at, middle, shorten(self.title), INK, 12.5, anchor, bold=True))
         middle = y + TITLE + ROW / 2
         for state, p in self.rows:
             start = x + width - BAR - 52
-            scene.text(x + 10, middle, state, INK, 11)
-            scene.boxes.append(
-                Box(start, middle - 4.5, BAR, 9, "white" if self.marked else PALE, radius=2)
-            )
+            scene.text((x + 10, middle), state, INK, 11)
+            scene.boxes.append(Box(start, middle - 4.5, BAR, 9, trough, radius=2))
             scene.boxes.append(Box(start, middle - 4.5, BAR * p, 9, self.accent, radius=2))
-            scene.text(x + width - 8, middle, percent(p), MUTED, 11, "end")
+            scene.text((x + width - 8, middle), percent(p), MUTED, 11, "end")
             middle += ROW
         if self.note:
-            scene.text(at, middle, self.note, MUTED, 11, anchor)
+            scene.text((at, middle), self.note, MUTED, 11, anchor)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def card_graph(cards: Sequence[Card], arcs: Sequence[Arc], **placing: Any) -> Sc
     for arc, arrow, at in zip(arcs, layout.arrows, layout.labels):
         scene.arrows.append(arrow._replace(colour=arc.colour, width=arc.width, dashed=arc.dashed))
         if at:
-            scene.text(*at, arc.label, INK, 11, "middle")
+            scene.text(at, arc.label, INK, 11, "middle")
     for card, corner in zip(cards, layout.corners):
         card.paint(scene, *corner)
     return scene

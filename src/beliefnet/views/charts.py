@@ -12,9 +12,10 @@ from beliefnet.network.missingness import Gaps
 from beliefnet.optimize.selection import Selection
 from beliefnet.views.painter import paint
 from beliefnet.views.scene import shorten
-from beliefnet.views.style import AMBER, BLUE, INK, LINE, MUTED, PALE, styled
+from beliefnet.views.style import AMBER, BLUE, INK, LINE, MUTED, PALE, Axes, Figure, styled
 
 _MOST_CLASSES = 20
+_MOST_COUNTED = 10  # classes, for the counts to fit in their cells
 
 
 @contextmanager
@@ -26,35 +27,30 @@ def chart(rows: int = 1, columns: int = 1, size: Any = (6.4, 3.8), **options: An
 
 
 @paint.register(Report)
-def trace(report: Report) -> Any:
+def trace(report: Report) -> Figure:
     values = report.trace or (report.objective,)
     with chart() as (axes,):
-        axes.plot(
-            range(1, len(values) + 1), values, color=BLUE, marker="o" * (len(values) < 60), ms=4
-        )
+        marker = "o" if len(values) < 60 else ""
+        axes.plot(range(1, len(values) + 1), values, color=BLUE, marker=marker, ms=4)
         ending = "converged" if report.converged else "NOT converged"
-        axes.set(
-            xlabel="accepted step", ylabel="objective", title=f"{shorten(report.method)}, {ending}"
-        )
+        axes.set(xlabel="accepted step", ylabel="objective")
+        axes.set_title(f"{shorten(report.method)}, {ending}")
         axes.locator_params(axis="x", integer=True)
         axes.grid(axis="y", color=PALE)
     return axes.figure
 
 
 @paint.register(LearningCurve)
-def learning_curve(curve: LearningCurve) -> Any:
+def learning_curve(curve: LearningCurve) -> Figure:
     with chart() as (axes,):
-        for name, results, shade in (
-            ("held out", curve.held_out, BLUE),
-            ("training", curve.training, AMBER),
-        ):
+        lines = ("held out", curve.held_out, BLUE), ("training", curve.training, AMBER)
+        for name, results, shade in lines:
             if results:
                 losses = np.array([result.log_loss for result in results], float)
                 errors = np.array([result.standard_error("log_loss") or 0 for result in results])
                 axes.plot(curve.sizes, losses, color=shade, marker="o", ms=4, label=name)
-                axes.fill_between(
-                    curve.sizes, losses - errors, losses + errors, color=shade, alpha=0.15, lw=0
-                )
+                band = losses - errors, losses + errors
+                axes.fill_between(curve.sizes, *band, color=shade, alpha=0.15, lw=0)
         axes.set(xlabel="rows learned from", ylabel="log loss", title="Learning curve")
         axes.grid(axis="y", color=PALE)
         axes.legend()
@@ -62,13 +58,13 @@ def learning_curve(curve: LearningCurve) -> Any:
 
 
 @paint.register(Calibration)
-def calibration(found: Calibration) -> Any:
+def calibration(found: Calibration) -> Figure:
     with chart(size=(4.4, 4.2)) as (axes,):
         _calibration(axes, found)
     return axes.figure
 
 
-def _calibration(axes: Any, found: Any) -> None:
+def _calibration(axes: Axes, found: Calibration) -> None:
     axes.plot([0, 1], [0, 1], color=LINE, ls="--")
     axes.plot(found.stated, found.observed, color=BLUE)
     areas = 12 + 150 * found.cases / found.cases.max()
@@ -78,7 +74,7 @@ def _calibration(axes: Any, found: Any) -> None:
 
 
 @paint.register(Evaluation)
-def evaluation(result: Evaluation) -> Any:
+def evaluation(result: Evaluation) -> Figure:
     if result.confusion is None:
         losses = [fold.log_loss for fold in result.folds or [result]]
         with chart() as (axes,):
@@ -86,14 +82,16 @@ def evaluation(result: Evaluation) -> Any:
             axes.set(xlabel="fold", ylabel="log loss", title=f"Log loss {result.log_loss:.4g}")
         return axes.figure
     kept = np.sort(np.argsort(-result.confusion.sum(axis=1), kind="stable")[:_MOST_CLASSES])
-    counts, labels = result.confusion[np.ix_(kept, kept)], [shorten(result.states[i]) for i in kept]
+    counts = result.confusion[np.ix_(kept, kept)]
+    labels = [shorten(result.states[i]) for i in kept]
     with chart(1, 2, (9.2, 4.2)) as (left, right):
         _calibration(left, result.calibration)
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         right.imshow(shares, cmap="Blues", vmin=0, vmax=1.15)
-        for (i, j), count in np.ndenumerate(counts) if len(kept) <= 10 else ():
-            shade = "white" if shares[i, j] > 0.6 else INK
-            right.text(j, i, f"{count:,}", ha="center", va="center", color=shade)
+        if len(kept) <= _MOST_COUNTED:
+            for (i, j), count in np.ndenumerate(counts):
+                shade = "white" if shares[i, j] > 0.6 else INK
+                right.text(j, i, f"{count:,}", ha="center", va="center", color=shade)
         right.set_xticks(range(len(kept)), labels, rotation=30, ha="right")
         right.set_yticks(range(len(kept)), labels)
         right.set(xlabel="predicted", ylabel="true", title=f"Accuracy {result.accuracy:.3f}")
@@ -102,7 +100,7 @@ def evaluation(result: Evaluation) -> Any:
 
 
 @paint.register(Selection)
-def selection(found: Selection[Any]) -> Any:
+def selection(found: Selection[Any]) -> Figure:
     scores = [candidate.score for candidate in found.candidates]
     with chart() as (axes,):
         axes.plot(scores, color=BLUE, marker="o", ms=5)
@@ -114,7 +112,7 @@ def selection(found: Selection[Any]) -> Any:
 
 
 @paint.register(Gaps)
-def gaps(found: Gaps) -> Any:
+def gaps(found: Gaps) -> Figure:
     columns = found.columns[:40]
     with chart(size=(6.4, 1.3 + 0.26 * len(columns))) as (axes,):
         shares = [100 * column.missing / found.rows for column in columns]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefnet.core.text import counted
 from beliefnet.core.variable import previous
 from beliefnet.network.structure.comparison import ArcConfidence, Comparison, EquivalenceClass
 from beliefnet.relational.program import Program
@@ -78,7 +79,7 @@ def tree(model: DecisionTree, depth: int | None = None) -> Scene:
         if node.depth:
             above, column = path[-2]
             arcs.append(Arc(above, len(cards), label=node.branch.removeprefix(f"{column} ")))
-        rows = f"{node.rows:,.0f} row{'s' * (round(node.rows) != 1)}"
+        rows = counted(round(node.rows), "row")
         if node.column and node.depth < depth:
             cards.append(Card(f"{node.column}?", note=f"{rows}, {node.gain:.3f} bits"))
         else:
@@ -109,29 +110,25 @@ def program(model: Program, facts: Any = None) -> Scene:
 def two_slices(model: DynamicNetwork) -> Scene:
     names = [*map(previous, model.interface), *model.variables]
     cards = [Card(name, marked=name in model.variables) for name in names]
-    arcs = [
-        Arc(
-            names.index(parent),
-            names.index(item.name),
-            MUTED if parent in model.variables else BLUE,
-        )
-        for item in model.transition
-        for parent in item.parents
-    ]
+    arcs = []
+    for item in model.transition:
+        for parent in item.parents:
+            shade = MUTED if parent in model.variables else BLUE
+            arcs.append(Arc(names.index(parent), names.index(item.name), shade))
     return card_graph(cards, arcs, sideways=True)
 
 
 @paint.register(HiddenChain)
 def hidden_chain(model: HiddenChain) -> Scene:
-    moves = model.transition
+    transition = model.transition
     cards = [
-        Card(str(state), note=f"stays {percent(moves[i, i])}", accent=colour(i), marked=True)
+        Card(str(state), note=f"stays {percent(transition[i, i])}", accent=colour(i), marked=True)
         for i, state in enumerate(model.states)
     ]
-    leaving = moves * (1 - np.eye(len(moves)))
+    leaving = transition * (1 - np.eye(len(transition)))
     shown = (leaving > 0) & (leaving >= 0.05 * leaving.sum(axis=1, keepdims=True))
     arcs = [
-        Arc(i, j, colour(i), 1 + 3 * moves[i, j], label=percent(moves[i, j]))
+        Arc(i, j, colour(i), 1 + 3 * transition[i, j], label=percent(transition[i, j]))
         for i, j in np.argwhere(shown).tolist()
     ]
     scene = card_graph(cards, arcs, sideways=True)
@@ -143,17 +140,16 @@ def hidden_chain(model: HiddenChain) -> Scene:
 @paint.register(LinearGaussian)
 def state_space(model: LinearGaussian) -> Scene:
     """An arc for each entry of the transition and observation matrices that is ever non-zero."""
-    moves, sees = (
-        m.reshape(-1, *m.shape[-2:]).any(axis=0) for m in (model.transition, model.observation)
-    )
+    F, H = (m.reshape(-1, *m.shape[-2:]).any(axis=0) for m in (model.transition, model.observation))
     size = len(model.states)
-    readings = model.columns or [f"reading {i}" for i in range(len(sees))]
+    readings = model.columns or [f"reading {i}" for i in range(len(H))]
     cards = [
         *(Card(previous(name)) for name in model.states),
         *(Card(name, marked=True) for name in model.states),
         *(Card(name, accent=AMBER, marked=True) for name in readings),
     ]
-    moves = moves | (np.eye(size, dtype=bool) & model.continuous)
-    arcs = [Arc(j, size + i, BLUE) for i, j in np.argwhere(moves).tolist()]
-    arcs += [Arc(size + j, 2 * size + i) for i, j in np.argwhere(sees).tolist()]
+    if model.continuous:  # a state carries itself on, whatever its rate
+        np.fill_diagonal(F, True)
+    arcs = [Arc(j, size + i, BLUE) for i, j in np.argwhere(F).tolist()]
+    arcs += [Arc(size + j, 2 * size + i) for i, j in np.argwhere(H).tolist()]
     return card_graph(cards, arcs, sideways=True)

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beliefnet.core.errors import TooLarge, require
 from beliefnet.views.scene import Arrow, Point
@@ -11,11 +11,12 @@ from beliefnet.views.scene import Arrow, Point
 MOST_NODES, MOST_ARCS = 2_500, 6_000
 
 _LAYERED_ARCS = 400  # beyond this, layers are slow to untangle and too wide to read
+_WIDEST = 4_000  # pixels; a hub with dozens of children makes one layer too long to take in
 _MARGIN = 14
 _LOCK = threading.Lock()  # Graphviz has global state
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     width: float
     height: float
     corners: list[Point]
@@ -23,11 +24,6 @@ class Layout(NamedTuple):
     arrows: list[Arrow]
     labels: list[Point | None]
     """The middle of each arc's label."""
-
-
-def _is_a_ribbon(left: float, bottom: float, right: float, top: float) -> bool:
-    """A hub with dozens of children makes one layer too long to take in."""
-    return right - left > max(4_000, 6 * (top - bottom))
 
 
 def lay_out(
@@ -38,7 +34,7 @@ def lay_out(
     label_widths: Sequence[float] | None = None,
     positions: Sequence[Point | None] = (),
     sideways: bool = False,
-) -> Layout:
+) -> Placement:
     """Parents above their children; or, spread out, at `positions` if every node has its own."""
     if len(sizes) > MOST_NODES or len(arcs) > MOST_ARCS:
         raise TooLarge(
@@ -55,35 +51,43 @@ def lay_out(
         graph.edge_attr.update(len=0.7 * max(math.hypot(*size) for size in sizes) / 36)
         graph.node_attr.update(shape="box", fixedsize="true", label="")
         for node, (width, height) in enumerate(sizes):
-            at = {"pos": f"{p[0]},{-p[1]}"} if placed and (p := positions[node]) else {}
-            graph.add_node(node, width=width / 72, height=height / 72, **at)
+            graph.add_node(node, width=width / 72, height=height / 72)
+        if placed:
+            for node, (x, y) in enumerate(filter(None, positions)):
+                graph.add_node(node, pos=f"{x},{-y}")
         for key, (tail, head) in enumerate(arcs):
             pointed = directed is None or directed[key]
             room = {"label": "x" * round(label_widths[key] / 7)} if label_widths else {}
             graph.add_edge(tail, head, str(key), dir="forward" if pointed else "none", **room)
         graph.layout("dot" if layered else "nop" if placed else "neato")
-        if (
-            layered
-            and not sideways
-            and _is_a_ribbon(*map(float, graph.graph_attr["bb"].split(",")))
-        ):
+        left, bottom, right, top = _bounds(graph)
+        if layered and not sideways and right - left > max(_WIDEST, 6 * (top - bottom)):
             graph.graph_attr.update(splines="line")
             graph.layout("neato")
-        left, bottom, right, top = map(float, graph.graph_attr["bb"].split(","))
+        return _read_placement(graph, sizes, arcs)
 
-        def point(text: str) -> Point:
-            x, y = map(float, text.split(",")[-2:])
-            return x - left + _MARGIN, top - y + _MARGIN
 
-        corners = []
-        for node, (width, height) in enumerate(sizes):
-            x, y = point(graph.get_node(node).attr["pos"])
-            corners.append((x - width / 2, y - height / 2))
-        arrows, labels = [], []
-        for key, (tail, head) in enumerate(arcs):
-            found = graph.get_edge(tail, head, str(key)).attr
-            points = found["pos"].split()
-            tip = point(points.pop(0)) if points[0].startswith("e") else None
-            arrows.append(Arrow(list(map(point, points)), tip))
-            labels.append(point(found["lp"]) if found.get("lp") else None)
-    return Layout(right - left + 2 * _MARGIN, top - bottom + 2 * _MARGIN, corners, arrows, labels)
+def _bounds(graph: Any) -> list[float]:
+    return [float(number) for number in graph.graph_attr["bb"].split(",")]
+
+
+def _read_placement(
+    graph: Any, sizes: Sequence[Point], arcs: Sequence[tuple[int, int]]
+) -> Placement:
+    left, bottom, right, top = _bounds(graph)
+
+    def point(text: str) -> Point:
+        x, y = map(float, text.split(",")[-2:])
+        return x - left + _MARGIN, top - y + _MARGIN
+
+    found = Placement(right - left + 2 * _MARGIN, top - bottom + 2 * _MARGIN, [], [], [])
+    for node, (width, height) in enumerate(sizes):
+        x, y = point(graph.get_node(node).attr["pos"])
+        found.corners.append((x - width / 2, y - height / 2))
+    for key, (tail, head) in enumerate(arcs):
+        edge = graph.get_edge(tail, head, str(key)).attr
+        points = edge["pos"].split()
+        tip = point(points.pop(0)) if points[0].startswith("e") else None
+        found.arrows.append(Arrow(list(map(point, points)), tip))
+        found.labels.append(point(edge["lp"]) if edge.get("lp") else None)
+    return found

@@ -1,15 +1,17 @@
 """A network with its beliefs in its nodes, and its tables shaded."""
 
-import math
 from collections.abc import Iterable
-from itertools import combinations, product
+from itertools import accumulate, combinations, product
 
-from beliefnet.core.errors import TooLarge
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.labels import is_gap
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given
+from beliefnet.network.markov import MarkovNetwork
+from beliefnet.network.network import Network
 from beliefnet.network.structure.comparison import ArcConfidence
 from beliefnet.views.cards import Arc, Card, card_graph
 from beliefnet.views.painter import paint
@@ -21,16 +23,19 @@ MOST_ROWS, MOST_COLUMNS = 64, 24  # of a shaded table
 _CELL = 21
 
 
-@paint.register(GraphicalModel)
+@paint.register(MarkovNetwork)
+@paint.register(Network)
 def model(
-    net: GraphicalModel,
+    net: Network | MarkovNetwork,
     given: Given | None = None,
     bars: bool = True,
     confidence: ArcConfidence | None = None,
     tables: str | Iterable[str] = (),
 ) -> Scene:
     if tables:
-        return shaded_tables(net, [tables] if isinstance(tables, str) else tables)
+        if not isinstance(net, BayesNet):
+            raise BeliefnetError("tables= is for networks with arcs; this one has only factors")
+        return shaded_tables(net, checks.names(tables))
     if bars:
         return posterior(net.query(given=given), confidence)
     return _graph(net, [Card(name) for name in net.variables], confidence)
@@ -77,32 +82,40 @@ def _graph(net: GraphicalModel, cards: list[Card], confidence: ArcConfidence | N
 def shaded_tables(net: BayesNet, names: Iterable[str]) -> Scene:
     scene = Scene(0, 8)
     for name in names:
-        parents, states = net.parent_variables(name), net.states(name)[:MOST_COLUMNS]
+        given = ", ".join(net.parents(name))
         scene.height += 8
-        scene.caption(f"P({name}{' | ' * bool(parents)}{', '.join(net.parents(name))})")
+        scene.caption(f"P({name} | {given})" if given else f"P({name})")
         try:
-            rows = net.table(name).reshape(-1, len(net.states(name)))
+            _shade_table(scene, net, name)
         except TooLarge:
             scene.caption(f"a {net.distribution(name).kind} node, too large to write out", MUTED)
-            continue
-        widths = [max(map(width_of, (p.name, *p.states))) + 14 for p in parents]
-        cell = max(54, *(width_of(state) + 12 for state in states))
-        lefts = [12 + sum(widths[:i]) for i in range(len(widths) + 1)]
-        labels = product(*(parent.states for parent in parents))
-        for given, row in [(net.parents(name), None), *zip(labels, rows[:MOST_ROWS].tolist())]:
-            y = scene.height + _CELL / 2 - 4
-            for left, label in zip(lefts, given):
-                scene.text(left, y, label, INK if row else MUTED)
-            for i, state in enumerate(states):
-                x, p = lefts[-1] + i * cell, row[i] if row else math.nan
-                if row:
-                    scene.boxes.append(Box(x, y - _CELL / 2, cell, _CELL, tint(BLUE, p), "white"))
-                shade = MUTED if not row else "white" if p > 0.65 else INK
-                scene.text(x + cell / 2, y, f"{p:.3g}" if row else state, shade, anchor="middle")
-            scene.height += _CELL
-        scene.width = max(scene.width, lefts[-1] + cell * len(states) + 12)
-        if len(rows) > MOST_ROWS or rows.shape[1] > MOST_COLUMNS:
-            scene.height += 6
-            scene.caption(f"the start of a table of {len(rows):,} by {rows.shape[1]:,}", MUTED)
         scene.height += 8
     return scene
+
+
+def _shade_table(scene: Scene, net: BayesNet, name: str) -> None:
+    parents, states = net.parent_variables(name), net.states(name)[:MOST_COLUMNS]
+    rows = net.table(name).reshape(-1, len(net.states(name)))
+    widths = [max(map(width_of, (p.name, *p.states))) + 14 for p in parents]
+    cell = max(54, *(width_of(state) + 12 for state in states))
+    *lefts, start = accumulate(widths, initial=12.0)
+    middles = [start + (i + 0.5) * cell for i in range(len(states))]
+    y = scene.height + _CELL / 2 - 4
+    for x, parent in zip(lefts, parents):
+        scene.text((x, y), parent.name, MUTED)
+    for x, state in zip(middles, states):
+        scene.text((x, y), state, MUTED, anchor="middle")
+    for labels, row in zip(product(*(p.states for p in parents)), rows[:MOST_ROWS].tolist()):
+        y += _CELL
+        for x, label in zip(lefts, labels):
+            scene.text((x, y), label)
+        for x, p in zip(middles, row):
+            scene.boxes.append(
+                Box(x - cell / 2, y - _CELL / 2, cell, _CELL, tint(BLUE, p), "white")
+            )
+            scene.text((x, y), f"{p:.3g}", "white" if p > 0.65 else INK, anchor="middle")
+    scene.width = max(scene.width, start + cell * len(states) + 12)
+    scene.height = y + _CELL / 2 + 4
+    if len(rows) > MOST_ROWS or rows.shape[1] > MOST_COLUMNS:
+        scene.height += 6
+        scene.caption(f"the start of a table of {len(rows):,} by {rows.shape[1]:,}", MUTED)

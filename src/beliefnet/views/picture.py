@@ -4,13 +4,13 @@ import io
 from html import escape
 from typing import Any
 
-from beliefnet.core import files
+from beliefnet.core import checks, files
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import FilePath
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.views import charts, networks
 from beliefnet.views.scene import Scene
-from beliefnet.views.style import INK, PALE, styled
+from beliefnet.views.style import INK, PALE, Figure, styled
 
 _MOST_PIXELS = 60e6
 _PAGE = f"""<!doctype html>
@@ -29,18 +29,20 @@ pre {{ background: {PALE}; padding: 1rem; border-radius: 8px; overflow: auto }}
 
 def check_path(path: FilePath) -> str:
     """The extension, if it is that of a picture."""
-    if (kind := files.extension(path)) not in (".svg", ".png", ".html"):
+    kind = files.extension(path)
+    if kind not in (".svg", ".png", ".html"):
         raise FormatError(f"cannot write {path}: a picture is .svg, .png or .html")
     return kind
 
 
+@checks.public
 class Picture:
     """What `draw` returns. Notebooks show it, and `save` writes it."""
 
-    def __init__(self, subject: Any, drawing: Any) -> None:
+    def __init__(self, subject: object, drawing: Scene | Figure) -> None:
         self._subject, self._drawing = subject, drawing
 
-    def figure(self) -> Any:
+    def figure(self) -> Figure:
         """As a Matplotlib figure, to adjust."""
         return self._drawing.figure() if isinstance(self._drawing, Scene) else self._drawing
 
@@ -60,13 +62,14 @@ class Picture:
         title = escape(getattr(subject, "name", "") or type(subject).__name__)
         parts = [_PAGE, f"<title>{title}</title><h1>{title}</h1>", self.svg()]
         parts.append(f"<pre>{escape(str(subject))}</pre>")
-        if report := getattr(subject, "report", None):
+        report = getattr(subject, "report", None)
+        if report:
             parts.append(f"<h2>How it was learned</h2><pre>{escape(str(report))}</pre>")
             if len(report.trace) > 2:
                 parts.append(Picture(report, charts.trace(report)).svg())
         if isinstance(subject, BayesNet):
             parts.append("<h2>Tables</h2>")
-            opened = " open" * (len(subject.variables) <= 12)
+            opened = " open" if len(subject.variables) <= 12 else ""
             for name in subject.variables:
                 table = networks.shaded_tables(subject, [name]).svg()
                 parts.append(f"<details{opened}><summary>{escape(name)}</summary>{table}</details>")
@@ -83,7 +86,8 @@ class Picture:
             files.write_text(path, self.svg() if kind == ".svg" else self.html())
 
     def _render(self, kind: str, **options: Any) -> bytes:
-        buffer, figure = io.BytesIO(), self.figure()
+        buffer = io.BytesIO()
+        figure = self.figure()
         inches = figure.get_size_inches()
         dpi = min(144, (_MOST_PIXELS / inches.prod()) ** 0.5, 30_000 / inches.max())
         with styled():

@@ -1,20 +1,21 @@
 """Boxes, text and arrows at fixed places, written as SVG or painted by Matplotlib.
 
-Units are pixels, with y pointing down. All users' text enters a diagram through `Scene.text`.
+Units are pixels, with y pointing down. All users' text in a diagram passes through `shorten`.
 """
 
 import math
 import unicodedata
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from beliefnet.core.text import plain
-from beliefnet.views.style import INK, LINE, styled
+from beliefnet.views.style import INK, LINE, Figure, styled
 
 Point = tuple[float, float]
 
 MOST_CHARACTERS = 34
+_SIDES = {"start": "left", "middle": "center", "end": "right"}  # SVG's names, and Matplotlib's
 
 
 class Box(NamedTuple):
@@ -35,7 +36,7 @@ class Text(NamedTuple):
     colour: str
     size: float
     anchor: str
-    bold: bool
+    bold: bool = False
 
 
 class Arrow(NamedTuple):
@@ -79,15 +80,15 @@ class Scene:
     texts: list[Text] = field(default_factory=list)
 
     def text(
-        self, x: float, y: float, label: object, colour: str = INK, size: float = 12,
-        anchor: str = "start", bold: bool = False,
-    ) -> None:  # fmt: skip
-        self.texts.append(Text(x, y, shorten(label), colour, size, anchor, bold))
+        self, at: Point, label: object, colour: str = INK, size: float = 12, anchor: str = "start"
+    ) -> None:
+        self.texts.append(Text(*at, shorten(label), colour, size, anchor))
 
     def caption(self, words: str, colour: str = INK) -> None:
         """Add a line of our own words below everything."""
-        self.texts.append(Text(12, self.height + 6, plain(words), colour, 12, "start", False))
-        self.width, self.height = max(self.width, 24 + 7 * len(words)), self.height + 22
+        self.texts.append(Text(12, self.height + 6, plain(words), colour, 12, "start"))
+        self.width = max(self.width, 24 + 7 * len(words))
+        self.height += 22
 
     def svg(self) -> str:
         size = f'width="{self.width:.0f}" height="{self.height:.0f}"'
@@ -98,7 +99,7 @@ class Scene:
             f'<rect {size} fill="white"/>',
         ]
         for a in self.arrows:
-            dashes = ' stroke-dasharray="5 4"' * a.dashed
+            dashes = ' stroke-dasharray="5 4"' if a.dashed else ""
             parts.append(
                 f'<path d="{a.path()}" fill="none" stroke="{a.colour}" stroke-width="{a.width:.2g}"'
                 f'{dashes}/><polygon points="{_points(a.head())}" fill="{a.colour}"/>'
@@ -116,7 +117,7 @@ class Scene:
         )
         return "\n".join([*parts, "</svg>\n"])
 
-    def figure(self) -> Any:
+    def figure(self) -> Figure:
         with styled() as new_figure:
             from matplotlib import patches, path
 
@@ -137,11 +138,8 @@ class Scene:
                     patches.FancyBboxPatch(b[:2], *b[2:4], shape, fc=b.fill, ec=b.stroke)
                 )
             for t in self.texts:
-                axes.text(
-                    t.x, t.y + 0.35 * t.size, t.words, color=t.colour, size=0.92 * t.size,
-                    ha={"start": "left", "middle": "center", "end": "right"}[t.anchor],
-                    weight="bold" if t.bold else "normal",
-                )  # fmt: skip
+                label = axes.text(t.x, t.y + 0.35 * t.size, t.words, size=0.92 * t.size)
+                label.set(color=t.colour, ha=_SIDES[t.anchor], weight=700 if t.bold else 400)
             return figure
 
 

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core.errors import BeliefnetError, unknown
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.labels import natural_key
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.hmm.results import Beliefs, Path
 from beliefnet.temporal.hmm.segmenting import Segmentation
 from beliefnet.temporal.kalman.results import Estimates
+from beliefnet.temporal.results import Steps
 from beliefnet.tracking.result import Track
 from beliefnet.views.charts import chart
 from beliefnet.views.painter import paint
 from beliefnet.views.scene import shorten
-from beliefnet.views.style import BLUE, INK, LINE, MUTED, RED, colour, tint
+from beliefnet.views.style import BLUE, INK, LINE, MUTED, RED, Axes, Figure, colour, tint
 
 _MOST_PANELS = 4
 _MOST_POINTS = 4_000  # a longer series is thinned, and a longer track is drawn as pixels
@@ -24,7 +27,7 @@ _BAND = tint(BLUE, 0.2)
 _METRES_PER_DEGREE = 111_195
 
 
-def _thinned(found: Any) -> tuple[Ints, Ints]:
+def _thinned(found: Steps) -> tuple[Ints, Ints]:
     """Evenly spaced steps, sequence by sequence in order of time, and the row that holds each."""
     layout = found.layout
     if not layout.steps:
@@ -34,7 +37,7 @@ def _thinned(found: Any) -> tuple[Ints, Ints]:
 
 
 def _shade_states(
-    axes: Any, places: Any, visited: Any, states: Any, strength: float, prefix: str = "state"
+    axes: Axes, places: Any, visited: Any, states: Any, strength: float, prefix: str = "state"
 ) -> None:
     """Colour the background by the state at each place, up to halfway to its neighbours."""
     inner = (places[1:] + places[:-1]) / 2
@@ -43,15 +46,13 @@ def _shade_states(
     for code, state in enumerate(states):
         inside = np.diff([here == state for here in visited.tolist()], prepend=False, append=False)
         edges = borders[np.flatnonzero(inside)].reshape(-1, 2)
-        axes.broken_barh(
-            [(first, last - first) for first, last in edges], (0, 1), lw=0,
-            transform=axes.get_xaxis_transform(), color=tint(colour(code), strength),
-            label=_key(prefix, state),
-        )  # fmt: skip
+        stretches = [(first, last - first) for first, last in edges]
+        bars = axes.broken_barh(stretches, (0, 1), lw=0, transform=axes.get_xaxis_transform())
+        bars.set(color=tint(colour(code), strength), label=_key(prefix, state))
 
 
 def _stack(
-    axes: Any, steps: Ints, probabilities: Floats, states: Any, prefix: str = "state"
+    axes: Axes, steps: Ints, probabilities: Floats, states: Any, prefix: str = "state"
 ) -> None:
     shades = [tint(colour(i), 0.75) for i in range(len(states))]
     labels = [_key(prefix, state) for state in states[:_MOST_KEYS]]
@@ -68,12 +69,12 @@ def _panels(count: int, height: float = 1.3) -> Any:
     return chart(count, size=(9, 1.4 + height * count), sharex=True)
 
 
-def _legend(axes: Any) -> Any:
+def _legend(axes: Any) -> Figure:
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=6)
     return axes.figure
 
 
-def _legends_beside(panels: Any) -> Any:
+def _legends_beside(panels: Any) -> Figure:
     for axes in panels:
         handles, labels = (keys[:_MOST_KEYS] for keys in axes.get_legend_handles_labels())
         columns = 1 + len(labels) // 5
@@ -83,8 +84,9 @@ def _legends_beside(panels: Any) -> Any:
 
 
 @paint.register(Segmentation)
-def segmentation(found: Segmentation) -> Any:
-    (steps, rows), width = _thinned(found), found.values.shape[1]
+def segmentation(found: Segmentation) -> Figure:
+    steps, rows = _thinned(found)
+    width = found.values.shape[1]
     names = found.columns or [f"reading {i}" for i in range(width)]
     stamps = found.stamps[rows]
     # Several sequences lie end to end, so their times do not make one axis.
@@ -99,19 +101,20 @@ def segmentation(found: Segmentation) -> Any:
         return _legend(panels[0])
 
 
-def _along(axes: Any, stamps: Any) -> Floats:
+def _along(axes: Axes, stamps: Any) -> Floats:
     """Times as places on the horizontal axis, which learns to write them if they are dates."""
     from matplotlib import dates
 
     if stamps.dtype.kind != "M":
         return stamps.astype(np.float64)
-    axes.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+    locator = dates.AutoDateLocator()
+    axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     return dates.date2num(stamps)
 
 
 @paint.register(Beliefs)
-def beliefs(found: Beliefs) -> Any:
+def beliefs(found: Beliefs) -> Figure:
     steps, rows = _thinned(found)
     with chart(size=(9, 3)) as (axes,):
         _stack(axes, steps, found.probabilities[rows], found.states)
@@ -120,7 +123,7 @@ def beliefs(found: Beliefs) -> Any:
 
 
 @paint.register(Path)
-def path(found: Path) -> Any:
+def path(found: Path) -> Figure:
     steps, rows = _thinned(found)
     with chart(size=(9, 1.6)) as (axes,):
         _shade_states(axes, steps, found.path[rows], found.states, 0.75)
@@ -129,9 +132,10 @@ def path(found: Path) -> Any:
 
 
 @paint.register(Marginals)
-def marginals(found: Marginals, variables: str | Sequence[str] = ()) -> Any:
+def marginals(found: Marginals, variables: str | Sequence[str] = ()) -> Figure:
     domain = {variable.name: variable for variable in found.domain}
-    (steps, rows), names = _thinned(found), _chosen(variables, domain)
+    steps, rows = _thinned(found)
+    names = _chosen(variables, domain)
     with _panels(len(names)) as panels:
         for axes, name in zip(panels, names):
             _stack(axes, steps, found[name][rows], domain[name].states, prefix="")
@@ -142,27 +146,24 @@ def marginals(found: Marginals, variables: str | Sequence[str] = ()) -> Any:
 
 
 @paint.register(Trajectory)
-def trajectory(found: Trajectory, variables: str | Sequence[str] = ()) -> Any:
-    (steps, rows), names = _thinned(found), _chosen(variables, found.path)
+def trajectory(found: Trajectory, variables: str | Sequence[str] = ()) -> Figure:
+    steps, rows = _thinned(found)
+    names = _chosen(variables, found.path)
     with _panels(len(names), 0.8) as panels:
         for axes, name in zip(panels, names):
             visited = found.path[name][rows]
-            states = sorted(set(visited.tolist()) - {None}, key=str)
+            states = sorted(set(visited.tolist()) - {None}, key=natural_key)
             _shade_states(axes, steps, visited, states, 0.75, prefix="")
             axes.set(ylabel=shorten(name), yticks=[], xmargin=0)
         return _legends_beside(panels)
 
 
 def _chosen(variables: str | Sequence[str], known: Collection[str]) -> list[str]:
-    names = [variables] if isinstance(variables, str) else list(variables or known)
-    for name in names:
-        if name not in known:
-            raise unknown("variable", name, known)
-    return names
+    return [checks.one_of(name, "variable", known) for name in checks.names(variables) or known]
 
 
 @paint.register(Estimates)
-def estimates(found: Estimates) -> Any:
+def estimates(found: Estimates) -> Figure:
     steps, rows = _thinned(found)
     low, high = (np.where(np.isfinite(end), end, np.nan)[rows] for end in found.interval(0.95))
     with _panels(len(found.states), 1.5) as panels:
@@ -175,7 +176,7 @@ def estimates(found: Estimates) -> Any:
 
 
 @paint.register(Track)
-def track(found: Track) -> Any:
+def track(found: Track) -> Figure:
     """The first two axes as a map, with a disc of two standard deviations around each position."""
     from beliefnet.data.tables import read_table
 
@@ -207,15 +208,14 @@ def track(found: Track) -> Any:
         return _legend(axes)
 
 
-def _discs(axes: Any, centres: Floats, radii: Floats, geographic: bool) -> None:
+def _discs(axes: Axes, centres: Floats, radii: Floats, geographic: bool) -> None:
     from matplotlib.collections import EllipseCollection
 
     stretch = 1 / np.cos(np.radians(np.nanmean(centres[:, 1]))) if geographic else 1.0
     heights = 2 * radii / (_METRES_PER_DEGREE if geographic else 1)
-    discs = EllipseCollection(
-        heights * stretch, heights, 0, units="xy", offsets=centres, offset_transform=axes.transData,
-        facecolor=_BAND, rasterized=len(centres) > _MOST_POINTS,
-    )  # fmt: skip
+    discs = EllipseCollection(heights * stretch, heights, 0, units="xy", offsets=centres)
+    discs.set(offset_transform=axes.transData, color=_BAND, lw=0)
+    discs.set_rasterized(len(centres) > _MOST_POINTS)
     axes.add_collection(discs, autolim=False)
     axes.plot([], [], "o", color=_BAND, mec=LINE, ms=9, label="2 sd")
     axes.set_aspect(stretch, adjustable="datalim")

@@ -3,9 +3,15 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from beliefnet.core.errors import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:  # Matplotlib is imported only when a chart is drawn
+    Axes = Figure = Any
 
 INK, MUTED, LINE, PALE = "#1c2733", "#66727f", "#b4bec9", "#eef2f6"
 BLUE, AMBER, GREEN, RED = "#2f6fde", "#d9820b", "#1f9d61", "#d1433f"
