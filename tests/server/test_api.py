@@ -1,15 +1,22 @@
 """The JSON API, over real sockets on loopback."""
 
 import json
+import signal
 import socket
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
 import beliefnet as bn
-from beliefnet.server import create_app
+from beliefnet.inference.exact.engine import Engine
+from beliefnet.server import app, create_app, service
 
 CALLS = {"JohnCalls": "yes", "MaryCalls": "yes"}
 
@@ -102,3 +109,87 @@ def test_a_label_may_be_a_very_long_number():
     net = bn.Network([bn.Table("card", [10**20, 1], [0.25, 0.75])])
     client = TestClient(create_app(net), base_url="http://localhost")
     assert client.post("/api/query", json={}).json()["marginals"]["card"][str(10**20)] == 0.25
+
+
+def in_process(net):
+    return TestClient(create_app(net), base_url="http://localhost")
+
+
+def test_rows_give_what_a_frame_gives(client, net):
+    rows = [{"johncalls": " yes", "id": 1}, {"johncalls": "?", "MaryCalls": "no"}, {}]
+    answer = client.post("/api/predict", json={"rows": rows, "targets": ["Alarm"]}).json()
+    assert answer["rows"] == net.predict_proba(pl.DataFrame(rows), "Alarm").to_dicts()
+    assert answer["ignored"] == ["id"]
+    for rows in [], [{}]:
+        assert len(client.post("/api/predict", json={"rows": rows}).json()["rows"]) == len(rows)
+
+
+@pytest.mark.filterwarnings("ignore::beliefnet.BeliefnetWarning")
+def test_rows_of_a_learned_network_give_what_a_frame_gives():
+    dose = np.random.default_rng(0).uniform(0, 10, 300)
+    table = pl.DataFrame({"dose": dose, "arm": ["a", "b"] * 150, "well": dose > 5})
+    net = bn.learn(table)
+    rows = [{"dose": "7.5", "arm": "c"}, {"dose": "1", "arm": "NA"}]
+    answer = in_process(net).post("/api/predict", json={"rows": rows, "targets": ["well"]}).json()
+    assert answer["rows"] == net.predict_proba(pl.DataFrame(rows), "well").to_dicts()
+    assert answer["unseen"] == {"arm": {"c": 1}}
+
+
+def begin_request(url, route, body, length):
+    connection = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60)
+    head = f"POST /api/{route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
+    connection.sendall((head + body).encode())
+    return connection
+
+
+def test_a_batch_is_dropped_with_its_client(url, client, monkeypatch):
+    began, left, ended = threading.Event(), threading.Event(), threading.Event()
+    marginals, pieces = Engine.marginals, []
+
+    def held(self, *arguments):
+        pieces.append(arguments)
+        began.set()
+        left.wait(60)
+        return marginals(self, *arguments)
+
+    class Ending(app.ClientDisconnect):
+        def __init__(self):
+            ended.set()
+
+    monkeypatch.setattr(Engine, "marginals", held)
+    monkeypatch.setattr(app, "ClientDisconnect", Ending)
+    monkeypatch.setattr(service, "_PIECE_SECONDS", 0)
+    body = json.dumps({"rows": [{}] * 10_000})
+    with begin_request(url, "predict", body, len(body)):
+        assert began.wait(60)
+    assert client.post("/api/query", json={}).status_code == 200
+    left.set()
+    assert ended.wait(60)
+    assert len(pieces) == 1
+
+
+def test_a_stalled_upload_times_out(url, monkeypatch):
+    monkeypatch.setattr(app, "MOST_BODY_SECONDS", 0.05)
+    with begin_request(url, "query", "{", 100) as connection:
+        reply = connection.makefile("rb").read()  # to the end: the server hangs up
+    assert reply.startswith(b"HTTP/1.1 408")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_ends_the_server_during_an_upload(net, tmp_path):
+    net.save(tmp_path / "m.json")
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "import beliefnet.server.app; beliefnet.server.app.MOST_BODY_SECONDS = 1e6;"
+        "from beliefnet.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", script, "serve", tmp_path / "m.json", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(line for line in server.stderr if "Serving on" in line).split()[2]
+            with begin_request(url, "query", "{", 100):
+                httpx.post(f"{url}api/query", json={}, trust_env=False, timeout=60)
+                server.send_signal(signal.SIGINT)
+                assert "Traceback" not in server.communicate(timeout=60)[1]
+        finally:
+            server.kill()

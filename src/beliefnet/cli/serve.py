@@ -32,4 +32,6 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     port = listener.getsockname()[1]
     note(f"Serving on http://{name}:{port}/ (the API is at /docs). Ctrl-C stops.")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False)).run([listener])
+    config = uvicorn.Config(app, log_level="warning", proxy_headers=False)
+    config.timeout_graceful_shutdown = 1  # second, for the requests under way at Ctrl-C
+    uvicorn.Server(config).run([listener])

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-State = bool | int | float | str
-Evidence = dict[str, State | list[State] | None]
+Value = bool | int | float | str
+Findings = dict[str, Value | list[Value] | None]
 
 MOST_ROWS = 10_000
 
@@ -14,18 +14,18 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Case(Body):
-    given: Evidence | None = Field(
+class WithEvidence(Body):
+    given: Findings | None = Field(
         None, description="A state, a raw number for a binned variable, or a list of allowed states"
     )
 
 
-class Query(Case):
+class Query(WithEvidence):
     targets: list[str] | None = Field(None, description="By default, every variable")
     likelihood: dict[str, list[float] | dict[str, float]] | None = Field(
         None, description="A weight for each state, in order or by label"
     )
-    do: dict[str, State] | None = Field(None, description="Interventions")
+    do: dict[str, Value] | None = Field(None, description="Interventions")
     method: Literal[
         "auto", "junction-tree", "belief-propagation", "likelihood-weighting", "gibbs"
     ] = "auto"
@@ -34,25 +34,25 @@ class Query(Case):
 
 
 class Predict(Body):
-    rows: list[dict[str, State | None]] = Field(
+    rows: list[dict[str, Value | None]] = Field(
         max_length=MOST_ROWS, description="An absent or null value is a gap"
     )
     targets: list[str] | None = Field(None, description="Their own values are not evidence")
 
 
-class Recommend(Case):
+class Recommend(WithEvidence):
     options: list[str] | str = Field(description="The variable or variables whose states to rank")
-    outcome: Evidence = Field(description="The wanted state or states")
+    outcome: Findings = Field(description="The wanted state or states")
     top: int = Field(10, ge=1, le=10_000)
 
 
-class Questions(Case):
+class Questions(WithEvidence):
     target: str
     among: list[str] | None = Field(None, description="The variables that can be asked")
     top: int = Field(10, ge=1, le=10_000)
 
 
-class Explain(Case):
+class Explain(WithEvidence):
     target: str
-    state: State | None = Field(None, description="By default, the most probable")
+    state: Value | None = Field(None, description="By default, the most probable")
     top: int = Field(10, ge=1, le=1_000)

@@ -3,15 +3,21 @@
 import json
 import math
 import time
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
 import orjson
 
+from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.text import count
-from beliefnet.core.types import Document
+from beliefnet.core.types import MISSING, Codes, Document
+from beliefnet.data.encoding import Encoder
+from beliefnet.data.source import open_table
 from beliefnet.network.network import Network
 from beliefnet.server import requests
 from beliefnet.views.cards import BAR, TITLE
@@ -25,6 +31,7 @@ MOST_NUMBERS = 1e6  # in one answer
 MOST_SECONDS = 10.0  # for a batch
 MOST_TABLE_ROWS = 500
 
+_PIECE_SECONDS = 0.2  # pieces of a batch double while they take less; it can stop between them
 _ROW, _VISIBLE_ROWS = 20, 8  # as in the page's style sheet
 
 
@@ -80,8 +87,9 @@ class Service:
     def table(self, variable: str) -> Document:
         """The first rows of a variable's conditional table."""
         item, parents = self.net.distribution(variable), self.net.parent_variables(variable)
-        if item.kind != "table":
-            _limit(math.prod(item.shape(parents)), MOST_NUMBERS, "entries in this table")
+        entries = math.prod(item.shape(parents))
+        if entries > item.numbers.size:  # a compact form, which would have to be written out
+            _limit(entries, MOST_NUMBERS, "entries in this table")
         rows = self.net.table(variable).reshape(-1, len(item.states))
         shown = min(MOST_TABLE_ROWS, int(MOST_NUMBERS // rows.shape[1]))
         labels = islice(product(*(parent.states for parent in parents)), shown)
@@ -92,41 +100,59 @@ class Service:
         """The marginals given the evidence, as `beliefnet query --json` prints them."""
         if body.method in ("likelihood-weighting", "gibbs"):
             _limit(body.samples * len(self.net.factor_graph), MOST_DRAWS, "samples times variables")
-        return self.net.query(
-            body.targets or None, body.given, likelihood=body.likelihood, do=body.do,
-            method=body.method, samples=body.samples, seed=body.seed, memory=self.memory,
-        ).to_dict()  # fmt: skip
+        options = vars(body) | {"targets": body.targets or None}
+        return self.net.query(**options, memory=self.memory).to_dict()
 
-    def predict(self, body: requests.Predict) -> Document:
+    def predict(self, body: requests.Predict) -> Iterator[Document | None]:
         """For each row, "VAR=STATE" probabilities; null for a row of probability zero."""
-        net, hidden = self.net, set(body.targets or ())
+        net = self.net
         wanted = [net.index(name) for name in dict.fromkeys(body.targets or net.variables)]
         names = [f"{net.variables[v]}={state}" for v in wanted for state in net.all_states[v]]
         _limit(len(names) * len(body.rows), MOST_NUMBERS, "probabilities in this answer")
-        gaps = dict.fromkeys(net.indicators)  # as in a frame, an absent value was not observed
-        codes = np.empty((len(net.factor_graph), len(body.rows)), np.int16)
-        for i, row in enumerate(body.rows):
-            given = {name: state for name, state in (gaps | row).items() if name not in hidden}
-            try:
-                codes[:, i] = net.case(given).known
-            except BeliefnetError as error:
-                raise BeliefnetError(f"row {i}: {error}") from None
-        engine, deadline = net.engine.with_memory(self.memory), time.monotonic() + MOST_SECONDS
+        codes, remarks = self._encode(body.rows, body.targets or ())
+        engine = net.engine_within(self.memory)
+        deadline = time.monotonic() + MOST_SECONDS
+        size = 500 if self.small else 8
         rows: list[Document | None] = []
-        while len(rows) < len(body.rows):  # in pieces that double, so a dear batch stops early
-            if time.monotonic() > deadline:
+        while len(rows) < len(body.rows):
+            began = time.monotonic()
+            if began > deadline:
                 raise TooLarge(f"only {len(rows):,} rows fit in {MOST_SECONDS:g} s; send fewer")
-            piece = codes[:, len(rows) : 2 * len(rows) + (500 if self.small else 8)]
-            logs, found = engine.marginals(piece, wanted)
-            rows += [
-                dict(zip(names, p)) if log > -math.inf else None
-                for log, p in zip(logs, found.T.tolist())
-            ]
-        return {"rows": rows, "impossible": rows.count(None)}
+            logs, found = engine.marginals(codes[:, len(rows) : len(rows) + size], wanted)
+            for log, probabilities in zip(logs, found.T.tolist()):
+                rows.append(dict(zip(names, probabilities)) if log > -math.inf else None)
+            if time.monotonic() - began < _PIECE_SECONDS:
+                size *= 2
+            if len(rows) < len(body.rows):
+                yield None  # the caller may stop here
+        yield {"rows": rows, "impossible": rows.count(None)} | remarks
+
+    def _encode(self, rows: list[Document], skip: Iterable[str]) -> tuple[Codes, Document]:
+        """Rows as a frame of them is read, and the keys and values of theirs that were not used."""
+        if not any(rows):
+            return np.full((len(self.net.domain), len(rows)), MISSING, np.int16), {}
+        table = open_table(rows)
+        encoder = Encoder(table, self.net.domain, skip, dict(self.net.indicators))
+        batch = table.batch()
+
+        def fails(last: int) -> bool:
+            with suppress(BeliefnetError):
+                encoder({name: column[: last + 1] for name, column in batch.items()})
+                return False
+            return True
+
+        try:
+            encoded = encoder(batch)
+        except BeliefnetError as error:
+            first = bisect_left(range(len(rows)), True, key=fails)
+            raise BeliefnetError(f"row {first}: {error}") from None
+        ignored = [name for name in table.names if name not in encoder.found.values()]
+        remarks = {"ignored": ignored, "unseen": encoded.remarks.unseen}
+        return encoded.codes, {name: remark for name, remark in remarks.items() if remark}
 
     def recommend(self, body: requests.Recommend) -> Document:
         """States ranked by the probability of a wanted outcome."""
-        names = [body.options] if isinstance(body.options, str) else body.options
+        names = checks.names(body.options)
         sizes = (len(self.net.states(name)) for name in {*names, *body.outcome})
         _limit(math.prod(sizes), MOST_NUMBERS, "combinations")
         return self.net.recommend(
@@ -147,7 +173,7 @@ class Service:
             body.target, body.given, state=body.state, top=body.top, memory=self.memory
         ).to_dict()
 
-    def _afford(self, body: requests.Case, queries: int) -> None:
+    def _afford(self, body: requests.WithEvidence, queries: int) -> None:
         products = self.net.plan(given=body.given, memory=self.memory).products
         each = products + self.net.engine.planner.cost
         _limit(queries * each, MOST_PRODUCTS, "multiplications")
