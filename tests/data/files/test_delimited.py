@@ -82,6 +82,11 @@ def test_which_columns_were_quoted_is_passed_on(tmp_path, content, quoted, text_
     assert (rules.quoted, rules.text_columns) == (quoted, text_columns)
 
 
+@pytest.mark.parametrize("other", ["1", '"1"', '"x"'])
+def test_quoted_codes_stay_apart(read, other):
+    assert read(f'v,w\n"3.1",{other}\n"3.10",{other}\n')["v"].to_list() == ["3.1", "3.10"]
+
+
 def test_another_code_page_is_never_read_silently(read):
     content = "city,n\nМосква,1\n".encode("cp1251")  # noqa: RUF001
     with pytest.warns(bn.BeliefnetWarning, match="'Ìîñêâà' is garbled.*encoding="):

@@ -25,16 +25,21 @@ class Block(NamedTuple):
     last: bool
 
     def last_row(self) -> bytes:
-        """The last line that holds something."""
-        return self.data.rstrip(_EMPTY_ROW.encode()).rpartition(b"\n")[2]
+        """The last line that holds something, found without copying the block."""
+        end = len(self.data)
+        while end and chr(self.data[end - 1]) in _EMPTY_ROW:
+            end -= 1
+        return self.data[self.data.rfind(b"\n", 0, end) + 1 : end]
 
 
 @contextmanager
 def reading(what: object) -> Iterator[None]:
-    """Turn Polars' errors into ours."""
+    """Turn the errors of Polars and PyArrow into ours."""
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except DataError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         raise DataError(f"cannot read {what}: {str(error).splitlines()[0]}") from error
 
 
