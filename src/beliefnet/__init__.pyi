@@ -41,9 +41,10 @@ from .relational.program import Program as Program
 from .storage import load as load
 from .temporal.dynamic.model import DynamicNetwork as DynamicNetwork
 from .temporal.hmm.emissions import Categorical as Categorical
+from .temporal.hmm.emissions import Emission as Emission
+from .temporal.hmm.emissions import Gaussian as Gaussian
+from .temporal.hmm.emissions import GaussianMixture as GaussianMixture
 from .temporal.hmm.emissions import Poisson as Poisson
-from .temporal.hmm.gaussian import Gaussian as Gaussian
-from .temporal.hmm.gaussian import GaussianMixture as GaussianMixture
 from .temporal.hmm.model import HMM as HMM
 from .temporal.hmm.segmenting import segment as segment
 from .temporal.kalman.model import LinearGaussian as LinearGaussian

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from beliefnet.core import text
-from beliefnet.core.checks import whole
 from beliefnet.core.errors import ImpossibleEvidence, warn
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Array, Floats
@@ -150,13 +149,3 @@ def rule_out(
         f"{blank.sum():,} of {len(layout):,} sequences have probability zero and get no result; "
         f"the first is {layout.names[first] if layout.names else first!r}"
     )
-
-
-def abridged(steps: int, cells: Callable[[int], list[Any]]) -> list[list[Any]]:
-    """Numbered rows for the first and last few steps."""
-    rows = [[t, *cells(t)] for t in sorted({*range(steps)[:6], *range(steps)[-6:]})]
-    return [*rows[:6], ["..."] * len(rows[0]), *rows[6:]] if steps > 12 else rows
-
-
-def generator(seed: int | None) -> np.random.Generator:
-    return np.random.default_rng(None if seed is None else whole(seed, "seed"))

@@ -9,7 +9,7 @@ from beliefnet.core.variable import previous
 from beliefnet.network.structure.comparison import ArcConfidence, Comparison, EquivalenceClass
 from beliefnet.relational.program import Program
 from beliefnet.temporal.dynamic.model import DynamicNetwork
-from beliefnet.temporal.hmm.inference import HiddenChain
+from beliefnet.temporal.hmm.model import HMM
 from beliefnet.temporal.kalman.model import LinearGaussian
 from beliefnet.trees.tree import DecisionTree
 from beliefnet.views import networks
@@ -118,8 +118,8 @@ def two_slices(model: DynamicNetwork) -> Scene:
     return card_graph(cards, arcs, sideways=True)
 
 
-@paint.register(HiddenChain)
-def hidden_chain(model: HiddenChain) -> Scene:
+@paint.register(HMM)
+def hidden_chain(model: HMM) -> Scene:
     transition = model.transition
     cards = [
         Card(str(state), note=f"stays {percent(transition[i, i])}", accent=colour(i), marked=True)

@@ -10,7 +10,7 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.labels import natural_key
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
-from beliefnet.temporal.hmm.results import Beliefs, Path
+from beliefnet.temporal.hmm.results import Beliefs, StatePath
 from beliefnet.temporal.hmm.segmenting import Segmentation
 from beliefnet.temporal.kalman.results import Estimates
 from beliefnet.temporal.results import Steps
@@ -122,8 +122,8 @@ def beliefs(found: Beliefs) -> Figure:
         return _legend(axes)
 
 
-@paint.register(Path)
-def path(found: Path) -> Figure:
+@paint.register(StatePath)
+def path(found: StatePath) -> Figure:
     steps, rows = _thinned(found)
     with chart(size=(9, 1.6)) as (axes,):
         _shade_states(axes, steps, found.path[rows], found.states, 0.75)

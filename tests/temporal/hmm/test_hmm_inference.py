@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import beliefnet as bn
-from beliefnet.temporal.hmm import chain, recursions
+from beliefnet.temporal.hmm import chain
 
 UMBRELLA = bn.HMM([0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]], bn.Categorical([[0.1, 0.9], [0.8, 0.2]]))
 KINDS = ["categorical", "columns", "poisson", "diagonal", "full", "mixture"]
@@ -143,10 +143,10 @@ def test_many_sequences_in_short_calls_on_two_threads(seed, size, contrast):
     )
     logs, starts = contrast * rng.normal(size=(lengths.sum(), size)), np.cumsum([0, *lengths])
     index = np.arange(len(logs), dtype=np.int32)
-    evidence = chain.Evidence(logs.__getitem__, len(logs), size, index, starts)
+    evidence = chain.Evidence.of(logs, index, starts)
     beliefs, path = np.empty_like(logs), np.empty(len(logs), np.int64)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(recursions, "_CALL", 3000)
+        patch.setattr(chain, "_CALL", 3000)
         patch.setattr(chain, "_WORTH_A_THREAD", 0)
         totals, moves = chain.Chain(hmm.start, hmm.transition).expect(evidence, beliefs)
         scores = chain.Chain(hmm.start, hmm.transition).decode(evidence, path)
@@ -276,9 +276,9 @@ COUNTS = bn.HMM([1], [[1]], bn.Poisson([2.0]))
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: UMBRELLA.filter([0, 2]), "unknown label 2"),
-        (lambda: UMBRELLA.filter(np.array([0, -1])), "unknown label -1"),
-        (lambda: UMBRELLA.filter([0.5]), "unknown label 0.5"),
+        (lambda: UMBRELLA.filter([0, 2]), "unknown state 2"),
+        (lambda: UMBRELLA.filter(np.array([0, -1])), "unknown state -1"),
+        (lambda: UMBRELLA.filter([0.5]), "unknown state 0.5"),
         (lambda: UMBRELLA.filter(np.zeros((5, 3))), "observes 1 value"),
         (lambda: UMBRELLA.filter({"a": [0], "b": [1]}), "choose with columns="),
         (lambda: UMBRELLA.filter({"a": [0], "id": [1]}, sequence="idd"), "did you mean 'id'"),
@@ -286,7 +286,7 @@ COUNTS = bn.HMM([1], [[1]], bn.Poisson([2.0]))
         (lambda: UMBRELLA.forecast([0], -1), "steps must be"),
         (lambda: COUNTS.filter([[1], [1, 2.5]]), "2.5 at step 1 of sequence 1 is not a count"),
         (lambda: COUNTS.filter([1, np.inf]), "infinite"),
-        (lambda: COUNTS.filter(["a"]), "must be numbers"),
+        (lambda: COUNTS.filter(["a"]), "must hold numbers"),
         (lambda: bn.HMM([1, 0], np.eye(3), COUNTS.emission), "for 2 states"),
         (lambda: bn.HMM([1], [[0.7]], COUNTS.emission), "sums to 0.7"),
         (lambda: bn.Gaussian([0, 1], [1, 0]), "state 1 must be above zero"),

@@ -162,8 +162,9 @@ def test_labels_give_counts():
     assert_allclose(hmm.emission.table, [[4 / 5, 1 / 5], [1 / 4, 3 / 4]])
     assert len(hmm.decode(table)) == 2  # the model remembers the sequence column
     assert hmm.online().update({"word": "a"}).argmax() == 0
-    with pytest.warns(bn.BeliefnetWarning, match="1 values of 'word' .*'c'"):
-        assert hmm.log_likelihood({"word": ["a", "c"]}) == pytest.approx(hmm.log_likelihood(["a"]))
+    with pytest.warns(bn.BeliefnetWarning, match="'word': 'c' in 1 row"):
+        found = hmm.log_likelihood({"word": ["a", "c"]}, sequence=False)
+    assert found == pytest.approx(hmm.log_likelihood(["a"]))
 
 
 def test_a_few_labels_name_the_states():
@@ -223,7 +224,7 @@ def test_whole_numbers_name_only_the_states_and_symbols_that_occur():
     hmm = bn.HMM.learn(100 * y + 1, emission="categorical", labels=10 * states + 10)
     assert (hmm.states, hmm.emission.symbols) == ((10, 20, 30), (1, 101, 201, 301))
     assert bn.HMM.learn(y, 3, "categorical", labels=states + 1).states == (1, 2, 3)
-    with pytest.warns(bn.BeliefnetWarning, match="not seen in learning"):
+    with pytest.warns(bn.BeliefnetWarning, match="has not seen"):
         assert hmm.log_likelihood([0]) == pytest.approx(0)
 
 

@@ -1,6 +1,6 @@
 """Arrays and nested lists of observations, as one array of steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ from beliefnet.core import labels
 from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.text import counted
 from beliefnet.core.types import Array, Floats
+from beliefnet.data.column import numbers_of
 from beliefnet.data.sequences.layout import SequenceLayout
 
 _ONE_STEP = SequenceLayout.of([1])
@@ -28,7 +29,8 @@ def stack(y: Any, width: int | None = None) -> tuple[Array, SequenceLayout]:
                 return _steps(joined, width), SequenceLayout.of(np.fromiter(map(len, y), np.int64))
         parts = [_steps(part, width) for part in y]
         filled = [part for part in parts if len(part)] or parts[:1]
-        if len(widths := {part.shape[1] for part in filled}) > 1:
+        widths = {part.shape[1] for part in filled}
+        if len(widths) > 1:
             raise DataError(f"the sequences differ in their components: {listing(sorted(widths))}")
         kinds = {part.dtype.kind for part in filled}
         dtype = object if len(kinds) > 1 and "U" in kinds else None
@@ -50,23 +52,29 @@ def read_step(observation: Any, width: int, columns: Sequence[str] | None = None
     A step is a value, a list or array of them, or a dict or pandas row whose keys are matched
     with `columns` as a frame's are. A lone gap stands for all the values.
     """
-    if isinstance(observation, Mapping) or (columns and hasattr(observation, "keys")):
+    if hasattr(observation, "keys") and (columns or not has_axes(observation)):
         values = _by_name({str(key): value for key, value in observation.items()}, columns)
-    elif is_gap(observation):
-        values = [None] * width
-    elif isinstance(observation, np.ndarray):
-        values = observation.ravel().tolist()  # which has None where a value is masked
-    elif has_axes(observation) or hasattr(observation, "to_list"):
-        values = np.array(observation, object).ravel().tolist()
+    elif has_axes(observation):
+        # A masked array's list has None where it is masked.
+        listed = observation.tolist() if isinstance(observation, np.ndarray) else observation
+        values = np.array(listed, object).ravel().tolist()
+    elif hasattr(observation, "to_list"):
+        values = observation.to_list()
     else:
-        values = [observation]
+        values = [None] * width if labels.is_gap(observation) else [observation]
     if len(values) != width:
         raise DataError(
             f"the model observes {counted(width, 'value')} at each step, not {len(values):,}"
         )
-    if any(map(has_axes, values)):
+    return [_cell(value) for value in values]
+
+
+def _cell(value: Any) -> Any:
+    if type(value) is float:  # the usual case, and much quicker
+        return None if value != value else value
+    if has_axes(value):
         raise DataError("an update takes one step, with one value for each column")
-    return [None if is_gap(value) else value for value in values]
+    return None if labels.is_gap(value) else value
 
 
 def _by_name(step: dict[str, Any], columns: Sequence[str] | None) -> list[Any]:
@@ -112,7 +120,7 @@ def has_axes(item: Any) -> bool:
 def _steps(y: Any, width: int | None) -> Array:
     """One sequence, with shape (steps, components)."""
     if isinstance(y, np.ma.MaskedArray):
-        y = np.where(y.mask, np.nan, y.data)
+        y = np.where(y.mask, np.nan if y.dtype.kind in "biuf" else None, y.data)
     try:
         array = np.asarray(y)
     except ValueError:  # perhaps a lone None or NaN stands for a whole step
@@ -130,22 +138,22 @@ def _steps(y: Any, width: int | None) -> Array:
         raise DataError(f"a sequence has shape (steps,) or (steps, components), not {array.shape}")
     if width is not None and array.shape[1] != width:
         raise DataError(
-            f"the model observes {width} value{'s' * (width != 1)} at each step, but a sequence "
+            f"the model observes {counted(width, 'value')} at each step, but a sequence "
             f"of {len(array):,} steps has {array.shape[1]:,}"
         )
     return array
 
 
 def is_gap(value: Any) -> bool:
-    return value is np.ma.masked or (not has_axes(value) and labels.is_gap(value))
+    return not has_axes(value) and labels.is_gap(value)
 
 
 def as_numbers(values: Array, layout: SequenceLayout) -> Floats:
     """Stacked observations as kernels take them."""
     try:
         numbers = np.require(values, np.float64, ("C", "W", "A", "E"))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise DataError(f"the observations must be numbers: {error}") from None
+    except (TypeError, ValueError, OverflowError):  # some are written as a table's cells may be
+        numbers = np.column_stack([numbers_of(column, "y") for column in values.T])
     if np.isinf(numbers).any():
         step = int(np.isinf(numbers).any(axis=1).argmax())
         raise DataError(f"the observation at {layout.locate(step)} is infinite; a gap is NaN")

@@ -1,7 +1,8 @@
 """Arrays, lists of arrays and frames, as one array of steps cut into sequences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
+from numbers import Number
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -9,10 +10,12 @@ import numpy as np
 
 from beliefnet.core import checks
 from beliefnet.core.arrays import offsets
-from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.errors import DataError, UnknownName, listing
+from beliefnet.core.grouping import group_keys
 from beliefnet.core.text import counted
 from beliefnet.core.types import Floats, Frame, Names
-from beliefnet.data.sequences.arrays import as_numbers, has_axes, is_gap, pandas_index, stack
+from beliefnet.data import column
+from beliefnet.data.sequences.arrays import as_numbers, has_axes, pandas_index, stack
 from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
@@ -60,24 +63,28 @@ def read_sequences(
 
 
 def is_frame(y: Any) -> bool:
-    """Whether this is a table, a path, a dict of columns, a list of dicts or a list of tables."""
+    """Whether this is a table, a path, a dict of columns, a list of dicts or a list of those."""
     if type(y) is np.ndarray:
         return False
     if isinstance(y, list | tuple):
-        first = next((item for item in y if item is not None), "")
+        filled = (item for item in y if item is not None and (type(item) is not list or item))
+        first = next(filled, "")
         return not isinstance(first, str) and is_frame(first)
     if isinstance(y, str | PathLike | Mapping):
         return True
-    return any(hasattr(type(y), name) for name in ("columns", "schema")) or _is_source(y)
+    if hasattr(type(y), "columns") or hasattr(type(y), "schema"):
+        return True
+    if isinstance(y, Sized | Number | np.generic):
+        return False
+    from beliefnet.data.source import Source
 
-
-def _is_source(y: Any) -> bool:
-    return hasattr(y, "day_first")
+    return isinstance(y, Source)
 
 
 def refuse_column_names(*names: str | None) -> None:
-    if given := [name for name in names if name is not None]:
-        raise DataError(f"{given[0]!r} names a column, but the observations are not a frame")
+    for name in names:
+        if name is not None:
+            raise DataError(f"{name!r} names a column, but the observations are not a frame")
 
 
 def arrange(
@@ -87,56 +94,66 @@ def arrange(
 
     If `columns` are given, others need not be read.
     """
-    import polars as pl
-
-    from beliefnet.data.columns.frames import find_column
-    from beliefnet.data.tables import read_table
-
-    if _holds_frames(frame):
-        parts = [arrange(part, None, time, None if sequence else columns)[0] for part in frame]
-        table = pl.concat(parts, how="diagonal_relaxed")
-        groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        layout = SequenceLayout.of([len(part) for part in parts])
-        indexes = [pandas_index(part) for part in frame]
-        index = None if any(i is None for i in indexes) else indexes[0].append(indexes[1:])
+    keys = [name for name in (sequence, time) if name is not None]
+    table, layout = _read(frame, keys, None if columns is None else [*checks.names(columns), *keys])
+    if not keys:
+        return table, layout
+    if sequence is None:
+        groups = np.arange(len(layout)).repeat(layout.lengths)
     else:
-        keyed = [name for name in (sequence, time) if name is not None]
-        wanted = None if columns is None else [*checks.names(columns), *keyed]
-        table = read_table(
-            _from_dicts(frame) if isinstance(frame, list | tuple | dict) else frame, wanted
-        )
-        index = pandas_index(getattr(frame, "data", frame) if _is_source(frame) else frame)
-        if keyed and all(column.has_nulls() for column in table):
-            filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-            table = table.filter(filled)
-            index = None if index is None else index[filled.to_numpy()]
-        groups, layout = None, SequenceLayout.of([len(table)])
-    if sequence is not None:
-        keys = _without_gaps(table.get_column(find_column(sequence, table.columns)))
-        ranks = keys.rank("dense").to_numpy().astype(np.int64)
-        _, firsts, groups = np.unique(ranks, return_index=True, return_inverse=True)
-        groups = np.argsort(np.argsort(firsts))[groups]
-        layout = SequenceLayout(offsets(np.bincount(groups)), tuple(keys.gather(np.sort(firsts))))
-    layout = replace(layout, index=index)
-    keys_by_rank = [] if groups is None else [groups]
+        names = _key_column(table, sequence)
+        firsts, groups = group_keys(names.rank("dense").to_numpy().astype(np.int64))
+        starts = offsets(np.bincount(groups))
+        layout = replace(layout, starts=starts, names=tuple(names.gather(firsts)))
+    ranks = [groups]
     if time is not None:
-        stamps = _without_gaps(table.get_column(find_column(time, table.columns)))
-        layout = replace(layout, times=_seconds(stamps), dated=stamps.dtype.is_temporal())
-        keys_by_rank.insert(0, stamps.to_physical().to_numpy())  # nanoseconds outrun a float
-    order = np.lexsort(keys_by_rank) if keys_by_rank else np.empty(0, np.int64)
+        stamps = _key_column(table, time)
+        dated = stamps.dtype.is_temporal()
+        if len(stamps) and not (dated or stamps.dtype.is_numeric()):
+            raise DataError(f"{stamps.name!r} must hold numbers or dates, not {stamps[0]!r}")
+        layout = replace(layout, times=column.numbers_of(stamps, time), dated=dated)
+        ranks.insert(0, stamps.to_physical().to_numpy())  # nanoseconds outrun a float
+    order = np.lexsort(ranks)
     if (order[1:] > order[:-1]).all():
         return table, layout
     times = None if layout.times is None else layout.times[order]
     return table[order], replace(layout, order=order, times=times)
 
 
-def without_blank_rows(table: "pl.DataFrame") -> "pl.DataFrame":
-    """Where keys place the rows, one with no value at all has no place."""
+def _read(
+    frame: Frame, keys: Sequence[str], wanted: Sequence[str] | None
+) -> tuple["pl.DataFrame", SequenceLayout]:
+    """A frame, or a list of them end to end. Where `keys` place the rows, a blank one has none."""
     import polars as pl
 
-    if not all(column.has_nulls() for column in table):
-        return table
-    return table.filter(pl.any_horizontal(pl.all().is_not_null()))
+    from beliefnet.data.source import Source
+    from beliefnet.data.tables import read_table
+
+    if _holds_frames(frame):
+        tables, layouts = zip(*(_read(part, keys, wanted) for part in frame))
+        first, *others = indexes = [layout.index for layout in layouts]
+        index = None if any(i is None for i in indexes) else first.append(others)
+        starts = offsets([len(table) for table in tables])
+        return pl.concat(tables, how="diagonal_relaxed"), SequenceLayout(starts, index=index)
+    if isinstance(frame, list | tuple) and not frame:
+        return pl.DataFrame(), SequenceLayout.of([0])
+    table = read_table(frame, wanted)
+    index = pandas_index(frame.data if isinstance(frame, Source) else frame)
+    if keys and all(values.has_nulls() for values in table):
+        filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        table = table.filter(filled)
+        index = None if index is None else index[filled.to_numpy()]
+    return table, SequenceLayout(offsets([len(table)]), index=index)
+
+
+def _key_column(table: "pl.DataFrame", name: str) -> "pl.Series":
+    from beliefnet.data.columns.frames import find_column
+
+    values = table.get_column(find_column(name, table.columns))
+    if values.null_count():
+        row = values.is_null().arg_true()[0] + 1
+        raise DataError(f"{values.name!r} orders the steps, but data row {row:,} has no value")
+    return values
 
 
 def present_columns(y: Frame) -> list[str]:
@@ -144,20 +161,22 @@ def present_columns(y: Frame) -> list[str]:
 
     if _holds_frames(y):
         return list(dict.fromkeys(name for part in y for name in present_columns(part)))
-    return _from_dicts(y).columns if isinstance(y, list | tuple | dict) else column_names(y)
+    return column_names(y)
 
 
-def key_columns(y: Any, given: Sequence[Key], remembered: Sequence[str | None]) -> list[str | None]:
+def key_columns(
+    y: Any, given: Sequence[Key], remembered: Sequence[str | None] = (None, None)
+) -> list[str | None]:
     """The sequence and time columns: those given, or else those that a model remembers.
 
     False says that there is no such column. In a list of frames, each may be a sequence.
     """
-    keys = [None if key is None or key is False or key == "" else str(key) for key in given]
-    wanted = [old if new is None else None for new, old in zip(given, remembered)]
-    if not any(wanted) or not is_frame(y):
+    keys = [None if key is None or key is False else str(key) or None for key in given]
+    if not any(remembered) or not is_frame(y):
         return keys
     from beliefnet.data.columns.frames import match_columns
 
+    wanted = [old if new is None else None for new, old in zip(given, remembered)]
     present = present_columns(y)
     found = match_columns([name for name in wanted if name], present)
     sequence, time = wanted
@@ -168,10 +187,14 @@ def key_columns(y: Any, given: Sequence[Key], remembered: Sequence[str | None]) 
     return [key or found.get(old or "") for key, old in zip(keys, wanted)]
 
 
-def _absent(name: str, option: str, otherwise: str, present: Sequence[str]) -> DataError:
-    return DataError(
+class AbsentColumn(UnknownName, DataError):
+    """A frame lacks a column that the model was fitted with."""
+
+
+def _absent(name: str, option: str, otherwise: str, present: Sequence[str]) -> AbsentColumn:
+    return AbsentColumn(
         f"the model's {option} column {name!r} is not among {listing(present)}; name another "
-        f"with {option}=, or give {option}=False if {otherwise}"
+        f"with {option}=, or give {option}=False (--{option} '') if {otherwise}"
     )
 
 
@@ -195,69 +218,26 @@ def on_cluster(y: Any, sequence: str | None) -> "Chunks[pl.DataFrame] | None":
     return groups(y, sequence)
 
 
-def _from_dicts(data: Any) -> "pl.DataFrame":
-    """A dict of columns, or a dict for each step."""
-    import polars as pl
-
-    if not isinstance(data, Mapping):
-        if not all(step is None or isinstance(step, Mapping) for step in data):
-            raise DataError("a list of dicts must hold a dict, or None, for every step")
-        names = dict.fromkeys(name for step in data for name in step or ()) or {"": None}
-        data = {name: [(step or {}).get(name) for step in data] for name in names}
-    if not all(has_axes(column) or hasattr(column, "dtype") for column in data.values()):
-        raise DataError("a dict of observations must map each name to a list over the steps")
-    if len(lengths := {len(column) for column in data.values()}) > 1:
-        raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
-    plain = {str(name): [None if is_gap(v) else v for v in column] for name, column in data.items()}
-    return pl.DataFrame(plain, strict=False)
-
-
-def _without_gaps(column: "pl.Series") -> "pl.Series":
-    if column.null_count():
-        row = column.is_null().arg_true()[0] + 1
-        raise DataError(f"{column.name!r} orders the steps, but data row {row:,} has no value")
-    return column
-
-
-def _seconds(stamps: "pl.Series") -> Floats:
-    import polars as pl
-
-    if stamps.dtype in (pl.Date, pl.Datetime):
-        return stamps.dt.epoch("us").to_numpy() / 1e6
-    if stamps.dtype in (pl.Time, pl.Duration):
-        return stamps.cast(pl.Duration("us")).to_physical().to_numpy() / 1e6
-    if len(stamps) and not stamps.dtype.is_numeric():
-        raise DataError(f"{stamps.name!r} must hold numbers or dates, not {stamps[0]!r}")
-    return stamps.cast(pl.Float64).to_numpy(writable=True)
-
-
 def choose_columns(
     table: "pl.DataFrame",
     columns: Names,
     keys: Sequence[str | None],
     width: int | None,
-    numeric: bool,
+    numeric: bool | None,
 ) -> tuple[str, ...]:
     """The observed columns: those named, or else the readings, of which a model takes `width`.
 
-    The `keys`, times, row numbers and ids are no readings; nor is text, if they are `numeric`.
+    The `keys` are no readings. Nor is text, if they must be `numeric`; None leaves that to them.
     """
     from beliefnet.data.columns.frames import find_column
-    from beliefnet.data.sequences.roles import not_readings
+    from beliefnet.data.sequences.roles import readings
 
     if columns is not None:
         names = [find_column(name, table.columns) for name in checks.names(columns)]
     else:
         taken = {find_column(key, table.columns) for key in keys if key is not None}
-        names = [name for name in table.columns if name not in taken]
-        others = [name for name in names if numeric and not is_measured(table.get_column(name))]
-        if others and len(others) < len(names):
-            warn(f"left out columns that do not hold numbers: {listing(others)}")
-            names = [name for name in names if name not in others]
-        if len(names) != width and (reasons := not_readings(table, names)):
-            said = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
-            warn(f"left out columns that are no readings, unless columns= names them: {said}")
-            names = [name for name in names if name not in reasons]
+        offered = [values for values in table if values.name not in taken]
+        names = [values.name for values in readings(offered, width, numeric)]
     if not names:
         raise DataError("the table has no column of observations")
     if width is not None and len(names) != width:
@@ -268,29 +248,10 @@ def choose_columns(
     return tuple(names)
 
 
-def holds_numbers(column: "pl.Series") -> bool:
-    blank = column.null_count() == len(column)
-    return blank or column.dtype.is_numeric() or column.dtype.to_python() is bool
-
-
-def is_measured(column: "pl.Series") -> bool:
-    """Whether a column holds numbers, or would but for a few cells that must then be mistakes."""
-    if column.dtype.to_python() is not str:
-        return holds_numbers(column)
-    numbers = column.cast(float, strict=False).drop_nulls()
-    return (numbers.n_unique() > 2 and 2 * len(numbers) > column.count()) or not column.count()
+def holds_numbers(values: "pl.Series") -> bool:
+    return not values.count() or values.dtype.is_numeric() or values.dtype.to_python() is bool
 
 
 def numbers_of(table: "pl.DataFrame", names: Sequence[str]) -> Floats:
     """These columns as an array of shape (steps, components), NaN for a gap."""
-    import polars as pl
-
-    values = np.empty((len(table), len(names)))
-    for index, name in enumerate(names):
-        column = table.get_column(name)
-        if not holds_numbers(column):
-            cells = column.drop_nulls().cast(pl.String)
-            odd = cells.filter(cells.cast(pl.Float64, strict=False).is_null())
-            raise DataError(f"{name!r} must hold numbers, not {(odd if len(odd) else cells)[0]!r}")
-        values[:, index] = column.cast(pl.Float64).to_numpy()
-    return values
+    return np.column_stack([column.numbers_of(table.get_column(name), name) for name in names])

@@ -1,18 +1,22 @@
 """Which column of a table is the time, and which columns are readings, if nobody says."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from beliefnet.core.errors import listing, warn
 from beliefnet.core.types import Floats
+from beliefnet.data.tables import read_table
 
 # Whole numbers under these names are times, even where they go round, as days of the week do.
 _CALENDAR = ("date", "year", "quarter", "month", "week", "weekday", "day", "hour", "minute")
 # These may as well name a reading, such as a reaction time or the length of a step.
 _CLOCKS = ("timestamp", "datetime", "time", "t", "seconds", "second", "step")
 _ROW_NUMBERS = ("index", "row", "rownames", "unnamed")
+_MOST_LABELS = 20  # whole numbers of more values than this are measurements, even beside text
 _FEWEST = 3  # equal steps, before they are taken for more than chance
 _EVEN = 0.7  # the share of a counter's steps that are equal; the others start it again, or skip
 
@@ -105,12 +109,59 @@ def why_no_reading(column: pl.Series) -> str | None:
     return None
 
 
-def not_readings(table: pl.DataFrame, names: Sequence[str]) -> dict[str, str]:
-    """Those of `names` that are times, row numbers or ids, with the reason. One always stays."""
-    reasons = {name: why_no_reading(table.get_column(name)) for name in names}
-    found = {name: reason for name, reason in reasons.items() if reason}
-    if len(found) == len(names):
-        spared = [name for name in names if not table.get_column(name).dtype.is_temporal()]
-        for name in spared[-1:]:
-            del found[name]
-    return found
+def not_readings(columns: list[pl.Series]) -> dict[str, str]:
+    """The columns that are times, row numbers or ids, with the reason. One always stays."""
+    reasons = {column.name: why_no_reading(column) for column in columns}
+    if all(reasons.values()):
+        for column in [column for column in columns if not column.dtype.is_temporal()][-1:]:
+            reasons[column.name] = None
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def readings(columns: list[pl.Series], width: int | None, numeric: bool | None) -> list[pl.Series]:
+    """The columns that a model observes by default, with a warning for any that are left out.
+
+    If `numeric` is None, text is left out only beside measurements. If there are as many columns
+    as a model's `width`, none is taken for a time.
+    """
+    if numeric:
+        columns = _keep(columns, is_measured, "do not hold numbers")
+    if len(columns) == width:
+        return columns
+    columns = _keep(columns, pl.Series.count, "have no values")
+    if reasons := not_readings(columns):
+        said = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
+        warn(f"left out columns that are no readings, unless columns= names them: {said}")
+        columns = [column for column in columns if column.name not in reasons]
+    if numeric is None and any(map(_is_measurement, columns)):
+        columns = _keep(columns, is_measured, "do not hold numbers")
+    return columns
+
+
+def _keep(columns: list[pl.Series], test: Callable[..., Any], fault: str) -> list[pl.Series]:
+    """Those that pass the test; or all, if none does."""
+    failed = [column.name for column in columns if not test(column)]
+    if not 0 < len(failed) < len(columns):
+        return columns
+    warn(f"left out columns that {fault}: {listing(failed)}")
+    return [column for column in columns if column.name not in failed]
+
+
+def is_measured(column: pl.Series) -> bool:
+    """Whether a column holds numbers, or would but for a few cells that must then be mistakes."""
+    if column.dtype != pl.String:
+        return not column.count() or column.dtype.is_numeric() or column.dtype == pl.Boolean
+    numbers = column.cast(float, strict=False).drop_nulls()
+    return (numbers.n_unique() > 2 and 2 * len(numbers) > column.count()) or not column.count()
+
+
+def _is_measurement(column: pl.Series) -> bool:
+    """Whether numbers cannot be labels: they have fractions, or many different values."""
+    if not column.dtype.is_numeric():
+        return False
+    return column.n_unique() > _MOST_LABELS or bool((column != column.floor()).any())
+
+
+def are_labels(columns: Mapping[Any, Any]) -> bool:
+    """Whether any of these columns, read as a table's are, holds text."""
+    return not all(map(is_measured, read_table(columns)))

@@ -4,29 +4,34 @@ This module is the interface for any model that can be put as a chain: see `__al
 """
 
 import operator
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
 
 from beliefnet.core import arrays, progress, threads
-from beliefnet.core.arrays import log
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import Array, Floats, Ints
-from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.temporal.hmm import logarithmic, scaled
-from beliefnet.temporal.hmm.recursions import Arcs, Evidence, Sweep, Viterbi, spans, sum_by
-from beliefnet.temporal.hmm.scaled import COUNTED, FILTERED, NOTHING, PREDICTED, SMOOTHED
-from beliefnet.temporal.results import generator
+from beliefnet.core.jit import kernel
+from beliefnet.core.types import Floats, Ints
+from beliefnet.temporal.hmm import forward_backward, logarithmic, viterbi
+from beliefnet.temporal.hmm.arcs import Arcs
+from beliefnet.temporal.hmm.evidence import Evidence, Likelihoods, sum_by
 
-__all__ = ["BATCH", "Chain", "Evidence", "in_batches", "sum_by"]
+__all__ = ["BATCH", "Chain", "Evidence", "sum_by"]
 
-BATCH = 1 << 15  # steps
+BATCH = 1 << 15  # steps of whole sequences that one thread takes at a time
 
-_WORTH_A_THREAD = 3e6  # products
+# Costs are counted in products.
+_STEP = 200  # what a step costs beside its transitions
+_IN_LOGS = 8  # times more
+_CALL = 1e9  # in one call of a kernel, so that Ctrl-C is heard
+_WORTH_A_THREAD = 3e6  # for smoothing; Viterbi's algorithm needs ten times that
+
 _NO_STEPS = np.empty((0, 0))
+
+Calls = Iterable[Callable[[], bool | None]]
 
 
 class Chain:
@@ -35,140 +40,194 @@ class Chain:
     """
 
     def __init__(self, start: Floats, transition: Floats) -> None:
-        self.forwards = Arcs(start, transition, True)
-        self.backwards = Arcs(np.ones(len(start)), transition.T, False)
-        self.size, self.cost = len(start), self.forwards.cost
+        self.size = len(start)
+        self._forwards = Arcs(start, transition)
+        self._backwards = Arcs(np.ones(self.size), transition.T)
+        self._cost = _STEP + transition.size
 
-    def filter(self, evidence: Evidence, out: Floats | None = None) -> Floats:
-        mode, out = (NOTHING, _NO_STEPS) if out is None else (FILTERED, out)
-        sweep = Sweep(self.forwards, evidence, evidence.table(), mode)
-        if not sweep.cross(mode, out):
-            sweep = Sweep(self.forwards, evidence, None, FILTERED)
-            sweep.cross(mode, out)
-            np.exp(out, out)
-        return sweep.logs
+    def filter(self, evidence: Evidence, out: Floats = _NO_STEPS) -> Floats:
+        """P(state | the observations so far), by the forward algorithm."""
+        alpha = forward_backward.begin(
+            self._forwards, evidence.exponentiated(), evidence.least, False
+        )
+        if _run(_calls(forward_backward.forward, alpha, 0, evidence.steps, self._cost, False, out)):
+            return alpha.logs
+        logs = self._filter_in_logs(evidence, out)
+        np.exp(out, out)
+        return logs
 
-    def filter_in_logs(self, evidence: Evidence, out: Floats) -> Floats:
-        sweep = Sweep(self.forwards, evidence, None, FILTERED)
-        sweep.cross(FILTERED, out)
-        return sweep.logs
+    def _filter_in_logs(self, evidence: Evidence, out: Floats) -> Floats:
+        alpha = logarithmic.begin(self._forwards, evidence.in_logs, evidence.least, False)
+        cost = _IN_LOGS * self._cost
+        _run(_calls(logarithmic.forward, alpha, 0, evidence.steps, cost, False, out))
+        return alpha.logs
 
     def smooth(self, evidence: Evidence, out: Floats) -> Floats:
-        return self._both_ways(evidence, out, SMOOTHED)[0].logs
+        """P(state | all the observations), by the forward-backward algorithm."""
+        return self.expect(evidence, out, counting=False)[0]
 
-    def expect(self, evidence: Evidence, out: Floats) -> tuple[Floats, Floats]:
+    def expect(self, evidence: Evidence, out: Floats, counting: bool = True) -> tuple[Floats, Any]:
         """As `smooth`, and the expected number of each transition."""
-        ahead, back = self._both_ways(evidence, out, COUNTED)
-        return ahead.logs, ahead.counts() + back.counts()
+        attempt = partial(self._forward_backward, evidence.least, out, counting)
+        scaled = attempt(forward_backward, evidence.exponentiated(), self._cost)
+        return scaled or attempt(logarithmic, evidence.in_logs, _IN_LOGS * self._cost)
 
-    def _both_ways(self, evidence: Evidence, out: Floats, mode: int) -> tuple[Sweep, Sweep]:
-        """Two threads start from the ends, pass in the middle, and finish each other's halves."""
+    def _forward_backward(
+        self, least: float, out: Floats, counting: bool, form: Any, table: Likelihoods, cost: int
+    ) -> Any:
+        """`expect` in one `form`, which is a module; or None if that loses precision."""
+        alpha = form.begin(self._forwards, table, least, counting)
+        beta = form.begin(self._backwards, table, least, counting)
         steps = len(out)
-        middle = steps // 2 if steps * self.cost > _WORTH_A_THREAD else 0
-        for table in (evidence.table(), None):
-            ahead, back = (Sweep(a, evidence, table, mode) for a in (self.forwards, self.backwards))
-            if middle:
-                rounds = self._rounds(ahead, back, middle, mode, out)
-                if all(all(list(threads.in_order(operator.call, calls))) for calls in rounds):
-                    break
-            elif back.cross(PREDICTED, out) and ahead.cross(mode, out):
-                break
-        return ahead, back
 
-    def _rounds(
-        self, ahead: Sweep, back: Sweep, middle: int, mode: int, out: Floats
-    ) -> Iterator[list[Callable[[], bool]]]:
-        """Calls that may run side by side, each round after the one before."""
-        seam = max(middle - 1, 0)  # the transition across the middle is counted forwards only
-        for legs in (
-            [(ahead, 0, middle, PREDICTED), (back, middle, len(out), PREDICTED)],
-            [(back, seam, middle, SMOOTHED)],
-            [(ahead, middle, len(out), mode), (back, 0, seam, mode)],
-        ):
-            calls = [sweep.calls(low, high, kind, out) for sweep, low, high, kind in legs]
-            for together in zip_longest(*calls):
-                yield [call for call in together if call]
+        def forward(low: int, high: int, smoothing: bool) -> Calls:
+            return _calls(form.forward, alpha, low, high, cost, smoothing, out)
+
+        def backward(low: int, high: int, smoothing: bool) -> Calls:
+            return _calls(form.backward, beta, low, high, cost, smoothing, out, downwards=True)
+
+        if steps < 2 or steps * self._cost <= _WORTH_A_THREAD:
+            done = _run(forward(0, steps, False)) and _run(backward(0, steps, True))
+        else:
+            # Two threads start from the ends, pass in the middle, and finish each other's halves.
+            # The transition across the middle is counted forwards only.
+            middle = steps // 2
+            uncounted = beta._replace(pairs=np.empty((0,) * beta.pairs.ndim))
+            done = (
+                _side_by_side(forward(0, middle, False), backward(middle, steps, False))
+                and _run([partial(form.backward, uncounted, middle - 1, middle, True, out)])
+                and _side_by_side(forward(middle, steps, True), backward(0, middle - 1, True))
+            )
+        if not done:
+            return None
+        if not counting:
+            return alpha.logs, None
+        counts = form.transitions(self._forwards, alpha.pairs)
+        return alpha.logs, counts + form.transitions(self._backwards, beta.pairs).T
 
     def smooth_with_lag(self, lag: int, evidence: Evidence, out: Floats) -> Floats:
-        lag = min(lag, max(int(np.diff(evidence.starts).max(initial=0)), 1))
-        if lag * self.size**2 > arrays.MAX_TABLE_ENTRIES:
-            most = arrays.MAX_TABLE_ENTRIES // self.size**2
+        """P(state | the observations up to `lag` steps later)."""
+        if lag == 0:
+            return self.filter(evidence, out)
+        starts = evidence.in_logs.starts
+        lag = min(lag, int(np.diff(starts).max(initial=1)))
+        most = arrays.MAX_TABLE_ENTRIES // self.size**2
+        if lag > most:
             raise TooLarge(f"with {self.size:,} states the lag can be at most {most:,}")
         filtered, ring = np.empty_like(out), np.zeros((lag, self.size, self.size))
-        logs = self.filter_in_logs(evidence, filtered)
-        for rows in map(slice, evidence.starts[:-1], evidence.starts[1:]):
-            for low, high in spans(0, rows.stop - rows.start, (lag + 20) * self.cost):
-                logarithmic.fixed_lag(self.incoming, filtered[rows], low, high, ring, out[rows])
+        logs = self._filter_in_logs(evidence, filtered)
+        cost = (lag + 2 * _IN_LOGS) * self._cost
+        for first, end in pairwise(starts):
+            own = filtered[first:end], ring, out[first:end]
+            _run(_calls(logarithmic.fixed_lag, self._incoming, 0, end - first, cost, *own))
         return logs
 
     def decode(self, evidence: Evidence, out: Ints) -> Floats:
-        """The most probable paths, and the log of their probability with the observations.
+        """The most probable paths, and the log of their probability with the observations."""
+        likelihoods, steps = evidence.in_logs, evidence.steps
+        long = steps > 1 and steps * self._cost >= 10 * _WORTH_A_THREAD
+        if long and len(likelihoods.starts) == 2:
+            return self._decode_from_both_ends(likelihoods, out)
+        trellis = viterbi.begin(self._forwards, likelihoods)
+        _run(_calls(viterbi.viterbi, trellis, 0, steps, self._cost))
+        viterbi.backtrack(trellis.back, self.size, likelihoods.starts, trellis.ends, False, out)
+        return trellis.logs
 
-        One long sequence is decoded from both ends at once.
-        """
-        index, middle = evidence.index, len(out) // 2
-        if len(evidence.starts) > 2 or len(out) * self.cost < 10 * _WORTH_A_THREAD:
-            whole = Viterbi(self.forwards, evidence, index, evidence.starts, out)
-            for call in whole.calls():
-                call()
-            whole.trace()
-            return whole.logs
-        ahead, back = (
-            Viterbi(arcs, evidence, steps, np.array([0, len(steps)]), path)
-            for arcs, steps, path in (
-                (self.forwards, index[:middle], out[:middle]),
-                (self.backwards, index[middle:][::-1].copy(), out[middle:]),
-            )
+    def _decode_from_both_ends(self, likelihoods: Likelihoods, out: Ints) -> Floats:
+        def half(arcs: Arcs, index: Any, reverse: bool, path: Ints) -> tuple[Any, Calls, Calls]:
+            starts = np.array([0, len(index)])
+            trellis = viterbi.begin(arcs, likelihoods._replace(index=index, starts=starts))
+            arguments = trellis.back, self.size, starts, trellis.ends, reverse, path
+            scoring = _calls(viterbi.viterbi, trellis, 0, len(index), self._cost)
+            return trellis, scoring, [partial(viterbi.backtrack, *arguments)]
+
+        index, middle = likelihoods.index, len(out) // 2
+        (early, late), scoring, backtracking = zip(
+            half(self._forwards, index[:middle], False, out[:middle]),
+            half(self._backwards, index[middle:][::-1].copy(), True, out[middle:]),
         )
-        for calls in zip_longest(ahead.calls(), back.calls()):
-            list(threads.in_order(operator.call, filter(None, calls)))
-        scores = self.incoming.T + ahead.last_scores()[:, None] + back.last_scores()
-        ahead.ends[0], back.ends[0] = divmod(int(scores.argmax()), self.size)
-        list(threads.in_order(Viterbi.trace, (ahead, back)))
-        return ahead.logs + back.logs + scores.max()
+        _side_by_side(*scoring)
+        scores = self._incoming.T + viterbi.last_scores(early)[:, None] + viterbi.last_scores(late)
+        early.ends[0], late.ends[0] = divmod(int(scores.argmax()), self.size)
+        _side_by_side(*backtracking)
+        return early.logs + late.logs + scores.max()
 
-    def draw_paths(self, seed: int | None, evidence: Evidence, out: Ints) -> Floats:
-        """A path from the posterior in each column of `out`."""
+    def sample_paths(self, rng: np.random.Generator, evidence: Evidence, out: Ints) -> Floats:
+        """A path from the posterior in each column: forward filtering, backward sampling."""
         filtered, path = np.empty((len(out), self.size)), np.empty(len(out), np.int64)
-        logs, rng = self.filter_in_logs(evidence, filtered), generator(seed)
+        logs, starts = self._filter_in_logs(evidence, filtered), evidence.in_logs.starts
         for column in out.T:
-            uniform = rng.random(len(out))
-            logarithmic.draw_paths(self.incoming, filtered, evidence.starts, uniform, path)
+            uniforms = rng.random(len(out))
+            logarithmic.sample_backward(self._incoming, filtered, starts, uniforms, path)
             column[:] = path
         return logs
 
-    def walk(self, uniform: Floats) -> Ints:
+    def predict(self, filtered: Floats, starts: Ints, steps: int) -> Floats:
+        """The beliefs of the `steps` steps after each sequence, laid end to end."""
+        transition, begun = self._forwards.matrix, starts[1:] > starts[:-1]
+        belief = np.tile(self._forwards.first, (len(begun), 1))
+        belief[begun] = filtered[starts[1:][begun] - 1] @ transition
+        ahead = np.empty((len(begun), steps, self.size))
+        for step in range(steps):
+            ahead[:, step] = belief
+            belief = belief @ transition
+        return ahead.reshape(-1, self.size)
+
+    def walk(self, uniforms: Floats) -> Ints:
         """A path of the chain alone, from a uniform number for each step."""
-        sums = np.vstack([self.forwards.matrix, self.forwards.first]).cumsum(axis=1)
-        return scaled.walk(sums / sums[:, -1:], uniform)
+        sums = np.vstack([self._forwards.matrix, self._forwards.first]).cumsum(axis=1)
+        return _walk(sums / sums[:, -1:], uniforms)
 
     def first_impossible(self, evidence: Evidence) -> int:
         """The first step that has probability zero, in evidence that has one."""
-        filtered = np.empty((len(evidence.index), self.size))
-        self.filter_in_logs(evidence, filtered)
+        filtered = np.empty((evidence.steps, self.size))
+        self._filter_in_logs(evidence, filtered)
         return int(np.isinf(filtered).all(axis=1).argmax())
 
     @cached_property
-    def incoming(self) -> Floats:
-        return log(np.ascontiguousarray(self.backwards.matrix))
+    def _incoming(self) -> Floats:
+        return arrays.log(np.ascontiguousarray(self._backwards.matrix))
 
 
-def in_batches(
-    method: Callable[[Evidence, Any], Floats],
-    evidence: Callable[[slice, Ints], Evidence],
-    layout: SequenceLayout,
-    out: Array | None,
-) -> Floats:
-    """Run a method of `Chain` on the threads, given the evidence for any steps and their starts."""
+def _calls(
+    function: Any, state: Any, low: int, high: int, cost: int, *rest: Any, downwards: bool = False
+) -> Calls:
+    """Short calls of a kernel that go over the steps low to high, each of which has this cost."""
+    length = 1 + int(_CALL / cost)
+    if high - low <= length:
+        return [partial(function, state, low, high, *rest)]
 
-    def run(batch: tuple[slice, Ints]) -> Floats:
-        return method(evidence(*batch), None if out is None else out[batch[0]])
+    def with_progress() -> Iterator[Callable[[], Any]]:
+        firsts = range(low, high, length)
+        with progress.task("steps", high - low) as advance:
+            for first in reversed(firsts) if downwards else firsts:
+                yield partial(function, state, first, min(first + length, high), *rest)
+                advance(length)
 
-    if len(layout) == 1:
-        return run((slice(None), layout.starts))
-    batches, logs = layout.batches(BATCH), [np.empty(0)]
-    with progress.task("batches of sequences", len(batches)) as advance:
-        for found in threads.in_order(run, batches):
-            logs.append(found)
-            advance()
-    return np.concatenate(logs)
+    return with_progress()
+
+
+def _run(calls: Calls) -> bool:
+    """False as soon as a call says that it has lost precision."""
+    return False not in map(operator.call, calls)
+
+
+def _side_by_side(first: Calls, second: Calls) -> bool:
+    """`_run` on two threads."""
+    for pair in zip_longest(first, second):
+        if False in list(threads.in_order(operator.call, filter(None, pair))):
+            return False
+    return True
+
+
+@kernel
+def _walk(thresholds: Floats, uniforms: Floats) -> Ints:
+    """States drawn through cumulative transitions, whose last row is the cumulative start."""
+    path = np.empty(len(uniforms), np.int64)
+    before = len(thresholds) - 1
+    for t in range(len(path)):
+        state = 0
+        for k in range(thresholds.shape[1]):
+            state += uniforms[t] >= thresholds[before, k]
+        path[t] = before = state
+    return path

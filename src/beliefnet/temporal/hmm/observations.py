@@ -1,109 +1,38 @@
 """From what a user passes to the batches of rows that emissions score."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from beliefnet.core import checks
-from beliefnet.core.errors import DataError, listing, unknown, warn
+from beliefnet.core import checks, progress, threads
+from beliefnet.core.errors import DataError
 from beliefnet.core.grouping import group_rows
-from beliefnet.core.labels import is_gap
-from beliefnet.core.types import MAX_STATES, MISSING, Array, Codes, Floats, Ints, Label, Names
+from beliefnet.core.types import MAX_STATES, MISSING, Array, Codes, Floats, Ints, Names
 from beliefnet.core.variable import Variable
+from beliefnet.data.column import codes_of
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import as_numbers, stack
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.temporal.hmm.emissions import Categorical, Emission, Poisson
-from beliefnet.temporal.hmm.recursions import Evidence, sum_by
-from beliefnet.temporal.hmm.scaled import Index
-
-if TYPE_CHECKING:
-    import polars as pl
+from beliefnet.temporal.hmm.batches import Batch
+from beliefnet.temporal.hmm.chain import BATCH, Evidence
+from beliefnet.temporal.hmm.emissions import Emission
 
 _LARGEST = 1e100  # its square must still be a float
-
-
-class Labelled(NamedTuple):
-    """A column of labels."""
-
-    name: str
-    labels: Sequence[Label]
-    positions: Array
-    """In `labels`, for each step; -1 for a gap."""
-
-    @classmethod
-    def of_array(cls, name: str, values: Array) -> Self:
-        """Small whole numbers are their own positions, so `labels` may have more than occur."""
-        if values.dtype.kind in "iu" and values.min(initial=0) >= 0:
-            if (top := int(values.max(initial=0))) < MAX_STATES:
-                return cls(name, range(top + 1), values)
-        elif values.dtype.kind == "f":
-            gaps = np.isnan(values)
-            if (gaps | (values >= 0) & (values < MAX_STATES) & (values == np.rint(values))).all():
-                positions = np.where(gaps, -1, values).astype(np.int16)
-                return cls(name, range(positions.max(initial=-1) + 1), positions)
-        found: dict[Any, int] = {}
-        places = [-1 if is_gap(v) else found.setdefault(v, len(found)) for v in values.tolist()]
-        return cls(name, [_plain(label) for label in found], np.array(places, np.int64))
-
-    @classmethod
-    def of_series(cls, column: "pl.Series") -> Self:
-        labels = [_plain(label) for label in column.drop_nulls().unique().sort()]
-        ranks = column.rank("dense").fill_null(0).to_numpy() if labels else np.zeros(len(column))
-        return cls(column.name, labels, ranks.astype(np.int64) - 1)
-
-    def seen(self) -> list[Label]:
-        """The labels that some step has."""
-        counts = np.bincount(np.add(self.positions, 1, dtype=np.int64))
-        return [self.labels[position] for position in np.flatnonzero(counts[1:]).tolist()]
-
-    def codes(self, variable: Variable) -> Codes:
-        if isinstance(self.labels, range) and variable.states[: len(self.labels)] == (
-            *self.labels,
-        ):
-            return self.positions.astype(np.int16)
-        found = [variable.find(label) for label in self.labels]
-        codes = np.array([MISSING if code is None else code for code in (*found, None)], np.int16)
-        codes = codes[self.positions]
-        strange = self.positions[(codes < 0) & (self.positions >= 0)] if None in found else ()
-        if len(strange):
-            labels = [self.labels[position] for position in np.unique(strange)]
-            if not variable.learned:
-                raise unknown("label", labels[0], variable.states, f"in {self.name!r}")
-            warn(
-                f"{len(strange):,} values of {self.name!r} were not seen in learning, and count as "
-                f"not observed: {listing(labels)}"
-            )
-        return codes
-
-
-def _plain(label: Any) -> Label:
-    label = label.item() if isinstance(label, np.generic) else label
-    if isinstance(label, float):
-        if abs(label) == np.inf:
-            raise DataError("an observation is infinite; a gap is NaN")
-        return int(label) if label.is_integer() else label
-    return label if isinstance(label, str | int) else str(label)
-
-
-def merged_labels(found: Iterable[Sequence[Label]]) -> list[Label]:
-    """All the labels of a column's pieces: numbers in order, then text."""
-    labels = {label for piece in found for label in piece}
-    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+_SPARE_ROWS = 64  # codes that need not occur, but are scored rather than sought out
 
 
 @dataclass(frozen=True)
 class Observed:
-    """Observations that do not yet belong to a model: either `numbers` or `symbols`."""
+    """Observations that do not yet belong to a model: either `numbers` or columns of `symbols`."""
 
     layout: SequenceLayout
     columns: tuple[str, ...] | None
     numbers: Floats | None
-    symbols: list[Labelled]
-    labels: Labelled | None
-    """The states, at the steps where they are known."""
+    symbols: list[Any]
+    labels: Any
+    """A column with the states, at the steps where they are known; or None."""
 
 
 @dataclass(frozen=True)
@@ -120,128 +49,141 @@ class Reading:
     """The known states: the name of a column, or values shaped like the observations."""
 
     def __call__(self, y: Any) -> Observed:
-        named = isinstance(self.labels, str)
+        labelled = self.labels if isinstance(self.labels, str) else None
         if frames.is_frame(y):
-            wanted = self.columns and [*checks.names(self.columns), *[self.labels] * named]
-            table, layout = frames.arrange(y, self.sequence, self.time, wanted)
-            keys = self.sequence, self.time, self.labels if named else None
-            numeric = self.symbolic is False
-            if self.symbolic is None:  # a measurement is no symbol, even beside text
-                offered = frames.choose_columns(table, self.columns, keys, None, False)
-                numeric = any(_has_fractions(table.get_column(name)) for name in offered)
-            names = frames.choose_columns(table, self.columns, keys, self.width, numeric)
-            series = [table.get_column(name) for name in names]
-            symbolic = self.symbolic or not (numeric or all(map(frames.is_measured, series)))
-            symbols = [Labelled.of_series(column) for column in series] if symbolic else []
-            values = None if symbolic else frames.numbers_of(table, names)
-            if named:
-                (name,) = frames.choose_columns(table, self.labels, (), 1, False)
-                labels = Labelled.of_series(table.get_column(name))
-        else:
-            frames.refuse_column_names(self.sequence, self.time, self.labels if named else None)
-            (values, layout), names, symbols = stack(y, self.width), None, []
-            if self.symbolic or (self.symbolic is None and any(_texts(values))):
-                symbols = [Labelled.of_array("y", column) for column in values.T]
-        numbers = None if values is None or symbols else as_numbers(values, layout)
-        return Observed(layout, names, numbers, symbols, labels if named else self._listed(layout))
+            return self._from_frame(y, labelled)
+        frames.refuse_column_names(self.sequence, self.time, labelled)
+        values, layout = stack(y, self.width)
+        labels = self._listed_labels(layout)
+        if self._are_symbols(list(values.T)):
+            return Observed(layout, None, None, list(values.T), labels)
+        return Observed(layout, None, as_numbers(values, layout), [], labels)
 
-    def _listed(self, layout: SequenceLayout) -> Labelled | None:
+    def _from_frame(self, y: Any, labelled: str | None) -> Observed:
+        wanted = (
+            None if self.columns is None else checks.names(self.columns) + checks.names(labelled)
+        )
+        table, layout = frames.arrange(y, self.sequence, self.time, wanted)
+        keys = self.sequence, self.time, labelled
+        numeric = None if self.symbolic is None else not self.symbolic
+        names = frames.choose_columns(table, self.columns, keys, self.width, numeric)
+        columns = [table.get_column(name) for name in names]
+        if labelled is None:
+            labels = self._listed_labels(layout)
+        else:
+            labels = table.get_column(frames.choose_columns(table, labelled, (), 1, False)[0])
+        if self._are_symbols(columns):
+            return Observed(layout, names, None, columns, labels)
+        numbers = as_numbers(frames.numbers_of(table, names), layout)
+        return Observed(layout, names, numbers, [], labels)
+
+    def _are_symbols(self, columns: list[Any]) -> bool:
+        if self.symbolic is not None:
+            return self.symbolic
+        if isinstance(columns[0], np.ndarray) and columns[0].dtype.kind not in "OU":
+            return False
+        from beliefnet.data.sequences.roles import are_labels
+
+        return are_labels(dict(enumerate(columns)))
+
+    def _listed_labels(self, layout: SequenceLayout) -> Array | None:
         if self.labels is None:
             return None
         values, theirs = stack(self.labels, 1)
-        if len(values) != layout.steps or (
-            len(theirs) > 1 and (theirs.lengths != layout.lengths).any()
-        ):
+        cut_alike = len(theirs) == 1 or np.array_equal(theirs.starts, layout.starts)
+        if len(values) != layout.steps or not cut_alike:
             raise DataError("labels must give a state, or None, for every step of every sequence")
-        return Labelled.of_array(
-            "labels", values[:, 0] if layout.order is None else values[layout.order, 0]
-        )
+        return values[:, 0] if layout.order is None else values[layout.order, 0]
 
 
-def _has_fractions(column: "pl.Series") -> bool:
-    return column.dtype.is_float() and bool((column != column.floor()).any())
+class Encoded:
+    """Observations that have been checked, and coded, for a kind of emission."""
 
+    def __init__(
+        self,
+        observed: Observed,
+        family: type[Emission],
+        symbols: Sequence[Variable],
+        states: Variable | None,
+    ) -> None:
+        self.layout = observed.layout
+        self._numbers: Any = observed.numbers
+        self._labels: Codes | None = None
+        if observed.labels is not None and states is not None:
+            self._labels = codes_of(observed.labels, states)
+        if observed.numbers is None:
+            if observed.columns:  # for messages
+                symbols = [replace(v, name=n or v.name) for v, n in zip(symbols, observed.columns)]
+            self._codes = list(map(codes_of, observed.symbols, symbols))
+            return
+        top = check_numbers(observed.numbers, family, observed.layout.locate, observed.columns)
+        self._codes = []
+        if family.discrete and top < MAX_STATES and not (observed.numbers < 0).any():
+            self._codes = list(np.fmax(observed.numbers.T, MISSING).astype(np.int16))
 
-def _texts(values: Array) -> Iterable[bool]:
-    return (isinstance(value, str) for value in values.flat) if values.dtype.kind in "OU" else ()
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Whole sequences. Step t observes rows[index[t]], so equal steps are scored once."""
-
-    rows: Floats
-    index: Index
-    starts: Ints
-    shared: bool
-    """False if step t simply has row t."""
-    labels: Codes | None
-    """For each row, its state if that is known."""
-    keys: Ints
-    """A number for each sequence that does not depend on how the data were cut into batches."""
+    def batch(self, steps: slice, starts: Ints, keys: Ints) -> Batch:
+        known = None if self._labels is None else self._labels[steps]
+        if not self._codes:
+            index = np.arange(starts[-1], dtype=np.int32)
+            return Batch(self._numbers[steps], index, starts, False, known, keys)
+        columns = [column[steps] for column in self._codes]
+        if known is None and len(columns) == 1:
+            top = int(columns[0].max(initial=0))
+            if top < _SPARE_ROWS + len(columns[0]):
+                rows = np.arange(MISSING, top + 1.0)[:, None]
+                rows[0] = np.nan
+                return Batch(rows, np.add(columns[0], 1, dtype=np.int32), starts, True, None, keys)
+        stacked = np.stack(columns if known is None else [*columns, known])
+        firsts, groups = group_rows(stacked, by_gaps=False)
+        distinct = stacked[: len(columns), firsts].T
+        rows = np.ascontiguousarray(np.where(distinct < 0, np.nan, distinct))
+        known = None if known is None else known[firsts]
+        return Batch(rows, groups.astype(np.int32), starts, True, known, keys)
 
     def evidence(self, emission: Emission) -> Evidence:
-        def score(block: slice) -> Floats:
-            logs = emission.log_likelihoods(self.rows[block])
-            if self.labels is not None:
-                known = self.labels[block, None]
-                logs[(known >= 0) & (known != np.arange(emission.size))] = -np.inf
+        """Of all the sequences at once."""
+        starts = self.layout.starts
+        return evidence_of(self.batch(slice(None), starts, starts), emission)
+
+    def run(self, method: Callable[..., Floats], emission: Emission, *out: Array) -> Floats:
+        """A method of `Chain` on batches of sequences, shared among the threads."""
+        if len(self.layout) == 1:
+            return method(self.evidence(emission), *out)
+
+        def run_batch(job: tuple[slice, Ints]) -> Floats:
+            steps, starts = job
+            evidence = evidence_of(self.batch(steps, starts, starts), emission)
+            return method(evidence, *(array[steps] for array in out))
+
+        jobs, logs = self.layout.batches(BATCH), [np.empty(0)]
+        with progress.task("batches of sequences", len(jobs)) as advance:
+            for found in threads.in_order(run_batch, jobs):
+                logs.append(found)
+                advance()
+        return np.concatenate(logs)
+
+
+def evidence_of(batch: Batch, emission: Emission) -> Evidence:
+    def score(block: slice) -> Floats:
+        logs = emission.log_likelihoods(batch.rows[block])
+        if batch.labels is None:
             return logs
+        known = batch.labels[block, None]
+        return np.where((known < 0) | (known == np.arange(emission.size)), logs, -np.inf)
 
-        return Evidence(score, len(self.rows), emission.size, self.index, self.starts)
-
-    def by_row(self, weights: Floats) -> Floats:
-        return sum_by(self.index, weights, len(self.rows)) if self.shared else weights
-
-
-def batcher(
-    observed: Observed, kind: str, symbols: Sequence[Variable], states: Variable | None
-) -> Callable[[slice, Ints, Ints], Batch]:
-    """Check the observations, and return what makes a batch of some steps, starts and keys."""
-    labels = observed.labels.codes(states) if observed.labels and states else None
-    numbers, codes = observed.numbers, None
-    if numbers is None:
-        codes = [column.codes(variable) for column, variable in zip(observed.symbols, symbols)]
-    else:
-        top = np.fmax.reduce(numbers, None, initial=0.0)
-        low = np.fmin.reduce(numbers, None, initial=0.0)
-        if max(top, -low) > _LARGEST:
-            _refuse(observed, np.abs(numbers) > _LARGEST, f"is past the limit of {_LARGEST:g}")
-        if kind == Poisson.kind:
-            if (odd := (numbers < 0) | (numbers > np.floor(numbers))).any():
-                _refuse(observed, odd, "is not a count, as a Poisson emission needs")
-            if top < MAX_STATES:
-                codes = list(np.fmax(numbers.T, -1).astype(np.int16))
-
-    def make(steps: slice, starts: Ints, keys: Ints) -> Batch:
-        known = None if labels is None else labels[steps]
-        if codes is None:
-            assert numbers is not None
-            index = np.arange(starts[-1], dtype=np.int32)
-            return Batch(numbers[steps], index, starts, False, known, keys)
-        distinct: Array
-        columns = [column[steps] for column in codes] + ([] if known is None else [known])
-        if len(columns) == 1 and (top := columns[0].max(initial=0)) < 64 + starts[-1]:
-            distinct, index = (
-                np.arange(-1, int(top) + 1)[None],
-                np.add(columns[0], 1, dtype=np.int32),
-            )
-        else:
-            firsts, groups = group_rows(stacked := np.stack(columns), by_gaps=False)
-            distinct, index = stacked[:, firsts], groups.astype(np.int32)
-        rows = np.ascontiguousarray(np.where(distinct < 0, np.nan, distinct)[: len(codes)].T)
-        return Batch(rows, index, starts, True, None if known is None else distinct[-1], keys)
-
-    return make
+    return Evidence(score, len(batch.rows), emission.size, batch.index, batch.starts)
 
 
-def symbols_of(emission: Emission) -> tuple[Variable, ...]:
-    return emission.variables if isinstance(emission, Categorical) else ()
-
-
-def _refuse(observed: Observed, wrong: Array, why: str) -> None:
-    assert observed.numbers is not None
+def check_numbers(
+    rows: Floats, family: type[Emission], locate: Callable[[int], str], columns: Names
+) -> float:
+    """Refuse values that the emission cannot take. Returns the greatest magnitude."""
+    top = max(np.fmax.reduce(rows, None, initial=0.0), -np.fmin.reduce(rows, None, initial=0.0))
+    wrong, why = family.outside(rows), f"is not {family.support}, as {family.__name__} needs"
+    if top > _LARGEST:
+        wrong, why = np.abs(rows) > _LARGEST, f"is past the limit of {_LARGEST:g}"
+    if wrong is None or not wrong.any():
+        return top
     step, column = np.argwhere(wrong)[0]
-    where = f" of {observed.columns[column]!r}" if observed.columns else ""
-    value = observed.numbers[step, column]
-    raise DataError(f"the value {value:g}{where} at {observed.layout.locate(step)} {why}")
+    name = f" of {columns[column]!r}" if columns else ""
+    raise DataError(f"the value {rows[step, column]:g}{name} at {locate(step)} {why}")

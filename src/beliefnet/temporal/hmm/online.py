@@ -1,51 +1,49 @@
-"""Filtering one observation at a time."""
+"""The forward algorithm, one observation at a time, in logarithms."""
 
 from collections import deque
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.arrays import log
-from beliefnet.core.errors import DataError, ImpossibleEvidence
 from beliefnet.core.types import Floats
-from beliefnet.data.sequences.arrays import is_gap
-from beliefnet.temporal.hmm.observations import Reading, batcher, symbols_of
+from beliefnet.data.column import code_of
+from beliefnet.data.sequences.arrays import read_step, step_numbers
+from beliefnet.temporal.hmm.emissions import Emission
+from beliefnet.temporal.hmm.observations import check_numbers
+from beliefnet.temporal.online import OnlineFilter
 
-if TYPE_CHECKING:
-    from beliefnet.temporal.hmm.inference import HiddenChain
+_LOWEST = -1e308  # unlike -inf, it can be subtracted from -inf
 
 
-class OnlineFilter:
+@checks.public
+class HMMFilter(OnlineFilter):
     """The belief in an HMM's present state, in memory that does not grow."""
 
-    def __init__(self, model: "HiddenChain", lag: int) -> None:
-        self.model = model
-        self.steps = 0
-        self.log_likelihood = 0.0
-        self.probabilities: Floats = model.start
+    def __init__(
+        self, start: Floats, transition: Floats, emission: Emission, columns: Any, lag: int
+    ) -> None:
+        self.probabilities = start
         """P(the latest state | the observations so far); before any, the start."""
-        self._logs, self._arcs = log(model.start), log(model.transition)
+        self._emission = emission
+        self._columns = columns
+        self._log_belief = log(start)
+        self._log_transition = log(transition)
         self._looks_back: deque[Floats] = deque(maxlen=lag)
 
     def update(self, observation: Any = None) -> Floats:
         """Take the next step's observation: a value, a list, a dict by column, or None."""
-        emission, predicted, terms = self.model.emission, self._logs, None
-        logs = emission.log_likelihoods(self._row(observation))[0]
-        if self.steps:
-            terms = self._logs[:, None] + self._arcs
-            top = terms.max(axis=0, initial=-1e308)
-            terms = np.exp(terms - top)
-            predicted = top + log(terms.sum(axis=0))
-        offset = logs.max(initial=-1e308)
-        joint = predicted + (logs - offset)
-        if (total := np.logaddexp.reduce(joint)) == -np.inf:
-            raise ImpossibleEvidence(f"{observation!r} has probability zero at step {self.steps}")
-        if terms is not None and self._looks_back.maxlen:
-            self._looks_back.appendleft(terms / np.maximum(terms.sum(axis=0), 1))
-        self._logs, self.steps = joint - total, self.steps + 1
-        self.log_likelihood += float(total + offset)
-        self.probabilities = np.exp(self._logs)
+        likelihoods = self._emission.log_likelihoods(self._row(observation))[0]
+        predicted, look_back = self._predict() if self.steps else (self._log_belief, None)
+        offset = likelihoods.max(initial=_LOWEST)
+        joint = predicted + (likelihoods - offset)
+        total = np.logaddexp.reduce(joint)
+        self._accept(observation, total + offset)
+        if look_back is not None:
+            self._looks_back.appendleft(look_back)
+        self._log_belief = joint - total
+        self.probabilities = np.exp(self._log_belief)
         return self.probabilities
 
     @property
@@ -56,20 +54,20 @@ class OnlineFilter:
             belief = matrix @ belief
         return belief
 
+    def _predict(self) -> tuple[Floats, Floats]:
+        """log P(next state), and P(present state | next state)."""
+        terms = self._log_belief[:, None] + self._log_transition
+        top = terms.max(axis=0, initial=_LOWEST)
+        terms = np.exp(terms - top)
+        sums = terms.sum(axis=0)
+        return top + log(sums), terms / np.maximum(sums, 1)
+
     def _row(self, observation: Any) -> Floats:
-        emission, columns = self.model.emission, self.model.columns
-        if is_gap(observation):
-            return np.full((1, emission.width), np.nan)
-        if isinstance(observation, Mapping) or (columns and hasattr(observation, "keys")):
-            if columns is None or not any(name in observation for name in columns):
-                raise DataError(
-                    f"the model observes the columns {columns}, not {[*observation.keys()]}"
-                )
-            observation = [observation.get(name) for name in columns]
-        symbols = symbols_of(emission)
-        observed = Reading(bool(symbols), emission.width)(
-            np.array(observation, object).reshape(1, -1)
-        )
-        starts = observed.layout.starts
-        batch = batcher(observed, emission.kind, symbols, None)(slice(None), starts, starts)
-        return batch.rows[batch.index]
+        emission = self._emission
+        values = read_step(observation, emission.width, self._columns)
+        if emission.symbolic:
+            codes = np.array([[*map(code_of, values, emission.variables)]])
+            return np.where(codes < 0, np.nan, codes)
+        row = step_numbers(values)
+        check_numbers(row, type(emission), lambda _: f"step {self.steps}", self._columns)
+        return row

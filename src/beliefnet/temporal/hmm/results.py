@@ -1,13 +1,9 @@
 """What an HMM answers."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
-import numpy as np
-
-from beliefnet.core import text
-from beliefnet.core.types import Array, Floats, Label
-from beliefnet.temporal.results import PER_SEQUENCE, Result, Steps, abridged
+from beliefnet.core.types import Floats, Label
+from beliefnet.temporal.results import Decoded, Result, step_table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -19,13 +15,12 @@ class Beliefs(Result):
     states: tuple[Label, ...]
 
     def __str__(self) -> str:
-        rows = abridged(len(self.probabilities), lambda t: self.probabilities[t].tolist())
-        table = text.columns([("step", *self.states), *rows])
+        table = step_table(self.states, len(self.probabilities), self.probabilities.__getitem__)
         return f"{table}\nlog-likelihood {self.log_likelihood:,.4f}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Forecast(Beliefs):
+class StateForecast(Beliefs):
     """Beliefs about the steps after the last observation."""
 
     observations: Floats
@@ -33,27 +28,7 @@ class Forecast(Beliefs):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Path(Steps):
+class StatePath(Decoded):
     """The most probable sequence of states."""
 
-    path: Array
-    """The state at each step. In a sequence that the model rules out, -1 or None."""
     states: tuple[Label, ...]
-    log_probabilities: Floats = field(repr=False, metadata=PER_SEQUENCE)
-    """log P(path, observations), for each sequence."""
-
-    @property
-    def log_probability(self) -> float:
-        return float(np.sum(self.log_probabilities))
-
-    def __str__(self) -> str:
-        table = text.columns(
-            [("step", "state"), *abridged(len(self.path), lambda t: [self.path[t]])]
-        )
-        return f"{table}\nlog probability {self.log_probability:,.4f}"
-
-
-class Sample(NamedTuple):
-    states: Array
-    observations: Array
-    """Shape (steps,), or (steps, columns) if there are several."""

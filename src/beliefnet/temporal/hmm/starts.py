@@ -1,163 +1,160 @@
 """Where Baum-Welch starts: clusters of the steps, seen alone and with their neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import cycle, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import arrays
+from beliefnet.core.arrays import normalised
 from beliefnet.core.types import Floats, Ints
-from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
-from beliefnet.temporal.hmm.baum_welch import Parameters, baum_welch
-from beliefnet.temporal.hmm.chain import Chain
-from beliefnet.temporal.hmm.emissions import Categorical, Emission, Limits, Poisson
-from beliefnet.temporal.hmm.gaussian import Gaussian, GaussianMixture
-from beliefnet.temporal.hmm.observations import Batch
-from beliefnet.temporal.hmm.recursions import sum_by
-from beliefnet.temporal.results import generator
+from beliefnet.temporal.hmm.batches import Batch
+from beliefnet.temporal.hmm.baum_welch import HMMParameters, baum_welch
+from beliefnet.temporal.hmm.chain import Chain, sum_by
+from beliefnet.temporal.hmm.emissions import Emission, FitSettings
+from beliefnet.temporal.hmm.observations import evidence_of
 
-EMISSIONS = ("categorical", "poisson", "gaussian", "mixture")
-
-_SPANS = (1, 5, 1, 15, 1, 3)  # steps that are averaged before clustering, for each start in turn
-_SPLITS = 10  # states that one rearrangement tries to split
-_DIMENSIONS = 16  # of the random vectors that stand for symbols
+_POINTS, _POINTS_PER_CLUSTER = 2000, 50  # from which k-means finds its centres
+_SPLITS = 10  # states that one round of split and merge tries to split
+_JITTER = 0.3  # the random share of a start's transitions
+_BLUR = 0.2  # the weight of a discrete step outside its cluster, so that no symbol is ruled out
+_BRIEFLY = 10, 1e-4  # the passes and tolerance of a fit that only sorts out a mixture's components
 
 
-def blank(
-    kind: str, size: int, sample: Batch, symbols: Sequence[Variable], limits: Limits,
-    full: bool, components: int,
-) -> Emission:  # fmt: skip
-    """An emission of the right shape, the same in every state."""
-    width, normals = sample.rows.shape[1], size * components
-    arrays.check_table_size("the HMM", (size, size))
-    arrays.check_table_size("the HMM", (normals, width, width if full else 1))
-    if kind == "categorical":
-        arrays.check_table_size("the HMM", (size, sum(len(v.states) for v in symbols)))
-        tables = [np.full((size, len(v.states)), 1 / len(v.states)) for v in symbols]
-        return Categorical(tables, [v.states for v in symbols], learned=True)
-    if kind == "poisson":
-        return Poisson(np.ones((size, width)))
-    assert limits.floor is not None
-    centre, variances = _centre(sample.rows), limits.floor
-    variances = np.maximum(_centre((sample.rows - centre) ** 2), variances)
-    spread = np.diag(variances) if full else variances
-    shape = (size,) if kind == "gaussian" else (size, components)
-    parts = [np.broadcast_to(part, (*shape, *part.shape)) for part in (centre, spread)]
-    if kind == "gaussian":
-        return Gaussian(*parts)
-    return GaussianMixture(np.full(shape, 1 / components), *parts)
+class Strategy(NamedTuple):
+    span: int
+    """The steps that are averaged before clustering, which shows up states that persist."""
+    random: bool = False
+    """Seeds are drawn evenly, not by k-means++; or the emission makes a random start of its own."""
+    nested: bool = False
+    """A mixture's components are found within its states, not grouped into them."""
 
 
-def guesses(
-    emission: Emission, sample: Batch, limits: Limits, count: int, seed: int
-) -> Iterator[Parameters]:
-    """Starting points, of which the first few do not depend on how many are asked for."""
-    size, rng = emission.size, generator(seed)
-    features = _features(emission, sample.rows, rng)
-    for attempt in range(count):
-        if isinstance(emission, GaussianMixture):
-            states, start = _mixture(emission, sample, features, limits, attempt, rng)
-        else:
-            points = _averaged(features, _SPANS[attempt % len(_SPANS)])
-            states = _k_means(points, size, attempt % 3 != 2, rng)
-            states = _agreeing(states, sample, size)
-            start = _fitted(emission, sample, states, limits, rng)
-        moves = _neighbours(states, size) + 0.1
-        moves = 0.7 * moves / moves.sum(axis=1, keepdims=True) + 0.3 * rng.dirichlet(
-            [4] * size, size
-        )
-        if isinstance(start, Categorical) and attempt % 3 == 2 and sample.labels is None:
-            # States may differ in how they follow each other, which no clustering shows.
-            tables = [
-                t.mean(axis=0) * rng.exponential(size=t.shape) * (t > 0) for t in start.tables
-            ]
-            start = start.with_parts([t / t.sum(axis=1, keepdims=True) for t in tables])
-            moves = rng.dirichlet([1] * size, size)
-        yield Parameters(np.full(size, 1 / size), moves, start)
+STEPS_ALONE = Strategy(1)
+STRATEGIES = (
+    STEPS_ALONE,
+    Strategy(5, nested=True),
+    Strategy(1, random=True),
+    Strategy(15),
+    STEPS_ALONE,
+    Strategy(3, random=True, nested=True),
+)
 
 
-def rearranged(
-    found: Parameters, sample: Batch, limits: Limits, rng: np.random.Generator
-) -> Iterator[Parameters]:
-    """Starts near an optimum: a state is split, and one that is little needed makes room.
+class Starts:
+    """Starting points for emissions like `blank`, from a sample of the data."""
 
-    EM cannot do this itself, since the way leads through worse models. In a mixture it is done
-    to the components, which are then grouped anew.
-    """
-    emission, size = found.emission, found.emission.size
-    if isinstance(emission, GaussianMixture):
-        shares, each = emission.weights.ravel(), emission.weights.shape[1]
-        moves = found.transition.repeat(each, axis=0).repeat(each, axis=1) * shares
-        flat = Parameters(np.full(len(shares), 1 / len(shares)), moves, emission.components)
-        for flats in ([flat], list(rearranged(flat, sample, limits, rng))):
-            clusters = _grouped(flats, sample, limits, each)
-            yield _start(emission, sample, clusters, clusters // each, limits, rng)
-        return
-    features, evidence = _features(emission, sample.rows, rng), sample.evidence(emission)
-    path, logs = np.empty(len(features), np.int64), evidence.logs.copy()
-    Chain(found.start, found.transition).decode(evidence, path)
-    own = logs[np.arange(len(path)), path]
-    logs[np.arange(len(path)), path] = -np.inf
-    losses = np.bincount(path, own - logs.max(axis=1), size)  # if the runners-up took its steps
-    runners_up = logs.argmax(axis=1)
-    for split in rng.permutation(np.unique(path))[:_SPLITS]:
-        spare = [state for state in np.argsort(losses) if state != split][rng.integers(2)]
-        states = np.where(path == spare, runners_up, path)
-        inside = states == split
-        states[inside] = np.where(_k_means(features[inside], 2, True, rng), spare, split)
-        yield _start(emission, sample, states, states, limits, rng)
+    def __init__(self, blank: Emission, sample: Batch, settings: FitSettings, seed: int) -> None:
+        self.blank = blank
+        self.sample = sample
+        self.settings = settings
+        self.rng = np.random.default_rng(seed)
+        self.points = blank.features(sample.rows, self.rng)
+        self.components = blank.unmixed()[0].shape[1]
+
+    def fresh(self, count: int) -> Iterator[HMMParameters]:
+        """The first few do not depend on how many are asked for."""
+        size, rng = self.blank.size, self.rng
+        for strategy in islice(cycle(STRATEGIES), count):
+            clusters = self._clusters(strategy)
+            emission = self._fitted(self.blank, clusters)
+            moves = _transitions(clusters // self.components, size, 0.1)
+            moves = (1 - _JITTER) * moves + _JITTER * rng.dirichlet([4] * size, size)
+            if strategy.random and self.sample.labels is None:
+                scrambled = emission.randomised(rng)
+                if scrambled is not None:
+                    emission, moves = scrambled, rng.dirichlet([1] * size, size)
+            yield _start(moves, emission)
+
+    def split_and_merge(self, found: HMMParameters) -> Iterator[HMMParameters]:
+        """Starts near an optimum, which EM cannot reach since the way leads through worse models.
+
+        In a mixture it is the components that are split, and they are then grouped anew.
+        """
+        if self.components == 1:
+            yield from self._splits(found)
+            return
+        weights, inner = found.emission.unmixed()
+        moves = found.transition.repeat(self.components, axis=0).repeat(self.components, axis=1)
+        flat = _start(moves * weights.ravel(), inner)
+        for flats in ([flat], list(self._splits(flat))):
+            clusters = self._grouped(flats)
+            moves = _transitions(clusters // self.components, len(weights), 1)
+            yield _start(moves, self._fitted(found.emission, clusters))
+
+    def _splits(self, found: HMMParameters) -> Iterator[HMMParameters]:
+        """A state is split, and one that is little needed makes room."""
+        emission, path = found.emission, self._path(found)
+        steps, logs = np.arange(len(path)), emission.log_likelihoods(self.sample.rows)
+        own = logs[steps, path]
+        logs[steps, path] = -np.inf
+        runners_up = logs.argmax(axis=1)
+        losses = np.bincount(path, own - logs[steps, runners_up], emission.size)
+        for split in self.rng.permutation(np.unique(path))[:_SPLITS]:
+            spare = [state for state in np.argsort(losses) if state != split][self.rng.integers(2)]
+            states = np.where(path == spare, runners_up, path)
+            inside = states == split
+            states[inside] = np.where(_k_means(self.points[inside], 2, self.rng), spare, split)
+            yield _start(_transitions(states, emission.size, 1), self._fitted(emission, states))
+
+    def _clusters(self, strategy: Strategy) -> Ints:
+        """Each step's state or, in a mixture, its component, numbered state by state."""
+        size, labels = self.blank.size, self.sample.labels
+        if self.components > 1 and not strategy.nested and labels is None:
+            # An HMM with a state for each component shows which of them belong together.
+            inner = self.blank.unmixed()[1]
+            fitted = self._fitted(inner, _k_means(self.points, inner.size, self.rng))
+            return self._grouped([_start(np.full((inner.size,) * 2, 1 / inner.size), fitted)])
+        states = _k_means(_averaged(self.points, strategy.span), size, self.rng, strategy.random)
+        if labels is not None:
+            states = _agreeing(states, labels, size)
+        clusters = states * self.components
+        if self.components > 1:
+            for state in np.unique(states):
+                inside = states == state
+                clusters[inside] += _k_means(self.points[inside], self.components, self.rng)
+        return clusters
+
+    def _fitted(self, emission: Emission, clusters: Ints) -> Emission:
+        """The emission of these clusters, blurred so that none is empty and no two the same."""
+        size = emission.unmixed()[1].size
+        blur = _BLUR / size if emission.discrete else 1 / len(clusters)
+        weights = blur * self.rng.random((len(clusters), size))
+        weights[np.arange(len(clusters)), clusters] += 1
+        return emission.from_clusters(self.sample.rows, weights, self.settings)
+
+    def _path(self, model: HMMParameters) -> Ints:
+        path = np.empty(len(self.points), np.int64)
+        Chain(model.start, model.transition).decode(evidence_of(self.sample, model.emission), path)
+        return path
+
+    def _grouped(self, flats: list[HMMParameters]) -> Ints:
+        """Each step's state under the best of these HMMs, after a few passes.
+
+        The states are numbered so that each run of `components` have alike steps before and after.
+        """
+        flat, _, visits = baum_welch(Chunks([self.sample]), flats, self.settings, *_BRIEFLY)
+        links = visits[:, None] * flat.transition + 0.1
+        profiles = np.sqrt(np.hstack([normalised(links), normalised(links.T)]))
+        likeness = profiles @ profiles.T
+        left, order = np.arange(len(links)), []
+        while len(left):
+            among = likeness[np.ix_(left, left)]
+            nearest = np.argsort(-among, axis=1, kind="stable")[:, : self.components]
+            group = nearest[np.take_along_axis(among, nearest, 1).sum(axis=1).argmax()]
+            order += left[group].tolist()
+            left = np.delete(left, group)
+        return np.argsort(order)[self._path(flat)]
 
 
-def _start(
-    emission: Emission, sample: Batch, clusters: Ints, states: Ints, limits: Limits,
-    rng: np.random.Generator,
-) -> Parameters:  # fmt: skip
-    moves, size = _neighbours(states, emission.size) + 1, emission.size
-    fitted = _fitted(emission, sample, clusters, limits, rng)
-    return Parameters(np.full(size, 1 / size), moves / moves.sum(axis=1, keepdims=True), fitted)
+def _start(transition: Floats, emission: Emission) -> HMMParameters:
+    return HMMParameters(np.full(emission.size, 1 / emission.size), transition, emission)
 
 
-def _fitted(
-    emission: Emission, sample: Batch, clusters: Ints, limits: Limits, rng: np.random.Generator
-) -> Emission:
-    """The emission whose states, or the components of whose mixtures, are these clusters."""
-    inner = emission.components if isinstance(emission, GaussianMixture) else emission
-    weights = _soft(clusters, inner.size, not isinstance(inner, Gaussian), rng)
-    statistics = inner.statistics(sample.rows, weights)
-    if inner is not emission:
-        statistics = weights.sum(axis=0).reshape(emission.size, -1), *statistics
-    return emission.maximised(statistics, limits)
-
-
-def _within(states: Ints, points: Floats, each: int, rng: np.random.Generator) -> Ints:
-    """`each` clusters in every state, numbered state by state."""
-    clusters = states * each
-    for state in np.unique(states):
-        clusters[states == state] += _k_means(points[states == state], each, True, rng)
-    return clusters
-
-
-def _centre(rows: Floats) -> Floats:
-    return np.nansum(rows, axis=0) / np.maximum((~np.isnan(rows)).sum(axis=0), 1)
-
-
-def _features(emission: Emission, rows: Floats, rng: np.random.Generator) -> Floats:
-    """A point for each step, centred, in which gaps are 0."""
-    if not isinstance(emission, Categorical):
-        points = np.sqrt(rows) if isinstance(emission, Poisson) else rows
-        points = points - np.fmin.reduce(points)  # so that a constant column is exactly 0
-        points = np.nan_to_num(points - _centre(points))
-        return points / np.maximum(points.std(axis=0), 1e-150)
-    # Symbols are alike if the steps around them are alike.
-    codes = np.fmax(rows.T + 1, 0).astype(np.int32, order="C")
-    own = sum(rng.standard_normal((column.max() + 1, _DIMENSIONS))[column] for column in codes)
-    around = np.hstack([np.roll(own, 1, axis=0), np.roll(own, -1, axis=0)])
-    around -= around.mean(axis=0)
-    points = np.zeros_like(around)
-    for column in codes:
-        counts = np.bincount(column)[:, None]
-        points += (sum_by(column, around, len(counts)) / (counts + 5))[column]
-    return points
+def _transitions(states: Ints, size: int, smoothing: float) -> Floats:
+    pairs = np.bincount(states[:-1] * size + states[1:], minlength=size**2)
+    return normalised(pairs.reshape(size, size) + smoothing)
 
 
 def _averaged(points: Floats, span: int) -> Floats:
@@ -167,13 +164,16 @@ def _averaged(points: Floats, span: int) -> Floats:
     return (sums[span:] - sums[:-span]) / span
 
 
-def _k_means(points: Floats, count: int, spread_out: bool, rng: np.random.Generator) -> Ints:
-    """Each point's cluster. Seeds are drawn evenly, or as the best of a few by k-means++."""
-    few = points[rng.permutation(len(points))[: 2000 + 50 * count]]
+def _k_means(points: Floats, count: int, rng: np.random.Generator, evenly: bool = False) -> Ints:
+    """Each point's cluster. Seeds are drawn evenly, or as the best of a few by k-means++.
+
+    SciPy's `kmeans2` finds as good starts, but its seeding takes time in the square of `count`.
+    """
+    few = points[rng.permutation(len(points))[: _POINTS + _POINTS_PER_CLUSTER * count]]
     centres = few[rng.integers(len(few), size=count)]
     distances = np.square(few - centres[0]).sum(axis=1)
-    for k in range(1, count if spread_out else 0):
-        if not distances.any():
+    for k in range(1, count):
+        if evenly or not distances.any():
             break
         tried = few[rng.choice(len(few), 4, p=distances / distances.sum())]
         nearer = [np.minimum(distances, np.square(few - seed).sum(axis=1)) for seed in tried]
@@ -190,64 +190,11 @@ def _k_means(points: Floats, count: int, spread_out: bool, rng: np.random.Genera
     return nearest(points)
 
 
-def _agreeing(clusters: Ints, sample: Batch, size: int) -> Ints:
+def _agreeing(clusters: Ints, labels: Ints, size: int) -> Ints:
     """Clusters renamed as the states that the known labels suggest, with those labels kept."""
-    if sample.labels is None:
-        return clusters
     from scipy.optimize import linear_sum_assignment
 
-    known = sample.labels >= 0
-    votes = np.bincount(clusters[known] * size + sample.labels[known], minlength=size**2)
+    known = labels >= 0
+    votes = np.bincount(clusters[known] * size + labels[known], minlength=size**2)
     names = linear_sum_assignment(votes.reshape(size, size), maximize=True)[1]
-    return np.where(known, sample.labels, names[clusters])
-
-
-def _soft(clusters: Ints, size: int, discrete: bool, rng: np.random.Generator) -> Floats:
-    """Memberships that leave no state empty, and no two the same."""
-    weights = rng.random((len(clusters), size)) * (0.2 / size if discrete else 1 / len(clusters))
-    weights[np.arange(len(clusters)), clusters] += 1
-    return weights
-
-
-def _neighbours(states: Ints, size: int) -> Floats:
-    pairs = np.bincount(states[:-1] * size + states[1:], minlength=size**2)
-    return pairs.reshape(size, size).astype(np.float64)
-
-
-def _mixture(
-    emission: GaussianMixture, sample: Batch, points: Floats, limits: Limits, attempt: int,
-    rng: np.random.Generator,
-) -> tuple[Ints, Emission]:  # fmt: skip
-    """A cluster for each component. A state is made of near clusters, or of kindred ones."""
-    (size, each), inner = emission.weights.shape, emission.components
-    if attempt % 4 == 1 or sample.labels is not None:
-        around = _averaged(points, _SPANS[attempt % len(_SPANS)])
-        states = _agreeing(_k_means(around, size, True, rng), sample, size)
-        clusters = _within(states, points, each, rng)
-    else:
-        # An HMM with a state for each component shows which of them belong together.
-        clusters = _k_means(points, inner.size, True, rng)
-        even = np.full((inner.size, inner.size), 1 / inner.size)
-        flat = Parameters(even[0], even, _fitted(inner, sample, clusters, limits, rng))
-        clusters = _grouped([flat], sample, limits, each)
-    return clusters // each, _fitted(emission, sample, clusters, limits, rng)
-
-
-def _grouped(flats: list[Parameters], sample: Batch, limits: Limits, each: int) -> Ints:
-    """Each step's state under the best of these HMMs, after a few passes.
-
-    The states are numbered so that each run of `each` have alike steps before and after.
-    """
-    flat, _, visits = baum_welch(Chunks([sample]), flats, limits, 10, 1e-4)
-    path = np.empty(len(sample.index), np.int64)
-    Chain(flat.start, flat.transition).decode(sample.evidence(flat.emission), path)
-    links = visits[:, None] * flat.transition + 0.1
-    profiles = np.sqrt(np.hstack([m / m.sum(axis=1, keepdims=True) for m in (links, links.T)]))
-    likeness, left, order = profiles @ profiles.T, np.arange(len(links)), []
-    while len(left):
-        among = likeness[np.ix_(left, left)]
-        nearest = np.argsort(-among, axis=1, kind="stable")[:, :each]
-        group = nearest[np.take_along_axis(among, nearest, 1).sum(axis=1).argmax()]
-        order += left[group].tolist()
-        left = np.delete(left, group)
-    return np.argsort(order)[path]
+    return np.where(known, labels, names[clusters])

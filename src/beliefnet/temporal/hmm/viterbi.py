@@ -1,70 +1,99 @@
-"""The most probable path."""
+"""The Viterbi algorithm (Rabiner, 1989, section III.B), in logarithms."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, if_greater, load, load_some, store, store_int16, zeros
 from beliefnet.core.types import Codes, Floats, Ints
-from beliefnet.temporal.hmm.scaled import FIRST, MESSAGE, SCRATCH, Index
+from beliefnet.temporal.hmm.arcs import FIRST, MESSAGE, SCRATCH, Arcs, working_copy
+from beliefnet.temporal.hmm.evidence import Likelihoods
+
+_EVEN, _ODD = MESSAGE, SCRATCH  # the rows of `work` that hold the scores of even and of odd steps
+_LOWEST = -1e4  # scores are kept above this, where a float tells them apart
+
+
+class Trellis(NamedTuple):
+    """The best paths so far."""
+
+    likelihoods: Likelihoods
+    matrix: Floats
+    """In strips."""
+    work: Floats
+    back: Codes
+    """back[t * states + j] is the best state before j. It has WIDTH spare entries."""
+    ends: Ints
+    """The last state of each sequence's path."""
+    logs: Floats
+    """The score of each sequence's path."""
+
+
+def begin(arcs: Arcs, likelihoods: Likelihoods) -> Trellis:
+    steps, sequences = len(likelihoods.index), len(likelihoods.starts) - 1
+    work = working_copy(arcs.log_work, steps)
+    back = np.empty(steps * len(arcs.first) + WIDTH, np.int16)
+    ends = np.zeros(sequences, np.int64)
+    return Trellis(likelihoods, arcs.log_strips, work, back, ends, np.zeros(sequences))
+
+
+def last_scores(trellis: Trellis) -> Floats:
+    """For each last state, the score of its best path, less `logs`."""
+    table, _, index, _ = trellis.likelihoods
+    return trellis.work[_EVEN if len(index) % 2 else _ODD, : table.shape[1]]
 
 
 @kernel
-def advance(
-    matrix: Floats, table: Floats, offsets: Floats, index: Index, starts: Ints, low: int, high: int,
-    work: Floats, back: Codes, ends: Ints, logs: Floats,
-) -> None:  # fmt: skip
-    """Carry the best scores across the steps low to high. All numbers are logarithms.
-
-    back[t * states + j] is the best state before j; it needs WIDTH spare entries. At the end of a
-    sequence, its last state goes to `ends`, and its score is complete in `logs`.
-    """
+def viterbi(trellis: Trellis, low: int, high: int) -> None:
+    """Carry the best scores across the steps low to high."""
+    (table, offsets, index, starts), matrix, work, back, ends, logs = trellis
     size, width = table.shape[1], work.shape[1]
     for s in range(len(starts) - 1):
         log = 0.0
         for t in range(max(starts[s], low), min(starts[s + 1], high)):
-            row, here = index[np.uint64(t)], np.uint64(SCRATCH if t & 1 else MESSAGE)
-            before = np.uint64(MESSAGE if t & 1 else SCRATCH)
+            row = index[np.uint64(t)]
+            here = np.uint64(_ODD if t & 1 else _EVEN)
+            before = np.uint64(_EVEN if t & 1 else _ODD)
             for j in range(0, width, WIDTH):
                 best = load(work, (FIRST, j))
                 if t != starts[s]:
                     # Even and odd states compete apart, so that neither waits for the other.
-                    best = work[before, 0] + load(matrix, (j // WIDTH, 0, 0))
-                    odd = work[before, 1] + load(matrix, (j // WIDTH, 1, 0))
+                    strip = j // WIDTH
+                    best = work[before, 0] + load(matrix, (strip, 0, 0))
+                    odd = work[before, 1] + load(matrix, (strip, 1, 0))
                     source = odd_source = at = zeros()
                     for i in range(2, size, 2):
                         at = 2.0 + at
-                        score = work[before, np.uint64(i)] + load(matrix, (j // WIDTH, i, 0))
+                        score = work[before, np.uint64(i)] + load(matrix, (strip, i, 0))
                         source = if_greater(score, best, at, source)
                         best = if_greater(score, best, score, best)
-                        score = work[before, np.uint64(i + 1)] + load(
-                            matrix, (j // WIDTH, i + 1, 0)
-                        )
+                        score = work[before, np.uint64(i + 1)] + load(matrix, (strip, i + 1, 0))
                         odd_source = if_greater(score, odd, at, odd_source)
                         odd = if_greater(score, odd, score, odd)
-                    store_int16(
-                        back, (t * size + j,), if_greater(odd, best, 1.0 + odd_source, source)
-                    )
+                    source = if_greater(odd, best, 1.0 + odd_source, source)
+                    store_int16(back, (t * size + j,), source)
                     best = if_greater(odd, best, odd, best)
                 store(work, (here, j), best + load_some(table, (row, j), size - j))
             log += offsets[np.uint64(row)]
 
-            # Scores are kept near zero, where a float tells them apart.
-            if work[here, 0] < -1e4 or t == starts[s + 1] - 1:
+            if work[here, 0] < _LOWEST or t == starts[s + 1] - 1:
                 winner = 0
                 for k in range(size):
                     winner = k if work[here, k] > work[here, winner] else winner
-                ends[s], top = winner, work[here, winner]
+                ends[s] = winner
+                top = work[here, winner]
                 log += top
-                for k in range(size if top > -np.inf else 0):
-                    work[here, k] -= top
+                if top > -np.inf:
+                    for k in range(size):
+                        work[here, k] -= top
         logs[s] += log
 
 
 @kernel
-def trace(back: Codes, size: int, starts: Ints, ends: Ints, forward: bool, path: Ints) -> None:
-    """Follow `back` from each last state. Unless `forward`, the path is written in reverse."""
+def backtrack(back: Codes, size: int, starts: Ints, ends: Ints, reverse: bool, path: Ints) -> None:
+    """Follow `back` from each last state, and write the path, perhaps in `reverse`."""
     for s in range(len(starts) - 1):
         state = ends[s]
         for t in range(starts[s + 1] - 1, starts[s] - 1, -1):
-            path[np.uint64(t if forward else len(path) - 1 - t)] = state
+            path[np.uint64(len(path) - 1 - t if reverse else t)] = state
             state = back[np.uint64(t * size + state)]

@@ -1,5 +1,7 @@
 """Gaussian densities and weighted moments, with a state in each vector lane."""
 
+import math
+
 import numpy as np
 
 from beliefnet.core import simd
@@ -8,7 +10,30 @@ from beliefnet.core.simd import WIDTH, load, load_some, store, store_some
 from beliefnet.core.types import Floats
 
 
-def by_lane(parameters: Floats) -> Floats:
+def whitened(means: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
+    """The parameters as `densities` takes them."""
+    if spread.ndim == 3:
+        roots = np.linalg.cholesky(spread)
+        whiten = np.linalg.inv(roots)
+        deviations = np.einsum("kii->ki", roots)
+    else:
+        deviations = np.sqrt(spread)
+        whiten = 1 / deviations[:, :, None]
+    scales = -np.log(deviations * math.sqrt(2 * math.pi))
+    return _by_lane(means), _by_lane(whiten / math.sqrt(2)), _by_lane(scales)
+
+
+def weighted(rows: Floats, weights: Floats, means: Floats, full: bool) -> tuple[Floats, ...]:
+    """For each state, the weight of each column, and the first two moments about `means`."""
+    size, width = means.shape
+    mass, first = simd.workspace(2, width, size)
+    second = simd.workspace(width, width if full else 1, size)
+    _accumulate(rows, weights, _by_lane(means), mass, first, second)
+    lower = second.transpose(2, 0, 1)[:size]
+    return mass.T[:size], first.T[:size], lower + np.tril(lower, -1).mT if full else lower[:, :, 0]
+
+
+def _by_lane(parameters: Floats) -> Floats:
     """Parameters with the states moved from the first axis to the last, and padded."""
     result = simd.workspace(*parameters.shape[1:], len(parameters))
     result[..., : len(parameters)] = parameters.transpose(*range(1, parameters.ndim), 0)
@@ -40,7 +65,7 @@ def densities(rows: Floats, means: Floats, whiten: Floats, scales: Floats, out: 
 
 
 @kernel
-def accumulate(
+def _accumulate(
     rows: Floats, weights: Floats, means: Floats, mass: Floats, first: Floats, second: Floats
 ) -> None:
     """Add the weights, and the moments about `means`. `second` is shaped as `whiten` is above."""
@@ -52,7 +77,8 @@ def accumulate(
             for r in range(rows.shape[1]):
                 if rows[t, r] == rows[t, r]:
                     deviation = rows[t, r] - load(means, (r, j))
-                    pull, at = weight * deviation, (r, r if full else 0, j)
+                    pull = weight * deviation
+                    at = (r, r if full else 0, j)
                     store(mass, (r, j), load(mass, (r, j)) + weight)
                     store(first, (r, j), load(first, (r, j)) + pull)
                     store(second, at, load(second, at) + pull * deviation)

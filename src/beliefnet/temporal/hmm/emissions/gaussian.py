@@ -1,0 +1,233 @@
+"""Emissions of real numbers from a Gaussian."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beliefnet.core import arrays, checks
+from beliefnet.core.errors import ModelError
+from beliefnet.core.grouping import group_rows
+from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.temporal.hmm.batches import Batch, subsample
+from beliefnet.temporal.hmm.emissions import base, moments
+from beliefnet.temporal.hmm.emissions.base import Emission, FitSettings, Statistics
+
+_THINNEST = 1e-12  # no direction has less than this share of a column's variance
+_SAMPLE = 2000  # steps from which the least variances are found
+_FLOOR = 1e-6  # of the square of a column's small changes
+_ROUNDING = 1e-10  # of a column's values; smaller changes are taken for rounding error
+_LEVELS = 3  # so few distinct values are taken as exact, and not as rounded
+
+
+class Gaussian(Emission):
+    """means[state, column], with variances of the same shape or covariances[state, i, j].
+
+    With one column, both may be plain lists over the states.
+    """
+
+    kind = "gaussian"
+    parameters = ("means", "covariances")
+    means: Floats
+    covariances: Floats
+    """Variances, unless `full`."""
+    full: bool
+    _means: Floats
+    _spread: Floats
+
+    @checks.public
+    def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
+        centres = base.by_column(arrays.numbers(means, "the means", signed=True), "the means")
+        spread = arrays.numbers(covariances, "a variance", signed=True)
+        size, width = centres.shape
+        if width == 1 and spread.shape in ((size,), (size, 1, 1)):
+            spread = spread.reshape(size, 1)
+        if spread.shape not in ((size, width), (size, width, width)):
+            raise ModelError(
+                f"{size} means of {width} columns need variances of shape {(size, width)} or "
+                f"covariances of shape {(size, width, width)}, not {spread.shape}"
+            )
+        self._set(_means=centres, _spread=spread, size=size, width=width, full=spread.ndim == 3)
+        self._set(means=centres if width > 1 else centres[:, 0])
+        self._set(covariances=spread if width > 1 else spread[:, 0])
+        state = _first_invalid(spread)
+        if state is not None and self.full:
+            raise ModelError(
+                f"the covariance of state {state} must be symmetric and positive definite"
+            )
+        if state is not None:
+            raise ModelError(f"the variance of state {state} must be above zero")
+
+    @property
+    def variances(self) -> Floats:
+        """The diagonal of the covariances, shaped like `means`."""
+        return np.einsum("kii->ki", self._spread) if self.full else self.covariances
+
+    @cached_property
+    def _complete(self) -> tuple[Floats, Floats, Floats]:
+        return moments.whitened(self._means, self._spread)
+
+    def _patterns(self, rows: Floats) -> Iterator[tuple[slice | Ints, Bools | None, Floats]]:
+        """Rows with the same gaps: their places, what they observe (None: all), their values."""
+        if not self.full or not np.isnan(rows).any():
+            yield slice(None), None, rows
+            return
+        firsts, groups = group_rows(-np.isnan(rows.T).astype(np.int16), by_gaps=True)
+        order = np.argsort(groups, kind="stable")
+        for first, places in zip(firsts, np.split(order, np.bincount(groups).cumsum())):
+            seen = ~np.isnan(rows[first])
+            if seen.any():
+                yield places, seen, np.ascontiguousarray(rows[places][:, seen])
+
+    def log_likelihoods(self, rows: Floats) -> Floats:
+        logs = np.zeros((len(rows), self.size))
+        for places, seen, values in self._patterns(rows):
+            if seen is None:
+                moments.densities(values, *self._complete, logs)
+                continue
+            part = np.empty((len(values), self.size))
+            marginal = moments.whitened(self._means[:, seen], self._spread[:, seen][:, :, seen])
+            moments.densities(values, *marginal, part)
+            logs[places] = part
+        return logs
+
+    def statistics(self, rows: Floats, weights: Floats) -> Statistics:
+        """Weights, and moments about the present means, so that no large numbers cancel."""
+        sums = tuple(np.zeros(part.shape) for part in (self._means, self._means, self._spread))
+        for places, seen, values in self._patterns(rows):
+            means = self._means if seen is None else self._means[:, seen]
+            mass, first, second = moments.weighted(values, weights[places], means, self.full)
+            if seen is not None:  # what was not seen is a regression on what was, plus noise
+                across = self._spread[:, seen]
+                back = np.linalg.solve(across[:, :, seen], across)
+                mass = mass[:, :1]
+                first = (first[:, None] @ back)[:, 0]
+                noise = (self._spread - back.mT @ across) * np.outer(~seen, ~seen)
+                second = back.mT @ second @ back + mass[:, None] * noise
+            for total, part in zip(sums, (mass, first, second)):
+                total += part
+        return sums
+
+    def maximised(self, statistics: Statistics, settings: FitSettings) -> Self:
+        mass, first, second = statistics
+        used = mass > 1e-100
+        mass = np.where(used, mass, 1.0)
+        moved = np.where(used, first / mass, 0.0)
+        if self.full:
+            spread = second / mass[:, None] - moved[:, None] * moved[:, :, None]
+        else:
+            spread = second / mass - moved**2
+        spread = np.where(used[:, None] if self.full else used, spread, self._spread)
+        return self.with_parts([self._means + moved, spread], settings)
+
+    @classmethod
+    def blank(cls, size: int, rows: Floats, settings: FitSettings) -> Self:
+        width = rows.shape[1]
+        arrays.check_table_size("the HMM", (size, width, width if settings.full else 1))
+        means = base.column_means(rows)
+        variances = np.maximum(base.column_means((rows - means) ** 2), settings.floor)
+        spread = np.diag(variances) if settings.full else variances
+        return cls([means] * size, [spread] * size)
+
+    @classmethod
+    def floor(cls, batches: Chunks[Batch], start: Self | None) -> Floats:
+        floor = _variance_floor(batches)
+        return floor if start is None else np.minimum(floor, start.variances.min(axis=0))
+
+    def parts(self) -> list[Floats]:
+        return [self._means, self._spread]
+
+    def with_parts(self, parts: Sequence[Floats], settings: FitSettings | None = None) -> Self:
+        means, spread = parts
+        if settings is not None:
+            at_least = _raised if self.full else np.maximum
+            spread = at_least(spread, settings.floor)
+        return type(self)(means, spread)
+
+    def allows(self, parts: Sequence[Floats]) -> bool:
+        return _first_invalid(parts[1]) is None
+
+    def draw(self, states: Ints, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal((len(states), self.width))
+        if not self.full:
+            return self._means[states] + noise * np.sqrt(self._spread)[states]
+        for state, root in enumerate(np.linalg.cholesky(self._spread)):
+            noise[states == state] = noise[states == state] @ root.T
+        return self._means[states] + noise
+
+    def expected(self) -> Floats:
+        return self._means
+
+    def described(self, columns: Sequence[str]) -> dict[str, Floats]:
+        deviations = np.sqrt(self.variances).reshape(self.size, -1).T
+        shown = {f"sd {name}": column for name, column in zip(columns[:3], deviations)}
+        return super().described(columns) | (shown if self.width <= 3 else {})
+
+    @property
+    def free_parameters(self) -> int:
+        return self._means.size * (self.width + 3 if self.full else 4) // 2
+
+
+def _first_invalid(spread: Floats) -> int | None:
+    """The first state whose variances or covariance no Gaussian can have."""
+    variances = spread if spread.ndim == 2 else np.einsum("kii->ki", spread)
+    good = (variances > 0).all(axis=1)
+    if spread.ndim == 3 and good.all():
+        roots = np.sqrt(variances)
+        correlations = spread / roots[:, None] / roots[:, :, None]
+        good = np.abs(correlations - correlations.mT).max(axis=(1, 2)) < 1e-6
+        good &= np.linalg.eigvalsh(correlations)[:, 0] > 1e-15 * spread.shape[1]
+    return None if good.all() else int(good.argmin())
+
+
+def _raised(covariances: Floats, floor: Floats) -> Floats:
+    """The likeliest covariances that are at least diag(floor) in every direction."""
+    units = np.sqrt(np.maximum(floor, _THINNEST * np.einsum("kii->ki", covariances)))
+    units = units[:, None] * units[:, :, None]
+    values, vectors = np.linalg.eigh(covariances / units)
+    raised = covariances + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.mT * units
+    return (raised + raised.mT) / 2
+
+
+def _variance_floor(batches: Chunks[Batch]) -> Floats:
+    """The least variance of each column, far below its small changes from step to step.
+
+    Unlike the variance, those are not inflated by an outlier or by states that lie far apart.
+    A column that hardly changes goes by its range, and a constant one by its value.
+    Where readings are rounded, the peak of the density times their resolution is at most 1, as a
+    probability is. Otherwise the likeliest model would give each value a state of its own.
+    """
+    sample = subsample(batches, _SAMPLE)
+    scales, grids = np.zeros((2, sample.rows.shape[1]))
+    for index, column in enumerate(sample.rows.T):
+        seen = column[~np.isnan(column)]
+        changes = np.abs(np.diff(seen))
+        changes = changes[changes > 0]
+        if len(changes):
+            noise = _ROUNDING * np.median(np.abs(seen))
+            small = np.partition(changes, len(changes) // 4)[len(changes) // 4]
+            scales[index] = max(small, noise)
+            grids[index] = _resolution(seen, noise)
+    if not scales.all():
+        lows, highs = zip(*batches.each(_range))
+        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+        scales = _first_positive([scales, high - low, np.abs(high), np.ones(len(scales))])
+    return np.maximum(_FLOOR * scales**2, grids**2 / (2 * np.pi)).clip(1e-200)
+
+
+def _resolution(values: Floats, noise: float) -> float:
+    """The least gap between values, if some repeat and they are more than a few exact levels."""
+    gaps = np.diff(np.sort(values))
+    gaps = gaps[gaps > noise]
+    return float(gaps.min()) if _LEVELS < len(gaps) + 1 < len(values) else 0.0
+
+
+def _range(batch: Batch) -> tuple[Floats, Floats]:
+    return np.fmin.reduce(batch.rows, initial=np.inf), np.fmax.reduce(batch.rows, initial=-np.inf)
+
+
+def _first_positive(choices: Sequence[Floats]) -> Floats:
+    return np.select([(choice > 0) & (choice < np.inf) for choice in choices], choices)
