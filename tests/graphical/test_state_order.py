@@ -4,6 +4,7 @@ import json
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import beliefnet as bn
@@ -47,6 +48,13 @@ def test_one_strength_for_a_parent_that_is_on_first_is_refused_and_a_label_works
 def test_other_labels_go_by_position(states):
     net = bn.Network([root("x", states), bn.NoisyOr("y", states, [0.8], ["x"])])
     assert net.table("y")[:, 1] == pytest.approx([0, 0.8])
+
+
+def test_a_pandas_series_goes_by_its_labels():
+    roots = [root("a", NO_YES), root("b", NO_YES)]
+    for strengths in pd.Series({"b": 0.3, "a": 0.6}), [pd.Series({"yes": 0.6, "no": 0}), 0.3]:
+        net = bn.Network([*roots, bn.NoisyOr("y", NO_YES, strengths, ["a", "b"])])
+        assert net.table("y")[1, 0, 1] == pytest.approx(0.6)
 
 
 def test_strengths_by_name_follow_the_parents_and_are_checked():

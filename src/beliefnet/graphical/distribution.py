@@ -180,7 +180,8 @@ class Distribution(Immutable, ABC):
         def loss(scaled: Floats) -> tuple[float, Floats]:
             fit, slopes = self.with_numbers(scaled / scale).gradient(parents, observed)
             shift = scaled / scale - centre
-            return precision @ np.square(shift) / 2 - fit, (precision * shift - slopes) / scale
+            penalty = float(precision @ np.square(shift)) / 2
+            return penalty - fit, (precision * shift - slopes) / scale
 
         start = self.numbers.ravel() * scale
         return minimize(loss, start, jac=True, method="L-BFGS-B", options=_L_BFGS).x / scale

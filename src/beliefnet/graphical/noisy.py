@@ -54,7 +54,8 @@ class NoisyMax(Fold):
                 "not to; pass descending=True if they run down, or False if they are meant so"
             )
         self._set(descending=bool(descending))
-        levels, effects = len(self.states), _in_order(effects, self.parents, name)
+        levels = len(self.states)
+        effects = _in_order(effects, self.parents, name)
         labels = {i: tuple(item) for i, item in enumerate(effects) if isinstance(item, dict)}
         if leak is None:
             leak = np.arange(levels) == self._absent
@@ -63,11 +64,8 @@ class NoisyMax(Fold):
             raise ModelError(f"the leak of {name!r} needs {levels} probabilities")
         for parent, effect in zip(self.parents, effects):
             what = f"the effect of {parent!r} on {name!r}"
-            rows.append(
-                arrays.distributions(
-                    list(effect.values()) if isinstance(effect, dict) else effect, what
-                )
-            )
+            listed = list(effect.values()) if isinstance(effect, dict) else effect
+            rows.append(arrays.distributions(listed, what))
             if rows[-1].shape[1:] != (levels,):
                 raise ModelError(f"{what} needs {levels} probabilities for each of its states")
         first_rows = arrays.offsets([len(part) for part in rows])[1:-1]
@@ -98,9 +96,12 @@ class NoisyMax(Fold):
                 rows = np.array([by_code.get(code, -1) for code in range(len(parents[i].states))])
             sources.append(rows)
         first_rows = arrays.offsets([len(rows) for rows in sources])[1:-1]
-        order, none = np.concatenate(sources), np.arange(len(self.states)) == self._absent
+        order = np.concatenate(sources)
+        none = np.arange(len(self.states)) == self._absent
         numbers = np.vstack([self.numbers, none])[order]
-        counts = None if self.counts is None else np.vstack([self.counts, 0 * none])[order]
+        counts = (
+            None if self.counts is None else np.vstack([self.counts, np.zeros(len(none))])[order]
+        )
         placed = self._copy(numbers=numbers, _first_rows=first_rows, _labels={})
         return placed.with_numbers(numbers, counts)
 
@@ -238,7 +239,14 @@ def _in_order(causes: Any, parents: Sequence[str], name: str) -> list[Any]:
     """`Causes` as a list."""
     if len(causes) != len(parents):
         raise ModelError(f"{name!r} has {len(parents)} parents but {len(causes)} effects")
-    if isinstance(causes, Mapping):
-        named = {checks.one_of(str(key), "parent", parents): causes[key] for key in causes}
+    if _is_labelled(causes):
+        named = {checks.one_of(str(key), "parent", parents): item for key, item in causes.items()}
         causes = [named[parent] for parent in parents]
-    return [dict(cause) if isinstance(cause, Mapping) else cause for cause in causes]
+    return [dict(cause) if _is_labelled(cause) else cause for cause in causes]
+
+
+def _is_labelled(items: Any) -> bool:
+    """A mapping, or a pandas Series that has text for its index."""
+    if isinstance(items, Mapping):
+        return True
+    return hasattr(items, "items") and all(isinstance(key, str) for key, _ in items.items())

@@ -72,7 +72,8 @@ class Softmax(Distribution):
                     f"the weights of {parent.name!r} on {self.name!r} have {len(item)} rows, not "
                     f"{len(parent.states)}: give one for each of its states"
                 )
-        if (entries := math.prod(self.shape(parents))) > arrays.MAX_TABLE_ENTRIES:
+        entries = math.prod(self.shape(parents))
+        if entries > arrays.MAX_TABLE_ENTRIES:
             raise TooLarge(
                 f"inference needs the full table of the softmax node {self.name!r}, which would "
                 f"have about 1e{math.log10(entries):.0f} entries, past the limit of "

@@ -62,7 +62,7 @@ class Network(Queryable, BayesNet):
         """
         from beliefnet.network import rows
 
-        return rows.answer(rows.completed, self, frame, None, memory)
+        return rows.answer(rows.completed, self, frame, None, memory, fill=True)
 
     def log_likelihood(self, frame: Frame, *, memory: Memory = None) -> Floats:
         """The natural log of the probability of what each row observes; -inf if that is zero."""

@@ -23,14 +23,22 @@ Answer = Callable[[Codes, Queryable, Memory, list[int]], Any]
 _CELL_BYTES = 8  # a drawn cell is held as a code twice, and then as a label
 
 
-def answer(function: Answer, net: Queryable, frame: Frame, targets: Names, memory: Memory) -> Any:
-    """`function` over the table. The columns of named targets are not read."""
+def answer(
+    function: Answer,
+    net: Queryable,
+    frame: Frame,
+    targets: Names,
+    memory: Memory,
+    fill: bool = False,
+) -> Any:
+    """`function` over the table, whose gaps it may `fill`. Named targets' columns are not read."""
     wanted = targets_of(net, net.variables if targets is None else targets)
     if not wanted:
         raise BeliefnetError("name at least one target")
     skip = [] if targets is None else [net.variables[v] for v in wanted]
-    reading: Any = {"skip": skip, "indicators": dict(net.indicators), "fill": function is completed}
-    return rowwise.apply(frame, net.domain, function, net, memory, wanted, **reading)
+    indicators = dict(net.indicators)
+    job = (function, net, memory, wanted)
+    return rowwise.apply(frame, net.domain, *job, skip=skip, indicators=indicators, fill=fill)
 
 
 def probabilities(codes: Codes, net: Queryable, memory: Memory, wanted: list[int]) -> Frame:
