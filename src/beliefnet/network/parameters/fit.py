@@ -78,7 +78,7 @@ def fit_network(
     unsure = cases.hidden if cases.hidden.any() else cases.gappy
     part = Learnable(net, counts, cases.hidden, unsure)
     rare = cases.seen < _RARELY_SEEN * cases.weight
-    if starts.is_symmetric(part._replace(hidden=rare & ~cases.hidden)):
+    if any(starts.is_blank(part, v) for v in np.flatnonzero(rare & ~cases.hidden).tolist()):
         part = part._replace(hidden=rare, unsure=rare)
     (fitted,), report = fit_tables([part], Expectation(net, cases), search)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from beliefnet.core import graph
 from beliefnet.core.types import Floats
 from beliefnet.network.parameters.expectation import EStep
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
@@ -51,20 +50,26 @@ def is_symmetric(part: Learnable) -> bool:
 
     From such a start, EM would never part them.
     """
-    if not part.hidden.any():
-        return False
+    hidden = np.flatnonzero(part.hidden).tolist()
+    return any(_told_apart(part, v) < len(part.net.domain[v].states) for v in hidden)
+
+
+def is_blank(part: Learnable, v: int) -> bool:
+    """Whether a variable's children cannot tell any of its several states apart."""
+    return _told_apart(part, v) == 1 < len(part.net.domain[v].states)
+
+
+def _told_apart(part: Learnable, v: int) -> int:
+    """How many of its states differ in their children's tables; all, if no child is learned."""
     factors = part.net.factor_graph
-    children = graph.children_of(part.net.parent_indices)
-    for v in np.flatnonzero(part.hidden).tolist():
-        if part.priors.keys().isdisjoint(children[v]):
-            continue
-        places = np.flatnonzero(factors.scopes == v)
-        owners = np.searchsorted(factors.scope_starts, places, "right") - 1
-        by_state = []
-        for f, place in zip(owners, places):
-            if f != v:
-                table = np.moveaxis(factors.table(f), place - factors.scope_starts[f], 0)
-                by_state.append(table.reshape(factors.sizes[v], -1))
-        if by_state and len(set(map(bytes, np.hstack(by_state).round(12)))) < factors.sizes[v]:
-            return True
-    return False
+    if not any(v in part.net.parent_indices[child] for child in part.priors):
+        return int(factors.sizes[v])
+    places = np.flatnonzero(factors.scopes == v)
+    owners = np.searchsorted(factors.scope_starts, places, "right") - 1
+    by_state = [np.empty((factors.sizes[v], 0))]
+    for f, place in zip(owners, places):
+        if f != v:
+            table = np.moveaxis(factors.table(f), place - factors.scope_starts[f], 0)
+            by_state.append(table.reshape(factors.sizes[v], -1))
+    rows = np.hstack(by_state).round(12)
+    return len({row.tobytes() for row in rows}) if rows.size else len(rows)
