@@ -38,7 +38,8 @@ def random_model(rng, count=3):
         names, shape = [name for name, _ in parents], [size for _, size in parents]
         head = f"v{v}", LABELS[labels[v]][: sizes[v]]
         if parents and rng.random() < 0.25:
-            return bn.NoisyMax(*head, [rows(n, sizes[v]) for n in shape], names, rows(sizes[v]))
+            effects = [rows(n, sizes[v]) for n in shape]
+            return bn.NoisyMax(*head, effects, names, rows(sizes[v]), descending=False)
         return bn.Table(*head, rows(*shape, sizes[v]), names)
 
     later = [distribution(v, True) for v in range(count)]
