@@ -200,6 +200,8 @@ def test_weights_count_as_repeated_rows():
     x, weights = RANDOM.normal(size=200), RANDOM.integers(1, 9, 200)
     repeated = discover({"x": x.repeat(weights)}).variables
     assert discover({"x": x}, weights=weights).variables == repeated
+    counted = discover({"x": ["a", "b", "c"]}, weights=[2, 0, 1]).variables
+    assert counted == discover({"x": ["a", "a", "c"]}).variables
     by_name = discover({"x": x, "w": weights}, weights="w")
     assert (by_name.variables, by_name.collect().weights.tolist()) == (repeated, weights.tolist())
     for wrong, message in [(-weights, "zero or more"), (weights[1:], "199 weights for 200 rows")]:

@@ -14,11 +14,7 @@ def seconds(value: object) -> float | None:
     return found.replace(tzinfo=found.tzinfo or UTC).timestamp()
 
 
-def moment(seconds: float) -> datetime:
-    """The inverse of `seconds`, without a time zone. It works before 1970 on every system."""
-    return (_EPOCH + timedelta(seconds=seconds)).replace(tzinfo=None)
-
-
 def iso(seconds: float) -> str:
-    """ISO text, without the time of day at midnight."""
-    return moment(seconds).isoformat().removesuffix("T00:00:00")
+    """The inverse of `seconds`, without the time of day at midnight. It works before 1970 too."""
+    moment = _EPOCH + timedelta(seconds=seconds)
+    return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")

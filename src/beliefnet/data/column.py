@@ -20,7 +20,7 @@ def states_of(column: Any, name: str, rules: Rules = DEFAULT_RULES) -> list[Labe
     """The labels that occur, in natural order; or the column's declared categories, in theirs."""
     whole = _small_whole_numbers(column, rules)
     if whole is not None:
-        return np.flatnonzero(np.bincount(whole + np.int64(1))[1:]).tolist()
+        return [*np.flatnonzero(np.bincount(whole + np.int64(1))[1:]).tolist()]
     from beliefnet.data.columns import states
 
     return states.labels_in(column, name, rules)

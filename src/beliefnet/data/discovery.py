@@ -18,7 +18,7 @@ from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
-from beliefnet.data.columns.cell_types import as_measured
+from beliefnet.data.columns.cell_types import markers_in
 from beliefnet.data.columns.codes import recode
 from beliefnet.data.columns.factorise import Factorised, Few, factorise, over_columns
 from beliefnet.data.columns.frames import (
@@ -29,10 +29,10 @@ from beliefnet.data.columns.frames import (
     series_of,
     series_of_labels,
 )
-from beliefnet.data.columns.numbers import measurements
+from beliefnet.data.columns.numbers import as_measured, measurements
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.columns.states import Candidate, LeftOut, ToBin, Verdict, with_new_labels
-from beliefnet.data.columns.summary import ColumnSummary, markers_in, summarise
+from beliefnet.data.columns.states import Assessment, LeftOut, ToBin, Verdict, with_new_labels
+from beliefnet.data.columns.summary import ColumnSummary, summarise
 from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
 
@@ -147,7 +147,7 @@ def discover(
         elif name in reals:
             plan.numeric.append(_Choice(j, binning.binned(name, [], dates=False)))
         else:
-            verdict = Candidate(
+            verdict = Assessment(
                 name, summary, rules, scale, name == target, name in measured
             ).verdict()
             if name == target and isinstance(verdict.outcome, LeftOut):

@@ -5,6 +5,7 @@ chunks, so the outcome does not depend on where they are cut.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -22,8 +23,9 @@ FEW_AS_TEXT = 24  # so few are labels in a column that is text on purpose
 _MOST_WORDS = 10  # distinct texts, such as "never", that a column of numbers may hold
 _MOST_SYMBOLS = 5  # with more kinds of "unit" than this, a column is labels that start with digits
 _MOST_SPELLINGS = 1000  # that are kept, to see whether two of them are the same number
-_HEAD = 20  # cells that are looked at before a whole column is
+HEAD = 20  # cells that are looked at before a whole column is
 
+_NUMERIC = re.compile(r"\d|inf", re.IGNORECASE)
 _MEASURED = re.compile(rf"[+-]?(?:{numerals.BARE})$|{date_text.LIKE_A_DATE}")
 
 
@@ -48,28 +50,31 @@ class ColumnType:
     @classmethod
     def of(cls, raw: pl.Series, rules: Rules) -> tuple[Self, dict[str, pl.Series]]:
         """The type of a column of text, and its values in each of the forms."""
+        integers = raw.cast(pl.Int64, strict=False)
+        if integers.count() == raw.count() > 0:  # the usual case, in a third of the steps
+            readings = numerals.readings(raw, integers)
+            return cls(frozenset(readings), _some(raw, _MOST_SPELLINGS), symbols={"": ""}), readings
         text = tidy(raw, rules)
-        marked = text.count() < raw.count() and text.count() < raw.str.strip_chars().ne("").sum()
         plain, symbols = numerals.split(text)
         dated = date_text.looks_like(text).fill_null(False)
         dates = dated.sum() > plain.filter(~dated).count()
         readings = date_text.readings(text) if dates else numerals.readings(text, plain)
         if not readings:
-            return cls(frozenset(), words=_some(text, _MOST_WORDS)), {}
+            return cls(frozenset()), {}
         values = max(readings.values(), key=pl.Series.count)
         readings = {form: v for form, v in readings.items() if v.count() == values.count()}
-        read = values.is_not_null()
-        found = cls(words=_some(text.filter(~read), _MOST_WORDS), marked=bool(marked))
         if not values.count():
-            return found._checked(), dict.fromkeys(FORMS, values)
+            readings = dict.fromkeys(FORMS, values)
+        read = values.is_not_null()
         cells = text.filter(read)
-        found = replace(
-            found,
+        found = cls(
             forms=frozenset(readings),
             spellings=_some(cells, _MOST_SPELLINGS),
+            words=_some(text.filter(~read), _MOST_WORDS),
             symbols=_symbols(cells, None if dates or symbols is None else symbols.filter(read)),
             example=_example(cells, readings),
             short_years=date_text.short_years(text, values) if dates else frozenset(),
+            marked=text.count() < raw.count() and bool(markers_in(raw, rules)),
         )
         return found._checked(), readings
 
@@ -161,10 +166,10 @@ class ColumnType:
 
 
 def type_of(text: pl.Series, rules: Rules) -> ColumnType:
-    """The type alone, which the first cells of most columns of labels settle."""
-    first = text.head(_HEAD).drop_nulls().str.strip_chars()
-    if len(first) and not first.str.contains(r"\d|(?i)^.?inf").any() and tidy(first, rules).count():
-        return ColumnType(frozenset(), words=_some(first, _MOST_WORDS))
+    """The type alone, as a table needs it: one word among the first cells makes a column text."""
+    first = {cell.strip() for cell in text.head(HEAD).to_list() if cell} - rules.gaps
+    if not all(map(_NUMERIC.search, first)):
+        return ColumnType(frozenset())
     return ColumnType.of(text, rules)[0]
 
 
@@ -178,7 +183,7 @@ def _some(text: pl.Series, most: int) -> frozenset[str]:
 
 def _symbols(cells: pl.Series, symbols: pl.Series | None) -> dict[str, str]:
     if symbols is None:
-        return {"": cells[0]}
+        return {"": cells[0]} if len(cells) else {}
     firsts = symbols.arg_unique().head(_MOST_SYMBOLS + 1)
     return dict(zip(symbols.gather(firsts), cells.gather(firsts)))
 
@@ -202,52 +207,17 @@ def tidy(text: pl.Series, rules: Rules) -> pl.Series:
     return text.to_frame("").select(pl.when(~cell.is_in(list(rules.gaps))).then(cell)).to_series()
 
 
+def markers_in(text: pl.Series, rules: Rules) -> Counter[str]:
+    text = text.str.strip_chars()
+    marked = text.filter(text.is_in(list(rules.markers)))
+    return Counter(dict(marked.alias("value").value_counts().iter_rows()))
+
+
 def convert(text: pl.Series, form: str) -> pl.Series:
     """Tidy text as numbers or moments; null where it does not have that form."""
     if form in date_text.FORMS:
         return date_text.parse(text, form)
     return numerals.parse(numerals.split(text)[0], form)
-
-
-def read(
-    text: pl.Series,
-    name: str,
-    rules: Rules,
-    dates: bool,
-    form: str | None = None,
-    symbol: str | None = None,
-) -> pl.Series:
-    """Text that should be dates, or numbers on the scale of `symbol`; null where it is not."""
-    text = tidy(text, rules)
-    if not dates:
-        plain, symbols = numerals.split(text)
-        if symbols is not None:
-            plain = plain.set(~numerals.same_scale(symbols, symbol), None)
-    if form is None:
-        likely = text.filter(date_text.looks_like(text) if dates else plain.is_not_null())
-        found = type_of(likely, rules)
-        form = None if found.words else found.form(name, rules)
-    # If no one form fits all, read what is beyond doubt.
-    if dates:
-        usual = {None: "date", True: "day first", False: "month first"}[rules.day_first]
-        return date_text.parse(text, form or usual)
-    if form in ("digits", "comma"):
-        return numerals.parse(plain, form)
-    return numerals.parse(plain, "comma" if rules.decimal == "," else "point")
-
-
-def as_measured(text: pl.Series, rules: Rules) -> pl.Series:
-    """Untidy text as floats or moments if it plainly is that, which spares the search for forms."""
-    head = [cell for cell in text.head(_HEAD).to_list() if cell]
-    pattern = date_text.pattern_of(head[0], "date") if head else None
-    if rules.decimal != "," and any(map(numerals.PLAIN_FRACTION.fullmatch, head)):
-        values = text.cast(pl.Float64, strict=False).fill_nan(None)
-    elif pattern and "%y" not in pattern:
-        values = date_text.with_pattern(text, pattern)
-    else:
-        return text
-    failed = values.count() < text.count() and tidy(text.filter(values.is_null()), rules).count()
-    return text if failed else values
 
 
 def measure(values: pl.Series) -> pl.Series:

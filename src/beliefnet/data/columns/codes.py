@@ -11,7 +11,6 @@ from beliefnet.core.errors import unknown
 from beliefnet.core.labels import label
 from beliefnet.core.types import MISSING, Codes, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.factorise import Factorised, Few, factorise
 from beliefnet.data.columns.frames import column_of, series_of_labels
 from beliefnet.data.columns.keys import count_positions, translate
@@ -102,15 +101,15 @@ def find_states(
     if not values:
         return []
     has_text = any(isinstance(value, str) for value in values)
-    if variable.edges is not None and (
-        has_text or variable.unit == "date" or len(values) > _ONE_BY_ONE
-    ):
+    found: list[int | None]
+    one_by_one = not has_text and variable.unit == "number" and len(values) <= _ONE_BY_ONE
+    if variable.edges is not None and not one_by_one:
         bins = _bin(series_of_labels(values), variable, rules, form).tolist()
         found = [None if code == MISSING else code for code in bins]
     elif has_text and not any(isinstance(state, str) for state in variable.states):
-        numbers = cell_types.read(series_of_labels(values), variable.name, rules, False, form)
+        numbers = measurements(series_of_labels(values), variable, rules, form)[0].tolist()
         found = [  # past 2**53, a float could be that of a neighbouring identifier
-            variable.find(value if number is None or abs(number) >= 2**53 else number)
+            variable.find(number if abs(number) < 2**53 else value)
             for value, number in zip(values, numbers)
         ]
     else:

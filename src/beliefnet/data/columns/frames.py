@@ -175,7 +175,7 @@ def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return chunks[0]
     types = {pair for chunk in chunks for pair in chunk.schema.items()}
     kinds = Counter(name for name, _ in types)
-    text = {dtype: pl.String for name, dtype in types if dtype == pl.Enum and kinds[name] > 1}
+    text: Any = {dtype: pl.String for name, dtype in types if dtype == pl.Enum and kinds[name] > 1}
     return pl.concat(
         [chunk.cast(text) for chunk in chunks] if text else chunks, how="vertical_relaxed"
     )

@@ -107,8 +107,8 @@ def number_arrow_text(array: Any, positions: Codes) -> Ints | None:
     """For a pyarrow array of type string or large_string."""
     valid, offsets, data = array.buffers()
     offset_type = np.int32 if str(array.type) == "string" else np.int64
-    starts = np.frombuffer(offsets, offset_type)[array.offset :][: len(array) + 1]
-    starts = frozen(starts.astype(np.int64, copy=False))
+    bounds: Array = np.frombuffer(offsets, offset_type)[array.offset :][: len(array) + 1]
+    starts = frozen(bounds.astype(np.int64, copy=False))
     text = frozen(np.frombuffer(data or b"", np.uint8))
     valid = frozen(np.frombuffer(valid if array.null_count else b"", np.uint8))
     longest = int(np.diff(starts).max())
@@ -179,7 +179,7 @@ def _pack_text(
     `valid` is Arrow's bitmap, or empty.
     """
     for row in range(len(starts) - 1):
-        present = 1
+        present = np.int64(1)
         if len(valid):
             bit = np.uint64(offset + row)
             present = np.int64(valid[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1

@@ -35,6 +35,10 @@ class Rules:
     weights: str | None = None
     """The column in which the file itself gives each row's weight."""
 
+    @property
+    def markers(self) -> frozenset[str]:
+        return self.gaps - {""}
+
     @cached_property
     def numeric_gaps(self) -> frozenset[float]:
         """Markers such as -999, which a typed column holds as numbers."""

@@ -59,8 +59,8 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """A column that may become a variable."""
+class Assessment:
+    """What decides which variable a column becomes, if any."""
 
     name: str
     summary: ColumnSummary
@@ -174,9 +174,9 @@ class Candidate:
         if self.summary.measures is not None:
             reason = "it has too many different values, as identifiers and free text do"
             return LeftOut(reason + _such_as(examples))
-        reason = None if self.target else self._why_no_variable()
-        if reason:
-            return LeftOut(reason + _such_as(examples or self.summary.counts))
+        why = None if self.target else self._why_no_variable()
+        if why:
+            return LeftOut(why + _such_as(examples or self.summary.counts))
         labels = _distinct_labels(self.name, self.summary, self.rules)
         return Variable(self.name, tuple(labels), learned=True)
 

@@ -111,6 +111,13 @@ class ColumnSummary:
     markers: Counter[str] = field(default_factory=Counter)
     """The rows that hold each text, such as "NA", that may mark a gap."""
 
+    def add(self, values: list[Label | None], weights: list[float], rules: Rules) -> None:
+        """Count cells as labels. One of no weight is no label, unless it was declared."""
+        for raw, weight in zip(values, weights):
+            value = rules.clean(raw) if isinstance(raw, str) else raw
+            if value is not None and not rules.is_gap(value) and (weight or self.declared):
+                self.counts[value] = self.counts.get(value, 0) + weight
+
     def measured(self, rules: Rules) -> Measures:
         if self.measures is not None:
             return self.measures
@@ -156,15 +163,11 @@ def summarise(
     rows = counts = count_positions(positions, size).tolist()
     if weights is not None and size:
         counts = np.bincount(positions % size, weights, size).tolist()
-    own = rules.for_enums if column.enum else rules.for_labels
-    for raw, count, occurrences in zip(column.values, counts, rows):
-        value = rules.clean(raw) if isinstance(raw, str) else raw
-        if value is None:
-            continue
-        if not own.is_gap(value):
-            found.counts[value] = found.counts.get(value, 0) + count
-        if value in rules.gaps and value != "" and occurrences:
-            found.markers[str(value)] += occurrences
+    found.add(column.values, counts, rules.for_enums if column.enum else rules.for_labels)
+    markers = rules.markers
+    for value, occurrences in zip(column.values, rows):
+        if isinstance(value, str) and occurrences and value.strip() in markers:
+            found.markers[value.strip()] += occurrences
     return found
 
 
@@ -172,9 +175,11 @@ def _summarise_many(column: pl.Series, weights: Floats | None, rules: Rules) -> 
     found = ColumnSummary()
     is_text = column.dtype == pl.String
     if is_text:
-        found.markers = markers_in(column, rules)
+        found.markers = cell_types.markers_in(column, rules)
         column = cell_types.tidy(column, rules.for_labels)
     table = pl.DataFrame({"value": column, "count": 1.0 if weights is None else weights})
+    if weights is not None:
+        table = table.filter(weights > 0)
     if rules.numeric_gaps and column.dtype.is_numeric():
         table = table.filter(~pl.col("value").cast(pl.Float64).is_in(list(rules.numeric_gaps)))
     table = table.drop_nulls()
@@ -186,17 +191,8 @@ def _summarise_many(column: pl.Series, weights: Floats | None, rules: Rules) -> 
     elif column.dtype.is_integer() or (is_text and cell_types.is_ascii(values)):
         found.counts = dict(zip(values.to_list(), counts.to_list()))  # nothing is left to clean
     else:
-        for raw, count in zip(values.to_list(), counts.to_list()):
-            value = rules.clean(raw) if is_text else raw
-            if not rules.for_labels.is_gap(value):
-                found.counts[value] = found.counts.get(value, 0) + count
+        found.add(values.to_list(), counts.to_list(), rules.for_labels)
     return found._bounded(rules)
-
-
-def markers_in(text: pl.Series, rules: Rules) -> Counter[str]:
-    text = text.str.strip_chars()
-    marked = text.filter(text.is_in(list(rules.gaps - {""})))
-    return Counter(dict(marked.alias("value").value_counts().iter_rows()))
 
 
 def _are_measurements(values: pl.Series, rules: Rules) -> bool:
