@@ -71,7 +71,7 @@ def descend(tree, columns, target, weights):
         if not tree.branches[node]:
             yield node, here, None
             continue
-        codes, _, ordered = columns[tree.column[node]]
+        codes, _, ordered, *_ = columns[tree.column[node]]
         if ordered:
             branch = codes >= tree.threshold[node]
         else:
@@ -146,26 +146,28 @@ def test_prediction_mixes_the_branches_below_a_gap(seed, numbers_only):
             None if c < 0 else c + 0.5 if ordered or numbers_only else f"s{c}"
             for c in codes.tolist()
         ]
-        for i, (codes, _, ordered) in enumerate(columns)
+        for i, (codes, _, ordered, *_) in enumerate(columns)
     }
     frame = pl.DataFrame(table | {"y": target.codes.clip(0)})
     tree = bn.DecisionTree.learn(frame, "y", prune=False, max_depth=6)
     nodes = {name: np.array(values) for name, values in tree.to_dict()["nodes"].items()}
     counts, first = nodes["counts"], 1 + nodes["branches"].cumsum() - nodes["branches"]
-    routes, features = iter(nodes["routes"]), [tree.domain[c] for c in nodes["column"]]
-    route = [
-        {state: next(routes) for state in feature.states}
-        if c >= 0 and feature.edges is None
-        else None
-        for c, feature in zip(nodes["column"], features)
-    ]
+    questions, columns = np.divmod(nodes["column"], 6)
+    routes, features = iter(nodes["routes"]), [tree.domain[c] for c in columns]
+    route = []
+    for question, feature in zip(questions, features):
+        labels = feature.states if question == 0 and feature.edges is None else ()
+        route.append({key: next(routes) for key in ((False, True) if question == 2 else labels)})
 
     def slow(node, row):
         if nodes["column"][node] < 0:
             return (counts[node] + (counts[0] + 1) / (counts[0].sum() + 3)) / (
                 counts[node].sum() + 1
             )
-        if (value := row[features[node].name]) is not None:
+        value = row[features[node].name]
+        if questions[node] == 2:
+            return slow(first[node] + route[node][value is None], row)
+        if value is not None:
             branch = route[node][value] if route[node] else value >= nodes["threshold"][node]
             return slow(first[node] + branch, row)
         children = range(first[node], first[node] + nodes["branches"][node])

@@ -10,27 +10,37 @@ from beliefnet.core import checks
 from beliefnet.core.errors import DataError, listing, warn
 from beliefnet.core.types import MISSING, Codes, Floats, Frame, Ints, Names
 from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.chunks.spill import stream
+from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.factorise import over_columns
-from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, match_columns
+from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, match_columns, series_of
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks
 from beliefnet.data.encoding import Encoder, discover
 from beliefnet.data.source import open_table
 from beliefnet.trees.growing import TreeColumn
-from beliefnet.trees.nodes import Nodes
+from beliefnet.trees.nodes import ABSENCE, VALUE, WORD, Nodes
+
+_MOST_WRITTEN_OUT = 250_000  # cases; more would make a small table of counts slow to learn from
 
 
 class Examples(NamedTuple):
     domain: list[Variable]
     """The features, then the target. Numbers and dates have a single bin."""
-    columns: list[TreeColumn]
+    columns: dict[int, TreeColumn]
+    """By their numbers in `Nodes.column`."""
     target: TreeColumn
     weights: Floats
-    notes: tuple[str, ...]
-    row_numbers: tuple[str, ...]
-    """The columns that were left out as such."""
+    dataset: Dataset
+
+
+class _Feature(NamedTuple):
+    variable: Variable
+    value: TreeColumn
+    words: TreeColumn | None = None
+    """For numbers with words among them: 0 for a number, or else the word's state."""
 
 
 def read_examples(frame: Frame, target: str, numeric: Names, **options: Any) -> Examples:
@@ -41,42 +51,70 @@ def read_examples(frame: Frame, target: str, numeric: Names, **options: Any) -> 
     if target in numeric:
         raise DataError(f"a tree predicts classes, so its target {target!r} cannot be numeric")
     dataset = discover(table, target=target, numeric=numeric, **options)
-    if dataset.row_numbers and len(dataset.variables) + len(dataset.numeric) == 1:
+    if dataset.row_numbers and len(dataset.variables) == 1 and not dataset.numeric:
         # With nothing else to test, these must be meant.
         dataset = discover(table, target=target, numeric=dataset.row_numbers, **options)
-    rows = dataset.collect()
-    found = {
-        variable.name: (variable, TreeColumn(codes, len(variable.states)))
-        for variable, codes in zip(dataset.variables, rows.codes)
+    rows = _written_out(dataset.collect())
+    coded = {
+        variable.name: (variable, codes) for variable, codes in zip(dataset.variables, rows.codes)
     }
-    classes, truth = found.pop(target)
+    classes, truth = coded.pop(target)
     typed = table.batch() if table.resident else {}
-    for name, (variable, column) in found.items():
-        if _is_few_numbers(variable) and not is_a(typed.get(name), "pandas", "Categorical"):
-            between = partial(_thresholds, np.array(variable.states, np.float64), False)
-            found[name] = binned(name, [], False), column._replace(between=between)
-    ranked = over_columns(
-        partial(_ranked, dataset.numeric, rows.numbers), len(dataset.numeric), len(rows)
-    )
-    found |= {
-        variable.name: (variable, column) for variable, column in zip(dataset.numeric, ranked)
-    }
+    found = {name: _coded(*pair, typed.get(name)) for name, pair in coded.items()}
+    rank = partial(_ranked, dataset.numeric, rows.numbers)
+    for variable, column in zip(
+        dataset.numeric, over_columns(rank, len(dataset.numeric), len(rows))
+    ):
+        words = found[variable.name].value if variable.name in found else None
+        found[variable.name] = _Feature(variable, column, words)
     features = [found[name] for name in table.names if name in found]
     return Examples(
-        [*(variable for variable, _ in features), classes],
-        [column for _, column in features],
-        truth,
+        [*(feature.variable for feature in features), classes],
+        _questions(features),
+        TreeColumn(truth, len(classes.states)),
         np.ones(len(rows)) if rows.weights is None else rows.weights,
-        dataset.notes,
-        dataset.row_numbers,
+        dataset,
     )
 
 
-def _is_few_numbers(variable: Variable) -> bool:
-    """Whether its states were found in the table, and are numbers that floats tell apart."""
-    if not variable.learned or any(type(state) not in (int, float) for state in variable.states):
-        return False
-    return len(set(np.array(variable.states, np.float64))) == len(variable.states)
+def _written_out(rows: Rows) -> Rows:
+    """A row for each case, since gaps are shared out and states compared row by row."""
+    if rows.weights is None:
+        return rows
+    if rows.weights.sum() <= _MOST_WRITTEN_OUT and not (rows.weights % 1).any():
+        kept, weights = np.arange(len(rows)).repeat(rows.weights.astype(np.int64)), None
+    else:
+        kept = np.flatnonzero(rows.weights)
+        weights = rows.weights[kept]
+    numbers = None if rows.numbers is None else rows.numbers[:, kept]
+    return Rows(rows.codes[:, kept], weights, numbers=numbers)
+
+
+def _questions(features: list[_Feature]) -> dict[int, TreeColumn]:
+    """What may be asked of each feature. A gap comes before a word, and that before a number."""
+    columns = {VALUE * len(features) + f: feature.value for f, feature in enumerate(features)}
+    for f, (_, value, words) in enumerate(features):
+        last = f
+        gaps = (words or value).codes < 0
+        absence = TreeColumn(gaps.view(np.int8), 2, absence=True) if gaps.any() else None
+        for question, column in ((WORD, words), (ABSENCE, absence)):
+            if column is not None:
+                columns[last] = columns[last]._replace(before=len(columns))
+                last = question * len(features) + f
+                columns[last] = column
+    return columns
+
+
+def _coded(variable: Variable, codes: Codes, array: Any) -> _Feature:
+    """States; or numbers, if those are all that the table had, and floats tell them apart."""
+    column = TreeColumn(codes, len(variable.states))
+    found = variable.learned and not is_a(array, "pandas", "Categorical")
+    if found and all(type(state) in (int, float) for state in variable.states):
+        values = np.array(variable.states, np.float64)
+        if len(set(values)) == len(values):
+            between = partial(_thresholds, values, False)
+            return _Feature(binned(variable.name, [], False), column._replace(between=between))
+    return _Feature(variable, column)
 
 
 def _ranked(variables: Sequence[Variable], numbers: Any, v: int) -> TreeColumn:
@@ -104,23 +142,25 @@ def answer(
     domain: Sequence[Variable], nodes: Nodes, frame: Frame, labelled: bool = False
 ) -> tuple[Floats, Codes]:
     """A tree's probabilities, of shape (classes, rows); and if `labelled` the rows' own classes."""
-    table, tested = open_table(frame), [domain[index] for index in nodes.tested]
+    table, features = open_table(frame), len(domain) - 1
+    asked = [(column // features, domain[column % features]) for column in nodes.tested]
+    tested = {variable.name: variable for _, variable in asked}
     found = match_columns([variable.name for variable in domain], table.names)
     if labelled:
         find_column(domain[-1].name, table.names)
-    present = [variable for variable in tested if variable.name in found]
+    present = [variable for name, variable in tested.items() if name in found]
     if len(present) < len(tested):
-        absent = [variable.name for variable in tested if variable.name not in found]
+        absent = [name for name in tested if name not in found]
         if not present:
             raise DataError(
                 f"the table has none of the columns that the tree tests, {listing(absent, 6)}; "
                 f"its own are {listing(table.names, 6)}"
             )
         warn(f"the table lacks {listing(absent)}, which the tree tests; read as gaps")
-    coded = [variable for variable in present if variable.edges is None]
+    coded = [variable for variable in present if variable.edges is None or variable.words]
     encoder = Encoder(table, [*coded, domain[-1]] if labelled else coded)
     columns = dict.fromkeys([*(found[variable.name] for variable in present), *encoder.columns])
-    answers = stream(table, list(columns)).each(_answer_batch, tested, nodes, encoder, found)
+    answers = stream(table, list(columns)).each(_answer_batch, asked, nodes, encoder, found)
     probabilities, truth, remarks = zip(*answers)
     sum(remarks[1:], remarks[0]).tell(domain)
     if len(truth) == 1:
@@ -130,24 +170,29 @@ def answer(
 
 def _answer_batch(
     batch: ColumnBatch,
-    tested: list[Variable],
+    asked: list[tuple[int, Variable]],
     nodes: Nodes,
     encoder: Encoder,
     found: dict[str, str],
 ) -> tuple[Floats, Codes, Remarks]:
     """Numbers are taken a column at a time, so that those of a frame are not copied."""
     rows, unread = encoder(batch), {}
-    coded = iter(rows.codes)
+    codes = {variable.name: row for variable, row in zip(encoder.variables, rows.codes)}
     columns: list[Any] = []
-    for variable in tested:
-        if variable.name not in found:
-            gap = MISSING if variable.edges is None else np.nan
-            columns.append(np.broadcast_to(gap, len(rows)))
-        elif variable.edges is None:
-            columns.append(next(coded))
+    for question, variable in asked:
+        name, numeric = variable.name, question == VALUE and variable.edges is not None
+        if name not in found:  # not even whether it would have a gap is known
+            columns.append(np.broadcast_to(np.nan if numeric else MISSING, len(rows)))
+            continue
+        if name in codes and not numeric:
+            column = codes[name]
         else:
-            array = batch[found[variable.name]]
-            numbers, unread[variable.name] = measurements(array, variable, encoder.rules)
-            columns.append(numbers)
-    truth = np.array(next(coded, ()), np.int16)
-    return nodes.predict(columns, len(rows)), truth, rows.remarks + Remarks(unread)
+            column, unread[name] = measurements(batch[found[name]], variable, encoder.rules)
+        if question == ABSENCE:
+            column = column < 0 if name in codes else np.isnan(column)
+            if unread.get(name) or name in rows.remarks.unseen:  # those are there, though not read
+                text = cell_types.as_text(series_of(batch[found[name]]))
+                column &= cell_types.tidy(text, encoder.rules).is_null().to_numpy()
+        columns.append(column)
+    truth = rows.codes[-1:].ravel()  # the target is last, if it was read
+    return nodes.predict(columns, len(rows)), truth, rows.remarks | Remarks(unread)

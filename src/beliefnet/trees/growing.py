@@ -30,6 +30,10 @@ class TreeColumn(NamedTuple):
     size: int
     between: Callable[[Ints, Ints], Floats] | None = None
     """For a column that is ordered: thresholds above some codes, and up to some others."""
+    absence: bool = False
+    """It says if another column has a gap, and is tested only where that is seen to predict."""
+    before: int = -1
+    """A column that is tested ahead of this one, wherever it can be."""
 
 
 class _Waiting(NamedTuple):
@@ -56,7 +60,7 @@ def grow_tree(
     Rows with no target or no weight play no part.
     """
     rows = np.flatnonzero((target.codes >= 0) & (weights > 0))
-    grower = _Grower(columns, target, options)
+    grower = _Grower(columns, target, weights, options)
     fields, scores, counts, grown_routes = grower.run(rows, weights[rows])
     tests = fields[:, BRANCHES] > 0
     column = np.full(len(fields), -1)
@@ -69,7 +73,7 @@ def grow_tree(
         column, fields[:, BRANCHES].copy(), np.zeros(len(bits)), routes, counts, bits, sizes
     )
     for index in nodes.tested:
-        at, (_, size, between) = column == index, columns[index]
+        at, size, between = column == index, columns[index].size, columns[index].between
         if between:
             nodes.threshold[at] = between(fields[at, LOW] - 1, fields[at, HIGH] - 1)
             continue
@@ -82,11 +86,15 @@ def grow_tree(
 
 class _Grower:
     def __init__(
-        self, columns: Sequence[TreeColumn], target: TreeColumn, options: GrowthOptions
+        self,
+        columns: Sequence[TreeColumn],
+        target: TreeColumn,
+        weights: Floats,
+        options: GrowthOptions,
     ) -> None:
         self.options, self.classes = options, target.size
         self.order = np.argsort([column.size for column in columns], kind="stable")
-        self.table = _laid_out([columns[index] for index in self.order], target)
+        self.table = _laid_out(columns, self.order, target, weights)
         self.most_states = max([2, *(c.size for c in columns if not c.between)])
         self.batch_rows = _BATCH_CELLS // (len(columns) + _FIELDS) + 1
         n = np.arange(min(len(target.codes), _TABULATED) + 1.0)
@@ -173,7 +181,10 @@ class _Grower:
             start = stop
 
 
-def _laid_out(columns: Sequence[TreeColumn], target: TreeColumn) -> Levels:
+def _laid_out(
+    given: Sequence[TreeColumn], order: Ints, target: TreeColumn, weights: Floats
+) -> Levels:
+    columns = [given[index] for index in order]
     rows, starts = len(target.codes), arrays.offsets([column.size + 1 for column in columns])
     few = sum(c.size <= _FEW and end < 1 << 15 for c, end in zip(columns, starts[1:].tolist()))
     slots = np.empty((rows, few), np.int16)
@@ -187,7 +198,11 @@ def _laid_out(columns: Sequence[TreeColumn], target: TreeColumn) -> Levels:
         list(threads.in_order(fill, threads.slices(rows, 4096)))
     wide = np.array([column.codes for column in columns[few:]], np.int32).reshape(-1, rows)
     ordered = np.array([column.between is not None for column in columns], bool)
-    return Levels(slots.view(np.uint16), wide, starts, ordered, np.array(target.codes, np.int16))
+    absence = np.array([column.absence for column in columns], bool)
+    before = np.append(order.argsort(), -1)[[column.before for column in columns]]
+    kinds = ordered, absence, int(absence.sum()), before
+    classes = np.array(target.codes, np.int16)
+    return Levels(slots.view(np.uint16), wide, starts, *kinds, classes, np.array(weights, float))
 
 
 def _likeness(column: TreeColumn, target: TreeColumn, rows: Ints, weights: Floats) -> Floats:

@@ -12,10 +12,19 @@ from beliefnet.core import arrays, threads
 from beliefnet.core.errors import ModelError
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Document, Floats, Ints
+from beliefnet.core.variable import Variable
 
 _BLOCK = 4096  # rows that a thread takes at a time
 _LANES = 256  # rows that go down side by side, so that their loads overlap
+# What a test asks of a feature: its state or number; if it is a number, or which word; if a gap.
+VALUE, WORD, ABSENCE = range(3)
 _COLUMN, _FIRST, _ROUTES, _BRANCHES = range(4)  # of a node's steps
+
+
+def column_sizes(features: Sequence[Variable]) -> Ints:
+    values = [len(feature.states) if feature.edges is None else 0 for feature in features]
+    words = [len(feature.states) for feature in features]
+    return np.array(values + words + [2] * len(features), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +32,7 @@ class Nodes:
     """A row for each node, level by level from the root. Siblings are adjacent."""
 
     column: Ints
-    """What is tested; -1 for a leaf."""
+    """What is tested, which is `question * features + feature`; -1 for a leaf."""
     branches: Ints
     threshold: Floats
     """A number below it takes the first branch, and any other the second."""

@@ -40,14 +40,14 @@ def grow(
         begin, end = nodes[node, START], nodes[node + 1, START]
         rows, weights = all_rows[begin:end], all_weights[begin:end]
         classes = _count_classes(table.classes, scratch.ints, rows, weights, counts[node])
-        here = NodeRows(rows, weights, classes, counts[node].sum())
+        here = NodeRows(rows, weights, classes, counts[node].sum(), nodes[node, DEPTH])
         errors = here.total - counts[node].max()
         column = nodes[node, COLUMN] = -1
         nodes[node, BRANCHES] = 0
         if (
             errors >= min(options.min_leaf, 1.0) / 2
             and here.total >= 2 * options.min_leaf - sp.EPS
-            and nodes[node, DEPTH] < options.max_depth
+            and here.depth < options.max_depth
         ):
             column, split = sp.choose(table, options, scratch, here)
         if column >= 0:

@@ -11,7 +11,7 @@ from beliefnet.core import dates
 from beliefnet.core.text import plain
 from beliefnet.core.types import Bools, Label
 from beliefnet.core.variable import Variable
-from beliefnet.trees.nodes import Nodes
+from beliefnet.trees.nodes import ABSENCE, Nodes
 
 _LISTED = 8  # states; a longer list is worded by those that it leaves out, if they are fewer
 _SHOWN = 20  # states in a line of the outline; a rule has them all
@@ -57,9 +57,11 @@ class Node:
 class _Known(NamedTuple):
     """What the tests above a node say of one column."""
 
-    allowed: Any
-    """The ends of a range of numbers, or whether each state is possible."""
-    words: str
+    words: str = ""
+    states: Any = True
+    """Whether each is possible."""
+    low: float = -math.inf
+    high: float = math.inf
 
 
 def walk(
@@ -69,7 +71,7 @@ def walk(
     stack: list[tuple[int, int, str, dict[int, _Known]]] = [(0, 0, "", {})]
     while stack:
         node, depth, branch, known = stack.pop()
-        column = int(nodes.column[node])
+        question, f = divmod(int(nodes.column[node]), max(len(features), 1))
         yield Node(
             depth,
             branch,
@@ -77,41 +79,53 @@ def walk(
             float(nodes.rows[node]),
             target.name,
             dict(zip(target.states, nodes.probabilities[node].tolist())),
-            features[column].name if column >= 0 else None,
+            None if nodes.leaves[node] else features[f].name,
             float(nodes.gain[node]),
         )
         if depth == max_depth:
             continue
         for b in reversed(range(nodes.branches[node])):
-            feature, before = features[column], known.get(column)
-            if feature.edges is None:
-                routes = nodes.routes[nodes.start[node] :][: len(feature.states)]
-                branch, now = _after_states(feature, before, routes == b)
+            feature, before = features[f], known.get(f, _Known())
+            taken = nodes.routes[nodes.start[node] :][: nodes.states[node]] == b
+            if question == ABSENCE:
+                branch, now = _after_absence(feature, before, taken[1])
+            elif len(taken):
+                branch, now = _after_states(feature, before, taken)
             else:
                 branch, now = _after_threshold(feature, before, float(nodes.threshold[node]), b > 0)
-            stack.append((int(nodes.first[node]) + b, depth + 1, branch, known | {column: now}))
+            stack.append((int(nodes.first[node]) + b, depth + 1, branch, known | {f: now}))
 
 
-def _after_states(feature: Variable, before: _Known | None, taken: Bools) -> tuple[str, _Known]:
-    """The words for a branch, and all that is then known of the column."""
-    allowed = taken if before is None else taken & before.allowed
-    return _among(feature, allowed, _SHOWN), _Known(allowed, _among(feature, allowed, None))
+def _after_absence(feature: Variable, before: _Known, missing: bool) -> tuple[str, _Known]:
+    """The words for a branch, and all that is then known of the feature."""
+    branch = f"{plain(feature.name)} is {'missing' if missing else 'not missing'}"
+    return branch, before if before.words and not missing else before._replace(words=branch)
+
+
+def _after_states(feature: Variable, before: _Known, taken: Bools) -> tuple[str, _Known]:
+    allowed = taken & before.states
+    words = _among(feature, allowed, None)
+    return _among(feature, allowed, _SHOWN), before._replace(words=words, states=allowed)
 
 
 def _after_threshold(
-    feature: Variable, before: _Known | None, cut: float, above: bool
+    feature: Variable, before: _Known, cut: float, above: bool
 ) -> tuple[str, _Known]:
-    low, high = (-math.inf, math.inf) if before is None else before.allowed
-    low, high = (cut, high) if above else (low, cut)
+    low, high = (cut, before.high) if above else (before.low, cut)
     name = plain(feature.name)
     words = branch = f"{name} {'>=' if above else '<'} {_number(cut, feature)}"
     if math.isfinite(low) and math.isfinite(high):
         words = f"{_number(low, feature)} <= {name} < {_number(high, feature)}"
-    return branch, _Known((low, high), words)
+    return branch, before._replace(words=words, low=low, high=high)
 
 
 def _among(feature: Variable, allowed: Bools, most: int | None) -> str:
-    negated = allowed.sum() > max(_LISTED, len(allowed) / 2)
+    if feature.edges is not None and allowed[0]:  # the first state stands for all numbers
+        rest = np.append(False, allowed[1:])
+        words = f" or {_among(feature, rest, most)}" if rest.any() else ""
+        text = f"{plain(feature.name)} is a {feature.unit}{words}"
+        return f"({text})" if words else text
+    negated = feature.edges is None and allowed.sum() > max(_LISTED, len(allowed) / 2)
     codes = np.flatnonzero(~allowed if negated else allowed)
     name, labels = plain(feature.name), [plain(feature.states[code]) for code in codes[:most]]
     if len(labels) < len(codes):

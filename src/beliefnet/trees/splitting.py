@@ -28,6 +28,7 @@ _FREE_SLOTS, _SLOTS_PER_ROW = 24, 4  # a histogram up to this size is quicker th
 _ORDERINGS = 8  # states are ordered by their share of at most this many classes
 _SHARE_BITS = 29  # of such a share, as a key
 _FREE_CHOICES = 3.0  # a column that offers more than e^3 tests is handicapped by the excess
+_FALSE_ALARMS = 0.01  # at most, the chance that gaps which fall at random are tested at one depth
 
 
 class Levels(NamedTuple):
@@ -39,7 +40,13 @@ class Levels(NamedTuple):
     """The codes of the other columns, column by column."""
     starts: Ints
     ordered: Bools
+    absence: Bools
+    """Whether the column says if another has a gap."""
+    absences: int
+    before: Ints
+    """The column that is tested ahead of this one wherever it can be, or -1."""
     classes: Codes
+    weights: Floats
 
 
 class GrowthOptions(NamedTuple):
@@ -66,6 +73,7 @@ class NodeRows(NamedTuple):
     classes: int
     """The number of those that occur."""
     total: float
+    depth: int
 
 
 class Split(NamedTuple):
@@ -91,7 +99,9 @@ def choose(
     for column in range(columns):
         split = _best_split(table, options, scratch, node, column, narrow)
         reals[WORTH, column] = -np.inf
-        if split.branches:
+        if split.branches and (
+            not table.absence[column] or _absence_predicts(table, scratch, node, column, split.gain)
+        ):
             worth = split.gain - max(split.choices - _FREE_CHOICES, 0.0)
             reals[WORTH, column], reals[SPREAD, column] = worth, split.information
             tested += 1
@@ -106,8 +116,46 @@ def choose(
             worth = reals[WORTH, column]
             if worth >= worths / tested - EPS and worth / reals[SPREAD, column] > top + EPS:
                 best, top = column, worth / reals[SPREAD, column]
+    earlier = table.before[best]
+    while earlier >= 0:
+        if reals[WORTH, earlier] > -np.inf:
+            best = earlier
+        earlier = table.before[earlier]
     runs, branches, gain, choices, spread = _best_split(table, options, scratch, node, best, narrow)
     return best, Split(runs, branches, gain, choices + math.log(tested), spread)
+
+
+@kernel(helper=True)
+def _absence_predicts(
+    table: Levels, scratch: Scratch, node: NodeRows, column: int, gain: float
+) -> bool:
+    """A G-test, with Laurent and Massart's (2000) bound on the tail of chi-square.
+
+    Only whole rows count. Those that a gap has divided above differ from the others of their
+    branch whatever the reason for the gap.
+    """
+    ints, reals, _, _, logs = scratch
+    surprise = math.log(table.absences / _FALSE_ALARMS) + node.depth * math.log(2)
+    degrees = node.classes - 1
+    needed = degrees / 2 + math.sqrt(degrees * surprise) + surprise
+    if gain <= needed:
+        return False
+    present, absent = reals[KNOWN][: node.classes], reals[LEFT][: node.classes]
+    present[:] = absent[:] = 0.0
+    for i, row in enumerate(node.rows):
+        if node.weights[i] == table.weights[row]:
+            counts = present if level_of(table, row, column, table.starts[column]) == 1 else absent
+            counts[ints[OWN, i]] += node.weights[i]
+    gain = _entropy(present.sum(), absent.sum(), logs)
+    for c in range(node.classes):
+        gain -= _entropy(present[c], absent[c], logs)
+    return gain > needed
+
+
+@kernel(inline=True, helper=True)
+def _entropy(a: float, b: float, logs: Floats) -> float:
+    """Of a division of a + b rows, in all."""
+    return _xlogx(a + b, logs) - _xlogx(a, logs) - _xlogx(b, logs)
 
 
 @kernel(inline=True, helper=True)

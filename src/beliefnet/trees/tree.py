@@ -17,7 +17,7 @@ from beliefnet.data.tables import like
 from beliefnet.data.weights import Weights
 from beliefnet.trees.features import answer, read_examples
 from beliefnet.trees.learning import learn_nodes
-from beliefnet.trees.nodes import Nodes
+from beliefnet.trees.nodes import Nodes, column_sizes
 from beliefnet.trees.rules import Node, walk
 from beliefnet.trees.splitting import GrowthOptions
 
@@ -120,7 +120,7 @@ class DecisionTree(Model):
         return sorted(leaves, key=lambda leaf: -leaf.rows)
 
     def predict_proba(self, frame: Frame, targets: Names = None) -> Frame:
-        """A column "TARGET=STATE" for each class. A row with a gap goes down every branch."""
+        """A column "TARGET=STATE" for each class. A gap goes down every branch of a value."""
         return like(frame, probability_frame(self.domain[-1:], self._probabilities(frame, targets)))
 
     def predict(self, frame: Frame, targets: Names = None) -> Frame:
@@ -146,8 +146,7 @@ class DecisionTree(Model):
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         domain = [Variable.from_dict(item) for item in (*document["features"], document["target"])]
-        sizes = [len(v.states) if v.edges is None else 0 for v in domain[:-1]]
-        return cls(domain, Nodes.from_dict(document["nodes"], np.array(sizes, np.int64)))
+        return cls(domain, Nodes.from_dict(document["nodes"], column_sizes(domain[:-1])))
 
     def __str__(self) -> str:
         shown = max(1, sum(end <= _SHOWN for end in self._nodes.levels) - 1)

@@ -74,7 +74,9 @@ def learn_tree_table(dataset: Dataset, child: int, parents: Sequence[int]) -> Tr
         codes, weights, _ = distinct(np.hstack([codes, more]), np.append(weights, heavier))
     variables = [dataset.variables[index] for index in family]
     *columns, target = (
-        TreeColumn(row, len(variable.states), _midway if variable.edges is not None else None)
+        TreeColumn(
+            row, len(variable.states), _midway if variable.edges and not variable.words else None
+        )
         for row, variable in zip(codes, variables)
     )
     tree = pruned(*grow_tree(columns, target, weights, GrowthOptions()), _PRICE)
