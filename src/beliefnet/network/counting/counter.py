@@ -87,14 +87,15 @@ class Counter:
         self.dataset = dataset
         self.sizes = np.array([len(v.states) for v in dataset.variables] + [1], np.int64)
         """The number of states of each variable, then 1 for NONE."""
-        self.rows = dataset.rows
         self.passes = 0
         self._word_work = word_work
         largest_sum = max(dataset.chunks.each(_heaviest)) * max(dataset.rows, 1)
         grid = 2.0 ** (math.frexp(largest_sum)[1] - 52)
         self._packed = dataset.chunks.map(_pack_by_weight, self.sizes, grid)
-        weight, gappy = self._packed.total(_summary)
+        weight, fractional, gappy = self._packed.total(_summary)
         self.weight: float = weight
+        self.rows = dataset.rows if fractional else int(weight)
+        """As if written out, where the weights count them."""
         self.gappy: Bools = gappy > 0
         """Whether each variable has a gap."""
 
@@ -171,9 +172,10 @@ def _pack(codes: Codes, weights: Floats, sizes: Ints) -> PackedRows:
     return packed
 
 
-def _summary(groups: list[PackedRows]) -> tuple[float, Ints]:
+def _summary(groups: list[PackedRows]) -> tuple[float, int, Ints]:
     weight = sum(np.broadcast_to(g.weights, g.codes.shape[1]).sum() for g in groups)
-    return float(weight), np.sum([g.gappy for g in groups], axis=0)
+    fractional = sum(np.count_nonzero(g.weights % 1) for g in groups)
+    return float(weight), int(fractional), np.sum([g.gappy for g in groups], axis=0)
 
 
 def _count(groups: list[PackedRows], batch: FamilyBatch, starts: Ints, word_work: float) -> Floats:

@@ -8,7 +8,28 @@ from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1.0, *range(1, 15)]))  # P(at most k), mean 1
+_NORMAL = 1e9  # SciPy has no quantiles for much larger means, where the two hardly differ
 _GOLDEN = 0.6180339887498949  # its multiples fill the unit interval most evenly
+_MOST_CASES, _MOST_CELLS = 250_000, 1 << 26  # more would make a small table of counts slow
+
+
+def written_out(dataset: Dataset) -> Dataset:
+    """A row for each case, if weights count a few; draws then fall as they would on those rows."""
+    cases = dataset.chunks.total(_counted_cases)
+    if cases > min(_MOST_CASES, _MOST_CELLS / len(dataset.variables)):
+        return dataset
+    chunks = dataset.chunks.map(_repeated)
+    return replace(
+        Dataset.placed(dataset.variables, chunks, list(chunks.each(len))), notes=dataset.notes
+    )
+
+
+def _counted_cases(rows: Rows) -> float:
+    return np.inf if rows.weights is None or (rows.weights % 1).any() else rows.weights.sum()
+
+
+def _repeated(rows: Rows) -> Rows:
+    return Rows(rows.codes.repeat(np.asarray(rows.weights, np.int64), axis=1))
 
 
 def resample(dataset: Dataset, seed: int, number: int) -> Dataset:
@@ -23,9 +44,12 @@ def _resample(rows: Rows, seed: int, number: int) -> Rows:
     uniforms = np.random.Generator(stream).random(len(rows))
     if rows.weights is None:
         return Rows(np.repeat(rows.codes, np.searchsorted(_POISSON, uniforms), axis=1))
-    from scipy.stats import poisson
+    from scipy.stats import norm, poisson
 
-    return Rows(rows.codes, np.maximum(poisson.ppf(uniforms, rows.weights), 0))
+    weights = rows.weights
+    normal = weights + np.sqrt(weights) * norm.ppf(uniforms)
+    draws = np.where(weights < _NORMAL, poisson.ppf(uniforms, weights), normal)
+    return Rows(rows.codes, np.maximum(draws, 0))
 
 
 def subsample(dataset: Dataset, share: float, target: int | None = None) -> Dataset:

@@ -110,7 +110,7 @@ def learn(
         report = _joined(report, later)
     method = f"{search} search by {spec.score.name}, then {first_fit.method}"
     details = report.details | {"search": search, "score": spec.score.name}
-    return net.with_report(replace(report, method=method, details=details))
+    return net.with_report(replace(report, method=method, rows=spec.rows, details=details))
 
 
 def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
@@ -136,7 +136,7 @@ def _settle_target(spec: SearchSpec, prior: Prior) -> tuple[SearchSpec, Prior, R
         spec = replace(spec, constraints=blanket.constraints, start=None)
         details["target_log_loss"] = blanket.log_loss
         if prior is None or isinstance(prior, Mapping):
-            prior = blanket.prior | dict(prior or {})
+            prior = blanket.prior | {str(name): counts for name, counts in (prior or {}).items()}
     return spec, prior, replace(report, iterations=counter.passes, details=details)
 
 
@@ -150,8 +150,7 @@ def _search_and_fit(
     else:
         found = spec.search(spec.cases.counter)
         net = count_tables(spec.cases.counter, found.parents, prior)
-        rows = spec.cases.dataset.rows
-        report = Report("counts", found.passes + 1, found.score, True, (found.score,), rows)
+        report = Report("counts", found.passes + 1, found.score, True, (found.score,))
     if found.dropped:
         note = f"weak arcs left out because they made exact inference costly: {found.dropped:,}"
         report = replace(report, notes=(*report.notes, note))

@@ -8,12 +8,14 @@ from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Frame, Names
+from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.structure.bootstrap import written_out
 from beliefnet.network.structure.constraints import OPTIONS as _CONSTRAINTS
 from beliefnet.network.structure.constraints import Constraints, NameIndex, parents_of
 from beliefnet.network.structure.scores import BDeu, Score, score_of
@@ -32,6 +34,8 @@ class SearchSpec:
     start: Parents | None
     seed: int
     target: int | None
+    rows: int
+    """Of the table as it was given."""
 
     @classmethod
     def read(
@@ -57,7 +61,8 @@ class SearchSpec:
             given["tiers"] = given["order"]
 
         opened = open_table(frame)
-        cases = _checked_weights(Cases(discover(opened, **those(_TABLE))))
+        dataset = discover(opened, **those(_TABLE))
+        cases = Cases(_weighed(dataset) if "weights" in given else dataset)
         names = [variable.name for variable in cases.dataset.variables]
         left_out = set(opened.names).difference(names)
         known = Constraints.of(names, left_out=left_out, siblings=siblings, **those(_CONSTRAINTS))
@@ -67,7 +72,7 @@ class SearchSpec:
             start = parents_of(NameIndex(names, left_out).arcs(arcs, "a starting arc"))
         if "target" in given:
             target = names.index(find_column(given["target"], names))
-        return cls(cases, score, algorithm, known, start, seed, target)
+        return cls(cases, score, algorithm, known, start, seed, target, dataset.rows)
 
     def search(self, counter: Counter, start: Parents | None = None) -> FoundGraph:
         """The graph for this table, or for one derived from it."""
@@ -79,14 +84,15 @@ def _is_empty(value: Any) -> bool:
     return isinstance(value, Sized) and len(value) == 0
 
 
-def _checked_weights(cases: Cases) -> Cases:
-    dataset, total = cases.dataset, cases.weight
-    if total >= dataset.rows / 2:
-        return cases
-    if total < 2:
+def _weighed(dataset: Dataset) -> Dataset:
+    """Weights are numbers of cases, which those that were scaled to a small sum cannot be."""
+    total = Cases(dataset).weight
+    if total < min(2, dataset.rows / 2):
         raise DataError(
             f"the weights add up to {total:.3g}, but a weight is a number of cases; "
             f"scale them to add up to the {dataset.rows:,} rows"
         )
-    note = f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases"
-    return Cases(replace(dataset, notes=(*dataset.notes, note)))
+    if total < dataset.rows / 2:
+        note = f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases"
+        dataset = replace(dataset, notes=(*dataset.notes, note))
+    return written_out(dataset)
