@@ -138,7 +138,9 @@ def discover(
     rows = sum(survey.lengths)
     if not rows:
         raise DataError("the table has no rows")
-    scale = max(1.0, rows / survey.weight) if survey.weight else 1.0
+    if not survey.weight:
+        raise DataError("no row of the table has a weight above zero")
+    scale = max(1.0, rows / survey.weight)
 
     plan = _Plan()
     for j, (name, summary) in enumerate(zip(names, survey.summaries)):

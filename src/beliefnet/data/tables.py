@@ -111,7 +111,7 @@ def _typed(batch: ColumnBatch, forms: Mapping[str, str | None], rules: Rules) ->
         else:
             columns[name] = cell_types.tidy(column, rules.for_labels)
             if rules.untyped and not cell_types.is_ascii(column):
-                columns[name] = columns[name].str.normalize("NFC")
+                columns[name] = columns[name].str.normalize("NFC").str.replace_all("\u00a0", " ")
     return pl.DataFrame(columns)
 
 

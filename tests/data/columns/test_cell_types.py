@@ -86,6 +86,12 @@ def test_a_cell_that_spoils_a_column_is_named(saved, odd):
             discover(table)
 
 
+def test_numbered_names_are_left_out_with_an_example():
+    found = discover({"x": [f"{i}{'ab'[i % 2]}" for i in range(100, 300)], "y": [0, 1] * 100})
+    assert "left out column 'x'" in found.notes[0]
+    assert "'100a'" in found.notes[0]
+
+
 def test_an_impossible_date_is_named():
     days = [f"2023-{month:02}-{day:02}" for month in (1, 2) for day in range(1, 30)]
     with pytest.raises(bn.DataError, match="holds dates, apart from '2023-02-29'"):
@@ -197,5 +203,6 @@ def test_the_unicode_forms_of_a_label_are_one(saved):
         found = discover(table)
         assert labels(found) == [joined, joined, joined, "tea"] * 10
         assert found.variables[0].find(apart) == 0
+    assert bn.read_table(saved(["a\u00a0b", "a b"]))["x"].to_list() == ["a b", "a b"]
     variable = bn.Variable(apart, [apart, "tea"])
     assert encode({joined: [joined]}, [variable]).collect().codes.tolist() == [[0]]

@@ -134,7 +134,7 @@ class Assessment:
             parsed = ColumnSummary(_parsed(self.summary.counts, form))
             return Verdict(replace(self, summary=parsed)._as_labels(), form)
         if found.misfits:
-            return self._despite_misfits(found.misfits, "dates" if dates else "numbers")
+            return self._despite_misfits(found, "dates" if dates else "numbers")
         words = _distinct_labels(
             self.name, ColumnSummary(dict.fromkeys(found.words, 1)), self.rules
         )
@@ -144,9 +144,12 @@ class Assessment:
             note = f"column {self.name!r} has a state for {listing(words)} beside its numbers"
         return Verdict(ToBin(variable, values, counts * self.scale), form, note)
 
-    def _despite_misfits(self, misfits: list[str], kind: str) -> Verdict:
-        trouble = f"column {self.name!r} holds {kind}, apart from {listing(misfits)}"
+    def _despite_misfits(self, found: ColumnType, kind: str) -> Verdict:
+        trouble = f"column {self.name!r} holds {kind}, apart from {listing(found.misfits)}"
         labels = replace(self, target=False)._as_labels()
+        named = "digits" in found.forms and "" not in found.symbols  # as in 12a and 12b
+        if isinstance(labels, LeftOut) and named and not (self.to_bin or self.target):
+            return Verdict(LeftOut(f"its numbers differ in their units: {listing(found.misfits)}"))
         if self.to_bin or isinstance(labels, LeftOut):
             raise DataError(
                 f"{trouble}; correct that, name it in Source(gaps=...) or with --gap, "
