@@ -57,10 +57,7 @@ class BayesNet(GraphicalModel):
         for indicator in self._indicators.values():
             first, second = (str(state).lower() for state in self.states(indicator))
             if first in _OBSERVED or second in _MISSING:
-                raise ModelError(
-                    f"the indicator {indicator!r} needs its states in the order (missing, "
-                    f"observed), not {self.states(indicator)}"
-                )
+                raise ModelError(f"the indicator {indicator!r} needs the order (missing, observed)")
 
     def _checked(self, indicators: Mapping[str, str]) -> dict[str, str]:
         for watched, indicator in indicators.items():

@@ -1,6 +1,6 @@
-"""Changes to a network's graph: interventions, hidden variables, and models of missingness."""
+"""Changes to a network's graph: hidden variables, and models of missingness."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import TypeVar
 
@@ -14,15 +14,6 @@ from beliefnet.graphical.distribution import States, variable_of
 from beliefnet.graphical.table import Table
 
 N = TypeVar("N", bound=BayesNet)
-
-
-def intervened(net: N, settings: Iterable[tuple[int, int]]) -> N:
-    """The mutilated network of Pearl's do-operator, for pairs of a variable and a state's code."""
-    tables = []
-    for v, code in settings:
-        variable = net.domain[v]
-        tables.append(Table(variable.name, variable, np.arange(len(variable.states)) == code))
-    return net.replace(*tables)
 
 
 def with_hidden(net: N, name: str, states: int | States, children: Names) -> N:

@@ -15,7 +15,8 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Label, Names
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
-from beliefnet.inference.evidence import Given, Likelihoods, by_name
+from beliefnet.graphical.table import Table
+from beliefnet.inference.evidence import Given, by_name
 from beliefnet.network import advice, editing
 from beliefnet.network.advice import Explanation, Ranking
 from beliefnet.network.parameters.priors import Prior
@@ -71,21 +72,15 @@ class Network(Queryable, BayesNet):
         return rows.answer(rows.log_evidence, self, frame, None, memory)
 
     def sample(
-        self,
-        rows: int,
-        seed: int | None = 0,
-        *,
-        given: Given | None = None,
-        likelihood: Likelihoods | None = None,
-        memory: Memory = None,
+        self, rows: int, seed: int | None = 0, *, given: Given | None = None, memory: Memory = None
     ) -> Frame:
         """A Polars table of independent draws. A binned variable is given as its bin.
 
-        With evidence, as for `query`, they are exact draws from the posterior.
+        With `given`, as for `query`, they are exact draws from the posterior.
         """
         from beliefnet.network.rows import sample
 
-        return sample(self, checks.whole(rows, "rows"), seed, given, likelihood, memory)
+        return sample(self, checks.whole(rows, "rows"), seed, given, memory)
 
     def sample_tables(
         self, rows: int, *, seed: int | None = 0, given: Given | None = None, memory: Memory = None
@@ -94,7 +89,7 @@ class Network(Queryable, BayesNet):
         from beliefnet.network.rows import draws, tables
 
         rows = checks.whole(rows, "rows")
-        return tables(self, rows, draws(self, rows, seed, given, None, memory))
+        return tables(self, rows, draws(self, rows, seed, given, memory))
 
     # Learning
 
@@ -243,7 +238,9 @@ class Network(Queryable, BayesNet):
         if cut is None:
             if len(self._interventions) >= _KEPT_INTERVENTIONS:
                 self._interventions.clear()
-            cut = self._interventions[codes] = editing.intervened(self, codes)
+            variables = [(self.domain[v], code) for v, code in codes]
+            tables = (Table(v.name, v, np.arange(len(v.states)) == c) for v, c in variables)
+            cut = self._interventions[codes] = self.replace(*tables)
         return cut
 
     @cached_property

@@ -22,6 +22,7 @@ Memory = float | str | None
 
 _BY_ELIMINATION = ("auto", "junction-tree", "variable-elimination")
 METHODS = (*_BY_ELIMINATION, "enumeration", "belief-propagation", "likelihood-weighting", "gibbs")
+_FALLBACK = "belief-propagation"
 _JUNCTION_TREE = Diagnostics("junction-tree")
 
 
@@ -93,6 +94,7 @@ class Queryable(GraphicalModel):
         """
         model, engine, case = self._prepare(given, likelihood, do, memory)
         wanted = None if targets is None else targets_of(self, targets)
+        options = (samples, seed, max_iter, tol, damping)
         log_evidence: float | None
         if method == "auto" or method == "junction-tree":
             try:
@@ -101,15 +103,11 @@ class Queryable(GraphicalModel):
             except TooLarge as error:
                 if method != "auto":
                     raise
-                log_evidence, flat, how = _by_propagation(
-                    model, engine, case, max_iter, tol, damping
-                )
+                log_evidence, flat, how = _ask(_FALLBACK, model, engine, case, wanted, options)
                 if not how.exact:
                     warn(f"{error}, so this answer is approximate")
-        elif checks.one_of(method, "method", METHODS) == "belief-propagation":
-            log_evidence, flat, how = _by_propagation(model, engine, case, max_iter, tol, damping)
         else:
-            log_evidence, flat, how = _by_method(method, model, engine, case, wanted, samples, seed)
+            log_evidence, flat, how = _ask(method, model, engine, case, wanted, options)
         if log_evidence == -math.inf:
             raise impossible(given, likelihood, do)
         shown = by_name(given) if do is None else by_name(given) | by_name(do)
@@ -153,13 +151,25 @@ class Queryable(GraphicalModel):
         model, engine, case = self._prepare(given, likelihood, do, memory)
         unobserved = np.flatnonzero(case.known[: len(self.domain)] < 0).tolist()
         chosen = unobserved if over is None else targets_of(self, over)
-        log_probability, codes, exact = _most_probable(model, engine, case, chosen, method)
+        settled = determined(model, engine, [*chosen, *np.flatnonzero(case.known >= 0).tolist()])
+        exact = True
+        try:
+            log_probability, codes = engine.explain([*chosen, *settled], *case)
+        except TooLarge as error:
+            if method != "auto":
+                raise
+            from beliefnet.inference.approximate.local_search import climb
+
+            log_probability, codes = climb(model, engine, case, chosen)
+            if log_probability == -math.inf:
+                raise
+            warn(f"{error}, so this answer is approximate")
+            exact = False
         if log_probability == -math.inf:
             raise impossible(given, likelihood, do)
         assignment = {self.variables[v]: self.all_states[v][c] for v, c in zip(chosen, codes)}
-        return MostProbable(
-            assignment, log_probability, exact, partial(_log_evidence, engine, case)
-        )
+        log_evidence = partial(_log_evidence, engine, case)
+        return MostProbable(assignment, log_probability, exact, log_evidence)
 
     @checks.public
     def plan(
@@ -221,24 +231,15 @@ def _with_indicators(model: GraphicalModel, given: Given) -> Given:
     return flags | by_name(given)
 
 
-def _by_propagation(
-    model: GraphicalModel, engine: "Engine", case: Case, *options: Any
-) -> tuple[float, Floats, Diagnostics]:
-    from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
-
-    return propagate_beliefs(model, engine, case, *options)
-
-
-def _by_method(
-    method: str,
-    model: GraphicalModel,
-    engine: "Engine",
-    case: Case,
-    wanted: list[int] | None,
-    samples: int,
-    seed: int | None,
+def _ask(
+    method: str, model: GraphicalModel, engine: "Engine", case: Case, wanted: Any, options: Any
 ) -> tuple[float | None, Floats, Diagnostics]:
-    """The log evidence and the marginals, by one of the methods that must be asked for."""
+    """The log evidence and the marginals, by any method but the junction tree."""
+    samples, seed, max_iter, tol, damping = options
+    if checks.one_of(method, "method", METHODS) == "belief-propagation":
+        from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
+
+        return propagate_beliefs(model, engine, case, max_iter, tol, damping)
     if method == "variable-elimination":
         starts = engine.graph.state_starts
         flat = np.zeros(starts[-1])
@@ -253,25 +254,6 @@ def _by_method(
     from beliefnet.inference.approximate.monte_carlo import estimate
 
     return estimate(model, engine, case, method, checks.whole(samples, "samples", 1), seed)
-
-
-def _most_probable(
-    model: GraphicalModel, engine: "Engine", case: Case, chosen: list[int], method: str
-) -> tuple[float, Any, bool]:
-    """The log probability and codes of the best states, and whether they are sure to be."""
-    fixed = [*chosen, *np.flatnonzero(case.known >= 0).tolist()]
-    try:
-        return *engine.explain([*chosen, *determined(model, engine, fixed)], *case), True
-    except TooLarge as error:
-        if method != "auto":
-            raise
-        from beliefnet.inference.approximate.local_search import climb
-
-        log_probability, codes = climb(model, engine, case, chosen)
-        if log_probability == -math.inf:
-            raise
-        warn(f"{error}, so this answer is approximate")
-        return log_probability, codes, False
 
 
 def determined(model: GraphicalModel, engine: "Engine", fixed: Iterable[int]) -> list[int]:

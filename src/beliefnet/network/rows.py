@@ -13,8 +13,10 @@ from beliefnet.core.types import MISSING, Codes, Floats, Frame, Names
 from beliefnet.data import rowwise
 from beliefnet.data.columns.decoding import decode, probability_frame
 from beliefnet.inference.answers import Diagnostics
+from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
 from beliefnet.inference.approximate.sampling import Sampler
-from beliefnet.inference.evidence import Case, Given, Likelihoods, impossible
+from beliefnet.inference.evidence import Case, Given, impossible
+from beliefnet.inference.posterior_sampling import sample_posterior
 from beliefnet.network.queries import Memory, Queryable, determined, targets_of
 
 Answer = Callable[[Codes, Queryable, Memory, list[int]], Any]
@@ -24,12 +26,7 @@ _CELL_BYTES = 8  # a drawn cell is held as a code twice, and then as a label
 
 
 def answer(
-    function: Answer,
-    net: Queryable,
-    frame: Frame,
-    targets: Names,
-    memory: Memory,
-    fill: bool = False,
+    function: Answer, net: Queryable, frame: Frame, targets: Names, memory: Any, fill: bool = False
 ) -> Any:
     """`function` over the table, whose gaps it may `fill`. Named targets' columns are not read."""
     wanted = targets_of(net, net.variables if targets is None else targets)
@@ -81,7 +78,6 @@ def _marginals(
     costly = np.flatnonzero(np.isnan(logs))
     if not len(costly):
         return logs, marginals
-    from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
 
     def propagate(row: Codes) -> tuple[float, Floats, Diagnostics]:
         known = net.engine.unobserved()
@@ -109,34 +105,24 @@ def _marginals(
     return logs, marginals
 
 
-def draws(
-    net: Queryable,
-    rows: int,
-    seed: int | None,
-    given: Given | None,
-    likelihood: Likelihoods | None,
-    memory: Memory,
-) -> Iterator[Codes]:
-    """Codes of the network's own variables, a piece at a time."""
-    seed = checks.seed(seed)
-    chunks: Iterator[Codes] | None
-    if given is None and likelihood is None:
-        chunks = Sampler(net.factor_graph).chunks(rows, seed)
-    else:
-        from beliefnet.inference.posterior_sampling import sample_posterior
-
-        chunks = sample_posterior(
-            net.engine_within(memory), net.case(given, likelihood), rows, seed
-        )
-    if chunks is None:
-        raise impossible(given, likelihood, None)
-    return (codes[: len(net.domain)] for codes in chunks)
-
-
 def sample(net: Queryable, rows: int, *how: Any) -> pl.DataFrame:
     """`how` is as for `draws`."""
     checks.fits_in_memory(_CELL_BYTES * rows * len(net.domain), f"a sample of {rows:,} rows")
     return decode(net.domain, np.concatenate(list(draws(net, rows, *how)), axis=1))
+
+
+def draws(
+    net: Queryable, rows: int, seed: int | None, given: Given | None, memory: Memory
+) -> Iterator[Codes]:
+    """Codes of the network's own variables, a piece at a time."""
+    chunks: Iterator[Codes] | None
+    if given is None:
+        chunks = Sampler(net.factor_graph).chunks(rows, seed)
+    else:
+        chunks = sample_posterior(net.engine_within(memory), net.case(given), rows, seed)
+    if chunks is None:
+        raise impossible(given, None, None)
+    return (codes[: len(net.domain)] for codes in chunks)
 
 
 def tables(net: Queryable, rows: int, chunks: Iterator[Codes]) -> Iterator[pl.DataFrame]:

@@ -120,10 +120,9 @@ def test_gradients_of_every_kind_agree_with_finite_differences():
     np.testing.assert_allclose(values, net.factor_graph.values)
 
     def objective(logs):
-        point = layout.from_logs(logs)
-        return expect(layout.values(point)).log_likelihood + layout.log_prior(point)
+        return layout.evaluate(layout.from_logs(logs), expect).objective
 
     here, steps = layout.logs(layout.own), 1e-5 * np.eye(len(layout.own))
     slopes = [(objective(here + step) - objective(here - step)) / 2e-5 for step in steps]
-    gradient = layout.gradient(layout.own, values, expect(values).counts)
+    gradient = layout.gradient(layout.evaluate(layout.own, expect))
     np.testing.assert_allclose(gradient, slopes, atol=1e-6)

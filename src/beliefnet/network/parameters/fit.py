@@ -1,8 +1,8 @@
 """The numbers of a network whose graph is given: by counts, by EM, or by gradient ascent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters import priors, starts
-from beliefnet.network.parameters.expectation import Cases, EStep, Expectation, Expected
+from beliefnet.network.parameters.expectation import Cases, EStep, Expectation
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.parameters.vector import Learnable, ParameterVector
+from beliefnet.network.parameters.vector import Evaluation, Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
 from beliefnet.optimize.gradient import run_gradient
 from beliefnet.optimize.multistart import FIRST_ROUND
@@ -78,7 +78,8 @@ def fit_network(
     unsure = cases.hidden if cases.hidden.any() else cases.gappy
     part = Learnable(net, counts, cases.hidden, unsure)
     rare = cases.seen < _RARELY_SEEN * cases.weight
-    if any(starts.is_blank(part, v) for v in np.flatnonzero(rare & ~cases.hidden).tolist()):
+    seldom = np.flatnonzero(rare & ~cases.hidden).tolist()
+    if any(starts.told_apart(part, v) == 1 < len(net.domain[v].states) for v in seldom):
         part = part._replace(hidden=rare, unsure=rare)
     (fitted,), report = fit_tables([part], Expectation(net, cases), search)
 
@@ -101,114 +102,76 @@ def fit_tables(
     `expect` is given the values of their factor graphs, laid end to end.
     """
     layout = ParameterVector(parts)
-    count = options.restarts
-    if count is None:
-        any_hidden = any(part.hidden[v] for part in parts for v in part.priors)
-        count = _RESTARTS if any_hidden and options.max_iter > FIRST_ROUND else 1
+    hidden = [(part, v) for part in parts for v in np.flatnonzero(part.hidden).tolist()]
+    many_peaks = any(v in part.priors for part, v in hidden) and options.max_iter > FIRST_ROUND
+    count = options.restarts or (_RESTARTS if many_peaks else 1)
+    symmetric = any(starts.told_apart(p, v) < len(p.net.domain[v].states) for p, v in hidden)
     own = starts.own_start(layout, expect)
-    points = [] if any(map(starts.is_symmetric, parts)) else [own]
+    points = [] if symmetric else [own]
     checks.fits_in_memory(count * own.nbytes, f"{count:,} restarts")
     points += starts.random_starts(layout, own, count - len(points), checks.seed(options.seed))
     return maximise(layout, expect, points, options)
 
 
-class _Evaluation(NamedTuple):
-    """One pass over the data."""
-
-    point: Floats
-    values: Floats
-    counts: Floats
-    log_likelihood: float
-    objective: float
-
-
-_Found = tuple[Floats, _Evaluation, Report]
-"""The best point, and the pass that the report tells of."""
-
-
-class _Objective:
-    """The log-likelihood plus the log prior, of the rows that are possible at `start`."""
-
-    def __init__(self, layout: ParameterVector, expect: EStep, start: Floats) -> None:
-        self.layout, self.expect = layout, expect
-        values = layout.values(start)
-        self.expected = expect(values)
-        self.first = self._scored(start, values, self.expected)
-
-    def __call__(self, point: Floats) -> _Evaluation:
-        values = self.layout.values(point)
-        return self._scored(point, values, self.expect(values))
-
-    def _scored(self, point: Floats, values: Floats, expected: Expected) -> _Evaluation:
-        log_likelihood = float(expected.log_likelihood)
-        objective = log_likelihood + self.layout.log_prior(point)
-        if expected.impossible > self.expected.impossible:  # a probability has underflowed
-            objective = -np.inf
-        return _Evaluation(point, values, expected.counts, log_likelihood, objective)
-
-
 def maximise(
     layout: ParameterVector, expect: EStep, points: Sequence[Floats], options: FitOptions
 ) -> tuple[list[BayesNet], Report]:
-    """The networks of highest posterior that these starts lead to."""
-    objective = _Objective(layout, expect, points[0])
-    impossible = objective.expected.impossible
-    if impossible and not objective.expected.counts.any():
+    """The networks of highest posterior, on the rows that are possible at the first start."""
+    first = layout.evaluate(points[0], expect)
+    impossible = first.expected.impossible
+    if impossible and not first.expected.counts.any():
         raise DataError("every row has probability zero under the distributions that are fixed")
-    if options.method == "gradient":
-        point, last, report = _by_gradient(objective, points, options)
-    elif objective.expected.complete:
-        point, last, report = _by_counting(objective, options)
-    else:
-        point, last, report = _by_em(objective, points, options)
 
-    details = {"impossible_rows": impossible, "log_likelihood": last.log_likelihood}
+    def evaluate(point: Floats) -> Evaluation:
+        here = layout.evaluate(point, expect)
+        underflow = here.expected.impossible > impossible
+        return here._replace(objective=-np.inf) if underflow else here
+
+    def step(vector: Floats) -> tuple[float, Floats, Evaluation]:
+        here = first if np.array_equal(vector, first.point) else evaluate(layout.normalised(vector))
+        return here.objective, layout.maximise(here), here
+
+    stopping: Any = {"max_iter": options.max_iter, "tol": options.tol}
+    if options.method == "gradient":
+        last, report = _ascend(layout, evaluate, first, points, stopping)
+        point = last.point
+    elif first.expected.complete:  # one M-step is the answer
+        point = layout.normalised(layout.maximise(first))
+        last = evaluate(point)
+        method = "counts" if options.method == "auto" else options.method
+        report = Report(method, 1, last.objective, True, (last.objective,))
+    else:
+        vector, report, last = run_em(step, points, valid=layout.valid, **stopping)
+        point = layout.normalised(vector)
+
+    details = {"impossible_rows": impossible, "log_likelihood": float(last.expected.log_likelihood)}
     report = replace(report, details=details)
     if impossible:
         note = f"rows of probability zero under the fixed distributions, left out: {impossible:,}"
         warn(note)
         report = replace(report, notes=(note,))
-    return layout.networks(point, layout.weights(last.point, last.values, last.counts)), report
+    return layout.networks(point, layout.weights(last)), report
 
 
-def _by_counting(objective: _Objective, options: FitOptions) -> _Found:
-    """Where nothing is unobserved, one M-step is the answer."""
-    layout, first = objective.layout, objective.first
-    best = objective(layout.normalised(layout.maximise(first.point, first.values, first.counts)))
-    method = "counts" if options.method == "auto" else options.method
-    report = Report(method, 1, best.objective, True, (best.objective,))
-    return best.point, best, report
-
-
-def _by_em(objective: _Objective, points: Sequence[Floats], options: FitOptions) -> _Found:
-    layout, first = objective.layout, objective.first
-
-    def step(vector: Floats) -> tuple[float, Floats, _Evaluation]:
-        is_first = np.array_equal(vector, first.point)
-        here = first if is_first else objective(layout.normalised(vector))
-        return here.objective, layout.maximise(here.point, here.values, here.counts), here
-
-    vector, report, last = run_em(
-        step, points, valid=layout.valid, max_iter=options.max_iter, tol=options.tol
-    )
-    return layout.normalised(vector), last, report
-
-
-def _by_gradient(objective: _Objective, points: Sequence[Floats], options: FitOptions) -> _Found:
-    layout, first = objective.layout, objective.first
+def _ascend(
+    layout: ParameterVector,
+    evaluate: Callable[[Floats], Evaluation],
+    first: Evaluation,
+    points: Sequence[Floats],
+    stopping: Any,
+) -> tuple[Evaluation, Report]:
+    """Gradient ascent on the logarithms of the weights, and on the scores."""
     # In units of standard errors, the first step is about that of EM.
-    scale = np.sqrt(layout.weights(first.point, first.values, first.counts) + 1)
+    scale = np.sqrt(layout.weights(first) + 1)
     live = first.point > 0
     live[layout.size :] = True
 
-    def evaluate(scaled: Floats) -> _Evaluation:
-        return objective(layout.from_logs(np.where(live, scaled / scale, -np.inf)))
+    def at(scaled: Floats) -> Evaluation:
+        return evaluate(layout.from_logs(np.where(live, scaled / scale, -np.inf)))
 
     def slope(scaled: Floats) -> tuple[float, Floats]:
-        here = evaluate(scaled)
-        return here.objective, layout.gradient(here.point, here.values, here.counts) / scale
+        here = at(scaled)
+        return here.objective, layout.gradient(here) / scale
 
-    logs = [layout.logs(point) * scale for point in points]
-    found, report = run_gradient(slope, logs, max_iter=options.max_iter, tol=options.tol)
-    best = evaluate(found)
-    return best.point, best, report
+    found, report = run_gradient(slope, [layout.logs(p) * scale for p in points], **stopping)
+    return at(found), report

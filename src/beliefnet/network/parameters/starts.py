@@ -32,7 +32,7 @@ def random_starts(layout: ParameterVector, own: Floats, count: int, seed: int) -
     generators = [np.random.default_rng(seed) for _ in layout.parts]
     for _ in range(count):
         point = own.copy()
-        for owner, v, item, span in layout.blocks:
+        for owner, v, item, span, *_ in layout.blocks:
             part, rng = layout.parts[owner], generators[owner]
             if not part.unsure[[v, *part.net.parent_indices[v]]].any():
                 continue
@@ -45,22 +45,11 @@ def random_starts(layout: ParameterVector, own: Floats, count: int, seed: int) -
         yield layout.normalised(point)
 
 
-def is_symmetric(part: Learnable) -> bool:
-    """Whether a hidden variable has two states that its children cannot tell apart.
+def told_apart(part: Learnable, v: int) -> int:
+    """How many of a variable's states differ in its children's tables; all, if none is learned.
 
-    From such a start, EM would never part them.
+    EM never parts hidden states that start out alike.
     """
-    hidden = np.flatnonzero(part.hidden).tolist()
-    return any(_told_apart(part, v) < len(part.net.domain[v].states) for v in hidden)
-
-
-def is_blank(part: Learnable, v: int) -> bool:
-    """Whether a variable's children cannot tell any of its several states apart."""
-    return _told_apart(part, v) == 1 < len(part.net.domain[v].states)
-
-
-def _told_apart(part: Learnable, v: int) -> int:
-    """How many of its states differ in their children's tables; all, if no child is learned."""
     factors = part.net.factor_graph
     if not any(v in part.net.parent_indices[child] for child in part.priors):
         return int(factors.sizes[v])

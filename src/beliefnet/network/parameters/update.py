@@ -46,10 +46,9 @@ def update_network(
     start = own_start(layout, expect)
     if decay < 1:
         # Smoothing does not fade where there are new rows, so no probability sinks to zero.
-        values = layout.values(start)
-        news = layout.weights(start, values, expect(values).counts)
+        news = layout.weights(layout.evaluate(start, expect))
         faded = {}
-        for _, v, item, span in layout.blocks:
+        for _, v, item, span, *_ in layout.blocks:
             old = past[v]
             arrived = (news[span].reshape(old.shape) - old).sum(axis=-1, keepdims=True)
             floor = np.minimum(old, np.clip(arrived, 0, 1 / len(item.states)))

@@ -1,6 +1,7 @@
 """The free parameters of some networks as one vector, and the M-step and the gradient on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
+from beliefnet.network.parameters.expectation import EStep, Expected
 from beliefnet.optimize.em import same_support
 
 
@@ -34,17 +36,19 @@ class Block(NamedTuple):
     variable: int
     item: Distribution
     span: slice
-
-
-class _ScoreBlock(NamedTuple):
-    """What the M-step needs for a distribution that is not `counted`."""
-
-    item: Distribution
-    span: slice
     parents: list[Variable]
     entries: Ints
-    centre: Floats
-    precision: Floats
+    """Where its tables lie among the values."""
+
+
+class Evaluation(NamedTuple):
+    """One pass over the data."""
+
+    point: Floats
+    values: Floats
+    expected: Expected
+    objective: float
+    """The log-likelihood plus the log prior."""
 
 
 class ParameterVector:
@@ -60,44 +64,26 @@ class ParameterVector:
 
     def __init__(self, parts: Sequence[Learnable], centred: bool = False) -> None:
         self.parts = parts
-        found = [
-            (owner, v, part.net.distributions[v])
-            for owner, part in enumerate(parts)
-            for v in sorted(part.priors)
-        ]
-        found.sort(key=lambda entry: not entry[2].counted)
-        bounds = offsets([item.numbers.size for _, _, item in found]).tolist()
-        self.blocks = [Block(*entry, slice(*bounds[i : i + 2])) for i, entry in enumerate(found)]
+        self.blocks = list(_blocks(parts))
         self.own = _joined([block.item.numbers for block in self.blocks])
         """The networks' present parameters."""
         self.prior = _joined([parts[block.owner].priors[block.variable] for block in self.blocks])
-        counted = [block.item for block in self.blocks if block.item.counted]
-        self.size = bounds[len(counted)]
-        """The number of weights."""
-        widths = np.array([item.numbers.shape[-1] for item in counted], np.int64)
-        self._widths = widths.repeat(np.diff(bounds)[: len(counted)] // widths)
-        self._rows = offsets(self._widths)[:-1]
-        self._wire(centred)
+        self._centre = self.own if centred else np.zeros_like(self.own)
+        self._scored = [block for block in self.blocks if not block.item.counted]
 
-    def _wire(self, centred: bool) -> None:
-        """Find where each distribution's numbers go among the values."""
-        values = [part.net.factor_graph.values for part in self.parts]
-        starts = offsets([len(part) for part in values])
-        targets, sources = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-        self._scored: list[_ScoreBlock] = []
-        for owner, v, item, span in self.blocks:
-            net = self.parts[owner].net
-            parents, entries = net.parent_variables(item.name), starts[owner] + net.entries(v)
+        nothing = np.empty(0, np.int64)
+        targets, sources, widths = [nothing], [nothing], [nothing]
+        for _, _, item, span, parents, entries in self.blocks:
             if item.counted:
                 places, numbers = item.wiring(parents)
                 targets.append(entries[places])
                 sources.append(span.start + numbers)
-            else:
-                centre = self.own[span] if centred else np.zeros(item.numbers.size)
-                block = _ScoreBlock(item, span, parents, entries, centre, self.prior[span])
-                self._scored.append(block)
-        self._targets, self._sources = np.concatenate(targets), np.concatenate(sources)
-        self._constant = np.concatenate(values)
+                widths.append(np.full(item.numbers.size // len(item.states), len(item.states)))
+        self._targets, self._sources, self._widths = map(np.concatenate, (targets, sources, widths))
+        self._rows = offsets(self._widths)[:-1]
+        self.size = int(self._widths.sum())
+        """The number of weights."""
+        self._constant = _joined([part.net.factor_graph.values for part in parts])
         self._constant[self._targets] = 0
 
     def row_sums(self, weights: Floats) -> Floats:
@@ -128,47 +114,47 @@ class ParameterVector:
     def values(self, point: Floats) -> Floats:
         wired = np.bincount(self._targets, point[self._sources], len(self._constant))
         values = self._constant + wired
-        for block in self._scored:
-            item = block.item.with_numbers(point[block.span])
-            values[block.entries] = item.entries(block.parents)
+        for _, _, item, span, parents, entries in self._scored:
+            values[entries] = item.with_numbers(point[span]).entries(parents)
         return values
 
-    def log_prior(self, point: Floats) -> float:
-        prior = self.prior[: self.size]
+    def evaluate(self, point: Floats, expect: EStep) -> Evaluation:
+        values = self.values(point)
+        expected = expect(values)
+        counts, precisions = self.prior[: self.size], self.prior[self.size :]
+        shifts = point[self.size :] - self._centre[self.size :]
         with np.errstate(divide="ignore"):
-            total = prior @ np.log(point[: self.size], out=np.zeros(self.size), where=prior > 0)
-        for block in self._scored:
-            total -= block.precision @ np.square(point[block.span] - block.centre) / 2
-        return float(total)
+            logs = np.log(point[: self.size], out=np.zeros(self.size), where=counts > 0)
+        log_prior = counts @ logs - precisions @ np.square(shifts) / 2
+        return Evaluation(point, values, expected, float(expected.log_likelihood + log_prior))
 
-    def weights(self, point: Floats, values: Floats, counts: Floats) -> Floats:
+    def weights(self, at: Evaluation) -> Floats:
         """The prior plus the weight of data behind each parameter."""
-        entries = values[self._targets]
-        shares = np.divide(
-            point[self._sources], entries, out=np.ones(len(entries)), where=entries > 0
-        )
-        gathered = np.bincount(self._sources, counts[self._targets] * shares, len(point))
+        counts, values = at.expected.counts, at.values[self._targets]
+        shares = np.ones(len(values))
+        np.divide(at.point[self._sources], values, out=shares, where=values > 0)
+        gathered = np.bincount(self._sources, counts[self._targets] * shares, len(at.point))
         weights = self.prior + gathered
-        for block in self._scored:
-            item = block.item.with_numbers(point[block.span])
-            weights[block.span] += item.information(block.parents, counts[block.entries])
+        for _, _, item, span, parents, entries in self._scored:
+            weights[span] += item.with_numbers(at.point[span]).information(parents, counts[entries])
         return weights
 
-    def maximise(self, point: Floats, values: Floats, counts: Floats) -> Floats:
+    def maximise(self, at: Evaluation) -> Floats:
         """The M-step."""
-        vector = self.weights(point, values, counts)
-        for item, span, parents, entries, centre, precision in self._scored:
-            start = item.with_numbers(point[span])
-            vector[span] = start.maximised(parents, counts[entries], centre, precision)
+        vector = self.weights(at)
+        for _, _, item, span, parents, entries in self._scored:
+            start, observed = item.with_numbers(at.point[span]), at.expected.counts[entries]
+            vector[span] = start.maximised(parents, observed, self._centre[span], self.prior[span])
         return vector
 
-    def gradient(self, point: Floats, values: Floats, counts: Floats) -> Floats:
+    def gradient(self, at: Evaluation) -> Floats:
         """Of the objective, by the logarithms of the weights and by the scores."""
-        slopes = self.weights(point, values, counts)
-        slopes[: self.size] -= point[: self.size] * self.row_sums(slopes)
-        for item, span, parents, entries, centre, precision in self._scored:
-            _, of_data = item.with_numbers(point[span]).gradient(parents, counts[entries])
-            slopes[span] = of_data - precision * (point[span] - centre)
+        slopes = self.weights(at)
+        slopes[: self.size] -= at.point[: self.size] * self.row_sums(slopes)
+        for _, _, item, span, parents, entries in self._scored:
+            scores = at.point[span]
+            _, of_data = item.with_numbers(scores).gradient(parents, at.expected.counts[entries])
+            slopes[span] = of_data - self.prior[span] * (scores - self._centre[span])
         return slopes
 
     def networks(self, point: Floats, weights: Floats) -> list[BayesNet]:
@@ -176,9 +162,23 @@ class ParameterVector:
         counts = weights.copy()
         counts[: self.size] = point[: self.size] * self.row_sums(weights)
         fitted: list[list[Distribution]] = [[] for _ in self.parts]
-        for owner, _, item, span in self.blocks:
+        for owner, _, item, span, *_ in self.blocks:
             fitted[owner].append(item.with_numbers(point[span], counts[span]))
         return [part.net.replace(*items) for part, items in zip(self.parts, fitted)]
+
+
+def _blocks(parts: Sequence[Learnable]) -> Iterator[Block]:
+    """The `counted` distributions, then the others."""
+    starts = offsets([len(part.net.factor_graph.values) for part in parts])
+    end = 0
+    for counted, (owner, part) in product((True, False), enumerate(parts)):
+        for v in sorted(part.priors):
+            item = part.net.distributions[v]
+            if item.counted == counted:
+                span = slice(end, end + item.numbers.size)
+                parents = part.net.parent_variables(item.name)
+                yield Block(owner, v, item, span, parents, starts[owner] + part.net.entries(v))
+                end = span.stop
 
 
 def _joined(arrays: Sequence[Floats]) -> Floats:
