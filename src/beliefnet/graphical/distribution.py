@@ -137,7 +137,7 @@ class Distribution(Immutable, ABC):
 
     def free_parameters(self, parents: Sequence[Variable]) -> int:
         free = int(self.numbers.size - self.idle.sum())
-        return free - free // len(self.states) if self.counted else free
+        return free - free // self.numbers.shape[-1] if self.counted else free
 
     @property
     def idle(self) -> Bools:

@@ -78,7 +78,8 @@ class ParameterVector:
                 places, numbers = item.wiring(parents)
                 targets.append(entries[places])
                 sources.append(span.start + numbers)
-                widths.append(np.full(item.numbers.size // len(item.states), len(item.states)))
+                width = item.numbers.shape[-1]
+                widths.append(np.full(item.numbers.size // width, width))
         self._targets, self._sources, self._widths = map(np.concatenate, (targets, sources, widths))
         self._rows = offsets(self._widths)[:-1]
         self.size = int(self._widths.sum())
