@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import full_joint, random_network
 
-from beliefnet.inference.exact import batch, engine
+from beliefnet.inference.exact.costs import Routes
 from beliefnet.inference.exact.engine import Engine
+from beliefnet.inference.exact.planner import Planner
 
 pytestmark = pytest.mark.kernels
 seeds = st.integers(0, 10**6)
@@ -32,9 +33,14 @@ def random_rows(rng, sizes, rows):
     return np.where(seen, rng.integers(0, sizes[:, None], seen.shape), -1).astype(np.int16)
 
 
-@settings(max_examples=150)
-@given(seeds, st.integers(1, 8), st.booleans(), st.booleans())
-def test_one_case(seed, size, plan_for_the_case, weighted):
+@pytest.mark.parametrize(
+    "routes",
+    [Routes(10**6), Routes(0), Routes(0, fused_variables=0)],
+    ids=["one plan for any case", "fused", "a plan for the case"],
+)
+@settings(max_examples=75)
+@given(seeds, st.integers(1, 8), st.booleans())
+def test_one_case(routes, seed, size, weighted):
     net, rng = random_network(seed, size, most_states=4), np.random.default_rng(seed)
     graph = net.factor_graph
     known = random_rows(rng, graph.sizes, 1)[:, 0].copy()
@@ -42,12 +48,10 @@ def test_one_case(seed, size, plan_for_the_case, weighted):
     some = rng.permutation(size)[: rng.integers(size + 1)].tolist()
     truth = conditioned(full_joint(net), known, likelihood)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "_SMALL", 0 if plan_for_the_case else 10**6)
-        machine = Engine(graph)
-        log_evidence, marginals = machine.ask(known, likelihood)
-        log_again, joint = machine.joint(some, known, likelihood)
-        log_best, best = machine.explain(some, known, likelihood)
+    machine = Engine(graph, Planner(graph, routes))
+    log_evidence, marginals = machine.ask(known, likelihood)
+    log_again, joint = machine.joint(some, known, likelihood)
+    log_best, best = machine.explain(some, known, likelihood)
 
     assert np.exp([log_evidence, log_again]) == pytest.approx([truth.sum()] * 2)
     assert np.exp(log_best) == pytest.approx(summed(truth, some).max())
@@ -58,22 +62,24 @@ def test_one_case(seed, size, plan_for_the_case, weighted):
         assert summed(truth, some)[tuple(best)] == pytest.approx(np.exp(log_best))
 
 
-@settings(max_examples=80)
-@given(seeds, st.integers(1, 7), st.sampled_from([1, 5, 70]), st.booleans(), st.booleans())
-def test_rows(seed, size, rows, plan_for_each_row, extreme):
+@pytest.mark.parametrize(
+    "routes",
+    [Routes(), Routes(shared_bytes=0, fused_rows=0), Routes(shared_bytes=0)],
+    ids=["lanes", "fused", "a plan for each row"],
+)
+@settings(max_examples=40)
+@given(seeds, st.integers(1, 7), st.sampled_from([1, 5, 70]), st.booleans())
+def test_rows(routes, seed, size, rows, extreme):
     net, rng = random_network(seed, size, most_states=4), np.random.default_rng(seed)
     graph, joint = net.factor_graph, full_joint(net)
     codes, weights = random_rows(rng, graph.sizes, rows), rng.random(rows)
     some = rng.permutation(size)[: rng.integers(1, size + 1)].tolist()
     scale = rng.choice([1e-150, 1e-290]) if extreme else 1.0  # forces rescaling, or logarithms
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batch, "_MOST_SHARED", 0 if plan_for_each_row else 1 << 26)
-        patch.setattr(batch, "MANY_ROWS", 10)
-        machine = Engine(graph)
-        logs, marginals = machine.marginals(codes, some)
-        log_best, best = machine.best(codes, some)
-        scaled_logs, counts = machine.with_values(graph.values * scale).counts(codes, weights)
+    machine = Engine(graph, Planner(graph, routes))
+    logs, marginals = machine.marginals(codes, some)
+    log_best, best = machine.best(codes, some)
+    scaled_logs, counts = machine.with_values(graph.values * scale).counts(codes, weights)
 
     expected = np.zeros_like(counts)
     for row in range(rows):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from oracles import full_joint, random_network
 
 import beliefnet as bn
+from beliefnet.inference.exact.costs import Routes
 
 CALLS = {"JohnCalls": "yes", "MaryCalls": "yes"}
 EXACT = ["junction-tree", "variable-elimination", "enumeration"]
@@ -223,7 +224,7 @@ def test_equal_rows_are_computed_once(monkeypatch):
     net, seen = chain(5, 2), []
     run = type(net.engine).run
     monkeypatch.setattr(
-        type(net.engine), "run", lambda *a, **k: (seen.extend(a[3]), run(*a, **k))[1]
+        type(net.engine), "run", lambda *a, **k: (seen.extend(a[4]), run(*a, **k))[1]
     )
     assert len(net.predict_proba(net.sample(50_000), "x2")) == 50_000
     assert 16 <= len(seen) <= 64
@@ -349,9 +350,9 @@ def test_answers_can_be_pickled():
     assert pickle.loads(pickle.dumps(best)).posterior == best.posterior
 
 
-def test_a_long_run_of_queries_keeps_its_answers(monkeypatch):
-    monkeypatch.setattr("beliefnet.inference.exact.engine._SMALL", 0)
+def test_a_long_run_of_queries_keeps_its_answers():
     net = random_network(3, size=12, least_states=2, zeros=0.4)
+    net.engine.planner.routes = Routes(any_case_products=0)
 
     def answer(states):
         try:

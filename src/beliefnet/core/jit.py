@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar, cast, overload
 
 import numba
-from numba.core import event, registry
+from numba.core import event, registry, types
 
 from beliefnet.core import progress
 from beliefnet.core.kernel_cache import KernelCache, is_ours
@@ -47,15 +47,20 @@ def kernel(
     )(function)
     if compiled is function:  # NUMBA_DISABLE_JIT is set
         return function
-    if helper:
-        compiled.__class__ = _Helper
+    compiled.__class__ = _Helper if helper else _Kernel
     # With no writable folder, or no source file, each process compiles for itself.
     with suppress(RuntimeError, ValueError, OSError):
         compiled._cache = KernelCache(compiled)
     return compiled
 
 
-class _Helper(registry.CPUDispatcher):
+class _Kernel(registry.CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile it again for each constant that another kernel passes to it."""
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+
+class _Helper(_Kernel):
     """Has no entry point for Python, so an unchecked call would crash."""
 
     def __call__(self, *arguments: Any) -> NoReturn:

@@ -67,21 +67,16 @@ class FactorGraph:
         return offsets(self.sizes)
 
     @cached_property
-    def touches(self) -> tuple[Ints, Ints]:
-        """The factors of each variable: where its list starts, and the lists laid end to end."""
-        factors = np.repeat(np.arange(len(self)), np.diff(self.scope_starts))
-        counts = np.bincount(self.scopes, minlength=len(self.sizes))
-        return offsets(counts), factors[np.argsort(self.scopes, kind="stable")]
-
-    @cached_property
     def topology(self) -> Topology:
+        factors = np.repeat(np.arange(len(self)), np.diff(self.scope_starts))
         return Topology(
             self.sizes,
             self.state_starts,
             self.scope_starts,
             self.scopes,
             self.value_starts,
-            *self.touches,
+            offsets(np.bincount(self.scopes, minlength=len(self.sizes))),
+            factors[np.argsort(self.scopes, kind="stable")],
             self.directed,
         )
 

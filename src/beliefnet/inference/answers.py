@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product, repeat, starmap
-from operator import itemgetter, setitem
+from itertools import product
+from operator import itemgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,12 +39,13 @@ class Labeller:
         self.owners = itemgetter(*owners, 0)  # with a second item it always returns a tuple
 
     def __call__(self, flat: Floats, targets: Sequence[int] | None) -> dict[str, Marginal]:
-        if targets is None:  # no Python code runs for a variable or for a state
-            marginals = list(starmap(Marginal, repeat((), len(self.names))))
-            any(map(setitem, self.owners(marginals), self.labels, flat.tolist()))
+        if targets is None:  # one loop over all states beats a `zip` for each variable
+            marginals = [Marginal() for _ in self.names]
+            for marginal, state, p in zip(self.owners(marginals), self.labels, flat.tolist()):
+                marginal[state] = p
             return dict(zip(self.names, marginals))
         parts = (flat[self.starts[v] : self.starts[v + 1]].tolist() for v in targets)
-        return {self.names[v]: Marginal(zip(self.states[v], p)) for v, p in zip(targets, parts)}
+        return {self.names[v]: Marginal(zip(self.states[v], ps)) for v, ps in zip(targets, parts)}
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,14 @@ class Posterior(Drawable, Mapping[str, Marginal]):
         diagnostics: Diagnostics,
         given: Given,
     ) -> None:
-        self.model, self._label, self._targets, self._flat = model, label, targets, flat
+        self.model = model
+        self._label = label
+        self._targets = targets
+        self._flat = flat
         self.log_evidence = log_evidence
         """The natural log of P(evidence); for an undirected model, of its partition function."""
-        self.diagnostics, self.given = diagnostics, given
+        self.diagnostics = diagnostics
+        self.given = given
         self._labelled: dict[str, Marginal] | None = None
 
     @property

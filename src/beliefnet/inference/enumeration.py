@@ -74,7 +74,7 @@ class Enumeration:
         total = np.logaddexp.reduce(list(sums.values()))
         lines = []
         for key, terms in groups.items():
-            lines.append(f"P({key}{', ' * bool(key)}evidence) =")
+            lines.append(f"P({key}, evidence) =" if key else "P(evidence) =")
             for i, (world, entries, log_term) in enumerate(terms):
                 names = " ".join(self._name(kind, scope, world) for kind, scope, _ in self.factors)
                 numbers = " * ".join(f"{entry:.6g}" for entry in entries)

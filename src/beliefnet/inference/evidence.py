@@ -7,7 +7,7 @@ import numpy as np
 
 from beliefnet.core.errors import BeliefnetError, ImpossibleEvidence, listing
 from beliefnet.core.labels import is_gap, is_several
-from beliefnet.core.types import Codes, Floats
+from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.model import GraphicalModel
 
@@ -24,7 +24,7 @@ class Case(NamedTuple):
     likelihood: Floats | None
     """A weight for every state of every variable; None if all are 1."""
 
-    def weights(self, state_starts: Any) -> Floats:
+    def weights(self, state_starts: Ints) -> Floats:
         """All the evidence as one likelihood."""
         weights = np.ones(state_starts[-1]) if self.likelihood is None else self.likelihood.copy()
         for v in np.flatnonzero(self.known >= 0).tolist():
@@ -78,7 +78,8 @@ def _weights(variable: Variable, weights: Any) -> Floats:
     what = f"the likelihood of {variable.name!r}"
     if hasattr(weights, "keys"):  # a pandas Series too, whose order may not be that of the states
         by_code = {variable.code(state): weight for state, weight in weights.items()}
-        if absent := [s for code, s in enumerate(variable.states) if code not in by_code]:
+        absent = [state for code, state in enumerate(variable.states) if code not in by_code]
+        if absent:
             raise BeliefnetError(f"{what} gives no weight to {listing(absent)}")
         weights = [by_code[code] for code in range(len(by_code))]
     try:

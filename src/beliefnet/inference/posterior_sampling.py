@@ -30,13 +30,14 @@ def sample_posterior(
     if draft is None:
         return None
     engine.afford(_BYTES_PER_ENTRY * draft.order.entries, "exact sampling")
-    states = [draft.states[at : at + width] for at, width in zip(graph.state_starts, draft.widths)]
+    states = [draft.states(v) for v in range(len(graph.sizes))]
     families = _conditionals(graph, case, draft, states)
     if families is None:
         return None
-    for v in np.flatnonzero(~draft.active).tolist():  # no evidence lies below these
+    barren = np.flatnonzero(~draft.part.active).tolist()  # no evidence lies below these
+    for v in barren:
         states[v] = np.arange(graph.sizes[v])
-    for v in np.flatnonzero(~draft.active).tolist():
+    for v in barren:
         families[v] = graph.scope(v).tolist(), _restricted(graph, v, states)
     scopes, tables = zip(*families)
     posterior = FactorGraph.build([len(own) for own in states], scopes, tables, directed=True)
@@ -56,7 +57,7 @@ def _conditionals(
     """The scope of each variable, and weights for its `states` given the rest of that scope."""
     order = draft.order.variables.tolist()
     buckets = Buckets(order)
-    for f in np.flatnonzero(draft.active).tolist():
+    for f in np.flatnonzero(draft.part.active).tolist():
         scope = [v for v in graph.scope(f).tolist() if len(states[v]) > 1]
         buckets.add(scope, log(_restricted(graph, f, states)).squeeze())
     likelihood = case.weights(graph.state_starts)

@@ -8,23 +8,44 @@ its root and out again, so one sweep carries evidence along a chain of any lengt
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as u
 
-from beliefnet.core import progress
+from beliefnet.core import checks, progress
 from beliefnet.core.arrays import offsets
-from beliefnet.core.checks import whole
 from beliefnet.core.errors import BeliefnetError, unknown
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.factor_graph import Topology
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Diagnostics, Marginal
 from beliefnet.inference.evidence import Case
 from beliefnet.inference.exact.runner import Runner
 
-_UNDAMPED_SWEEPS = 20  # by default damping starts after these, since most graphs need none
+_UNDAMPED_SWEEPS, _DAMPING = 20, 0.5  # by default damping starts late, since most graphs need none
 _LEAST_LOG = -1e9  # around a loop a log message can grow until it swamps the sums that hold it
+_MOST_SPAN, _MOST_VALUE = 300, 1e80  # past these log messages or entries, floats may fail
+
+
+class _Edges(NamedTuple):
+    """An edge is a place in the graph's scopes, with an entry for each state of its variable."""
+
+    starts: Ints
+    down: Floats
+    up: Floats
+    """The log messages from factors, and to them."""
+    beliefs: Floats
+    zeros: Ints
+    """For each state of each variable: its finite log messages' sum; the others' number."""
+
+    # Scratch for the factor in hand.
+    heard: Floats  # exp(up)
+    sums: Floats  # the new messages
+    before: Floats  # for each edge, the product of what was heard on the earlier ones
+    digits: Ints  # an odometer over the table's rows; zero between uses
 
 
 def propagate_beliefs(
@@ -36,43 +57,51 @@ def propagate_beliefs(
     damping: float | None = None,
 ) -> tuple[float, Floats, Diagnostics]:
     """The Bethe estimate of the log evidence, which is exact on a tree, and all the marginals."""
-    if not 0 <= (damping or 0) < 1:
-        raise BeliefnetError(f"damping must be at least 0 and below 1, not {damping}")
-    graph, max_iter = runner.graph, whole(max_iter, "max_iter", 1)
-    order, is_tree = _schedule(graph.scope_starts, graph.scopes, *graph.touches, case.known)
-    edge_starts = offsets(graph.sizes[graph.scopes])
-    weights = case.weights(graph.state_starts)
-    # A state's belief is the sum of its finite log messages; those that are -inf are counted.
-    beliefs, zeros = np.log(np.where(weights > 0, weights, 1.0)), (weights == 0).astype(np.int64)
-    down, up = np.zeros(edge_starts[-1]), np.zeros(edge_starts[-1])
-
-    def sweep(factors: Ints, kept: float) -> tuple[float, float]:
-        return _sweep(
-            graph.state_starts, graph.scope_starts, graph.scopes, graph.value_starts, graph.values,
-            runner.ranges, edge_starts, factors, kept, beliefs, zeros, down, up,
-        )  # fmt: skip
-
+    max_iter, tol = checks.whole(max_iter, "max_iter", 1), checks.number(tol, "tol")
+    if damping is not None:
+        damping = checks.number(damping, "damping")
+        if damping >= 1:
+            raise BeliefnetError(f"damping must be at least 0 and below 1, not {damping}")
+    graph, tables = runner.planner.graph.topology, (runner.graph.values, runner.ranges)
+    order, is_tree = _breadth_first(graph, case.known)
+    edges = _start(graph, case.weights(graph.state_starts))
     there_and_back = np.concatenate([order[::-1], order])
     with progress.task("belief propagation", max_iter) as advance:
         for sweeps in range(1, max_iter + 1):
-            kept = 0.5 * (sweeps > _UNDAMPED_SWEEPS) if damping is None else damping
-            residual, log_evidence = sweep(there_and_back, 0.0 if is_tree else kept)
+            kept = damping or 0.0
+            if damping is None and sweeps > _UNDAMPED_SWEEPS:
+                kept = _DAMPING
+            residual, log_total = _sweep(
+                graph, *tables, edges, there_and_back, 0.0 if is_tree else kept
+            )
             advance()
-            if is_tree or residual < tol or log_evidence == -math.inf:
+            if is_tree or residual < tol or log_total == -math.inf:
                 break
-    log_evidence = sweep(order, 1.0)[1]
-    firsts, logs = graph.state_starts[:-1], np.where(zeros > 0, -np.inf, beliefs)
+    log_total = _sweep(graph, *tables, edges, order, 1.0)[1]
+    firsts, logs = graph.state_starts[:-1], np.where(edges.zeros > 0, -np.inf, edges.beliefs)
     peaks = np.maximum.reduceat(logs, firsts)
-    if log_evidence == -math.inf or peaks.min() == -math.inf:
+    if log_total == -math.inf or peaks.min() == -math.inf:
         return -math.inf, logs, Diagnostics("belief-propagation")
     marginals = np.exp(logs - peaks.repeat(graph.sizes))
     totals = np.add.reduceat(marginals, firsts)
-    log_evidence += float(((1 - np.diff(graph.touches[0])) * (peaks + np.log(totals))).sum())
+    log_total += float(((1 - np.diff(graph.touch_starts)) * (peaks + np.log(totals))).sum())
     how = Diagnostics(
-        "belief-propagation", is_tree, is_tree or residual < tol, sweeps,
-        0.0 if is_tree else residual, inspect=Messages(model, edge_starts, down, up),
-    )  # fmt: skip
-    return log_evidence, marginals / totals.repeat(graph.sizes), how
+        "belief-propagation",
+        exact=is_tree,
+        converged=is_tree or residual < tol,
+        iterations=sweeps,
+        residual=0.0 if is_tree else residual,
+        inspect=Messages(model, edges.starts, edges.down, edges.up),
+    )
+    return log_total, marginals / totals.repeat(graph.sizes), how
+
+
+def _start(graph: Topology, weights: Floats) -> _Edges:
+    starts = offsets(graph.sizes[graph.scopes])
+    down, up, heard, sums = np.zeros((4, starts[-1]))
+    beliefs, zeros = np.log(np.where(weights > 0, weights, 1.0)), (weights == 0).astype(np.int64)
+    before, digits = np.empty(len(starts)), np.zeros_like(starts)
+    return _Edges(starts, down, up, beliefs, zeros, heard, sums, before, digits)
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,11 +141,12 @@ class Messages:
         net = self._network
         if name != owner and name not in net.parents(owner):
             raise unknown("parent", name, net.parents(owner), f"of {owner!r}")
-        graph, v, total = net.factor_graph, net.index(name), np.zeros(len(net.states(name)))
+        graph, v = net.factor_graph, net.index(name)
+        total = np.zeros(graph.sizes[v])
         links = [net.index(owner)]
         for link in links:
             scope = graph.scope(link).tolist()
-            links += [u for u in scope[:-1] if u >= len(net.domain) and u not in links]
+            links += [p for p in scope[:-1] if p >= len(net.domain) and p not in links]
             if v in scope:
                 edge = graph.scope_starts[link] + scope.index(v)
                 total += logs[self.edge_starts[edge] : self.edge_starts[edge + 1]]
@@ -124,24 +154,29 @@ class Messages:
 
 
 @kernel
-def _schedule(
-    scope_starts: Ints, scopes: Ints, touch_starts: Ints, touches: Ints, known: Codes
-) -> tuple[Ints, bool]:
-    """The factors breadth first, and whether they form a forest. Observed variables cut it."""
-    order, placed = np.empty(len(scope_starts) - 1, np.int64), np.zeros(len(scope_starts), np.int64)
-    opened, head, tail, is_tree = np.zeros(len(known), np.int64), 0, 0, True
-    for root in range(len(order)):
+def _breadth_first(graph: Topology, known: Codes) -> tuple[Ints, bool]:
+    """The factors in order, and whether they form a forest. Observed variables cut it."""
+    factors = len(graph.scope_starts) - 1
+    order, placed = np.empty(factors, np.int64), np.zeros(factors, np.int64)
+    opened = np.zeros(len(known), np.int64)
+    head, tail, is_tree = 0, 0, True
+    for root in range(factors):
         if not placed[root]:
-            order[tail], placed[root], tail = root, 1, tail + 1
+            placed[root] = True
+            order[tail] = root
+            tail += 1
         while head < tail:
-            f, head = order[head], head + 1
-            for v in scopes[scope_starts[f] : scope_starts[f + 1]]:
+            f = order[head]
+            head += 1
+            for v in graph.scopes[graph.scope_starts[f] : graph.scope_starts[f + 1]]:
                 if known[v] >= 0 or opened[v]:
                     continue
-                opened[v] = 1
-                for other in touches[touch_starts[v] : touch_starts[v + 1]]:
+                opened[v] = True
+                for other in graph.touches[graph.touch_starts[v] : graph.touch_starts[v + 1]]:
                     if not placed[other]:
-                        order[tail], placed[other], tail = other, 1, tail + 1
+                        placed[other] = True
+                        order[tail] = other
+                        tail += 1
                     elif other != f:
                         is_tree = False
     return order, is_tree
@@ -149,95 +184,142 @@ def _schedule(
 
 @kernel(reorder=True)
 def _sweep(
-    state_starts: Ints, scope_starts: Ints, scopes: Ints, value_starts: Ints, values: Floats,
-    ranges: Floats, edge_starts: Ints, factors: Ints, kept: float, beliefs: Floats, zeros: Ints,
-    down: Floats, up: Floats,
-) -> tuple[float, float]:  # fmt: skip
-    """Send each factor's log messages `down`, mixed with a share `kept` of the old ones.
+    graph: Topology, values: Floats, ranges: Floats, edges: _Edges, factors: Ints, kept: float
+) -> tuple[float, float]:
+    """Send each factor's log messages down, mixed with a share `kept` of the old ones.
 
     Returns the largest change before mixing, in a message or in the belief that it enters, and the
     sum of the factors' log normalisers.
     """
-    heard, sums, before = np.empty(len(up)), np.empty(len(up)), np.empty(len(scopes) + 1)
-    digits, residual, log_total = np.zeros(len(scopes), np.int64), 0.0, 0.0
+    residual, log_total = 0.0, 0.0
     for f in factors:
-        first, last = scope_starts[f], scope_starts[f + 1] - 1
-        if last < first:
-            log_total += math.log(values[value_starts[f]])
+        first, end = graph.scope_starts[f], graph.scope_starts[f + 1]
+        if first == end:
+            log_total += math.log(values[graph.value_starts[f]])
             continue
         span = 0.0
-        for e in range(first, last + 1):
-            shift, peak, least = state_starts[scopes[e]] - edge_starts[e], -math.inf, math.inf
-            for i in range(edge_starts[e], edge_starts[e + 1]):
-                own_zero = down[i] == -math.inf
-                up[i] = beliefs[i + shift] - (0.0 if own_zero else down[i])
-                if zeros[i + shift] > own_zero:
-                    up[i] = -math.inf
-                else:
-                    peak, least = max(peak, up[i]), min(least, up[i])
+        for e in range(first, end):
+            peak, least = _send_up(graph, edges, e)
             if peak == -math.inf:
                 return 0.0, -math.inf
-            for i in range(edge_starts[e], edge_starts[e + 1]):
-                heard[i], sums[i] = math.exp(up[i] - peak), 0.0
-                up[i] -= peak
-            span, log_total = span + peak - least, log_total + peak
-        in_logs = span > 300 or ranges[f, 0] < 1e-80 or ranges[f, 1] > 1e80  # or floats may fail
-        for i in range(edge_starts[first], edge_starts[last + 1] if in_logs else 0):
-            sums[i] = -math.inf
-
-        child, width = np.uint64(edge_starts[last]), edge_starts[last + 1] - edge_starts[last]
-        for row in range(value_starts[f], value_starts[f + 1], width):
-            if in_logs:
-                for state in range(width):
-                    digits[last] = state
-                    for e in range(first, last + 1):
-                        term, i = math.log(values[row + state]), edge_starts[e] + digits[e]
-                        for other in range(first, last + 1):
-                            term += up[edge_starts[other] + digits[other]] if other != e else 0.0
-                        sums[i] = np.logaddexp(sums[i], term)
-            else:
-                weight, after = 1.0, 0.0
-                for e in range(first, last):
-                    before[e], weight = weight, weight * heard[edge_starts[e] + digits[e]]
-                for s in range(np.uint64(width)):
-                    value = values[np.uint64(row) + s]
-                    sums[child + s] += weight * value
-                    after += value * heard[child + s]
-                for e in range(last - 1, first - 1, -1):
-                    sums[edge_starts[e] + digits[e]] += before[e] * after
-                    after *= heard[edge_starts[e] + digits[e]]
-            for e in range(last - 1, first - 1, -1):
-                digits[e] += 1
-                if digits[e] < edge_starts[e + 1] - edge_starts[e]:
-                    break
-                digits[e] = 0
-
-        normaliser = -math.inf if in_logs else 0.0
-        for i in range(edge_starts[last], edge_starts[last + 1]):
-            if in_logs:
-                normaliser = np.logaddexp(normaliser, sums[i] + up[i])
-            else:
-                normaliser += sums[i] * heard[i]
-        log_total += normaliser if in_logs else math.log(normaliser)
+            span += peak - least
+            log_total += peak
+        in_logs = span > _MOST_SPAN or ranges[f, 0] < 1 / _MOST_VALUE or ranges[f, 1] > _MOST_VALUE
+        if in_logs:
+            log_total += _sum_product_in_logs(graph, values, edges, f)
+        else:
+            log_total += _sum_product(graph, values, edges, f)
         if log_total == -math.inf:
             return 0.0, log_total
-        for e in range(first, last + 1 if kept < 1 else first):
-            shift, peak = state_starts[scopes[e]] - edge_starts[e], -math.inf
-            for i in range(edge_starts[e], edge_starts[e + 1]):
-                peak = max(peak, sums[i])
-            likeliest = -math.inf
-            for i in range(edge_starts[e], edge_starts[e + 1]):
-                sums[i] = sums[i] - peak if in_logs else math.log(sums[i] / peak)
-                likeliest = max(likeliest, sums[i] + up[i])
-            for i in range(edge_starts[e], edge_starts[e + 1]):
-                old, new = down[i], max(sums[i], _LEAST_LOG) if sums[i] > -math.inf else -math.inf
-                if old == -math.inf or new == old:
-                    continue
-                if abs(new - old) > residual:  # spares most of the exponentials
-                    lift = max(0.0, up[i] - likeliest)  # other evidence may favour a tiny entry
-                    change = abs(math.exp(new + lift) - math.exp(old + lift))
-                    residual = max(residual, min(change, 1.0))
-                down[i] = new = new + kept * (old - new) if new > -math.inf else new
-                zeros[i + shift] += new == -math.inf
-                beliefs[i + shift] += (new if new > -math.inf else 0.0) - old
+        if kept < 1:
+            for e in range(first, end):
+                residual = _send_down(graph, edges, e, in_logs, kept, residual)
     return residual, log_total
+
+
+@kernel(helper=True, inline=True, reorder=True)
+def _send_up(graph: Topology, edges: _Edges, e: int) -> tuple[float, float]:
+    """A belief without this edge's own message, over its peak. Returns that, and its least log."""
+    starts, down, up = edges.starts, edges.down, edges.up
+    shift = graph.state_starts[graph.scopes[e]] - starts[e]
+    peak, least = -math.inf, math.inf
+    for i in range(starts[e], starts[e + 1]):
+        own_zeros = 1 if down[i] == -math.inf else 0
+        if edges.zeros[i + shift] > own_zeros:
+            up[i] = -math.inf
+        else:
+            up[i] = edges.beliefs[i + shift] - (0.0 if own_zeros else down[i])
+            peak, least = max(peak, up[i]), min(least, up[i])
+    for i in range(starts[e], starts[e + 1]):
+        up[i] -= peak
+        edges.heard[i] = math.exp(up[i])
+        edges.sums[i] = 0.0
+    return peak, least
+
+
+@kernel(helper=True, inline=True)
+def _next_row(edges: _Edges, first: int, last: int) -> None:
+    for e in range(last - 1, first - 1, -1):
+        edges.digits[e] += 1
+        if edges.digits[e] < edges.starts[e + 1] - edges.starts[e]:
+            break
+        edges.digits[e] = 0
+
+
+@kernel(helper=True, inline=True, reorder=True)
+def _sum_product(graph: Topology, values: Floats, edges: _Edges, f: int) -> float:
+    """All of a factor's messages in one pass over its table. Returns its log normaliser."""
+    starts, _, _, _, _, heard, sums, before, digits = edges
+    first, last = graph.scope_starts[f], graph.scope_starts[f + 1] - 1
+    child, width = u(starts[last]), starts[last + 1] - starts[last]
+    for row in range(graph.value_starts[f], graph.value_starts[f + 1], width):
+        weight, after = 1.0, 0.0
+        for e in range(first, last):
+            before[e] = weight
+            weight *= heard[starts[e] + digits[e]]
+        for s in range(u(width)):
+            value = values[u(row) + s]
+            sums[child + s] += weight * value
+            after += value * heard[child + s]
+        for e in range(last - 1, first - 1, -1):
+            sums[starts[e] + digits[e]] += before[e] * after
+            after *= heard[starts[e] + digits[e]]
+        _next_row(edges, first, last)
+    normaliser = 0.0
+    for i in range(starts[last], starts[last + 1]):
+        normaliser += sums[i] * heard[i]
+    return math.log(normaliser)
+
+
+@kernel(helper=True)
+def _sum_product_in_logs(graph: Topology, values: Floats, edges: _Edges, f: int) -> float:
+    starts, up, sums, digits = edges.starts, edges.up, edges.sums, edges.digits
+    first, last = graph.scope_starts[f], graph.scope_starts[f + 1] - 1
+    width = starts[last + 1] - starts[last]
+    for i in range(starts[first], starts[last + 1]):
+        sums[i] = -math.inf
+    for row in range(graph.value_starts[f], graph.value_starts[f + 1], width):
+        for state in range(width):
+            digits[last] = state
+            for e in range(first, last + 1):
+                term = math.log(values[row + state])
+                for other in range(first, last + 1):
+                    term += up[starts[other] + digits[other]] if other != e else 0.0
+                sums[starts[e] + digits[e]] = np.logaddexp(sums[starts[e] + digits[e]], term)
+        _next_row(edges, first, last)
+    normaliser = -math.inf
+    for i in range(starts[last], starts[last + 1]):
+        normaliser = np.logaddexp(normaliser, sums[i] + up[i])
+    return normaliser
+
+
+@kernel(helper=True, inline=True, reorder=True)
+def _send_down(
+    graph: Topology, edges: _Edges, e: int, in_logs: bool, kept: float, residual: float
+) -> float:
+    """Put an edge's new message in its variable's belief. Returns the residual so far."""
+    starts, down, up, sums = edges.starts, edges.down, edges.up, edges.sums
+    shift = graph.state_starts[graph.scopes[e]] - starts[e]
+    peak, likeliest = -math.inf, -math.inf
+    for i in range(starts[e], starts[e + 1]):
+        peak = max(peak, sums[i])
+    for i in range(starts[e], starts[e + 1]):
+        sums[i] = sums[i] - peak if in_logs else math.log(sums[i] / peak)
+        likeliest = max(likeliest, sums[i] + up[i])
+    for i in range(starts[e], starts[e + 1]):
+        old = down[i]
+        new = max(sums[i], _LEAST_LOG) if sums[i] > -math.inf else -math.inf
+        if old == -math.inf or new == old:
+            continue
+        if abs(new - old) > residual:  # spares most of the exponentials
+            lift = max(0.0, up[i] - likeliest)  # other evidence may favour a tiny entry
+            change = abs(math.exp(new + lift) - math.exp(old + lift))
+            residual = max(residual, min(change, 1.0))
+        if new == -math.inf:
+            down[i] = new
+            edges.zeros[i + shift] += 1
+            edges.beliefs[i + shift] -= old
+        else:
+            down[i] = new + kept * (old - new)
+            edges.beliefs[i + shift] += down[i] - old
+    return residual

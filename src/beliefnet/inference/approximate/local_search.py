@@ -11,6 +11,8 @@ from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
 from beliefnet.inference.evidence import Case
 from beliefnet.inference.exact.engine import Engine
 
+_LEAST_GAIN = 1e-9  # less may be rounding error, and the search must end
+
 
 def climb(
     model: GraphicalModel, engine: Engine, case: Case, over: list[int]
@@ -29,9 +31,12 @@ def climb(
     while improved:
         improved = False
         for v in free:
-            state, known[v] = known[v], MISSING
+            state = known[v]
+            known[v] = MISSING
             log_rest, marginals = engine.ask(known, case.likelihood, [v])
             own = marginals[starts[v] : starts[v + 1]]
-            better = bool(log_rest > -np.inf and own.max() > own[state] * (1 + 1e-9))
-            known[v], improved = own.argmax() if better else state, improved or better
+            if log_rest > -np.inf and own.max() > own[state] * (1 + _LEAST_GAIN):
+                state = own.argmax()
+                improved = True
+            known[v] = state
     return engine.ask(known, case.likelihood, [])[0], known[over]

@@ -1,5 +1,6 @@
-"""Forward (ancestral) sampling from a directed factor graph, with likelihood weights."""
+"""Forward (ancestral) sampling from a directed factor graph, and likelihood weighting."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -7,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
-from beliefnet.core import checks, threads
+from beliefnet.core import checks, progress, threads
 from beliefnet.core.arrays import log
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.graph import topological_order
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import MISSING, Bools, Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph, Topology
+from beliefnet.inference.answers import Diagnostics
 
 _CELLS_PER_CHUNK = 1 << 19  # a megabyte of codes, which stays in the cache
 _LEAST_ROWS = 256  # in a chunk, so that the loops over rows fill their vectors
@@ -97,6 +100,48 @@ class Sampler:
     @cached_property
     def _log_values(self) -> Floats:
         return log(self.graph.values)
+
+
+def likelihood_weighting(
+    graph: FactorGraph, evidence: Floats, samples: int, seed: int | None
+) -> tuple[float, Floats, Diagnostics] | None:
+    """The log evidence and all the marginals; None if no sample agrees with the evidence."""
+    if not graph.directed:
+        raise BeliefnetError("likelihood weighting needs a directed network; try method='gibbs'")
+    sums, squares = np.zeros((2, len(evidence)))  # of the weights, over exp(peak)
+    peak = -math.inf
+    with progress.task("likelihood weighting", samples) as advance:
+        for codes, logs in Sampler(graph, evidence).weighted_chunks(samples, seed):
+            advance(len(logs))
+            if logs.max() > peak:
+                sums *= np.exp(peak - logs.max())
+                squares *= np.exp(2 * (peak - logs.max()))
+                peak = logs.max()
+            if peak > -math.inf:
+                _tally(graph.state_starts, codes, np.exp(logs - peak), sums, squares)
+    if peak == -math.inf:
+        return None
+    total, total_squares = sums[: graph.sizes[0]].sum(), squares[: graph.sizes[0]].sum()
+    p = sums / np.add.reduceat(sums, graph.state_starts[:-1]).repeat(graph.sizes)
+    how = Diagnostics(
+        "likelihood-weighting",
+        exact=False,
+        iterations=samples,
+        effective_samples=float(total**2 / total_squares),
+        errors=np.sqrt(np.maximum(squares * (1 - 2 * p) + p * p * total_squares, 0)) / total,
+    )
+    return float(peak + math.log(total / samples)), p, how
+
+
+@kernel
+def _tally(
+    state_starts: Ints, codes: Codes, weights: Floats, sums: Floats, squares: Floats
+) -> None:
+    for v in range(len(codes)):
+        for r in range(len(weights)):
+            state, weight = u(state_starts[v] + codes[v, r]), weights[r]
+            sums[state] += weight
+            squares[state] += weight * weight
 
 
 @kernel

@@ -2,35 +2,28 @@
 
 Rows with a common pattern of gaps share a plan in which all that they observe is sliced away. The
 rest share one plan that takes evidence anywhere, with a row in each vector lane; or, where that
-is dearer, each gets a plan of its own. Costs are estimated, never timed, so results repeat.
+is dearer, each gets a plan of its own.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core import progress, threads
 from beliefnet.core.grouping import group_rows
 from beliefnet.core.types import Codes, Floats, Ints
-from beliefnet.inference.exact.fused import answer_easy_rows
-from beliefnet.inference.exact.planner import Draft, Goal
-from beliefnet.inference.exact.runner import NONE, Runner
-from beliefnet.inference.exact.schedule import Schedule
-
-MANY_ROWS = 100  # from here on, the loop over rows is worth compiling
-_JOB = 2e6  # nanoseconds of work for a thread at a time
-_CACHE = 1 << 20  # bytes that a plan with many lanes should stay within
-_MOST_SHARED = 1 << 26  # bytes of the largest plan with lanes
+from beliefnet.inference.exact import costs, fused, memory
+from beliefnet.inference.exact.planner import Draft
+from beliefnet.inference.exact.runner import NONE, RowJob, Runner
+from beliefnet.inference.exact.schedule import Goal, Schedule
 
 
-@dataclass(frozen=True)
-class _Route:
+class _Route(NamedTuple):
     """How some rows are answered, and the nanoseconds for each."""
 
     cost: float
-    program: Schedule | None = None  # None: a plan for each row
+    schedule: Schedule | None = None  # None: a plan for each row
 
 
 def answer_rows(runner: Runner, goal: Goal, codes: Codes, refuse: bool) -> tuple[Floats, Floats]:
@@ -38,7 +31,7 @@ def answer_rows(runner: Runner, goal: Goal, codes: Codes, refuse: bool) -> tuple
     codes, inverse = np.require(codes, np.int16, ["C", "W"]), None
     if codes.shape[1] > 1:
         firsts, groups = group_rows(codes, by_gaps=False)
-        if len(firsts) < 0.7 * len(groups):
+        if len(firsts) < costs.MOSTLY_DISTINCT * len(groups):
             codes, inverse = codes.take(firsts, axis=1), groups
     logs, outputs, _ = _run(runner, goal, codes, NONE, refuse)
     for v in np.flatnonzero(goal.targets[: len(codes)] >= 0).tolist():
@@ -52,47 +45,49 @@ def answer_rows(runner: Runner, goal: Goal, codes: Codes, refuse: bool) -> tuple
 def count_rows(runner: Runner, codes: Codes, weights: Floats | None) -> tuple[Floats, Floats]:
     weights = NONE if weights is None else np.require(weights, np.float64, ["C", "W"])
     codes = np.require(codes, np.int16, ["C", "W"])
-    logs, _, counts = _run(runner, runner.planner.goal("counts"), codes, weights)
+    logs, _, counts = _run(runner, runner.planner.goal("counts"), codes, weights, refuse=True)
     return logs, counts
 
 
 def _run(
-    runner: Runner, goal: Goal, codes: Codes, weights: Floats, refuse: bool = True
+    runner: Runner, goal: Goal, codes: Codes, weights: Floats, refuse: bool
 ) -> tuple[Floats, Floats, Floats]:
     logs, outputs = np.full(codes.shape[1], -np.inf), np.zeros((goal.outputs, codes.shape[1]))
-    entries = len(runner.graph.values) if goal.mode == "counts" else 0
+    total = np.zeros(len(runner.graph.values) if goal.counts else 0)
+    pieces = []
+    for (cost, schedule), rows in _routes(runner, goal, codes):
+        step = costs.rows_per_job(cost, schedule.lanes if schedule else 1, len(total))
+        pieces += [(schedule, rows[piece]) for piece in threads.slices(len(rows), step)]
 
-    def work(job: tuple[Schedule | None, Ints]) -> tuple[int, Floats]:
-        program, rows = job
-        counts = np.zeros(entries)
-        run = partial(runner.run, maximise=goal.mode == "best", weights=weights, counts=counts)
-        if program:
-            run(program, codes, rows, logs, outputs)
-            return len(rows), counts
-        left = rows
-        if codes.shape[1] >= MANY_ROWS:
-            left = answer_easy_rows(runner, goal, codes, rows, weights, logs, outputs, counts)
-        for row in left.tolist():
-            for draft in _draft_row(runner, goal, codes, row):
-                if draft.bytes > runner.memory and not refuse:
-                    logs[row] = np.nan
-                    break
-                runner.afford(draft.bytes)
-                run(draft.lower(), codes, np.array([row]), logs, outputs)
-        return len(rows), counts
+    def work(piece: tuple[Schedule | None, Ints]) -> RowJob:
+        schedule, rows = piece
+        job = RowJob(codes, rows, weights, logs, outputs, np.zeros(len(total)))
+        if schedule:
+            with memory.reserved(min(8 * schedule.space, runner.memory), runner.memory):
+                runner.run(schedule, None, *job)
+        else:
+            _run_each_alone(runner, goal, job, refuse)
+        return job
 
-    def jobs() -> Iterator[tuple[Schedule | None, Ints]]:
-        for route, rows in _routes(runner, goal, codes):
-            lanes = route.program.lanes if route.program else 1
-            step = lanes * int(1 + (_JOB + 20 * entries) / (lanes * route.cost))
-            yield from ((route.program, rows[piece]) for piece in threads.slices(len(rows), step))
-
-    total = np.zeros(entries)
     with progress.task("rows", codes.shape[1]) as advance:
-        for done, counts in threads.in_order(work, list(jobs())):
-            total += counts
-            advance(done)
+        for job in threads.in_order(work, pieces):
+            total += job.counts
+            advance(len(job.rows))
     return logs, outputs, total
+
+
+def _run_each_alone(runner: Runner, goal: Goal, job: RowJob, refuse: bool) -> None:
+    rows = job.rows
+    if job.codes.shape[1] >= runner.planner.routes.fused_rows:
+        with memory.reserved(min(fused.MOST_BYTES, runner.memory), runner.memory):
+            rows = fused.answer_rows(runner, goal, job)
+    for row in rows.tolist():
+        for draft in _draft_row(runner, goal, job.codes, row):
+            if draft.bytes > runner.memory and not refuse:
+                job.log_evidence[row] = np.nan
+                break
+            with memory.reserved(draft.bytes, runner.memory):
+                runner.run(draft.lower(), None, *job._replace(rows=np.array([row])))
 
 
 def _draft_row(runner: Runner, goal: Goal, codes: Codes, row: int) -> Iterable[Draft]:
@@ -106,14 +101,14 @@ def _routes(runner: Runner, goal: Goal, codes: Codes) -> Iterator[tuple[_Route, 
     if not len(rest):
         return
     general = _route(runner, goal, codes, rest, codes)
-    enough = max(16, 3 * runner.planner.cost / general.cost)
+    enough = costs.rows_worth_a_plan(runner.graph, general.cost)
     if len(rest) > enough:
         firsts, groups = group_rows(codes, by_gaps=True)
         sizes = np.bincount(groups)
         common = np.flatnonzero(sizes >= enough)
         if len(firsts) > 1 and len(common):
-            common = common[np.argsort(-sizes[common], kind="stable")[:255]]
-            numbers = np.full(len(firsts), len(common), np.uint8)  # bytes sort in linear time
+            common = common[np.argsort(-sizes[common], kind="stable")[: costs.MOST_PATTERNS]]
+            numbers = np.full(len(firsts), len(common), np.uint8)
             numbers[common] = np.arange(len(common))
             by_pattern = np.argsort(numbers[groups], kind="stable")
             *parts, rest = np.split(by_pattern, sizes[common].cumsum())
@@ -129,20 +124,21 @@ def _route(runner: Runner, goal: Goal, codes: Codes, rows: Ints, patterns: Codes
     always, sometimes = planner.nothing.copy(), planner.nothing.copy()
     always[: len(codes)] = patterns.min(axis=1) >= 0
     sometimes[: len(codes)] = patterns.max(axis=1) >= 0
-    many = min(1 << (len(rows) - 1).bit_length(), 256)
+    many = min(1 << (len(rows) - 1).bit_length(), costs.MOST_LANES)
 
     def make() -> _Route:
-        alone = runner.planner.cost + 1.0 * len(runner.graph.values)
-        draft = planner.for_rows(goal, always, sometimes, uses=min(many / 4, 10))
-        lanes = many
-        while lanes > 8 and lanes * draft.bytes > (_CACHE if lanes > 32 else 8 * _CACHE):
-            lanes //= 2
+        draft = planner.for_rows(goal, always, sometimes, costs.uses_in_lanes(many))
+        lanes = costs.lanes_in_cache(many, draft.bytes)
         shared = np.inf
-        if draft.tree and lanes * draft.bytes <= min(_MOST_SHARED, runner.memory):
-            shared = draft.bytes / 16 + draft.products * (0.3 + 2 / lanes) + len(draft.tree.steps)
-        if shared > alone:
-            samples = [d.products for row in rows[:3] for d in _draft_row(runner, goal, codes, row)]
-            alone += min(1.5 * sum(samples) / len(rows[:3]), 1e15)
-        return _Route(alone) if shared > alone else _Route(shared, draft.lower(lanes))
+        if draft.tree and lanes * draft.bytes <= min(planner.routes.shared_bytes, runner.memory):
+            shared = costs.row_in_lanes(draft.tree, lanes)
+        if shared > costs.row_alone(runner.graph, products=0):
+            some = rows[: costs.ROWS_SAMPLED]
+            products = sum(d.products for row in some for d in _draft_row(runner, goal, codes, row))
+            alone = costs.row_alone(runner.graph, products / len(some))
+            if shared > alone:
+                return _Route(alone)
+        return _Route(shared, draft.lower(lanes))
 
-    return planner.keep((goal, always.tobytes(), sometimes.tobytes(), many, runner.memory), make)
+    key = goal.key, always.tobytes(), sometimes.tobytes(), many, runner.memory
+    return planner.keep(key, make)

@@ -7,21 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
+from beliefnet.core.arrays import log
 from beliefnet.core.types import MISSING, Codes, Floats
 from beliefnet.graphical.factor_graph import FactorGraph
-from beliefnet.inference.exact import batch
-from beliefnet.inference.exact import schedule as p
-from beliefnet.inference.exact.fused import answer_easy_rows
-from beliefnet.inference.exact.planner import Draft, Goal, Planner
-from beliefnet.inference.exact.runner import NONE, Runner
-from beliefnet.inference.exact.schedule import Schedule
+from beliefnet.inference.exact import batch, costs, fused, memory
+from beliefnet.inference.exact.planner import Draft, Planner
+from beliefnet.inference.exact.runner import NONE, RowJob, Runner
+from beliefnet.inference.exact.schedule import Goal, Schedule
 
 DEFAULT_MEMORY = 2e9  # bytes
 MOST_MEMORY = 32e9  # offsets have 32 bits
 
-_SMALL = 25_000  # products; up to here, one plan for all evidence beats planning for each case
-_FEW_VARIABLES = 150  # up to here, returning to Python between stages is much of the cost
 _FIRST_ROW = np.zeros(1, np.int64)
+_NO_OUTPUTS = np.empty((0, 1))
 
 
 class Engine(Runner):
@@ -54,16 +52,17 @@ class Engine(Runner):
     ) -> tuple[float, Floats]:
         """The log evidence, and marginals laid out by `graph.state_starts`: at least `wanted`."""
         marginals = np.zeros((len(self.planner.all_states), 1))
-        if plan := self._for_any_marginals:
-            return self._run_case(*plan, known, likelihood, marginals)[0], marginals[:, 0]
-        goal, log_evidence = self.planner.goal_in_place(wanted), -math.inf
-        if likelihood is None and len(known) <= _FEW_VARIABLES:
-            log, codes = np.array([log_evidence]), known[:, None]
-            if not len(answer_easy_rows(self, goal, codes, _FIRST_ROW, NONE, log, marginals, NONE)):
-                return log.item(), marginals[:, 0]
+        if self._for_any_marginals:
+            draft, schedule = self._for_any_marginals
+            return self._run_case(draft, schedule, known, likelihood, marginals)[0], marginals[:, 0]
+        goal = self.planner.goal_in_place(wanted)
+        if likelihood is None and len(known) <= self.planner.routes.fused_variables:
+            job = RowJob(known[:, None], _FIRST_ROW, NONE, np.array([-math.inf]), marginals, NONE)
+            if not len(fused.answer_rows(self, goal, job)):
+                return job.log_evidence.item(), marginals[:, 0]
+        log_evidence = -math.inf
         for draft in self.drafts(goal, known, likelihood):
-            self.afford(draft.bytes)
-            log_evidence = self._run_case(draft, draft.lower(), known, likelihood, marginals)[0]
+            log_evidence = self._solve(draft, known, likelihood, marginals)
         return log_evidence, marginals[:, 0]
 
     def joint(
@@ -72,35 +71,36 @@ class Engine(Runner):
         """The log evidence, and the posterior with an axis for each variable in `keep`."""
         shape = self.graph.sizes[list(keep)].tolist()
         self.afford(16 * math.prod(shape), "this joint distribution")
-        result = np.zeros(shape)
-        if not (plan := self._plan(self.planner.goal("joint", tuple(keep)), known, likelihood)):
+        goal, result = self.planner.goal("joint", tuple(keep)), np.zeros(shape)
+        draft, schedule = self._for_any_case(goal) or (self.draft(goal, known, likelihood), None)
+        if draft is None:
             return -math.inf, result
-        draft, program = plan
-        log_evidence, work = self._run_case(draft, program, known, likelihood, NONE[:, None])
+        with memory.reserved(draft.bytes, self.memory):
+            schedule = schedule or draft.lower()
+            log_evidence, work = self._run_case(draft, schedule, known, likelihood, _NO_OUTPUTS)
         # The root lacks the variables with one state left, and has the rest in the plan's order.
-        axes = [v for v in keep if draft.widths[v] == 1]
-        axes += draft.order.variables[::-1][: len(keep) - len(axes)][::-1].tolist()
-        root = work[program.tensors[-1, p.START] :][: program.tensors[-1, p.ENTRIES]]
-        root = root.reshape(draft.widths[axes]).transpose(list(map(axes.index, keep)))
-        states = (draft.states[self.graph.state_starts[v] :][: draft.widths[v]] for v in keep)
-        result[np.ix_(*states)] = root
+        widths, order = draft.part.widths, draft.order.variables
+        axes = [v for v in keep if widths[v] == 1]
+        axes += order[len(order) - (len(keep) - len(axes)) :].tolist()
+        root = work[schedule.tensors["start"][-1] :][: schedule.tensors["size"][-1]]
+        root = root.reshape(widths[axes]).transpose([axes.index(v) for v in keep])
+        result[np.ix_(*map(draft.states, keep))] = root
         return log_evidence, result
 
     def families(self, known: Codes, likelihood: Floats | None = None) -> tuple[float, Floats]:
         """The log evidence, and the posterior of each factor, laid out like `graph.values`."""
         posteriors = np.zeros(len(self.graph.values))
-        if not (plan := self._plan(self.planner.goal("counts"), known, likelihood)):
-            return -math.inf, posteriors
-        return self._run_case(*plan, known, likelihood, NONE[:, None], posteriors)[0], posteriors
+        draft = self.draft(self.planner.goal("counts"), known, likelihood)
+        return self._solve(draft, known, likelihood, _NO_OUTPUTS, posteriors), posteriors
 
     def explain(
         self, over: Sequence[int], known: Codes, likelihood: Floats | None = None
     ) -> tuple[float, Codes]:
-        """The most probable states of `over`, and their log probability with the evidence."""
+        """The most probable states of `over` (MPE, or marginal MAP), and their log probability."""
         goal = self.planner.goal("best", tuple(over))
-        chosen, plan = np.zeros((goal.outputs, 1)), self._plan(goal, known, likelihood)
-        log_probability = self._run_case(*plan, known, likelihood, chosen)[0] if plan else -math.inf
-        return log_probability, self._winners(over, chosen)[:, 0]
+        chosen = np.zeros((goal.outputs, 1))
+        log_joint = self._solve(self.draft(goal, known, likelihood), known, likelihood, chosen)
+        return log_joint, self._winners(over, chosen)[:, 0]
 
     def marginals(
         self, codes: Codes, wanted: Sequence[int], refuse: bool = True
@@ -134,49 +134,49 @@ class Engine(Runner):
         firsts = sizes.cumsum() - sizes
         codes = np.zeros((len(over), chosen.shape[1]), np.int16)
         for state in range(1, sizes.max(initial=0)):
-            codes[sizes > state] += (chosen[firsts[sizes > state] + state] > 0) * np.int16(state)
+            has = sizes > state
+            codes[has] += np.where(chosen[firsts[has] + state] > 0, np.int16(state), np.int16(0))
         return codes
-
-    def _plan(
-        self, goal: Goal, known: Codes, likelihood: Floats | None
-    ) -> tuple[Draft, Schedule] | None:
-        # Kept plans are per goal, and what is maximised over changes with every case.
-        if goal.mode == "joint" and (plan := self._for_any_case(goal)):
-            return plan
-        if (draft := self.draft(goal, known, likelihood)) is None:
-            return None
-        self.afford(draft.bytes)
-        return draft, draft.lower()
 
     def _for_any_case(self, goal: Goal) -> tuple[Draft, Schedule] | None:
         """One plan for any evidence, if the graph is small enough for that to be quickest."""
+        planner, most = self.planner, self.planner.routes.any_case_products
 
         def make() -> tuple[Draft, Schedule] | None:
-            draft = self.planner.for_rows(goal, self.planner.nothing, ~self.planner.nothing, 30)
-            return (draft, draft.lower()) if draft.products <= _SMALL else None
+            always, sometimes = planner.nothing, ~planner.nothing
+            draft = planner.for_rows(goal, always, sometimes, costs.USES_FOR_ANY_CASE)
+            return (draft, draft.lower()) if draft.products <= most else None
 
-        plan = self.planner.keep(goal, make) if len(self.graph.values) <= _SMALL else None
+        plan = planner.keep(goal.key, make) if len(self.graph.values) <= most else None
         return plan if plan and plan[0].bytes <= self.memory else None
 
     @cached_property
     def _for_any_marginals(self) -> tuple[Draft, Schedule] | None:
         return self._for_any_case(self.planner.goal("marginals"))
 
+    def _solve(
+        self, draft: Draft | None, known: Codes, likelihood: Floats | None, *answers: Floats
+    ) -> float:
+        """Lower and run a case's own plan, within the budget. Returns the log evidence."""
+        if draft is None:
+            return -math.inf
+        with memory.reserved(draft.bytes, self.memory):
+            return self._run_case(draft, draft.lower(), known, likelihood, *answers)[0]
+
     def _run_case(
         self,
         draft: Draft,
-        program: Schedule,
+        schedule: Schedule,
         known: Codes,
         likelihood: Floats | None,
         outputs: Floats,
         counts: Floats = NONE,
     ) -> tuple[float, Floats]:
-        log, maximise = np.empty(1), draft.goal.mode == "best"
+        logs = np.empty(1)
         work = self.run(
-            program, known[:, None], _FIRST_ROW, log, outputs, maximise, likelihood, NONE, counts
+            schedule, likelihood, known[:, None], _FIRST_ROW, NONE, logs, outputs, counts
         )
         if likelihood is not None:  # a variable with one state left has no leaf to carry its weight
-            places = self.graph.state_starts[:-1][draft.widths == 1]
-            with np.errstate(divide="ignore"):
-                log += np.log(likelihood[places + draft.states[places]]).sum()
-        return log.item(), work
+            places = self.graph.state_starts[:-1][draft.part.widths == 1]
+            logs += log(likelihood[places + draft.part.states[places]]).sum()
+        return logs.item(), work

@@ -1,96 +1,84 @@
 """Plans and runs rows without returning to Python: less overhead, and threads overlap.
 
-These are the stages of `Runner.draft`, `Draft.lower` and `Runner.run`. A row whose first order
-leaves room for a longer search is handed back, and takes that way.
+These are the stages of `Runner.draft`, `Draft.lower` and `Runner.run`. A row that is large, or
+whose first order leaves room for a longer search, is handed back, and takes that way.
 """
-
-from typing import Any
 
 import numpy as np
 
 from beliefnet.core.jit import kernel
-from beliefnet.core.types import Bools, Codes, Floats, Ints
-from beliefnet.inference.exact import (
-    contraction,
-    lowering,
-    ordering,
-    propagation,
-    support,
-)
-from beliefnet.inference.exact.planner import Goal
-from beliefnet.inference.exact.runner import Runner, workspace
+from beliefnet.core.types import Floats, Ints
+from beliefnet.graphical.factor_graph import Topology
+from beliefnet.inference.exact import costs, memory
+from beliefnet.inference.exact.contraction import contract
+from beliefnet.inference.exact.lowering import lower
+from beliefnet.inference.exact.propagation import propagate
+from beliefnet.inference.exact.runner import RowJob, Runner
+from beliefnet.inference.exact.schedule import Goal, Subgraph
+from beliefnet.inference.exact.support import Zeros, mark_ancestors, narrow
+from beliefnet.inference.exact.triangulation import WEIGHTED_FILL, room_for, triangulate
 
-_SPACE = 1 << 20  # floats
+MOST_BYTES = 1 << 23  # beside a plan this large, Python's overhead is nothing
+_MOST_ENTRIES = 1e9  # the order is given up past this
 
 
-def answer_easy_rows(
-    runner: Runner, goal: Goal, codes: Codes, rows: Ints, weights: Floats, logs: Floats,
-    outputs: Floats, counts: Floats,
-) -> Ints:  # fmt: skip
-    """Fill in the outputs for the rows that are easy, and return the others."""
-    graph, space = runner.planner.graph, int(min(_SPACE, runner.memory / 8))
+def answer_rows(runner: Runner, goal: Goal, job: RowJob) -> Ints:
+    """Fill in the job's answers, and return the rows that are handed back."""
+    graph, values, ones = (
+        runner.planner.graph.topology,
+        runner.graph.values,
+        runner.planner.no_likelihood,
+    )
+    space = int(min(MOST_BYTES, runner.memory) / 8)
+    work = memory.workspace(space, runner.memory)[:space]
     return _answer(
-        graph.state_starts, graph.scope_starts, graph.scopes, graph.value_starts, *graph.touches,
-        graph.directed, runner.graph.values, runner.ranges, runner.sparse, *runner.row_masks,
-        goal.wanted, goal.stages, goal.targets, goal.mode == "best", ordering.room_for(graph),
-        runner.planner.no_likelihood, workspace(space)[:space], codes, rows, weights, logs, outputs,
-        counts,
-    )  # fmt: skip
+        graph, values, runner.ranges, runner.zeros, goal, room_for(graph), ones, work, job
+    )
 
 
 @kernel
 def _answer(
-    state_starts: Ints, scope_starts: Ints, scopes: Ints, value_starts: Ints,
-    touch_starts: Ints, touches: Ints, directed: bool, values: Floats, ranges: Floats,
-    sparse: Bools, row_starts: Ints, masks: Ints, wanted: Bools, stages: Ints, targets: Ints,
-    maximise: bool, room: int, ones: Floats, work: Floats, codes: Codes, rows: Ints,
-    weights: Floats, logs: Floats, outputs: Floats, counts: Floats,
-) -> Ints:  # fmt: skip
-    n, factors = len(wanted), len(sparse)
+    graph: Topology,
+    values: Floats,
+    ranges: Floats,
+    zeros: Zeros,
+    goal: Goal,
+    room: int,
+    ones: Floats,
+    work: Floats,
+    job: RowJob,
+) -> Ints:
+    codes, rows, weights, logs, posteriors, counts = job
+    n = len(graph.sizes)
     known, nothing = np.empty(n, np.int16), np.zeros(n, np.bool_)
-    states, widths = np.empty(len(ones), np.int64), np.empty(n, np.int64)
-    active, checked = np.empty(factors, np.bool_), np.empty(factors, np.bool_)
-    order, left, count = np.empty(n, np.int64), np.empty(len(rows), np.int64), 0
-    # Plain constants would have literal types, for which Numba compiles each kernel again.
-    one: Any = np.int64(len(rows) > 0)
-    rule: Any = np.int64(ordering.WEIGHTED_FILL)
+    soft = goal.wanted if goal.maximise else nothing
+    active = np.empty(len(zeros.sparse), np.bool_)
+    handed_back = np.empty(len(rows), np.int64)
+    count = 0
     for i in range(len(rows)):
         for v in range(n):
             known[v] = codes[v, rows[i]] if v < len(codes) else -1
-        for f in range(factors):
-            active[f] = not directed or wanted[f] or known[f] >= 0
-        if directed:
-            support.mark_ancestors(scope_starts, scopes, active)
-        for f in range(factors):
-            checked[f] = sparse[f] and active[f]
-        if not support.narrow(
-            state_starts, scope_starts, scopes, row_starts, masks, touch_starts, touches,
-            checked, known, ones, states, widths,
-        ):  # fmt: skip
+        for f in range(len(active)):
+            active[f] = not graph.directed or goal.wanted[f] or known[f] >= 0
+        if graph.directed:
+            mark_ancestors(graph, active)
+        possible, states, widths = narrow(graph, zeros, active, known, ones)
+        if not possible:
             continue
-        for v in range(n if directed else 0):
-            widths[v] = widths[v] if active[v] else 1
-        length, entries, widest, effort = ordering.eliminate(
-            scope_starts, scopes, active, widths, stages, rule, ones, 1e9, room, order
+        if graph.directed:
+            for v in range(n):
+                widths[v] = widths[v] if active[v] else 1
+        order, steps = triangulate(
+            graph, active, widths, goal.stages, WEIGHTED_FILL, ones, _MOST_ENTRIES, room
         )
-        left[count], count = rows[i], count + 1
-        if entries > 2 * ordering.ENTRIES_PER_STEP * (effort + 2000):
-            continue
-        chosen = order[:length]
-        tensors, steps, starts, axes, size, largest, _ = contraction.build_tree(
-            scope_starts, scopes, active, widths, stages, wanted if maximise else nothing,
-            chosen, widest,
-        )  # fmt: skip
-        if size + largest + 8 * len(tensors) + 64 > len(work):
-            continue
-        sources, slices, readers = lowering.lay_out_leaves(
-            state_starts, scope_starts, scopes, value_starts, tensors, starts, axes, chosen,
-            states, widths, nothing, targets, one, len(counts) > 0,
-        )  # fmt: skip
-        offsets, scratch, _ = lowering.lay_out_steps(tensors, steps, starts, axes, chosen, widths)
-        propagation.propagate(
-            tensors, steps, offsets, sources, slices, readers, one, scratch, work, values,
-            ranges, ones, codes, rows[i : i + 1], weights, maximise, logs, outputs, counts,
-        )  # fmt: skip
-        count -= 1
-    return left[:count]
+        if order.entries <= 2 * (steps + costs.STEPS_PER_TRY) * costs.SEARCH_STEP:
+            part = Subgraph(active, states, widths, nothing, soft)
+            tree = contract(graph, part, goal.stages, order)
+            if tree.bytes / 8 + 8 * len(tree.tensors) + 64 <= len(work):  # with room to align them
+                schedule = lower(graph, goal, part, tree, 1)
+                row_job = codes, rows[i : i + 1], weights, logs, posteriors, counts
+                propagate(schedule, work, values, ranges, ones, *row_job)
+                continue
+        handed_back[count] = rows[i]
+        count += 1
+    return handed_back[:count]

@@ -1,183 +1,253 @@
-"""From a tree of products to a program: the place of every tensor, and every offset."""
+"""From a tree of products to a schedule: the place of every tensor, and every offset."""
+
+from typing import Any
 
 import numpy as np
+from numpy import uint64 as u
 
 from beliefnet.core.jit import kernel
-from beliefnet.core.types import Bools, Ints
-from beliefnet.graphical.factor_graph import FactorGraph
-from beliefnet.inference.exact import schedule as p
+from beliefnet.core.types import Array, Ints
+from beliefnet.graphical.factor_graph import Topology
+from beliefnet.inference.exact import schedule
 from beliefnet.inference.exact.contraction import ContractionTree
-from beliefnet.inference.exact.schedule import Offsets, Schedule
+from beliefnet.inference.exact.schedule import EVIDENCE, ONE, PRODUCT, TABLE, Goal, Subgraph
 
 _SHORTEST_RUN = 6  # shorter contiguous runs are cheaper as listed offsets
-
-
-def lower(
-    graph: FactorGraph, tree: ContractionTree, order: Ints, states: Ints, widths: Ints,
-    sliced: Bools, targets: Ints, lanes: int, every_leaf: bool,
-) -> Schedule:  # fmt: skip
-    """Lay out a tree for `lanes` rows at a time.
-
-    Variable v has the states states[graph.state_starts[v] :][: widths[v]], or, if `sliced`, the
-    one that each row gives it. Its posterior goes to the output rows from targets[v], unless that
-    is negative. `every_leaf` asks for the posterior of every factor too.
-    """
-    tensors, steps = tree.tensors, tree.steps  # filled in place, so a tree is lowered only once
-    sources, slices, readers = lay_out_leaves(
-        graph.state_starts, graph.scope_starts, graph.scopes, graph.value_starts, tensors,
-        tree.axis_starts, tree.axes, order, states, widths, sliced, targets, lanes, every_leaf,
-    )  # fmt: skip
-    offsets, scratch, space = lay_out_steps(
-        tensors, steps, tree.axis_starts, tree.axes, order, widths
-    )
-    return Schedule(tensors, steps, offsets, sources, slices, readers, lanes, scratch, space)
+_LOOP = schedule.record(
+    width=int, in_out=bool, in_a=bool, in_b=bool
+)  # an axis of a step, and who has it
 
 
 @kernel
-def lay_out_leaves(
-    state_starts: Ints, scope_starts: Ints, scopes: Ints, value_starts: Ints, tensors: Ints,
-    starts: Ints, axes: Ints, order: Ints, states: Ints, widths: Ints, sliced: Bools,
-    targets: Ints, lanes: int, every_leaf: bool,
-) -> tuple[Offsets, Ints, Ints]:  # fmt: skip
-    n, total, root_one = len(widths), len(states), 0
+def lower(
+    graph: Topology, goal: Goal, part: Subgraph, tree: ContractionTree, lanes: int
+) -> schedule.Schedule:
+    """Lay out a tree for `lanes` rows at a time. This fills in the tree's own records."""
+    tensors, steps, n = tree.tensors, tree.steps, len(part.widths)
+    leaf_entries = 0
     for t in range(len(tensors)):
-        tensors[t, p.ENTRIES], tensors[t, p.LANES] = 1, 1
-        for i in range(starts[t], starts[t + 1]):
-            tensors[t, p.ENTRIES] *= widths[order[axes[i]]]
-        total += tensors[t, p.ENTRIES] if tensors[t, p.KIND] != p.PRODUCT else 0
-    sources, used = np.empty(total, np.uint32), 0
-    slices, cut = np.zeros((len(scopes), 2), np.int64), 0
-    readers, strides = np.zeros((n, 4), np.int64), np.zeros(n, np.int64)
+        entries = 1
+        for i in range(tree.axis_starts[t], tree.axis_starts[t + 1]):
+            entries *= part.widths[tree.variables[tree.axes[i]]]
+        tensors[t].entries = entries
+        leaf_entries += 0 if tensors[t].kind == PRODUCT else entries
+    sources = np.empty(leaf_entries + len(part.states), np.uint32)
+    slices, readers = np.empty(len(graph.scopes), schedule.SLICE), np.empty(n, schedule.READER)
+    used = _lay_out_leaves(graph, part, tree, lanes, sources, slices, np.empty(n, np.int64))
+    wanted = _lay_out_readers(graph, goal, part, tree, sources, used, readers)
 
+    loops = np.empty(len(tree.variables) + 1, _LOOP)
+    listed, largest = 0, 0
+    for s in range(len(steps)):
+        step = steps[s]
+        out, a, b = tensors[step.out], tensors[step.a], tensors[step.b]
+        out.lanes = a.lanes if a.lanes > b.lanes else b.lanes
+        out.size = out.entries * out.lanes
+        out.needed = a.needed or b.needed
+        largest = max(largest, np.int64(a.size + b.size))
+        count, merged, step.run = _find_loops(tree, part.widths, step, loops)
+        listed = _choose_operands(tensors, step, loops[:count], merged, listed)
+    offsets = np.empty(listed, schedule.OFFSET)
+    for s in range(len(steps)):
+        count, merged, _ = _find_loops(tree, part.widths, steps[s], loops)
+        _list_offsets(steps[s], loops[merged:count], offsets)
+
+    end = 0
     for t in range(len(tensors)):
-        kind, subject = tensors[t, p.KIND], tensors[t, p.SUBJECT]
-        if kind == p.ONE and subject:
-            tensors[t, p.LANES], root_one = lanes, t
-        if kind == p.PRODUCT or kind == p.ONE:
-            continue
-        tensors[t, p.SOURCE], tensors[t, p.FIRST_SLICE] = used, cut
-        if kind == p.EVIDENCE:
-            tensors[t, p.LANES], origin, strides[subject] = lanes, state_starts[subject], 1
-        else:
-            tensors[t, p.NEEDED], origin, stride = every_leaf, value_starts[subject], 1
-            for i in range(scope_starts[subject + 1] - 1, scope_starts[subject] - 1, -1):
-                v = scopes[i]
-                if sliced[v]:
-                    tensors[t, p.LANES], slices[cut, 0], slices[cut, 1] = lanes, v, stride
+        size = np.int64(tensors[t].size)
+        if size >= 8:
+            end += -end % 8  # a cache line
+        tensors[t].start = end
+        end += size
+    scratch = end + -end % 8
+    space = scratch + largest + lanes + 8
+    return schedule.Schedule(
+        tensors,
+        steps,
+        offsets,
+        sources,
+        slices,
+        readers[:wanted],
+        lanes,
+        goal.maximise,
+        scratch,
+        space,
+    )
+
+
+@kernel(helper=True, inline=True)
+def _lay_out_leaves(
+    graph: Topology,
+    part: Subgraph,
+    tree: ContractionTree,
+    lanes: int,
+    sources: Array,
+    slices: Array,
+    strides: Ints,
+) -> int:
+    """Say where each entry of each leaf comes from. Returns how much of `sources` is used."""
+    state_starts, states, widths = graph.state_starts, part.states, part.widths
+    used, cut = 0, 0
+    for t in range(len(tree.tensors)):
+        leaf = tree.tensors[t]
+        leaf.source, leaf.first_slice = used, cut
+        by_row = leaf.kind == EVIDENCE or (leaf.kind == ONE and leaf.subject == 1)
+        origin = 0
+        if leaf.kind == EVIDENCE:
+            origin = state_starts[leaf.subject]
+            strides[leaf.subject] = 1
+        elif leaf.kind == TABLE:
+            f = leaf.subject
+            origin, stride = graph.value_starts[f], 1
+            for i in range(graph.scope_starts[f + 1] - 1, graph.scope_starts[f] - 1, -1):
+                v = graph.scopes[i]
+                if part.sliced[v]:
+                    by_row = True
+                    slices[cut].variable, slices[cut].stride = v, stride
                     cut += 1
                 elif widths[v] == 1:
                     origin += states[state_starts[v]] * stride
                 strides[v] = stride
-                stride *= state_starts[v + 1] - state_starts[v]
-        tensors[t, p.END_SLICE], sources[used], count = cut, origin, 1
-        for i in range(starts[t + 1] - 1, starts[t] - 1, -1):
-            v = order[axes[i]]
-            for s in range(widths[v] - 1, -1, -1):
-                shift, to = states[state_starts[v] + s] * strides[v], used + s * count
+                stride *= graph.sizes[v]
+        leaf.end_slice = cut
+        leaf.lanes = lanes if by_row else 1
+        leaf.size = leaf.entries * leaf.lanes
+        if leaf.kind in (PRODUCT, ONE):
+            continue
+        sources[used] = origin
+        count = 1
+        for i in range(tree.axis_starts[t + 1] - 1, tree.axis_starts[t] - 1, -1):
+            v = tree.variables[tree.axes[i]]
+            for s in range(widths[v] - 1, -1, -1):  # each state repeats the list so far
+                shift = states[state_starts[v] + s] * strides[v]
                 for e in range(count):
-                    sources[np.uint64(to + e)] = sources[np.uint64(used + e)] + shift
-            # Read each variable from its smallest leaf. EVIDENCE leaves come last and win ties.
-            smallest = tensors[readers[v, p.LEAF], p.ENTRIES]
-            if not readers[v, p.WIDTH] or tensors[t, p.ENTRIES] <= smallest:
-                readers[v, p.LEAF], readers[v, p.WIDTH], readers[v, p.STRIDE] = t, widths[v], count
+                    sources[u(used + s * count + e)] = sources[u(used + e)] + shift
             count *= widths[v]
         used += count
-
-    wanted = 0
-    for v in range(n):
-        if targets[v] >= 0 and not sliced[v]:
-            leaf = readers[v, p.LEAF] if widths[v] > 1 else root_one
-            readers[wanted, p.LEAF], readers[wanted, p.STRIDE] = leaf, max(readers[v, p.STRIDE], 1)
-            readers[wanted, p.WIDTH], readers[wanted, p.TARGET] = widths[v], used
-            for s in range(widths[v]):
-                sources[used + s] = targets[v] + states[state_starts[v] + s]
-            tensors[leaf, p.NEEDED] = 1
-            used, wanted = used + widths[v], wanted + 1
-    return sources, slices, readers[:wanted]
+    return used
 
 
-# The columns of a step's axis. A stride of 0 means that the tensor lacks the axis.
-_WIDTH, _IN_OUT, _IN_A, _IN_B = range(4)
+@kernel(helper=True, inline=True)
+def _lay_out_readers(
+    graph: Topology,
+    goal: Goal,
+    part: Subgraph,
+    tree: ContractionTree,
+    sources: Array,
+    used: int,
+    readers: Array,
+) -> int:
+    """Read each wanted variable from its smallest leaf, and return their number.
 
-
-@kernel
-def lay_out_steps(
-    tensors: Ints, steps: Ints, starts: Ints, axes: Ints, order: Ints, widths: Ints
-) -> tuple[Offsets, int, int]:
-    """Choose each step's loops on a first pass, which counts offsets; write them on a second."""
-    offsets, loops = np.empty((0, 2), np.uint32), np.zeros((len(order) + 1, 4), np.int64)
-    cursors, used, largest = np.zeros(3, np.int64), 0, 0
-    for writing in range(2):
-        for s in range(len(steps)):
-            out, a, b = steps[s, p.OUT], steps[s, p.A], steps[s, p.B]
-            tensors[out, p.LANES] = max(tensors[a, p.LANES], tensors[b, p.LANES])
-            tensors[out, p.NEEDED] = max(tensors[a, p.NEEDED], tensors[b, p.NEEDED])
-            size_a = tensors[a, p.ENTRIES] * tensors[a, p.LANES]
-            size_b = tensors[b, p.ENTRIES] * tensors[b, p.LANES]
-            largest = max(largest, size_a + size_b)
-
-            # The axes from the fastest, the lanes first, and which of the three tensors has each.
-            count, terms = int(tensors[out, p.LANES] > 1), 1
-            loops[0, _WIDTH] = tensors[out, p.LANES]
-            for role in range(3):
-                cursors[role] = starts[steps[s, role] + 1] - 1
-                loops[0, _IN_OUT + role] = tensors[steps[s, role], p.LANES] > 1
-            while cursors[p.A] >= starts[a] or cursors[p.B] >= starts[b]:
-                axis = axes[cursors[p.A]] if cursors[p.A] >= starts[a] else -1
-                axis = max(axis, axes[cursors[p.B]] if cursors[p.B] >= starts[b] else -1)
-                for role in range(3):
-                    has = cursors[role] >= starts[steps[s, role]] and axes[cursors[role]] == axis
-                    loops[count, _IN_OUT + role] = has
-                    cursors[role] -= has
-                loops[count, _WIDTH] = widths[order[axis]]
-                terms *= 1 if loops[count, _IN_OUT] else widths[order[axis]]
-                count += 1
-
-            run, merged = 1, 0
-            while merged < count and loops[merged, _IN_OUT]:
-                if (
-                    loops[merged, _IN_A] != loops[0, _IN_A]
-                    or loops[merged, _IN_B] != loops[0, _IN_B]
-                ):
-                    break
-                run, merged = run * loops[merged, _WIDTH], merged + 1
-            if run < _SHORTEST_RUN and tensors[out, p.LANES] == 1:
-                run, merged = 1, 0
-            shared = merged > 0 and loops[0, _IN_A] > 0 and loops[0, _IN_B] > 0
-
-            if not writing:
-                swap = size_a < size_b if shared or merged == 0 else loops[0, _IN_A] == 0
-                if swap:
-                    steps[s, p.A], steps[s, p.B], size_b = b, a, size_a
-                union = tensors[out, p.ENTRIES] * tensors[out, p.LANES] * terms
-                outer = size_b // run if shared else size_b
-                steps[s, p.RUN], steps[s, p.SHARED], steps[s, p.TERMS] = run, shared, terms
-                steps[s, p.OUTER], steps[s, p.INNER] = used, used + outer
-                used += outer + union // (outer * run)
-                steps[s, p.END] = used
-                continue
-            for in_b in range(2):
-                first, listed = steps[s, p.OUTER] if in_b else steps[s, p.INNER], 1
-                offsets[first, 0], offsets[first, 1], stride_a, stride_out = 0, 0, run, run
-                for i in range(merged, count):
-                    width = loops[i, _WIDTH]
-                    step_a, step_out = stride_a * loops[i, _IN_A], stride_out * loops[i, _IN_OUT]
-                    if loops[i, _IN_B] == in_b:
-                        for state in range(1, width):
-                            for e in range(first, first + listed):
-                                source, to = np.uint64(e), np.uint64(e + state * listed)
-                                offsets[to, 0] = offsets[source, 0] + state * step_a
-                                offsets[to, 1] = offsets[source, 1] + state * step_out
-                        listed *= width
-                    stride_a *= width if step_a else 1
-                    stride_out *= width if step_out else 1
-        if not writing:
-            offsets = np.empty((used, 2), np.uint32)
-
-    end = 0
+    EVIDENCE leaves come last and win ties. A variable with one state reads the root's ONE.
+    """
+    tensors, widths = tree.tensors, part.widths
+    for v in range(len(widths)):
+        readers[v].leaf = -1
+    root_one = 0
     for t in range(len(tensors)):
-        size = tensors[t, p.ENTRIES] * tensors[t, p.LANES]
-        tensors[t, p.START] = (end + 7) // 8 * 8 if size >= 8 else end  # a cache line
-        end = tensors[t, p.START] + size
-    end = (end + 7) // 8 * 8
-    return offsets, end, end + largest + tensors[len(tensors) - 1, p.LANES] + 8
+        leaf = tensors[t]
+        if leaf.kind == PRODUCT:
+            continue
+        if leaf.kind == ONE:
+            root_one = t
+        leaf.needed = goal.counts and leaf.kind == TABLE
+        stride = 1
+        for i in range(tree.axis_starts[t + 1] - 1, tree.axis_starts[t] - 1, -1):
+            v = tree.variables[tree.axes[i]]
+            if readers[v].leaf < 0 or leaf.entries <= tensors[readers[v].leaf].entries:
+                readers[v].leaf, readers[v].stride = t, stride
+            stride *= widths[v]
+    wanted = 0
+    for v in range(len(widths)):
+        if goal.targets[v] < 0 or part.sliced[v]:
+            continue
+        reader = readers[wanted]
+        reader.leaf = readers[v].leaf if widths[v] > 1 else root_one
+        reader.stride = readers[v].stride if widths[v] > 1 else u(1)
+        reader.width, reader.target = widths[v], used
+        tensors[reader.leaf].needed = True
+        for s in range(widths[v]):
+            sources[used + s] = goal.targets[v] + part.states[graph.state_starts[v] + s]
+        used += widths[v]
+        wanted += 1
+    return wanted
+
+
+@kernel(helper=True)
+def _find_loops(tree: ContractionTree, widths: Ints, step: Any, loops: Array) -> tuple[int, ...]:
+    """Fill `loops` with a step's axes from the fastest, the lanes first.
+
+    Returns their number, how many of them merge into one contiguous run, and its length.
+    """
+    tensors, starts, axes = tree.tensors, tree.axis_starts, tree.axes
+    first, count = loops[0], 0
+    if tensors[step.out].lanes > 1:
+        first.width, first.in_out = tensors[step.out].lanes, True
+        first.in_a, first.in_b = tensors[step.a].lanes > 1, tensors[step.b].lanes > 1
+        count = 1
+    i, j, k = starts[step.a + 1] - 1, starts[step.b + 1] - 1, starts[step.out + 1] - 1
+    while i >= starts[step.a] or j >= starts[step.b]:
+        from_a = axes[i] if i >= starts[step.a] else -1
+        from_b = axes[j] if j >= starts[step.b] else -1
+        axis, loop = max(from_a, from_b), loops[count]
+        loop.width = widths[tree.variables[axis]]
+        loop.in_a, loop.in_b = from_a == axis, from_b == axis
+        loop.in_out = k >= starts[step.out] and axes[k] == axis
+        i -= 1 if loop.in_a else 0
+        j -= 1 if loop.in_b else 0
+        k -= 1 if loop.in_out else 0
+        count += 1
+    merged, run = 0, 1
+    while merged < count:
+        loop = loops[merged]
+        if not loop.in_out or loop.in_a != first.in_a or loop.in_b != first.in_b:
+            break
+        run *= loop.width
+        merged += 1
+    if run < _SHORTEST_RUN and tensors[step.out].lanes == 1:
+        return count, 0, 1
+    return count, merged, run
+
+
+@kernel(helper=True, inline=True)
+def _choose_operands(tensors: Array, step: Any, loops: Array, merged: int, listed: int) -> int:
+    """Make a the operand with the run, or else the larger. Returns where the step's offsets end."""
+    run = np.int64(step.run)
+    step.shared = merged > 0 and loops[0].in_a and loops[0].in_b
+    step.terms = 1
+    for i in range(merged, len(loops)):
+        step.terms *= 1 if loops[i].in_out else loops[i].width
+    if merged > 0 and not step.shared:
+        swap = loops[0].in_b
+    else:
+        swap = tensors[step.a].size < tensors[step.b].size
+    if swap:
+        step.a, step.b = step.b, step.a
+    outer = np.int64(tensors[step.b].size) // (run if step.shared else 1)
+    inner = np.int64(tensors[step.out].size) * step.terms // (outer * run)
+    step.outer, step.inner, step.end = listed, listed + outer, listed + outer + inner
+    return listed + outer + inner
+
+
+@kernel(helper=True, inline=True)
+def _list_offsets(step: Any, loops: Array, offsets: Array) -> None:
+    """List the offsets along the axes that b has, and along those that it lacks."""
+    run = np.int64(step.run)
+    for in_b in (False, True):
+        first = np.int64(step.outer if in_b else step.inner)
+        offsets[first].a = offsets[first].out = 0
+        listed, stride_a, stride_out = 1, run, run
+        for i in range(len(loops)):
+            loop = loops[i]
+            step_a = stride_a if loop.in_a else 0
+            step_out = stride_out if loop.in_out else 0
+            if loop.in_b == in_b:
+                for state in range(1, loop.width):  # each state repeats the list so far
+                    for e in range(first, first + listed):
+                        source, copy = offsets[u(e)], offsets[u(e + state * listed)]
+                        copy.a = source.a + state * step_a
+                        copy.out = source.out + state * step_out
+                listed *= loop.width
+            stride_a *= loop.width if loop.in_a else 1
+            stride_out *= loop.width if loop.in_out else 1

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -12,12 +12,13 @@ import numpy as np
 from beliefnet.core.arrays import offsets
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph
-from beliefnet.inference.exact import schedule as p
+from beliefnet.inference.exact import costs
 from beliefnet.inference.exact.contraction import ContractionTree, contract
 from beliefnet.inference.exact.lowering import lower
-from beliefnet.inference.exact.ordering import Order, find_order
-from beliefnet.inference.exact.schedule import Schedule
+from beliefnet.inference.exact.ordering import find_order
+from beliefnet.inference.exact.schedule import KEEP, MAXIMISE, SUM, Goal, Schedule, Subgraph
 from beliefnet.inference.exact.support import mark_ancestors
+from beliefnet.inference.exact.triangulation import Order
 
 T = TypeVar("T")
 Mode = Literal["marginals", "counts", "best", "joint"]
@@ -27,27 +28,12 @@ _LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
-class Goal:
-    """What is asked, whatever the evidence."""
-
-    mode: Mode
-    wanted: Bools
-    stages: Ints
-    targets: Ints
-    """The first output row of each variable, or -1."""
-    outputs: int
-
-
-@dataclass(frozen=True, eq=False)
 class Draft:
     """A plan whose cost is known, and which has not yet taken any memory to speak of."""
 
     graph: FactorGraph
     goal: Goal
-    active: Bools
-    states: Ints
-    widths: Ints
-    sliced: Bools
+    part: Subgraph
     order: Order
     tree: ContractionTree | None
     """None if the order is past all hope."""
@@ -60,29 +46,31 @@ class Draft:
     def products(self) -> float:
         return self.tree.products if self.tree else math.inf
 
+    def states(self, v: int) -> Ints:
+        """Those that are left to a variable."""
+        return self.part.states[self.graph.state_starts[v] :][: self.part.widths[v]]
+
     def lower(self, lanes: int = 1) -> Schedule:
+        """This takes the memory. The schedule shares the tree's records, so call it once."""
         assert self.tree is not None
-        return lower(
-            self.graph, self.tree, self.order.variables, self.states, self.widths, self.sliced,
-            self.goal.targets, lanes, self.goal.mode == "counts",
-        )  # fmt: skip
+        return lower(self.graph.topology, self.goal, self.part, self.tree, lanes)
 
 
 class Planner:
     """Sees a graph's structure and never its values, so EM's passes share one."""
 
-    def __init__(self, graph: FactorGraph) -> None:
+    def __init__(self, graph: FactorGraph, routes: costs.Routes | None = None) -> None:
         self.graph = graph
+        self.routes = routes or costs.Routes()
         self.nothing = np.zeros(len(graph.sizes), np.bool_)
         firsts = graph.state_starts[:-1].repeat(graph.sizes)
         self.all_states = np.arange(len(firsts)) - firsts
         self.no_likelihood = np.ones(len(self.all_states))
-        self.cost = 40_000.0 + 600 * len(graph)
-        """About how many nanoseconds it takes to plan for one case."""
+        self.cost = costs.planning(graph)
         self._kept: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Planner, (self.graph,)  # plans are quicker to make again than to send
+        return Planner, (self.graph, self.routes)  # plans are quicker to make again than to send
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, remembered while `key` is among the most recent."""
@@ -102,30 +90,29 @@ class Planner:
     def _goal(self, mode: Mode, wanted: tuple[int, ...] | None) -> Goal:
         sizes = self.graph.sizes
         chosen = np.arange(len(sizes)) if wanted is None else np.array(wanted, np.int64)
-        mask = self.nothing.copy()
-        mask[chosen] = True
-        stage = {"best": p.MAXIMISE, "joint": p.KEEP}.get(mode, p.SUM)
-        targets, firsts = np.full(len(sizes), -1), offsets(sizes[chosen])
-        if mode in ("counts", "joint"):
-            return Goal(mode, mask, mask * stage, targets, 0)
-        targets[chosen] = firsts[:-1]
-        return Goal(mode, mask, mask * stage, targets, int(firsts[-1]))
+        mask = self._mask(chosen)
+        stages = np.where(mask, {"best": MAXIMISE, "joint": KEEP}.get(mode, SUM), SUM)
+        written = chosen if mode in ("marginals", "best") else chosen[:0]
+        targets, firsts = np.full(len(sizes), -1), offsets(sizes[written])
+        targets[written] = firsts[:-1]
+        return Goal(mask, stages, targets, int(firsts[-1]), mode == "best", mode == "counts")
 
     def goal_in_place(self, wanted: Sequence[int] | None) -> Goal:
         """Some marginals, each written where it would stand among all of them."""
         every = self.goal("marginals")
-        if wanted is None:
-            return every
+        return every if wanted is None else every.only(self._mask(list(wanted)))
+
+    def _mask(self, variables: list[int] | Ints) -> Bools:
         mask = self.nothing.copy()
-        mask[list(wanted)] = True
-        return replace(every, wanted=mask, targets=np.where(mask, every.targets, -1))
+        mask[variables] = True
+        return mask
 
     def relevant(self, variables: Bools) -> Bools:
         """The factors that can matter to a question about these variables."""
         if not self.graph.directed:
             return np.ones(len(self.graph), np.bool_)
         marked = variables.copy()
-        mark_ancestors(self.graph.scope_starts, self.graph.scopes, marked)
+        mark_ancestors(self.graph.topology, marked)
         return marked
 
     def sinks(self, variables: Bools) -> Ints:
@@ -140,25 +127,25 @@ class Planner:
         active = self.relevant(goal.wanted | always | sometimes)
         widths = np.where(always, 1, self.graph.sizes)
         soft = sometimes | (goal.targets >= 0)
-        return self.draft(goal, active, self.all_states, widths, always, soft, uses)
+        return self.draft(goal, Subgraph(active, self.all_states, widths, always, soft), uses)
 
-    def draft(
-        self, goal: Goal, active: Bools, states: Ints, widths: Ints, sliced: Bools, soft: Bools,
-        uses: float = 1.0,
-    ) -> Draft:  # fmt: skip
+    def draft(self, goal: Goal, part: Subgraph, uses: float = 1.0) -> Draft:
         graph = self.graph
         if graph.directed:
-            widths = np.where(active, widths, 1)
-        order = find_order(graph, active, widths, goal.stages, uses, lambda: self._priorities)
-        hopeless = order.entries == math.inf
-        tree = None if hopeless else contract(graph, active, widths, goal.stages, soft, order)
-        return Draft(graph, goal, active, states, widths, sliced, order, tree)
+            part.widths[~part.active] = 1  # barren variables take no part
+        order = find_order(
+            graph, part.active, part.widths, goal.stages, uses, lambda: self._priorities
+        )
+        if order.entries == math.inf:
+            return Draft(graph, goal, part, order, None)
+        return Draft(graph, goal, part, order, contract(graph.topology, part, goal.stages, order))
 
     @cached_property
     def _priorities(self) -> Floats:
         """A well-searched order for the whole graph, which is a good start for any part of it."""
         graph = self.graph
-        order = find_order(graph, np.ones(len(graph), np.bool_), graph.sizes, 0 * graph.sizes, 10)
+        active, stages = np.ones(len(graph), np.bool_), np.full_like(graph.sizes, SUM)
+        order = find_order(graph, active, graph.sizes, stages, costs.USES_AS_HINT)
         priorities = np.zeros(len(graph.sizes))
         priorities[order.variables] = np.arange(1, len(order.variables) + 1)
         return priorities

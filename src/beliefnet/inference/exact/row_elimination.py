@@ -1,6 +1,6 @@
 """Expected counts and completions, a row at a time, over only what the row's gaps touch.
 
-What a row observes cuts a Bayesian network into small patches. They are solved by bucket
+What a row observes cuts a Bayesian network into small pieces. They are solved by bucket
 elimination in one fixed order, which takes far less planning than the engine's plan for a row.
 Rows that are too wide or too improbable for this are left for the engine.
 
@@ -18,8 +18,9 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph
 
-# No entry exceeds 1, so in a patch this probable, whatever has underflowed is lost in rounding.
+# No entry exceeds 1, so in a piece this probable, whatever has underflowed is lost in rounding.
 _LEAST = 1e-250
+_TAKE_LOG = 1e-50  # below this, a product could underflow with its next factor
 
 
 def expect(
@@ -47,7 +48,7 @@ def draw(
     _draw(_workspace(graph, order, room), seeds, copies, drawn)
 
 
-class _Work(NamedTuple):
+class _Elimination(NamedTuple):
     """A graph, and the plan and tables of the row in hand."""
 
     sizes: Ints
@@ -76,37 +77,49 @@ class _Work(NamedTuple):
     maps: NDArray[np.uint32]  # for each item, its place in `values` at each entry of the message
 
 
-def _workspace(graph: FactorGraph, order: Ints, room: int) -> _Work:
+def _workspace(graph: FactorGraph, order: Ints, room: int) -> _Elimination:
     count = len(graph)
 
     def ints(length: int, *first: Ints) -> Ints:
         return np.concatenate([*first, np.zeros(length, np.int64)])
 
     listed = count * (room.bit_length() + 1)  # each variable of a message at least doubles it
-    work = _Work(
-        graph.sizes, graph.value_starts, order,
-        state=ints(count), bucket=ints(count), length=ints(count), scratch=ints(count),
-        head=ints(count + 1), following=ints(2 * count), base=ints(2 * count), step=ints(2 * count),
-        begin=ints(count, graph.scope_starts[:-1]), end=ints(count, graph.scope_starts[1:]),
-        members=ints(listed, graph.scopes), strides=ints(listed + len(graph.scopes)),
+    work = _Elimination(
+        graph.sizes,
+        graph.value_starts,
+        order,
+        state=ints(count),
+        bucket=ints(count),
+        length=ints(count),
+        scratch=ints(count),
+        head=ints(count + 1),
+        following=ints(2 * count),
+        base=ints(2 * count),
+        step=ints(2 * count),
+        begin=ints(count, graph.scope_starts[:-1]),
+        end=ints(count, graph.scope_starts[1:]),
+        members=ints(listed, graph.scopes),
+        strides=ints(listed + len(graph.scopes)),
         values=np.concatenate([graph.values, np.empty(room)]),
-        tables=np.empty(room), maps=np.empty(room, np.uint32),
-    )  # fmt: skip
+        tables=np.empty(room),
+        maps=np.empty(room, np.uint32),
+    )
     _set_strides(work)
     return work
 
 
 @kernel
-def _set_strides(w: _Work) -> None:
+def _set_strides(w: _Elimination) -> None:
     for f in range(len(w.sizes)):
         stride = 1
         for i in range(w.end[f] - 1, w.begin[f] - 1, -1):
-            w.strides[i], stride = stride, stride * w.sizes[w.members[i]]
+            w.strides[i] = stride
+            stride *= w.sizes[w.members[i]]
 
 
 @kernel
 def _expect(
-    w: _Work, codes: Codes, first: int, weights: Floats, logs: Floats, counts: Floats
+    w: _Elimination, codes: Codes, first: int, weights: Floats, logs: Floats, counts: Floats
 ) -> None:
     for i in range(len(logs)):
         logs[i], used, mapped = _solve(w, codes, first + i)
@@ -115,7 +128,7 @@ def _expect(
 
 
 @kernel
-def _draw(w: _Work, seeds: NDArray[u], copies: Ints, drawn: Codes) -> None:
+def _draw(w: _Elimination, seeds: NDArray[u], copies: Ints, drawn: Codes) -> None:
     """Draw each variable given those that were eliminated after it."""
     count = len(w.sizes)
     for row in range(len(seeds)):
@@ -138,12 +151,12 @@ def _draw(w: _Work, seeds: NDArray[u], copies: Ints, drawn: Codes) -> None:
                 point, mass = np.int64(random >> u(11)) * 2.0**-53 * total, 0.0
                 for s in range(states - 1):  # summed as `total` was, so no state of mass 0 is drawn
                     mass += w.tables[u(used + s * length + entry)]
-                    state += mass <= point
+                    state += 1 if mass <= point else 0
                 drawn[u(v), u(copy)] = state
 
 
-@kernel
-def _solve(w: _Work, codes: Codes, row: int) -> tuple[float, int, int]:
+@kernel(helper=True)
+def _solve(w: _Elimination, codes: Codes, row: int) -> tuple[float, int, int]:
     """The log evidence or NaN, and how much of `tables` and of `maps` is in use."""
     _fill_buckets(w, codes, row)
     if not _plan(w):
@@ -154,17 +167,20 @@ def _solve(w: _Work, codes: Codes, row: int) -> tuple[float, int, int]:
         value = w.values[u(w.base[u(item)])]
         if value < _LEAST:
             return np.nan, 0, 0
-        product, item = product * value, w.following[u(item)]
-        if product < 1e-50 or item < 0:
-            log, product = log + np.log(product), 1.0
+        product *= value
+        item = w.following[u(item)]
+        if product < _TAKE_LOG or item < 0:
+            log += np.log(product)
+            product = 1.0
     return log, used, mapped
 
 
-@kernel(inline=True)
-def _fill_buckets(w: _Work, codes: Codes, row: int) -> None:
+@kernel(helper=True, inline=True)
+def _fill_buckets(w: _Elimination, codes: Codes, row: int) -> None:
     count, last = len(w.sizes), len(w.order)
     for v in range(count):
-        w.state[v] = 0 if w.sizes[v] == 1 else codes[v, row] if v < len(codes) else -1
+        code = codes[v, row] if v < len(codes) else -1
+        w.state[v] = 0 if w.sizes[v] == 1 else code
         w.bucket[v] = last
     for place in range(last):
         w.head[place] = -1
@@ -176,50 +192,62 @@ def _fill_buckets(w: _Work, codes: Codes, row: int) -> None:
             member = u(w.members[u(i)])
             base += max(w.state[member], 0) * w.strides[u(i)]
             bucket = min(bucket, w.bucket[member])
-        w.base[f], w.following[f], w.head[u(bucket)] = base, w.head[u(bucket)], f
+        w.base[f] = base
+        w.following[f] = w.head[u(bucket)]
+        w.head[u(bucket)] = f
 
 
-@kernel(inline=True)
-def _plan(w: _Work) -> bool:
+@kernel(helper=True, inline=True)
+def _plan(w: _Elimination) -> bool:
     """Give each message its variables, its place and its bucket. False if they do not fit."""
     count, last, room = len(w.sizes), len(w.order), len(w.tables)
-    listed, sent, products, seen = w.end[count - 1], w.value_starts[count], 0, w.scratch
+    listed, sent = w.end[count - 1], w.value_starts[count]  # the ends of `members` and `values`
+    seen = w.scratch
+    products = 0
     for place in range(last):
         item = w.head[place]
         if item < 0:
             continue
-        first, length, items, bucket = listed, 1, 0, last
+        first, bucket = listed, last
+        length, items = 1, 0
         while item >= 0:
             for i in range(w.begin[u(item)], w.end[u(item)]):
                 other = u(w.members[u(i)])
                 later = w.bucket[other]
                 if place < later < last and not seen[other] and length <= room:
-                    w.members[u(listed)], w.strides[u(listed)], seen[other] = other, length, 1
-                    listed, length = listed + 1, length * w.sizes[other]
+                    seen[other] = True
+                    w.members[u(listed)], w.strides[u(listed)] = other, length
+                    listed += 1
+                    length *= w.sizes[other]
                     bucket = min(bucket, later)
-            items, item = items + 1, w.following[u(item)]
+            items += 1
+            item = w.following[u(item)]
         for i in range(first, listed):
             seen[u(w.members[u(i)])] = 0
         v = w.order[place]
         message = count + v
-        w.begin[message], w.end[message], w.base[message], w.length[v] = first, listed, sent, length
-        w.following[message], w.head[bucket] = w.head[bucket], message
-        sent, products = sent + length, products + length * w.sizes[v] * items
+        w.begin[message], w.end[message] = first, listed
+        w.base[message], w.length[v] = sent, length
+        w.following[message] = w.head[bucket]
+        w.head[bucket] = message
+        sent += length
+        products += length * w.sizes[v] * items
         if products > room:
             return False
     return True
 
 
-@kernel(inline=True)
-def _eliminate(w: _Work) -> tuple[int, int]:
+@kernel(helper=True, inline=True)
+def _eliminate(w: _Elimination) -> tuple[int, int]:
     """Multiply the items of each bucket into its table, and sum that into its message."""
-    count, stride, used, mapped = len(w.sizes), w.scratch, 0, 0
+    stride = w.scratch
+    used, mapped = 0, 0
     for place in range(len(w.order)):
         item = w.head[place]
         if item < 0:
             continue
         v = w.order[place]
-        length, states, message = w.length[v], w.sizes[v], count + v
+        length, states, message = w.length[v], w.sizes[v], len(w.sizes) + v
         for e in range(length * states):
             w.tables[u(used + e)] = 1.0
         while item >= 0:
@@ -239,7 +267,8 @@ def _eliminate(w: _Work) -> tuple[int, int]:
                 for e in range(length):
                     at = u(w.maps[u(mapped + e)] + s * step)
                     w.tables[u(used + s * length + e)] *= w.values[at]
-            mapped, item = mapped + length, w.following[item]
+            mapped += length
+            item = w.following[item]
         sent = w.base[message]
         for e in range(length):
             total = 0.0
@@ -250,8 +279,8 @@ def _eliminate(w: _Work) -> tuple[int, int]:
     return used, mapped
 
 
-@kernel(inline=True)
-def _share_out(w: _Work, weight: float, used: int, mapped: int, counts: Floats) -> None:
+@kernel(helper=True, inline=True)
+def _share_out(w: _Elimination, weight: float, used: int, mapped: int, counts: Floats) -> None:
     """Hand the row's weight back: each table shares out among its items what its message got.
 
     `counts` is laid out like `values`, and is zero at the messages before and after.
@@ -273,7 +302,8 @@ def _share_out(w: _Work, weight: float, used: int, mapped: int, counts: Floats) 
             for s in range(states):
                 w.tables[u(used + s * length + e)] *= share
         while item >= 0:
-            mapped, item = mapped - length, w.following[item]
+            mapped -= length
+            item = w.following[item]
         item, first = w.head[place], mapped
         while item >= 0:
             step = w.step[item]
@@ -281,4 +311,5 @@ def _share_out(w: _Work, weight: float, used: int, mapped: int, counts: Floats) 
                 for e in range(length):
                     at = u(w.maps[u(first + e)] + s * step)
                     counts[at] += w.tables[u(used + s * length + e)]
-            first, item = first + length, w.following[item]
+            first += length
+            item = w.following[item]

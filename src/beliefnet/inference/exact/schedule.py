@@ -1,58 +1,112 @@
-"""The flat program that planning writes and propagation runs.
+"""The flat schedule that planning writes and propagation runs.
 
 Exact inference is a tree of pairwise products. Each step multiplies two tensors and sums out the
 variables that no other tensor holds. Running the steps backwards gives every posterior.
 
 A tensor's axes are its variables, the first to be eliminated first. If it depends on the rows of
-a batch it has one more axis, the fastest, with a row in each of the program's `lanes`.
+a batch it has one more axis, the fastest, with a row in each of the schedule's `lanes`.
 
-Kernels compile these constants in: after changing one, clear Numba's cache.
+Places and lengths are unsigned (`u`), which spares Numba its test for a negative index. Beware
+that the sum of a signed and an unsigned integer is a float.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy import uint64 as u
 
-from beliefnet.core.types import Ints
-
-Offsets = NDArray[np.uint32]
+from beliefnet.core.types import Array, Bools, Ints
 
 SUM, MAXIMISE, KEEP = range(3)  # a variable's stage: what happens to it, and in which order
+PRODUCT, TABLE, EVIDENCE, ONE = range(4)  # the kinds of tensor; all but the first are leaves
 
-# The columns of `tensors`.
-START, ENTRIES, LANES = range(3)  # it fills work[START : START + ENTRIES * LANES]
-KIND, SUBJECT = 3, 4  # a TABLE leaf's subject is its factor, an EVIDENCE leaf's its variable
-SOURCE = 5  # where a leaf's part of `sources` starts
-FIRST_SLICE, END_SLICE = 6, 7  # a TABLE leaf's part of `slices`
-NEEDED = 8  # whether a posterior is wanted from it or from below it
-PRODUCT, TABLE, EVIDENCE, ONE = range(4)  # kinds
 
-# The columns of `steps`. For each entry of B, each offset along the axes that only A has, and
-# each place in a contiguous run:  OUT[outer + inner + k] += A[outer + inner + k] * B[entry].
-OUT, A, B = range(3)
-OUTER, INNER, END = 3, 4, 5  # offsets[OUTER:INNER] has a row for each entry of B; then the inner
-RUN = 6
-SHARED = 7  # B has the run's axes too, so each "entry" of it is a run
-MAXIMISES = 8
-TERMS = 9  # how many products each entry of OUT adds up
+def record(**fields: Any) -> np.dtype[Any]:
+    """The type of an array of structs, whose fields a kernel reads as `array[i].field`."""
+    return np.dtype(list(fields.items()), align=True)
 
-# The columns of `readers`: a wanted variable is the axis of LEAF with this WIDTH and STRIDE, and
-# sources[TARGET:] holds the row of the output for each of its states.
-LEAF, WIDTH, STRIDE, TARGET = range(4)
+
+TENSOR = record(
+    start=u,  # it fills work[start : start + size]
+    size=u,  # entries * lanes
+    entries=u,
+    lanes=u,
+    subject=int,  # the factor of a TABLE, or the variable of an EVIDENCE; 1 for the root's ONE
+    source=u,  # where a leaf's part of `sources` starts
+    first_slice=u,
+    end_slice=u,  # a TABLE's part of `slices`
+    kind=np.int8,
+    needed=bool,  # whether a posterior is wanted from it or from below it
+)
+
+# For each entry of b, each offset along the axes that only a has, and each place k in a
+# contiguous run:  out[outer + inner + k] += a[outer + inner + k] * b[entry].
+STEP = record(
+    out=int,
+    a=int,
+    b=int,
+    outer=u,  # offsets[outer:inner] has one for each entry of b
+    inner=u,
+    end=u,  # offsets[inner:end] are the inner ones
+    run=u,
+    terms=int,  # how many products each entry of out adds up
+    shared=bool,  # b has the run's axes too, so each "entry" of it is a run
+    maximises=bool,
+)
+OFFSET = record(a=np.uint32, out=np.uint32)
+SLICE = record(variable=u, stride=int)  # one that every row observes, and its stride in a factor
+
+# A wanted variable is the axis of `leaf` with this width and stride. From `target` on, `sources`
+# holds the row of the output for each of its states.
+READER = record(leaf=int, width=u, stride=u, target=u)
+
+
+class Goal(NamedTuple):
+    """What is asked, whatever the evidence."""
+
+    wanted: Bools
+    stages: Ints
+    targets: Ints
+    """The first output row of each variable, or -1."""
+    outputs: int
+    maximise: bool
+    counts: bool
+    """Whether the posterior of every factor is wanted."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return *(array.tobytes() for array in self[:3]), self.maximise, self.counts
+
+    def only(self, wanted: Bools) -> "Goal":
+        """Some of the outputs, each in its old place."""
+        return self._replace(wanted=wanted, targets=np.where(wanted, self.targets, -1))
+
+
+class Subgraph(NamedTuple):
+    """What the goal and the evidence leave of a graph."""
+
+    active: Bools
+    """The factors that matter."""
+    states: Ints
+    widths: Ints
+    """Variable v is left with states[state_starts[v] :][: widths[v]]."""
+    sliced: Bools
+    """The variables whose one state each row gives."""
+    soft: Bools
+    """The variables that need an EVIDENCE leaf."""
 
 
 class Schedule(NamedTuple):
-    tensors: Ints
-    steps: Ints
-    offsets: Offsets
-    """Pairs: an offset in A, and one in OUT."""
-    sources: Offsets
+    tensors: Array
+    """The root is the last."""
+    steps: Array
+    offsets: Array
+    sources: Array
     """For each entry of each leaf, its place in the graph's values, or in the likelihood."""
-    slices: Ints
-    """Pairs: a variable that every row observes, and its stride in the factor's values."""
-    readers: Ints
+    slices: Array
+    readers: Array
     lanes: int
+    maximise: bool
     scratch: int
     """Where the tensors end in the workspace, and the room for one step's operands begins."""
     space: int

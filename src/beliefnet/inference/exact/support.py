@@ -1,4 +1,6 @@
-"""What a question can ignore: factors that cannot matter, and states that zeros rule out."""
+"""What a question can ignore: barren variables, and states that zeros rule out."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64 as u
@@ -6,15 +8,40 @@ from numpy import uint64 as u
 from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Codes, Floats, Ints
-from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.graphical.factor_graph import FactorGraph, Topology
 
-_LAST_BIT = 62
+_LAST_BIT = 62  # later states share it, which loses a little pruning and no answer
+
+
+class Zeros(NamedTuple):
+    """Where the tables have zeros. A table's rows run along its last variable."""
+
+    sparse: Bools
+    """The factors that have any."""
+    row_starts: Ints
+    masks: Ints
+    """For each row, a bit for each entry that is not zero."""
+
+
+def find_zeros(graph: FactorGraph) -> Zeros:
+    sparse = np.logical_or.reduceat(graph.values == 0, graph.value_starts[:-1])
+    if not sparse.any():
+        return Zeros(sparse, np.empty(0, np.int64), np.empty(0, np.int64))
+    lasts = np.append(graph.sizes[graph.scopes], 1)[graph.scope_starts[1:] - 1]
+    lengths = np.where(np.diff(graph.scope_starts) > 0, lasts, 1)
+    row_starts = offsets(np.diff(graph.value_starts) // lengths)
+    each = lengths.repeat(np.diff(row_starts))
+    firsts = offsets(each)[:-1]
+    bits = np.minimum(np.arange(len(graph.values)) - firsts.repeat(each), _LAST_BIT)
+    return Zeros(sparse, row_starts, np.bitwise_or.reduceat((graph.values > 0) << bits, firsts))
 
 
 @kernel
-def mark_ancestors(scope_starts: Ints, scopes: Ints, marked: Bools) -> None:
+def mark_ancestors(graph: Topology, marked: Bools) -> None:
     """In a directed graph, extend `marked` to all ancestors. The other factors sum to 1."""
-    stack, height = np.empty(len(marked), np.int64), 0
+    scope_starts, scopes = graph.scope_starts, graph.scopes
+    stack = np.empty(len(marked), np.int64)
+    height = 0
     for v in range(len(marked)):
         if marked[v]:
             stack[height] = v
@@ -29,106 +56,136 @@ def mark_ancestors(scope_starts: Ints, scopes: Ints, marked: Bools) -> None:
                 height += 1
 
 
-def row_masks(graph: FactorGraph) -> tuple[Ints, Ints]:
-    """Where each factor's rows start, and for each row a bit for each entry that is not zero.
-
-    A row runs along the last variable. States from the 63rd on share a bit, which loses a little
-    pruning and no answer.
-    """
-    lasts = np.append(graph.sizes[graph.scopes], 1)[graph.scope_starts[1:] - 1]
-    lengths = np.where(np.diff(graph.scope_starts) > 0, lasts, 1)
-    row_starts = offsets(np.diff(graph.value_starts) // lengths)
-    each = lengths.repeat(np.diff(row_starts))
-    firsts = offsets(each)[:-1]
-    bits = np.minimum(np.arange(len(graph.values)) - firsts.repeat(each), _LAST_BIT)
-    return row_starts, np.bitwise_or.reduceat((graph.values > 0) << bits, firsts)
+class _Domains(NamedTuple):
+    states: Ints
+    widths: Ints
+    seen: Ints
+    """Beside each of `states`, the last visit to a factor that supported it."""
+    digits: Ints
+    strides: Ints
+    """An odometer over a factor's rows, laid out like the graph's scopes."""
 
 
 @kernel
 def narrow(
-    state_starts: Ints, scope_starts: Ints, scopes: Ints, row_starts: Ints, masks: Ints,
-    touch_starts: Ints, touches: Ints, sparse: Bools, known: Codes, likelihood: Floats,
-    states: Ints, widths: Ints,
-) -> bool:  # fmt: skip
-    """Drop the states that the evidence excludes, then those that some factor gives only zeros.
+    graph: Topology, zeros: Zeros, active: Bools, known: Codes, likelihood: Floats
+) -> tuple[bool, Ints, Ints]:
+    """Arc consistency (Mackworth's AC-3): drop each state to which some factor gives only zeros.
 
-    Variable v is left with states[state_starts[v] :][: widths[v]]. `sparse` marks the factors
-    worth checking. Returns False if a variable is left with no state.
+    Returns whether every variable has a state left, and `states` and `widths` as in `Subgraph`.
     """
-    for v in range(len(widths)):
-        start, widths[v] = state_starts[v], 0
-        for state in range(state_starts[v + 1] - start):
-            if likelihood[start + state] > 0 and (known[v] < 0 or known[v] == state):
-                states[start + widths[v]] = state
-                widths[v] += 1
-        if widths[v] == 0:
-            return False
-
-    factors = len(sparse)
-    queue, queued = np.empty(factors, np.int64), np.empty(factors, np.int64)
-    head, waiting = 0, 0
-    for turn in range(2):  # observed children first: they rule out the most, for the least work
-        for f in range(factors):
-            end = scope_starts[f + 1]
-            queued[f] = sparse[f] and end > scope_starts[f]
-            if queued[f] and (widths[scopes[end - 1]] > 1) == turn:
-                queue[waiting], waiting = f, waiting + 1
-    seen, visit = np.zeros(len(states), np.int64), 0
+    scope_starts, scopes, factors = graph.scope_starts, graph.scopes, len(active)
+    states, widths = np.empty(len(likelihood), np.int64), np.empty(len(known), np.int64)
     digits, strides = np.empty(len(scopes), np.int64), np.empty(len(scopes), np.int64)
+    domains = _Domains(states, widths, np.zeros(len(states), np.int64), digits, strides)
+    if not _apply_evidence(graph, known, likelihood, domains):
+        return False, states, widths
+
+    queue, queued = np.empty(factors, np.int64), np.empty(factors, np.int64)
+    head, waiting, visit = 0, 0, 0
+    for observed in (True, False):  # observed children rule out the most, for the least work
+        for f in range(factors):
+            queued[f] = zeros.sparse[f] and active[f] and scope_starts[f + 1] > scope_starts[f]
+            if queued[f] and (widths[scopes[scope_starts[f + 1] - 1]] == 1) == observed:
+                queue[waiting] = f
+                waiting += 1
     while waiting:
-        f, head, waiting, visit = queue[head], (head + 1) % factors, waiting - 1, visit + 1
-        queued[f] = 0
-        first, last = scope_starts[f], scope_starts[f + 1] - 1
-        child, alive, found, unseen = scopes[last], 0, 0, 0
-        for at in range(state_starts[child], state_starts[child] + widths[child]):
-            alive |= 1 << min(states[at], _LAST_BIT)
-        inner, stride = last - 1, 1  # the widest parent is the innermost loop
-        for i in range(last - 1, first - 1, -1):
-            digits[i], strides[i], unseen = 0, stride, unseen + widths[scopes[i]]
-            stride *= state_starts[scopes[i] + 1] - state_starts[scopes[i]]
-            inner = i if widths[scopes[i]] > widths[scopes[inner]] else inner
-        if first == last:
-            found = masks[row_starts[f]] & alive
-        axis = last - 1
-        while axis >= first and (unseen or found != alive):  # an odometer over the other parents
-            row, hits, start = row_starts[f], 0, state_starts[scopes[inner]]
+        f = queue[head]
+        queued[f] = False
+        head = (head + 1) % factors
+        waiting -= 1
+        visit += 1
+        if _mark_supported(graph, zeros, domains, f, visit):
+            continue
+        for i in range(scope_starts[f], scope_starts[f + 1]):
+            v = scopes[i]
+            if not _drop_unsupported(graph, domains, v, visit):
+                continue
+            if widths[v] == 0:
+                return False, states, widths
+            for t in range(graph.touch_starts[v], graph.touch_starts[v + 1]):
+                other = graph.touches[t]
+                if other != f and zeros.sparse[other] and active[other] and not queued[other]:
+                    queue[(head + waiting) % factors] = other
+                    queued[other] = True
+                    waiting += 1
+    return True, states, widths
+
+
+@kernel(helper=True, inline=True)
+def _apply_evidence(graph: Topology, known: Codes, likelihood: Floats, domains: _Domains) -> bool:
+    for v in range(len(known)):
+        start, width = graph.state_starts[v], 0
+        for state in range(graph.sizes[v]):
+            if likelihood[start + state] > 0 and (known[v] < 0 or known[v] == state):
+                domains.states[start + width] = state
+                width += 1
+        if width == 0:
+            return False
+        domains.widths[v] = width
+    return True
+
+
+@kernel(helper=True, inline=True)
+def _mark_supported(graph: Topology, zeros: Zeros, domains: _Domains, f: int, visit: int) -> bool:
+    """Mark the states that a non-zero entry of factor f has. True if that is all of them."""
+    states, widths, seen, digits, strides = domains
+    state_starts, scopes = graph.state_starts, graph.scopes
+    first, last = graph.scope_starts[f], graph.scope_starts[f + 1] - 1
+    child = scopes[last]
+    alive = 0  # a bit for each of the child's states
+    for at in range(state_starts[child], state_starts[child] + widths[child]):
+        alive |= 1 << min(states[at], _LAST_BIT)
+    inner = last - 1  # the widest parent is the innermost loop
+    stride, unseen = 1, 0
+    for i in range(last - 1, first - 1, -1):
+        digits[i], strides[i] = 0, stride
+        stride *= graph.sizes[scopes[i]]
+        unseen += widths[scopes[i]]
+        if widths[scopes[i]] > widths[scopes[inner]]:
+            inner = i
+
+    found = zeros.masks[zeros.row_starts[f]] & alive if first == last else 0
+    axis = last - 1
+    while axis >= first and (unseen or found != alive):  # an odometer over the other parents
+        row = zeros.row_starts[f]
+        for i in range(first, last):
+            if i != inner:
+                row += states[state_starts[scopes[i]] + digits[i]] * strides[i]
+        start, stride, hits = state_starts[scopes[inner]], strides[inner], 0
+        for k in range(u(start), u(start + widths[scopes[inner]])):  # hot, so without branches
+            mask = zeros.masks[u(row + states[k] * stride)] & alive
+            new = (mask != 0) & (seen[k] != visit)
+            seen[k] = visit if new else seen[k]
+            hits |= mask
+            unseen -= new
+        found |= hits
+        if hits:
             for i in range(first, last):
-                row += (i != inner) * states[state_starts[scopes[i]] + digits[i]] * strides[i]
-            stride = strides[inner]
-            for k in range(u(start), u(start + widths[scopes[inner]])):
-                mask = masks[u(row + states[k] * stride)] & alive
-                new = (mask != 0) & (seen[k] != visit)
-                seen[k] = visit if new else seen[k]
-                hits, unseen = hits | mask, unseen - new
-            found |= hits
-            for i in range(first, last if hits else first):
                 place = state_starts[scopes[i]] + digits[i]
                 if i != inner and seen[place] != visit:
-                    seen[place], unseen = visit, unseen - 1
-            axis = last - 1
-            while axis >= first and (axis == inner or digits[axis] == widths[scopes[axis]] - 1):
-                digits[axis] = 0
-                axis -= 1
-            if axis >= first:
-                digits[axis] += 1
-        if not unseen and found == alive:
-            continue
+                    seen[place] = visit
+                    unseen -= 1
+        axis = last - 1
+        while axis >= first and (axis == inner or digits[axis] == widths[scopes[axis]] - 1):
+            digits[axis] = 0
+            axis -= 1
+        if axis >= first:
+            digits[axis] += 1
+    if not unseen and found == alive:
+        return True
+    for at in range(state_starts[child], state_starts[child] + widths[child]):
+        seen[at] = visit if found & (1 << min(states[at], _LAST_BIT)) else 0
+    return False
 
-        for at in range(state_starts[child], state_starts[child] + widths[child]):
-            seen[at] = visit * (found >> min(states[at], _LAST_BIT) & 1)
-        for i in range(first, last + 1):
-            v, kept = scopes[i], 0
-            for at in range(state_starts[v], state_starts[v] + widths[v]):
-                if seen[at] == visit:
-                    states[state_starts[v] + kept] = states[at]
-                    kept += 1
-            if kept == 0:
-                return False
-            for t in range(touch_starts[v], touch_starts[v + 1] if kept < widths[v] else 0):
-                other = touches[t]
-                if other != f and sparse[other] and not queued[other]:
-                    queue[(head + waiting) % factors] = other
-                    queued[other] = 1
-                    waiting += 1
-            widths[v] = kept
-    return True
+
+@kernel(helper=True, inline=True)
+def _drop_unsupported(graph: Topology, domains: _Domains, v: int, visit: int) -> bool:
+    """Keep the states that this visit marked. True if any were dropped."""
+    start, width, kept = graph.state_starts[v], domains.widths[v], 0
+    for at in range(start, start + width):
+        if domains.seen[at] == visit:
+            domains.states[start + kept] = domains.states[at]
+            kept += 1
+    domains.widths[v] = kept
+    return kept < width

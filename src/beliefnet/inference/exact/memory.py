@@ -1,0 +1,70 @@
+"""Workspaces, and the sharing of one budget among threads."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from beliefnet.core import text, threads
+from beliefnet.core.arrays import aligned_zeros
+from beliefnet.core.errors import TooLarge
+from beliefnet.core.types import Floats
+
+_MOST_KEPT = 1 << 26  # bytes that a thread holds on to between calls
+_KEPT_SHARE = 0.25  # of the budget, for what all the threads hold on to
+_MOST_THREADS = 32  # that share it; smaller parts would not hold even a query's workspace
+_TRIFLE = 1 << 18  # bytes, too few to count
+
+_thread = threading.local()
+
+
+def workspace(space: int, budget: float) -> Floats:
+    """Room for this many floats, starting on a cache line. It is the calling thread's own."""
+    work = getattr(_thread, "work", None)
+    if work is None or len(work) < space:
+        share = _KEPT_SHARE * budget / min(threads.count(), _MOST_THREADS)
+        most = int(min(_MOST_KEPT, max(_TRIFLE, share)) / 8)
+        work = aligned_zeros([max(space, min(2 * space, most))])
+        if space <= most:
+            _thread.work = work
+    return work
+
+
+def afford(needed: float, budget: float, what: str = "exact inference") -> None:
+    if needed > budget:
+        raise TooLarge(
+            f"{what} would need {text.size(needed)} of memory, "
+            f"and the budget is {text.size(budget)}"
+        )
+
+
+def reserved(needed: float, budget: float) -> AbstractContextManager[None]:
+    """Wait until these bytes fit the budget beside those that other threads have reserved."""
+    afford(needed, budget)
+    return nullcontext() if needed <= _TRIFLE else _ledger.reserved(needed, budget)
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._taken = 0
+        self._freed = threading.Condition()
+
+    @contextmanager
+    def reserved(self, needed: float, budget: float) -> Iterator[None]:
+        with self._freed:
+            self._freed.wait_for(lambda: self._taken + needed <= budget)
+            self._taken += int(needed)
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._taken -= int(needed)
+                self._freed.notify_all()
+
+
+_ledger = _Ledger()
+if hasattr(os, "register_at_fork"):  # a child has none of the threads that would give memory back
+    os.register_at_fork(after_in_child=_ledger.reset)
