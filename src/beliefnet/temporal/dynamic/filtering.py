@@ -1,8 +1,8 @@
 """Filtering and forecasting: exactly, or by particles from where that would cost too much."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -49,13 +49,9 @@ class StepFilter:
         """The next step's log evidence and marginals. If that is -inf, nothing changes."""
         state = self.state
         if isinstance(state, Message) and self.method != "particles":
-            try:
+            with self._unless_too_large():
                 log_evidence, families, self.state = self.interface.forward(state, known)
                 return log_evidence, self.interface.marginals(families, state.observed is None)
-            except TooLarge as error:
-                if self.method == "exact":
-                    advice = '`filter` with method="particles" approximates'
-                    raise TooLarge(f"{error}; {advice}") from None
         if self.exact and self.method == "auto":
             warn(_APPROXIMATE)
         particles = self.particles.drawn_from(state) if isinstance(state, Message) else state
@@ -69,7 +65,19 @@ class StepFilter:
             if isinstance(route, AsHMM):
                 with suppress(TooLarge):  # a single slice may be too much for the engine
                     return route.filter(self.slices, out)
+        if self.method == "exact":
+            with self._unless_too_large():
+                self.interface.afford(self.slices.hidden_states(batch.codes).max(initial=1))
         return self._step_by_step(batch, out)
+
+    @contextmanager
+    def _unless_too_large(self) -> Iterator[None]:
+        """Past the limits, "auto" goes on by particles and "exact" stops."""
+        try:
+            yield
+        except TooLarge as error:
+            if self.method == "exact":
+                raise TooLarge(f'{error}; `filter` with method="particles" approximates') from None
 
     def _step_by_step(self, batch: SequenceBatch, out: Floats) -> Floats:
         slices, codes = self.slices, batch.codes
@@ -109,6 +117,9 @@ def forecast(
     domain: Sequence[Variable], observed: StepCodes, steps: int, stepper: StepFilter
 ) -> Marginals:
     """Filter each sequence with some unobserved steps after it, and keep those."""
+    total = steps * len(observed.layout)
+    size = total * (16 * int(stepper.slices.state_starts[-1]) + 16)  # the answer twice, and places
+    checks.fits_in_memory(size, f"a forecast of {total:,} steps")
     ahead = observed.layout.ahead(steps)
     ends = observed.layout.starts[1:].repeat(steps)
     codes = np.insert(observed.codes, ends, MISSING, axis=1)

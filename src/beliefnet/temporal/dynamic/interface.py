@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beliefnet.core import text
 from beliefnet.core.arrays import log
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import MISSING, Codes, Floats, Ints
@@ -52,6 +53,13 @@ class InterfaceFilter:
         self._first_states = _states_of_entries(slices, slices.first.graph)
         self._later_states = _states_of_entries(slices, slices.later.graph)
         self._shift = float(np.log(slices.sizes[slices.carried]).sum())
+
+    def afford(self, states: float) -> None:
+        if states > self.most_states:
+            raise TooLarge(
+                f"exact inference would carry a joint distribution with {text.count(states)} "
+                f"states, and the limit is {self.most_states:,}"
+            )
 
     def forward(self, message: Message, known: Codes) -> tuple[float, Floats, Message]:
         """A step's log evidence, the posterior of each of its factors, and the next message."""
@@ -106,12 +114,7 @@ class InterfaceFilter:
     def _engine(
         self, graph: FactorGraph, before: list[int], after: list[int], case: Codes
     ) -> Engine:
-        size = math.prod(graph.sizes[after].tolist())
-        if size > self.most_states:
-            raise TooLarge(
-                f"exact inference would carry a joint distribution of {len(after)} variables "
-                f"with {size:,} states, and the limit is {self.most_states:,}"
-            )
+        self.afford(math.prod(graph.sizes[after].tolist()))
         engine = Engine(_extended(graph, [before, after]))
         if math.prod(graph.sizes[case < 0].tolist()) > self.most_products:
             draft = engine.draft(engine.planner.goal("counts"), case)

@@ -1,5 +1,6 @@
 """The dynamic network that users call."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -10,19 +11,21 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Frame, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.sequences.frames import Key, key_columns
+from beliefnet.data.sequences.frames import Key
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.network.parameters.priors import Prior
+from beliefnet.network.structure.constraints import OPTIONS
 from beliefnet.temporal.dynamic import filtering, fitting, particles, routes
 from beliefnet.temporal.dynamic.filtering import DynamicFilter, StepFilter
-from beliefnet.temporal.dynamic.observations import StepCodes, read_codes
+from beliefnet.temporal.dynamic.observations import StepCodes, key_columns, read_codes
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
 PARTICLES = 10_000
+_BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
 
 
 @checks.public
@@ -35,7 +38,7 @@ class DynamicNetwork(Model):
 
     Observations `y` are a frame, a dict of lists, a list with a dict for each step, or a list of
     any of those for many sequences. Every method that takes them also takes `sequence` and `time`,
-    the columns that split and order a frame; the constructor's are the default.
+    the columns that split and order a frame: by default the constructor's, and False for none.
     """
 
     kind = "dynamic-network"
@@ -65,6 +68,7 @@ class DynamicNetwork(Model):
         self._set(_net=net, first=net.first, later=net.later, interface=net.interface)
         self._set(initial=net.initial, transition=net.transition)
         self._set(variables=net.first.variables, domain=net.first.domain)
+        sequence, time = key_columns(None, (sequence, time), (None, None))
         self._set(sequence=sequence, time=time)
 
     def states(self, name: str) -> tuple[Label, ...]:
@@ -87,6 +91,8 @@ class DynamicNetwork(Model):
     def unroll(self, steps: int) -> Network:
         """The ordinary network over this many steps, with variables "X[0]", "X[1]" and so on."""
         steps = checks.whole(steps, "steps", 1)
+        size = steps * len(self.variables) * _BYTES_PER_DISTRIBUTION
+        checks.fits_in_memory(size, f"a network of {steps:,} steps")
         return Network(item for step in range(steps) for item in self._net.at_step(step))
 
     def filter(
@@ -212,11 +218,14 @@ class DynamicNetwork(Model):
         labels. `constraints` are `required`, `forbidden`, `tiers`, `candidates` and `max_parents`;
         they and the other options are those of `beliefnet.learn`.
         """
-        from beliefnet.temporal.dynamic.structure import TransitionSearch, read_steps
+        from beliefnet.temporal.dynamic.columns import read_steps
+        from beliefnet.temporal.dynamic.structure import TransitionSearch
 
+        known = [*OPTIONS, *inspect.getfullargspec(inspect.unwrap(cls.learn)).kwonlyargs]
+        checks.keywords(constraints, known, "DynamicNetwork.learn")
         options = FitOptions("em", max_iter, tol, 1, seed)
         sequence, time = key_columns(y, (sequence, time), (None, None))
-        steps = read_steps(y, sequence, time, checks.names(ignore), states=states, bins=bins)
+        steps = read_steps(y, sequence, time, checks.names(ignore), states or {}, bins, constraints)
         learner = TransitionSearch(*steps, hidden or {}, constraints, score, search, prior, options)
         net, report = learner.run()
         return cls(net.initial, net.transition, sequence=sequence, time=time).with_report(report)

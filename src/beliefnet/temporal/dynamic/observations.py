@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefnet.core.errors import DataError, listing, unknown, warn
-from beliefnet.core.types import MISSING, Bools, Codes, Ints
+from beliefnet.core.types import MISSING, Bools, Codes, Frame, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.data.column import code_of, codes_of
+from beliefnet.data.column import codes_of
 from beliefnet.data.sequences import frames
-from beliefnet.data.sequences.arrays import read_step
+from beliefnet.data.sequences.arrays import pandas_index
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.chain import BATCH
 
@@ -49,56 +49,114 @@ class StepCodes(NamedTuple):
         ]
 
 
+def key_columns(
+    y: Any, given: Sequence[frames.Key], remembered: Sequence[str | None]
+) -> list[str | None]:
+    """The sequence and time columns. A frame needs those that the model remembers; a sequence
+    that is written out in dicts and lists, as an HMM's is in an array, does not.
+    """
+    if any(remembered) and _is_written_out(y):
+        from beliefnet.data.columns.frames import match_columns
+
+        present = frames.present_columns(y) if frames.is_frame(y) else []
+        found = match_columns([name for name in remembered if name], present)
+        remembered = [name if name in found else None for name in remembered]
+    return frames.key_columns(y, given, remembered)
+
+
+def _is_written_out(y: Any) -> bool:
+    if isinstance(y, list | tuple):
+        return all(map(_is_written_out, y))
+    return y is None or isinstance(y, Mapping)
+
+
+class _Part(NamedTuple):
+    """One frame or written sequence, in the order of its rows."""
+
+    codes: Codes
+    pandas_index: Any = None
+    keys: Frame = None
+
+
 def read_codes(
     y: Any, domain: Sequence[Variable], sequence: str | None = None, time: str | None = None
 ) -> StepCodes:
     """Anything that `DynamicNetwork` takes as observations."""
-    if sequence is None and time is None:  # dicts are read without the cost of making a table
-        if isinstance(y, list | tuple) and all(map(frames.is_step, y)):
-            keys = dict.fromkeys(key for step in y for key in step or ())
-            columns = {key: [(step or {}).get(key) for step in y] for key in keys}
-            return _from_columns(columns, domain, len(y))
-        if isinstance(y, list | tuple):
-            return _end_to_end([read_codes(part, domain) for part in y])
-        if isinstance(y, Mapping) and not frames.is_step(y):
-            lengths = {len(values) if hasattr(values, "__len__") else 1 for values in y.values()}
-            if len(lengths) > 1:
-                raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
-            return _from_columns(y, domain, *lengths)
-    if not frames.is_frame(y) or (isinstance(y, Mapping) and frames.is_step(y)):
-        raise DataError(
-            "observations must be a frame, a dict of lists, or a list with a dict for each step"
-        )
-    from beliefnet.data.encoding import encode
-
-    table, layout = frames.arrange(y, sequence, time)
-    unread = sequence is None and "sequence" in {*table.columns} - {v.name for v in domain}
-    if unread and table["sequence"].n_unique() > 1:  # as `sample` writes it
-        warn("all rows count as one sequence; to split them, give sequence='sequence'")
-    return StepCodes(encode(table, domain).collect().codes, layout)
+    many = isinstance(y, list | tuple) and not all(map(frames.is_step, y))
+    parts = [_read_part(part, domain, sequence, time) for part in (y if many else [y])]
+    codes = np.hstack([part.codes for part in parts]) if many else parts[0].codes
+    layout = SequenceLayout.of([part.codes.shape[1] for part in parts])
+    if sequence or time:
+        _, layout = frames.arrange([part.keys for part in parts], sequence, time)
+        codes = codes if layout.order is None else codes.take(layout.order, axis=1)
+    indexes = [part.pandas_index for part in parts]
+    if all(index is not None for index in indexes):
+        layout = replace(layout, index=indexes[0].append(indexes[1:]))
+    return StepCodes(codes, layout)
 
 
 def read_one_step(observation: Any, domain: Sequence[Variable]) -> Codes:
     """A dict or a pandas row, as the code of each variable."""
-    if not (observation is None or hasattr(observation, "keys")):
+    step = dict(observation) if hasattr(observation, "keys") else observation
+    if not frames.is_step(step):
         raise DataError("an update takes one step: a dict with a state for some variables")
-    values = read_step(observation, len(domain), [variable.name for variable in domain])
-    return np.array(list(map(code_of, values, domain)), np.int16)
+    return _from_columns(_as_columns([step]), domain, 1).codes[:, 0]
 
 
-def _from_columns(columns: Mapping[Any, Any], domain: Sequence[Variable], steps: int) -> StepCodes:
-    codes = np.full((len(domain), steps), MISSING, np.int16)
+def _read_part(y: Any, domain: Sequence[Variable], sequence: str | None, time: str | None) -> _Part:
+    is_steps = isinstance(y, list | tuple) and all(map(frames.is_step, y))
+    if not (is_steps or frames.is_frame(y)) or frames.is_step(y):
+        raise DataError(
+            "observations must be a frame, a dict of lists, or a list with a dict for each step"
+        )
+    if sequence or time or not (is_steps or isinstance(y, Mapping)):
+        return _from_table(y, domain, sequence, time)
+    if is_steps:
+        return _from_columns(_as_columns(y), domain, len(y))
+    lengths = {len(values) if hasattr(values, "__len__") else 1 for values in y.values()}
+    if len(lengths) > 1:
+        raise DataError(f"the columns differ in length: {listing(sorted(lengths))}")
+    return _from_columns(y, domain, *lengths)
+
+
+def _as_columns(steps: Sequence[Any]) -> dict[Any, list[Any]]:
+    keys = dict.fromkeys(key for step in steps for key in step or ())
+    return {key: [(step or {}).get(key) for step in steps] for key in keys}
+
+
+def _from_columns(columns: Mapping[Any, Any], domain: Sequence[Variable], steps: int) -> _Part:
+    """Columns that are named exactly are read without the cost of making a table."""
     places = {variable.name: v for v, variable in enumerate(domain)}
+    if not columns.keys() <= places.keys():
+        from beliefnet.data.columns.frames import match_columns
+
+        if not match_columns(list(places), map(str, columns)):
+            raise unknown("variable", next(iter(columns)), places)
+        return _from_table(dict(columns), domain, None, None)
+    codes = np.full((len(domain), steps), MISSING, np.int16)
     for name, values in columns.items():
-        if name not in places:
-            raise unknown("variable", name, places)
         codes[places[name]] = codes_of(values, domain[places[name]])
-    return StepCodes(codes, SequenceLayout.of([steps]))
+    return _Part(codes)
 
 
-def _end_to_end(parts: Sequence[StepCodes]) -> StepCodes:
-    layout = SequenceLayout.of([part.layout.steps for part in parts])
-    indexes = [part.layout.index for part in parts]
-    if all(index is not None for index in indexes):
-        layout = replace(layout, index=indexes[0].append(indexes[1:]))
-    return StepCodes(np.hstack([part.codes for part in parts]), layout)
+def _from_table(
+    y: Frame, domain: Sequence[Variable], sequence: str | None, time: str | None
+) -> _Part:
+    """The encoder sees the cells as they are: once typed, the state "3.10" would be 3.1."""
+    from beliefnet.data.encoding import encode
+    from beliefnet.data.source import Source, open_table
+    from beliefnet.data.tables import read_table
+
+    table = open_table(y, steps=True)
+    codes = encode(table, domain).collect().codes
+    index = pandas_index(y.data if isinstance(y, Source) else y)
+    unread = sequence is None and "sequence" in {*table.names} - {v.name for v in domain}
+    if unread and read_table(table, ["sequence"]).n_unique() > 1:  # as `sample` writes it
+        warn("all rows count as one sequence; to split them, give sequence='sequence'")
+    if not (sequence or time):
+        return _Part(codes, index)
+    keys = read_table(table, [key for key in (sequence, time) if key])
+    filled = (codes >= 0).any(axis=0) | np.any([key.is_not_null() for key in keys], axis=0)
+    # With one more column, a row that lacks its keys is refused, and not taken for a blank one.
+    keys = keys.filter(filled).with_row_index(f"row of {sequence} {time}")
+    return _Part(codes.compress(filled, axis=1), None if index is None else index[filled], keys)

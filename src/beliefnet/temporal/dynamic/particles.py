@@ -16,6 +16,8 @@ _MOST_CODES = 1 << 28  # in all the particles
 
 def sample(slices: Slices, steps: int, sequences: int, seed: int | None) -> Codes:
     """Codes of shape (variables, sequences * steps)."""
+    size = max(steps, 1) * sequences * 8 * (len(slices.later.graph) + 1)  # with the frame after it
+    checks.fits_in_memory(size, f"a sample of {steps * sequences:,} steps")
     rng = np.random.default_rng(checks.seed(seed))
     out = np.empty((len(slices.sizes), sequences, steps), np.int16)
     block = 1 + _DRAWS // (len(slices.later.graph) * sequences)

@@ -51,9 +51,10 @@ def routes_for(batch: SequenceBatch, slices: Slices) -> list[Route]:
     if core is not None:
         return [AsHMM(slices, core, batch)]
     states = slices.hidden_states(batch.codes)
-    if states.mean() > _DENSE and states.max() <= _CHEAP_MESSAGE:
+    cheap = states.max() <= _CHEAP_MESSAGE
+    if cheap and states.mean() > _DENSE:
         return [SliceBySlice(batch)]
-    return [Unrolled(batch), SliceBySlice(batch)]
+    return [Unrolled(batch, doubtful=not cheap), SliceBySlice(batch)]
 
 
 def by_first_affordable(routes: Sequence[Route], task: Callable[[Route], T]) -> T:

@@ -56,6 +56,7 @@ class SliceBySlice:
         interface = InterfaceFilter(slices)
         spans = pairwise(self.starts)
         try:
+            interface.afford(slices.hidden_states(self.codes).max(initial=1))
             return np.array([run(interface, slice(a, b)) if a < b else 0.0 for a, b in spans])
         except TooLarge as error:
             raise TooLarge(

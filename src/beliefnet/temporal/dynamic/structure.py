@@ -5,7 +5,7 @@ hidden ones, and then all of them one step back.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,20 +15,17 @@ from beliefnet.core import checks
 from beliefnet.core.errors import DataError, ModelError
 from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
-from beliefnet.core.types import MISSING, Codes, Frame, Label
+from beliefnet.core.types import MISSING, Codes, Label
 from beliefnet.core.variable import Variable, earlier
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
-from beliefnet.data.encoding import discover
-from beliefnet.data.sequences import frames
-from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.graphical.distribution import Distribution, floored_log
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.fit import FitOptions, count_tables
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.structure.constraints import OPTIONS, Constraints, parents_of
-from beliefnet.network.structure.scores import Score, score_of
+from beliefnet.network.structure.constraints import Constraints, parents_of
+from beliefnet.network.structure.scores import BIC, Score, score_of
 from beliefnet.network.structure.search import search
 from beliefnet.network.structure.structural_em import Scored, structural_em
-from beliefnet.optimize.selection import penalty
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.fitting import fit
 from beliefnet.temporal.dynamic.observations import SequenceBatch, StepCodes
@@ -40,15 +37,14 @@ _JUDGING = FitOptions("em", max_iter=15, tol=1e-6, restarts=1)  # enough to comp
 _BATCH_STEPS = 1 << 15  # so that threads share a table of modest size
 
 
-def read_steps(
-    y: Frame, sequence: str | None, time: str | None, ignore: Sequence[str], **typing: Any
-) -> tuple[Dataset, SequenceLayout]:
-    """The variables of a table, and its steps. `typing` is for `discover`."""
-    if not frames.is_frame(y):
-        raise DataError("a dynamic network is learned from a frame, or a list of frames")
-    table, layout = frames.arrange(y, sequence, time)
-    keys = [key for key in (sequence, time) if key is not None]
-    return discover(table, ignore=[*ignore, *keys], **typing), layout
+class _WholeModelBIC(BIC):
+    """For the first steps, which may be very few, with the penalty of all the steps."""
+
+    def __init__(self, steps: int) -> None:
+        self.each = super().penalty(steps)
+
+    def penalty(self, cases: float) -> float:
+        return self.each
 
 
 class TransitionSearch:
@@ -57,7 +53,7 @@ class TransitionSearch:
     def __init__(
         self,
         data: Dataset,
-        layout: SequenceLayout,
+        steps: StepCodes,
         hidden: Mapping[str, int | Sequence[Label]],
         constraints: Mapping[str, Any],
         score: str | Score,
@@ -65,15 +61,16 @@ class TransitionSearch:
         prior: Prior,
         options: FitOptions,
     ) -> None:
-        checks.keywords(constraints, OPTIONS, "DynamicNetwork.learn")
+        codes, layout = steps
         self.score, self.method, self.prior, self.options = score_of(score), method, prior, options
         self.seed = checks.seed(options.seed)
+        self.bic = _WholeModelBIC(layout.steps)
         self.notes = data.notes
         self.observed = len(data.variables)
         self.domain = (*data.variables, *map(_hidden_variable, hidden, hidden.values()))
         self.both = (*self.domain, *map(earlier, self.domain))
         unseen = np.full((len(hidden), layout.steps), MISSING, np.int16)
-        self.steps = StepCodes(np.vstack([data.collect().codes, unseen]), layout)
+        self.steps = StepCodes(np.vstack([codes, unseen]), layout)
         self.batches = Chunks(batch for _, batch in self.steps.batches(_BATCH_STEPS))
         self.is_first = SequenceBatch(self.steps.codes, layout.starts).first_steps()
         if self.is_first.all():
@@ -98,9 +95,9 @@ class TransitionSearch:
             model = self._counted(parents, codes)
         else:
             first = self._judged(parents, codes)
-            model = structural_em(first, [self._completed], self._searched, self._judged, _ROUNDS)[
-                0
-            ]
+            model, _, _ = structural_em(
+                first, [self._completed], self._searched, self._judged, _ROUNDS
+            )
         model, report = fit(model, self.batches, self.options, self.prior)
         return model, replace(report, notes=(*self.notes, *report.notes))
 
@@ -109,7 +106,7 @@ class TransitionSearch:
 
     def _judged(self, parents: Parents, codes: Codes) -> Scored[TwoSlice]:
         model, _ = fit(self._counted(parents, codes), self.batches, _JUDGING, self.prior)
-        cost = penalty("bic", len(self.is_first)) * model.free_parameters
+        cost = self.bic.each * model.free_parameters
         return Scored(model, parents, routes.log_likelihood(model.slices, self.steps) - cost)
 
     def _pairs(self, codes: Codes) -> Counter:
@@ -122,22 +119,42 @@ class TransitionSearch:
         return search(pairs, self.score, self.method, self.rules, start, self.seed).parents
 
     def _counted(self, parents: Parents, codes: Codes) -> TwoSlice:
-        """The model with these parents in later steps, and the tables that `codes` give.
+        """The model with these parents in later steps, and the tables that `codes` give."""
+        later = count_tables(self._pairs(codes), parents, self.prior).distributions
+        transition = later[: len(self.domain)]
+        return TwoSlice(self._initial(parents, transition, codes), transition)
 
-        A variable with no parent in the step before keeps its table at the first step. The others
-        start with those of their parents that the first steps give enough evidence for.
+    def _initial(
+        self, parents: Parents, transition: Sequence[Distribution], codes: Codes
+    ) -> Iterator[Distribution]:
+        """The distributions of the first step, from a search on the first steps.
+
+        A variable with no parent in the step before keeps its parents, and its table too unless
+        the first steps clearly differ.
         """
         size = len(self.domain)
-        later = count_tables(self._pairs(codes), parents, self.prior).distributions[:size]
-        own = np.array([max(above, default=0) >= size for above in parents[:size]])
-        arcs = np.zeros((size, size), np.bool_)
-        for child, above in enumerate(parents[:size]):
-            arcs[child, [parent for parent in above if parent < size]] = True
+        memoryless = [max(above, default=0) < size for above in parents[:size]]
+        required = self.rules.required[:size, :size].copy()
+        for v in np.flatnonzero(memoryless):
+            required[v, list(parents[v])] = True
+        rules = replace(
+            Constraints.of([variable.name for variable in self.domain]),
+            allowed=self.rules.allowed[:size, :size],
+            required=required,
+            max_parents=self.rules.max_parents,
+        )
         firsts = Counter(Dataset.of(self.domain, Rows(codes.compress(self.is_first, axis=1))))
-        rules = replace(Constraints.of([v.name for v in self.domain]), allowed=arcs & own[:, None])
-        chosen = search(firsts, self.score, "hill-climb", rules).parents
-        first = count_tables(firsts, chosen, self.prior).distributions
-        return TwoSlice([a if apart else b for a, b, apart in zip(first, later, own)], later)
+        chosen = search(firsts, self.bic, "hill-climb", rules).parents
+        for v, own in enumerate(count_tables(firsts, chosen, self.prior).distributions):
+            if memoryless[v]:
+                (counts,) = firsts.tables([(v, *chosen[v])])
+                shape = [n if p in parents[v] else 1 for p, n in zip(chosen[v], counts.shape)]
+                shared = transition[v].numbers.reshape(*shape, -1)
+                gain = self.bic.value(counts.reshape(-1, counts.shape[-1]))
+                gain -= (counts * floored_log(shared)).sum()
+                if gain <= self.bic.each * (counts.size - counts[..., 0].size):
+                    own = transition[v]
+            yield own
 
     def _hidden_causes(self) -> Parents:
         """Each hidden variable follows its own past and bears on all that is observed."""
@@ -153,6 +170,7 @@ class TransitionSearch:
     def _with_hidden_states(self) -> Codes:
         """A first completion: the path of an HMM whose states are those of all hidden variables."""
         shape = [len(variable.states) for variable in self.domain[self.observed :]]
+        checks.fits_in_memory(8 * math.prod(shape) ** 2, "the transitions of the hidden variables")
         seen = self.steps.codes[: self.observed].T
         y = np.split(np.where(seen < 0, np.nan, seen), self.steps.layout.starts[1:-1])
         hmm = HMM.learn(y, math.prod(shape), "categorical", tol=1e-6, seed=self.seed)

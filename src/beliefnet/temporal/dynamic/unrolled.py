@@ -1,21 +1,31 @@
 """The whole unrolled network, for the engine, which slices away all that is observed."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core import progress
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import MISSING, Codes, Floats, Ints
+from beliefnet.core.errors import TooLarge
+from beliefnet.core.types import MISSING, Bools, Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.engine import Engine
+from beliefnet.inference.exact.ordering import find_order
+from beliefnet.inference.exact.schedule import SUM
 from beliefnet.temporal.dynamic.observations import SequenceBatch
 from beliefnet.temporal.dynamic.two_slice import Slices
 
 # What planning takes, before it knows the cliques.
 _BYTES_PER_VALUE = 32
 _BYTES_PER_LINK = 400
+# The engine may search for seconds for each plan before it refuses. So where the interface is wide,
+# a brief search comes first. It has come within five times of the best order, so past this many
+# entries of cliques there is little hope.
+_HOPELESS = 3e10
+_BRIEF = 1e8  # it gets the effort that a plan of so many entries would
+_SCREENED = 3000  # it looks at this many hidden variables; the rest can only add to the cost
 
 
 class _Copies(NamedTuple):
@@ -31,20 +41,24 @@ class _Copies(NamedTuple):
 class Unrolled:
     """A `Route`. Sequences of one length share a graph, and EM's passes share its plans."""
 
-    def __init__(self, batch: SequenceBatch) -> None:
+    def __init__(self, batch: SequenceBatch, doubtful: bool = False) -> None:
         self.codes, self.starts = batch
+        self.doubtful = doubtful
+        """Whether so much is hidden that the engine may well refuse."""
         self.lengths = np.diff(self.starts)
         self._copies: dict[int, _Copies] = {}
 
     def log_likelihoods(self, slices: Slices) -> Floats:
         logs = np.zeros(len(self.lengths))
         for s, copies, known in self._each(slices):
+            self._screen(copies.engine, known, known >= 0)
             logs[s] = copies.engine.ask(known, wanted=())[0]
         return logs
 
     def smooth(self, slices: Slices, out: Floats) -> Floats:
         logs = np.zeros(len(self.lengths))
         for s, (engine, variables, _), known in self._each(slices):
+            self._screen(engine, known, known < 0, by_leaves=True)
             logs[s], marginals = engine.ask(known)
             firsts = engine.graph.state_starts[variables[:, :1]]
             out[self.starts[s] : self.starts[s + 1]] = marginals[firsts + np.arange(out.shape[1])]
@@ -53,6 +67,7 @@ class Unrolled:
     def decode(self, slices: Slices, out: Codes) -> Floats:
         logs = np.zeros(len(self.lengths))
         for s, (engine, variables, _), known in self._each(slices):
+            self._screen(engine, known, known < 0)
             hidden = variables[known[variables] < 0]
             logs[s], known[hidden] = engine.explain(hidden.tolist(), known)
             out[self.starts[s] : self.starts[s + 1]] = known[variables]
@@ -63,10 +78,21 @@ class Unrolled:
         log_likelihood = 0.0
         counts = np.zeros(split + len(slices.later.graph.values))
         for _, copies, known in self._by_length(slices):
+            hardest = known[(known < 0).sum(axis=1).argmax()]
+            self._screen(copies.engine, hardest, hardest < 0)
             logs, expected = copies.engine.counts(known.T)
             log_likelihood += logs.sum()
             counts += np.bincount(copies.sources, expected, len(counts))
         return log_likelihood, counts[:split], counts[split:]
+
+    def _screen(self, engine: Engine, known: Codes, wanted: Bools, by_leaves: bool = False) -> None:
+        """Refuse a hopeless case. For marginals, the engine may take each hidden leaf apart."""
+        if not self.doubtful or _clique_entries(engine, known, wanted) <= _HOPELESS:
+            return
+        leaves = engine.planner.sinks(~engine.planner.relevant(known >= 0)) if by_leaves else []
+        parts = (_clique_entries(engine, known, np.arange(len(known)) == v) for v in leaves[::-1])
+        if len(leaves) < 2 or any(total > _HOPELESS for total in accumulate(parts)):
+            raise TooLarge("the unrolled network is too wide")
 
     def _each(self, slices: Slices) -> Iterator[tuple[int, _Copies, Codes]]:
         """Each sequence that has steps, with its graph and its case."""
@@ -79,7 +105,7 @@ class Unrolled:
     def _by_length(self, slices: Slices) -> Iterator[tuple[Ints, _Copies, Codes]]:
         """For each length: the sequences, the graph with the slices' numbers, and their cases."""
         values = np.concatenate([slices.first.graph.values, slices.later.graph.values])
-        for length in np.unique(self.lengths[self.lengths > 0]).tolist():
+        for length in np.unique(self.lengths[self.lengths > 0])[::-1].tolist():  # any refusal first
             if length not in self._copies:
                 self._copies[length] = _unroll(slices, length)
             engine, variables, sources = self._copies[length]
@@ -87,6 +113,20 @@ class Unrolled:
             known = np.full((len(sequences), len(engine.graph)), MISSING, np.int16)
             known[:, variables] = self.codes.T[self.starts[sequences, None] + np.arange(length)]
             yield sequences, _Copies(engine.with_values(values[sources]), variables, sources), known
+
+
+def _clique_entries(engine: Engine, known: Codes, wanted: Bools) -> float:
+    """The cost of a question about these variables, from a brief search for an order."""
+    graph = engine.graph
+    active = engine.planner.relevant(wanted | (known >= 0))
+    possible = np.add.reduceat(engine.possible_states(known, None), graph.state_starts[:-1])
+    hidden = active & (known < 0)
+    widths = np.where(hidden & (hidden.cumsum() <= _SCREENED), possible, 1)
+    stages = np.full(len(known), SUM)
+    greedy = find_order(graph, active, widths, stages, uses=0).entries
+    if greedy < _BRIEF:
+        return greedy
+    return find_order(graph, active, widths, stages, uses=_BRIEF / min(greedy, 1e75)).entries
 
 
 def _unroll(slices: Slices, steps: int) -> _Copies:
