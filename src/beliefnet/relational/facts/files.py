@@ -1,5 +1,6 @@
 """Finding the tables of facts in files and folders."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -46,10 +47,23 @@ def _tables_in(path: Path, source: Source) -> dict[str, Frame]:
     if extension in _PROLOG:
         content = files.read_text(path, source.encoding)
         if extension not in _TABLES or prolog.looks_like_facts(content):
-            # Such a file lists what is false, which a closed world already says.
-            negative = name.rpartition("_")[2] == "neg"
-            return {} if negative else prolog.read_facts(content, path)
+            predicates = prolog.read_facts(content, path)
+            # What is false needs no listing in a closed world.
+            return {} if _lists_false_facts(path, name, predicates) else predicates
     return {name: replace(source, data=path)}
+
+
+def _lists_false_facts(path: Path, name: str, predicates: Collection[str]) -> bool:
+    """Benchmarks keep their negative examples in train_neg.txt, beside train_pos.txt."""
+    if name.rpartition("_")[2] != "neg" or name in predicates:
+        return False
+    twin = path.with_name(path.name.replace(name, name.removesuffix("neg") + "pos", 1))
+    if predicates and name not in ("train_neg", "test_neg") and not twin.exists():
+        raise DataError(
+            f"by its name, {path} may list facts that are false; if so leave it out, and if they "
+            "are true give it a name that does not end in neg"
+        )
+    return True
 
 
 def _one_table(name: str, paths: tuple[Path, ...], parts: tuple[Frame, ...]) -> Frame:

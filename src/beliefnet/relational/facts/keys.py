@@ -3,6 +3,7 @@
 A value's spelling never depends on the other values of its column.
 """
 
+import re
 from collections.abc import Iterable
 
 import polars as pl
@@ -12,6 +13,7 @@ from beliefnet.core.types import MAX_STATES, Ints
 from beliefnet.core.variable import Variable
 
 _IDLE_ZEROS = r"^(-?\d+)\.0+$|( 00:00:00)?\.0{3,9}$"  # of a whole number, or of a moment
+_PADDED = r"^0\d"  # a code, such as 007, which is not the number 7
 
 
 def whole_as_integers(values: pl.Series) -> pl.Series:
@@ -44,6 +46,16 @@ def _without_idle_zeros(values: pl.Series) -> pl.Series:
     return values.cast(pl.String).str.replace(_IDLE_ZEROS, "$1")
 
 
+def check_exact(keys: pl.Series, table: str) -> None:
+    """Refuse floats so large that each stands for several whole numbers."""
+    most = 2.0**24 if keys.dtype == pl.Float32 else 2.0**53
+    if keys.dtype.is_float() and (keys.is_finite() & (keys.abs() >= most)).any():
+        raise DataError(
+            f"the ids in column {keys.name!r} of {table!r} are floats, which have lost their last "
+            "digits; give them as text or as integers (in pandas, a column with gaps needs Int64)"
+        )
+
+
 def spellings(variable: Variable) -> pl.Series:
     """A variable's states as facts spell them."""
     return spelled(pl.Series(variable.states, strict=False))
@@ -65,8 +77,10 @@ def respelled(values: pl.Series, known: pl.Series, identities: bool) -> pl.Serie
     changes = dict(zip(short.filter(asked), known.filter(asked)))
     if not identities and len(known) <= MAX_STATES:
         labels = Variable("labels", tuple(known))
-        codes = {value: labels.find(value) for value in new}
-        changes |= {value: known[code] for value, code in codes.items() if code is not None}
+        for value in new.filter(~new.str.contains(_PADDED)):
+            code = labels.find(value)
+            if code is not None and not re.match(_PADDED, known[code]):
+                changes[value] = known[code]
     return spelled(values.cast(pl.String).replace(changes)) if changes else values
 
 

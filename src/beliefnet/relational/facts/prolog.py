@@ -8,8 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from beliefnet.core.errors import DataError
-from beliefnet.relational.facts.keys import whole_as_integers
+from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
+from beliefnet.data.columns.frames import batch_of
+from beliefnet.data.columns.rules import Rules
 
+_RULES = Rules(Rules().gaps - {"NA"}, decimal=".", fold_case=False, untyped=True)
 _QUOTED = r"""'(?:[^'\n]|'')*+'|"[^"\n]*+\""""
 _TERM = rf"""{_QUOTED}|[^\s,()'"%]++"""
 _SKIP = r"(?:\s++|%[^\n]*+|//[^\n]*+|#[^\n]*+|/\*(?s:.*?)\*/)*+"
@@ -46,17 +49,14 @@ def read_facts(text: str, path: Path) -> dict[str, pl.DataFrame]:
     return {name: pl.DataFrame(list(zip(*found)), orient="col") for name, found in rows.items()}
 
 
-def joined(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """One predicate's facts from several files, with a column of plain numbers as numbers."""
-    table = pl.concat(parts)
-    for column in table.get_columns():
-        if column.str.contains(r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$").all():
-            table = table.with_columns(whole_as_integers(column.cast(pl.Float64)))
-    return table
+def joined(parts: Sequence[pl.DataFrame]) -> OpenTable:
+    """One predicate's facts from several files, as text that is still to be typed."""
+    return table_in_memory(batch_of(pl.concat(parts)), _RULES)
 
 
 def _unquoted(term: str) -> str:
-    return term[1:-1].replace("''", "'") if term[0] in "'\"" else term
+    quote = term[0]
+    return term[1:-1].replace(2 * quote, quote) if quote in "'\"" else term
 
 
 def _error(text: str, at: int, path: Path, problem: str) -> DataError:

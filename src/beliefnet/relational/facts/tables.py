@@ -11,11 +11,13 @@ from beliefnet.core import checks, text
 from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.types import FilePath, Frame
 from beliefnet.data.columns.frames import find_column, is_a, match_columns
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.writing import write_table
 from beliefnet.data.source import Source
-from beliefnet.data.tables import like, read_table
+from beliefnet.data.tables import like
 from beliefnet.relational.facts.files import find_tables
-from beliefnet.relational.facts.keys import key_frame, picked, positions
+from beliefnet.relational.facts.keys import check_exact, key_frame, picked, positions
+from beliefnet.relational.facts.reading import FactTable, check_distinct, read_fact_table
 
 
 @checks.public
@@ -33,7 +35,7 @@ class Facts(Mapping[str, pl.DataFrame]):
             vars(self).update(vars(tables))  # and so share what either of them reads
             return
         self._given = dict(tables) if isinstance(tables, Mapping) else find_tables(tables)
-        self._tables: dict[str, pl.DataFrame] = {}
+        self._tables: dict[str, FactTable] = {}
         self._keys: dict[str, pl.DataFrame] = {}
         if not self._given:
             raise DataError(f"there are no tables or facts in {getattr(tables, 'data', tables)}")
@@ -42,8 +44,8 @@ class Facts(Mapping[str, pl.DataFrame]):
         if name not in self:
             raise unknown("table", name, self)
         if name not in self._tables:
-            self._tables[name] = _read(name, self._given[name])
-        return self._tables[name]
+            self._tables[name] = read_fact_table(name, self._given[name])
+        return self._tables[name].keyed
 
     def __contains__(self, name: object) -> bool:
         return name in self._given
@@ -78,7 +80,8 @@ class Facts(Mapping[str, pl.DataFrame]):
     def with_table(self, name: str, table: pl.DataFrame) -> "Facts":
         """These facts and one more table, without reading any again."""
         more = Facts(self._given | {name: table})
-        more._tables, more._keys = self._tables | {name: table}, dict(self._keys)
+        more._tables = self._tables | {name: FactTable(table, table)}
+        more._keys = dict(self._keys)
         return more
 
     def like(self, table: str, result: pl.DataFrame) -> Frame:
@@ -120,18 +123,27 @@ class Facts(Mapping[str, pl.DataFrame]):
             self._keys[table] = keys if objects else keys.unique(maintain_order=True)
         return self._keys[table]
 
-    def check_header(self, table: str, types: Sequence[str]) -> None:
-        """Refuse a relation's file whose first row was taken for names, but holds ids of these."""
+    def check_link(self, table: str, position: int, ids: pl.Series) -> None:
+        """Refuse a relation's column that would not meet these ids as it should: it has lost
+        digits, or its file's first row was taken for names but holds one of them.
+        """
+        if self.lists_objects(table):
+            return
+        keys = self[table].to_series(position)
+        check_exact(keys, table)
         given = self._given[table]
         source = given if isinstance(given, Source) else Source(given)
-        if source.header is None and isinstance(source.data, str | PathLike):
-            names = self[table].columns
-            if any(ids.is_in(names).any() for it in types for ids in self.rows(it)):
-                raise DataError(
-                    f"{source.data} seems to have no header row: it starts with "
-                    f"{listing(names)}; add one, or pass --header if those are names (in "
-                    "Python, Source(header=...))"
-                )
+        guessed = source.header is None and isinstance(source.data, str | PathLike)
+        if guessed and (ids == keys.name).any():
+            raise DataError(
+                f"{source.data} seems to have no header row: it starts with "
+                f"{listing(self[table].columns)}; say whether it has one with Source(header=...), "
+                "--header or --no-header"
+            )
+
+    def rules(self, table: str, name: str) -> Rules:
+        """How to read an attribute, once it has been read: by the options of its table."""
+        return self._tables[table if self.has_column(table, name) else name].rules
 
     def attribute(self, table: str, name: str, where: str) -> pl.Series:
         """An attribute of each object of a type: a column of its table, or else a relation."""
@@ -143,31 +155,11 @@ class Facts(Mapping[str, pl.DataFrame]):
                 read = filter(self.lists_objects, self._tables)
                 known = [*(column for it in read for column in self[it].columns), *self]
             raise unknown("attribute", name, known, f"of {table!r} {where}")
+        self.check_link(name, 0, self.rows(table).to_series())
         if self.is_flag(table, name):
             return pl.Series(positions(self.rows(table), self.rows(name)) >= 0)
-        pairs = self[name].filter(self[name].to_series(1).is_not_null()).unique(maintain_order=True)
-        _check_distinct(pairs.to_series(), f"the attribute {name!r} has several values for")
-        at = positions(self.rows(table), key_frame([pairs.to_series()]))
-        return picked(pairs.to_series(1), at)
-
-
-def _read(name: str, given: Frame) -> pl.DataFrame:
-    if getattr(getattr(given, "index", None), "name", None) == "id" and "id" not in given:
-        given = given.reset_index()
-    table = read_table(given)
-    spelling = next((it for it in table.columns if it.strip().lower() == "id"), None)
-    if spelling is None:
-        return table
-    table = table if "id" in table.columns else table.rename({spelling: "id"})
-    if table["id"].has_nulls():
-        row = table["id"].is_null().arg_true()[0] + 1
-        raise DataError(f"row {row:,} of the table {name!r} has no id")
-    if table["id"].n_unique() < table.height:
-        table = table.unique(maintain_order=True)
-        _check_distinct(table["id"], f"the table {name!r} has different rows with the id")
-    return table
-
-
-def _check_distinct(ids: pl.Series, problem: str) -> None:
-    if ids.n_unique() < len(ids):
-        raise DataError(f"{problem} {ids.filter(ids.is_duplicated())[0]!r}")
+        keyed, typed, _ = self._tables[name]
+        pairs = pl.DataFrame({"owner": keyed.to_series(), "value": typed.to_series(1)})
+        pairs = pairs.drop_nulls().unique(maintain_order=True)
+        check_distinct(pairs["owner"], f"the attribute {name!r} has several values for")
+        return picked(pairs["value"], positions(self.rows(table), key_frame([pairs["owner"]])))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,11 @@ import polars as pl
 from beliefnet.core.errors import DataError, ModelError, TooLarge, warn
 from beliefnet.core.types import MISSING, Bools, Ints
 from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.column import codes_of, states_of
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.encoding import discover
+from beliefnet.graphical.fold import looks_descending
 from beliefnet.relational.facts import keys
 from beliefnet.relational.facts.keys import key_frame, picked, positions
 from beliefnet.relational.facts.tables import Facts
@@ -64,8 +68,9 @@ class _Grounder:
             self.stored.add(name)
         if variable is None or in_column or name in self.stored:
             values, unlisted = _target_values(block, types[0], objects, facts)
-            variable = variable or _target_variable(values)
-            labels = codes_of(values, variable).astype(np.int64)
+            rules = facts.rules(types[0], name)
+            variable = variable or _target_variable(values, block.noisy, rules)
+            labels = codes_of(values, variable, rules).astype(np.int64)
         else:  # these facts leave the target out
             labels = np.full(objects.height, MISSING)
             unlisted = np.ones(objects.height, np.bool_)
@@ -122,18 +127,24 @@ class _Grounder:
         """For each object, an influent's bin, or else its label. Labels have no limit."""
         key = f"{table}.{name}"
         values = self.facts.attribute(table, name, where).alias(key)
+        rules = self.facts.rules(table, name)
         if self.learning and key not in self.bins and self._is_measured(values):
-            variable = _discovered(values)
+            variable = _discovered(values, rules)
             if variable.edges is not None:
                 self.bins[key] = variable
         if key not in self.bins:
             return keys.spelled(values)
-        codes = codes_of(values, self.bins[key]).astype(np.int64)
+        codes = codes_of(values, self.bins[key], rules).astype(np.int64)
         return picked(keys.spellings(self.bins[key]), codes)
 
     def _is_measured(self, values: pl.Series) -> bool:
         """Numbers and dates are, unless most are states of a target, which may copy them."""
         values = keys.whole_as_integers(values)
+        if values.dtype == pl.String:  # numbers, but for a word such as "never"
+            distinct = values.drop_nulls().unique()
+            numbers = distinct.str.contains(r"^[-+]?[\d.,]+$")
+            words = ~distinct.str.contains(r"\d")
+            return words.any() and numbers.sum() > words.sum() and (numbers | words).all()
         if values.dtype.is_integer():
             distinct = values.drop_nulls().unique()
             states = pl.concat([target.spellings for target in self.targets]).cast(pl.String)
@@ -175,7 +186,10 @@ def _target_values(
         listed = facts.rows(name, where)
         if listed.width != objects.width:
             raise ModelError(f"{head} {where} needs {listed.width} arguments")
-        values = pl.Series(name, positions(key_frame(objects), listed) >= 0)
+        cases = key_frame(objects)
+        for position, ids in enumerate(cases):
+            facts.check_link(name, position, ids)
+        values = pl.Series(name, positions(cases, listed) >= 0)
     else:
         values = facts.attribute(table, name, where).alias(name)
         if not facts.is_flag(table, name):
@@ -189,7 +203,7 @@ def _target_values(
     return values, ~values.to_numpy()
 
 
-def _target_variable(values: pl.Series) -> Variable:
+def _target_variable(values: pl.Series, noisy: bool, rules: Rules) -> Variable:
     """Whole numbers are labels here, however many there are: folder 17 is not near folder 18."""
     values = keys.whole_as_integers(values)
     if values.dtype == pl.Boolean:
@@ -197,9 +211,14 @@ def _target_variable(values: pl.Series) -> Variable:
     if values.is_null().all():
         raise DataError(f"no value of {values.name!r} is known, so there is nothing to learn")
     if values.dtype.is_float() or values.dtype.is_temporal():
-        return _discovered(values)
-    return Variable(values.name, tuple(states_of(values, values.name)), learned=True)
+        return _discovered(values, rules)
+    if noisy and values.dtype == pl.Enum:  # the order of categories does not say which is "on"
+        values = values.cast(pl.String)
+    variable = Variable(values.name, tuple(states_of(values, values.name, rules)), learned=True)
+    if noisy and looks_descending(variable):
+        return replace(variable, states=variable.states[::-1])
+    return variable
 
 
-def _discovered(values: pl.Series) -> Variable:
-    return discover(values.to_frame(), target=values.name).variables[0]
+def _discovered(values: pl.Series, rules: Rules) -> Variable:
+    return discover(table_in_memory({values.name: values}, rules), target=values.name).variables[0]

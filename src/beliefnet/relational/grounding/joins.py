@@ -1,9 +1,12 @@
 """A condition as a conjunctive query: greedy joins, whose sizes are known before they are made."""
 
+from itertools import permutations
+
 import polars as pl
 
 from beliefnet.core.errors import ModelError, TooLarge, warn
 from beliefnet.core.text import counted
+from beliefnet.relational.facts.keys import respelled, spelled
 from beliefnet.relational.facts.tables import Facts
 from beliefnet.relational.language.syntax import ANYTHING, Atom, Constant, Differ, Statement, Term
 
@@ -18,6 +21,7 @@ def column(variable: str) -> str:
 
 def bindings(statement: Statement, facts: Facts) -> pl.DataFrame:
     """Every distinct binding of the condition's variables, the cheapest join first."""
+    _check_links(statement, facts)
     waiting = [_matches(atom, statement, facts) for atom in statement.atoms]
     tests = [test for test in statement.condition if isinstance(test, Differ) or test.negated]
     found = waiting.pop(min(range(len(waiting)), key=lambda i: waiting[i].height))
@@ -50,6 +54,15 @@ def links_nothing(statement: Statement, facts: Facts) -> bool:
         if isinstance(term, str)
         for table in filter(facts.lists_objects, statement.types(term))
     )
+
+
+def _check_links(statement: Statement, facts: Facts) -> None:
+    atoms = [test for test in statement.condition if isinstance(test, Atom)]
+    tables = [(atom, rows_of(atom, statement, facts)) for atom in atoms]
+    for (atom, _), (other, rows) in permutations(tables, 2):
+        for term, ids in zip(other.terms, rows):
+            if term in atom.variables:
+                facts.check_link(atom.table, atom.terms.index(term), ids)
 
 
 def _shared(left: pl.DataFrame, right: pl.DataFrame) -> list[str]:
@@ -89,12 +102,10 @@ def rows_of(atom: Atom, statement: Statement, facts: Facts) -> pl.DataFrame:
 def _matches(atom: Atom, statement: Statement, facts: Facts) -> pl.DataFrame:
     """The distinct bindings of one atom."""
     rows = rows_of(atom, statement, facts)
-    if rows.width > 1:
-        facts.check_header(atom.table, [it for v in atom.variables for it in statement.types(v)])
     first: dict[str, str] = {}
     for term, name in zip(atom.terms, rows.columns):
         if isinstance(term, Constant):
-            rows = rows.filter(pl.col(name) == term.value)
+            rows = rows.filter(pl.col(name) == _constant(term, rows[name]))
         elif term in first:
             rows = rows.filter(pl.col(name) == pl.col(first[term]))
         elif term != ANYTHING:
@@ -122,10 +133,20 @@ def _passing(
     found: pl.DataFrame, test: Atom | Differ, statement: Statement, facts: Facts
 ) -> pl.DataFrame:
     if isinstance(test, Differ):
-        return found.filter(_value(test.terms[0]).ne_missing(_value(test.terms[1])))
+        left, right = test.terms
+        return found.filter(_value(left, right, found).ne_missing(_value(right, left, found)))
     barred = _matches(test, statement, facts)
     return found.join(barred, on=barred.columns, how="anti", maintain_order="left")
 
 
-def _value(term: Term) -> pl.Expr:
-    return pl.lit(term.value) if isinstance(term, Constant) else pl.col(column(term))
+def _value(term: Term, other: Term, found: pl.DataFrame) -> pl.Expr:
+    if not isinstance(term, Constant):
+        return pl.col(column(term))
+    return pl.lit(_constant(term, found[column(other)]) if isinstance(other, str) else term.value)
+
+
+def _constant(term: Constant, values: pl.Series) -> str:
+    """A constant as the values spell it: 2.0 is their 2, and "True" their true."""
+    if (values == term.value).any():
+        return term.value
+    return respelled(spelled(pl.Series([term.value])), values, identities=False)[0]
