@@ -279,8 +279,8 @@ def genie_node(states, domain):
         ("a.dne", netica_node("levels = (9, 0, 0); probs = (.3, .7);"), {0: 0.7, 1: 0.3}),
         (
             "a.net",
-            'node T { states = ("low" "high"); subtype = interval; state_values = (0 10 infinity); }'
-            "potential (T) { data = (.3 .7); }",
+            'node T { states = ("low" "high"); state_values = (0 10 infinity);'
+            "subtype = interval; } potential (T) { data = (.3 .7); }",
             {5: 0.3, 10: 0.7, "high": 0.7},
         ),
         (
@@ -307,7 +307,8 @@ def test_raw_numbers_find_their_intervals(name, text, expected, load, tmp_path):
 def test_levels_that_descend_turn_every_table_that_has_them(load):
     more = """node D { discrete = FALSE; states = (hi, lo); levels = (20, 10, 0); parents = (A);
         functable = (#0, 5); };
-    node E { states = (on, off); parents = (A, D); probs = (.1, .2, .3, .4); numcases = (1, 2, 3, 4); };
+    node E { states = (on, off); parents = (A, D); probs = (.1, .2, .3, .4);
+        numcases = (1, 2, 3, 4); };
     node F { states = (on, off); parents = (D); functable = (on, off); };"""
     model = load("a.dne", dne(more=more))
     assert model.states("D") == ("lo", "hi")

@@ -135,7 +135,7 @@ def test_net_keeps_to_what_bnlearn_and_unbbayes_take(binned, tmp_path):
     assert bn.load(tmp_path / "old.net").domain == binned.domain
 
 
-@pytest.mark.filterwarnings("ignore:XMLBIF has no room")
+@pytest.mark.filterwarnings("ignore:.xml has no room")
 def test_xmlbif_keeps_to_what_javabayes_and_weka_take(binned, tmp_path):
     binned.save(tmp_path / "a.xml")
     text = (tmp_path / "a.xml").read_text()

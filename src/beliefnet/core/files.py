@@ -109,22 +109,14 @@ def decoding(file: IO[bytes], encoding: str, path: FilePath, fault: Fault) -> It
             text.seek(0)
         yield text
     except UnicodeError as error:
+        unread = len(error.object) - error.start if isinstance(error, UnicodeDecodeError) else 0
+        offset = file.tell() - unread
+        file.seek(0)
+        line = next((n for n, _ in enumerate(file, 1) if file.tell() > offset), 1)
         raise fault(
-            f"{path}: line {_line_of(error, file)}: the text is not {encoding}; name its encoding "
+            f"{path}: line {line}: the text is not {encoding}; name its encoding "
             "with encoding= (--encoding), such as cp1250"
         ) from None
-
-
-def _line_of(error: UnicodeError, file: IO[bytes]) -> int:
-    """The line of the byte that failed, which is among the last that were read."""
-    unread = len(error.object) - error.start if isinstance(error, UnicodeDecodeError) else 0
-    left = file.tell() - unread
-    file.seek(0)
-    line = 1
-    while left > 0 and (piece := file.read(min(left, _READ_BYTES))):
-        line += piece.count(b"\n")
-        left -= len(piece)
-    return line
 
 
 def check_not_input(output: FilePath, inputs: Iterable[FilePath]) -> None:

@@ -3,41 +3,42 @@
 A module has `read(text) -> Parsed`, `write(model) -> str`, or both, and a line in `_FORMATS`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.core import files
 from beliefnet.core.errors import BeliefnetError, FormatError, listing, warn
-from beliefnet.core.model import Model
 from beliefnet.core.types import FilePath
 from beliefnet.formats import bif, dot, hugin, netica, uai, xdsl, xmlbif
 from beliefnet.formats.builder import Parsed, located
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.markov import MarkovField
+from beliefnet.graphical.table import Table
 
 
 class _Format(NamedTuple):
-    extensions: list[str]
     read: Callable[[str], Parsed] | None
     write: Callable[[Any], str] | None
-    kinds: tuple[str, ...] = ("network",)
-    """The kinds of model that can be written."""
+    holds: Collection[str] = ()
+    """Any of "markov-network", "counts" of tables, and variables of "one state"."""
 
 
-_FORMATS = (
-    _Format([".bif"], bif.read, bif.write),
-    _Format([".bifxml", ".xmlbif", ".xml", ".xml03"], xmlbif.read, xmlbif.write),
-    _Format([".net"], hugin.read, hugin.write),
-    _Format([".xdsl"], xdsl.read, xdsl.write),
-    _Format([".uai"], uai.read, uai.write, ("network", "markov-network")),
-    _Format([".dsc"], bif.read, None),
-    _Format([".dne", ".dnet"], netica.read, None),
-    _Format([".dot", ".gv"], None, dot.write, ("network", "markov-network")),
-)
-_READERS = {name: one.read for one in _FORMATS if one.read for name in one.extensions}
-_WRITERS = {name: one.write for one in _FORMATS if one.write for name in one.extensions}
-_KINDS = {name: one.kinds for one in _FORMATS if one.write for name in one.extensions}
+_FORMATS = {
+    ".bif": _Format(bif.read, bif.write),
+    ".xmlbif": _Format(xmlbif.read, xmlbif.write, ["one state"]),
+    ".net": _Format(hugin.read, hugin.write, ["counts"]),
+    ".xdsl": _Format(xdsl.read, xdsl.write),
+    ".uai": _Format(uai.read, uai.write, ["markov-network"]),
+    ".dsc": _Format(bif.read, None),
+    ".dne": _Format(netica.read, None),
+    ".dot": _Format(None, dot.write, ["markov-network"]),
+}
+_FORMATS |= dict.fromkeys([".bifxml", ".xml", ".xml03"], _FORMATS[".xmlbif"])
+_FORMATS |= {".dnet": _FORMATS[".dne"], ".gv": _FORMATS[".dot"]}
+_READERS = {extension: one.read for extension, one in _FORMATS.items() if one.read}
+_WRITERS = {extension: one.write for extension, one in _FORMATS.items() if one.write}
 
 
 def is_model_file(path: FilePath) -> bool:
@@ -55,26 +56,26 @@ def read(text: str, extension: str) -> Parsed:
 
 def check_readable(path: FilePath) -> None:
     if not is_model_file(path):
-        raise FormatError(f"{path}: {_known_extensions('read', *_READERS)}")
+        known = listing([".json", *_READERS], 20)
+        raise FormatError(f"{path}: the extension names the format, and the ones read are {known}")
 
 
 def check_holds(path: FilePath, kind: str) -> None:
     """Refuse a file name whose format cannot hold a model of this kind."""
     extension = files.extension(path)
-    if extension == ".json" or kind in _KINDS.get(extension, ()):
+    if extension == ".json":
         return
     if extension not in _WRITERS and kind.endswith("network"):
-        raise FormatError(f"cannot write {path}: {_known_extensions('written', *_WRITERS)}")
-    name = extension or "this format"
-    raise FormatError(f"cannot write {path}: {name} cannot hold a {kind}; save it as .json")
+        raise FormatError(
+            f"cannot write {path}: the extension names the format, and the ones written are "
+            + listing([".json", *_WRITERS], 20)
+        )
+    if extension not in _WRITERS or kind not in ("network", *_FORMATS[extension].holds):
+        name = extension or "this format"
+        raise FormatError(f"cannot write {path}: {name} cannot hold a {kind}; save it as .json")
 
 
-def _known_extensions(verb: str, *extensions: str) -> str:
-    known = listing([".json", *extensions], 20)
-    return f"the extension names the format, and the ones {verb} are {known}"
-
-
-def write(model: Model, path: FilePath) -> None:
+def write(model: BayesNet | MarkovField, path: FilePath) -> None:
     """Save a network in the format that the extension names, gzipped if .gz follows."""
     check_holds(path, model.kind)
     extension = files.extension(path)
@@ -82,9 +83,28 @@ def write(model: Model, path: FilePath) -> None:
         text = _WRITERS[extension](model)
     except BeliefnetError as error:
         raise located(error, f"cannot write {path}") from None
-    if isinstance(model, BayesNet) and model.indicators and extension in _READERS:
+    if extension in _READERS:  # otherwise it is only a picture
+        _warn_of_losses(model, extension)
+    files.write_text(path, text)
+
+
+def _warn_of_losses(model: BayesNet | MarkovField, extension: str) -> None:
+    constants = [variable.name for variable in model.domain if len(variable.states) == 1]
+    if constants and "one state" not in _FORMATS[extension].holds:
+        warn(f"some tools, such as pyAgrum, refuse variables of one state: {listing(constants, 5)}")
+    if not isinstance(model, BayesNet):
+        return
+    kept = Table if "counts" in _FORMATS[extension].holds else ()
+    counted = [
+        d.name for d in model.distributions if d.counts is not None and not isinstance(d, kept)
+    ]
+    if counted:
+        warn(
+            f"{extension} has no room for the counts behind the tables of {listing(counted, 5)}. "
+            "Answers are the same without them, but `update` needs them; .json keeps everything"
+        )
+    if model.indicators:
         warn(
             f"{extension} has no room to say that {listing(model.indicators.values(), 5)} record "
             "gaps, so they are saved as plain variables; .json keeps everything"
         )
-    files.write_text(path, text)

@@ -1,14 +1,13 @@
 """BIF in its several dialects, and Microsoft's DSC, from which it descends."""
 
 import re
-from functools import partial
 from itertools import product
 
 from beliefnet.core.errors import FormatError, warn
-from beliefnet.formats import notes, writing
+from beliefnet.formats import notes
 from beliefnet.formats.bif_tables import ProbabilityBlock, labels
 from beliefnet.formats.builder import Family, NetworkBuilder, Node, Parsed, unsupported
-from beliefnet.formats.scanning import C_COMMENTS, STRING, Scanner, items
+from beliefnet.formats.scanning import C_COMMENTS, STRING, Scanner, items, rows
 from beliefnet.graphical.bayes import BayesNet
 
 # A property ends at its semicolon or, where a file leaves that out, at the next statement.
@@ -32,8 +31,8 @@ def read(content: str) -> Parsed:
             scanner.accept("|")
             parents = items(scanner.until(")"))
             scanner.expect("{")
-            body = ProbabilityBlock(scanner.line, scanner.until("}"), parents, dsc)
-            builder.define(child, parents, line, partial(body.distribution, builder))
+            block = ProbabilityBlock(scanner.line, scanner.until("}"), parents, dsc, builder)
+            builder.define(child, parents, line, block.read)
         elif keyword in ("variable", "node"):
             _variable(scanner, builder.declare(scanner.word(), line), dsc)
         else:
@@ -90,8 +89,6 @@ def _variable(scanner: Scanner, node: Node, dsc: bool) -> None:
 
 
 def write(net: BayesNet) -> str:
-    writing.warn_of_counts(net, "BIF")
-    writing.warn_of_constants(net)
     nodes = notes.spell(net.domain, _LEGAL, _legal_state, notes.quotable)
     lines = [f"network {notes.legalise([net.name or 'unknown'], _LEGAL)[0]} {{", "}"]
     for node in nodes:
@@ -106,10 +103,10 @@ def write(net: BayesNet) -> str:
         lines.append("}")
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
         parents = [nodes[index] for index in indices]
-        rows = writing.rows(net.table(name), ", ")
+        texts = rows(net.table(name), ", ")
         given = " | " + ", ".join(parent.name for parent in parents) if parents else ""
         lines.append(f"probability ( {node.name}{given} ) {{")
-        for states, row in zip(product(*(parent.states for parent in parents)), rows):
+        for states, row in zip(product(*(parent.states for parent in parents)), texts):
             lines.append(f"  ({', '.join(states)}) {row};" if parents else f"  table {row};")
         lines.append("}")
     return "\n".join(lines) + "\n"

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,37 +26,28 @@ def labels(text: str, count: int) -> list[str]:
     return found
 
 
-@dataclass
 class ProbabilityBlock:
-    """The text between the braces, which can be read once the variables are known."""
+    """The text between the braces, which can be read once the variables are known.
 
-    line: int
-    text: str
-    parents: list[str]
-    dsc: bool
+    Rows are tried in bulk first, and one by one only if that fails.
+    """
 
-    def distribution(self, builder: NetworkBuilder, family: Family) -> Distribution:
-        return _TableReader(self, builder, family).read()
-
-
-class _TableReader:
-    """Rows are tried in bulk first, and one by one only if that fails."""
-
-    def __init__(self, body: ProbabilityBlock, builder: NetworkBuilder, family: Family) -> None:
-        self.body, self.builder, self.family = body, builder, family
-        text = body.text + ";"
-        self.statements = _STATEMENT.findall(text) if '"' in text else text.split(";")
+    def __init__(
+        self, line: int, text: str, parents: list[str], dsc: bool, builder: NetworkBuilder
+    ) -> None:
+        self.line, self.parents, self.dsc, self.builder = line, parents, dsc, builder
+        self.statements = _STATEMENT.findall(text + ";") if '"' in text else text.split(";")
         self.rows = [statement.lstrip() for statement in self.statements]
         self.whole: dict[str, Floats] = {}  # the numbers after `table` and `default`
         self.noisy = False
+
+    def read(self, family: Family) -> Distribution:
+        self.family = family
         # What the rows call each parent's states: DSC counts them, and BIF names them.
         self.codes = [
-            {str(i) if body.dsc else s: i for i, s in enumerate(builder.nodes[parent].states)}
-            for parent in body.parents
+            {str(i) if self.dsc else s: i for i, s in enumerate(self.builder.nodes[parent].states)}
+            for parent in self.parents
         ]
-
-    def read(self) -> Distribution:
-        family = self.family
         for index, row in enumerate(self.rows):
             if row and row[0] != "(":
                 try:
@@ -69,13 +59,13 @@ class _TableReader:
         if "table" in self.whole:
             if parts or len(self.whole) > 1:
                 raise FormatError(f"{family.child.name!r} has both a whole table and rows")
-            return family.table(family.fold(self.whole["table"], child_slowest=not self.body.dsc))
+            return family.table(family.fold(self.whole["table"], child_slowest=not self.dsc))
         codes, values = self._in_bulk(parts) or self._one_by_one()
         return self._noisy_max(codes, values) if self.noisy else self._table(codes, values)
 
     def _at(self, index: int, error: BeliefnetError) -> BeliefnetError:
         before = "".join(self.statements[: index + 1]).removesuffix(self.rows[index])
-        line = self.body.line + before.count("\n")
+        line = self.line + before.count("\n")
         return located(error, f"line {line}")
 
     def _keyword(self, statement: str) -> None:
@@ -139,14 +129,14 @@ class _TableReader:
         )
 
     def _label(self, label: str) -> list[int]:
-        words = labels(label, len(self.body.parents))
-        if len(words) != len(self.body.parents):
+        words = labels(label, len(self.parents))
+        if len(words) != len(self.parents):
             raise FormatError(
-                f"expected a state for each of the {len(self.body.parents)} parents of "
+                f"expected a state for each of the {len(self.parents)} parents of "
                 f"{self.family.child.name!r}, then ')', numbers and ';'"
             )
         codes = []
-        for parent, known, word in zip(self.body.parents, self.codes, words):
+        for parent, known, word in zip(self.parents, self.codes, words):
             if word in known:
                 codes.append(known[word])
             elif word in map(str, range(len(known))) and not any(str(s).isdecimal() for s in known):

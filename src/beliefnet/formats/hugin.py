@@ -6,10 +6,9 @@ from functools import partial
 
 from beliefnet.core.errors import FormatError, warn
 from beliefnet.core.types import Floats
-from beliefnet.formats import notes, writing
-from beliefnet.formats.blocks import Block
+from beliefnet.formats import notes
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
-from beliefnet.formats.scanning import Scanner, items
+from beliefnet.formats.scanning import Block, Scanner, items, rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
@@ -107,7 +106,6 @@ def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
 
 
 def write(net: BayesNet) -> str:
-    writing.warn_of_constants(net)
     nodes = notes.spell(net.domain, _LEGAL, _legal_state, notes.quotable)
     heights = [round(node.position[1]) for node in nodes if node.position]
     top = max([0, *heights]) + _MARGIN
@@ -131,9 +129,9 @@ def write(net: BayesNet) -> str:
     for name, node, indices in zip(net.variables, nodes, net.parent_indices):
         given = " | " + " ".join(nodes[index].name for index in indices) if indices else ""
         lines += [f"potential ({node.name}{given})", "{", f"  data = {_nested(net.table(name))};"]
-        counts = writing.counts(net, name)
-        if counts is not None:
-            lines.append(f"  experience = {_nested(counts.sum(axis=-1))};")
+        table = net.distribution(name)
+        if isinstance(table, Table) and table.counts is not None:
+            lines.append(f"  experience = {_nested(table.counts.sum(axis=-1))};")
         lines.append("}")
     return "\n".join(lines) + "\n"
 
@@ -144,7 +142,7 @@ def _legal_state(text: str) -> bool:
 
 
 def _nested(table: Floats) -> str:
-    texts = [f"({row})" for row in writing.rows(table)]
+    texts = [f"({row})" for row in rows(table)]
     for size in reversed(table.shape[:-1]):
         texts = ["(" + "\n    ".join(texts[i : i + size]) + ")" for i in range(0, len(texts), size)]
     return texts[0]

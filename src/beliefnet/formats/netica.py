@@ -8,9 +8,8 @@ import numpy as np
 
 from beliefnet.core.errors import FormatError, listing, warn
 from beliefnet.core.types import Array
-from beliefnet.formats.blocks import Block
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
-from beliefnet.formats.scanning import C_COMMENTS, Scanner
+from beliefnet.formats.scanning import C_COMMENTS, Block, Scanner
 from beliefnet.graphical.distribution import Distribution
 
 

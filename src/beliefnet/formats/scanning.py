@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import Floats
+from beliefnet.formats.builder import located
 
 STRING = r'"(?:[^"\\]|\\[\s\S])*+"'
 C_COMMENTS = ("//", "/*")
@@ -14,6 +16,8 @@ _COMMENTS = {"//": r"//.*", "/*": r"/\*[\s\S]*?(?:\*/|\Z)", "%": "%.*", "#": "#.
 _MARKS = frozenset('{}()[];,|="')
 _TOKEN = re.compile(rf'\s*+({STRING}|[^\s{{}}()\[\];,|="]++|.?)')
 _ITEM = re.compile(rf'{STRING}|[^\s,"]+')
+_NESTED_ITEM = re.compile(rf'{STRING}|[^\s,"()]+')
+_MAX_DEPTH = 20
 _STOPS = {")": "{};)", "}": "{}", ";": "{};="}  # where a search for each mark gives up
 _STRETCHES = {end: re.compile(rf'(?:[^"{stops}]++|{STRING})*+') for end, stops in _STOPS.items()}
 _ESCAPE = re.compile(r"\\(\n\s*|.)")
@@ -49,6 +53,12 @@ def numbers(text: str) -> Floats:
         number = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?|nan", re.ASCII | re.IGNORECASE)
         found = next((word for word in text.split() if not number.fullmatch(word)), text)
         raise FormatError(f"expected a number, found {found[:40]!r}") from None
+
+
+def rows(table: Floats, separator: str = " ") -> list[str]:
+    """The reverse: a text for each row, with every digit that it takes to read the same bits."""
+    table = np.atleast_1d(table)
+    return [separator.join(map(repr, row)) for row in table.reshape(-1, table.shape[-1]).tolist()]
 
 
 class Scanner:
@@ -129,3 +139,51 @@ class Scanner:
 
 def _blank_comment(match: re.Match[str]) -> str:
     return match[0] if match[0][0] == '"' else "\n" * match[0].count("\n") or " "
+
+
+@dataclass
+class Block:
+    """Braces around `key = value;` fields and further blocks, as Hugin and Netica have."""
+
+    kind: str
+    name: str
+    line: int
+    fields: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The text of each value, and its line."""
+    blocks: list["Block"] = field(default_factory=list)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.fields
+
+    def raw(self, key: str) -> str:
+        return self.fields[key][0] if key in self else ""
+
+    def items(self, key: str) -> list[str]:
+        """The words and strings of a value, however it is nested, without their padding."""
+        return [unquote(item).strip() for item in _NESTED_ITEM.findall(self.raw(key))]
+
+    def text(self, key: str) -> str:
+        return " ".join(self.items(key))
+
+    def numbers(self, key: str) -> Floats:
+        text, line = self.fields[key]
+        try:
+            return numbers(text)
+        except FormatError as error:
+            raise located(error, f"line {line}: in the {key} of {self.name!r}") from None
+
+    def read(self, scanner: Scanner, depth: int = 0) -> "Block":
+        """Fill this block from the braces that come next."""
+        if depth > _MAX_DEPTH:
+            raise scanner.error(f"blocks nested at most {_MAX_DEPTH} deep")
+        for _ in scanner.block():
+            line, key = scanner.line, scanner.word("a field or '}'")
+            if scanner.accept("="):
+                self.fields[key] = (scanner.stretch(";"), line)
+                if scanner.token == "{":  # as in: font = font {size = 9;};
+                    Block(key, "", line).read(scanner, depth + 1)
+                scanner.expect(";")
+            else:
+                inner = Block(key, scanner.word("'='"), line)
+                self.blocks.append(inner.read(scanner, depth + 1))
+        return self

@@ -10,9 +10,8 @@ from beliefnet.core import arrays, files
 from beliefnet.core.errors import BeliefnetError, FormatError, ModelError, listing, warn
 from beliefnet.core.types import FilePath, Floats
 from beliefnet.core.variable import Variable
-from beliefnet.formats import writing
 from beliefnet.formats.builder import MAX_PARENTS, Family, NetworkBuilder, Parsed, located
-from beliefnet.formats.scanning import Scanner, numbers
+from beliefnet.formats.scanning import Scanner, numbers, rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.markov import Factor, MarkovField
 from beliefnet.graphical.table import Table
@@ -51,10 +50,6 @@ class _Words:
             return int(found[0])
         raise self.error(what, found)
 
-    def finish(self) -> None:
-        if found := self.take(1):
-            raise self.error("the end of the file", found)
-
 
 def read(content: str) -> Parsed:
     words, builder = _Words(content), NetworkBuilder()
@@ -84,7 +79,8 @@ def read(content: str) -> Parsed:
                 factors.append(Factor(names, values))
         except BeliefnetError as error:
             raise located(error, f"line {words.line}") from None
-    words.finish()
+    if found := words.take(1):
+        raise words.error("the end of the file", found)
     if _PYAGRUM.search(content):
         warn(
             "its comments suggest a file from pyAgrum, which orders a table's numbers otherwise. "
@@ -119,12 +115,10 @@ def write(model: BayesNet | MarkovField) -> str:
         kind = "BAYES"
         tables = [model.table(name) for name in model.variables]
         scopes = [[*parents, child] for child, parents in enumerate(model.parent_indices)]
-        writing.warn_of_counts(model, "UAI")
     else:
         kind = "MARKOV"
         tables = [factor.values for factor in model.factors]
         scopes = [list(map(model.index, factor.variables)) for factor in model.factors]
-    writing.warn_of_constants(model)
     numbered = (Variable(str(i), tuple(range(len(v.states)))) for i, v in enumerate(model.domain))
     lost = [mine.name for mine, bare in zip(model.domain, numbered) if mine != bare]
     if lost:
@@ -135,7 +129,7 @@ def write(model: BayesNet | MarkovField) -> str:
     lines = [kind, str(len(model.domain)), " ".join(str(len(v.states)) for v in model.domain)]
     lines += [str(len(scopes)), *(" ".join(map(str, [len(scope), *scope])) for scope in scopes)]
     for table in tables:
-        lines += ["", str(table.size), *map(_without_exponents, writing.rows(table))]
+        lines += ["", str(table.size), *map(_without_exponents, rows(table))]
     return "\n".join(lines) + "\n"
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from beliefnet.core.errors import BeliefnetError, FormatError, warn
 from beliefnet.core.graph import topological_order
 from beliefnet.core.variable import earlier, previous
-from beliefnet.formats import markup, notes, writing
+from beliefnet.formats import markup, notes
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, located, unsupported
 from beliefnet.formats.markup import add, line, only, text
-from beliefnet.formats.scanning import numbers
+from beliefnet.formats.scanning import numbers, rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.deterministic import Deterministic
 from beliefnet.graphical.distribution import Distribution
@@ -141,8 +141,6 @@ def _transition(
 
 
 def write(net: BayesNet) -> str:
-    writing.warn_of_counts(net, "XDSL")
-    writing.warn_of_constants(net)
     legal = notes.identifier()
     nodes = notes.spell(net.domain, legal, legal, markup.legal)
     title = notes.legalise([net.name or "unknown"], legal)[0]
@@ -155,7 +153,7 @@ def write(net: BayesNet) -> str:
             add(element, "state", id=state)
         if parents:
             add(element, "parents", " ".join(nodes[parent].name for parent in parents))
-        add(element, "probabilities", " ".join(writing.rows(net.table(net.variables[index]))))
+        add(element, "probabilities", " ".join(rows(net.table(net.variables[index]))))
         if node.note:
             add(element, "property", node.note, id=notes.KEY)
     genie = add(add(root, "extensions"), "genie", version="1.0", app=notes.KEY, name=title)

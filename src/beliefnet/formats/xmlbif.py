@@ -5,10 +5,10 @@ from functools import partial
 from xml.etree.ElementTree import Element
 
 from beliefnet.core.errors import FormatError
-from beliefnet.formats import markup, notes, writing
+from beliefnet.formats import markup, notes
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.markup import add, line, only, text
-from beliefnet.formats.scanning import numbers
+from beliefnet.formats.scanning import numbers, rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
@@ -75,7 +75,6 @@ def _read_unbbayes(network: Element, builder: NetworkBuilder) -> None:
 
 
 def write(net: BayesNet) -> str:
-    writing.warn_of_counts(net, "XMLBIF")
     nodes = notes.spell(net.domain, _legal, _legal, notes.quotable)
     root = Element("BIF", VERSION="0.3")
     network = add(root, "NETWORK")
@@ -95,7 +94,7 @@ def write(net: BayesNet) -> str:
         add(element, "FOR", node.name)
         for index in indices:
             add(element, "GIVEN", nodes[index].name)
-        add(element, "TABLE", " ".join(writing.rows(net.table(name))))
+        add(element, "TABLE", " ".join(rows(net.table(name))))
     return markup.serialise(root)
 
 

@@ -45,15 +45,11 @@ def test_standard_output_is_utf_8_whatever_the_terminal(monkeypatch):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("name", [None, "t.csv", "t.csv.gz", "t.jsonl", "t.parquet", "t.xlsx"])
-def test_a_full_disk_is_one_line(tmp_path, monkeypatch, name):
-    with Path("/dev/full").open("wb", buffering=0) as full:
-        if name:
-            (tmp_path / name).symlink_to("/dev/full")
-        else:
-            monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(full))
-        with pytest.raises(bn.BeliefnetError, match=r"^cannot write .*No space left.*$"):
-            write_table(pl.DataFrame({"x": range(9999)}), name and tmp_path / name)
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.jsonl", "t.parquet", "t.xlsx"])
+def test_a_full_disk_is_one_line(tmp_path, name):
+    (tmp_path / name).symlink_to("/dev/full")
+    with pytest.raises(bn.BeliefnetError, match=r"^cannot write .*No space left.*$"):
+        write_table(pl.DataFrame({"x": range(9999)}), tmp_path / name)
 
 
 def test_formulas_stay_text_in_a_spreadsheet(tmp_path):

@@ -8,7 +8,7 @@ import csv
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -38,6 +38,7 @@ _SEPARATORS = "\t;,|"  # the first wins a tie, since decimal commas are as regul
 _SAMPLE_CHARACTERS = 1 << 18  # a wide table's sample is cut short here,
 _LEAST_SAMPLE_ROWS = 20  # but not before this many rows
 _CHARACTERS_PER_CELL = 2
+_END_BYTES = 1 << 16  # enough to hold the last row
 _LABEL_WORDS = 3  # labels that all have the same number of words seldom have more
 _GUARD = re.compile(f"'{FORMULA}".encode())
 _LONG_CELLS = threading.Lock()
@@ -131,20 +132,19 @@ class _Delimited:
     """The number of lines before the data."""
 
     def cut(self, columns: Sequence[str], cells: int) -> Iterator[BatchReader]:
-        size = _CHARACTERS_PER_CELL * cells
-        for block in self.file.blocks(self.skip, size, quote='"'):
-            if block.last and b"total" in block.last_row().lower():
-                # The sums take another pass, which a worker of a cluster may be unable to make.
-                whole = map(self._parse, self.file.blocks(self.skip, size, quote='"'))
-                table = without_totals(self._parse(block), whole, self.file.path)
-                yield partial(self._batch, table, block, columns)
-            else:
-                yield partial(self._read, block, columns)
+        blocks = partial(self.file.blocks, self.skip, _CHARACTERS_PER_CELL * cells, quoted=True)
+        for block in blocks():
+            reader = partial(self._read, block, columns, blocks)
+            # Totals take another pass, which a worker of a cluster may be unable to make.
+            here = block.last and b"total" in block.data[-_END_BYTES:].lower()
+            yield partial(dict, reader()) if here else reader
 
-    def _read(self, block: Block, columns: Sequence[str]) -> ColumnBatch:
-        return self._batch(self._parse(block), block, columns)
-
-    def _batch(self, table: pl.DataFrame, block: Block, columns: Sequence[str]) -> ColumnBatch:
+    def _read(
+        self, block: Block, columns: Sequence[str], blocks: Callable[[], Iterator[Block]]
+    ) -> ColumnBatch:
+        table = self._parse(block)
+        if block.last:
+            table = without_totals(table, map(self._parse, blocks()), self.file.path)
         if b"'" in block.data and _GUARD.search(block.data):
             table = table.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
         batch = dict(zip(self.header.names, table.get_columns()))

@@ -74,17 +74,15 @@ def _cells(load: Any, text: pl.DataFrame) -> pl.DataFrame:
         typed = load(dtypes={j: "string" for j, c in enumerate(text) if c.has_nulls()}).to_polars()
     # Among numbers, the reader takes words such as "None" for gaps.
     columns = [own if own.count() == words.count() else words for own, words in zip(typed, text)]
-    mixed = [j for j, column in enumerate(columns) if _holds_numbers(column)]
-    if mixed:  # as text, a number is cut to nine decimals
+    table = pl.DataFrame({str(j): column for j, column in enumerate(columns)})
+    numbers = table.select(pl.col(pl.String).cast(pl.Float64, strict=False))
+    if any(column.count() for column in numbers):  # as text, a number is cut to nine decimals
         exact = load(dtypes="float").to_polars()
-        for j in mixed:
-            cut = columns[j].cast(pl.Float64, strict=False) != exact[:, j]
-            columns[j] = exact[:, j].cast(pl.String).zip_with(cut.fill_null(False), columns[j])
-    return pl.DataFrame({str(j): column for j, column in enumerate(columns)})
-
-
-def _holds_numbers(column: pl.Series) -> bool:
-    return column.dtype == pl.String and column.cast(pl.Float64, strict=False).count() > 0
+        for rounded in numbers:
+            full = exact[:, int(rounded.name)]
+            restored = pl.when(rounded != full).then(full.cast(pl.String)).otherwise(rounded.name)
+            table = table.with_columns(restored.alias(rounded.name))
+    return table
 
 
 def write_sheet(pieces: Iterator[pl.DataFrame], path: Path) -> None:
@@ -116,9 +114,8 @@ def _write_cell(sheet: Any, i: int, j: int, value: Any, styles: dict[type, Any])
         return sheet.write_blank(i, j, None)
     if isinstance(value, bool):
         return sheet.write_boolean(i, j, value)
-    if isinstance(value, float) and math.isfinite(value):
-        return sheet.write_number(i, j, value)
-    if isinstance(value, int | Decimal) and len(str(value)) <= _DIGITS:
+    is_short = isinstance(value, int | Decimal) and len(str(value)) <= _DIGITS
+    if is_short or (isinstance(value, float) and math.isfinite(value)):
         return sheet.write_number(i, j, value)
     is_day = isinstance(value, date) and value.year > 1900 and not getattr(value, "tzinfo", None)
     if is_day or (isinstance(value, timedelta) and value >= timedelta(0)):

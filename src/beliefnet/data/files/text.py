@@ -24,13 +24,6 @@ class Block(NamedTuple):
     """The number of its first line in the file."""
     last: bool
 
-    def last_row(self) -> bytes:
-        """The last line that holds something, found without copying the block."""
-        end = len(self.data)
-        while end and chr(self.data[end - 1]) in _EMPTY_ROW:
-            end -= 1
-        return self.data[self.data.rfind(b"\n", 0, end) + 1 : end]
-
 
 @contextmanager
 def reading(what: object) -> Iterator[None]:
@@ -75,39 +68,31 @@ class TextFile:
             while line := self._line(text):
                 yield line
 
-    def blocks(self, skip: int, size: int, quote: str = "") -> Iterator[Block]:
+    def blocks(self, skip: int, size: int, quoted: bool = False) -> Iterator[Block]:
         """After `skip` lines, at least one block of about `size` characters.
 
-        A block does not end between two quotes, or before an empty row.
+        A block does not end before an empty row or, if cells may be `quoted`, inside one.
         """
         with self._text() as text:
             number = 1 + sum(1 for _ in islice(text, skip))
             following = ""
             while True:
                 data = "".join([following, text.read(size), self._line(text)]).encode()
-                if quote and quote.encode() in data and count(data, quote) % 2:
-                    data += self._rest_of_cell(text, quote).encode()
-                empty_rows = []
-                following = self._line(text)
-                while following and not following.strip(_EMPTY_ROW):
-                    empty_rows.append(following.encode())
-                    following = self._line(text)
-                data += b"".join(empty_rows)
+                quotes = count(data, '"') if quoted and b'"' in data else 0
+                rest = bytearray()
+                while following := self._line(text):
+                    # A lone quote, as in 5'10", is never closed.
+                    is_open = quotes % 2 == 1 and len(rest) < MAX_ROW_CHARACTERS
+                    if not is_open and following.strip(_EMPTY_ROW):
+                        break
+                    rest += following.encode()
+                    quotes += following.count('"')
+                if rest:
+                    data += rest
                 yield Block(data, number, last=not following)
                 if not following:
                     return
                 number += count(data, "\n")
-
-    def _rest_of_cell(self, text: IO[str], quote: str) -> str:
-        rest: list[str] = []
-        length = 0
-        while length < MAX_ROW_CHARACTERS:  # a lone quote, as in 5'10", is never closed
-            line = self._line(text)
-            rest.append(line)
-            length += len(line)
-            if not line or line.count(quote) % 2:
-                break
-        return "".join(rest)
 
 
 def count(block: bytes, character: str) -> int:

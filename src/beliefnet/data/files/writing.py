@@ -22,16 +22,13 @@ from beliefnet.data.files.sheets import write_sheet
 
 _ROW_GROUP_CELLS = 1 << 22
 _TEXT = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": ",", ".data": ",", "": ","}
-_OTHERS = (".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx")
 
 
 def is_text(path: FilePath | None) -> bool:
     """Whether a table written there is delimited text. An unknown format is an error."""
-    extension = "" if path is None else files.extension(path)
-    packed = (
-        path is not None and files.is_gzipped(path) and extension in (".parquet", ".pq", ".xlsx")
-    )
-    if packed or (extension not in _TEXT and extension not in _OTHERS):
+    extension = files.extension(path or "")
+    binary = () if files.is_gzipped(path or "") else (".parquet", ".pq", ".xlsx")
+    if extension not in (*_TEXT, ".jsonl", ".ndjson", *binary):
         raise DataError(
             f"cannot write {path}: tables are written as .csv, .tsv or .jsonl (each also .gz), "
             ".parquet or .xlsx"
@@ -44,7 +41,8 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath | 
     pieces = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
     is_text(path)
     if path is None:
-        _print(pieces)
+        for lines in _lines(pieces, ".csv"):
+            _print(lines)
         return
     extension = files.extension(path)
     with files.replacing(path) as scratch:
@@ -54,31 +52,23 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath | 
             elif extension == ".xlsx":
                 write_sheet(pieces, scratch)
             else:
-                _write_lines(_lines(pieces, extension), scratch, files.is_gzipped(path))
+                with scratch.open("wb") as file:
+                    packed = files.is_gzipped(path)
+                    with gzip.GzipFile("", "wb", 3, file, mtime=0) if packed else file as target:
+                        target.writelines(_lines(pieces, extension))
         except pl.exceptions.PolarsError as error:
             raise BeliefnetError(f"cannot write {path}: {str(error).splitlines()[0]}") from error
 
 
-def _print(pieces: Iterator[pl.DataFrame]) -> None:
+def _print(lines: bytes) -> None:
     """In UTF-8, whatever the terminal's own encoding, which may lack some letters."""
-    for lines in _lines(pieces, ".csv"):
-        with files.writing("standard output"):
-            if not hasattr(sys.stdout, "buffer"):  # as in a notebook
-                sys.stdout.write(lines.decode())
-                continue
-            sys.stdout.flush()
-            while lines:  # without a buffer, a disk that fills up takes a part and says nothing
-                lines = lines[sys.stdout.buffer.write(lines) :]
-            sys.stdout.flush()
-
-
-def _write_lines(blocks: Iterator[bytes], path: Path, packed: bool) -> None:
-    with path.open("wb") as file:
-        if packed:
-            with gzip.GzipFile("", "wb", 3, file, mtime=0) as target:
-                target.writelines(blocks)
-        else:
-            file.writelines(blocks)
+    if not hasattr(sys.stdout, "buffer"):  # as in a notebook
+        sys.stdout.write(lines.decode())
+        return
+    sys.stdout.flush()
+    while lines:  # without a buffer, a disk that fills up takes a part and says nothing
+        lines = lines[sys.stdout.buffer.write(lines) :]
+    sys.stdout.flush()
 
 
 def _lines(pieces: Iterator[pl.DataFrame], extension: str) -> Iterator[bytes]:
