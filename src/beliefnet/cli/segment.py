@@ -5,16 +5,7 @@ from typing import Annotated
 
 import typer
 
-from beliefnet.cli.common import (
-    Json,
-    Plot,
-    Seed,
-    model_output,
-    note,
-    print_json,
-    save_plot,
-    writable,
-)
+from beliefnet.cli import common
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
 
 
@@ -41,14 +32,14 @@ def segment(
         typer.Option(
             metavar="FILE",
             help="Write each row's state and the probability of each.",
-            callback=writable,
+            callback=common.writable,
         ),
     ] = None,
-    model: Annotated[Path | None, model_output("hmm", "Save the HMM.", "--model")] = None,
-    restarts: Annotated[int | None, typer.Option(min=1, help="Starts to try; 10.")] = None,
-    seed: Seed = 0,
-    plot: Plot = None,
-    json: Json = False,
+    model: Annotated[Path | None, common.model_output("hmm", "Save the HMM.", "--model")] = None,
+    restarts: common.Restarts = None,
+    seed: common.Seed = 0,
+    plot: common.Plot = None,
+    json: common.Json = False,
 ) -> None:
     """Split a series into labelled stretches with a hidden Markov model.
 
@@ -60,17 +51,16 @@ def segment(
 
     for path in (output, steps):
         is_text(path)  # refuses an unknown format before the work
-    result = segmenting.segment(
-        source(data), states, emission, columns=columns or None, sequence=sequence, time=time,
-        covariance=covariance, restarts=restarts, seed=seed,
-    )  # fmt: skip
-    note(result)
+    reading = common.chosen(columns=columns, sequence=sequence, time=time)
+    options = common.chosen(covariance=covariance, restarts=restarts, seed=seed)
+    result = segmenting.segment(source(data), states, emission, **reading, **options)
+    common.note(result)
     if model is not None:
         result.model.save(model)
     if steps is not None:
         write_table(result.to_frame(), steps)
-    save_plot(result, plot)
+    common.save_plot(result, plot)
     if output is not None or not json:
         write_table(result.segments, output)
     if json:
-        print_json(result.to_dict())
+        common.print_json(result.to_dict())

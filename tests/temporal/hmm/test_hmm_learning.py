@@ -1,13 +1,14 @@
 """Baum-Welch: published optima, textbook steps, and data that break other libraries."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import beliefnet as bn
 
@@ -249,3 +250,81 @@ def test_states_are_rearranged_to_leave_a_poor_optimum(kind, size, seed):
     hmm = bn.HMM(np.full(size, 1 / size), moves, emission)
     y = hmm.sample(3000, seed=seed).observations
     assert bn.HMM.learn(y, size, kind).log_likelihood(y) > hmm.fit(y).log_likelihood(y) - 1
+
+
+def share_right(path, states):
+    return max((path == states).mean(), (path != states).mean())
+
+
+@pytest.mark.parametrize(
+    "other",
+    [pd.date_range("2020-01-01", periods=400), np.arange(400), ["north"] * 400],
+    ids=["dates", "row numbers", "text"],
+)
+def test_whole_numbers_beside_dates_are_measurements(other):
+    states = np.arange(400) // 50 % 2
+    sales = np.random.default_rng(0).normal(1000 + 300 * states, 100).round().astype(int)
+    frame = pd.DataFrame({"other": other, "sales": sales})
+    with pytest.warns(bn.BeliefnetWarning, match="left out.*'other'"):
+        hmm = bn.HMM.learn(frame, 2)
+    assert share_right(hmm.decode(frame).path, states) >= 0.99
+
+
+@pytest.mark.parametrize("options", [{}, {"covariance": "full"}, {"emission": "mixture"}])
+@pytest.mark.parametrize("levels", [[0, 1], [-0.001, 0.001], [10, 20, 30], [0] * 30 + [1]])
+def test_a_column_of_few_values_does_not_take_over(levels, options):
+    rng, states = np.random.default_rng(1), np.arange(400) // 40 % 2
+    y = np.column_stack([rng.normal(4 * states), rng.choice(levels, 400)])
+    assert share_right(bn.HMM.learn(y, 2, **options).decode(y).path, states) > 0.95
+
+
+def test_a_flag_that_is_too_rare_for_the_sample_has_a_resolution():
+    y = np.zeros(50_000)
+    y[30_000] = 2
+    hmm = bn.HMM.learn(y, 1)
+    assert_allclose(hmm.emission.variances, [4 / (2 * np.pi)])
+
+
+@pytest.mark.parametrize("kind", EMISSIONS)
+@pytest.mark.parametrize("fixed", ["emission", ["start", "transition"]])
+def test_fixed_parts_stay_as_they_are(kind, fixed):
+    given, y = truth(kind), truth(kind).sample(200).observations
+    fitted = given.fit(y, fixed=fixed, restarts=3, max_iter=20)
+    for part in ("start", "transition", "emission"):
+        assert (fitted.to_dict()[part] == given.to_dict()[part]) == (part in fixed)
+    assert fitted.log_likelihood(y) > given.log_likelihood(y)
+
+
+def test_transitions_for_a_known_sensor(cli, tmp_path):
+    def chain(stay):
+        sensor = bn.Categorical([[0.9, 0.1], [0.2, 0.8]])
+        return bn.HMM([0.5, 0.5], [[stay[0], 1 - stay[0]], [1 - stay[1], stay[1]]], sensor)
+
+    y = chain([0.95, 0.9]).sample(2000).observations
+    best = optimize.minimize(
+        lambda p: -chain(p).log_likelihood(y), [0.9] * 2, bounds=[(0.5, 0.99)] * 2
+    )
+    pl.DataFrame({"y": y}).write_csv(tmp_path / "y.csv")
+    chain([0.6, 0.6]).save(model := tmp_path / "hmm.json")
+    cli("fit", model, tmp_path / "y.csv", "--fixed", "emission", "--fixed", "start", "-o", model)
+    assert_allclose(bn.load(model).transition.diagonal(), best.x, atol=1e-3)
+
+
+def test_options_are_checked_as_everywhere():
+    hmm, y = truth("poisson"), truth("poisson").sample(1e1, seed=None).observations
+    assert hmm.fit(y, restarts=0, max_iter=1e1, seed=None) == hmm.fit(y, max_iter=10)
+    assert len(bn.segment(y, 2.0, restarts=0, seed=None).states) == 2
+    assert hmm.sample_paths(y, 1e1, seed=None).shape == (10, 10)
+    for call in (hmm.smooth, hmm.forecast, hmm.fit, bn.HMM.learn, bn.segment):
+        with pytest.raises(bn.BeliefnetError, match="did you mean 'sequence'"):
+            call(y, sequnce="id")
+    with pytest.raises(bn.BeliefnetError, match="did you mean 'emission'"):
+        hmm.fit(y, fixed="emissions")
+    for call in (
+        hmm.sample,
+        hmm.sample_tables,
+        partial(hmm.forecast, y),
+        partial(hmm.sample_paths, y),
+    ):
+        with pytest.raises(bn.TooLarge):
+            call(1e11)

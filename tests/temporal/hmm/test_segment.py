@@ -5,6 +5,7 @@ import json
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -104,3 +105,39 @@ def test_an_empty_column_is_left_out():
     with pytest.warns(bn.BeliefnetWarning, match="no values: 'spare'"):
         found = bn.segment({"calls": counts, "spare": [None] * 100}, states=2, restarts=1)
     assert (found.columns, found.model.emission.kind) == (("calls",), "poisson")
+
+
+def two_levels(steps=140):
+    return np.random.default_rng(0).normal(np.repeat([0, 6], steps // 2))
+
+
+@pytest.mark.parametrize("name", ["", "index", "row", "id"])
+def test_a_row_number_before_the_year(shared, name):
+    nile = pl.read_csv(shared / "sequences/nile.csv").with_row_index(name)
+    with pytest.warns(bn.BeliefnetWarning, match="left out"):
+        assert bn.segment(nile).segments["first"].to_list() == [1871, 1899]
+
+
+@pytest.mark.parametrize(("name", "period"), [("day", 7), ("dow", 7), ("second", 60), ("t", 70)])
+def test_a_time_that_goes_round_neither_sorts_nor_is_a_reading(name, period):
+    with pytest.warns(bn.BeliefnetWarning, match=f"left out '{name}'"):
+        found = bn.segment({name: np.arange(140) % period, "x": two_levels()}, restarts=2)
+    assert found.segments["first"].to_list() == [0, 70]
+
+
+def test_a_list_of_frames_is_sorted_by_its_times():
+    part = pl.DataFrame({"year": np.arange(1900, 1940), "x": two_levels(40)}).reverse()
+    found = bn.segment([part, part], 2, restarts=1)
+    assert found.segments["first"].to_list() == [1900, 1920] * 2
+
+
+def test_pandas_in_gives_pandas_out():
+    series = pd.Series(two_levels(40), index=np.arange(40) * 3, name="x")
+    frame = series.to_frame().assign(year=2000 - np.arange(40))
+    for given in (series, frame, bn.Source(frame), [frame[:20], frame[20:]]):
+        found = bn.segment(given, 2, restarts=1)
+        assert isinstance(found.segments, pd.DataFrame)
+        assert found.to_frame()["state"].equals((series > 3).astype(int))
+        assert isinstance(found[0].to_frame(), pd.DataFrame)
+        assert len(found.to_dict()["segments"]) == 2
+    assert isinstance(bn.segment(series.to_numpy(), 2, restarts=1).segments, pl.DataFrame)

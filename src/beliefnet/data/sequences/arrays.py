@@ -14,6 +14,7 @@ from beliefnet.data.column import numbers_of
 from beliefnet.data.sequences.layout import SequenceLayout
 
 _ONE_STEP = SequenceLayout.of([1])
+_MASKED = {np.ma.MaskedArray, type(np.ma.masked)}
 
 
 def stack(y: Any, width: int | None = None) -> tuple[Array, SequenceLayout]:
@@ -121,6 +122,8 @@ def _steps(y: Any, width: int | None) -> Array:
     """One sequence, with shape (steps, components)."""
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(y.mask, np.nan if y.dtype.kind in "biuf" else None, y.data)
+    elif isinstance(y, list | tuple) and _MASKED.intersection(map(type, y)):
+        y = [step.tolist() if type(step) in _MASKED else step for step in y]
     try:
         array = np.asarray(y)
     except ValueError:  # perhaps a lone None or NaN stands for a whole step

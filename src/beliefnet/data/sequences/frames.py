@@ -14,6 +14,7 @@ from beliefnet.core.errors import DataError, UnknownName, listing
 from beliefnet.core.grouping import group_keys
 from beliefnet.core.text import counted
 from beliefnet.core.types import Floats, Frame, Names
+from beliefnet.core.variable import Variable
 from beliefnet.data import column
 from beliefnet.data.sequences.arrays import as_numbers, has_axes, pandas_index, stack
 from beliefnet.data.sequences.layout import SequenceLayout
@@ -88,14 +89,19 @@ def refuse_column_names(*names: str | None) -> None:
 
 
 def arrange(
-    frame: Frame, sequence: str | None = None, time: str | None = None, columns: Names = None
+    frame: Frame,
+    sequence: str | None = None,
+    time: str | None = None,
+    columns: Names = None,
+    domain: Sequence[Variable] = (),
 ) -> tuple["pl.DataFrame", SequenceLayout]:
     """A frame's rows by sequence, in order of first appearance, and by time within each.
 
-    If `columns` are given, others need not be read.
+    If `columns` are given, others need not be read. A state in the `domain` is never a gap.
     """
     keys = [name for name in (sequence, time) if name is not None]
-    table, layout = _read(frame, keys, None if columns is None else [*checks.names(columns), *keys])
+    wanted = None if columns is None else [*checks.names(columns), *keys]
+    table, layout = _read(frame, bool(keys), wanted, domain)
     if not keys:
         return table, layout
     if sequence is None:
@@ -121,25 +127,30 @@ def arrange(
 
 
 def _read(
-    frame: Frame, keys: Sequence[str], wanted: Sequence[str] | None
+    frame: Frame, keyed: bool, wanted: Sequence[str] | None, domain: Sequence[Variable]
 ) -> tuple["pl.DataFrame", SequenceLayout]:
-    """A frame, or a list of them end to end. Where `keys` place the rows, a blank one has none."""
+    """A frame, or a list of them end to end. Where keys place the rows, a blank one has none."""
     import polars as pl
 
+    from beliefnet.data.columns.frames import match_columns
     from beliefnet.data.source import Source
     from beliefnet.data.tables import read_table
 
     if _holds_frames(frame):
-        tables, layouts = zip(*(_read(part, keys, wanted) for part in frame))
+        tables, layouts = zip(*(_read(part, keyed, wanted, domain) for part in frame))
         first, *others = indexes = [layout.index for layout in layouts]
         index = None if any(i is None for i in indexes) else first.append(others)
-        starts = offsets([len(table) for table in tables])
-        return pl.concat(tables, how="diagonal_relaxed"), SequenceLayout(starts, index=index)
+        layout = SequenceLayout(offsets([len(table) for table in tables]), index=index)
+        names = max((table.columns for table in tables), key=len)  # as one of them spells them
+        matches = [match_columns(names, table.columns).items() for table in tables]
+        alike = [t.rename({old: new for new, old in pairs}) for t, pairs in zip(tables, matches)]
+        return pl.concat(alike, how="diagonal_relaxed"), layout
     if isinstance(frame, list | tuple) and not frame:
         return pl.DataFrame(), SequenceLayout.of([0])
-    table = read_table(frame, wanted)
-    index = pandas_index(frame.data if isinstance(frame, Source) else frame)
-    if keys and all(values.has_nulls() for values in table):
+    source = frame if isinstance(frame, Source) else Source(frame)
+    gaps = [gap for gap in source.gaps if not any(gap in variable.codes for variable in domain)]
+    table, index = read_table(replace(source, gaps=gaps), wanted), pandas_index(source.data)
+    if keyed and all(values.has_nulls() for values in table):
         filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         table = table.filter(filled)
         index = None if index is None else index[filled.to_numpy()]

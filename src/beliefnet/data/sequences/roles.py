@@ -68,9 +68,14 @@ def _rank_as_time(column: pl.Series, keys: pl.Series | None, required: bool) -> 
     dated = column.dtype in (pl.Date, pl.Datetime)
     first_word = "".join(words(column.name)[:1])
     named = first_word in _CALENDAR + _CLOCKS or column.dtype == pl.Time
-    # One fall is a calendar that went round. More, among equal steps, are rows that were shuffled.
-    shuffled = named and (steps < 0).sum() > 1 and _equal(steps_in(np.lexsort((values, groups))))
-    if dated or (named and (in_order or shuffled)):
+    counts = in_order
+    if (dated or named) and not in_order:
+        when_sorted = steps_in(np.lexsort((values, groups)))
+        if dated:  # unless they run up several times over, as those of several series do
+            counts = required or when_sorted.all() or (steps >= 0).mean() < _EVEN
+        else:  # one fall is a calendar that went round; more are rows that were shuffled
+            counts = (steps < 0).sum() > 1 and _equal(when_sorted)
+    if (dated or named) and counts:
         return 3, in_order, distinct, dated, first_word != "step"
     if required:
         return (2, distinct) if named or column.dtype.is_temporal() else ()
@@ -86,17 +91,14 @@ def why_no_reading(column: pl.Series) -> str | None:
     name = words(column.name)
     if column.dtype in (pl.Date, pl.Datetime, pl.Time):
         return "a time"
-    if not column.count():
-        return None
-    if not column.dtype.is_numeric():
-        return "an id" if name[-1:] == ["id"] else None
-    values = column.drop_nulls().cast(pl.Float64).to_numpy()
-    steps = np.diff(values)
-    whole = bool((values == np.floor(values)).all())
+    whole = not column.dtype.is_float() or (column == column.floor()).all()
     if whole and name[-1:] == ["id"]:
         return "an id"
     if whole and name and set(name) - {"of"} <= set(_CALENDAR):
         return "a time"
+    if not column.dtype.is_numeric():
+        return None
+    steps = np.diff(column.drop_nulls().cast(pl.Float64).to_numpy())
     if len(steps) < _FEWEST or not steps.any():
         return None
     usual = np.median(steps)
@@ -131,7 +133,7 @@ def readings(columns: list[pl.Series], width: int | None, numeric: bool | None) 
     columns = _keep(columns, pl.Series.count, "have no values")
     if reasons := not_readings(columns):
         said = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
-        warn(f"left out columns that are no readings, unless columns= names them: {said}")
+        warn(f"left out {said}; name any that matter with columns=, sequence= or time=")
         columns = [column for column in columns if column.name not in reasons]
     if numeric is None and any(map(_is_measurement, columns)):
         columns = _keep(columns, is_measured, "do not hold numbers")

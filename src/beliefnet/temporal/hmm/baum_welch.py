@@ -44,7 +44,12 @@ class HMMParameters:
         start, transition, *parts = self._cut(vector)
         transition = transition / transition.sum(axis=1, keepdims=True)
         emission = self.emission.with_parts(parts, settings)
-        return type(self)(start / start.sum(), transition, emission)
+        return self.changed_to(type(self)(start / start.sum(), transition, emission), settings)
+
+    def changed_to(self, other: Self, settings: FitSettings) -> Self:
+        """The other parameters, but for those that are fixed."""
+        kept = {name: getattr(self, name) for name in settings.fixed}
+        return replace(other, **kept) if kept else other
 
     def allows(self, proposal: Floats, origin: Floats) -> bool:
         chain = slice(self.start.size + self.transition.size)
@@ -86,7 +91,7 @@ def baum_welch(
         )
         prior = log_dirichlet(now.start, smoothing) + log_dirichlet(now.transition, smoothing)
         objective = log_likelihood + prior + now.emission.log_prior(settings)
-        return objective, onward.vector(), begun + moves.sum(axis=0)
+        return objective, now.changed_to(onward, settings).vector(), begun + moves.sum(axis=0)
 
     vectors = [start.vector() for start in (first, *others)]
     best, report, visits = run_em(step, vectors, valid=first.allows, max_iter=max_iter, tol=tol)

@@ -274,10 +274,8 @@ def _state_names(states: Any, data: TrainingData) -> tuple[Label, ...] | None:
 def _report(found: Optimum, states: Sequence[Label], steps: int) -> Report:
     """The report, naming the states that the data hardly visit or that copy a busier state."""
     parameters, report, visits = found
-    flat = np.hstack([part.reshape(len(states), -1) for part in parameters.emission.parts()])
-    grain = 1e-6 * np.ptp(flat, axis=0) + 1e-12 * np.abs(flat).max(axis=0) + 1e-300
-    rounded = np.rint(flat / grain).astype(np.int64)
-    busiest = {rounded[state].tobytes(): state for state in np.argsort(visits, kind="stable")}
+    twins = parameters.emission.twins()
+    busiest = {twins[state]: state for state in np.argsort(visits, kind="stable")}
     own = set(busiest.values())
     unused = [state for k, state in enumerate(states) if visits[k] < 0.5 or k not in own]
     notes = report.notes

@@ -196,6 +196,7 @@ class HMM(Model):
         self,
         y: Any,
         *,
+        fixed: Names = (),
         labels: Any = None,
         columns: Names = None,
         sequence: Key = None,
@@ -206,8 +207,13 @@ class HMM(Model):
         restarts: int = 1,
         seed: int | None = 0,
     ) -> Self:
-        """Baum-Welch from this model, whose zeros stay zeros. More `restarts` add fresh starts."""
-        settings = FitSettings(learning.smoothing_for(smoothing, labels))
+        """Baum-Welch from this model, whose zeros stay zeros. More `restarts` add fresh starts.
+
+        `fixed` names what is kept as it is: "start", "transition" or "emission".
+        """
+        parts = ("start", "transition", "emission")
+        kept = [checks.one_of(name, "part of an HMM", parts) for name in checks.names(fixed)]
+        settings = FitSettings(learning.smoothing_for(smoothing, labels), fixed=kept)
         reading = self._reading(y, columns, sequence, time, labels)
         data, effort = TrainingData(y, reading), Effort(max_iter, tol, restarts, seed)
         given = HMMParameters(self.start, self.transition, self.emission)
@@ -236,7 +242,9 @@ class HMM(Model):
     ) -> Reading:
         sequence, time = key_columns(y, (sequence, time), (self.sequence, self.time))
         columns = self.columns if columns is None else columns
-        return Reading(self.emission.symbolic, self.emission.width, columns, sequence, time, labels)
+        emission = self.emission
+        domain = (*emission.variables, self._state)
+        return Reading(emission.symbolic, emission.width, columns, sequence, time, labels, domain)
 
     def _encoded(self, y: Any, reading: Document) -> Encoded:
         checks.keywords(reading, ("columns", "sequence", "time", "labels"), "an HMM's methods")

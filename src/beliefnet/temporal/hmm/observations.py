@@ -47,9 +47,11 @@ class Reading:
     time: str | None = None
     labels: Any = None
     """The known states: the name of a column, or values shaped like the observations."""
+    domain: Sequence[Variable] = ()
+    """The model's own symbols and states, if it has them already."""
 
     def __call__(self, y: Any) -> Observed:
-        labelled = self.labels if isinstance(self.labels, str) else None
+        labelled = str(self.labels) if isinstance(self.labels, str | int) else None
         if frames.is_frame(y):
             return self._from_frame(y, labelled)
         frames.refuse_column_names(self.sequence, self.time, labelled)
@@ -63,7 +65,7 @@ class Reading:
         wanted = (
             None if self.columns is None else checks.names(self.columns) + checks.names(labelled)
         )
-        table, layout = frames.arrange(y, self.sequence, self.time, wanted)
+        table, layout = frames.arrange(y, self.sequence, self.time, wanted, self.domain)
         keys = self.sequence, self.time, labelled
         numeric = None if self.symbolic is None else not self.symbolic
         names = frames.choose_columns(table, self.columns, keys, self.width, numeric)

@@ -125,7 +125,7 @@ def segment(
     seeking, stamps = time is None, None
     sequence, time = frames.key_columns(y, (sequence, time))
     if frames.is_frame(y):
-        keys = sequence, time, labels if isinstance(labels, str) else None
+        keys = sequence, time, str(labels) if isinstance(labels, str | int) else None
         y, columns, time, stamps = _series(y, columns, keys, seeking)
     observed = Reading(None, None, columns, sequence, time)(y)
     layout, values = observed.layout, observed.numbers

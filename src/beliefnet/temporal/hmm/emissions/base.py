@@ -1,7 +1,7 @@
 """What every emission can do, and what those with rows of probabilities share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -22,6 +22,7 @@ Statistics = tuple[Floats, ...]
 LEAST_SMOOTHING = 1e-9
 SHOWN = 12  # columns of a description
 
+_DRAWS, _ALIKE = 4, 0.02  # states are twins if so many draws differ by less in log-likelihood
 _kinds: dict[str, type["Emission"]] = {}
 
 
@@ -36,6 +37,8 @@ class FitSettings:
     full: bool = False
     """Whether columns are to be correlated."""
     components: int = 1
+    fixed: Sequence[str] = ()
+    """Which of "start", "transition" and "emission" are kept as they are."""
     floor: Any = None
     """What the emission's own `floor` found."""
 
@@ -157,6 +160,14 @@ class Emission(Immutable, ABC):
     def order(self) -> Ints:
         """The states by their means, which is how learned ones are numbered."""
         return np.lexsort(self.expected().T[::-1])
+
+    def twins(self) -> Sequence[Hashable]:
+        """A key for each state, shared by those that their own draws cannot tell apart."""
+        states = np.arange(self.size)
+        drawn = self.draw(states.repeat(_DRAWS), np.random.default_rng(0)).astype(np.float64)
+        logs = self.log_likelihoods(drawn).reshape(self.size, _DRAWS, self.size)
+        alike = np.abs(logs - logs[states, :, states, None]).max(axis=1) < _ALIKE
+        return alike.argmax(axis=1).tolist()
 
     def described(self, columns: Sequence[str]) -> dict[str, Floats]:
         """A few headed columns, with a number for each state, for people."""

@@ -121,6 +121,9 @@ class Categorical(Emission):
     def order(self) -> Ints:
         return np.lexsort(-self.expected().T[::-1])  # the state that favours the first symbol leads
 
+    def twins(self) -> list[bytes]:
+        return [row.tobytes() for row in self.expected().round(6)]
+
     def draw(self, states: Ints, rng: np.random.Generator) -> Array:
         labels = label_array([state for variable in self.variables for state in variable.states])
         firsts = np.cumsum([0, *(table.shape[1] for table in self.tables)])

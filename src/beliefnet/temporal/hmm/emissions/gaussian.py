@@ -19,8 +19,7 @@ from beliefnet.temporal.hmm.emissions.base import Emission, FitSettings, Statist
 _THINNEST = 1e-12  # no direction has less than this share of a column's variance
 _SAMPLE = 2000  # steps from which the least variances are found
 _FLOOR = 1e-6  # of the square of a column's small changes
-_ROUNDING = 1e-10  # of a column's values; smaller changes are taken for rounding error
-_LEVELS = 3  # so few distinct values are taken as exact, and not as rounded
+_ROUNDING = 1e-12  # of a column's values; smaller changes are taken for rounding error
 
 
 class Gaussian(Emission):
@@ -196,38 +195,30 @@ def _variance_floor(batches: Chunks[Batch]) -> Floats:
     """The least variance of each column, far below its small changes from step to step.
 
     Unlike the variance, those are not inflated by an outlier or by states that lie far apart.
-    A column that hardly changes goes by its range, and a constant one by its value.
-    Where readings are rounded, the peak of the density times their resolution is at most 1, as a
-    probability is. Otherwise the likeliest model would give each value a state of its own.
+    Where values repeat, the least gap between two is their resolution, and the peak of the density
+    times that is at most 1, as a probability is. Otherwise a state would gain without bound by
+    shrinking onto one value, whatever the other columns say.
     """
-    sample = subsample(batches, _SAMPLE)
-    scales, grids = np.zeros((2, sample.rows.shape[1]))
-    for index, column in enumerate(sample.rows.T):
+    floors = []
+    for index, column in enumerate(subsample(batches, _SAMPLE).rows.T):
         seen = column[~np.isnan(column)]
+        if not np.diff(seen).any():  # it changes so rarely that the sample missed it
+            seen = np.unique(np.concatenate([*batches.each(_values, index)])).repeat(2)
         changes = np.abs(np.diff(seen))
         changes = changes[changes > 0]
-        if len(changes):
-            noise = _ROUNDING * np.median(np.abs(seen))
-            small = np.partition(changes, len(changes) // 4)[len(changes) // 4]
-            scales[index] = max(small, noise)
-            grids[index] = _resolution(seen, noise)
-    if not scales.all():
-        lows, highs = zip(*batches.each(_range))
-        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
-        scales = _first_positive([scales, high - low, np.abs(high), np.ones(len(scales))])
-    return np.maximum(_FLOOR * scales**2, grids**2 / (2 * np.pi)).clip(1e-200)
+        if not len(changes):
+            floors.append(_FLOOR * (np.abs(seen).max(initial=0) or 1) ** 2)
+            continue
+        noise = _ROUNDING * np.median(np.abs(seen))
+        small = max(np.sort(changes)[len(changes) // 4], noise)
+        gaps = np.diff(np.sort(seen))
+        real = gaps[gaps > noise]
+        repeats = 2 * (gaps == 0).sum() > (gaps <= noise).sum()  # rather than just lie close
+        resolution = real.min() if repeats and len(real) else 0.0
+        floors.append(max(_FLOOR * small**2, resolution**2 / (2 * np.pi)))
+    return np.clip(floors, 1e-200, None)
 
 
-def _resolution(values: Floats, noise: float) -> float:
-    """The least gap between values, if some repeat and they are more than a few exact levels."""
-    gaps = np.diff(np.sort(values))
-    gaps = gaps[gaps > noise]
-    return float(gaps.min()) if _LEVELS < len(gaps) + 1 < len(values) else 0.0
-
-
-def _range(batch: Batch) -> tuple[Floats, Floats]:
-    return np.fmin.reduce(batch.rows, initial=np.inf), np.fmax.reduce(batch.rows, initial=-np.inf)
-
-
-def _first_positive(choices: Sequence[Floats]) -> Floats:
-    return np.select([(choice > 0) & (choice < np.inf) for choice in choices], choices)
+def _values(batch: Batch, index: int) -> Floats:
+    column = batch.rows[:, index]
+    return np.unique(column[~np.isnan(column)])
