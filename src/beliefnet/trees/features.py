@@ -1,6 +1,6 @@
 """A table's columns as a tree takes them: states as codes, and numbers and dates as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError, listing, warn
-from beliefnet.core.types import MISSING, Codes, Floats, Frame, Ints, Names
+from beliefnet.core.types import MISSING, Codes, Floats, Frame, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.binning import binned
@@ -43,7 +43,7 @@ class _Feature(NamedTuple):
     """For numbers with words among them: 0 for a number, or else the word's state."""
 
 
-def read_examples(frame: Frame, target: str, numeric: Names, **options: Any) -> Examples:
+def read_examples(frame: Frame, target: str, numeric: Iterable[str], **options: Any) -> Examples:
     """The whole table in memory. The options are `discover`'s, as for a network."""
     table = open_table(frame)
     target = find_column(target, table.names)
@@ -54,40 +54,29 @@ def read_examples(frame: Frame, target: str, numeric: Names, **options: Any) -> 
     if dataset.row_numbers and len(dataset.variables) == 1 and not dataset.numeric:
         # With nothing else to test, these must be meant.
         dataset = discover(table, target=target, numeric=dataset.row_numbers, **options)
-    rows = _written_out(dataset.collect())
-    coded = {
-        variable.name: (variable, codes) for variable, codes in zip(dataset.variables, rows.codes)
-    }
+    rows = dataset.collect()
+    codes, numbers, weights = rows.codes, rows.numbers, rows.weights
+    if weights is not None and weights.sum() <= _MOST_WRITTEN_OUT and not (weights % 1).any():
+        # A row for each case, since gaps are shared out and states compared row by row.
+        cases = np.arange(len(rows)).repeat(weights.astype(np.int64))
+        codes, weights = codes[:, cases], None
+        numbers = None if numbers is None else numbers[:, cases]
+    coded = {v.name: (v, own) for v, own in zip(dataset.variables, codes)}
     classes, truth = coded.pop(target)
     typed = table.batch() if table.resident else {}
     found = {name: _coded(*pair, typed.get(name)) for name, pair in coded.items()}
-    rank = partial(_ranked, dataset.numeric, rows.numbers)
-    for variable, column in zip(
-        dataset.numeric, over_columns(rank, len(dataset.numeric), len(rows))
-    ):
-        words = found[variable.name].value if variable.name in found else None
+    ranked = over_columns(partial(_ranked, dataset, numbers), len(dataset.numeric), len(truth))
+    for variable, column in zip(dataset.numeric, ranked):
+        words = found[variable.name].value if variable.words else None
         found[variable.name] = _Feature(variable, column, words)
     features = [found[name] for name in table.names if name in found]
     return Examples(
         [*(feature.variable for feature in features), classes],
         _questions(features),
         TreeColumn(truth, len(classes.states)),
-        np.ones(len(rows)) if rows.weights is None else rows.weights,
+        np.ones(len(truth)) if weights is None else weights,
         dataset,
     )
-
-
-def _written_out(rows: Rows) -> Rows:
-    """A row for each case, since gaps are shared out and states compared row by row."""
-    if rows.weights is None:
-        return rows
-    if rows.weights.sum() <= _MOST_WRITTEN_OUT and not (rows.weights % 1).any():
-        kept, weights = np.arange(len(rows)).repeat(rows.weights.astype(np.int64)), None
-    else:
-        kept = np.flatnonzero(rows.weights)
-        weights = rows.weights[kept]
-    numbers = None if rows.numbers is None else rows.numbers[:, kept]
-    return Rows(rows.codes[:, kept], weights, numbers=numbers)
 
 
 def _questions(features: list[_Feature]) -> dict[int, TreeColumn]:
@@ -117,11 +106,12 @@ def _coded(variable: Variable, codes: Codes, array: Any) -> _Feature:
     return _Feature(variable, column)
 
 
-def _ranked(variables: Sequence[Variable], numbers: Any, v: int) -> TreeColumn:
+def _ranked(dataset: Dataset, numbers: Any, v: int) -> TreeColumn:
     codes = np.full(len(numbers[v]), MISSING, np.int32)
     known = ~np.isnan(numbers[v])
     values, codes[known] = np.unique(numbers[v][known], return_inverse=True)
-    return TreeColumn(codes, len(values), partial(_thresholds, values, variables[v].unit == "date"))
+    dates = dataset.numeric[v].unit == "date"
+    return TreeColumn(codes, len(values), partial(_thresholds, values, dates))
 
 
 def _thresholds(values: Floats, dates: bool, below: Ints, above: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """Growing a decision tree from encoded columns, in batches of nodes that threads share."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +53,7 @@ class _Waiting(NamedTuple):
 
 
 def grow_tree(
-    columns: Sequence[TreeColumn], target: TreeColumn, weights: Floats, options: GrowthOptions
+    columns: list[TreeColumn], target: TreeColumn, weights: Floats, options: GrowthOptions
 ) -> tuple[Nodes, Floats]:
     """The full tree, and for each test the log of the number that it was picked from.
 
@@ -66,16 +66,15 @@ def grow_tree(
     column = np.full(len(fields), -1)
     column[tests] = grower.order[fields[tests, COLUMN]]
     gain, choices = np.where(tests[:, None], scores, 0.0).T
-    bits = np.maximum(gain, 0) / np.maximum(counts.sum(axis=1), 1e-300) / math.log(2)
+    bits = np.maximum(gain, 0) / np.where(tests, counts.sum(axis=1), 1) / math.log(2)
     sizes = np.array([0 if c.between else c.size for c in columns], np.int64)
     routes = np.empty(sizes[column[tests]].sum(), np.int64)
-    nodes = Nodes(
-        column, fields[:, BRANCHES].copy(), np.zeros(len(bits)), routes, counts, bits, sizes
-    )
+    branches, threshold = fields[:, BRANCHES].copy(), np.zeros(len(fields))
+    nodes = Nodes(column, branches, threshold, routes, counts, bits, sizes)
     for index in nodes.tested:
         at, size, between = column == index, columns[index].size, columns[index].between
         if between:
-            nodes.threshold[at] = between(fields[at, LOW] - 1, fields[at, HIGH] - 1)
+            threshold[at] = between(fields[at, LOW] - 1, fields[at, HIGH] - 1)
             continue
         own = grown_routes[fields[at, LOW, None] + np.arange(size)]
         if (own < 0).any():
@@ -86,11 +85,7 @@ def grow_tree(
 
 class _Grower:
     def __init__(
-        self,
-        columns: Sequence[TreeColumn],
-        target: TreeColumn,
-        weights: Floats,
-        options: GrowthOptions,
+        self, columns: list[TreeColumn], target: TreeColumn, weights: Floats, options: GrowthOptions
     ) -> None:
         self.options, self.classes = options, target.size
         self.order = np.argsort([column.size for column in columns], kind="stable")
@@ -116,9 +111,8 @@ class _Grower:
                     born = len(nodes) + len(rest.numbers) - roots
                     numbers = np.append(batch.numbers, np.arange(made, made + born))
                     nodes[tests, FIRST] += made - roots
-                    nodes[tests, LOW] += np.where(
-                        self.table.ordered[nodes[tests, COLUMN]], 0, routed
-                    )
+                    ordered = self.table.ordered[nodes[tests, COLUMN]]
+                    nodes[tests, LOW] += np.where(ordered, 0, routed)
                     parts.append((numbers[: len(nodes)], *settled))
                     batches += self._cut(rest._replace(numbers=numbers[rest.numbers]))
                     made += born
@@ -131,7 +125,7 @@ class _Grower:
         place = place[partitioning.level_order(nodes[place])]
         return nodes[place], scores[place], counts[place], routes
 
-    def _split(self, batch: _Waiting) -> tuple[tuple[Any, ...], _Waiting]:
+    def _split(self, batch: _Waiting) -> tuple[list[Any], _Waiting]:
         """The settled nodes' fields, scores, counts and routes; and the nodes that still wait."""
         roots, held = len(batch.numbers), len(batch.rows)
         room = _GENERATIONS * min(self.batch_rows, 4 * held + 1)
@@ -141,10 +135,16 @@ class _Grower:
         nodes = np.empty((capacity, partitioning.FIELDS), np.int64)
         nodes[: roots + 1, START], nodes[:roots, DEPTH] = batch.bounds, batch.depths
         scores, counts = np.empty((capacity, 2)), np.empty((capacity, self.classes))
-        routes = np.empty(
-            self.most_states + min(self.most_states * capacity, _ROUTE_ROOM), np.int16
+        route_room = self.most_states + min(self.most_states * capacity, _ROUTE_ROOM)
+        routes = np.empty(route_room, np.int16)
+        span = max(int(np.diff(batch.bounds).max()), self.classes, len(self.order)) + 2
+        scratch = Scratch(
+            ints=np.empty((splitting.INT_ROWS, span), np.int64),
+            reals=np.empty((splitting.REAL_ROWS, span)),
+            tally=np.empty(1 << splitting.RADIX_BITS, np.int64),
+            histogram=np.empty(min(int(self.table.starts[-1]) * self.classes, _TABULATED)),
+            logs=self.logs,
         )
-        scratch = self._scratch(int(np.diff(batch.bounds).max()))
         done = 0
         while not done:  # a node with many gaps and many branches may need more room
             rows, weights = np.empty(room, np.int64), np.empty(room)
@@ -153,23 +153,9 @@ class _Grower:
             done, made, used = partitioning.grow(self.table, self.options, scratch, growth, roots)
             room *= 2
         every = _Waiting(np.arange(made), nodes[:, DEPTH], nodes[:, START], rows, weights)
-        # Copies, so that the room is freed.
-        settled = (
-            nodes[:done].copy(),
-            scores[:done].copy(),
-            counts[:done].copy(),
-            routes[:used].copy(),
-        )
-        return settled, _Waiting(*map(np.copy, every.part(done, made)))
-
-    def _scratch(self, rows: int) -> Scratch:
-        span = max(rows, self.classes, len(self.order)) + 2
-        ints = np.empty((splitting.INT_ROWS, span), np.int64)
-        reals = np.empty((splitting.REAL_ROWS, span))
-        histogram = np.empty(min(int(self.table.starts[-1]) * self.classes, _TABULATED))
-        return Scratch(
-            ints, reals, np.empty(1 << splitting.RADIX_BITS, np.int64), histogram, self.logs
-        )
+        settled: list[Any] = [nodes[:done], scores[:done], counts[:done], routes[:used]]
+        rest = _Waiting._make(array.copy() for array in every.part(done, made))
+        return [array.copy() for array in settled], rest  # copies, so that the room is freed
 
     def _cut(self, batch: _Waiting) -> Iterator[_Waiting]:
         """Pieces of about `batch_rows` rows; a larger node is a piece of its own."""
@@ -181,9 +167,7 @@ class _Grower:
             start = stop
 
 
-def _laid_out(
-    given: Sequence[TreeColumn], order: Ints, target: TreeColumn, weights: Floats
-) -> Levels:
+def _laid_out(given: list[TreeColumn], order: Ints, target: TreeColumn, weights: Floats) -> Levels:
     columns = [given[index] for index in order]
     rows, starts = len(target.codes), arrays.offsets([column.size + 1 for column in columns])
     few = sum(c.size <= _FEW and end < 1 << 15 for c, end in zip(columns, starts[1:].tolist()))

@@ -47,6 +47,5 @@ def learn_nodes(examples: Examples, options: GrowthOptions, prune: bool) -> tupl
         "splits": "multiway" if options.multiway else "grouped",
         "leaves_grown": leaves_grown,
     }
-    return nodes, Report(
-        "decision tree", 1, fit, True, (), examples.dataset.rows, tuple(notes), details
-    )
+    report = Report("decision tree", 1, fit, rows=examples.dataset.rows, notes=tuple(notes))
+    return nodes, replace(report, details=details)

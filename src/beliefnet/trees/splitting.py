@@ -76,7 +76,7 @@ class NodeRows(NamedTuple):
     depth: int
 
 
-class Split(NamedTuple):
+class BestTest(NamedTuple):
     """A column's best test. Its cells and each run's BRANCH are in the scratch space."""
 
     runs: int
@@ -91,7 +91,7 @@ class Split(NamedTuple):
 @kernel(helper=True)
 def choose(
     table: Levels, options: GrowthOptions, scratch: Scratch, node: NodeRows
-) -> tuple[int, Split]:
+) -> tuple[int, BestTest]:
     """The column of a node's best test, or -1; and the test."""
     reals, columns = scratch.reals, len(table.ordered)
     narrow = _fill_histogram(table, scratch, node)
@@ -109,7 +109,7 @@ def choose(
             if best < 0 or worth > reals[WORTH, best] + EPS * node.total:
                 best = column
     if best < 0:
-        return best, Split(0, 0, 0.0, 0.0, 0.0)
+        return best, BestTest(0, 0, 0.0, 0.0, 0.0)
     if options.ratio:  # among tests of at least average worth
         top = 0.0
         for column in range(columns):
@@ -122,7 +122,7 @@ def choose(
             best = earlier
         earlier = table.before[earlier]
     runs, branches, gain, choices, spread = _best_split(table, options, scratch, node, best, narrow)
-    return best, Split(runs, branches, gain, choices + math.log(tested), spread)
+    return best, BestTest(runs, branches, gain, choices + math.log(tested), spread)
 
 
 @kernel(helper=True)
@@ -189,13 +189,13 @@ def _best_split(
     node: NodeRows,
     column: int,
     narrow: int,
-) -> Split:
+) -> BestTest:
     if column < narrow:
         runs = _cells_from_histogram(table.starts, scratch, node.classes, column, narrow)
     else:
         runs = _cells_by_sorting(table, scratch, node, column)
     if runs < 2:
-        return Split(runs, 0, 0.0, 0.0, 0.0)
+        return BestTest(runs, 0, 0.0, 0.0, 0.0)
     ints, reals, _, _, logs = scratch
     k = node.classes
     known = 0.0
@@ -215,7 +215,7 @@ def _best_split(
         fit, sizes, large, mixed = _branch_for_each_run(scratch, runs, least)
         # At most one run of mixed classes: a branch for each state takes no rows from any subtree.
         if options.multiway or (mixed <= 1 and large == runs and runs <= k + 1):
-            return Split(runs, runs if large > 1 else 0, fit - before, 0.0, information - sizes)
+            return BestTest(runs, runs if large > 1 else 0, fit - before, 0.0, information - sizes)
 
     best, first_weight = -np.inf, 0.0
     for c in range(1 if in_order or k == 2 else min(k, _ORDERINGS)):
@@ -231,7 +231,7 @@ def _best_split(
                 ints[BRANCH, np.uint64(ints[ORDER, run])] = run >= cut
     choices = _log_choices(runs, in_order, logs)
     information -= _xlogx(first_weight, logs) + _xlogx(known - first_weight, logs)
-    return Split(runs, 2 if best > -np.inf else 0, best - before, choices, information)
+    return BestTest(runs, 2 if best > -np.inf else 0, best - before, choices, information)
 
 
 @kernel(inline=True, helper=True)

@@ -10,9 +10,9 @@ from structure_oracles import dataset_of
 import beliefnet as bn
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.structure import structural_em
-from beliefnet.network.structure.leave_one_out import Contexts, child_chances, target_chances
 from beliefnet.network.structure.search import SEARCHES
 from beliefnet.network.structure.spec import SearchSpec
+from beliefnet.network.structure.target_search import Contexts, child_chances, target_chances
 
 
 def with_gaps(table, share, seed=0):
@@ -160,8 +160,8 @@ def test_leaving_one_out_agrees_with_counting_again():
     child, truth = rng.integers(-1, 3, 40).astype(np.int16), rng.integers(0, 2, 40).astype(np.int16)
     contexts, weights = rng.integers(0, 4, 40), rng.choice([0.5, 1, 3], 40)
     as_child, as_parent = np.empty((40, 2)), np.empty((40, 2))
-    child_chances(Contexts(contexts, 4, truth, weights), child, 3, 2.0, as_child)
-    target_chances(Contexts(contexts, 4, truth, weights), 2.0, as_parent)
+    child_chances(Contexts(contexts, 4, truth, weights, 2.0), child, 3, as_child)
+    target_chances(Contexts(contexts, 4, truth, weights, 2.0), as_parent)
     for row, k in np.ndindex(40, 2):
         rest = weights - (np.arange(40) == row) * min(weights[row], 1)
         near, same, seen, this = (

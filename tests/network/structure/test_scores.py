@@ -7,7 +7,7 @@ from structure_oracles import dataset_of, sampled, slow_counts, slow_score
 import beliefnet as bn
 from beliefnet.network.counting import counter
 from beliefnet.network.counting.counter import NONE, Counter, FamilyBatch, padded
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import SCORES, score_of
 
 seeds = st.integers(0, 10**6)
@@ -45,7 +45,7 @@ def test_scores_agree_with_their_formulas(seed, name):
     codes, sizes = sampled(seed, 5, 300)
     weights = np.random.default_rng(seed).random(300) * 200 if seed % 2 else None
     families = [(0,), (1, 0), (2, 4, 1), (3, 0, 1, 2, 4)]
-    scorer = FamilyScorer(Counter(dataset_of(codes, sizes, weights)), score_of(name, 2.5))
+    scorer = Scorer(Counter(dataset_of(codes, sizes, weights)), score_of(name, 2.5))
     wanted = [slow_score(slow_counts(codes, sizes, c, p, weights), name, 2.5) for c, *p in families]
     assert scorer.families(padded(families)) == pytest.approx(wanted, rel=1e-8, abs=1e-6)
 
@@ -55,7 +55,7 @@ def test_equivalent_graphs_tie_exactly_whatever_the_chunks(name):
     codes, sizes = sampled(5, 3, 2000)
     weights = np.random.default_rng(0).random(2000)
     totals = {
-        FamilyScorer(Counter(dataset_of(codes, sizes, weights, cuts)), score_of(name)).total(graph)
+        Scorer(Counter(dataset_of(codes, sizes, weights, cuts)), score_of(name)).total(graph)
         for graph in ([(), (0,), (0, 1)], [(2, 1), (2,), ()])
         for cuts in ([], [7, 7, 1200])
     }

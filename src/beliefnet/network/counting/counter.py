@@ -116,11 +116,8 @@ class Counter:
             part = slice(first, max(last, first + 1))
             local = starts[first : part.stop + 1] - starts[first]
             self.passes += 1
-            yield (
-                part,
-                local,
-                self._packed.total(_count, batch.select(part), local, self._word_work),
-            )
+            counts = self._packed.total(_count, batch.select(part), local, self._word_work)
+            yield part, local, counts
             first = part.stop
 
     def tables(self, families: Sequence[Sequence[int]]) -> list[Floats]:

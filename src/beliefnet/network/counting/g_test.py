@@ -50,5 +50,5 @@ def g_test(counts: Floats) -> tuple[float, int]:
                 n = counts[y, stratum, x]
                 if n > 0:
                     statistic += 2 * n * math.log(n * total / (by_x[x] * by_y[y]))
-        degrees += (np.count_nonzero(by_x) - 1) * (np.count_nonzero(by_y) - 1)
+        degrees += int((np.count_nonzero(by_x) - 1) * (np.count_nonzero(by_y) - 1))
     return max(statistic, 0.0), degrees

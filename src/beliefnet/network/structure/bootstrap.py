@@ -1,9 +1,10 @@
-"""Resamples and subsamples of a table, drawn where the chunks live."""
+"""A table's cases, and resamples and subsamples of them, drawn where the chunks live."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from beliefnet.core.errors import DataError
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 
@@ -13,19 +14,28 @@ _GOLDEN = 0.6180339887498949  # its multiples fill the unit interval most evenly
 _MOST_CASES, _MOST_CELLS = 250_000, 1 << 26  # more would make a small table of counts slow
 
 
-def written_out(dataset: Dataset) -> Dataset:
-    """A row for each case, if weights count a few; draws then fall as they would on those rows."""
-    cases = dataset.chunks.total(_counted_cases)
-    if cases > min(_MOST_CASES, _MOST_CELLS / len(dataset.variables)):
-        return dataset
-    chunks = dataset.chunks.map(_repeated)
-    return replace(
-        Dataset.placed(dataset.variables, chunks, list(chunks.each(len))), notes=dataset.notes
-    )
+def as_cases(dataset: Dataset) -> Dataset:
+    """Weights are numbers of cases. A few cases are written out, so that draws fall as on those."""
+    total, uncounted = dataset.chunks.total(_weigh)
+    if total < min(2, dataset.rows / 2):
+        raise DataError(
+            f"the weights add up to {total:.3g}, but a weight is a number of cases; "
+            f"scale them to add up to the {dataset.rows:,} rows"
+        )
+    notes = dataset.notes
+    if total < dataset.rows / 2:
+        notes += (f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases",)
+    if not uncounted and total <= min(_MOST_CASES, _MOST_CELLS / len(dataset.variables)):
+        chunks = dataset.chunks.map(_repeated)
+        dataset = Dataset.placed(dataset.variables, chunks, list(chunks.each(len)))
+    return replace(dataset, notes=notes)
 
 
-def _counted_cases(rows: Rows) -> float:
-    return np.inf if rows.weights is None or (rows.weights % 1).any() else rows.weights.sum()
+def _weigh(rows: Rows) -> tuple[float, int]:
+    """The total weight, and more than 0 unless the rows have whole numbers as weights."""
+    if rows.weights is None:
+        return len(rows), 1
+    return rows.weights.sum(), int(np.count_nonzero(rows.weights % 1))
 
 
 def _repeated(rows: Rows) -> Rows:

@@ -38,7 +38,7 @@ class Constraints:
         tiers: Iterable[Names] = (),
         candidates: Mapping[str, Names] | None = None,
         max_parents: int | None = None,
-        siblings: Iterable[Iterable[str]] = (),
+        siblings: Iterable[Names] = (),
         left_out: Iterable[str] = (),
     ) -> "Constraints":
         """Check the constraints against the variables and against each other.
@@ -170,7 +170,7 @@ class NameIndex:
             banned[np.ix_(child, above)] = False
         return banned
 
-    def among(self, groups: Iterable[Iterable[str]]) -> Bools:
+    def among(self, groups: Iterable[Names]) -> Bools:
         banned = self._empty()
         for group in groups:
             members = self.locate(group, "among the children of a hidden variable", needed=True)

@@ -21,7 +21,7 @@ from beliefnet.network.structure.bootstrap import resample
 from beliefnet.network.structure.comparison import ArcConfidence, check_network
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.pdag import PDAG
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import Score, score_of
 from beliefnet.network.structure.spec import OPTIONS, SearchSpec
 from beliefnet.network.structure.structural_em import learn_with_gaps
@@ -87,11 +87,11 @@ def learn(
     fitting: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "seed": seed}
     FitOptions(**fitting)  # mistakes are refused before the table is read
     hidden = _checked(hidden or {})
-    options = {"target": target, "score": score, "ess": ess, "seed": seed, "start": start}
+    options: dict[str, Any] = {"target": target, "score": score, "ess": ess, "seed": seed}
     options |= {"search": search, "tabu": tabu, "restarts": restarts, "alpha": alpha}
     options |= {"ignore": ignore, "states": states, "bins": bins, "weights": weights}
     options |= {"required": required, "forbidden": forbidden, "tiers": tiers, "order": order}
-    options |= {"candidates": candidates, "max_parents": max_parents}
+    options |= {"candidates": candidates, "max_parents": max_parents, "start": start}
     spec = SearchSpec.read(frame, options, siblings=[children for _, children in hidden.values()])
 
     spec, smoothing, report = _settle_target(spec, prior)
@@ -130,13 +130,9 @@ def _settle_target(spec: SearchSpec, prior: Prior) -> tuple[SearchSpec, Prior, R
         return spec, prior, report
     details: dict[str, Any] = {"target": spec.constraints.names[spec.target]}
     if spec.algorithm.automatic and counter.sizes[spec.target] <= MOST_CLASSES:
-        blanket = around_target(
-            counter, spec.target, spec.constraints, spec.search(counter).parents
-        )
-        spec = replace(spec, constraints=blanket.constraints, start=None)
-        details["target_log_loss"] = blanket.log_loss
+        spec, smoothing, details["target_log_loss"] = around_target(spec, spec.target)
         if prior is None or isinstance(prior, Mapping):
-            prior = blanket.prior | {str(name): counts for name, counts in (prior or {}).items()}
+            prior = smoothing | {str(name): counts for name, counts in (prior or {}).items()}
     return spec, prior, replace(report, iterations=counter.passes, details=details)
 
 
@@ -185,7 +181,7 @@ def score(
         if absent:
             raise DataError(f"a graph cannot be scored with no observation of {listing(absent)}")
         warn("the table has gaps, so the score is an estimate from the rows that each family has")
-    return FamilyScorer(counter, rule).total(net.parent_indices)
+    return Scorer(counter, rule).total(net.parent_indices)
 
 
 def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcConfidence:

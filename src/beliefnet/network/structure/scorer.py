@@ -18,7 +18,7 @@ _TABLES_AT_ONCE = 1 << 20  # bounds the memory of a batch
 _CAUTION = 2.0  # standard errors taken off a gain that is scaled up from the rows without gaps
 
 
-class FamilyScorer:
+class Scorer:
     def __init__(self, counter: Counter, score: Score) -> None:
         self.counter, self.score = counter, score
         self.names = [variable.name for variable in counter.dataset.variables]
@@ -102,9 +102,8 @@ class FamilyScorer:
         with np.errstate(divide="ignore", invalid="ignore"):  # where nothing is seen
             gain = (scores - self._penalised(margins)) * weight / seen
             error = np.sqrt(variance * weight * (weight / seen - 1))
-            scaled = np.where(
-                has_parents, alone + gain - _CAUTION * error, scores * (weight / seen)
-            )
+            cautious = alone + gain - _CAUTION * error
+            scaled = np.where(has_parents, cautious, scores * (weight / seen))
         # Parents that are never observed with the child are worse than none.
         unseen = np.where(has_parents, scores + alone - 1.0, scores)
         estimates = np.select([seen == 0, seen < weight], [unseen, scaled], scores)

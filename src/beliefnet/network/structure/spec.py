@@ -1,28 +1,28 @@
 """A table, with how its graph is to be searched for."""
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from beliefnet.core import checks
-from beliefnet.core.errors import BeliefnetError, DataError
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Frame, Names
-from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.structure.bootstrap import written_out
+from beliefnet.network.structure.bootstrap import as_cases
 from beliefnet.network.structure.constraints import OPTIONS as _CONSTRAINTS
 from beliefnet.network.structure.constraints import Constraints, NameIndex, parents_of
 from beliefnet.network.structure.scores import BDeu, Score, score_of
-from beliefnet.network.structure.search import SETTINGS, Algorithm, FoundGraph, algorithm_of, search
+from beliefnet.network.structure.search import Algorithm, FoundGraph, algorithm_of, search
 
+_SETTINGS = ("tabu", "restarts", "alpha")
 _TABLE = ("target", "ignore", "states", "bins", "weights")
-OPTIONS = (*_TABLE, "score", "ess", "search", *SETTINGS, "seed", "start", "order", *_CONSTRAINTS)
+OPTIONS = (*_TABLE, "score", "ess", "search", *_SETTINGS, "seed", "start", "order", *_CONSTRAINTS)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class SearchSpec:
         if "ess" in given and not isinstance(score, BDeu):
             raise BeliefnetError(f"ess applies to the score 'bdeu', not to {score.name!r}")
         name = given.get("search", "auto")
-        algorithm = algorithm_of(name, given.get("target"), **those(SETTINGS))
+        algorithm = algorithm_of(name, given.get("target"), **those(_SETTINGS))
         if "start" in given and not algorithm.resumes:
             raise BeliefnetError(f"the search {name!r} takes no starting graph")
         if not _is_empty(given.get("order", ())):
@@ -62,7 +62,7 @@ class SearchSpec:
 
         opened = open_table(frame)
         dataset = discover(opened, **those(_TABLE))
-        cases = Cases(_weighed(dataset) if "weights" in given else dataset)
+        cases = Cases(as_cases(dataset))
         names = [variable.name for variable in cases.dataset.variables]
         left_out = set(opened.names).difference(names)
         known = Constraints.of(names, left_out=left_out, siblings=siblings, **those(_CONSTRAINTS))
@@ -82,17 +82,3 @@ class SearchSpec:
 
 def _is_empty(value: Any) -> bool:
     return isinstance(value, Sized) and len(value) == 0
-
-
-def _weighed(dataset: Dataset) -> Dataset:
-    """Weights are numbers of cases, which those that were scaled to a small sum cannot be."""
-    total = Cases(dataset).weight
-    if total < min(2, dataset.rows / 2):
-        raise DataError(
-            f"the weights add up to {total:.3g}, but a weight is a number of cases; "
-            f"scale them to add up to the {dataset.rows:,} rows"
-        )
-    if total < dataset.rows / 2:
-        note = f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases"
-        dataset = replace(dataset, notes=(*dataset.notes, note))
-    return written_out(dataset)

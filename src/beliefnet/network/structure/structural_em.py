@@ -27,7 +27,7 @@ D = TypeVar("D")
 
 _ROUNDS = 20  # a cap; most tables settle within a few
 _ROUNDING, _LEAST_GAIN = 1e-9, 1e-4  # relative; a smaller gain is none, or does not call for more
-_ROUGH_PASSES, _ROUGH_TOL = 3, 1e-6  # enough to rank graphs, starting from completed counts
+_ROUGH_FIT: dict[str, Any] = {"max_iter": 3, "tol": 1e-6}  # from counts, enough to rank graphs
 # Small tables are completed many times over, so that the completions' noise is no signal.
 _COMPLETED_ROWS, _MOST_COPIES = 1 << 16, 32
 _MOST_COMPLETED_ROWS = 1 << 20  # for the same reason a copy weighs at most one case, up to here
@@ -138,7 +138,7 @@ class _NetworkEM:
         return [1 / max(observed**2, 1 / _MOST_WEIGHT_SCALE), 1.0]
 
     def complete(self, weight_scale: float, net: BayesNet) -> Counter:
-        rows, weight = max(self.cases.dataset.rows, 1), self.cases.weight
+        rows, weight = self.cases.dataset.rows, self.cases.weight
         copies = int(np.clip(_COMPLETED_ROWS / rows, 1, _MOST_COPIES))
         unit = min(weight / rows / copies, max(1, weight / _MOST_COMPLETED_ROWS))
         self.passes += 1
@@ -151,9 +151,7 @@ class _NetworkEM:
 
     def fit(self, parents: Parents, counter: Counter) -> Scored[BayesNet]:
         start = count_tables(counter, parents, self.prior)
-        net = fit_network(
-            start, self.cases, prior=self.prior, max_iter=_ROUGH_PASSES, tol=_ROUGH_TOL
-        )
+        net = fit_network(start, self.cases, prior=self.prior, **_ROUGH_FIT)
         assert net.report
         self.passes += net.report.iterations
         penalty = self.spec.score.likelihood_penalty(self.cases.weight) * net.free_parameters

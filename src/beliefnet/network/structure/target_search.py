@@ -13,14 +13,15 @@ import numpy as np
 
 from beliefnet.core import graph, progress, threads
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.jit import kernel
+from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.network.counting.counter import Counter
-from beliefnet.network.structure import leave_one_out
 from beliefnet.network.structure.bootstrap import observing, subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import AIC
+from beliefnet.network.structure.spec import SearchSpec
 
 # Every move is judged by a pass over the rows, so the search runs on a sample and a shortlist.
 _MOST_ROWS = 50_000
@@ -31,23 +32,18 @@ _STRENGTHS = (10.0, 0.3, 1.0, 3.0, 30.0)  # prior cases in each row of a table; 
 # In nats: the best of many moves gains a little by chance, and large tables slow inference.
 _LEAST_GAIN, _CELL_COST = 2.5, 0.02
 _DIGITS = 6  # of a gain; past these, the order of a sum would settle ties
+_LEAST_LOG = -300.0  # a product of two such odds is still above zero
 
 
-class Blanket(NamedTuple):
-    """What was settled around the target."""
+def around_target(spec: SearchSpec, target: int) -> tuple[SearchSpec, dict[str, Floats], float]:
+    """Climb from the required arcs, and from a graph for the whole table.
 
-    constraints: Constraints
-    """Requires the target's families as they are, and allows no others."""
-    prior: dict[str, Floats]
-    log_loss: float
-    """Of the target, leaving one row out. The search has seen the rows, so it errs low."""
-
-
-def around_target(
-    counter: Counter, target: int, constraints: Constraints, general: graph.Parents
-) -> Blanket:
-    """Climb from the required arcs, and from `general`, a graph for the whole table."""
+    Returns the search that is left to do, the priors of the target's families, and the target's
+    log loss. The climb has seen the rows, so that errs low.
+    """
+    counter, constraints = spec.cases.counter, spec.constraints
     dataset, sizes = counter.dataset, counter.sizes[:-1]
+    general = spec.search(counter).parents
     known = dataset.chunks.total(_known, target)
     if not known:
         raise DataError(f"the target {constraints.names[target]!r} is never observed")
@@ -70,8 +66,9 @@ def around_target(
         pooled = counts.sum(axis=axes, keepdims=True) + 1 / counts.shape[-1]
         pooled *= best.strength / pooled.sum(axis=-1, keepdims=True)
         prior[constraints.names[child]] = np.broadcast_to(pooled, counts.shape)
-    settled = replace(constraints, allowed=allowed, required=required)
-    return Blanket(settled, prior, float(-best.score / best.weights.sum()))
+    rest = replace(constraints, allowed=allowed, required=required)
+    spec = replace(spec, constraints=rest, start=None)
+    return spec, prior, float(-best.score / best.weights.sum())
 
 
 def _known(rows: Rows, target: int) -> int:
@@ -82,7 +79,7 @@ def _inputs(counter: Counter, target: int, general: graph.Parents) -> list[int]:
     """The variables worth trying: the blanket in `general`, then those that tell most alone."""
     others = counter.sizes[:-1] > 1
     others[target] = False
-    gains = FamilyScorer(counter, AIC()).gains(np.array([[target]]), others[None])[0]
+    gains = Scorer(counter, AIC()).gains(np.array([[target]]), others[None])[0]
     gains[list(graph.markov_blanket(general, target))] = np.inf
     ranked = np.argsort(-gains, kind="stable")
     return sorted(ranked[others[ranked]][:_MOST_INPUTS].tolist())
@@ -186,12 +183,11 @@ class _TargetClimb:
             if count > len(out):
                 seen, contexts = np.unique(contexts, return_inverse=True)
                 count = len(seen)
-        rows = leave_one_out.Contexts(contexts, count, self.codes[self.target], self.weights)
+        rows = Contexts(contexts, count, self.codes[self.target], self.weights, self.strength)
         if child == self.target:
-            leave_one_out.target_chances(rows, self.strength, out)
+            target_chances(rows, out)
         else:
-            states = self.sizes[child]
-            leave_one_out.child_chances(rows, self.codes[child], states, self.strength, out)
+            child_chances(rows, self.codes[child], self.sizes[child], out)
         return out
 
     def _evidence(self, child: int) -> Floats:
@@ -199,10 +195,84 @@ class _TargetClimb:
 
     def _scores(self, child: int, options: list[frozenset[int]]) -> Floats:
         rest = self.log_odds - self._evidence(child)
-        leave_one_out.exponentiate(rest)
+        _exponentiate(rest)
         out, truth = np.empty(rest.shape), self.codes[self.target]
         scores = np.empty(len(options))
         for i, parents in enumerate(options):
             chances = self._chances(child, parents, out)
-            scores[i] = leave_one_out.log_likelihood(rest, chances, truth, self.weights)
+            scores[i] = _log_likelihood(rest, chances, truth, self.weights)
         return scores
+
+
+class Contexts(NamedTuple):
+    """What the leave-one-out kernels count. A row of several cases leaves one of them out."""
+
+    contexts: Ints
+    """Numbers each row's states of the parents, the target aside, below `distinct`."""
+    distinct: int
+    truth: Codes
+    weights: Floats
+    strength: float
+    """Tables are smoothed by so many cases from the table that ignores the target."""
+
+
+@kernel
+def target_chances(given: Contexts, out: Floats) -> None:
+    contexts, count, truth, weights, strength = given
+    rows, classes = out.shape
+    table = np.zeros((count + 1, classes + 1))  # the last row and column hold sums
+    for r in range(rows):
+        for at in (contexts[r], count):
+            table[at, truth[r]] += weights[r]
+            table[at, classes] += weights[r]
+    for r in range(rows):
+        at, own = contexts[r], min(weights[r], 1.0)
+        for k in range(classes):
+            mine = own if k == truth[r] else 0.0
+            pooled = (table[count, k] - mine + 1 / classes) / (table[count, classes] - own + 1)
+            cases = table[at, classes] - own + strength
+            out[r, k] = (table[at, k] - mine + strength * pooled) / cases
+
+
+@kernel
+def child_chances(given: Contexts, child: Codes, states: int, out: Floats) -> None:
+    contexts, count, truth, weights, strength = given
+    rows, classes = out.shape
+    table = np.zeros((count, states + 1, classes + 1))  # the last state and class hold sums
+    for r in range(rows):
+        if child[r] >= 0:
+            at, x, y = np.uint64(contexts[r]), np.uint64(child[r]), np.uint64(truth[r])
+            table[at, x, y] += weights[r]
+            table[at, x, classes] += weights[r]
+            table[at, states, y] += weights[r]
+            table[at, states, classes] += weights[r]
+    for r in range(rows):
+        at, x, own = np.uint64(contexts[r]), np.uint64(max(child[r], 0)), min(weights[r], 1.0)
+        pooled = (table[at, x, classes] - own + 1 / states) / (table[at, states, classes] - own + 1)
+        for k in range(classes):
+            mine = own if k == truth[r] else 0.0
+            cases = table[at, states, k] - mine + strength
+            chance = (table[at, x, k] - mine + strength * pooled) / cases
+            out[r, k] = chance if child[r] >= 0 else 1.0
+
+
+@kernel
+def _exponentiate(logs: Floats) -> None:
+    """In place, scaled so that each row's largest is 1 and none is 0."""
+    for r in range(len(logs)):
+        top = -np.inf
+        for k in range(logs.shape[1]):
+            top = max(top, logs[r, k])
+        for k in range(logs.shape[1]):
+            logs[r, k] = np.exp(max(logs[r, k] - top, _LEAST_LOG))
+
+
+@kernel
+def _log_likelihood(rest: Floats, chances: Floats, truth: Codes, weights: Floats) -> float:
+    total = 0.0
+    for r in range(len(truth)):
+        evidence = 0.0
+        for k in range(rest.shape[1]):
+            evidence += rest[r, k] * chances[r, k]
+        total += weights[r] * np.log(rest[r, truth[r]] * chances[r, truth[r]] / evidence)
+    return total

@@ -14,7 +14,7 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.tree_table import TreeTable
 from beliefnet.network.counting.counter import Counter, padded
 from beliefnet.network.structure.constraints import Constraints
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import AIC
 from beliefnet.trees.growing import TreeColumn, grow_tree
 from beliefnet.trees.nodes import Nodes
@@ -42,15 +42,14 @@ def with_trees(net: N, counter: Counter, constraints: Constraints) -> N:
     addable = constraints.allowed[children]
     for row, child in zip(addable, children):
         row[list(net.parent_indices[child])] = False
-    gains = FamilyScorer(counter, AIC()).gains(families, addable)
+    gains = Scorer(counter, AIC()).gains(families, addable)
     parents, trees = list(map(list, net.parent_indices)), []
     with progress.task("growing trees", len(children)) as advance:
         for child, row in zip(children, gains):
             row[[v for v in graph.reachable(graph.children_of(parents), [child]) if v < size]] = 0
-            room = max(
-                0, min(_FURTHER, constraints.max_parents - len(parents[child]), (row > 0).sum())
-            )
-            offered = sorted([*parents[child], *np.argsort(-row, kind="stable")[:room].tolist()])
+            room = min(_FURTHER, constraints.max_parents - len(parents[child]), (row > 0).sum())
+            further = np.argsort(-row, kind="stable")[: max(room, 0)]
+            offered = sorted([*parents[child], *further.tolist()])
             if len(offered) > 1:
                 tree = learn_tree_table(dataset, child, offered)
                 tested = list(map(net.index, tree.parents))
@@ -74,10 +73,8 @@ def learn_tree_table(dataset: Dataset, child: int, parents: Sequence[int]) -> Tr
         codes, weights, _ = distinct(np.hstack([codes, more]), np.append(weights, heavier))
     variables = [dataset.variables[index] for index in family]
     *columns, target = (
-        TreeColumn(
-            row, len(variable.states), _midway if variable.edges and not variable.words else None
-        )
-        for row, variable in zip(codes, variables)
+        TreeColumn(row, len(v.states), _midway if v.edges and not v.words else None)
+        for row, v in zip(codes, variables)
     )
     tree = pruned(*grow_tree(columns, target, weights, GrowthOptions()), _PRICE)
     return _as_table(tree, variables)

@@ -1,7 +1,7 @@
 """Searches for a graph. Each sees the data only through a scorer, or PC through its counts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from beliefnet.core.types import Bools
 from beliefnet.network.counting.counter import Counter, families_of
 from beliefnet.network.structure.bootstrap import subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import BIC, Score
 from beliefnet.network.structure.search.chow_liu import chow_liu, naive_bayes, tan
 from beliefnet.network.structure.search.exact import exact_search
@@ -54,12 +54,6 @@ SEARCHES = {
     "tan": Algorithm(tan, {"target": None}),
     "pc": Algorithm(pc, {"alpha": 0.01}),
 }
-_CHECKS: dict[str, Callable[[Any], float]] = {
-    "tabu": lambda value: checks.whole(value, "tabu"),
-    "restarts": lambda value: checks.whole(value, "restarts"),
-    "alpha": lambda value: checks.number(value, "alpha", 0, 1, strict=True),
-}
-SETTINGS = tuple(_CHECKS)
 
 
 def algorithm_of(name: str, target: Any = None, **settings: Any) -> Algorithm:
@@ -69,19 +63,19 @@ def algorithm_of(name: str, target: Any = None, **settings: Any) -> Algorithm:
         raise BeliefnetError(f"the search {name!r} needs a target")
     chosen = dict(algorithm.settings)
     for setting, given in settings.items():
-        value = _CHECKS[setting](given)
+        if setting == "alpha":
+            value = checks.number(given, setting, 0, 1, strict=True)
+        else:
+            value = checks.whole(given, setting)
         if setting in chosen:
             chosen[setting] = value
         elif value != 0:
-            takers = [other for other in SEARCHES if setting in SEARCHES[other].settings]
-            raise BeliefnetError(
-                f"{setting} applies to the search {listing(takers)}, not to {name!r}"
-            )
+            takers = listing(other for other in SEARCHES if setting in SEARCHES[other].settings)
+            raise BeliefnetError(f"{setting} applies to the search {takers}, not to {name!r}")
     return algorithm._replace(settings=chosen)
 
 
-@dataclass(frozen=True)
-class FoundGraph:
+class FoundGraph(NamedTuple):
     parents: tuple[tuple[int, ...], ...]
     score: float
     passes: int
@@ -103,7 +97,7 @@ def search(
     known = {"seed": seed, "target": target}
     settings = {name: known.get(name, value) for name, value in algorithm.settings.items()}
     passes_before = counter.passes
-    scorer = FamilyScorer(counter, score or BIC())
+    scorer = Scorer(counter, score or BIC())
     constraints = constraints or Constraints.of(scorer.names)
     arcs = constraints.first_graph(start if algorithm.resumes else None)
     constraints = _narrowed(constraints, scorer, arcs, algorithm.screened)
@@ -111,7 +105,7 @@ def search(
     dataset = counter.dataset
     if algorithm.automatic and start is None and dataset.rows > _LONG:
         share = min(_SAMPLE_SHARE, _MOST_SAMPLE_CELLS / (dataset.rows * len(scorer)))
-        on_sample = FamilyScorer(Counter(subsample(dataset, share)), scorer.score)
+        on_sample = Scorer(Counter(subsample(dataset, share)), scorer.score)
         arcs = algorithm.run(on_sample, constraints, arcs, seed)
     arcs = algorithm.run(scorer, constraints, arcs, **settings)
     kept = thinned(scorer, constraints, arcs) if algorithm.automatic else arcs
@@ -121,9 +115,7 @@ def search(
     return FoundGraph(parents, total, counter.passes - passes_before, int((arcs ^ kept).sum()))
 
 
-def _narrowed(
-    constraints: Constraints, scorer: FamilyScorer, arcs: Bools, screened: bool
-) -> Constraints:
+def _narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bool) -> Constraints:
     """The constraints, less the arcs that are not worth trying. The first arcs stay allowed."""
     # A parent with one state tells nothing, but its gaps would change which rows are scored.
     allowed = arcs | (constraints.allowed & (scorer.sizes[:-1] > 1))
@@ -135,7 +127,7 @@ def _narrowed(
     return replace(constraints, allowed=allowed, max_parents=most)
 
 
-def _sparse_candidates(scorer: FamilyScorer, allowed: Bools) -> Bools:
+def _sparse_candidates(scorer: Scorer, allowed: Bools) -> Bools:
     """The allowed arcs between each variable and those that tell most about it alone."""
     each = families_of([()] * len(scorer))
     gains = scorer.gains(each, allowed)

@@ -5,20 +5,18 @@ import numpy as np
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import families_of
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 
 
-def chow_liu(scorer: FamilyScorer, constraints: Constraints, required: Bools) -> Bools:
+def chow_liu(scorer: Scorer, constraints: Constraints, required: Bools) -> Bools:
     return _augmented(scorer, constraints, np.zeros_like(required), constraints.allowed)
 
 
-def naive_bayes(
-    scorer: FamilyScorer, constraints: Constraints, required: Bools, target: int
-) -> Bools:
+def naive_bayes(scorer: Scorer, constraints: Constraints, required: Bools, target: int) -> Bools:
     return _augmented(scorer, constraints, _star(constraints, target), np.zeros_like(required))
 
 
-def tan(scorer: FamilyScorer, constraints: Constraints, required: Bools, target: int) -> Bools:
+def tan(scorer: Scorer, constraints: Constraints, required: Bools, target: int) -> Bools:
     addable = constraints.allowed.copy()
     addable[target] = addable[:, target] = False
     return _augmented(scorer, constraints, _star(constraints, target), addable)
@@ -31,9 +29,7 @@ def _star(constraints: Constraints, target: int) -> Bools:
     return arcs
 
 
-def _augmented(
-    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, addable: Bools
-) -> Bools:
+def _augmented(scorer: Scorer, constraints: Constraints, arcs: Bools, addable: Bools) -> Bools:
     """These arcs, and the best forest among those that can be added."""
     size = len(scorer)
     addable = addable & (arcs.sum(axis=1) < constraints.max_parents)[:, None]

@@ -13,13 +13,13 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import NONE, FamilyBatch, families_of
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 
 MOST_VARIABLES = 22  # the best scores then take 370 MB
 _MOST_CELLS = 5e9  # in all the tables that may have to be counted: about a minute
 
 
-def exact_search(scorer: FamilyScorer, constraints: Constraints, required: Bools) -> Bools:
+def exact_search(scorer: Scorer, constraints: Constraints, required: Bools) -> Bools:
     """Find each child's best parents within every set, then the best sink of every set."""
     size = len(scorer)
     if size > MOST_VARIABLES:
@@ -51,7 +51,7 @@ def exact_search(scorer: FamilyScorer, constraints: Constraints, required: Bools
 class _ParentSets:
     """Scores the sets of parents that may be the best."""
 
-    def __init__(self, scorer: FamilyScorer, constraints: Constraints) -> None:
+    def __init__(self, scorer: Scorer, constraints: Constraints) -> None:
         self.scorer, self.constraints = scorer, constraints
         bits = 1 << np.arange(len(scorer))
         self.required, self.barred = constraints.required @ bits, ~constraints.allowed @ bits

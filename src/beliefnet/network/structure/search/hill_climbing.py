@@ -11,7 +11,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import NONE, FamilyBatch, padded
 from beliefnet.network.structure.constraints import Constraints
-from beliefnet.network.structure.scorer import LEAST_GAIN, FamilyScorer
+from beliefnet.network.structure.scorer import LEAST_GAIN, Scorer
 
 Family = tuple[int, ...]  # the child, then its parents in rising order
 _LOOK_AHEAD = 8  # likely next families that are scored in the same pass as a needed one
@@ -35,7 +35,7 @@ class _Climber:
     """A graph, and what each move from it would gain."""
 
     def __init__(
-        self, scorer: FamilyScorer, constraints: Constraints, arcs: Bools, downhill: bool
+        self, scorer: Scorer, constraints: Constraints, arcs: Bools, downhill: bool
     ) -> None:
         self.scorer, self.constraints, self.downhill = scorer, constraints, downhill
         self.arcs = arcs.copy()
@@ -119,7 +119,7 @@ class _Climber:
 
 
 def hill_climb(
-    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, seed: int, tabu: int, restarts: int
+    scorer: Scorer, constraints: Constraints, arcs: Bools, seed: int, tabu: int, restarts: int
 ) -> Bools:
     """Take the best addition, removal or reversal of an arc until none gains.
 
@@ -173,7 +173,7 @@ def _perturb(climber: _Climber, random: np.random.Generator) -> None:
             climber.make(move)
 
 
-def k2_search(scorer: FamilyScorer, constraints: Constraints, arcs: Bools) -> Bools:
+def k2_search(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
     """K2 (Cooper and Herskovits, 1992): each child takes its best further parent until none gains.
 
     Parents come from earlier in one order: that of the columns, as far as `constraints` leaves it

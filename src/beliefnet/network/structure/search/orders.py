@@ -14,7 +14,7 @@ from beliefnet.core import progress, threads
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import NONE, FamilyBatch, padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import LEAST_GAIN, FamilyScorer
+from beliefnet.network.structure.scorer import LEAST_GAIN, Scorer
 from beliefnet.network.structure.search import reordering
 from beliefnet.network.structure.search.reordering import CHOICE, ORDER, PLACE, FamilyIndex, Walk
 
@@ -41,7 +41,7 @@ _UNEXPLORED, _SCREENED, _FULL = range(3)  # which further parents a family has b
 
 
 def search_orders(
-    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, seed: int, restarts: int = 0
+    scorer: Scorer, constraints: Constraints, arcs: Bools, seed: int, restarts: int = 0
 ) -> Bools:
     """The best graph found. It is no worse than `arcs`, and each restart adds the same effort."""
     pool = _Pool(scorer, constraints, arcs)
@@ -76,7 +76,7 @@ def search_orders(
 class _Effort:
     """Decides how long the order is shaken."""
 
-    def __init__(self, scorer: FamilyScorer, restarts: int, resumed: bool) -> None:
+    def __init__(self, scorer: Scorer, restarts: int, resumed: bool) -> None:
         cells = scorer.counter.rows * min(len(scorer), _MOST_COUNTED)
         self.rounds = int(np.clip(cells / _CELLS_PER_ROUND, *_ROUNDS)) * (1 + restarts)
         self.patience = (_RESUMED_PATIENCE if resumed else _PATIENCE) * (1 + restarts)
@@ -100,7 +100,7 @@ class _Effort:
 class _Pool:
     """Scored families, sorted by child and then from best to worst."""
 
-    def __init__(self, scorer: FamilyScorer, constraints: Constraints, arcs: Bools) -> None:
+    def __init__(self, scorer: Scorer, constraints: Constraints, arcs: Bools) -> None:
         self.scorer, self.constraints = scorer, constraints
         # A family's key is the child plus a random number for each parent.
         self._hash_keys = np.append(np.random.default_rng(0).integers(1, 2**62, len(arcs)), 0)
@@ -135,11 +135,8 @@ class _Pool:
         cells = sizes[self.families[met]].prod(axis=1, dtype=np.float64)
         # The unit is a scan of the rows, which is the most that one table costs.
         scans = np.minimum(cells * (likely @ sizes) / _CELLS_PER_SCAN, likely.sum(axis=1))
-        allowance = max(
-            _SCANS_PER_PAIR * size * size,
-            _SCANS_PER_VARIABLE * size,
-            _ROWS_SCANNED / max(self.scorer.counter.rows, 1),
-        )
+        allowance = max(_SCANS_PER_PAIR * size, _SCANS_PER_VARIABLE) * size
+        allowance = max(allowance, _ROWS_SCANNED / max(self.scorer.counter.rows, 1))
         affordable = scans.cumsum() <= allowance
         self.spent += scans[affordable].sum() / allowance
         return met[affordable]
@@ -256,10 +253,12 @@ class _Order:
 
 def _improve(families: Ints, scores: Floats, state: Ints, uniforms: Floats) -> Floats:
     """Improve `state` in place, and count how often each family was taken up on the way."""
-    index = FamilyIndex.of(families, scores, state.shape[1])
+    size = state.shape[1]
+    index = FamilyIndex.of(families, scores, size)
 
     def walked(own_uniforms: Floats) -> Walk:
-        walk = Walk.start(state, len(scores))
+        work = np.zeros((4, size + 1), np.int64)
+        walk = Walk(state.copy(), work, np.empty(size), np.zeros(len(scores)))
         reordering.iterated_local_search(index, walk, state.copy(), own_uniforms)
         return walk
 

@@ -12,7 +12,7 @@ from beliefnet.network.counting.counter import FamilyBatch, padded
 from beliefnet.network.counting.g_test import g_tests
 from beliefnet.network.structure.constraints import Constraints
 from beliefnet.network.structure.pdag import PDAG
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 
 _MOST_SETS = 500  # conditioning sets of one size for one variable, from its strongest neighbours
 _ROWS_PER_DEGREE = 5  # with fewer for each degree of freedom, a conditional test is not made
@@ -22,7 +22,7 @@ Separators = dict[frozenset[int], list[Ints]]
 """By rank, the sets that made a pair independent. The empty set is not listed."""
 
 
-def pc(scorer: FamilyScorer, constraints: Constraints, required: Bools, alpha: float) -> Bools:
+def pc(scorer: Scorer, constraints: Constraints, required: Bools, alpha: float) -> Bools:
     """A graph of the class that the tests point to. Ties go by name, not by column."""
     by_name = np.array(sorted(range(len(scorer)), key=scorer.names.__getitem__))
     rank = by_name.argsort()
@@ -43,7 +43,7 @@ def pc(scorer: FamilyScorer, constraints: Constraints, required: Bools, alpha: f
 
 
 def _skeleton(
-    scorer: FamilyScorer, constraints: Constraints, alpha: float, rank: Ints
+    scorer: Scorer, constraints: Constraints, alpha: float, rank: Ints
 ) -> tuple[Floats, Separators]:
     """How far each edge's weakest test was above chance, -inf for no edge; and the separators."""
     from scipy.special import chdtrc
@@ -109,7 +109,7 @@ def _families(strength: Floats, rank: Ints, level: int) -> Iterator[tuple[int, .
             yield from ((x, *given) for given in combinations(strongest, level))
 
 
-def _tests(scorer: FamilyScorer, families: Ints, edges: Bools) -> FamilyBatch:
+def _tests(scorer: Scorer, families: Ints, edges: Bools) -> FamilyBatch:
     """Each family against every other neighbour, where there are rows enough."""
     counter = scorer.counter
     others = edges[families[:, 0]]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
 from beliefnet.network.structure.scorer import LEAST_GAIN
@@ -29,7 +30,10 @@ class FamilyIndex(NamedTuple):
     @classmethod
     def of(cls, families: Ints, scores: Floats, size: int) -> "FamilyIndex":
         starts = np.searchsorted(families[:, 0], np.arange(size + 1))
-        return cls(families, scores, starts, *_index_users(families, size))
+        rows, columns = (families[:, 1:] >= 0).nonzero()
+        parents = families[rows, columns + 1].astype(np.int16)  # which NumPy sorts by radix
+        user_starts = offsets(np.bincount(parents, minlength=size))
+        return cls(families, scores, starts, user_starts, rows[parents.argsort(kind="stable")])
 
 
 class Walk(NamedTuple):
@@ -37,34 +41,10 @@ class Walk(NamedTuple):
 
     state: Ints
     work: Ints
+    """Shape (4, variables + 1), zeros."""
     effects: Floats
     visits: Floats
     """How often each family has been taken up."""
-
-    @classmethod
-    def start(cls, state: Ints, families: int) -> "Walk":
-        size = state.shape[1]
-        work = np.zeros((4, size + 1), np.int64)
-        return cls(state.copy(), work, np.empty(size), np.zeros(families))
-
-
-@kernel
-def _index_users(families: Ints, size: int) -> tuple[Ints, Ints]:
-    """A counting sort of the rows by each of their parents."""
-    user_starts = np.zeros(size + 2, np.int64)
-    for f in range(len(families)):
-        for i in range(1, families.shape[1]):
-            if families[f, i] >= 0:
-                user_starts[families[f, i] + 2] += 1
-    for v in range(size):
-        user_starts[v + 2] += user_starts[v + 1]
-    users = np.zeros(user_starts[size + 1], np.int64)
-    for f in range(len(families)):
-        for i in range(1, families.shape[1]):
-            if families[f, i] >= 0:
-                users[user_starts[families[f, i] + 1]] = f
-                user_starts[families[f, i] + 1] += 1
-    return user_starts, users
 
 
 @kernel

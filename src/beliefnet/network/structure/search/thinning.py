@@ -14,7 +14,7 @@ from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.network.counting.counter import padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import FamilyScorer
+from beliefnet.network.structure.scorer import Scorer
 
 MOST_ENTRIES = 2.5e8  # what the default memory of a query holds
 _WORTHWHILE = 1000  # times cheaper; a graph that still does not fit must gain this much
@@ -22,7 +22,7 @@ _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2)  # gains in units of log n, milde
 _MOST_USES = 0.02  # an order is searched for as hard as this many queries would repay
 
 
-def thinned(scorer: FamilyScorer, constraints: Constraints, arcs: Bools) -> Bools:
+def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
     """A graph too wide for exact inference, without the arcs that chance could explain."""
     before = _entries(scorer, arcs)
     thin, after = arcs.copy(), before
@@ -35,7 +35,7 @@ def thinned(scorer: FamilyScorer, constraints: Constraints, arcs: Bools) -> Bool
     return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
 
 
-def _entries(scorer: FamilyScorer, arcs: Bools) -> float:
+def _entries(scorer: Scorer, arcs: Bools) -> float:
     """The total size of the cliques, roughly."""
     sizes = scorer.sizes[:-1]
     joint = math.prod(map(float, sizes))
@@ -51,9 +51,7 @@ def _entries(scorer: FamilyScorer, arcs: Bools) -> float:
     return entries
 
 
-def _drop_weakest(
-    scorer: FamilyScorer, constraints: Constraints, arcs: Bools, least: float
-) -> bool:
+def _drop_weakest(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> bool:
     """Take from each child the parent that it misses least, if that costs less than `least`."""
     graph, free = parents_of(arcs), arcs & ~constraints.required
     present = [(child, *above) for child, above in enumerate(graph)]
