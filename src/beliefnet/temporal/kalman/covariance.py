@@ -17,19 +17,7 @@ from beliefnet.core.simd import WIDTH, load, load_some, prefetch, store, store_s
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.kalman import workspace as ws
 from beliefnet.temporal.kalman.system import Recursion, System, index_at
-from beliefnet.temporal.kalman.workspace import (
-    MEAN,
-    PLAIN,
-    PRECISION,
-    PREDICTED,
-    READING,
-    SCALE,
-    SEEN,
-    TRANSPOSED,
-    VARIANCE,
-    NarrowTag,
-    Workspace,
-)
+from beliefnet.temporal.kalman.workspace import NarrowTag, Workspace
 
 KEPT = 1e-4  # the least share of a variance that may survive a subtraction
 
@@ -68,7 +56,7 @@ def forward(
         first, begin, end = spans[s, 0], spans[s, 1], spans[s, 2]
         if begin >= end:
             continue
-        ws.resume(w.vectors, w.P, mean, spread, s)
+        ws.resume(w.mean, w.P, mean, spread, s)
         steady = False
         source = begin
         deviance, determinant = 0.0, 1.0
@@ -83,7 +71,7 @@ def forward(
                 ws.fetch(w.H, w.Ht, H, sensors)
                 ws.fetch(w.R, w.R, R, sensors)
                 steady = False
-            steady &= _mark_gaps(w.vectors, y, t)
+            steady &= _mark_gaps(w.seen, y, t)
             if not steady:
                 predict_covariance(w, n, t == first)
                 if not update_covariance(w, n, p, smoothing):
@@ -98,11 +86,11 @@ def forward(
                 sources[t] = source
             if len(means):
                 for c in range(0, n, WIDTH):
-                    store_some(means, (t, c), n - c, load(w.vectors, (MEAN, c)))
+                    store_some(means, (t, c), n - c, load(w.mean, (c,)))
             if len(covariances) and (source == t or not smoothing):
                 ws.write(covariances, t, w.P, n)
         log_likelihood[s] -= 0.5 * (deviance + math.log(determinant))
-        ws.suspend(w.vectors, w.P, mean, spread, s)
+        ws.suspend(w.mean, w.P, mean, spread, s)
     return -1
 
 
@@ -110,8 +98,8 @@ def forward(
 def predict_covariance(w: Workspace, n: int, first: bool) -> None:
     """pending = F P F' + Q, or P itself at the first step."""
     if not first:
-        ws.product(w.scratch, w.zero, 1.0, w.P, PLAIN, w.Ft, n, n, n)
-        ws.product(w.pending, w.Q, 1.0, w.F, PLAIN, w.scratch, n, n, n)
+        ws.product(w.scratch, w.zero, 1.0, w.P, w.Ft, (n, n, n))
+        ws.product(w.pending, w.Q, 1.0, w.F, w.scratch, (n, n, n))
     for c in range(0, n, WIDTH):
         total = zeros()
         for k in range(n):
@@ -119,58 +107,53 @@ def predict_covariance(w: Workspace, n: int, first: bool) -> None:
                 store(w.pending, (k, c), load(w.P, (k, c)))
             else:
                 total += w.P[k, k] * load(w.Ft, (k, c)) * load(w.Ft, (k, c))
-        store(w.vectors, (SCALE, c), total)
+        store(w.scale, (c,), total)
     for i in range(n):
-        w.vectors[SCALE, i] += w.pending[i, i]
+        w.scale[i] += w.pending[i, i]
 
 
 @kernel(inline=True, helper=True)
 def update_covariance(w: Workspace, n: int, p: int, smoothing: bool) -> bool:
     """pending -= (HP)' K, by eliminating one sensor at a time. False if precision was lost."""
-    v = w.vectors
-    ws.product(w.HP, w.zero, 1.0, w.H, PLAIN, w.pending, p, n, n)
-    ws.product(w.S, w.R, 1.0, w.HP, PLAIN, w.Ht, p, n, p)
+    ws.product(w.HP, w.zero, 1.0, w.H, w.pending, (p, n, n))
+    ws.product(w.S, w.R, 1.0, w.HP, w.Ht, (p, n, p))
     if smoothing:
         for j in range(p):
-            for c in range(0, n, WIDTH):
-                store(w.Z, (j, c), load(w.H, (j, c)))
+            ws.scale(w.Z[j], 1.0, w.H[j], n)
     precise = True
     for j in range(p):
-        variance = w.S[j, j] if v[SEEN, j] else 1.0
-        precision = v[SEEN, j] / variance
-        v[VARIANCE, j] = variance
-        v[PRECISION, j] = precision
+        variance = w.S[j, j] if w.seen[j] else 1.0
+        precision = w.seen[j] / variance
+        w.variance[j] = variance
+        w.precision[j] = precision
         for i in range(j + 1, p):
             factor = -w.S[j, i] * precision
-            ws.add_row(w.S, i, factor, w.S, j, p)
-            ws.add_row(w.HP, i, factor, w.HP, j, n)
+            ws.add(w.S[i], factor, w.S[j], p)
+            ws.add(w.HP[i], factor, w.HP[j], n)
             if smoothing:
-                ws.add_row(w.Z, i, factor, w.Z, j, n)
-        for c in range(0, n, WIDTH):
-            store(w.K, (j, c), precision * load(w.HP, (j, c)))
+                ws.add(w.Z[i], factor, w.Z[j], n)
+        ws.scale(w.K[j], precision, w.HP[j], n)
         scale = w.R[j, j] + 1e-100
         for i in range(n):
-            scale += w.H[j, i] * w.H[j, i] * v[SCALE, i]
-        precise &= (variance > KEPT * scale * v[SEEN, j]) & (variance < 1e100)
-    ws.product(w.pending, w.pending, -1.0, w.HP, TRANSPOSED, w.K, n, p, n)
+            scale += w.H[j, i] * w.H[j, i] * w.scale[i]
+        precise &= (variance > KEPT * scale * w.seen[j]) & (variance < 1e100)
+    ws.product(w.pending, w.pending, -1.0, w.HP.T, w.K, (n, p, n))
     for i in range(n):
-        precise &= (w.pending[i, i] >= KEPT * v[SCALE, i]) & (w.pending[i, i] < 1e100)
+        precise &= (w.pending[i, i] >= KEPT * w.scale[i]) & (w.pending[i, i] < 1e100)
     return precise
 
 
 @kernel(inline=True, helper=True)
 def predict_mean(w: Workspace, control_offsets: Floats, t: int, n: int, first: bool) -> None:
     """predicted = F mean + B u, or the mean itself at the first step."""
-    v = w.vectors
     if first:
-        for c in range(0, n, WIDTH):
-            store(v, (PREDICTED, c), load(v, (MEAN, c)))
+        ws.scale(w.predicted, 1.0, w.mean, n)
         return
-    ws.apply(v, PREDICTED, MEAN, w.Ft, n, n)
+    ws.apply(w.predicted, w.mean, w.Ft, n, n)
     if len(control_offsets):
         for c in range(0, n, WIDTH):
             offset = load_some(control_offsets, (t, c), n - c)
-            store(v, (PREDICTED, c), load(v, (PREDICTED, c)) + offset)
+            store(w.predicted, (c,), load(w.predicted, (c,)) + offset)
 
 
 @kernel(inline=True, helper=True)
@@ -179,21 +162,20 @@ def update_mean(
 ) -> tuple[float, float]:
     """mean = predicted + K' (y - H predicted). Minus twice the log-likelihood so far is
     `deviance` + log `determinant`: a running product takes the place of most logarithms."""
-    v, p = w.vectors, y.shape[1]
-    for c in range(0, n, WIDTH):
-        store(v, (MEAN, c), load(v, (PREDICTED, c)))
-    ws.apply(v, READING, PREDICTED, w.Ht, n, p)
+    p = y.shape[1]
+    ws.scale(w.mean, 1.0, w.predicted, n)
+    ws.apply(w.reading, w.predicted, w.Ht, n, p)
     for j in range(p):
-        innovation = y[t, j] - v[READING, j] if v[SEEN, j] else 0.0
-        ws.add_row(v, MEAN, innovation, w.K, j, n)
-        ws.add_row(v, READING, innovation * v[PRECISION, j], w.S, j, p)
-        deviance += innovation * innovation * v[PRECISION, j] + v[SEEN, j] * math.log(math.tau)
-        determinant *= v[VARIANCE, j]
+        innovation = y[t, j] - w.reading[j] if w.seen[j] else 0.0
+        ws.add(w.mean, innovation, w.K[j], n)
+        ws.add(w.reading, innovation * w.precision[j], w.S[j], p)
+        deviance += innovation * innovation * w.precision[j] + w.seen[j] * math.log(math.tau)
+        determinant *= w.variance[j]
         if not 1e-150 < determinant < 1e150:
             deviance += math.log(determinant)
             determinant = 1.0
         if len(values):
-            values[t, j] = innovation * math.sqrt(v[PRECISION, j])
+            values[t, j] = innovation * math.sqrt(w.precision[j])
     return deviance, determinant
 
 
@@ -222,7 +204,7 @@ def backward(
         first, begin, end = spans[s, 0], spans[s, 1], spans[s, 2]
         if begin >= end:
             continue
-        ws.resume(w.vectors, w.N, r, N, s)
+        ws.resume(w.mean, w.N, r, N, s)
         steady = False
         source = -1
         for t in range(end - 1, begin - 1, -1):
@@ -239,18 +221,18 @@ def backward(
                 steady = ws.settle(w.N, w.pending, n)
             smooth_mean(w, means, values, t, n, p)
             ws.write(covariances, t, w.smoothed, n)
-        ws.suspend(w.vectors, w.N, r, N, s)
+        ws.suspend(w.mean, w.N, r, N, s)
     return -1
 
 
 @kernel(inline=True, helper=True)
 def smooth_covariance(w: Workspace, n: int, p: int) -> bool:
     """smoothed = P - P N P, and pending = (ZF)' ZF + L' N L. False if precision was lost."""
-    ws.product(w.scratch, w.zero, 1.0, w.N, PLAIN, w.P, n, n, n)
-    ws.product(w.smoothed, w.P, -1.0, w.P, PLAIN, w.scratch, n, n, n)
-    ws.product(w.scratch, w.zero, 1.0, w.N, PLAIN, w.L, n, n, n)
-    ws.product(w.pending, w.zero, 1.0, w.ZF, TRANSPOSED, w.ZF, n, p, n)
-    ws.product(w.pending, w.pending, 1.0, w.L, TRANSPOSED, w.scratch, n, n, n)
+    ws.product(w.scratch, w.zero, 1.0, w.N, w.P, (n, n, n))
+    ws.product(w.smoothed, w.P, -1.0, w.P, w.scratch, (n, n, n))
+    ws.product(w.scratch, w.zero, 1.0, w.N, w.L, (n, n, n))
+    ws.product(w.pending, w.zero, 1.0, w.ZF.T, w.ZF, (n, p, n))
+    ws.product(w.pending, w.pending, 1.0, w.L.T, w.scratch, (n, n, n))
     precise = True
     for i in range(n):
         precise &= w.smoothed[i, i] >= KEPT * w.P[i, i]
@@ -262,22 +244,21 @@ def smooth_covariance(w: Workspace, n: int, p: int) -> bool:
 @kernel(inline=True, helper=True)
 def smooth_mean(w: Workspace, means: Floats, values: Floats, t: int, n: int, p: int) -> None:
     """mean += P r, and then r = (ZF)' innovations + L' r."""
-    v = w.vectors
-    ws.apply(v, READING, MEAN, w.P, n, n)
-    ws.apply(v, PREDICTED, MEAN, w.L, n, n)
+    ws.apply(w.reading, w.mean, w.P, n, n)
+    ws.apply(w.predicted, w.mean, w.L, n, n)
     for c in range(0, n, WIDTH):
-        total = load(v, (PREDICTED, c))
+        total = load(w.predicted, (c,))
         for j in range(p):
             total += values[t, j] * load(w.ZF, (j, c))
-        store(v, (MEAN, c), total)
+        store(w.mean, (c,), total)
     for i in range(n):
-        means[t, i] += v[READING, i]
+        means[t, i] += w.reading[i]
 
 
 @kernel(inline=True, helper=True)
 def _keep_gains(w: Workspace, gains: Floats, t: int, n: int, p: int) -> None:
     for j in range(p):
-        root = math.sqrt(w.vectors[PRECISION, j])
+        root = math.sqrt(w.precision[j])
         for c in range(0, n, WIDTH):
             store_some(gains, (t, 0, j, c), n - c, root * load(w.Z, (j, c)))
             store_some(gains, (t, 1, j, c), n - c, root * load(w.HP, (j, c)))
@@ -295,16 +276,16 @@ def _recall_gains(w: Workspace, covariances: Floats, gains: Floats, t: int, n: i
             store(w.HP, (j, c), load_some(gains, (t, 1, j, c), n - c))
             prefetch(gains, (t, 0, j, c), -6 * p * n)
             prefetch(gains, (t, 1, j, c), -6 * p * n)
-    ws.product(w.ZF, w.zero, 1.0, w.Z, PLAIN, w.F, p, n, n)
-    ws.product(w.L, w.F, -1.0, w.HP, TRANSPOSED, w.ZF, n, p, n)
+    ws.product(w.ZF, w.zero, 1.0, w.Z, w.F, (p, n, n))
+    ws.product(w.L, w.F, -1.0, w.HP.T, w.ZF, (n, p, n))
 
 
 @kernel(inline=True, helper=True)
-def _mark_gaps(vectors: Floats, y: Floats, t: int) -> bool:
+def _mark_gaps(marks: Floats, y: Floats, t: int) -> bool:
     """Note which sensors have a reading. True if they are the same as at the step before."""
     same = True
     for j in range(y.shape[1]):
         seen = 0.0 if math.isnan(y[t, j]) else 1.0
-        same &= seen == vectors[SEEN, j]
-        vectors[SEEN, j] = seen
+        same &= seen == marks[j]
+        marks[j] = seen
     return same

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from beliefnet.core import simd
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, load, store, store_some, zeros
@@ -12,14 +10,12 @@ from beliefnet.temporal.kalman.system import place_in
 
 _STEADY = 1e-14  # relative change below which a covariance has converged
 
-# These constants are NumPy scalars, because Numba compiles a helper anew for each literal.
-PLAIN, TRANSPOSED = np.False_, np.True_
-
 # Numba compiles a kernel once for each type of its arguments, and a tuple's length is part of its
 # type. So `len(narrow)` is a constant to the compiler, and narrow models get machine code of their
 # own, in which `breaks_promise` has told it the strides and the bounds of the loops.
 NarrowTag = tuple[bool, ...]
 _NARROW, _ANY_SIZE = (True,), ()
+_Shape = tuple[int, int, int]
 
 
 class Workspace(NamedTuple):
@@ -45,20 +41,19 @@ class Workspace(NamedTuple):
     ZF: Floats  # how the previous state's error shows in the innovations
     L: Floats  # and how it lives on
     smoothed: Floats
-    vectors: Floats
-
-
-# The rows of `vectors`. The smoother keeps r in MEAN. `SCALE` holds each predicted variance as it
-# would be if nothing cancelled in it, and `PRECISION` is zero for a gap.
-MEAN, PREDICTED, READING, PRECISION, VARIANCE, SEEN, SCALE = np.arange(7)
+    mean: Floats  # from here on, vectors. This is the filtered mean, or the smoother's r
+    predicted: Floats
+    reading: Floats  # the predicted one, or the smoother's P r
+    seen: Floats  # 1 for a reading and 0 for a gap
+    variance: Floats  # of each innovation
+    precision: Floats  # its inverse, but 0 for a gap
+    scale: Floats  # each predicted variance, as it would be if nothing cancelled in it
 
 
 def allocate(n: int, p: int) -> tuple[Floats, NarrowTag]:
     """The first two arguments of both kernels. A model is narrow if every row is one vector."""
     side = simd.padded(max(n, p))
-    return simd.workspace(
-        len(Workspace._fields), side, side
-    ), _NARROW if side == WIDTH else _ANY_SIZE
+    return simd.workspace(19, side, side), _NARROW if side == WIDTH else _ANY_SIZE
 
 
 @kernel(inline=True, helper=True)
@@ -72,21 +67,22 @@ def views(m: Floats) -> Workspace:
     model = m[0], m[1], m[2], m[3], m[4], m[5], m[6]
     filtering = m[7], m[8], m[9], m[10], m[11], m[12], m[13]
     smoothing = m[14], m[15], m[16], m[17]
-    return Workspace(*(model + filtering + smoothing + (m[18],)))
+    vectors = m[18, 0], m[18, 1], m[18, 2], m[18, 3], m[18, 4], m[18, 5], m[18, 6]
+    return Workspace(*(model + filtering + smoothing + vectors))
 
 
 @kernel(inline=True, helper=True)
-def resume(vectors: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int) -> None:
+def resume(vector: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int) -> None:
     for i in range(mean.shape[1]):
-        vectors[MEAN, i] = mean[s, i]
+        vector[i] = mean[s, i]
         for j in range(mean.shape[1]):
             matrix[i, j] = matrix[j, i] = spread[s, i, j]
 
 
 @kernel(inline=True, helper=True)
-def suspend(vectors: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int) -> None:
+def suspend(vector: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int) -> None:
     for i in range(mean.shape[1]):
-        mean[s, i] = vectors[MEAN, i]
+        mean[s, i] = vector[i]
         for j in range(mean.shape[1]):
             spread[s, i, j] = matrix[i, j]
 
@@ -106,27 +102,20 @@ def settle(to: Floats, of: Floats, n: int) -> bool:
 
 @kernel(inline=True, helper=True)
 def product(
-    out: Floats,
-    base: Floats,
-    sign: float,
-    left: Floats,
-    transposed: bool,
-    right: Floats,
-    rows: int,
-    inner: int,
-    columns: int,
+    out: Floats, base: Floats, sign: float, left: Floats, right: Floats, shape: _Shape
 ) -> None:
     """out = base + sign * left @ right, four rows at a time. `out` may be `base`."""
+    rows, inner, columns = shape
     for i in range(0, rows, 4):
         for c in range(0, columns, WIDTH):
             s0, s1 = load(base, (i, c)), load(base, (i + 1, c))
             s2, s3 = load(base, (i + 2, c)), load(base, (i + 3, c))
             for k in range(inner):
                 row = sign * load(right, (k, c))
-                s0 += (left[k, i] if transposed else left[i, k]) * row
-                s1 += (left[k, i + 1] if transposed else left[i + 1, k]) * row
-                s2 += (left[k, i + 2] if transposed else left[i + 2, k]) * row
-                s3 += (left[k, i + 3] if transposed else left[i + 3, k]) * row
+                s0 += left[i, k] * row
+                s1 += left[i + 1, k] * row
+                s2 += left[i + 2, k] * row
+                s3 += left[i + 3, k] * row
             store(out, (i, c), s0)
             store(out, (i + 1, c), s1)
             store(out, (i + 2, c), s2)
@@ -134,19 +123,25 @@ def product(
 
 
 @kernel(inline=True, helper=True)
-def apply(vectors: Floats, out: int, row: int, matrix: Floats, inner: int, columns: int) -> None:
-    """One row of `vectors` times a matrix, into another row."""
+def apply(out: Floats, vector: Floats, matrix: Floats, inner: int, columns: int) -> None:
+    """out = vector @ matrix."""
     for c in range(0, columns, WIDTH):
         total = zeros()
         for k in range(inner):
-            total += vectors[row, k] * load(matrix, (k, c))
-        store(vectors, (out, c), total)
+            total += vector[k] * load(matrix, (k, c))
+        store(out, (c,), total)
 
 
 @kernel(inline=True, helper=True)
-def add_row(to: Floats, i: int, factor: float, of: Floats, j: int, columns: int) -> None:
+def add(to: Floats, factor: float, row: Floats, columns: int) -> None:
     for c in range(0, columns, WIDTH):
-        store(to, (i, c), load(to, (i, c)) + factor * load(of, (j, c)))
+        store(to, (c,), load(to, (c,)) + factor * load(row, (c,)))
+
+
+@kernel(inline=True, helper=True)
+def scale(to: Floats, factor: float, row: Floats, columns: int) -> None:
+    for c in range(0, columns, WIDTH):
+        store(to, (c,), factor * load(row, (c,)))
 
 
 @kernel(helper=True)
