@@ -3,6 +3,7 @@ import pytest
 
 import beliefnet as bn
 from beliefnet.temporal.kalman import fitting
+from beliefnet.temporal.kalman.matrices import NOISES
 
 LG = bn.LinearGaussian
 
@@ -124,3 +125,83 @@ def test_a_best_variance_of_zero_is_reached():
     assert fitted.report.converged
     assert fitted.process_noise.item() < 1e-8
     assert fitted.observation_noise.item() == pytest.approx(y.var(ddof=1), rel=1e-4)
+
+
+@pytest.mark.parametrize("method", ["em", "gradient"])
+def test_noises_written_as_variances_stay_uncorrelated(method, tmp_path):
+    tied = [[2, 1.5], [1.5, 2]]
+    y = LG(0.5 * np.eye(2), tied, np.eye(2), tied, 0, 1).sample(150).observations
+    LG(0.5 * np.eye(2), [1, 1], np.eye(2), 1, 0, 1).save(tmp_path / "m.json")
+    model = bn.load(tmp_path / "m.json")
+    for _ in range(2):
+        model = model.fit(y, method=method, tol=1e-6)
+        assert model.process_noise[0, 1] == model.observation_noise[0, 1] == 0
+    assert model.fit(y, method=method, tol=1e-6, diagonal=False).process_noise[0, 1] > 0.5
+    matrix = LG(0.5 * np.eye(2), np.eye(2), np.eye(2), 1, 0, 1).fit(y, method=method, tol=1e-6)
+    assert matrix.process_noise[0, 1] > 0.5
+
+
+WALK = np.random.default_rng(0).normal(size=40).cumsum()
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "options"),
+    [
+        (
+            LG([[1, 1], [0, 1]], 1, [1, 0], 1, 0, 1),
+            np.arange(51.0, 59),
+            {"estimate": [*NOISES, "initial_mean", "initial_covariance"]},
+        ),
+        (LG.trend(), 7 + 0.1 * np.arange(30), {}),
+        (LG.local_level(), np.zeros(8), {}),
+        (LG.local_level(dimensions=2), np.c_[WALK, np.ones(40)], {}),
+        (LG(1, 1, [[1], [1]], np.eye(2)), np.c_[WALK, WALK], {"method": "em"}),
+    ],
+)
+def test_an_unbounded_likelihood_is_not_converged(model, y, options):
+    with pytest.warns(bn.BeliefnetWarning, match="no maximum"):
+        report = model.fit(y, **options).report
+    assert not report.converged
+    assert "no maximum" in report.notes[0]
+
+
+def test_a_tiny_noise_is_not_an_unbounded_likelihood():
+    fitted = LG.constant_velocity().fit(np.arange(39) + 1e-8 * np.diff(WALK))
+    assert fitted.report.converged
+    assert fitted.observation_noise.item() == pytest.approx(1e-16, rel=0.5)
+
+
+def test_a_fitted_model_keeps_its_unit_of_time(tmp_path):
+    days = np.datetime64("2024-01-01") + np.arange(40)
+    LG.local_level().fit({"day": days, "y": WALK}, time="day").save(tmp_path / "m.json")
+    dated, counted = bn.load(tmp_path / "m.json"), LG.local_level().fit(WALK, time=range(40))
+    for call in (
+        lambda: dated.filter({"day": range(40), "y": WALK}),
+        lambda: dated.smooth(WALK, time=np.arange(40)),
+        lambda: dated.online().update(1.0, time=3),
+        lambda: counted.filter(WALK, time=days),
+    ):
+        with pytest.raises(bn.DataError, match="fitted with time counted in"):
+            call()
+    online, rows = dated.online(), dated.online()
+    for day, value in zip(days.tolist(), WALK):
+        online.update(value)
+        rows.update({"Y": value, "day": day, "note": "x"})
+    found = [dated.log_likelihood(WALK), online.log_likelihood, rows.log_likelihood]
+    assert found == pytest.approx([dated.report.objective] * 3)
+    assert dated.forecast([1.0]).covariances == pytest.approx(
+        counted.forecast([1.0]).covariances, rel=1e-3
+    )
+
+
+def test_an_absent_sequence_column_is_an_error():
+    fitted = LG.local_level().fit({"who": ["a", "b"] * 20, "y": WALK}, sequence="who")
+    with pytest.raises(bn.BeliefnetError, match="'who'"):
+        fitted.smooth({"y": WALK})
+    assert len(fitted.smooth({"y": WALK}, sequence=False)) == 1
+
+
+def test_times_row_numbers_and_ids_are_not_readings():
+    table = {"n": range(40), "year": range(1901, 1941), "site_id": [7] * 40, "y": WALK}
+    with pytest.warns(bn.BeliefnetWarning, match="no readings"):
+        assert LG.local_level().fit(table).columns == ("y",)

@@ -6,6 +6,7 @@ import pytest
 from scipy.linalg import expm
 
 import beliefnet as bn
+from beliefnet.core.protocols import Generative, SequenceModel
 from beliefnet.temporal.kalman.matrices import discretise
 
 LG, NAN = bn.LinearGaussian, np.nan
@@ -161,3 +162,45 @@ def test_an_empty_sequence_with_an_unknown_start():
     model = bn.LinearGaussian.local_level()
     assert model.smooth([]).means.shape == (0, 1)
     assert model.log_likelihood([np.empty(0), np.ones(3)]) == model.log_likelihood(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.ma.masked_invalid([100, 101, NAN]),
+        np.ma.masked_equal([[100], [101], [-999]], -999),
+        [100, 101, np.ma.masked],
+        [100, "101", "?"],
+        [100, 101, pd.NA],
+        [{"y": 100, "note": "a"}, {"y": 101}, {"y": "?"}],
+    ],
+)
+def test_every_kind_of_gap_by_every_route(y):
+    model = LG(1, 1, 1, 1, columns="y")
+    online = model.online()
+    assert [online.update(step) for step in y][-1].mean.item() == pytest.approx(302 / 3)
+    assert model.filter(y).means[-1].item() == pytest.approx(302 / 3)
+
+
+def test_columns_may_be_named_by_numbers():
+    frame = pd.DataFrame([[7, 2.0, 5.0], [7, 0.5, 1.0], [8, 1.0, 2.0], [7, 3.0, 4.0]])
+    expected = LG.local_level().log_likelihood([[1, 5, 4], [2]], time=[[0.5, 2, 3], [1]])
+    assert LG.local_level().log_likelihood(frame, sequence=0, time=1) == pytest.approx(expected)
+    pushed = LG(1, 1, 1, 1, control=1)
+    found = pushed.log_likelihood(frame, columns=2, controls=1)
+    assert found == pushed.log_likelihood(frame[2].to_numpy(), controls=frame[1])
+
+
+def test_options_are_those_of_every_model():
+    model = LG.local_level()
+    assert isinstance(model, SequenceModel) and isinstance(model, Generative)
+    y = model.sample(1e2, seed=None).observations
+    assert (y != model.sample(100, seed=None).observations).all()
+    assert model.fit(y, restarts=0, seed=None, max_iter=1e3).report.converged
+    assert len(model.forecast(y, 1e1).means) == 10
+    assert next(model.sample_tables(3)).columns == ["y", "level"]
+    for call in lambda: model.sample(1e11), lambda: model.forecast(y, 1e11):
+        with pytest.raises(bn.TooLarge):
+            call()
+    with pytest.raises(bn.UnknownName, match="did you mean 'time'"):
+        model.online().update(1, tiem=2)

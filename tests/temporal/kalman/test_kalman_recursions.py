@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import beliefnet as bn
 from beliefnet.temporal.kalman import passes
-from beliefnet.temporal.kalman.series import FrameKeys, read_series
+from beliefnet.temporal.kalman.series import Conventions, read_series
 
 HUGE = Decimal("1e60")  # stands for an infinite variance
 
@@ -105,7 +105,7 @@ def random_case(seed, kind):
 
 def in_square_root_form(model, y, controls=None):
     width, options = model.observation.shape[-2], (None, None, None, controls)
-    series, _ = read_series(y, width, model.matrices.inputs, options, FrameKeys())
+    series, _ = read_series(y, width, model.matrices.inputs, options, Conventions())
     return model.matrices.run(series, "pairs")
 
 

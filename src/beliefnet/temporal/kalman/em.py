@@ -10,11 +10,12 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
 from beliefnet.optimize.em import run_em
+from beliefnet.temporal.kalman.free import FreeMatrices
 from beliefnet.temporal.kalman.matrices import COVARIANCES, DYNAMICS, SENSORS, Matrices
 from beliefnet.temporal.kalman.passes import KalmanPass
 from beliefnet.temporal.kalman.series import TimeSeries
 from beliefnet.temporal.kalman.square_root import root_of
-from beliefnet.temporal.kalman.system import System
+from beliefnet.temporal.kalman.system import System, at
 
 
 def obstacle(model: Matrices, names: Sequence[str]) -> str | None:
@@ -30,13 +31,10 @@ def obstacle(model: Matrices, names: Sequence[str]) -> str | None:
 
 
 def maximise(
-    starts: list[Matrices],
-    series: TimeSeries,
-    names: list[str],
-    diagonal: list[str],
-    **stopping: Any,
+    free: FreeMatrices, starts: list[Matrices], **stopping: Any
 ) -> tuple[Matrices, Report]:
-    """The best model that EM reaches. The covariances named in `diagonal` stay so."""
+    """The best model that EM reaches."""
+    series, names = free.series, free.names
     shapes = {name: getattr(starts[0], name).shape for name in names}
     cuts = np.cumsum([np.prod(shape) for shape in shapes.values()])
     noises = [name for name in names if name in COVARIANCES]
@@ -45,7 +43,7 @@ def maximise(
     def pack(values: dict[str, Floats]) -> Floats:
         return np.concatenate([values[name].ravel() for name in names])
 
-    def unpack(x: Floats) -> dict[str, Floats]:
+    def unpack(x: Floats) -> dict[str, Any]:
         return {name: part.reshape(shapes[name]) for name, part in zip(names, np.split(x, cuts))}
 
     def step(x: Floats) -> tuple[float, Floats]:
@@ -58,7 +56,7 @@ def maximise(
             )
         values = vars(model) | _m_step(model, series, smoothed, names)
         for name in noises:
-            values[name] = _confined(values[name], getattr(starts[0], name), name in diagonal)
+            values[name] = _confined(values[name], getattr(starts[0], name), name in free.diagonal)
         return float(smoothed.log_likelihoods.sum()), pack(values)
 
     def valid(proposal: Floats, _: Floats) -> bool:
@@ -125,7 +123,7 @@ def _dynamics(
     model: Matrices, system: System, series: TimeSeries, smoothed: KalmanPass, names: Sequence[str]
 ) -> dict[str, Floats]:
     after = np.flatnonzero(series.steps)
-    F = system.transitions(after)
+    F = at(system.transition, system.transition_index, after)
     n = len(model.initial_mean)
     identity = np.eye(n)
     means, before = smoothed.means[after - 1], smoothed.covariances[after - 1]
@@ -155,7 +153,7 @@ def _sensors(
     scatter, cross, square = np.zeros((p, p)), np.zeros((p, n)), np.zeros((n, n))
     count = 0
     for seen, steps in series.patterns:
-        H = system.observations(steps)[..., seen, :]
+        H = at(system.observation, system.observation_index, steps)[..., seen, :]
         means, spreads = smoothed.means[steps], smoothed.covariances[steps]
         errors = series.values[steps][:, seen] - np.matvec(H, means)
         fill, rest = _regress(noise, noise[:, seen], noise[np.ix_(seen, seen)])

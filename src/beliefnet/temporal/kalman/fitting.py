@@ -17,7 +17,7 @@ from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.optimize.gradient import Slope, run_gradient
 from beliefnet.temporal.kalman import em
 from beliefnet.temporal.kalman.free import FreeMatrices
-from beliefnet.temporal.kalman.matrices import Matrices
+from beliefnet.temporal.kalman.matrices import COVARIANCES, Matrices
 from beliefnet.temporal.kalman.passes import KalmanPass
 from beliefnet.temporal.kalman.system import System
 
@@ -29,6 +29,13 @@ _FEW = 12  # up to this many free numbers, differences of the likelihood beat EM
 _CURVED = 4  # and up to this many, the Hessian saves more passes than it costs
 _SHORT = 100_000  # steps times states times (states + sensors); past it, Python's share is small
 _NUDGE = 1e-4  # the step of the finite differences
+_TINY = 1e-10  # a sensor's variance, over that of the readings' changes, that may have collapsed
+_ROUNDING = 1e-13  # of a reading, or of a variance, after a filter's sums
+_UNBOUNDED = (
+    "the likelihood has no maximum: the model can reproduce some readings exactly, so it grows "
+    "without limit as noises shrink to zero; leave observation_noise out of estimate= and give it "
+    "a value, such as the variance of the readings' rounding"
+)
 
 
 def fit(
@@ -40,26 +47,51 @@ def fit(
     starts = free.starts(checks.starts(restarts), checks.seed(seed))
     if (~np.isnan(series.values)).sum() <= np.isinf(model.initial_covariance).sum():
         raise DataError("there are too few observations to fit the model")
-    if not series.roughness.any():
-        warn("the observations never change, so the likelihood may grow without limit")
     obstacle = em.obstacle(model, free.names)
     if method == "em" and obstacle:
         raise BeliefnetError(f'EM cannot fit {obstacle}; use method="gradient"')
     model.run(series, "likelihood")  # which raises if the data do not suit the model
     with np.errstate(all="ignore"):
         if method == "em" or (method == "auto" and not obstacle and free.size > _FEW):
-            models = [free.at(x) for x in starts]
-            best, report = em.maximise(models, series, free.names, free.diagonal, **stopping)
+            best, report = em.maximise(free, [free.at(x) for x in starts], **stopping)
         else:
             curved = free.only_noise and 0 < free.size <= _CURVED
             slope = finite_differences(_log_likelihoods(free), free.size, curved)
             x, report = run_gradient(slope, starts, curved=curved, **stopping)
             best = free.at(x)
-    if not report.converged:
+    if _is_unbounded(free, best, report.converged):
+        warn(_UNBOUNDED)
+        report = replace(report, converged=False, notes=(_UNBOUNDED,))
+    elif not report.converged:
         passes = f"{stopping['max_iter']:,.0f} passes"
         warn(f"fitting stopped after {passes} without converging; raise max_iter")
     details = {"estimated": free.names, "free_parameters": free.size}
     return best, replace(report, rows=series.layout.steps, details=details)
+
+
+def _is_unbounded(free: FreeMatrices, best: Matrices, converged: bool) -> bool:
+    """Whether a fit was stopped by floating point, and not by a peak.
+
+    Then either less noise still does better, or noise the size of rounding error does worse.
+    """
+    series, R = free.series, best.observation_noise
+    noises = [name for name in free.names if name in COVARIANCES]
+    if not noises or np.linalg.eigvalsh(R).min() > _TINY * series.roughness.max() > 0:
+        return False  # no reading is more certain than its sensor's noise allows
+
+    def log_likelihood(**changes: Any) -> float:
+        try:
+            return replace(best, **changes).run(series, "likelihood").log_likelihoods.sum()
+        except BeliefnetError:
+            return math.nan
+
+    sizes = np.abs(np.nan_to_num(series.values)).max(axis=0)
+    blurred = R + np.diag(_ROUNDING * sizes) ** 2 + _ROUNDING * R * np.eye(len(sizes))
+    shrunk = {name: getattr(best, name) / 16 for name in noises}
+    found = log_likelihood()
+    if log_likelihood(observation_noise=blurred) < found - 1:
+        return True
+    return converged and log_likelihood(**shrunk) > found + 1
 
 
 def finite_differences(objective: Objective, size: int, curved: bool = False) -> Slope:

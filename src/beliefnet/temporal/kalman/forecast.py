@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.errors import DataError
 from beliefnet.core.simd import CANCELLED
 from beliefnet.core.types import Floats, Ints
@@ -23,7 +24,9 @@ def forecast(
 ) -> Forecast:
     """The `steps` steps after each sequence, `interval` apart and with the controls `u`."""
     p, n = model.observation.shape[-2:]
-    lengths, layout = past.layout.lengths, past.layout.ahead(steps)
+    lengths = past.layout.lengths
+    checks.fits_in_memory(32 * steps * len(lengths) * (n + p) ** 2, f"{steps:,} steps ahead")
+    layout = past.layout.ahead(steps)
     elapsed = None
     if model.continuous:
         elapsed = _intervals(past, layout, steps, interval)

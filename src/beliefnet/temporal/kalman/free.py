@@ -9,8 +9,8 @@ import numpy as np
 
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, ModelError
-from beliefnet.core.types import Floats
-from beliefnet.temporal.kalman.matrices import COVARIANCES, MATRICES, Matrices, discretise
+from beliefnet.core.types import Floats, Names
+from beliefnet.temporal.kalman.matrices import COVARIANCES, MATRICES, NOISES, Matrices, discretise
 from beliefnet.temporal.kalman.series import TimeSeries
 from beliefnet.temporal.kalman.square_root import root_of
 
@@ -81,18 +81,23 @@ class FreeMatrices:
     """Some matrices of a model, to be fitted to a series. Zero is the model itself."""
 
     def __init__(
-        self, model: Matrices, series: TimeSeries, names: Sequence[str], diagonal: bool | None
+        self, model: Matrices, series: TimeSeries, names: Names, diagonal: bool | None, given: Names
     ) -> None:
+        """`diagonal` is the option of `fit`; `given` names the noises written as variances."""
         self.model, self.series = model, series
-        self.names = _check(model, names)
-        self._parts = {name: _part(model, name, diagonal, series) for name in self.names}
+        self.names = _check(model, checks.names(names))
+        self.diagonal = set(checks.names(given))
+        if diagonal:
+            self.diagonal.update(self.names)
+        elif diagonal is not None:
+            self.diagonal.difference_update(self.names)
+        elif model.continuous:
+            self.diagonal = {name for name in COVARIANCES if is_diagonal(getattr(model, name))}
+        self._parts = {
+            name: _part(model, name, name in self.diagonal, series) for name in self.names
+        }
         self.size = sum(part.size for part in self._parts.values())
-        self.only_noise = all(name.endswith("noise") for name in self.names)
-        self.diagonal = [
-            name
-            for name, part in self._parts.items()
-            if isinstance(part, _Noise) and not part.mixes
-        ]
+        self.only_noise = all(name in NOISES for name in self.names)
 
     def arrays(self, x: Floats) -> dict[str, Any]:
         found, start = {}, 0
@@ -120,12 +125,18 @@ class FreeMatrices:
 
     def _scaled(self, name: str, part: _Part) -> Floats:
         x, room = np.zeros(part.size), self.series.roughness
-        if name.endswith("noise") and isinstance(part, _Noise):
+        if name in NOISES and isinstance(part, _Noise):
             for i, noise in enumerate(part.alone()):
                 added = _noise_at_sensors(self.model, name, noise, self.series.usual_interval)
                 share = added[room > 0] / room[room > 0]
                 x[i] = -math.log(3 * share.max()) / 2 if share.any() else 0.0
         return x
+
+
+def is_diagonal(matrix: Any) -> bool:
+    return np.ndim(matrix) == 2 and np.count_nonzero(matrix) == np.count_nonzero(
+        np.diagonal(matrix)
+    )
 
 
 def _check(model: Matrices, names: Sequence[str]) -> list[str]:
@@ -136,9 +147,9 @@ def _check(model: Matrices, names: Sequence[str]) -> list[str]:
         value = getattr(model, checks.one_of(name, "matrix", MATRICES))
         if value is None:
             raise ModelError(f"the model has no {name} matrix to estimate")
-        if value.ndim > 2 and not name.endswith("noise"):
+        if value.ndim > 2 and name not in NOISES:
             raise ModelError(f"{name} varies in time, so it cannot be estimated")
-        if diffuse and not name.endswith(("noise", "control")):
+        if diffuse and name not in (*NOISES, "control"):
             raise ModelError(
                 f"with an unknown start the likelihood may have no maximum over {name}; "
                 "give the model a finite initial_covariance"
@@ -146,15 +157,13 @@ def _check(model: Matrices, names: Sequence[str]) -> list[str]:
     return [name for name in MATRICES if name in names]
 
 
-def _part(model: Matrices, name: str, diagonal: bool | None, series: TimeSeries) -> _Part:
+def _part(model: Matrices, name: str, diagonal: bool, series: TimeSeries) -> _Part:
     given = getattr(model, name)
     if name == "initial_mean":
         return _Plain(given, math.sqrt(model.initial_covariance.max()) or 1.0)
     if name not in COVARIANCES:
         rate = model.continuous and name == "transition"
         return _Plain(given, 0.1 / series.usual_interval if rate else 0.1)
-    if diagonal is None:
-        diagonal = model.continuous and np.count_nonzero(given * (1 - np.eye(len(given.T)))) == 0
     return _Noise.of(given, diagonal)
 
 

@@ -1,6 +1,7 @@
 """The numbers of a linear Gaussian model, and how they are laid over steps."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from beliefnet.temporal.kalman.system import NO_INDEX, NO_ROWS, System, at
 DYNAMICS = ("transition", "process_noise")
 SENSORS = ("observation", "observation_noise")
 MATRICES = (*DYNAMICS, *SENSORS, "initial_mean", "initial_covariance", "control")
-COVARIANCES = ("process_noise", "observation_noise", "initial_covariance")
+NOISES = ("process_noise", "observation_noise")
+COVARIANCES = (*NOISES, "initial_covariance")
 
 _TERMS = 16  # of a Taylor series whose argument is at most a half
 
@@ -54,17 +56,19 @@ class Matrices:
     def over(self, series: TimeSeries) -> System:
         """The matrices for the steps of some sequences."""
         steps = series.steps if self.varies else NO_INDEX
-        return self.system(steps, series.elapsed if self.continuous else None, series.inputs)
+        timed = self.continuous and series.elapsed is not None
+        return self.system(steps, series.elapsed if timed else series.step, series.inputs)
 
-    def system(self, steps: Ints, elapsed: Floats | None, inputs: Floats | None) -> System:
+    def system(self, steps: Ints, elapsed: Any, inputs: Floats | None) -> System:
         """The matrices for some steps, given each step's position in its sequence, the time
-        since the step before, and the controls of the step before."""
+        since the step before (an array, or one for all), and the controls of the step before."""
         F, Q = _stack(self.transition), _stack(self.process_noise)
         H, R = _stack(self.observation), _stack(self.observation_noise)
         transition_index = self._index(steps - 1, DYNAMICS)
         if self.continuous:
-            spans = np.ones(1)
-            if elapsed is not None and len(elapsed):
+            if isinstance(elapsed, float):
+                spans = np.array([elapsed])
+            else:
                 spans, transition_index = np.unique(elapsed, return_inverse=True)
             F, Q = discretise(self.transition, self.process_noise, spans)
         offsets = NO_ROWS

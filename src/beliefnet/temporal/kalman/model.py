@@ -1,6 +1,6 @@
 """The linear Gaussian state-space model that users call."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,12 +13,12 @@ from beliefnet.core.types import Document, Floats, Names
 from beliefnet.data.sequences.frames import Key
 from beliefnet.temporal.kalman import checking, fitting
 from beliefnet.temporal.kalman.forecast import forecast, simulate
-from beliefnet.temporal.kalman.free import FreeMatrices
-from beliefnet.temporal.kalman.matrices import DYNAMICS, MATRICES, Matrices
+from beliefnet.temporal.kalman.free import FreeMatrices, is_diagonal
+from beliefnet.temporal.kalman.matrices import DYNAMICS, MATRICES, NOISES, Matrices
 from beliefnet.temporal.kalman.online import KalmanFilter
 from beliefnet.temporal.kalman.passes import Wanted
 from beliefnet.temporal.kalman.results import Estimates, Forecast
-from beliefnet.temporal.kalman.series import FrameKeys, TimeSeries, read_series
+from beliefnet.temporal.kalman.series import Conventions, TimeSeries, read_series
 from beliefnet.temporal.results import Sample, sample_table
 
 if TYPE_CHECKING:
@@ -59,6 +59,13 @@ class LinearGaussian(Model):
     sequence: str | None
     time: str | None
     """With `columns` and `sequence`, how to read a frame unless a call says otherwise."""
+    dated: bool | None
+    """Whether it was fitted in continuous time on dates or on numbers; the other is refused."""
+    step: float
+    """The time between steps that come without times: after a fit, its usual interval."""
+    uncorrelated: tuple[str, ...]
+    """The noises that were written as variances, to which `fit` adds no correlations."""
+    _conventions: Conventions
 
     def __init__(
         self,
@@ -75,6 +82,8 @@ class LinearGaussian(Model):
         columns: Sequence[str] | None = None,
         sequence: str | None = None,
         time: str | None = None,
+        dated: bool | None = None,
+        step: float = 1.0,
     ) -> None:
         n = checking.matrix(transition, "transition", None, None).shape[-1]
         observation = checking.matrix(observation, "observation", None, n)
@@ -96,8 +105,11 @@ class LinearGaussian(Model):
             [f"x{i}" for i in range(n)] if states is None else states, "states", n
         )
         columns = None if columns is None else checking.names(columns, "columns", p)
-        keys = FrameKeys(columns, sequence, time)
-        self._set(**vars(matrices), **keys._asdict(), matrices=matrices, states=states)
+        own = Conventions(columns, sequence, time, dated, checks.number(step, "step", strict=True))
+        written = zip(NOISES, (process_noise, observation_noise), (n, p))
+        uncorrelated = tuple(name for name, noise, size in written if np.ndim(noise) < 2 <= size)
+        self._set(**vars(matrices), **own._asdict(), matrices=matrices, _conventions=own)
+        self._set(states=states, uncorrelated=uncorrelated)
 
     @classmethod
     def local_level(
@@ -201,7 +213,7 @@ class LinearGaussian(Model):
 
     def online(self) -> KalmanFilter:
         """A filter whose `update(observation)` takes one step, in constant memory."""
-        return KalmanFilter(self.matrices, self._keys)
+        return KalmanFilter(self.matrices, self._conventions)
 
     def sample(
         self, steps: int, *, seed: int | None = 0, time: Any = None, controls: Any = None
@@ -237,32 +249,42 @@ class LinearGaussian(Model):
 
         The others are held fixed. A direction without noise stays so, and a noise that varies in
         time keeps its shape and gets one scale. `diagonal` keeps noises uncorrelated; by default
-        that holds for diagonal noises in continuous time. `method` is "em", "gradient" or "auto".
+        that holds for those written as variances, and for diagonal ones in continuous time.
+        `method` is "em", "gradient" or "auto".
         `restarts` counts the starts: this model, one scaled to the data, then random ones.
         """
-        series, keys = self._read(y, columns, sequence, time, controls)
-        free = FreeMatrices(self.matrices, series, checks.names(estimate), diagonal)
+        series, own = self._read(y, columns, sequence, time, controls)
+        if self.continuous and (own.dated is None or series.layout.times is not None):
+            own = own._replace(dated=series.layout.dated, step=series.usual_interval)
+        free = FreeMatrices(self.matrices, series, estimate, diagonal, self.uncorrelated)
         best, report = fitting.fit(free, method, restarts, seed, max_iter=max_iter, tol=tol)
-        return type(self)(**vars(best), **keys._asdict(), states=self.states).with_report(report)
+        arguments = _as_written(vars(best), free.diagonal) | own._asdict()
+        return type(self)(**arguments, states=self.states).with_report(report)
 
     def to_dict(self) -> Document:
         spread = self.initial_covariance  # JSON has no infinity
         finite = np.where(np.isinf(spread), np.array(None), spread)
         arrays = self.matrices.arrays | {"initial_covariance": finite}
-        return {name: array.tolist() for name, array in arrays.items()} | {
+        document = {name: array.tolist() for name, array in arrays.items()} | {
             "continuous": self.continuous,
             "states": list(self.states),
             "columns": self.columns and list(self.columns),
             "sequence": self.sequence,
             "time": self.time,
         }
+        if self.dated is not None or self.step != 1:
+            document |= {"dated": self.dated, "step": self.step}
+        if self.uncorrelated:
+            document["uncorrelated"] = list(self.uncorrelated)
+        return document
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         fields = {name: document[name] for name in MATRICES[:6]}
         spread = np.array(fields["initial_covariance"], object)
         fields["initial_covariance"] = np.where(np.equal(spread, np.array(None)), np.inf, spread)
-        optional = ("control", "continuous", "states", *FrameKeys._fields)
+        fields = _as_written(fields, document.get("uncorrelated", ()))
+        optional = ("control", "continuous", "states", *Conventions._fields)
         return cls(**fields, **{name: document[name] for name in optional if name in document})
 
     def __repr__(self) -> str:
@@ -283,13 +305,9 @@ class LinearGaussian(Model):
             lines += [f"{name}{note}:", text.columns(cells, "  ")]
         return "\n".join(lines)
 
-    @property
-    def _keys(self) -> FrameKeys:
-        return FrameKeys(self.columns, self.sequence, self.time)
-
-    def _read(self, y: Any, *options: Any) -> tuple[TimeSeries, FrameKeys]:
+    def _read(self, y: Any, *options: Any) -> tuple[TimeSeries, Conventions]:
         width = self.observation.shape[-2]
-        return read_series(y, width, self.matrices.inputs, options, self._keys)
+        return read_series(y, width, self.matrices.inputs, options, self._conventions)
 
     def _estimates(self, series: TimeSeries, wanted: Wanted) -> Estimates:
         done = self.matrices.run(series, wanted)
@@ -300,6 +318,12 @@ class LinearGaussian(Model):
             covariances=series.layout.restore(done.covariances),
             states=self.states,
         )
+
+
+def _as_written(arrays: Document, uncorrelated: Collection[str]) -> Document:
+    """A model's arguments, with these noises as lists of variances."""
+    names = [name for name in NOISES if name in uncorrelated and is_diagonal(arrays[name])]
+    return arrays | {name: np.diagonal(arrays[name]) for name in names}
 
 
 def _integrator(noises: Mapping[str, ArrayLike], sensors: ArrayLike, dimensions: int) -> Document:

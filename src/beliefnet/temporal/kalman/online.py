@@ -13,7 +13,7 @@ from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman.matrices import Matrices
 from beliefnet.temporal.kalman.passes import impossible
 from beliefnet.temporal.kalman.results import State
-from beliefnet.temporal.kalman.series import FrameKeys, check_controls, per_step
+from beliefnet.temporal.kalman.series import Conventions, check_controls, is_dated, per_step
 from beliefnet.temporal.kalman.square_root import SquareRootFilter, root_of
 from beliefnet.temporal.kalman.system import Recursion
 from beliefnet.temporal.online import OnlineFilter
@@ -25,9 +25,9 @@ _ONE_STEP = SequenceLayout.of([1])
 class KalmanFilter(OnlineFilter):
     """`mean` and `covariance` describe the latest state, in memory that does not grow."""
 
-    def __init__(self, model: Matrices, keys: FrameKeys) -> None:
+    def __init__(self, model: Matrices, conventions: Conventions) -> None:
         p, n = model.observation.shape[-2:]
-        self._model, self._keys = model, keys
+        self._model, self._conventions = model, conventions
         self.mean, self.covariance = model.start
         self._root = root_of(self.covariance)
         self._filter = SquareRootFilter(n, p)
@@ -38,16 +38,17 @@ class KalmanFilter(OnlineFilter):
         """Take the next observation (None or NaN for a gap), and return the state after it.
 
         `control` acts between this step and the next. `time` is for models in continuous time,
-        and is one unit later if not given. An update that fails changes nothing.
+        and may be in a dict under the model's name for it; without it, a step has the model's
+        usual length. An update that fails changes nothing.
         """
         model = self._model
         p, n = model.observation.shape[-2:]
-        y = step_numbers(read_step(observation, p, self._keys.columns))
+        y = step_numbers(read_step(observation, p, self._conventions.columns))
         check_controls(control, model.inputs, "control")
         if control is not None:
             control = per_step(np.reshape(control, (1, -1)), "control", model.inputs, _ONE_STEP)
-        now = self._now(time)
-        elapsed = np.array([now - self._time if self.steps else 0.0])
+        now = self._now(observation, time)
+        elapsed = now - self._time if self.steps else 0.0
         system = model.system(np.array([self.steps]), elapsed, self._control).read_only()
 
         root, log_evidence = self._root.copy(), np.zeros(1)
@@ -62,12 +63,16 @@ class KalmanFilter(OnlineFilter):
             self._control = control.copy()
         return State(self.mean.copy(), self.covariance)
 
-    def _now(self, time: Any) -> float:
-        if time is None:
-            return self._time + 1 if self.steps else 0.0
+    def _now(self, observation: Any, time: Any) -> float:
+        own = self._conventions
+        if time is None and own.time and self._model.continuous and hasattr(observation, "keys"):
+            [time] = read_step(observation, 1, [own.time])
+        elif time is None or time is False:
+            return self._time + own.step if self.steps else 0.0
         now = number_of(time, "time")
         if not math.isfinite(now):
             raise DataError(f"time must be a number or a date, not {time!r}")
+        own.check_unit(is_dated(time))
         if self.steps and now < self._time:
             raise DataError(f"time runs backwards at step {self.steps}")
         return now

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from beliefnet.core import dates
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.column import numbers_of
@@ -13,13 +15,26 @@ from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import as_numbers, stack
 from beliefnet.data.sequences.layout import SequenceLayout
 
+_NAME = (str, int, np.integer)  # of a column; pandas numbers them by default
 
-class FrameKeys(NamedTuple):
-    """How a frame is read: the observed columns, and those of the sequences and the times."""
+
+class Conventions(NamedTuple):
+    """How a model reads data unless a call says otherwise; see `LinearGaussian`."""
 
     columns: tuple[str, ...] | None = None
     sequence: str | None = None
     time: str | None = None
+    dated: bool | None = None
+    step: float = 1.0
+
+    def check_unit(self, dated: bool) -> None:
+        """Refuse dates for a model whose rates are per unit of some number, or the reverse."""
+        if self.dated is not None and dated != self.dated:
+            kinds = {True: "dates or durations, in seconds", False: "plain numbers or steps"}
+            raise DataError(
+                f"the model was fitted with time counted in {kinds[self.dated]}, but these times "
+                f"are {kinds[dated]}; give time= as it was then, or fit a new model"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +44,8 @@ class TimeSeries:
     layout: SequenceLayout
     controls: Floats | None = None
     """Shape (steps, controls). Row t acts between steps t and t + 1."""
+    step: float = 1.0
+    """The time between steps, if the layout has no times."""
 
     @cached_property
     def steps(self) -> Ints:
@@ -58,7 +75,7 @@ class TimeSeries:
     @cached_property
     def usual_interval(self) -> float:
         if self.elapsed is None or not self.elapsed.any():
-            return 1.0
+            return self.step
         return float(np.median(self.elapsed[self.elapsed > 0]))
 
     @cached_property
@@ -74,8 +91,8 @@ class TimeSeries:
 
 
 def read_series(
-    y: Any, width: int, inputs: int, given: tuple[Any, ...], own: FrameKeys
-) -> tuple[TimeSeries, FrameKeys]:
+    y: Any, width: int, inputs: int, given: tuple[Any, ...], own: Conventions
+) -> tuple[TimeSeries, Conventions]:
     """Read `width` observed components and `inputs` controls, and say from which columns.
 
     `given` are a call's columns, sequence, time and controls; the last two name columns or are
@@ -83,10 +100,10 @@ def read_series(
     """
     columns, sequence, time, controls = given
     check_controls(controls, inputs)
-    times = None if time is None or isinstance(time, str | int) else time
-    keys = sequence, time if times is None else False
+    times = None if time is None or isinstance(time, _NAME) else time
+    keys: Any = sequence, time if times is None else False
     sequence, time = frames.key_columns(y, keys, (own.sequence, own.time))
-    named = [controls] if isinstance(controls, str) else controls
+    named = [str(controls)] if isinstance(controls, _NAME) else controls
     if not (isinstance(named, list | tuple) and named and isinstance(named[0], str)):
         named = ()
     if frames.is_frame(y):
@@ -97,16 +114,26 @@ def read_series(
             controls = layout.restore(frames.numbers_of(table, named))
         names = frames.choose_columns(table, columns, (sequence, time, *named), width, True)
         values = frames.numbers_of(table, names)
-        used = FrameKeys(names, sequence, time)
+        own = own._replace(columns=names, sequence=sequence, time=time)
     else:
         frames.refuse_column_names(sequence, time, *named)
         values, layout = stack(y, width)
-        used = own
     if controls is not None:
         controls = per_step(controls, "controls", inputs, layout)
     if times is not None:
-        layout = replace(layout, times=per_step(times, "time", 1, layout)[:, 0])
-    return TimeSeries(as_numbers(values, layout), layout, controls), used
+        seconds = per_step(times, "time", 1, layout)[:, 0]
+        dated = any(map(is_dated, stack(times, 1)[0].flat[:1]))
+        layout = replace(layout, times=seconds, dated=dated)
+    if layout.times is not None and layout.steps:
+        own.check_unit(layout.dated)
+    return TimeSeries(as_numbers(values, layout), layout, controls, own.step), own
+
+
+def is_dated(time: Any) -> bool:
+    """Whether a time is a date or a duration, and so counts in seconds."""
+    if isinstance(time, str):
+        return dates.seconds(time) is not None
+    return isinstance(time, np.timedelta64) or not isinstance(time, Number)
 
 
 def check_controls(controls: Any, inputs: int, what: str = "controls") -> None:

@@ -31,14 +31,6 @@ class System(NamedTuple):
         stacks = [frozen(np.ascontiguousarray(stack)) for stack in self[:4]]
         return System._make([*stacks, *self[4:]])
 
-    def transitions(self, steps: Ints) -> Floats:
-        index = self.transition_index
-        return at(self.transition, index[steps] if len(index) else index)
-
-    def observations(self, steps: Ints) -> Floats:
-        index = self.observation_index
-        return at(self.observation, index[steps] if len(index) else index)
-
 
 class Recursion(NamedTuple):
     """What a kernel carries between calls for each sequence, and what it writes for each step."""
@@ -52,9 +44,9 @@ class Recursion(NamedTuple):
     """This and `means` have length zero if they are not wanted."""
 
 
-def at(stack: Floats, index: Ints) -> Floats:
-    """The matrices of a stack at these places; of a constant one, the matrix, which broadcasts."""
-    return stack[index] if len(stack) > 1 else stack[0]
+def at(stack: Floats, index: Ints, steps: Ints | slice = slice(None)) -> Floats:
+    """The matrices of a stack at some steps; of a constant one, the matrix, which broadcasts."""
+    return stack[index[steps]] if len(stack) > 1 else stack[0]
 
 
 @kernel(inline=True, helper=True)
