@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 
 import numpy as np
@@ -141,6 +142,79 @@ def test_short_trips_can_be_kept():
     kept = bn.track({"t": range(100), "x": x}, outliers=False)
     assert kept.outliers == 0
     assert kept.frame["x"].to_numpy() == pytest.approx(x, abs=10)
+
+
+def detours(share, steps=200):
+    """Offsets of 100 m or more at some fixes, and 4 m of noise at all."""
+    random = np.random.default_rng(1)
+    angles, lengths = random.uniform(0, 7, steps), random.uniform(100, 500, steps)
+    lengths[random.random(steps) > share] = 0
+    return lengths[:, None] * np.c_[np.cos(angles), np.sin(angles)], random.normal(0, 4, (steps, 2))
+
+
+def errors_of(truth, fixes, **options):
+    result = bn.track({"t": range(len(fixes)), "x": fixes[:, 0], "y": fixes[:, 1]}, **options)
+    return np.linalg.norm(result.frame.select("x", "y").to_numpy() - truth, axis=1)
+
+
+@pytest.mark.parametrize("share", [0.04, 0.35])
+def test_short_trips_from_rest_are_kept_by_default(share):
+    trips, noise = detours(share)
+    with pytest.warns(bn.BeliefnetWarning, match="kept as real trips"):
+        assert errors_of(trips, trips + noise).max() < 20
+
+
+def test_detours_from_a_course_or_on_request_are_bad_fixes():
+    jumps, noise = detours(0.1)
+    slow = np.c_[np.arange(200.0), np.zeros(200)]
+    with pytest.warns(bn.BeliefnetWarning, match="taken for outliers"):
+        assert errors_of(slow, slow + jumps + noise).max() < 10
+    with pytest.warns(bn.BeliefnetWarning, match="taken for outliers"):
+        assert errors_of(0, jumps + noise, outliers=True).max() < 20
+
+
+@pytest.mark.parametrize(
+    ("names", "place", "metre"), [(["lat", "lon"], [48, 11], 1e-5), (["x", "y"], [5e5, 5e6], 1)]
+)
+def test_rows_at_exactly_zero_zero_are_gaps(names, place, metre):
+    times, _, y, _ = drive(80)
+    fixes, lost = place + metre * y, np.arange(80)[:, None] // 10 == 3
+    zeros, gaps = (
+        bn.track({"t": times} | dict(zip(names, np.where(lost, filler, fixes).T)))
+        for filler in (0, np.nan)
+    )
+    assert zeros.frame.equals(gaps.frame)
+    assert "10 rows at exactly 0,0" in str(zeros)
+
+
+def test_the_origin_of_a_local_grid_is_a_place():
+    times, _, y, _ = drive(40)
+    assert not bn.track({"t": times, "x": y[:, 0] - y[0, 0], "y": y[:, 1] - y[0, 1]}).report.notes
+
+
+def test_the_jitter_of_a_receiver_that_smooths_is_not_called_its_error():
+    times, states, y, _ = drive(80)
+    smoothed, raw = (
+        bn.track({"t": times, "lat": 48 + fixes[:, 0] / 1e5, "lon": 11 + fixes[:, 1] / 1e5})
+        for fixes in (states.round(2), y)
+    )
+    assert "jitter, and is not the error of the position" in smoothed.to_dict()["notes"][0]
+    assert not raw.report.notes
+
+
+@pytest.mark.parametrize("zone", [dt.timezone(dt.timedelta(hours=5.5)), "Asia/Kolkata"])
+def test_times_keep_their_zone_and_numbered_columns_work(zone):
+    when = pd.date_range("2024-05-01 10:00", periods=30, freq="s", tz=zone)
+    y = drive(30)[2]
+    table = pd.DataFrame({0: when, 1: y[:, 0], 2: y[:, 1]}, index=range(30, 0, -1))
+    result = bn.track(table, time=0, columns=[1, 2])
+    assert result.frame.index.equals(table.index)
+    assert result.frame.iloc[0, 0].isoformat() == "2024-05-01T10:00:00+05:30"
+
+
+def test_a_row_number_is_no_axis():
+    times, _, y, _ = drive(30)
+    assert bn.track({"n": range(30), "t": times, "depth": y[:, 0]}).columns == ("depth",)
 
 
 def test_stated_errors_are_used():

@@ -61,6 +61,16 @@ def test_graphs_and_learning(rows):
     assert "weather" in words(bn.missing(bn.examples.everyday_table()))
 
 
+def test_a_test_for_a_gap_and_a_word_beside_bins_are_shown():
+    random = np.random.default_rng(0)
+    sick, dose = random.random(400) < 0.5, random.uniform(1, 9, 400).round(2)
+    tree = bn.DecisionTree.learn({"lab": np.where(sick, dose, np.nan), "sick": sick}, "sick")
+    assert {"lab?", "is missing"} < set(words(tree))
+    net = bn.learn({"dose": np.where(sick, dose.astype(str), "never").tolist(), "sick": sick})
+    assert "never" in words(net)
+    assert "never" in words(net, tables="dose")
+
+
 def test_programs():
     program, facts = bn.examples.folders_program(), bn.examples.folders(12)
     assert {"t.id", "d.folder"} < set(words(program))

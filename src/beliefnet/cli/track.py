@@ -26,7 +26,9 @@ def track(
     ] = None,
     sequence: Annotated[str | None, _column("What tells animals or vehicles apart.")] = None,
     error: Annotated[str | None, _column("Each fix's standard error, up to a factor.")] = None,
-    outliers: Annotated[bool, typer.Option(help="Allow that a lone detour is a bad fix.")] = True,
+    outliers: Annotated[
+        bool | None, typer.Option(help="Whether a lone detour is a bad fix.")
+    ] = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:

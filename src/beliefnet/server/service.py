@@ -100,7 +100,7 @@ class Service:
         """The marginals given the evidence, as `beliefnet query --json` prints them."""
         if body.method in ("likelihood-weighting", "gibbs"):
             _limit(body.samples * len(self.net.factor_graph), MOST_DRAWS, "samples times variables")
-        options = vars(body) | {"targets": body.targets or None}
+        options: Document = vars(body) | {"targets": body.targets or None}
         return self.net.query(**options, memory=self.memory).to_dict()
 
     def predict(self, body: requests.Predict) -> Iterator[Document | None]:

@@ -157,6 +157,8 @@ def _find_axes(table: pl.DataFrame, among: Sequence[str]) -> list[str]:
         found = [[n for n in names if words(n) == [a]] or names for a, names in zip(axes, found)]
         if found[0] and all(len(names) <= 1 for names in found):
             return [name for names in found for name in names]
+    others = roles.not_readings([table.get_column(name) for name in numeric])
+    numeric = [name for name in numeric if name not in others]
     if not 1 <= len(numeric) <= 2:
         raise DataError(
             "cannot tell which columns are the position; name them with latitude= and longitude=, "

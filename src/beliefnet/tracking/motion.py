@@ -30,6 +30,8 @@ _LEAST_MOTION_TAIL = 0.5  # degrees of freedom
 _LEAST_NOISE_TAIL = 3.0  # wilder noise would explain any move away
 _GAUSSIAN = 1000.0  # the most degrees of freedom
 _ENOUGH = 30  # fixes, to tell the jitter of one axis from that of another
+_FEWEST_TRIPS, _HABIT = 5, 0.02  # detours are a habit from this number and share of the fixes
+_AROUND = 25  # fixes each side of a detour, over which a slow course would outrun the jitter
 _SPIKE = 5  # times a usual speed, for a fix to be a detour
 
 
@@ -79,6 +81,21 @@ class Fixes(TimeSeries):
     @cached_property
     def suspects(self) -> Bools:
         return self.spikes(0.5)
+
+    def are_trips(self, away: Bools) -> bool:
+        """Whether these fixes are a habit of an object that otherwise stays where it is.
+
+        A fix that leaves a course and rejoins it is wrong. Nothing shows that of a trip from rest.
+        """
+        detours = np.flatnonzero(away)
+        if len(detours) < max(_FEWEST_TRIPS, _HABIT * len(self.values)):
+            return False
+        rest = self.rows(~away)
+        at = detours - np.arange(len(detours)) - 1  # in `rest`, the fix before each detour
+        ends = np.repeat(rest.layout.starts[1:], rest.layout.lengths)[at]
+        before = rest.values[at - np.minimum(rest.steps[at], _AROUND)]
+        after = rest.values[np.minimum(at + _AROUND, ends - 1)]
+        return bool(np.median(squared_lengths(after - before)) <= 4 * np.median(rest.strides))
 
     def spikes(self, quantile: float) -> Bools:
         """The fixes that are a detour, there and back far faster than this quantile of speed."""
@@ -169,7 +186,8 @@ def fit(fixes: Fixes, robust: bool) -> tuple[Motion, Report]:
         return placed(x), report
 
     steady = climb(not robust, stride / 100, 10 * interval, stride / 10, 30, 4)
-    restless = climb(True, stride / 3, interval, stride / 10, 1, 10)
+    quiet = stride if robust else float(np.quantile(moving, 0.2))  # most strides may be trips
+    restless = climb(True, quiet / 3, interval, quiet / 10, 1, 10)
     best, report = max(steady, restless, key=lambda fit: fit[1].objective)
     passes = steady[1].iterations + restless[1].iterations
     return best, replace(report, iterations=passes, rows=count)

@@ -32,19 +32,34 @@ class Smoothed(NamedTuple):
     outliers: Bools
 
 
-def estimate(rows: Fixes, geographic: bool, robust: bool) -> tuple[Smoothed, Motion, Report]:
-    """Fit the model and estimate every row. Unless `robust`, no fix is an outlier."""
-    origin = rows.values[rows.seen.argmax()]
-    rows = replace(rows, values=rows.values - origin)
-    smoothed, motion, report = _smooth(rows, robust) if geographic else _smooth_axes(rows, robust)
+def estimate(
+    rows: Fixes, geographic: bool, outliers: bool | None
+) -> tuple[Smoothed, Motion, Report]:
+    """Fit the model and estimate every row. See `track` for `outliers`."""
+    total, origin = rows.seen.sum(), rows.values[rows.seen.argmax()]
+    repeats = (rows.steps > 0) & (rows.elapsed == 0) & (rows.strides == 0)  # a row written twice
+    keep = rows.seen & ~repeats
+    wild = np.zeros_like(keep)
+    if outliers is None or outliers:
+        wild[keep] = rows.rows(keep).spikes(_WILD)
+    rows = replace(rows, values=np.where((keep & ~wild)[:, None], rows.values - origin, np.nan))
+    smooth = _smooth if geographic else _smooth_axes
+    smoothed, motion, report = smooth(rows, outliers is None or bool(outliers))
+    if outliers is None and rows.rows(rows.seen).are_trips(smoothed.outliers[rows.seen]):
+        warn(
+            "many single fixes lie away from where the object otherwise rests, and are kept as "
+            "real trips; say so with outliers=False (--no-outliers), or take them for bad fixes "
+            "with outliers=True (--outliers)"
+        )
+        smoothed, motion, report = smooth(rows, False)
     smoothed.means[..., 0] += origin
+    smoothed.outliers[wild] = True
     if not report.converged:
         warn("the estimate of the noise had not settled when fitting stopped")
-    odd, total = smoothed.outliers.sum(), rows.seen.sum()
-    if odd > _MANY * total:
+    if smoothed.outliers.sum() > _MANY * total:
         warn(
-            f"{odd:,} of {total:,} fixes were taken for outliers; if they are real "
-            "trips out and back, give outliers=False (--no-outliers)"
+            f"{smoothed.outliers.sum():,} of {total:,} fixes were taken for outliers; if they are "
+            "real trips out and back, give outliers=False (--no-outliers)"
         )
     return smoothed, motion, report
 
@@ -54,7 +69,7 @@ def _smooth_axes(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
     jitter = rows.rows(rows.seen).jitter()
     if jitter.max() <= _ALIKE * jitter.min():
         return _smooth(rows, robust)
-    columns = np.where(rows.seen, rows.values.T, np.nan)[..., None]
+    columns = rows.values.T[..., None].copy()
     parts, motions, reports = zip(
         *(_smooth(replace(rows, values=column, dimensions=1), robust) for column in columns)
     )
@@ -67,13 +82,8 @@ def _smooth_axes(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
 
 
 def _smooth(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
-    """All axes under one model."""
-    repeats = (rows.steps > 0) & (rows.elapsed == 0) & (rows.strides == 0)  # a row written twice
-    keep = rows.seen & ~repeats
-    wild = np.zeros_like(keep)
-    if robust:
-        wild[keep] = rows.rows(keep).spikes(_WILD)
-    keep &= ~wild
+    """All axes under one model. Unless `robust`, no fix is an outlier."""
+    keep = rows.seen
     sample = rows.rows(keep)
     count = len(sample.values)
     every = math.ceil(count / _SAMPLE)
@@ -85,7 +95,7 @@ def _smooth(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
     if not keep.all():
         exposure = _exposure(rows, keep, variances)
         variances[..., 0] += _widening(sample, motion) * exposure[:, None]
-    return Smoothed(means, variances, (wild | outliers) & robust), motion, report
+    return Smoothed(means, variances, outliers & robust), motion, report
 
 
 def _run_smoother(rows: Fixes, keep: Bools, motion: Motion) -> Smoothed:
@@ -112,8 +122,8 @@ def _run_smoother(rows: Fixes, keep: Bools, motion: Motion) -> Smoothed:
     y = np.where(keep, rows.values.T, np.nan).reshape(-1, 1)
     layout = SequenceLayout.of(np.tile(rows.layout.lengths, axes))
     done = KalmanPass(system, start, y, layout, "smoothed")
-    variances = np.diagonal(done.covariances, 0, 1, 2).copy()
-    means, variances = (a.reshape(axes, -1, 2).swapaxes(0, 1) for a in (done.means, variances))
+    diagonals = np.diagonal(done.covariances, 0, 1, 2).copy()
+    means, variances = (a.reshape(axes, -1, 2).swapaxes(0, 1) for a in (done.means, diagonals))
     return Smoothed(means, variances, noise > _OUTLIER)
 
 

@@ -23,7 +23,7 @@ class Track(Drawable):
     geographic: bool
     sequence: str | None
     noise: float
-    """The scale of a typical fix's error along one axis."""
+    """The jitter of a typical fix along one axis. An error that neighbours share is not in it."""
     memory: float
     """The time over which the velocity forgets itself."""
     noise_tail: float
@@ -40,7 +40,10 @@ class Track(Drawable):
             ["position", ", ".join(self.columns)],
             ["sequence", self.sequence or "none, so all rows are of one object"],
             ["rows", f"{len(self.measured):,}, of which {self.outliers:,} outliers"],
-            ["noise", f"{self.noise:.3g}{unit}, {_tails(self.noise_tail)}"],
+            [
+                "noise",
+                f"{self.noise:.3g}{unit} of jitter from fix to fix, {_tails(self.noise_tail)}",
+            ],
             ["motion", f"memory {self.memory:.3g}, {_tails(self.motion_tail)}"],
         ]
         return "\n".join([text.columns(rows), *self.report.notes])
@@ -51,7 +54,8 @@ class Track(Drawable):
         left_out = ("frame", "measured", "report")
         summary = {name: value for name, value in vars(self).items() if name not in left_out}
         rows = json.loads(read_table(self.frame).write_json())
-        return summary | {"converged": self.report.converged, "rows": rows}
+        report = {"converged": self.report.converged, "notes": list(self.report.notes)}
+        return summary | report | {"rows": rows}
 
 
 def _tails(freedom: float) -> str:

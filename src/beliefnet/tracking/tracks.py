@@ -1,22 +1,27 @@
 """Timestamped noisy positions, as smoothed positions and velocities with their uncertainty."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError, warn
+from beliefnet.core.text import counted
 from beliefnet.core.types import Bools, Floats, Frame, Names
-from beliefnet.data.columns.frames import check_names, find_column
+from beliefnet.data.columns.frames import check_names, find_column, is_a
 from beliefnet.data.sequences.frames import arrange, choose_columns, numbers_of
 from beliefnet.data.tables import like, read_table
 from beliefnet.tracking import earth, positions
 from beliefnet.tracking.columns import find_interleaved, find_position, find_sequence, find_times
-from beliefnet.tracking.motion import Fixes
+from beliefnet.tracking.motion import Fixes, Motion
 from beliefnet.tracking.result import Track
 
 _FEWEST = 4  # intervals between fixes
+_FAR = 100  # times the extent of a track, between it and an origin that is no place on it
+_RAW_JITTER = 1.0  # metres; an ordinary receiver's own fixes scatter by more
 
 
 @checks.public
@@ -29,14 +34,17 @@ def track(
     longitude: str | None = None,
     sequence: str | None = None,
     error: str | None = None,
-    outliers: bool = True,
+    outliers: bool | None = None,
 ) -> Track:
     """Smooth timestamped positions, estimating the noise and the manner of motion from them.
 
     The columns are found by name and type unless given: `latitude` and `longitude` in degrees,
     or `columns` for axes that share a unit. `sequence` tells animals or vehicles apart. `error`
     names a column in proportion to each fix's standard error. Rows may be in any order, and a row
-    with a time but no position gets a prediction. With `outliers=False` every detour is real.
+    with a time but no position gets a prediction.
+
+    A detour of one fix is a bad fix if `outliers`, and else a real move. By default it is a bad
+    fix, unless such detours are a habit of an object that otherwise rests.
     """
     table = read_table(frame)
     guessed = time is None and sequence is None
@@ -49,6 +57,8 @@ def track(
 
     measured = numbers_of(table, names)
     _check_positions(measured, names, geographic)
+    unfixed = _without_a_fix(measured, geographic)
+    measured[unfixed] = np.nan
     timeless = clock.is_null().to_numpy()
     points = earth.to_space(*measured.T) if geographic else measured.copy()
     points[timeless] = np.nan
@@ -63,7 +73,7 @@ def track(
     fixes = Fixes(points[order], layout, errors=errors, dimensions=len(names))
     _check_times(fixes.rows(fixes.seen), clock.name, guessed)
 
-    smoothed, motion, report = positions.estimate(fixes, geographic, bool(outliers))
+    smoothed, motion, report = positions.estimate(fixes, geographic, outliers)
     means, variances, flagged = map(layout.restore, smoothed)
     deviations = np.sqrt(variances)
     unknown = np.isinf(variances[..., 0]) | timeless[:, None]
@@ -72,11 +82,10 @@ def track(
         results = _on_earth(names, measured, means, deviations)
     else:
         results = _on_axes(names, means, deviations)
+    results.append(("outlier", flagged))
     series = [*keys, *(pl.Series(name, values, nan_to_null=True) for name, values in results)]
-    series.append(pl.Series("outlier", flagged))
-    check_names([column.name for column in series], "the track")
     return Track(
-        frame=like(frame, pl.DataFrame(series)),
+        frame=_as_given(frame, series, clock.name),
         measured=measured,
         time=clock.name,
         columns=tuple(names),
@@ -87,8 +96,19 @@ def track(
         noise_tail=motion.noise_tail,
         motion_tail=motion.motion_tail,
         outliers=int(flagged.sum()),
-        report=report,
+        report=replace(report, notes=(*report.notes, *_notes(unfixed, geographic, motion))),
     )
+
+
+def _as_given(frame: Frame, series: list[pl.Series], time: str) -> Frame:
+    """The result as the input's kind of frame. Times from pandas get their zone back."""
+    check_names([column.name for column in series], "the track")
+    result = like(frame, pl.DataFrame(series))
+    if is_a(frame, "pandas", "DataFrame"):
+        given = frame.iloc[:, list(map(str, frame.columns)).index(time)]
+        if getattr(given.dtype, "tz", None):
+            result.isetitem(list(map(str, result.columns)).index(time), given.array)
+    return result
 
 
 def _placed(keys: list[pl.Series], timeless: Bools) -> pl.DataFrame:
@@ -98,6 +118,32 @@ def _placed(keys: list[pl.Series], timeless: Bools) -> pl.DataFrame:
     if timeless.any():
         warn(f"rows with no value of {keys[-1].name!r}, left empty: {timeless.sum():,}")
     return pl.DataFrame(keys)[np.where(timeless, timeless.argmin(), np.arange(len(timeless)))]
+
+
+def _without_a_fix(measured: Floats, geographic: bool) -> Bools:
+    """The rows at exactly 0,0, which a receiver writes while it has no fix.
+
+    On a map's grid the origin may be a place, unless the whole track lies far away from it.
+    """
+    zero = (measured[:, :2] == 0).all(axis=1)
+    if geographic or not zero.any():
+        return zero
+    others = measured[~zero & ~np.isnan(measured).any(axis=1), :2]
+    if others.shape[1] == 2 and len(others) > _FEWEST:
+        extent = np.ptp(others, axis=0).max()
+        if np.abs(others).max(axis=1).min() > _FAR * extent > 0:
+            return zero
+    return np.zeros_like(zero)
+
+
+def _notes(unfixed: Bools, geographic: bool, motion: Motion) -> Iterator[str]:
+    if unfixed.any():
+        yield f"{counted(int(unfixed.sum()), 'row')} at exactly 0,0 counted as having no fix"
+    if geographic and motion.noise < _RAW_JITTER**2:
+        yield (
+            f"the fixes jitter by only {math.sqrt(motion.noise):.2g} m, as when a receiver smooths "
+            "its own: position_sd reflects this jitter, and is not the error of the position"
+        )
 
 
 def _check_positions(measured: Floats, names: list[str], geographic: bool) -> None:

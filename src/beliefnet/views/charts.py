@@ -75,7 +75,7 @@ def _calibration(axes: Axes, found: Calibration) -> None:
 
 @paint.register(Evaluation)
 def evaluation(result: Evaluation) -> Figure:
-    if result.confusion is None:
+    if result.confusion is None or result.calibration is None:
         losses = [fold.log_loss for fold in result.folds or [result]]
         with chart() as (axes,):
             axes.bar(list(map(str, range(1, len(losses) + 1))), losses, 0.6, color=BLUE)

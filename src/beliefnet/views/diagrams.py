@@ -73,7 +73,7 @@ def tree(model: DecisionTree, depth: int | None = None) -> Scene:
             depth += 1
     cards: list[Card] = []
     arcs: list[Arc] = []
-    path: list[tuple[int, str]] = []  # the card and the column of each test above
+    path: list[tuple[int, str | None]] = []  # the card and the column of each test above
     for node in model.nodes(depth):
         path[node.depth :] = [(len(cards), node.column)]
         if node.depth:
