@@ -68,7 +68,7 @@ def query(
     from beliefnet.network.markov import MarkovNetwork
     from beliefnet.network.network import Network
 
-    if joint + most_probable + blanket + plan + bool(separated_from) > 1:
+    if [joint, most_probable, blanket, plan, bool(separated_from)].count(True) > 1:
         raise BeliefnetError("ask one of the other questions at a time")
     if not variables and (joint or blanket or separated_from):
         raise BeliefnetError("this question needs at least one VAR")
@@ -96,10 +96,10 @@ def query(
             raise BeliefnetError(f"--joint and --plan use elimination, not --method {method}")
         answer = (net.joint if joint else net.plan)(variables, **case)
     else:
-        answer = net.query(
-            variables, method="enumeration" if working and method == "auto" else method,
-            samples=samples, seed=seed, max_iter=max_iter, damping=damping, **case,
-        )  # fmt: skip
+        if working and method == "auto":
+            method = "enumeration"
+        options = {"samples": samples, "seed": seed, "max_iter": max_iter, "damping": damping}
+        answer = net.query(variables, method=method, **options, **case)
     shown = _working(answer) if working and not (most_probable or joint or plan) else {}
     if json:
         print_json(answer.to_dict() | shown)
