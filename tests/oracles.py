@@ -28,3 +28,13 @@ def full_joint(net):
     for index, name in enumerate(net.variables):
         operands += [net.table(name), [*map(net.index, net.parents(name)), index]]
     return np.einsum(*operands, list(range(len(net.variables))))
+
+
+def grid(side, states):
+    """Each variable "i_j" depends on its neighbours above and to the left."""
+    rng, tables = np.random.default_rng(0), []
+    for i, j in np.ndindex(side, side):
+        parents = [f"{a}_{b}" for a, b in ((i - 1, j), (i, j - 1)) if min(a, b) >= 0]
+        rows = rng.dirichlet(np.ones(states), [states] * len(parents))
+        tables.append(bn.Table(f"{i}_{j}", list(range(states)), rows, parents))
+    return bn.Network(tables)

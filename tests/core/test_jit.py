@@ -7,7 +7,11 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
+import polars as pl
 import pytest
+from numba.extending import is_jitted
+from oracles import grid
 
 from beliefnet.core.jit import kernel
 
@@ -158,6 +162,28 @@ path.write_text(path.read_text().replace("int64, 4", "int64, 40"))
 def test_python_cannot_call_a_helper():
     with pytest.raises(TypeError, match="only kernels can call"):
         kernel(helper=True)(lambda: 5)()
+
+
+def test_each_kernel_has_one_signature():
+    net = grid(5, 4)
+    rows = net.sample(200).with_columns(pl.lit(None).alias("2_2")).to_pandas()
+    for method in ("auto", "belief-propagation", "likelihood-weighting", "gibbs"):
+        net.query(given={"4_4": 0}, method=method, samples=100)
+    net.most_probable({"4_4": {0, 1}})
+    net.sample(5, given={"4_4": 0})
+    net.fit(net.impute(rows).mask(np.eye(200, 25, dtype=bool)), max_iter=2, restarts=1)
+    modules = [module for name, module in sys.modules.items() if "beliefnet.inference" in name]
+    kernels = [each for module in modules for each in vars(module).values() if is_jitted(each)]
+    assert max(len(each.signatures) for each in kernels) == 1
+
+
+def test_constants_do_not_compile_a_kernel_again(install):
+    constants = """
+from beliefnet.core.jit import kernel
+same = kernel(lambda x: x)
+assert kernel(lambda: same(1) + same(2))() == 3 and len(same.signatures) == 1
+"""
+    assert install.run(constants)[0] == ANSWER
 
 
 def test_stale_files_do_not_pile_up(install):

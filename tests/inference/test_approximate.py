@@ -143,13 +143,49 @@ def test_damping_does_not_stop_while_a_tiny_message_still_matters():
     assert posterior["culprit"][1] == pytest.approx(0.5, abs=1e-5)
 
 
+@pytest.mark.parametrize("memory", [None, 10], ids=["checked exactly", "checked by forcing"])
 @pytest.mark.parametrize("method", ["likelihood-weighting", "gibbs"])
-def test_sampling_admits_that_it_missed_a_rare_cause(method):
+def test_sampling_admits_that_it_missed_a_rare_cause(method, memory):
     copies = (bn.Table(str(i), [0, 1], np.eye(2), [str(i - 1)]) for i in range(1, 30))
     sign = bn.Table("sign", [0, 1], [[1 - 1e-12, 1e-12], [0, 1]], ["29"])
     net = bn.Network([bn.Table("0", [0, 1], [1 - 1e-9, 1e-9]), *copies, sign])
-    assert not net.query("0", {"sign": 1}, method=method, samples=5000).converged
-    assert net.query("0", {"sign": 0}, method=method, samples=5000).converged
+    assert not net.query("0", {"sign": 1}, method=method, samples=5000, memory=memory).converged
+    assert net.query("0", {"sign": 0}, method=method, samples=5000, memory=memory).converged
+
+
+def test_sampling_admits_that_it_missed_a_rare_meeting_of_common_states():
+    coins = [bn.Table(f"c{i}", [0, 1], [0.9, 0.1]) for i in range(8)]
+    rows = np.tile([1 - 1e-12, 1e-12], (*[2] * 8, 1))
+    rows[(1,) * 8] = 0, 1
+    net = bn.Network([*coins, bn.Table("sign", [0, 1], rows, [coin.name for coin in coins])])
+    rough = net.query("c0", {"sign": 1}, method="likelihood-weighting", samples=5000)
+    assert rough["c0"][1] < 0.2 < 0.99 < net.query("c0", {"sign": 1})["c0"][1]
+    assert not rough.converged
+
+
+def test_gibbs_admits_that_every_chain_missed_the_deepest_mode():
+    variables = [bn.Variable(f"x{i}", (0, 1)) for i in range(8)]
+    needle = np.ones([2] * 8)
+    needle[(1,) * 8] = 1e60
+    pulls = [bn.Factor(variable.name, [1, 1e-6]) for variable in variables]
+    net = bn.MarkovNetwork(variables, [bn.Factor([v.name for v in variables], needle), *pulls])
+    rough = net.query("x0", method="gibbs", samples=5000, seed=3)
+    assert rough["x0"][1] == 0
+    assert not rough.converged
+
+
+@pytest.mark.parametrize("method", ["likelihood-weighting", "gibbs"])
+def test_too_many_samples_are_refused_at_once(method):
+    with pytest.raises(bn.TooLarge, match="samples=100,000,000,000 is past the limit"):
+        sprinkler().query(method=method, samples=1e11)
+
+
+@pytest.mark.parametrize(
+    "option", [{"tol": "small"}, {"tol": np.nan}, {"damping": "half"}, {"memory": np.nan}]
+)
+def test_options_that_are_not_numbers_are_refused(option):
+    with pytest.raises(bn.BeliefnetError, match=f"{next(iter(option))} must be a number"):
+        sprinkler().query(method="belief-propagation", **option)
 
 
 def test_a_batch_counts_its_approximate_rows():

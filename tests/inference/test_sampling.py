@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from oracles import full_joint, random_network
+from oracles import full_joint, grid, random_network
 
 import beliefnet as bn
 from beliefnet.graphical.factor_graph import FactorGraph
@@ -89,13 +89,13 @@ def test_a_conflict_that_only_elimination_finds():
     assert draw(bn.Network(coins + pairs), {"ab": 1, "bc": 1, "ac": 1}, 5) is None
 
 
+def test_too_many_rows_are_refused_at_once():
+    with pytest.raises(bn.TooLarge):
+        Sampler(grid(2, 2).factor_graph).chunks(10**30, 0)
+
+
 def test_only_what_lies_above_the_evidence_counts_against_the_budget():
-    rng, tables = np.random.default_rng(0), []
-    for i, j in np.ndindex(12, 12):
-        parents = [f"{a}_{b}" for a, b in ((i - 1, j), (i, j - 1)) if min(a, b) >= 0]
-        rows = rng.dirichlet([1, 1], [2] * len(parents))
-        tables.append(bn.Table(f"{i}_{j}", [0, 1], rows, parents))
-    net = bn.Network(tables)
+    net = grid(12, 2)
     near = draw(net, {"1_1": 1}, 1000, memory=1e4)
     assert (near == draw(net, {"1_1": 1}, 1000)).all()
     assert (near != draw(net, {"1_1": 1}, 1000, seed=1)).any()

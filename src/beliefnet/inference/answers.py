@@ -144,7 +144,7 @@ class Posterior(Drawable, Mapping[str, Marginal]):
 
     def __getitem__(self, name: str) -> Marginal:
         try:
-            return (self._labelled or self._marginals())[name]
+            return (self._labelled or self._marginals())[str(name)]
         except KeyError:
             raise unknown("variable", name, self, "in this answer") from None
 

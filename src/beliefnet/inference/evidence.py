@@ -34,12 +34,12 @@ class Case(NamedTuple):
 
 
 def by_name(findings: Any, what: str = "given") -> dict[str, Any]:
-    """A mapping, a row of a pandas frame or None, as a new dict."""
+    """A mapping, a row of a pandas frame or None, as a new dict. The key 0 means "0"."""
     if findings is None:
         return {}
-    if not hasattr(findings, "keys"):
+    if not hasattr(findings, "items"):
         raise BeliefnetError(f"{what} must be a dict with variables as keys, not {findings!r}")
-    return dict(findings)
+    return {str(name): value for name, value in findings.items()}
 
 
 def read_case(model: GraphicalModel, known: Codes, given: Given, likelihood: Likelihoods) -> Case:

@@ -115,13 +115,13 @@ class Messages:
 
     def pi(self, variable: str, child: str | None = None) -> Marginal:
         """The causal support for a variable, or the message that it sends to a child."""
-        logs = self.to_factors if child else self.from_factors
-        return self._read(logs, variable, child or variable)
+        logs = self.from_factors if child is None else self.to_factors
+        return self._read(logs, str(variable), str(variable if child is None else child))
 
     def lambda_(self, variable: str, parent: str | None = None) -> Marginal:
         """The diagnostic support for a variable, or the message that it sends to a parent."""
-        logs = self.from_factors if parent else self.to_factors
-        return self._read(logs, parent or variable, variable)
+        logs = self.to_factors if parent is None else self.from_factors
+        return self._read(logs, str(variable if parent is None else parent), str(variable))
 
     def to_dict(self) -> dict[str, dict[str, Marginal]]:
         arcs = self._network.arcs

@@ -79,8 +79,7 @@ def _run(
 def _run_each_alone(runner: Runner, goal: Goal, job: RowJob, refuse: bool) -> None:
     rows = job.rows
     if job.codes.shape[1] >= runner.planner.routes.fused_rows:
-        with memory.reserved(min(fused.MOST_BYTES, runner.memory), runner.memory):
-            rows = fused.answer_rows(runner, goal, job)
+        rows = fused.answer_rows(runner, goal, job)
     for row in rows.tolist():
         for draft in _draft_row(runner, goal, job.codes, row):
             if draft.bytes > runner.memory and not refuse:

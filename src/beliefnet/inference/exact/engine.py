@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.arrays import log
 from beliefnet.core.types import MISSING, Codes, Floats
 from beliefnet.graphical.factor_graph import FactorGraph
@@ -43,8 +44,9 @@ class Engine(Runner):
     def with_memory(self, memory: float) -> "Engine":
         """An engine with another budget. The last one is kept, with all that it has worked out."""
         other = self.__dict__.get("_other", self)
-        if other.memory != memory:
-            other = self.__dict__["_other"] = replace(self, memory=memory)
+        if other.memory != min(memory, MOST_MEMORY):
+            budget = checks.number(min(memory, MOST_MEMORY), "memory")
+            other = self.__dict__["_other"] = replace(self, memory=budget)
         return other
 
     def ask(

@@ -18,7 +18,7 @@ from beliefnet.inference.exact.schedule import Goal, Subgraph
 from beliefnet.inference.exact.support import Zeros, mark_ancestors, narrow
 from beliefnet.inference.exact.triangulation import WEIGHTED_FILL, room_for, triangulate
 
-MOST_BYTES = 1 << 23  # beside a plan this large, Python's overhead is nothing
+_MOST_BYTES = 1 << 23  # beside a plan this large, Python's overhead is nothing
 _MOST_ENTRIES = 1e9  # the order is given up past this
 
 
@@ -29,7 +29,7 @@ def answer_rows(runner: Runner, goal: Goal, job: RowJob) -> Ints:
         runner.graph.values,
         runner.planner.no_likelihood,
     )
-    space = int(min(MOST_BYTES, runner.memory) / 8)
+    space = int(min(_MOST_BYTES, runner.memory, memory.unreserved(runner.memory)) / 8)
     work = memory.workspace(space, runner.memory)[:space]
     return _answer(
         graph, values, runner.ranges, runner.zeros, goal, room_for(graph), ones, work, job

@@ -18,12 +18,16 @@ _TRIFLE = 1 << 18  # bytes, too few to count
 _thread = threading.local()
 
 
+def unreserved(budget: float, sharers: int = _MOST_THREADS) -> float:
+    """The bytes that each of so many threads may hold without reserving them."""
+    return max(_TRIFLE, _KEPT_SHARE * budget / min(sharers, _MOST_THREADS))
+
+
 def workspace(space: int, budget: float) -> Floats:
     """Room for this many floats, starting on a cache line. It is the calling thread's own."""
     work = getattr(_thread, "work", None)
     if work is None or len(work) < space:
-        share = _KEPT_SHARE * budget / min(threads.count(), _MOST_THREADS)
-        most = int(min(_MOST_KEPT, max(_TRIFLE, share)) / 8)
+        most = int(min(_MOST_KEPT, unreserved(budget, threads.count())) / 8)
         work = aligned_zeros([max(space, min(2 * space, most))])
         if space <= most:
             _thread.work = work
