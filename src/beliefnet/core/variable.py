@@ -11,12 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from beliefnet.core import dates
+from beliefnet.core import checks, dates
 from beliefnet.core.arrays import numbers
 from beliefnet.core.errors import ModelError, TooLarge, unknown
 from beliefnet.core.types import MAX_STATES, Document, Label
 
 
+@checks.public
 @dataclass(frozen=True)
 class Variable:
     """A discrete variable."""

@@ -28,34 +28,32 @@ class Request:
 
 def write_predictions(model: Any, frame: Frame, request: Request, path: FilePath | None) -> None:
     as_text = is_text(path)
-    opened = open_table(frame, every_row=True)
+    table = open_table(frame, every_row=True)
     if request.keep:
-        request = replace(request, keep=[find_column(name, opened.names) for name in request.keep])
+        request = replace(request, keep=[find_column(name, table.names) for name in request.keep])
     variables = getattr(model, "domain", ())
     if request.targets:
         found = match_columns(request.targets, (variable.name for variable in variables))
         request = replace(request, targets=[found.get(name, name) for name in request.targets])
-    forms = {} if as_text else text_forms(opened)
+    forms = {} if as_text else text_forms(table)
     labels = [
         v.name for v in variables if v.words or (v.edges is None and str in map(type, v.states))
     ]
-    for name in match_columns(labels, opened.names).values():
+    for name in match_columns(labels, table.names).values():
         forms.pop(name, None)  # "2" and "4" are text where "more" may be filled in beside them
     answers = sum(len(v.states) for v in variables if v.name in (request.targets or [v.name]))
     # Chunks shrink to leave room for the answers, which may be much wider than the rows.
-    opened = replace(
-        opened, memory=opened.memory * len(opened.names) // (len(opened.names) + answers)
-    )
-    write_table(piecewise(opened, partial(_answer, model, request, forms), variables), path)
+    table = replace(table, memory=table.memory * len(table.names) // (len(table.names) + answers))
+    write_table(piecewise(table, partial(_answer, model, request, forms), variables), path)
 
 
 def _answer(model: Any, request: Request, forms: dict[str, str], rows: OpenTable) -> pl.DataFrame:
-    table = to_polars(rows.batch())
+    typed = to_polars(rows.batch())
     if forms:
-        table = with_types(table, forms, rows.rules)
+        typed = with_types(typed, forms, rows.rules)
     if request.impute:
-        table = model.impute(table_in_memory(batch_of(table), rows.rules))
-    columns = batch_of(table)
+        typed = model.impute(table_in_memory(batch_of(typed), rows.rules))
+    columns = batch_of(typed)
     if request.keep:
         columns = {name: columns[name] for name in request.keep}
     if request.probabilities:
