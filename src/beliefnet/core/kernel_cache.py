@@ -24,7 +24,7 @@ import numba
 import numpy as np
 from numba.core import caching, serialize, types
 from numba.core.dispatcher import Dispatcher
-from numba.core.typing import Signature
+from numba.core.typing.templates import Signature
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _STALE_AFTER = 24 * 3600  # seconds; until then, a process with the older code may still want it
@@ -39,7 +39,7 @@ class KernelCache(caching.FunctionCache):
 
     def __init__(self, kernel: Dispatcher) -> None:
         super().__init__(kernel.py_func)
-        self._cache_file = _Files(Path(self._cache_path), kernel)
+        self._cache_file: Any = _Files(Path(self._cache_path), kernel)
         for value in list(kernel.py_func.__globals__.values()):
             _source_of(value)  # now, since an upgrade may replace the files under this process
 
@@ -114,14 +114,14 @@ def _describe(value: Any, seen: set[object]) -> Iterator[object]:
         case set() | frozenset():
             yield sorted(map(repr, value))
         case types.BaseTuple():
-            inside = getattr(value, "instance_class", None), tuple(value)
+            inside = getattr(value, "instance_class", None), tuple(getattr(value, "types", ()))
         case types.Type() | Signature():
             yield str(value)
         case EnumType():
             inside = value.__members__.items()
         case type() if hasattr(value, "_fields"):
             yield value.__module__, value.__qualname__, value._fields
-            inside = value._field_defaults.values()
+            inside = getattr(value, "_field_defaults", {}).values()
         case CodeType():
             yield value.co_code, value.co_names, value.co_varnames
             inside = value.co_consts

@@ -43,10 +43,9 @@ class Engine(Runner):
 
     def with_memory(self, memory: float) -> "Engine":
         """An engine with another budget. The last one is kept, with all that it has worked out."""
-        other = self.__dict__.get("_other", self)
-        if other.memory != min(memory, MOST_MEMORY):
-            budget = checks.number(min(memory, MOST_MEMORY), "memory")
-            other = self.__dict__["_other"] = replace(self, memory=budget)
+        other, budget = self.__dict__.get("_other", self), min(memory, MOST_MEMORY)
+        if other.memory != budget:
+            other = self.__dict__["_other"] = replace(self, memory=checks.number(budget, "memory"))
         return other
 
     def ask(

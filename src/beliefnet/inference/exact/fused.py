@@ -24,16 +24,11 @@ _MOST_ENTRIES = 1e9  # the order is given up past this
 
 def answer_rows(runner: Runner, goal: Goal, job: RowJob) -> Ints:
     """Fill in the job's answers, and return the rows that are handed back."""
-    graph, values, ones = (
-        runner.planner.graph.topology,
-        runner.graph.values,
-        runner.planner.no_likelihood,
-    )
+    graph, ones = runner.planner.graph.topology, runner.planner.no_likelihood
     space = int(min(_MOST_BYTES, runner.memory, memory.unreserved(runner.memory)) / 8)
     work = memory.workspace(space, runner.memory)[:space]
-    return _answer(
-        graph, values, runner.ranges, runner.zeros, goal, room_for(graph), ones, work, job
-    )
+    tables = runner.graph.values, runner.ranges, runner.zeros
+    return _answer(graph, *tables, goal, room_for(graph), ones, work, job)
 
 
 @kernel

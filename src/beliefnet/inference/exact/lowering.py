@@ -13,9 +13,9 @@ from beliefnet.inference.exact.contraction import ContractionTree
 from beliefnet.inference.exact.schedule import EVIDENCE, ONE, PRODUCT, TABLE, Goal, Subgraph
 
 _SHORTEST_RUN = 6  # shorter contiguous runs are cheaper as listed offsets
-_LOOP = schedule.record(
-    width=int, in_out=bool, in_a=bool, in_b=bool
-)  # an axis of a step, and who has it
+
+# An axis of a step, and which of its tensors have it.
+_LOOP = schedule.record(width=int, in_out=bool, in_a=bool, in_b=bool)
 
 
 @kernel
@@ -37,7 +37,8 @@ def lower(
     wanted = _lay_out_readers(graph, goal, part, tree, sources, used, readers)
 
     loops = np.empty(len(tree.variables) + 1, _LOOP)
-    listed, largest = 0, 0
+    listed = 0
+    largest: Any = 0
     for s in range(len(steps)):
         step = steps[s]
         out, a, b = tensors[step.out], tensors[step.a], tensors[step.b]
@@ -52,7 +53,7 @@ def lower(
         count, merged, _ = _find_loops(tree, part.widths, steps[s], loops)
         _list_offsets(steps[s], loops[merged:count], offsets)
 
-    end = 0
+    end: Any = 0
     for t in range(len(tensors)):
         size = np.int64(tensors[t].size)
         if size >= 8:
@@ -61,18 +62,8 @@ def lower(
         end += size
     scratch = end + -end % 8
     space = scratch + largest + lanes + 8
-    return schedule.Schedule(
-        tensors,
-        steps,
-        offsets,
-        sources,
-        slices,
-        readers[:wanted],
-        lanes,
-        goal.maximise,
-        scratch,
-        space,
-    )
+    arrays = tensors, steps, offsets, sources, slices, readers[:wanted]
+    return schedule.Schedule(*arrays, lanes, goal.maximise, scratch, space)
 
 
 @kernel(helper=True, inline=True)

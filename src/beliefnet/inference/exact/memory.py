@@ -11,8 +11,8 @@ from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Floats
 
 _MOST_KEPT = 1 << 26  # bytes that a thread holds on to between calls
-_KEPT_SHARE = 0.25  # of the budget, for what all the threads hold on to
-_MOST_THREADS = 32  # that share it; smaller parts would not hold even a query's workspace
+_KEPT_SHARE = 1 / 16  # of the budget, for the main thread; and as much for all the others
+_MOST_THREADS = 14  # that share it; less would not hold a fused query under the default budget
 _TRIFLE = 1 << 18  # bytes, too few to count
 
 _thread = threading.local()
@@ -27,7 +27,8 @@ def workspace(space: int, budget: float) -> Floats:
     """Room for this many floats, starting on a cache line. It is the calling thread's own."""
     work = getattr(_thread, "work", None)
     if work is None or len(work) < space:
-        most = int(min(_MOST_KEPT, unreserved(budget, threads.count())) / 8)
+        sharers = 1 if threading.current_thread() is threading.main_thread() else threads.count()
+        most = int(min(_MOST_KEPT, unreserved(budget, sharers)) / 8)
         work = aligned_zeros([max(space, min(2 * space, most))])
         if space <= most:
             _thread.work = work
