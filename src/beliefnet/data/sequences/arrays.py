@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import labels
 from beliefnet.core.errors import DataError, listing, unknown
+from beliefnet.core.labels import is_gap
 from beliefnet.core.text import counted
 from beliefnet.core.types import Array, Floats
 from beliefnet.data.column import numbers_of
@@ -62,7 +62,7 @@ def read_step(observation: Any, width: int, columns: Sequence[str] | None = None
     elif hasattr(observation, "to_list"):
         values = observation.to_list()
     else:
-        values = [None] * width if labels.is_gap(observation) else [observation]
+        values = [None] * width if is_gap(observation) else [observation]
     if len(values) != width:
         raise DataError(
             f"the model observes {counted(width, 'value')} at each step, not {len(values):,}"
@@ -75,7 +75,7 @@ def _cell(value: Any) -> Any:
         return None if value != value else value
     if has_axes(value):
         raise DataError("an update takes one step, with one value for each column")
-    return None if labels.is_gap(value) else value
+    return None if is_gap(value) else value
 
 
 def _by_name(step: dict[str, Any], columns: Sequence[str] | None) -> list[Any]:
@@ -121,14 +121,14 @@ def has_axes(item: Any) -> bool:
 def _steps(y: Any, width: int | None) -> Array:
     """One sequence, with shape (steps, components)."""
     if isinstance(y, np.ma.MaskedArray):
-        y = np.where(y.mask, np.nan if y.dtype.kind in "biuf" else None, y.data)
+        y = np.where(y.mask, np.nan, y.data) if y.dtype.kind in "biuf" else y.tolist()
     elif isinstance(y, list | tuple) and _MASKED.intersection(map(type, y)):
         y = [step.tolist() if type(step) in _MASKED else step for step in y]
     try:
         array = np.asarray(y)
     except ValueError:  # perhaps a lone None or NaN stands for a whole step
         size = max(len(step) for step in y if has_axes(step))
-        rows = [[None] * size if is_gap(step) else step for step in y]
+        rows = [[None] * size if not has_axes(step) and is_gap(step) else step for step in y]
         if not all(has_axes(row) and len(row) == size for row in rows):
             raise DataError("the steps of a sequence differ in their components") from None
         array = np.array(rows, object)
@@ -145,10 +145,6 @@ def _steps(y: Any, width: int | None) -> Array:
             f"of {len(array):,} steps has {array.shape[1]:,}"
         )
     return array
-
-
-def is_gap(value: Any) -> bool:
-    return not has_axes(value) and labels.is_gap(value)
 
 
 def as_numbers(values: Array, layout: SequenceLayout) -> Floats:

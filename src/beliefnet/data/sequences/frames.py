@@ -1,7 +1,7 @@
-"""Arrays, lists of arrays and frames, as one array of steps cut into sequences."""
+"""Frames as steps that are cut into sequences. Polars is loaded only once there is a frame."""
 
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Number
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -16,7 +16,7 @@ from beliefnet.core.text import counted
 from beliefnet.core.types import Floats, Frame, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data import column
-from beliefnet.data.sequences.arrays import as_numbers, has_axes, pandas_index, stack
+from beliefnet.data.sequences.arrays import has_axes, pandas_index
 from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
@@ -28,39 +28,8 @@ Key: TypeAlias = str | Literal[False] | None
 """A sequence or time column: its name, False for none, or None for the model's own."""
 
 
-@dataclass(frozen=True, eq=False)
-class Sequences:
-    """Numeric observations."""
-
-    values: Floats
-    """Shape (steps, components), C-contiguous and writable, NaN for a gap. Never modify it."""
-    layout: SequenceLayout
-    columns: tuple[str, ...] | None = None
-    """The names of the components, if they came from a frame."""
-
-
-def read_sequences(
-    y: Any,
-    *,
-    width: int | None = None,
-    columns: Names = None,
-    sequence: str | None = None,
-    time: str | None = None,
-) -> Sequences:
-    """Read numbers from anything that `stack` or `arrange` takes.
-
-    `width` is the number of components, if a model fixes it. `columns` names them in a frame;
-    the default is every numeric column other than `sequence` and `time`.
-    """
-    names = None
-    if is_frame(y):
-        table, layout = arrange(y, sequence, time, columns)
-        names = choose_columns(table, columns, (sequence, time), width, numeric=True)
-        values = numbers_of(table, names)
-    else:
-        refuse_column_names(sequence, time)
-        values, layout = stack(y, width)
-    return Sequences(as_numbers(values, layout), layout, names)
+class AbsentColumn(UnknownName, DataError):
+    """A frame lacks a column that the model was fitted with."""
 
 
 def is_frame(y: Any) -> bool:
@@ -190,23 +159,13 @@ def key_columns(
     wanted = [old if new is None else None for new, old in zip(given, remembered)]
     present = present_columns(y)
     found = match_columns([name for name in wanted if name], present)
-    sequence, time = wanted
-    if sequence and sequence not in found and not _holds_frames(y):
-        raise _absent(sequence, "sequence", "all the rows are one sequence", present)
-    if time and time not in found:
-        raise _absent(time, "time", "the rows are in order, one step apart", present)
+    for option, name in zip(("sequence", "time"), wanted):
+        if name and name not in found and not (option == "sequence" and _holds_frames(y)):
+            raise AbsentColumn(
+                f"the model's {option} column {name!r} is not among {listing(present)}; name "
+                f"another with {option}=, or give {option}=False (--{option} '') if there is none"
+            )
     return [key or found.get(old or "") for key, old in zip(keys, wanted)]
-
-
-class AbsentColumn(UnknownName, DataError):
-    """A frame lacks a column that the model was fitted with."""
-
-
-def _absent(name: str, option: str, otherwise: str, present: Sequence[str]) -> AbsentColumn:
-    return AbsentColumn(
-        f"the model's {option} column {name!r} is not among {listing(present)}; name another "
-        f"with {option}=, or give {option}=False (--{option} '') if {otherwise}"
-    )
 
 
 def is_step(item: Any) -> bool:

@@ -29,7 +29,7 @@ def words(name: str) -> list[str]:
 def find_time(
     table: pl.DataFrame,
     sequence: str | None = None,
-    taken: Collection[str] = (),
+    taken: Collection[str | None] = (),
     *,
     required: bool = False,
 ) -> str | None:
@@ -68,7 +68,7 @@ def _rank_as_time(column: pl.Series, keys: pl.Series | None, required: bool) -> 
     dated = column.dtype in (pl.Date, pl.Datetime)
     first_word = "".join(words(column.name)[:1])
     named = first_word in _CALENDAR + _CLOCKS or column.dtype == pl.Time
-    counts = in_order
+    counts: Any = in_order
     if (dated or named) and not in_order:
         when_sorted = steps_in(np.lexsort((values, groups)))
         if dated:  # unless they run up several times over, as those of several series do

@@ -52,6 +52,15 @@ class Arcs:
     def log_work(self) -> Floats:
         return _work(log(self.first))
 
+    @staticmethod
+    def working_copy(work: Floats, steps: int) -> Floats:
+        """Aligned to the cache's lines, if there are enough steps to repay that."""
+        if steps < _WORTH_ALIGNING:
+            return work.copy()
+        copy = simd.workspace(*work.shape)
+        copy[:] = work
+        return copy
+
 
 def _in_strips(matrix: Floats, fill: float) -> Floats:
     """A square matrix cut into strips of columns, with shape (strips, rows, WIDTH)."""
@@ -68,12 +77,3 @@ def _work(first: Floats) -> Floats:
     work[FIRST, : len(first)] = first
     work[IN_USE, : len(first)] = 1.0
     return work
-
-
-def working_copy(work: Floats, steps: int) -> Floats:
-    """Aligned to the cache's lines, if there are enough steps to repay that."""
-    if steps < _WORTH_ALIGNING:
-        return work.copy()
-    copy = simd.workspace(*work.shape)
-    copy[:] = work
-    return copy

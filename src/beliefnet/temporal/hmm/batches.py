@@ -40,7 +40,7 @@ def subsample(batches: Chunks[Batch], steps: int) -> Batch:
     found = batches.each(_windows, steps)
     kept = next(found)
     for more in found:
-        ranks, lengths, rows, labels = map(np.concatenate, zip(kept, more))
+        ranks, lengths, rows, labels = (np.concatenate([a, b]) for a, b in zip(kept, more))
         picked, places = _lowest(ranks, lengths, offsets(lengths)[:-1], steps)
         kept = _Windows(ranks[picked], lengths[picked], rows[places], labels[places])
     index = np.arange(len(kept.rows), dtype=np.int32)

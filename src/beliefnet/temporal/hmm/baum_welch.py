@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -69,15 +69,11 @@ class Optimum(NamedTuple):
 
 
 def baum_welch(
-    batches: Chunks[Batch],
-    starts: Iterable[HMMParameters],
-    settings: FitSettings,
-    max_iter: int,
-    tol: float,
+    batches: Chunks[Batch], starts: Iterable[HMMParameters], settings: FitSettings
 ) -> Optimum:
     """The best parameters from these starts."""
     first, *others = starts
-    smoothing = settings.smoothing
+    smoothing, max_iter, tol, *_ = settings
 
     def step(vector: Floats) -> tuple[float, Floats, Floats]:
         now = first.at(vector, settings)
@@ -98,7 +94,7 @@ def baum_welch(
     return Optimum(first.at(best, settings), replace(report, method="baum-welch"), visits)
 
 
-def e_step(batch: Batch, parameters: HMMParameters) -> tuple[float, Floats, Floats, tuple]:
+def e_step(batch: Batch, parameters: HMMParameters) -> tuple[float, Floats, Floats, Any]:
     """The log-likelihood; the expected starts and transitions; the emission's statistics."""
     emission = parameters.emission
     beliefs = np.empty((len(batch.index), emission.size))

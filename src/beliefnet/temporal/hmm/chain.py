@@ -17,7 +17,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.hmm import forward_backward, logarithmic, viterbi
 from beliefnet.temporal.hmm.arcs import Arcs
-from beliefnet.temporal.hmm.evidence import Evidence, Likelihoods, sum_by
+from beliefnet.temporal.hmm.evidence import Evidence, sum_by
 
 __all__ = ["BATCH", "Chain", "Evidence", "sum_by"]
 
@@ -47,19 +47,17 @@ class Chain:
 
     def filter(self, evidence: Evidence, out: Floats = _NO_STEPS) -> Floats:
         """P(state | the observations so far), by the forward algorithm."""
-        alpha = forward_backward.begin(
-            self._forwards, evidence.exponentiated(), evidence.least, False
-        )
-        if _run(_calls(forward_backward.forward, alpha, 0, evidence.steps, self._cost, False, out)):
+        alpha = forward_backward.begin(self._forwards, evidence.exponentiated(), False)
+        steps = len(evidence.index)
+        if _run(_calls(forward_backward.forward, alpha, 0, steps, self._cost, False, out)):
             return alpha.logs
         logs = self._filter_in_logs(evidence, out)
         np.exp(out, out)
         return logs
 
     def _filter_in_logs(self, evidence: Evidence, out: Floats) -> Floats:
-        alpha = logarithmic.begin(self._forwards, evidence.in_logs, evidence.least, False)
-        cost = _IN_LOGS * self._cost
-        _run(_calls(logarithmic.forward, alpha, 0, evidence.steps, cost, False, out))
+        alpha, cost = logarithmic.begin(self._forwards, evidence, False), _IN_LOGS * self._cost
+        _run(_calls(logarithmic.forward, alpha, 0, len(evidence.index), cost, False, out))
         return alpha.logs
 
     def smooth(self, evidence: Evidence, out: Floats) -> Floats:
@@ -68,17 +66,16 @@ class Chain:
 
     def expect(self, evidence: Evidence, out: Floats, counting: bool = True) -> tuple[Floats, Any]:
         """As `smooth`, and the expected number of each transition."""
-        attempt = partial(self._forward_backward, evidence.least, out, counting)
-        scaled = attempt(forward_backward, evidence.exponentiated(), self._cost)
-        return scaled or attempt(logarithmic, evidence.in_logs, _IN_LOGS * self._cost)
+        found = self._both_ways(forward_backward, evidence.exponentiated(), 1, counting, out)
+        return found or self._both_ways(logarithmic, evidence, _IN_LOGS, counting, out)
 
-    def _forward_backward(
-        self, least: float, out: Floats, counting: bool, form: Any, table: Likelihoods, cost: int
+    def _both_ways(
+        self, form: Any, evidence: Evidence, slowness: int, counting: bool, out: Floats
     ) -> Any:
         """`expect` in one `form`, which is a module; or None if that loses precision."""
-        alpha = form.begin(self._forwards, table, least, counting)
-        beta = form.begin(self._backwards, table, least, counting)
-        steps = len(out)
+        alpha = form.begin(self._forwards, evidence, counting)
+        beta = form.begin(self._backwards, evidence, counting)
+        steps, cost = len(out), slowness * self._cost
 
         def forward(low: int, high: int, smoothing: bool) -> Calls:
             return _calls(form.forward, alpha, low, high, cost, smoothing, out)
@@ -109,56 +106,52 @@ class Chain:
         """P(state | the observations up to `lag` steps later)."""
         if lag == 0:
             return self.filter(evidence, out)
-        starts = evidence.in_logs.starts
-        lag = min(lag, int(np.diff(starts).max(initial=1)))
+        lag = min(lag, int(np.diff(evidence.starts).max(initial=1)))
         most = arrays.MAX_TABLE_ENTRIES // self.size**2
         if lag > most:
             raise TooLarge(f"with {self.size:,} states the lag can be at most {most:,}")
         filtered, ring = np.empty_like(out), np.zeros((lag, self.size, self.size))
         logs = self._filter_in_logs(evidence, filtered)
         cost = (lag + 2 * _IN_LOGS) * self._cost
-        for first, end in pairwise(starts):
+        for first, end in pairwise(evidence.starts):
             own = filtered[first:end], ring, out[first:end]
             _run(_calls(logarithmic.fixed_lag, self._incoming, 0, end - first, cost, *own))
         return logs
 
     def decode(self, evidence: Evidence, out: Ints) -> Floats:
         """The most probable paths, and the log of their probability with the observations."""
-        likelihoods, steps = evidence.in_logs, evidence.steps
-        long = steps > 1 and steps * self._cost >= 10 * _WORTH_A_THREAD
-        if long and len(likelihoods.starts) == 2:
-            return self._decode_from_both_ends(likelihoods, out)
-        trellis = viterbi.begin(self._forwards, likelihoods)
-        _run(_calls(viterbi.viterbi, trellis, 0, steps, self._cost))
-        viterbi.backtrack(trellis.back, self.size, likelihoods.starts, trellis.ends, False, out)
-        return trellis.logs
+        steps, middle = len(out), len(out) // 2
+        if steps < 2 or steps * self._cost < 10 * _WORTH_A_THREAD or len(evidence.starts) > 2:
+            trellis = viterbi.begin(self._forwards, evidence)
+            _run(_calls(viterbi.viterbi, trellis, 0, steps, self._cost))
+            viterbi.backtrack(trellis, False, out)
+            return trellis.logs
 
-    def _decode_from_both_ends(self, likelihoods: Likelihoods, out: Ints) -> Floats:
-        def half(arcs: Arcs, index: Any, reverse: bool, path: Ints) -> tuple[Any, Calls, Calls]:
-            starts = np.array([0, len(index)])
-            trellis = viterbi.begin(arcs, likelihoods._replace(index=index, starts=starts))
-            arguments = trellis.back, self.size, starts, trellis.ends, reverse, path
-            scoring = _calls(viterbi.viterbi, trellis, 0, len(index), self._cost)
-            return trellis, scoring, [partial(viterbi.backtrack, *arguments)]
+        # One long sequence is decoded from both ends at once.
+        def half(index: Any) -> Evidence:
+            return evidence._replace(index=index, starts=np.array([0, len(index)]))
 
-        index, middle = likelihoods.index, len(out) // 2
-        (early, late), scoring, backtracking = zip(
-            half(self._forwards, index[:middle], False, out[:middle]),
-            half(self._backwards, index[middle:][::-1].copy(), True, out[middle:]),
+        early = viterbi.begin(self._forwards, half(evidence.index[:middle]))
+        late = viterbi.begin(self._backwards, half(evidence.index[middle:][::-1].copy()))
+        _side_by_side(
+            _calls(viterbi.viterbi, early, 0, middle, self._cost),
+            _calls(viterbi.viterbi, late, 0, steps - middle, self._cost),
         )
-        _side_by_side(*scoring)
         scores = self._incoming.T + viterbi.last_scores(early)[:, None] + viterbi.last_scores(late)
         early.ends[0], late.ends[0] = divmod(int(scores.argmax()), self.size)
-        _side_by_side(*backtracking)
+        _side_by_side(
+            [partial(viterbi.backtrack, early, False, out[:middle])],
+            [partial(viterbi.backtrack, late, True, out[middle:])],
+        )
         return early.logs + late.logs + scores.max()
 
     def sample_paths(self, rng: np.random.Generator, evidence: Evidence, out: Ints) -> Floats:
         """A path from the posterior in each column: forward filtering, backward sampling."""
         filtered, path = np.empty((len(out), self.size)), np.empty(len(out), np.int64)
-        logs, starts = self._filter_in_logs(evidence, filtered), evidence.in_logs.starts
+        logs = self._filter_in_logs(evidence, filtered)
         for column in out.T:
             uniforms = rng.random(len(out))
-            logarithmic.sample_backward(self._incoming, filtered, starts, uniforms, path)
+            logarithmic.sample_backward(self._incoming, filtered, evidence.starts, uniforms, path)
             column[:] = path
         return logs
 
@@ -180,7 +173,7 @@ class Chain:
 
     def first_impossible(self, evidence: Evidence) -> int:
         """The first step that has probability zero, in evidence that has one."""
-        filtered = np.empty((evidence.steps, self.size))
+        filtered = np.empty((len(evidence.index), self.size))
         self._filter_in_logs(evidence, filtered)
         return int(np.isinf(filtered).all(axis=1).argmax())
 

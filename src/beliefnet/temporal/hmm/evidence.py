@@ -1,7 +1,7 @@
 """The likelihood of each state at each step, which is all that a chain sees of observations."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,55 +16,49 @@ _BLOCK = 1 << 15  # likelihoods that stay in the cache together
 _SUBNORMAL = -700  # below this, an exponential is slow to compute with, and 0 will do
 
 
-class Likelihoods(NamedTuple):
-    """Evidence as kernels take it. Step t has table[index[t]], times exp(offsets[index[t]])."""
+class Evidence(NamedTuple):
+    """Step t has the likelihoods of row index[t], times exp(offsets[index[t]])."""
 
     table: Floats
-    """Shape (rows, states): likelihoods, or their logarithms. The greatest of a row is 1."""
+    """Shape (rows, states): log-likelihoods less the greatest of the row, until `exponentiated`."""
     offsets: Floats
-    index: Index
+    index: Index  # type: ignore[assignment]
     starts: Ints
     """Sequence i is the steps starts[i] : starts[i + 1]."""
+    least: float
+    """The least of those logarithms, short of -inf."""
 
-
-class Evidence:
-    """The log-likelihoods of some sequences. Equal steps share a row."""
-
-    def __init__(
-        self, score: Callable[[slice], Floats], rows: int, states: int, index: Index, starts: Ints
-    ) -> None:
-        """`score` gives the log-likelihoods of some rows; step t has row index[t]."""
-        logs, offsets = np.empty((rows, states)), np.empty(rows)
+    @classmethod
+    def scored(
+        cls, score: Callable[[slice], Floats], shape: tuple[int, ...], index: Index, starts: Ints
+    ) -> "Evidence":
+        """`score` gives the log-likelihoods of some rows of a table of this shape."""
+        logs, offsets = np.empty(shape), np.empty(shape[0])
 
         def fill(block: slice) -> float:
             logs[block] = score(block)
             return _shift(logs[block], offsets[block])
 
-        self.steps = len(index)
-        self.in_logs = Likelihoods(logs, offsets, index, starts)
-        self.least = min(_by_block(fill, logs))
-        """The least log-likelihood, short of -inf, relative to the greatest of its row."""
+        return cls(logs, offsets, index, starts, min(_by_block(fill, logs)))
 
     @classmethod
-    def of(cls, logs: Floats, index: Index, starts: Ints) -> Self:
-        """From log-likelihoods of shape (rows, states)."""
-        return cls(logs.__getitem__, len(logs), logs.shape[1], index, starts)
+    def of(cls, logs: Floats, index: Index, starts: Ints) -> "Evidence":
+        return cls.scored(logs.__getitem__, logs.shape, index, starts)
 
-    def exponentiated(self) -> Likelihoods:
-        logs, offsets, index, starts = self.in_logs
-        table = np.empty_like(logs)
+    def exponentiated(self) -> "Evidence":
+        table = np.empty_like(self.table)
 
         def fill(block: slice) -> None:
-            some = logs[block]
+            logs = self.table[block]
             if self.least < _SUBNORMAL:
-                some = np.where(some > _SUBNORMAL, some, -np.inf)
-            np.exp(some, table[block])
+                logs = np.where(logs > _SUBNORMAL, logs, -np.inf)
+            np.exp(logs, table[block])
 
-        _by_block(fill, logs)
-        return Likelihoods(table, offsets, index, starts)
+        _by_block(fill, table)
+        return Evidence(table, *self[1:])
 
 
-def _by_block(function: Callable[[slice], object], table: Floats) -> list:
+def _by_block(function: Callable[[slice], Any], table: Floats) -> list[Any]:
     if table.size <= _BLOCK:
         return [function(slice(None))]
     blocks = threads.slices(len(table), 1 + _BLOCK // table.shape[1])

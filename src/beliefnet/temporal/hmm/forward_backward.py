@@ -15,16 +15,8 @@ from beliefnet.core import simd
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, if_greater, load, load_some, store, store_some, total, zeros
 from beliefnet.core.types import Floats
-from beliefnet.temporal.hmm.arcs import (
-    FIRST,
-    IN_USE,
-    LEAST,
-    MESSAGE,
-    PREDICTION,
-    Arcs,
-    working_copy,
-)
-from beliefnet.temporal.hmm.evidence import Likelihoods
+from beliefnet.temporal.hmm.arcs import FIRST, IN_USE, LEAST, MESSAGE, PREDICTION, Arcs
+from beliefnet.temporal.hmm.evidence import Evidence
 
 _LEAST_SUM = 1e-160
 _DRIFT = 1e20  # how far from 1 a message's sum may be; dividing at each step would stall the next
@@ -36,7 +28,7 @@ _NO_PAIRS = np.empty((0, 0, 0))
 class Recursion(NamedTuple):
     """One direction's recursion, which can stop after any step and go on."""
 
-    likelihoods: Likelihoods
+    evidence: Evidence
     matrix: Floats
     """In strips."""
     harmless: float
@@ -48,13 +40,12 @@ class Recursion(NamedTuple):
     """Each sequence's log-likelihood, after `forward`."""
 
 
-def begin(arcs: Arcs, likelihoods: Likelihoods, least: float, counting: bool) -> Recursion:
-    """`least` is the log of the least likelihood that is not zero."""
-    harmless = 0.0 if arcs.moderate and least > math.log(LEAST) else -1.0
-    work = working_copy(arcs.work, len(likelihoods.index))
+def begin(arcs: Arcs, evidence: Evidence, counting: bool) -> Recursion:
+    harmless = 0.0 if arcs.moderate and evidence.least > math.log(LEAST) else -1.0
+    work = arcs.working_copy(arcs.work, len(evidence.index))
     pairs = simd.workspace(*arcs.strips.shape) if counting else _NO_PAIRS
-    logs = np.zeros(len(likelihoods.starts) - 1)
-    return Recursion(likelihoods, arcs.strips, harmless, work, pairs, logs)
+    logs = np.zeros(len(evidence.starts) - 1)
+    return Recursion(evidence, arcs.strips, harmless, work, pairs, logs)
 
 
 def transitions(arcs: Arcs, pairs: Floats) -> Floats:
@@ -70,7 +61,7 @@ def forward(recursion: Recursion, low: int, high: int, smoothing: bool, out: Flo
     It goes to `out`, unless that is empty. If `smoothing`, `out` holds beta, and gets the smoothed
     beliefs; the transitions into these steps are counted. Returns False if precision was lost.
     """
-    (table, offsets, index, starts), matrix, harmless, work, pairs, logs = recursion
+    (table, offsets, index, starts, _), matrix, harmless, work, pairs, logs = recursion
     size, width = table.shape[1], work.shape[1]
     burst = np.empty((_BURST, width))
     for s in range(len(starts) - 1):
@@ -110,7 +101,7 @@ def backward(recursion: Recursion, low: int, high: int, smoothing: bool, out: Fl
     It goes to `out`. If `smoothing`, `out` holds alpha, and gets the smoothed beliefs; the
     transitions out of these steps are counted. Returns False if precision was lost.
     """
-    (table, _, index, starts), matrix, harmless, work, pairs, _ = recursion
+    (table, _, index, starts, _), matrix, harmless, work, pairs, _ = recursion
     size, width = table.shape[1], work.shape[1]
     burst = np.empty((_BURST, width))
     for s in range(len(starts) - 2, -1, -1):

@@ -1,9 +1,9 @@
 """Learning an HMM from sequences in memory or on a cluster: the starts, and how many states."""
 
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,9 @@ from beliefnet.optimize.selection import choose_size, penalty
 from beliefnet.temporal.hmm.batches import Batch, subsample
 from beliefnet.temporal.hmm.baum_welch import HMMParameters, Optimum, baum_welch
 from beliefnet.temporal.hmm.chain import BATCH
-from beliefnet.temporal.hmm.emissions import Categorical, Emission, FitSettings, Gaussian
-from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING
+from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING, Emission, FitSettings
 from beliefnet.temporal.hmm.observations import Encoded, Observed, Reading
-from beliefnet.temporal.hmm.starts import Starts
-
-M = TypeVar("M")
+from beliefnet.temporal.hmm.starts import Starts, even_start
 
 _MOST_CHOSEN = 20  # states that BIC may choose
 _STARTS = 10
@@ -108,66 +105,57 @@ def _keys(layout: SequenceLayout) -> Ints:
     return np.array([zlib.crc32(str(name).encode()) for name in layout.names], np.int64)
 
 
-class Effort(NamedTuple):
-    """How hard to search. With no `restarts`, that depends on the model."""
-
-    max_iter: int
-    tol: float
-    restarts: int | None
-    seed: int | None
-
-
-def smoothing_for(smoothing: float | None, labels: Any) -> float:
+def fit_settings(
+    labels: Any, smoothing: float | None, max_iter: int, tol: float, restarts: Any, seed: Any
+) -> FitSettings:
     if smoothing is None:
-        return LEAST_SMOOTHING if labels is None else _LABELLED_SMOOTHING
-    return checks.number(smoothing, "smoothing")
+        smoothing = LEAST_SMOOTHING if labels is None else _LABELLED_SMOOTHING
+    smoothing, tol = checks.number(smoothing, "smoothing"), checks.number(tol, "tol")
+    restarts = None if restarts is None else checks.starts(restarts)
+    return FitSettings(smoothing, max_iter, tol, restarts, checks.seed(seed))
 
 
 def refit(
-    given: HMMParameters,
-    states: Variable,
-    data: TrainingData,
-    settings: FitSettings,
-    effort: Effort,
-) -> Optimum:
+    given: HMMParameters, states: Variable, data: TrainingData, settings: FitSettings
+) -> tuple[HMMParameters, Report]:
     """From these parameters, and from fresh ones that have the same zeros."""
-    emission, seed = given.emission, checks.seed(effort.seed)
+    emission, guesses = given.emission, [given]
     batches = data.batches(type(emission), emission.variables, states)
-    settings = replace(settings, floor=emission.floor(batches, emission))
-    guesses, count = [given], 1 if effort.restarts is None else checks.starts(effort.restarts)
-    if count > 1:
-        starts = Starts(emission, _sample(batches, emission.size), _for_a_sample(settings), seed)
-        for guess in starts.fresh(count - 1):
+    settings = settings._replace(floor=emission.floor(batches, emission))
+    if settings.restarts and settings.restarts > 1:
+        starts = Starts(emission, _sample(batches, emission.size), settings)
+        for guess in starts.fresh(settings.restarts - 1):
             moves = arrays.normalised(np.where(given.transition > 0, guess.transition, 0.0))
             guesses.append(HMMParameters(given.start, moves, guess.emission))
-    found = baum_welch(batches, guesses, settings, effort.max_iter, effort.tol)
-    return found._replace(report=_report(found, states.states, data.steps))
+    found = baum_welch(batches, guesses, settings)
+    return found.parameters, _report(found, states.states, data.steps)
 
 
 def learn(
-    build: Callable[..., M],
-    data: TrainingData,
-    states: int | Sequence[Label] | None,
-    family: type[Emission] | None,
-    settings: FitSettings,
-    effort: Effort,
-) -> M:
+    build: Any, data: TrainingData, states: Any, family: type[Emission], settings: FitSettings
+) -> Any:
     """From nothing. `build` makes the model from its start, transitions, emission and states."""
-    family = family or (Categorical if data.symbols else Gaussian)
     symbols = [Variable("y", tuple(found) or (0,), learned=True) for found in data.symbols]
     names = _state_names(states, data)
     batches = data.batches(family, symbols, None if names is None else Variable("labels", names))
-    settings = replace(settings, symbols=symbols, floor=family.floor(batches, None))
-    search = _Search(batches, data.steps, family, settings, effort, checks.seed(effort.seed))
+    settings = settings._replace(symbols=symbols, floor=family.floor(batches, None))
 
     def model_of(size: int) -> Any:
-        found = search.run(size, _STARTS_IF_LARGE if names is None and size > _LARGE else _STARTS)
+        sample = _sample(batches, size)
+        blank = family.blank(size, sample.rows, settings)
+        if blank.width != sample.rows.shape[1]:
+            raise DataError(f"{blank!r} cannot be learned from {sample.rows.shape[1]} columns")
+        starts = Starts(blank, sample, settings)
+        count = _STARTS_IF_LARGE if names is None and size > _LARGE else _STARTS
+        if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
+            count = 1
+        count = settings.restarts or count
+        best, report, visits = _search(starts, count, batches, data.steps, settings)
         if not data.labelled:
-            order = found.parameters.emission.order()
-            found = Optimum(found.parameters.reordered(order), found.report, found.visits[order])
-        best = found.parameters
-        model: Any = build(best.start, best.transition, best.emission, names)
-        return model.with_report(_report(found, model.states, data.steps))
+            order = best.emission.order()
+            best, visits = best.reordered(order), visits[order]
+        model = build(best.start, best.transition, best.emission, names)
+        return model.with_report(_report(Optimum(best, report, visits), model.states, data.steps))
 
     def cost(model: Any) -> float:
         """BIC's. Only first steps bear on the start."""
@@ -185,65 +173,40 @@ def learn(
     return chosen.model.with_report(report)
 
 
-@dataclass(frozen=True)
-class _Search:
-    """For the best model of one kind, at any number of states."""
+def _search(
+    starts: Starts, count: int, batches: Chunks[Batch], steps: int, settings: FitSettings
+) -> Optimum:
+    """The starts compete on their sample if the data are large, and the winner goes on."""
+    if count == 1:
+        return baum_welch(batches, starts.fresh(1), settings)
+    if 2 * len(starts.sample.index) >= steps:
+        return _climb(starts, count, batches, settings)
+    roughly = starts.settings._replace(tol=max(settings.tol, _ROUGH))
+    best = _climb(starts, count, Chunks([starts.sample]), roughly).parameters
+    moves = (1 - _UNSAMPLED) * best.transition + _UNSAMPLED / len(best.start)
+    return baum_welch(batches, [even_start(moves, best.emission)], settings)
 
-    batches: Chunks[Batch]
-    steps: int
-    family: type[Emission]
-    settings: FitSettings
-    effort: Effort
-    seed: int
 
-    def run(self, size: int, count: int) -> Optimum:
-        """The starts compete on a sample if the data are large, and the winner goes on."""
-        sample, gentle = _sample(self.batches, size), _for_a_sample(self.settings)
-        blank = self.family.blank(size, sample.rows, gentle)
-        if blank.width != sample.rows.shape[1]:
-            raise DataError(f"{blank!r} cannot be learned from {sample.rows.shape[1]} columns")
-        starts, (max_iter, tol, restarts, _) = Starts(blank, sample, gentle, self.seed), self.effort
-        if restarts is not None:
-            count = checks.starts(restarts)
-        elif starts.components == 1 and (size == 1 or all(self.batches.each(_is_labelled))):
-            count = 1
-        if count == 1:
-            return baum_welch(self.batches, starts.fresh(1), self.settings, max_iter, tol)
-        if 2 * len(sample.index) >= self.steps:
-            return self._climb(starts, count, self.batches, self.settings, tol)
-        best = self._climb(starts, count, Chunks([sample]), gentle, max(tol, _ROUGH)).parameters
-        moves = (1 - _UNSAMPLED) * best.transition + _UNSAMPLED / size
-        guess = HMMParameters(np.full(size, 1 / size), moves, best.emission)
-        return baum_welch(self.batches, [guess], self.settings, max_iter, tol)
-
-    def _climb(
-        self, starts: Starts, count: int, batches: Chunks[Batch], settings: FitSettings, tol: float
-    ) -> Optimum:
-        """The best of some starts; then split and merge its states, for as long as that gains."""
-        max_iter = self.effort.max_iter
-        best = baum_welch(batches, starts.fresh(count), settings, max_iter, tol)
-        if len(best.visits) <= 3 or starts.sample.labels is not None:
-            return best
-        passes, chances = best.report.iterations, _MIXTURE_CHANCES if starts.components > 1 else 1
-        while chances and best.report.converged:
-            others = starts.split_and_merge(best.parameters)
-            trial = baum_welch(batches, others, settings, _TRIAL, max(tol, _ROUGH))
-            passes += trial.report.iterations
-            if trial.report.objective > best.report.objective + 1:
-                best = baum_welch(batches, [trial.parameters], settings, max_iter, tol)
-                passes += best.report.iterations
-            else:
-                chances -= 1
-        return best._replace(report=replace(best.report, iterations=passes))
+def _climb(starts: Starts, count: int, batches: Chunks[Batch], settings: FitSettings) -> Optimum:
+    """The best of some starts; then split and merge its states, for as long as that gains."""
+    best = baum_welch(batches, starts.fresh(count), settings)
+    if len(best.visits) <= 3 or starts.sample.labels is not None:
+        return best
+    briefly = settings._replace(max_iter=_TRIAL, tol=max(settings.tol, _ROUGH))
+    passes, chances = best.report.iterations, _MIXTURE_CHANCES if starts.components > 1 else 1
+    while chances and best.report.converged:
+        trial = baum_welch(batches, starts.split_and_merge(best.parameters), briefly)
+        passes += trial.report.iterations
+        if trial.report.objective > best.report.objective + 1:
+            best = baum_welch(batches, [trial.parameters], settings)
+            passes += best.report.iterations
+        else:
+            chances -= 1
+    return best._replace(report=replace(best.report, iterations=passes))
 
 
 def _sample(batches: Chunks[Batch], size: int) -> Batch:
     return subsample(batches, _SAMPLE + _SAMPLE_PER_STATE * size)
-
-
-def _for_a_sample(settings: FitSettings) -> FitSettings:
-    """What a sample lacks must not become a zero, which EM would keep."""
-    return replace(settings, smoothing=max(settings.smoothing, LEAST_SMOOTHING))
 
 
 def _is_labelled(batch: Batch) -> bool:

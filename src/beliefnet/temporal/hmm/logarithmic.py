@@ -11,7 +11,7 @@ import numpy as np
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.hmm.arcs import FIRST, IN_USE, MESSAGE, PREDICTION, SCRATCH, SUMS, Arcs
-from beliefnet.temporal.hmm.evidence import Likelihoods
+from beliefnet.temporal.hmm.evidence import Evidence
 
 _PLAIN = IN_USE  # this row of `work` holds the message again, without logarithms
 _SAFE = 1e-200  # a sum this large has lost nothing that matters to underflow
@@ -19,7 +19,7 @@ _NEGLIGIBLE = -45  # a term this far below the greatest is lost in rounding
 
 
 class LogRecursion(NamedTuple):
-    likelihoods: Likelihoods
+    evidence: Evidence
     arcs: tuple[Ints, Ints, Floats]
     """As `Arcs.listed`."""
     work: Floats
@@ -28,11 +28,11 @@ class LogRecursion(NamedTuple):
     logs: Floats
 
 
-def begin(arcs: Arcs, likelihoods: Likelihoods, least: float, counting: bool) -> LogRecursion:
+def begin(arcs: Arcs, evidence: Evidence, counting: bool) -> LogRecursion:
     work = arcs.log_work[:, : len(arcs.first)].copy()
     pairs = np.zeros(len(arcs.listed[1]) if counting else 0)
-    logs = np.zeros(len(likelihoods.starts) - 1)
-    return LogRecursion(likelihoods, arcs.listed, work, pairs, logs)
+    logs = np.zeros(len(evidence.starts) - 1)
+    return LogRecursion(evidence, arcs.listed, work, pairs, logs)
 
 
 def transitions(arcs: Arcs, pairs: Floats) -> Floats:
@@ -43,7 +43,7 @@ def transitions(arcs: Arcs, pairs: Floats) -> Floats:
 
 @kernel
 def forward(recursion: LogRecursion, low: int, high: int, smoothing: bool, out: Floats) -> None:
-    (table, offsets, index, starts), (firsts, sources, weights), work, pairs, logs = recursion
+    (table, offsets, index, starts, _), (firsts, sources, weights), work, pairs, logs = recursion
     message, plain, scratch = work[MESSAGE], work[_PLAIN], work[SCRATCH]
     for s in range(len(starts) - 1):
         for t in range(max(starts[s], low), min(starts[s + 1], high)):
@@ -64,7 +64,7 @@ def forward(recursion: LogRecursion, low: int, high: int, smoothing: bool, out: 
 
 @kernel
 def backward(recursion: LogRecursion, low: int, high: int, smoothing: bool, out: Floats) -> None:
-    (table, _, index, starts), (firsts, sources, weights), work, pairs, _ = recursion
+    (table, _, index, starts, _), (firsts, sources, weights), work, pairs, _ = recursion
     message, plain, scratch = work[MESSAGE], work[_PLAIN], work[SCRATCH]
     for s in range(len(starts) - 2, -1, -1):
         for t in range(min(starts[s + 1], high) - 1, max(starts[s], low) - 1, -1):

@@ -17,9 +17,9 @@ from beliefnet.data.sequences.frames import Key, key_columns
 from beliefnet.temporal.hmm import learning
 from beliefnet.temporal.hmm.baum_welch import HMMParameters
 from beliefnet.temporal.hmm.chain import Chain
-from beliefnet.temporal.hmm.emissions import Emission, FitSettings, emission_class
-from beliefnet.temporal.hmm.emissions.base import SHOWN, degrees_of_freedom
-from beliefnet.temporal.hmm.learning import Effort, TrainingData
+from beliefnet.temporal.hmm.emissions import Categorical, Emission, Gaussian
+from beliefnet.temporal.hmm.emissions.base import SHOWN, degrees_of_freedom, emission_class
+from beliefnet.temporal.hmm.learning import TrainingData
 from beliefnet.temporal.hmm.observations import Encoded, Reading
 from beliefnet.temporal.hmm.online import HMMFilter
 from beliefnet.temporal.hmm.results import Beliefs, StateForecast, StatePath
@@ -180,8 +180,7 @@ class HMM(Model):
         `covariance` is "diagonal" or "full". `smoothing` is a count added to every probability.
         """
         family = None if emission == "auto" else emission_class(emission)
-        settings = FitSettings(
-            learning.smoothing_for(smoothing, labels),
+        settings = learning.fit_settings(labels, smoothing, max_iter, tol, restarts, seed)._replace(
             full=checks.one_of(covariance, "covariance", ("diagonal", "full")) == "full",
             components=checks.whole(components, "components", 1),
         )
@@ -189,8 +188,8 @@ class HMM(Model):
         symbolic = None if family is None else family.symbolic
         data = TrainingData(y, Reading(symbolic, None, columns, sequence, time, labels))
         build = partial(cls, columns=data.columns, sequence=sequence, time=time)
-        effort = Effort(max_iter, tol, restarts, seed)
-        return learning.learn(build, data, states, family, settings, effort)
+        family = family or (Categorical if data.symbols else Gaussian)
+        return learning.learn(build, data, states, family, settings)
 
     def fit(
         self,
@@ -213,11 +212,10 @@ class HMM(Model):
         """
         parts = ("start", "transition", "emission")
         kept = [checks.one_of(name, "part of an HMM", parts) for name in checks.names(fixed)]
-        settings = FitSettings(learning.smoothing_for(smoothing, labels), fixed=kept)
-        reading = self._reading(y, columns, sequence, time, labels)
-        data, effort = TrainingData(y, reading), Effort(max_iter, tol, restarts, seed)
+        settings = learning.fit_settings(labels, smoothing, max_iter, tol, restarts, seed)
+        data = TrainingData(y, self._reading(y, columns, sequence, time, labels))
         given = HMMParameters(self.start, self.transition, self.emission)
-        best, report, _ = learning.refit(given, self._state, data, settings, effort)
+        best, report = learning.refit(given, self._state, data, settings._replace(fixed=kept))
         return type(self)(
             best.start,
             best.transition,

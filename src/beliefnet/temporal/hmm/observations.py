@@ -71,7 +71,7 @@ class Reading:
         names = frames.choose_columns(table, self.columns, keys, self.width, numeric)
         columns = [table.get_column(name) for name in names]
         if labelled is None:
-            labels = self._listed_labels(layout)
+            labels: Any = self._listed_labels(layout)
         else:
             labels = table.get_column(frames.choose_columns(table, labelled, (), 1, False)[0])
         if self._are_symbols(columns):
@@ -173,7 +173,7 @@ def evidence_of(batch: Batch, emission: Emission) -> Evidence:
         known = batch.labels[block, None]
         return np.where((known < 0) | (known == np.arange(emission.size)), logs, -np.inf)
 
-    return Evidence(score, len(batch.rows), emission.size, batch.index, batch.starts)
+    return Evidence.scored(score, (len(batch.rows), emission.size), batch.index, batch.starts)
 
 
 def check_numbers(

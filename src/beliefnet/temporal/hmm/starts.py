@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core.arrays import normalised
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.temporal.hmm.batches import Batch
 from beliefnet.temporal.hmm.baum_welch import HMMParameters, baum_welch
 from beliefnet.temporal.hmm.chain import Chain, sum_by
-from beliefnet.temporal.hmm.emissions import Emission, FitSettings
+from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING, Emission, FitSettings
 from beliefnet.temporal.hmm.observations import evidence_of
 
 _POINTS, _POINTS_PER_CLUSTER = 2000, 50  # from which k-means finds its centres
 _SPLITS = 10  # states that one round of split and merge tries to split
 _JITTER = 0.3  # the random share of a start's transitions
 _BLUR = 0.2  # the weight of a discrete step outside its cluster, so that no symbol is ruled out
-_BRIEFLY = 10, 1e-4  # the passes and tolerance of a fit that only sorts out a mixture's components
+_BRIEF = 10  # passes of a fit that only sorts out a mixture's components
 
 
 class Strategy(NamedTuple):
@@ -45,11 +45,12 @@ STRATEGIES = (
 class Starts:
     """Starting points for emissions like `blank`, from a sample of the data."""
 
-    def __init__(self, blank: Emission, sample: Batch, settings: FitSettings, seed: int) -> None:
+    def __init__(self, blank: Emission, sample: Batch, settings: FitSettings) -> None:
         self.blank = blank
         self.sample = sample
-        self.settings = settings
-        self.rng = np.random.default_rng(seed)
+        # What a sample lacks must not become a zero, which EM would keep.
+        self.settings = settings._replace(smoothing=max(settings.smoothing, LEAST_SMOOTHING))
+        self.rng = np.random.default_rng(settings.seed)
         self.points = blank.features(sample.rows, self.rng)
         self.components = blank.unmixed()[0].shape[1]
 
@@ -65,7 +66,7 @@ class Starts:
                 scrambled = emission.randomised(rng)
                 if scrambled is not None:
                     emission, moves = scrambled, rng.dirichlet([1] * size, size)
-            yield _start(moves, emission)
+            yield even_start(moves, emission)
 
     def split_and_merge(self, found: HMMParameters) -> Iterator[HMMParameters]:
         """Starts near an optimum, which EM cannot reach since the way leads through worse models.
@@ -77,11 +78,11 @@ class Starts:
             return
         weights, inner = found.emission.unmixed()
         moves = found.transition.repeat(self.components, axis=0).repeat(self.components, axis=1)
-        flat = _start(moves * weights.ravel(), inner)
+        flat = even_start(moves * weights.ravel(), inner)
         for flats in ([flat], list(self._splits(flat))):
             clusters = self._grouped(flats)
             moves = _transitions(clusters // self.components, len(weights), 1)
-            yield _start(moves, self._fitted(found.emission, clusters))
+            yield even_start(moves, self._fitted(found.emission, clusters))
 
     def _splits(self, found: HMMParameters) -> Iterator[HMMParameters]:
         """A state is split, and one that is little needed makes room."""
@@ -96,7 +97,7 @@ class Starts:
             states = np.where(path == spare, runners_up, path)
             inside = states == split
             states[inside] = np.where(_k_means(self.points[inside], 2, self.rng), spare, split)
-            yield _start(_transitions(states, emission.size, 1), self._fitted(emission, states))
+            yield even_start(_transitions(states, emission.size, 1), self._fitted(emission, states))
 
     def _clusters(self, strategy: Strategy) -> Ints:
         """Each step's state or, in a mixture, its component, numbered state by state."""
@@ -105,7 +106,7 @@ class Starts:
             # An HMM with a state for each component shows which of them belong together.
             inner = self.blank.unmixed()[1]
             fitted = self._fitted(inner, _k_means(self.points, inner.size, self.rng))
-            return self._grouped([_start(np.full((inner.size,) * 2, 1 / inner.size), fitted)])
+            return self._grouped([even_start(np.full((inner.size,) * 2, 1 / inner.size), fitted)])
         states = _k_means(_averaged(self.points, strategy.span), size, self.rng, strategy.random)
         if labels is not None:
             states = _agreeing(states, labels, size)
@@ -134,7 +135,8 @@ class Starts:
 
         The states are numbered so that each run of `components` have alike steps before and after.
         """
-        flat, _, visits = baum_welch(Chunks([self.sample]), flats, self.settings, *_BRIEFLY)
+        briefly = self.settings._replace(max_iter=_BRIEF, tol=1e-4)
+        flat, _, visits = baum_welch(Chunks([self.sample]), flats, briefly)
         links = visits[:, None] * flat.transition + 0.1
         profiles = np.sqrt(np.hstack([normalised(links), normalised(links.T)]))
         likeness = profiles @ profiles.T
@@ -148,13 +150,13 @@ class Starts:
         return np.argsort(order)[self._path(flat)]
 
 
-def _start(transition: Floats, emission: Emission) -> HMMParameters:
+def even_start(transition: Floats, emission: Emission) -> HMMParameters:
     return HMMParameters(np.full(emission.size, 1 / emission.size), transition, emission)
 
 
 def _transitions(states: Ints, size: int, smoothing: float) -> Floats:
     pairs = np.bincount(states[:-1] * size + states[1:], minlength=size**2)
-    return normalised(pairs.reshape(size, size) + smoothing)
+    return normalised(pairs.reshape(size, size) + np.float64(smoothing))
 
 
 def _averaged(points: Floats, span: int) -> Floats:
@@ -190,7 +192,7 @@ def _k_means(points: Floats, count: int, rng: np.random.Generator, evenly: bool 
     return nearest(points)
 
 
-def _agreeing(clusters: Ints, labels: Ints, size: int) -> Ints:
+def _agreeing(clusters: Ints, labels: Codes, size: int) -> Ints:
     """Clusters renamed as the states that the known labels suggest, with those labels kept."""
     from scipy.optimize import linear_sum_assignment
 

@@ -7,8 +7,8 @@ import numpy as np
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, if_greater, load, load_some, store, store_int16, zeros
 from beliefnet.core.types import Codes, Floats, Ints
-from beliefnet.temporal.hmm.arcs import FIRST, MESSAGE, SCRATCH, Arcs, working_copy
-from beliefnet.temporal.hmm.evidence import Likelihoods
+from beliefnet.temporal.hmm.arcs import FIRST, MESSAGE, SCRATCH, Arcs
+from beliefnet.temporal.hmm.evidence import Evidence
 
 _EVEN, _ODD = MESSAGE, SCRATCH  # the rows of `work` that hold the scores of even and of odd steps
 _LOWEST = -1e4  # scores are kept above this, where a float tells them apart
@@ -17,7 +17,7 @@ _LOWEST = -1e4  # scores are kept above this, where a float tells them apart
 class Trellis(NamedTuple):
     """The best paths so far."""
 
-    likelihoods: Likelihoods
+    evidence: Evidence
     matrix: Floats
     """In strips."""
     work: Floats
@@ -29,24 +29,24 @@ class Trellis(NamedTuple):
     """The score of each sequence's path."""
 
 
-def begin(arcs: Arcs, likelihoods: Likelihoods) -> Trellis:
-    steps, sequences = len(likelihoods.index), len(likelihoods.starts) - 1
-    work = working_copy(arcs.log_work, steps)
+def begin(arcs: Arcs, evidence: Evidence) -> Trellis:
+    steps, sequences = len(evidence.index), len(evidence.starts) - 1
+    work = arcs.working_copy(arcs.log_work, steps)
     back = np.empty(steps * len(arcs.first) + WIDTH, np.int16)
     ends = np.zeros(sequences, np.int64)
-    return Trellis(likelihoods, arcs.log_strips, work, back, ends, np.zeros(sequences))
+    return Trellis(evidence, arcs.log_strips, work, back, ends, np.zeros(sequences))
 
 
 def last_scores(trellis: Trellis) -> Floats:
     """For each last state, the score of its best path, less `logs`."""
-    table, _, index, _ = trellis.likelihoods
+    table, _, index, _, _ = trellis.evidence
     return trellis.work[_EVEN if len(index) % 2 else _ODD, : table.shape[1]]
 
 
 @kernel
 def viterbi(trellis: Trellis, low: int, high: int) -> None:
     """Carry the best scores across the steps low to high."""
-    (table, offsets, index, starts), matrix, work, back, ends, logs = trellis
+    (table, offsets, index, starts, _), matrix, work, back, ends, logs = trellis
     size, width = table.shape[1], work.shape[1]
     for s in range(len(starts) - 1):
         log = 0.0
@@ -90,10 +90,11 @@ def viterbi(trellis: Trellis, low: int, high: int) -> None:
 
 
 @kernel
-def backtrack(back: Codes, size: int, starts: Ints, ends: Ints, reverse: bool, path: Ints) -> None:
+def backtrack(trellis: Trellis, reverse: bool, path: Ints) -> None:
     """Follow `back` from each last state, and write the path, perhaps in `reverse`."""
+    (table, _, _, starts, _), _, _, back, ends, _ = trellis
     for s in range(len(starts) - 1):
         state = ends[s]
         for t in range(starts[s + 1] - 1, starts[s] - 1, -1):
             path[np.uint64(len(path) - 1 - t if reverse else t)] = state
-            state = back[np.uint64(t * size + state)]
+            state = back[np.uint64(t * table.shape[1] + state)]

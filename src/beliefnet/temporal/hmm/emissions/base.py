@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,19 +25,19 @@ _DRAWS, _ALIKE = 4, 0.02  # states are twins if so many draws differ by less in 
 _kinds: dict[str, type["Emission"]] = {}
 
 
-@dataclass(frozen=True)
-class FitSettings:
-    """What the user and the data ask of learned parameters."""
+class FitSettings(NamedTuple):
+    """The options of `HMM.learn` and `HMM.fit`, and what the data add to them."""
 
     smoothing: float
-    """The count added to every probability that is not fixed at zero."""
-    symbols: Sequence[Variable] = ()
-    """The labels of each column, for an emission that is `symbolic`."""
+    max_iter: int
+    tol: float
+    restarts: int | None
+    seed: int
     full: bool = False
-    """Whether columns are to be correlated."""
     components: int = 1
     fixed: Sequence[str] = ()
-    """Which of "start", "transition" and "emission" are kept as they are."""
+    symbols: Sequence[Variable] = ()
+    """The labels of each column, for an emission that is `symbolic`."""
     floor: Any = None
     """What the emission's own `floor` found."""
 

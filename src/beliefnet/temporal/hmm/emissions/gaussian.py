@@ -1,5 +1,6 @@
-"""Emissions of real numbers from a Gaussian."""
+"""Emissions of real numbers from a Gaussian. Its kernels hold a state in each vector lane."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Self
@@ -7,13 +8,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays, checks
+from beliefnet.core import arrays, checks, simd
 from beliefnet.core.errors import ModelError
 from beliefnet.core.grouping import group_rows
+from beliefnet.core.jit import kernel
+from beliefnet.core.simd import WIDTH, load, load_some, store, store_some
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.temporal.hmm.batches import Batch, subsample
-from beliefnet.temporal.hmm.emissions import base, moments
+from beliefnet.temporal.hmm.emissions import base
 from beliefnet.temporal.hmm.emissions.base import Emission, FitSettings, Statistics
 
 _THINNEST = 1e-12  # no direction has less than this share of a column's variance
@@ -67,7 +70,7 @@ class Gaussian(Emission):
 
     @cached_property
     def _complete(self) -> tuple[Floats, Floats, Floats]:
-        return moments.whitened(self._means, self._spread)
+        return _whitened(self._means, self._spread)
 
     def _patterns(self, rows: Floats) -> Iterator[tuple[slice | Ints, Bools | None, Floats]]:
         """Rows with the same gaps: their places, what they observe (None: all), their values."""
@@ -85,11 +88,11 @@ class Gaussian(Emission):
         logs = np.zeros((len(rows), self.size))
         for places, seen, values in self._patterns(rows):
             if seen is None:
-                moments.densities(values, *self._complete, logs)
+                _densities(values, *self._complete, logs)
                 continue
             part = np.empty((len(values), self.size))
-            marginal = moments.whitened(self._means[:, seen], self._spread[:, seen][:, :, seen])
-            moments.densities(values, *marginal, part)
+            marginal = _whitened(self._means[:, seen], self._spread[:, seen][:, :, seen])
+            _densities(values, *marginal, part)
             logs[places] = part
         return logs
 
@@ -98,7 +101,7 @@ class Gaussian(Emission):
         sums = tuple(np.zeros(part.shape) for part in (self._means, self._means, self._spread))
         for places, seen, values in self._patterns(rows):
             means = self._means if seen is None else self._means[:, seen]
-            mass, first, second = moments.weighted(values, weights[places], means, self.full)
+            mass, first, second = _moments(values, weights[places], means, self.full)
             if seen is not None:  # what was not seen is a regression on what was, plus noise
                 across = self._spread[:, seen]
                 back = np.linalg.solve(across[:, :, seen], across)
@@ -222,3 +225,82 @@ def _variance_floor(batches: Chunks[Batch]) -> Floats:
 def _values(batch: Batch, index: int) -> Floats:
     column = batch.rows[:, index]
     return np.unique(column[~np.isnan(column)])
+
+
+def _whitened(means: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
+    """The parameters as `_densities` takes them."""
+    if spread.ndim == 3:
+        roots = np.linalg.cholesky(spread)
+        whiten = np.linalg.inv(roots)
+        deviations = np.einsum("kii->ki", roots)
+    else:
+        deviations = np.sqrt(spread)
+        whiten = 1 / deviations[:, :, None]
+    scales = -np.log(deviations * math.sqrt(2 * math.pi))
+    return _by_lane(means), _by_lane(whiten / math.sqrt(2)), _by_lane(scales)
+
+
+def _moments(rows: Floats, weights: Floats, means: Floats, full: bool) -> tuple[Floats, ...]:
+    """For each state, the weight of each column, and the first two moments about `means`."""
+    size, width = means.shape
+    mass, first = simd.workspace(2, width, size)
+    second = simd.workspace(width, width if full else 1, size)
+    _accumulate(rows, weights, _by_lane(means), mass, first, second)
+    lower = second.transpose(2, 0, 1)[:size]
+    return mass.T[:size], first.T[:size], lower + np.tril(lower, -1).mT if full else lower[:, :, 0]
+
+
+def _by_lane(parameters: Floats) -> Floats:
+    """Parameters with the states moved from the first axis to the last, and padded."""
+    result = simd.workspace(*parameters.shape[1:], len(parameters))
+    result[..., : len(parameters)] = parameters.transpose(*range(1, parameters.ndim), 0)
+    return result
+
+
+@kernel
+def _densities(rows: Floats, means: Floats, whiten: Floats, scales: Floats, out: Floats) -> None:
+    """out[t] is the sum over observed components r of scales[r] - z[r] ** 2.
+
+    z is `whiten` times the deviation from the mean. whiten[r] is a row of a lower triangle, in
+    which case there may be no gaps, or a single number if the covariance is diagonal.
+    """
+    size, full = out.shape[1], whiten.shape[1] > 1
+    deviations = np.empty((rows.shape[1], WIDTH))
+    for j in range(0, size, WIDTH):
+        for t in range(len(rows)):
+            log = simd.zeros()
+            for r in range(rows.shape[1]):
+                if rows[t, r] == rows[t, r]:
+                    deviation = rows[t, r] - load(means, (r, j))
+                    z = deviation * load(whiten, (r, r if full else 0, j))
+                    if full:
+                        store(deviations, (r, 0), deviation)
+                        for c in range(r):
+                            z += load(deviations, (c, 0)) * load(whiten, (r, c, j))
+                    log += load(scales, (r, j)) - z * z
+            store_some(out, (t, j), size - j, log)
+
+
+@kernel
+def _accumulate(
+    rows: Floats, weights: Floats, means: Floats, mass: Floats, first: Floats, second: Floats
+) -> None:
+    """Add the weights, and the moments about `means`. `second` is shaped as `whiten` is above."""
+    size, full = weights.shape[1], second.shape[1] > 1
+    deviations = np.empty((rows.shape[1], WIDTH))
+    for j in range(0, size, WIDTH):
+        for t in range(len(rows)):
+            weight = load_some(weights, (t, j), size - j)
+            for r in range(rows.shape[1]):
+                if rows[t, r] == rows[t, r]:
+                    deviation = rows[t, r] - load(means, (r, j))
+                    pull = weight * deviation
+                    at = (r, r if full else 0, j)
+                    store(mass, (r, j), load(mass, (r, j)) + weight)
+                    store(first, (r, j), load(first, (r, j)) + pull)
+                    store(second, at, load(second, at) + pull * deviation)
+                    if full:
+                        store(deviations, (r, 0), deviation)
+                        for c in range(r):
+                            product = pull * load(deviations, (c, 0))
+                            store(second, (r, c, j), load(second, (r, c, j)) + product)

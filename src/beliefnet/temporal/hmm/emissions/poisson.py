@@ -42,7 +42,7 @@ class Poisson(Emission):
     def maximised(self, statistics: Statistics, settings: FitSettings) -> Self:
         events, steps = statistics
         rates = np.divide(events, steps, self._rates.copy(), where=steps > 0)
-        return self.with_parts([rates], settings)
+        return self.with_parts([rates.reshape(self.rates.shape)], settings)
 
     @classmethod
     def blank(cls, size: int, rows: Floats, settings: FitSettings) -> Self:
@@ -55,13 +55,10 @@ class Poisson(Emission):
     def features(self, rows: Floats, rng: np.random.Generator) -> Floats:
         return super().features(np.sqrt(rows), rng)  # which has the same variance at every rate
 
-    def parts(self) -> list[Floats]:
-        return [self._rates]
-
     def with_parts(self, parts: Sequence[Floats], settings: FitSettings | None = None) -> Self:
         # A prior count would drag large rates by many deviations, so a floor keeps zero away.
         floor = 0.0 if settings is None else min(settings.smoothing, base.LEAST_SMOOTHING)
-        return type(self)(np.maximum(parts[0], np.where(self._rates > 0, floor, 0.0)))
+        return type(self)(np.maximum(parts[0], np.where(self.rates > 0, floor, 0.0)))
 
     def draw(self, states: Ints, rng: np.random.Generator) -> Array:
         return rng.poisson(self._rates[states])
