@@ -3,7 +3,7 @@ import pkgutil
 
 import beliefnet
 from beliefnet.core.model import Drawable
-from beliefnet.views.painter import has_picture
+from beliefnet.views.scene import has_picture
 
 
 def kinds_of(base):

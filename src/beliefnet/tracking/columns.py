@@ -126,13 +126,14 @@ def find_interleaved(columns: Sequence[pl.Series], clock: pl.Series, points: Flo
 
 
 def find_position(
-    table: pl.DataFrame, among: Sequence[str], named: bool, *angles: str | None
+    table: pl.DataFrame, named: Sequence[str], taken: Sequence[str | None], *angles: str | None
 ) -> tuple[list[str], bool]:
-    """The position's columns, and whether they are angles. If `named`, they are all of `among`."""
+    """The position's columns, which may have been `named`, and whether they are angles."""
+    among = named or [name for name in table.columns if name not in taken]
     found = _find_angles(table, among, *angles)
-    if found and named and set(among) != set(found):
+    if found and named and set(named) != set(found):
         raise DataError(f"a position is {listing(found)} alone, or axes that share a unit")
-    return found or (list(among) if named else _find_axes(table, among)), bool(found)
+    return found or list(named) or _find_axes(table, among), bool(found)
 
 
 def _find_angles(

@@ -10,7 +10,7 @@ import polars as pl
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError, warn
 from beliefnet.core.text import counted
-from beliefnet.core.types import Bools, Floats, Frame, Names
+from beliefnet.core.types import Array, Bools, Floats, Frame, Names
 from beliefnet.data.columns.frames import check_names, find_column, is_a
 from beliefnet.data.sequences.frames import arrange, choose_columns, numbers_of
 from beliefnet.data.tables import like, read_table
@@ -52,8 +52,8 @@ def track(
     error = None if error is None else find_column(error, table.columns)
     given = () if columns is None else choose_columns(table, columns, (), None, True)
     sequence = find_sequence(table, sequence, [clock.name, *given])
-    among = given or [name for name in table.columns if name not in (clock.name, sequence, error)]
-    names, geographic = find_position(table, among, bool(given), latitude, longitude)
+    taken = clock.name, sequence, error
+    names, geographic = find_position(table, given, taken, latitude, longitude)
 
     measured = numbers_of(table, names)
     _check_positions(measured, names, geographic)
@@ -75,17 +75,14 @@ def track(
 
     smoothed, motion, report = positions.estimate(fixes, geographic, outliers)
     means, variances, flagged = map(layout.restore, smoothed)
-    deviations = np.sqrt(variances)
     unknown = np.isinf(variances[..., 0]) | timeless[:, None]
-    means[unknown] = deviations[unknown] = np.nan
+    means[unknown] = variances[unknown] = np.nan
     if geographic:
-        results = _on_earth(names, measured, means, deviations)
+        results = _on_earth(names, measured, means, np.sqrt(variances))
     else:
-        results = _on_axes(names, means, deviations)
-    results.append(("outlier", flagged))
-    series = [*keys, *(pl.Series(name, values, nan_to_null=True) for name, values in results)]
+        results = _on_axes(names, means, np.sqrt(variances))
     return Track(
-        frame=_as_given(frame, series, clock.name),
+        frame=_as_given(frame, keys, [*results, ("outlier", flagged)]),
         measured=measured,
         time=clock.name,
         columns=tuple(names),
@@ -100,14 +97,15 @@ def track(
     )
 
 
-def _as_given(frame: Frame, series: list[pl.Series], time: str) -> Frame:
+def _as_given(frame: Frame, keys: list[pl.Series], results: list[tuple[str, Array]]) -> Frame:
     """The result as the input's kind of frame. Times from pandas get their zone back."""
+    series = [*keys, *(pl.Series(name, values, nan_to_null=True) for name, values in results)]
     check_names([column.name for column in series], "the track")
     result = like(frame, pl.DataFrame(series))
     if is_a(frame, "pandas", "DataFrame"):
-        given = frame.iloc[:, list(map(str, frame.columns)).index(time)]
+        given = frame.iloc[:, list(map(str, frame.columns)).index(keys[-1].name)]
         if getattr(given.dtype, "tz", None):
-            result.isetitem(list(map(str, result.columns)).index(time), given.array)
+            result.isetitem(len(keys) - 1, given.array)
     return result
 
 

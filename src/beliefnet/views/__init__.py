@@ -6,8 +6,8 @@ from typing import Any
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.views import charts, diagrams, networks, series  # noqa: F401 (they register painters)
-from beliefnet.views.painter import has_picture, paint
 from beliefnet.views.picture import Picture
+from beliefnet.views.scene import has_picture, paint
 
 _MOST_IN_A_NOTEBOOK = 150  # variables; showing a value should never take long
 

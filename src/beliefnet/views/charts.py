@@ -10,8 +10,7 @@ from beliefnet.core.report import Report
 from beliefnet.evaluation.results import Calibration, Evaluation, LearningCurve
 from beliefnet.network.missingness import Gaps
 from beliefnet.optimize.selection import Selection
-from beliefnet.views.painter import paint
-from beliefnet.views.scene import shorten
+from beliefnet.views.scene import paint, shorten
 from beliefnet.views.style import AMBER, BLUE, INK, LINE, MUTED, PALE, Axes, Figure, styled
 
 _MOST_CLASSES = 20

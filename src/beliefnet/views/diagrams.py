@@ -14,8 +14,7 @@ from beliefnet.temporal.kalman.model import LinearGaussian
 from beliefnet.trees.tree import DecisionTree
 from beliefnet.views import networks
 from beliefnet.views.cards import Arc, Card, card_graph, percent
-from beliefnet.views.painter import paint
-from beliefnet.views.scene import Scene
+from beliefnet.views.scene import Scene, paint
 from beliefnet.views.style import AMBER, BLUE, GREEN, LINE, MUTED, RED, colour
 
 _MOST_TREE_NODES = 60

@@ -14,8 +14,7 @@ from beliefnet.network.markov import MarkovNetwork
 from beliefnet.network.network import Network
 from beliefnet.network.structure.comparison import ArcConfidence
 from beliefnet.views.cards import Arc, Card, card_graph
-from beliefnet.views.painter import paint
-from beliefnet.views.scene import Box, Scene, width_of
+from beliefnet.views.scene import Box, Scene, paint, width_of
 from beliefnet.views.style import AMBER, BLUE, INK, MUTED, RED, tint
 
 MOST_ROWS, MOST_COLUMNS = 64, 24  # of a shaded table

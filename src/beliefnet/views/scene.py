@@ -6,9 +6,11 @@ Units are pixels, with y pointing down. All users' text in a diagram passes thro
 import math
 import unicodedata
 from dataclasses import dataclass, field
+from functools import singledispatch
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.text import plain
 from beliefnet.views.style import INK, LINE, Figure, styled
 
@@ -145,3 +147,16 @@ class Scene:
 
 def _points(points: list[Point]) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+
+
+@singledispatch
+def paint(subject: object, **options: Any) -> Scene | Figure:
+    """A graph as a scene, or a chart as a figure, according to the subject's class.
+
+    Each module of pictures registers its painters here.
+    """
+    raise BeliefnetError(f"there is no picture of a {type(subject).__name__}")
+
+
+def has_picture(kind: type) -> bool:
+    return paint.dispatch(kind) is not paint.dispatch(object)

@@ -1,6 +1,7 @@
 """Charts over time: segments, beliefs, estimates with their uncertainty, and tracks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.labels import natural_key
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Floats, Ints, Names
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.hmm.results import Beliefs, StatePath
 from beliefnet.temporal.hmm.segmenting import Segmentation
@@ -16,13 +17,12 @@ from beliefnet.temporal.kalman.results import Estimates
 from beliefnet.temporal.results import Steps
 from beliefnet.tracking.result import Track
 from beliefnet.views.charts import chart
-from beliefnet.views.painter import paint
-from beliefnet.views.scene import shorten
+from beliefnet.views.scene import paint, shorten
 from beliefnet.views.style import BLUE, INK, LINE, MUTED, RED, Axes, Figure, colour, tint
 
 _MOST_PANELS = 4
 _MOST_POINTS = 4_000  # a longer series is thinned, and a longer track is drawn as pixels
-_MOST_KEYS = 12  # in a legend
+_MOST_KEYS = 12  # in a legend; each has a prefix or a space, or one such as "_a" would be dropped
 _BAND = tint(BLUE, 0.2)
 _METRES_PER_DEGREE = 111_195
 
@@ -37,7 +37,7 @@ def _thinned(found: Steps) -> tuple[Ints, Ints]:
 
 
 def _shade_states(
-    axes: Axes, places: Any, visited: Any, states: Any, strength: float, prefix: str = "state"
+    axes: Axes, places: Any, visited: Any, states: Any, prefix: str = "", strength: float = 0.75
 ) -> None:
     """Colour the background by the state at each place, up to halfway to its neighbours."""
     inner = (places[1:] + places[:-1]) / 2
@@ -48,20 +48,14 @@ def _shade_states(
         edges = borders[np.flatnonzero(inside)].reshape(-1, 2)
         stretches = [(first, last - first) for first, last in edges]
         bars = axes.broken_barh(stretches, (0, 1), lw=0, transform=axes.get_xaxis_transform())
-        bars.set(color=tint(colour(code), strength), label=_key(prefix, state))
+        bars.set(color=tint(colour(code), strength), label=f"{prefix} {shorten(state)}")
 
 
-def _stack(
-    axes: Axes, steps: Ints, probabilities: Floats, states: Any, prefix: str = "state"
-) -> None:
+def _stack(axes: Axes, steps: Ints, probabilities: Floats, states: Any, prefix: str = "") -> None:
     shades = [tint(colour(i), 0.75) for i in range(len(states))]
-    labels = [_key(prefix, state) for state in states[:_MOST_KEYS]]
+    labels = [f"{prefix} {shorten(state)}" for state in states[:_MOST_KEYS]]
     axes.stackplot(steps, probabilities.T, labels=labels, colors=shades, lw=0)
-    axes.set(ylim=(0, 1), xmargin=0)
-
-
-def _key(prefix: str, state: object) -> str:
-    return f"{prefix} {shorten(state)}"  # a legend drops a label that starts with an underscore
+    axes.set(ylim=(0, 1), yticks=[0, 0.5, 1])
 
 
 def _panels(count: int, height: float = 1.3) -> Any:
@@ -72,15 +66,6 @@ def _panels(count: int, height: float = 1.3) -> Any:
 def _legend(axes: Any) -> Figure:
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=6)
     return axes.figure
-
-
-def _legends_beside(panels: Any) -> Figure:
-    for axes in panels:
-        handles, labels = (keys[:_MOST_KEYS] for keys in axes.get_legend_handles_labels())
-        columns = 1 + len(labels) // 5
-        axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
-    panels[-1].set_xlabel("step")
-    return panels[0].figure
 
 
 @paint.register(Segmentation)
@@ -94,7 +79,7 @@ def segmentation(found: Segmentation) -> Figure:
     with _panels(width) as panels:
         places = _along(panels[-1], stamps) if timed else steps
         for axes, name, values in zip(panels, names, found.values[rows].T):
-            _shade_states(axes, places, found.path[rows], found.states, 0.25)
+            _shade_states(axes, places, found.path[rows], found.states, "state", 0.25)
             axes.plot(places, values, color=INK, lw=0.9)
             axes.set(ylabel=shorten(name), xmargin=0)
         panels[-1].set_xlabel(shorten(found.model.time) if timed else "step")
@@ -115,50 +100,50 @@ def _along(axes: Axes, stamps: Any) -> Floats:
 
 @paint.register(Beliefs)
 def beliefs(found: Beliefs) -> Figure:
-    steps, rows = _thinned(found)
-    with chart(size=(9, 3)) as (axes,):
-        _stack(axes, steps, found.probabilities[rows], found.states)
-        axes.set(xlabel="step", ylabel="probability")
-        return _legend(axes)
+    shown = {"probability": (found.probabilities, found.states)}
+    return _by_variable(found, partial(_stack, prefix="state"), shown, 1.6)
 
 
 @paint.register(StatePath)
 def path(found: StatePath) -> Figure:
-    steps, rows = _thinned(found)
-    with chart(size=(9, 1.6)) as (axes,):
-        _shade_states(axes, steps, found.path[rows], found.states, 0.75)
-        axes.set(xlabel="step", yticks=[], xmargin=0)
-        return _legend(axes)
+    shown = {"path": (found.path, found.states)}
+    return _by_variable(found, partial(_shade_states, prefix="state"), shown, 0.6)
 
 
 @paint.register(Marginals)
-def marginals(found: Marginals, variables: str | Sequence[str] = ()) -> Figure:
-    domain = {variable.name: variable for variable in found.domain}
-    steps, rows = _thinned(found)
-    names = _chosen(variables, domain)
-    with _panels(len(names)) as panels:
-        for axes, name in zip(panels, names):
-            _stack(axes, steps, found[name][rows], domain[name].states, prefix="")
-            axes.set_ylabel(shorten(name))
-        if not found.exact:
-            panels[0].set_title("APPROXIMATE, by particles", color=RED)
-        return _legends_beside(panels)
+def marginals(found: Marginals, variables: Names = ()) -> Figure:
+    states = {variable.name: variable.states for variable in found.domain}
+    shown = {name: (found[name], states[name]) for name in _chosen(variables, states)}
+    return _by_variable(
+        found, _stack, shown, 1.3, "" if found.exact else "APPROXIMATE, by particles"
+    )
 
 
 @paint.register(Trajectory)
-def trajectory(found: Trajectory, variables: str | Sequence[str] = ()) -> Figure:
+def trajectory(found: Trajectory, variables: Names = ()) -> Figure:
+    paths = {name: found.path[name] for name in _chosen(variables, found.path)}
+    shown = {name: (p, sorted(set(p) - {None}, key=natural_key)) for name, p in paths.items()}
+    return _by_variable(found, _shade_states, shown, 0.8)
+
+
+def _by_variable(
+    found: Steps, fill: Any, shown: dict[str, tuple[Any, Any]], height: float, warning: str = ""
+) -> Figure:
+    """A panel for each name, filled from its array over the steps and its states."""
     steps, rows = _thinned(found)
-    names = _chosen(variables, found.path)
-    with _panels(len(names), 0.8) as panels:
-        for axes, name in zip(panels, names):
-            visited = found.path[name][rows]
-            states = sorted(set(visited.tolist()) - {None}, key=natural_key)
-            _shade_states(axes, steps, visited, states, 0.75, prefix="")
-            axes.set(ylabel=shorten(name), yticks=[], xmargin=0)
-        return _legends_beside(panels)
+    with _panels(len(shown), height) as panels:
+        for axes, (name, (array, states)) in zip(panels, shown.items()):
+            axes.set(ylabel=shorten(name), xmargin=0, yticks=[])
+            fill(axes, steps, array[rows], states)
+            handles, labels = (keys[:_MOST_KEYS] for keys in axes.get_legend_handles_labels())
+            columns = 1 + len(labels) // 5
+            axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+        panels[0].set_title(warning, color=RED)
+        panels[-1].set_xlabel("step")
+        return panels[0].figure
 
 
-def _chosen(variables: str | Sequence[str], known: Collection[str]) -> list[str]:
+def _chosen(variables: Names, known: Collection[str]) -> list[str]:
     return [checks.one_of(name, "variable", known) for name in checks.names(variables) or known]
 
 

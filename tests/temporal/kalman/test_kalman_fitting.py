@@ -203,5 +203,5 @@ def test_an_absent_sequence_column_is_an_error():
 
 def test_times_row_numbers_and_ids_are_not_readings():
     table = {"n": range(40), "year": range(1901, 1941), "site_id": [7] * 40, "y": WALK}
-    with pytest.warns(bn.BeliefnetWarning, match="no readings"):
+    with pytest.warns(bn.BeliefnetWarning, match="left out 'n'.*'year'.*'site_id'"):
         assert LG.local_level().fit(table).columns == ("y",)

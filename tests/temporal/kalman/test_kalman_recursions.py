@@ -105,7 +105,7 @@ def random_case(seed, kind):
 
 def in_square_root_form(model, y, controls=None):
     width, options = model.observation.shape[-2], (None, None, None, controls)
-    series, _ = read_series(y, width, model.matrices.inputs, options, Conventions())
+    series = read_series(y, width, model.matrices.inputs, options, Conventions())
     return model.matrices.run(series, "pairs")
 
 

@@ -16,7 +16,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, load, load_some, prefetch, store, store_some, zeros
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.kalman import workspace as ws
-from beliefnet.temporal.kalman.system import Recursion, System, index_at
+from beliefnet.temporal.kalman.system import FilterState, System, index_at
 from beliefnet.temporal.kalman.workspace import NarrowTag, Workspace
 
 KEPT = 1e-4  # the least share of a variance that may survive a subtraction
@@ -39,12 +39,12 @@ def forward(
     system: System,
     spans: Ints,
     y: Floats,
-    recursion: Recursion,
+    state: FilterState,
     innovations: Innovations,
 ) -> int:
     """Filter."""
     F, Q, H, R, transition_index, observation_index, control_offsets = system
-    mean, spread, log_likelihood, means, covariances = recursion
+    mean, spread, log_likelihood, means, covariances = state
     sources, gains, values = innovations
     n, p = mean.shape[1], y.shape[1]
     if len(narrow) and ws.breaks_promise(memory, n, p):
@@ -185,15 +185,15 @@ def backward(
     narrow: NarrowTag,
     system: System,
     spans: Ints,
-    recursion: Recursion,
+    state: FilterState,
     innovations: Innovations,
 ) -> int:
     """Turn the filtered means and covariances into smoothed ones, in place.
 
-    The recursion carries what later readings say: r as its `mean`, and N as its `spread`.
+    `state` carries what later readings say: r as its `mean`, and N as its `spread`.
     """
     F, transition_index = system.transition, system.transition_index
-    r, N, _, means, covariances = recursion
+    r, N, _, means, covariances = state
     sources, gains, values = innovations
     n, p = r.shape[1], values.shape[1]
     if len(narrow) and ws.breaks_promise(memory, n, p):

@@ -15,7 +15,7 @@ from beliefnet.temporal.kalman.passes import KalmanPass
 from beliefnet.temporal.kalman.results import Forecast, State, deviations_of
 from beliefnet.temporal.kalman.series import TimeSeries, check_controls, per_step
 from beliefnet.temporal.kalman.square_root import INFINITE, Links, SquareRootFilter
-from beliefnet.temporal.kalman.system import NO_INDEX, Recursion, at
+from beliefnet.temporal.kalman.system import NO_INDEX, FilterState, at
 from beliefnet.temporal.results import Sample
 
 
@@ -43,9 +43,9 @@ def forecast(
     begins = layout.starts[:-1]
     spans = np.stack([begins - lengths, begins, begins + steps], axis=1)
     means, roots = np.empty((layout.steps, n)), np.empty((layout.steps, n, n))
-    recursion = Recursion(*filtered.last(), np.zeros(len(lengths)), means, roots)
+    state = FilterState(*filtered.last(), np.zeros(len(lengths)), means, roots)
     links = Links(np.empty((steps, 2 * n + 1, n)), -begins)  # so that the filter gives roots
-    SquareRootFilter(n, p)(system, spans, np.full((layout.steps, p), np.nan), recursion, links)
+    SquareRootFilter(n, p)(system, spans, np.full((layout.steps, p), np.nan), state, links)
     H = at(system.observation, system.observation_index)
     R = at(system.observation_noise, system.observation_index)
     return Forecast(

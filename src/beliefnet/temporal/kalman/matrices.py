@@ -57,7 +57,8 @@ class Matrices:
         """The matrices for the steps of some sequences."""
         steps = series.steps if self.varies else NO_INDEX
         timed = self.continuous and series.elapsed is not None
-        return self.system(steps, series.elapsed if timed else series.step, series.inputs)
+        elapsed = series.elapsed if timed else series.conventions.step
+        return self.system(steps, elapsed, series.inputs)
 
     def system(self, steps: Ints, elapsed: Any, inputs: Floats | None) -> System:
         """The matrices for some steps, given each step's position in its sequence, the time

@@ -101,15 +101,13 @@ class LinearGaussian(Model):
         varying = matrices.transition.ndim > 2 or matrices.process_noise.ndim > 2
         if continuous and (varying or control is not None):
             raise ModelError("a model in continuous time has constant dynamics and no control")
-        states = checking.names(
-            [f"x{i}" for i in range(n)] if states is None else states, "states", n
-        )
+        states = [f"x{i}" for i in range(n)] if states is None else states
         columns = None if columns is None else checking.names(columns, "columns", p)
         own = Conventions(columns, sequence, time, dated, checks.number(step, "step", strict=True))
         written = zip(NOISES, (process_noise, observation_noise), (n, p))
         uncorrelated = tuple(name for name, noise, size in written if np.ndim(noise) < 2 <= size)
         self._set(**vars(matrices), **own._asdict(), matrices=matrices, _conventions=own)
-        self._set(states=states, uncorrelated=uncorrelated)
+        self._set(states=checking.names(states, "states", n), uncorrelated=uncorrelated)
 
     @classmethod
     def local_level(
@@ -161,8 +159,7 @@ class LinearGaussian(Model):
         controls: Any = None,
     ) -> Estimates:
         """The state at each step, given the observations up to and including that step."""
-        series, _ = self._read(y, columns, sequence, time, controls)
-        return self._estimates(series, "filtered")
+        return self._estimates(self._read(y, columns, sequence, time, controls), "filtered")
 
     def smooth(
         self,
@@ -174,8 +171,7 @@ class LinearGaussian(Model):
         controls: Any = None,
     ) -> Estimates:
         """The state at each step, given the whole of its sequence."""
-        series, _ = self._read(y, columns, sequence, time, controls)
-        return self._estimates(series, "smoothed")
+        return self._estimates(self._read(y, columns, sequence, time, controls), "smoothed")
 
     def log_likelihood(
         self,
@@ -187,7 +183,7 @@ class LinearGaussian(Model):
         controls: Any = None,
     ) -> float:
         """The log density of all the observations; the diffuse one if the start is unknown."""
-        series, _ = self._read(y, columns, sequence, time, controls)
+        series = self._read(y, columns, sequence, time, controls)
         return float(self.matrices.run(series, "likelihood").log_likelihoods.sum())
 
     def forecast(
@@ -207,7 +203,7 @@ class LinearGaussian(Model):
         In continuous time the steps are `interval` apart (a number, or one for each step), by
         default the median interval of `y`. `future_controls` has a row for each future step.
         """
-        past, _ = self._read(y, columns, sequence, time, controls)
+        past = self._read(y, columns, sequence, time, controls)
         steps = checks.whole(steps, "steps")
         return forecast(self.matrices, self.states, past, steps, interval, future_controls)
 
@@ -222,7 +218,7 @@ class LinearGaussian(Model):
         p, n = self.observation.shape[-2:]
         steps = checks.whole(steps, "steps")
         checks.fits_in_memory(24 * steps * (n + p), f"{steps:,} steps")
-        gaps, _ = self._read(np.full((steps, p), np.nan), None, None, time, controls)
+        gaps = self._read(np.full((steps, p), np.nan), None, None, time, controls)
         return simulate(self.matrices, gaps, np.random.default_rng(checks.seed(seed)))
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator["pl.DataFrame"]:
@@ -250,10 +246,11 @@ class LinearGaussian(Model):
         The others are held fixed. A direction without noise stays so, and a noise that varies in
         time keeps its shape and gets one scale. `diagonal` keeps noises uncorrelated; by default
         that holds for those written as variances, and for diagonal ones in continuous time.
-        `method` is "em", "gradient" or "auto".
-        `restarts` counts the starts: this model, one scaled to the data, then random ones.
+        `method` is "em", "gradient" or "auto". `restarts` counts the starts: this model, one
+        scaled to the data, then random ones.
         """
-        series, own = self._read(y, columns, sequence, time, controls)
+        series = self._read(y, columns, sequence, time, controls)
+        own = series.conventions
         if self.continuous and (own.dated is None or series.layout.times is not None):
             own = own._replace(dated=series.layout.dated, step=series.usual_interval)
         free = FreeMatrices(self.matrices, series, estimate, diagonal, self.uncorrelated)
@@ -305,7 +302,7 @@ class LinearGaussian(Model):
             lines += [f"{name}{note}:", text.columns(cells, "  ")]
         return "\n".join(lines)
 
-    def _read(self, y: Any, *options: Any) -> tuple[TimeSeries, Conventions]:
+    def _read(self, y: Any, *options: Any) -> TimeSeries:
         width = self.observation.shape[-2]
         return read_series(y, width, self.matrices.inputs, options, self._conventions)
 

@@ -15,7 +15,7 @@ from beliefnet.temporal.kalman.passes import impossible
 from beliefnet.temporal.kalman.results import State
 from beliefnet.temporal.kalman.series import Conventions, check_controls, is_dated, per_step
 from beliefnet.temporal.kalman.square_root import SquareRootFilter, root_of
-from beliefnet.temporal.kalman.system import Recursion
+from beliefnet.temporal.kalman.system import FilterState
 from beliefnet.temporal.online import OnlineFilter
 
 _ONE_STEP = SequenceLayout.of([1])
@@ -53,8 +53,8 @@ class KalmanFilter(OnlineFilter):
 
         root, log_evidence = self._root.copy(), np.zeros(1)
         mean, covariance = np.empty((1, n)), np.empty((1, n, n))
-        recursion = Recursion(np.array([self.mean]), root[None], log_evidence, mean, covariance)
-        if self._filter(system, np.array([[-self.steps, 0, 1]]), y, recursion) >= 0:
+        state = FilterState(np.array([self.mean]), root[None], log_evidence, mean, covariance)
+        if self._filter(system, np.array([[-self.steps, 0, 1]]), y, state) >= 0:
             raise impossible(f"step {self.steps}")
         self._accept(observation, log_evidence.item())
         self.mean, self.covariance = mean[0], covariance[0]

@@ -17,7 +17,7 @@ from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman import covariance, square_root, workspace
 from beliefnet.temporal.kalman.results import State
 from beliefnet.temporal.kalman.square_root import NO_LINKS, Links, SquareRootFilter, root_of
-from beliefnet.temporal.kalman.system import Recursion, System
+from beliefnet.temporal.kalman.system import FilterState, System
 
 Wanted = Literal["likelihood", "means", "filtered", "smoothed", "pairs"]
 
@@ -101,26 +101,24 @@ class KalmanPass:
         mean, spread, total = self._mean[group], self._spread[group], self.log_likelihoods[group]
         mean[:], spread[:] = self._start
         total[:] = 0.0
-        recursion = Recursion(mean, spread, total, self.means, self.covariances)
+        state = FilterState(mean, spread, total, self.means, self.covariances)
         has_head, has_tail = np.count_nonzero(split > first) > 0, end > split
         self._is_root[group] = ~has_tail if has_head else False
         if has_head:
-            links = self._filter_head(recursion, first, split)
+            links = self._filter_head(state, first, split)
             roots = spread[has_tail]
             spread[has_tail] = roots.mT @ roots
 
         memory, narrow = workspace.allocate(mean.shape[1], self._y.shape[1])
         system, innovations = self._system, self._innovations
         for spans in self._spans(first, split, end):
-            failed = covariance.forward(
-                memory, narrow, system, spans, self._y, recursion, innovations
-            )
+            failed = covariance.forward(memory, narrow, system, spans, self._y, state, innovations)
             if failed >= 0:
                 return failed
         if not self._smoothing:
             return -1
 
-        later = Recursion(np.zeros(mean.shape), np.zeros(spread.shape), *recursion[2:])
+        later = FilterState(np.zeros(mean.shape), np.zeros(spread.shape), *state[2:])
         for spans in self._spans(first, split, end, backwards=True):
             failed = covariance.backward(memory, narrow, system, spans, later, innovations)
             if failed >= 0:
@@ -134,15 +132,15 @@ class KalmanPass:
                 square_root.backward(w, scratch, spans, later, links, self.crosses)
         return -1
 
-    def _filter_head(self, recursion: Recursion, first: Ints, split: Ints) -> Links:
+    def _filter_head(self, state: FilterState, first: Ints, split: Ints) -> Links:
         n, links = len(self._start.mean), NO_LINKS
         if self._smoothing:
             ends = (split - first).cumsum()
             links = Links(np.empty((ends[-1], 2 * n + 1, n)), ends - split)
-        recursion.spread[:] = root_of(self._start.covariance)
+        state.spread[:] = root_of(self._start.covariance)
         run_filter = SquareRootFilter(n, self._y.shape[1])
         for spans in self._spans(first, first, split):
-            step = run_filter(self._system, spans, self._y, recursion, links)
+            step = run_filter(self._system, spans, self._y, state, links)
             if step >= 0:
                 raise impossible(self._layout.locate(step))
         return links
@@ -164,7 +162,7 @@ class KalmanPass:
                 self._advance(min(self._window, end[-1] - low))
 
 
-def _to_sources(later: Recursion, roots: Floats, has_tail: Bools) -> bool:
+def _to_sources(later: FilterState, roots: Floats, has_tail: Bools) -> bool:
     """Turn the tail's r and N into the distribution of the sources of the head's last step.
 
     `roots` are the filtered ones there, of the sequences with a tail. False if precision was lost.

@@ -44,8 +44,8 @@ class TimeSeries:
     layout: SequenceLayout
     controls: Floats | None = None
     """Shape (steps, controls). Row t acts between steps t and t + 1."""
-    step: float = 1.0
-    """The time between steps, if the layout has no times."""
+    conventions: Conventions = Conventions()  # noqa: RUF009 (it is immutable)
+    """How it was read."""
 
     @cached_property
     def steps(self) -> Ints:
@@ -75,7 +75,7 @@ class TimeSeries:
     @cached_property
     def usual_interval(self) -> float:
         if self.elapsed is None or not self.elapsed.any():
-            return self.step
+            return self.conventions.step
         return float(np.median(self.elapsed[self.elapsed > 0]))
 
     @cached_property
@@ -92,8 +92,8 @@ class TimeSeries:
 
 def read_series(
     y: Any, width: int, inputs: int, given: tuple[Any, ...], own: Conventions
-) -> tuple[TimeSeries, Conventions]:
-    """Read `width` observed components and `inputs` controls, and say from which columns.
+) -> TimeSeries:
+    """Read `width` observed components and `inputs` controls.
 
     `given` are a call's columns, sequence, time and controls; the last two name columns or are
     arrays in the order of the input. What a call leaves out, a model's `own` columns supply.
@@ -126,7 +126,7 @@ def read_series(
         layout = replace(layout, times=seconds, dated=dated)
     if layout.times is not None and layout.steps:
         own.check_unit(layout.dated)
-    return TimeSeries(as_numbers(values, layout), layout, controls, own.step), own
+    return TimeSeries(as_numbers(values, layout), layout, controls, own)
 
 
 def is_dated(time: Any) -> bool:

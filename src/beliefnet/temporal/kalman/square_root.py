@@ -21,7 +21,7 @@ from beliefnet.core.arrays import frozen
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, flush, load, padded, size, store, workspace, zeros
 from beliefnet.core.types import Floats, Ints
-from beliefnet.temporal.kalman.system import Recursion, System, index_at, place_in
+from beliefnet.temporal.kalman.system import FilterState, System, index_at, place_in
 
 DIFFUSE = 2.0**400
 INFINITE = 2.0**200  # a standard deviation past this comes from a diffuse source
@@ -53,9 +53,9 @@ class SquareRootFilter:
         self._memory = w, maps, workspace(n, n)
 
     def __call__(
-        self, system: System, spans: Ints, y: Floats, recursion: Recursion, links: Links = NO_LINKS
+        self, system: System, spans: Ints, y: Floats, state: FilterState, links: Links = NO_LINKS
     ) -> int:
-        return forward(self._memory, system, spans, y, recursion, links)
+        return forward(self._memory, system, spans, y, state, links)
 
 
 def root_of(matrix: Floats) -> Floats:
@@ -71,7 +71,7 @@ def forward(
     system: System,
     spans: Ints,
     y: Floats,
-    recursion: Recursion,
+    state: FilterState,
     links: Links,
 ) -> int:
     """Filter. Returns -1, or a step whose reading is impossible.
@@ -81,7 +81,7 @@ def forward(
     """
     w, maps, root = memory
     F, Q, H, R, transition_index, observation_index, control_offsets = system
-    mean, spread, log_likelihood, means, covariances = recursion
+    mean, spread, log_likelihood, means, covariances = state
     rows, offsets = links
     n, p = mean.shape[1], y.shape[1]
     x = maps.shape[1] - 2 * root.shape[1]  # the first column of the state
@@ -242,13 +242,13 @@ def _link_unseen(w: Floats, rows: Floats, link: int, top: int, centre: int, u: i
 
 @kernel
 def backward(
-    w: Floats, scratch: Floats, spans: Ints, recursion: Recursion, links: Links, crosses: Floats
+    w: Floats, scratch: Floats, spans: Ints, state: FilterState, links: Links, crosses: Floats
 ) -> None:
-    """Smooth in place. The recursion carries the distribution of a step's sources, given all.
+    """Smooth in place. `state` carries the distribution of a step's sources, given all.
 
     If `crosses` has any length, `crosses[t]` gets the covariance of the states at t - 1 and t.
     """
-    mean, spread, _, means, covariances = recursion
+    mean, spread, _, means, covariances = state
     rows, offsets = links
     n = mean.shape[1]
     own, given, smoothed, earlier = scratch[0], scratch[1], scratch[2], scratch[3]

@@ -32,7 +32,7 @@ class System(NamedTuple):
         return System._make([*stacks, *self[4:]])
 
 
-class Recursion(NamedTuple):
+class FilterState(NamedTuple):
     """What a kernel carries between calls for each sequence, and what it writes for each step."""
 
     mean: Floats
