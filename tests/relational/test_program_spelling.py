@@ -128,6 +128,13 @@ def test_the_values_of_a_file_are_read_as_a_networks_are(tmp_path):
     np.testing.assert_allclose(found, [1, 0.4], atol=0.05)
 
 
+def test_a_constant_is_no_other_text_and_a_moment_keeps_its_nanoseconds():
+    doc = pl.DataFrame({"id": pl.Series([1, 2]).cast(pl.Datetime("ns")), "y": ["a", "b"]})
+    facts = {"doc": doc, "tag": pl.DataFrame({"doc": doc["id"][:1], "tag": ["3.1"]})}
+    program = bn.Program.parse('If doc(d), tag(d, t), t != "3.10" then Qinf d.y').fit(facts)
+    assert program.table(0)["y=a"][0] == pytest.approx(0.75)
+
+
 def test_ids_that_floats_have_rounded_are_refused():
     doc = pd.DataFrame({"id": [2**60, 2**60 + 1], "y": ["a", "b"]})
     tag = pd.DataFrame({"doc": [2**60 + 1, None], "tag": ["x", "x"]})
@@ -139,7 +146,13 @@ def test_ids_that_floats_have_rounded_are_refused():
 
 @pytest.mark.parametrize(
     ("values", "constant"),
-    [([2.0, 2.5], "2.0"), ([2, 3], "2.0"), ([2.5, 3], "2.50"), ([True, False], '"True"')],
+    [
+        ([2.0, 2.5], "2.0"),
+        ([2, 3], "2.0"),
+        ([2.5, 3], "2.50"),
+        ([True, False], '"True"'),
+        (["3.10", "3.1"], "3.10"),
+    ],
 )
 def test_a_constant_means_its_value(values, constant):
     facts = {

@@ -32,7 +32,7 @@ def refine(
         bool, typer.Option("--pseudo-likelihood", help="Allow cycles, as among citations.")
     ] = False,
     method: Annotated[str, typer.Option(help="em or gradient.")] = "em",
-    restarts: Annotated[int, typer.Option(min=1, help="How many times to climb.")] = 3,
+    restarts: Annotated[int, typer.Option(min=0, help="How many times to climb.")] = 3,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:

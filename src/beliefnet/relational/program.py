@@ -12,18 +12,17 @@ from beliefnet.core.model import Model
 from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.network.network import Network
+from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.relational.facts.tables import Facts
 from beliefnet.relational.grounding.ground import GroundProgram
 from beliefnet.relational.grounding.grounder import ground
 from beliefnet.relational.language import parsing
 from beliefnet.relational.language.syntax import RuleBlock, Statement
 from beliefnet.relational.learning.learner import ProgramLearner
-from beliefnet.relational.learning.likelihood import FitSettings
-from beliefnet.relational.learning.search import Refinement
+from beliefnet.relational.learning.scores import Refinement
 from beliefnet.relational.learning.validation import HeldOut, cross_validate, from_influents
 from beliefnet.relational.parameters import BlockParameters
-from beliefnet.relational.prediction.explanation import TargetExplanation, explain
-from beliefnet.relational.prediction.frames import ObjectPredictions
+from beliefnet.relational.prediction.answers import ObjectPredictions, TargetExplanation, explain
 from beliefnet.relational.prediction.predictor import GroundModel
 
 _FIT_OPTIONS = ("method", "max_iter", "tol")
@@ -111,7 +110,7 @@ class Program(Model):
         Targets that influence each other in a cycle are an error unless `pseudo_likelihood` is
         set; the fitted program remembers it, and then predicts collectively.
         """
-        settings = FitSettings(method, max_iter, tol, restarts, seed)
+        settings = FitOptions(method, max_iter, tol, restarts, seed)
         return self._learn(facts, settings, None, pseudo_likelihood)
 
     def refine(
@@ -137,12 +136,12 @@ class Program(Model):
         `choose_rules` also tries the other combining rules, and `prune=False` fits even the
         candidates that cannot win. `report.details["candidates"]` lists all that were fitted.
         """
-        settings = FitSettings(method, max_iter, tol, 1, seed)
+        settings = FitOptions(method, max_iter, tol, 1, seed)
         refinement = Refinement(settings, search, score, penalty, choose_rules, prune, restarts)
         return self._learn(facts, settings, refinement, pseudo_likelihood)
 
     def _learn(
-        self, facts: Any, settings: FitSettings, refinement: Refinement | None, cycles: bool | None
+        self, facts: Any, settings: FitOptions, refinement: Refinement | None, cycles: bool | None
     ) -> Self:
         cycles = self.pseudo_likelihood if cycles is None else cycles
         learner = ProgramLearner(settings, refinement, cycles)
@@ -218,7 +217,7 @@ class Program(Model):
             return from_influents(self._model(self._ground(facts)), block)
         fitting = {name: given[name] for name in _FIT_OPTIONS if name in given}
         refining = {name: given[name] for name in _REFINE_OPTIONS if name in given}
-        settings = FitSettings(seed=seed, **fitting)
+        settings = FitOptions(seed=seed, **fitting)
         refinement = Refinement(settings, **refining) if refining else None
         cycles = self.pseudo_likelihood if pseudo_likelihood is None else pseudo_likelihood
         learner = ProgramLearner(settings, refinement, cycles)

@@ -12,8 +12,9 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.types import MAX_STATES, Ints
 from beliefnet.core.variable import Variable
 
-_IDLE_ZEROS = r"^(-?\d+)\.0+$|( 00:00:00)?\.0{3,9}$"  # of a whole number, or of a moment
-_PADDED = r"^0\d"  # a code, such as 007, which is not the number 7
+# Of a whole number, of a fraction of a second, or of a moment that has none.
+_IDLE_ZEROS = r"^(-?\d+)\.0+$|(:\d\d\.\d*[1-9])0+$|( 00:00:00)?\.0{3,9}$"
+_PADDED = re.compile(r"0\d")  # a code, such as 007, which is not the number 7
 
 
 def whole_as_integers(values: pl.Series) -> pl.Series:
@@ -34,7 +35,7 @@ def spelled(values: pl.Series) -> pl.Series:
     elif values.dtype.is_decimal():
         text = values.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "$1")
     elif isinstance(values.dtype, pl.Datetime):
-        text = _without_idle_zeros(values.dt.cast_time_unit("us").to_physical().cast(pl.Datetime))
+        text = _without_idle_zeros(values.dt.convert_time_zone("UTC").dt.replace_time_zone(None))
     elif values.dtype == pl.Duration:
         text = values.dt.to_string("iso")
     else:
@@ -43,17 +44,7 @@ def spelled(values: pl.Series) -> pl.Series:
 
 
 def _without_idle_zeros(values: pl.Series) -> pl.Series:
-    return values.cast(pl.String).str.replace(_IDLE_ZEROS, "$1")
-
-
-def check_exact(keys: pl.Series, table: str) -> None:
-    """Refuse floats so large that each stands for several whole numbers."""
-    most = 2.0**24 if keys.dtype == pl.Float32 else 2.0**53
-    if keys.dtype.is_float() and (keys.is_finite() & (keys.abs() >= most)).any():
-        raise DataError(
-            f"the ids in column {keys.name!r} of {table!r} are floats, which have lost their last "
-            "digits; give them as text or as integers (in pandas, a column with gaps needs Int64)"
-        )
+    return values.cast(pl.String).str.replace(_IDLE_ZEROS, "${1}${2}")
 
 
 def spellings(variable: Variable) -> pl.Series:
@@ -67,20 +58,19 @@ def respelled(values: pl.Series, known: pl.Series, identities: bool) -> pl.Serie
     Release 0.1.0 saved the number 1 as "1.0" if its column held a fraction. Labels are also
     matched as any variable's are ("1.50" and 1.5, "True" and true), but identities are not.
     """
-    known = known.cast(pl.String).drop_nulls().unique()
-    new = values.drop_nulls().unique().cast(pl.String)
-    new = new.filter(~new.is_in(known.implode()))
-    if new.is_empty() or known.is_empty():
+    labels = set(known.unique().to_list()) - {None}
+    new = set(values.unique().to_list()) - labels - {None}
+    if not (new and labels):
         return values
-    short = _without_idle_zeros(known)
-    asked = short.is_in(new.implode())
-    changes = dict(zip(short.filter(asked), known.filter(asked)))
-    if not identities and len(known) <= MAX_STATES:
-        labels = Variable("labels", tuple(known))
-        for value in new.filter(~new.str.contains(_PADDED)):
-            code = labels.find(value)
-            if code is not None and not re.match(_PADDED, known[code]):
-                changes[value] = known[code]
+    pairs = zip(_without_idle_zeros(known).to_list(), known.to_list())
+    changes = {short: label for short, label in pairs if short in new}
+    if not identities and len(labels) <= MAX_STATES:
+        variable = Variable("labels", tuple(labels))
+        for value in new:
+            code = variable.find(value)
+            meant = None if code is None else str(variable.states[code])
+            if meant and not (_PADDED.match(value) or _PADDED.match(meant)):
+                changes[value] = meant
     return spelled(values.cast(pl.String).replace(changes)) if changes else values
 
 

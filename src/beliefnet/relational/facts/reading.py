@@ -12,7 +12,7 @@ from beliefnet.data.columns.frames import batch_of, stacked, to_polars
 from beliefnet.data.columns.rules import DEFAULT_RULES, Rules
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
-from beliefnet.relational.facts.keys import check_exact, spelled
+from beliefnet.relational.facts.keys import spelled
 
 
 class FactTable(NamedTuple):
@@ -85,6 +85,16 @@ def _with_distinct_ids(name: str, objects: pl.DataFrame) -> pl.DataFrame:
         objects = objects.unique(maintain_order=True)
         check_distinct(objects["id"], f"the table {name!r} has different rows with the id")
     return objects
+
+
+def check_exact(keys: pl.Series, table: str) -> None:
+    """Refuse floats so large that each stands for several whole numbers."""
+    most = 2.0**24 if keys.dtype == pl.Float32 else 2.0**53
+    if keys.dtype.is_float() and (keys.is_finite() & (keys.abs() >= most)).any():
+        raise DataError(
+            f"the ids in column {keys.name!r} of {table!r} are floats, which have lost their last "
+            "digits; give them as text or as integers (in pandas, a column with gaps needs Int64)"
+        )
 
 
 def check_distinct(ids: pl.Series, problem: str) -> None:

@@ -16,8 +16,13 @@ from beliefnet.data.files.writing import write_table
 from beliefnet.data.source import Source
 from beliefnet.data.tables import like
 from beliefnet.relational.facts.files import find_tables
-from beliefnet.relational.facts.keys import check_exact, key_frame, picked, positions
-from beliefnet.relational.facts.reading import FactTable, check_distinct, read_fact_table
+from beliefnet.relational.facts.keys import key_frame, picked, positions, respelled, spelled
+from beliefnet.relational.facts.reading import (
+    FactTable,
+    check_distinct,
+    check_exact,
+    read_fact_table,
+)
 
 
 @checks.public
@@ -122,6 +127,15 @@ class Facts(Mapping[str, pl.DataFrame]):
             keys = key_frame([self[table]["id"]] if objects else self[table])
             self._keys[table] = keys if objects else keys.unique(maintain_order=True)
         return self._keys[table]
+
+    def key_for(self, constant: str, table: str, position: int) -> str:
+        """A program's constant as a column spells it: among numbers, 2.0 is 2 and 2.5 is 2.50."""
+        keys = self.rows(table).to_series(position)
+        typed = self._tables[table].typed
+        column = typed["id"] if self.lists_objects(table) else typed.to_series(position)
+        if column.dtype == pl.String or (keys == constant).any():
+            return constant
+        return respelled(spelled(pl.Series([constant])), keys, identities=False)[0]
 
     def check_link(self, table: str, position: int, ids: pl.Series) -> None:
         """Refuse a relation's column that would not meet these ids as it should: it has lost

@@ -6,7 +6,6 @@ import polars as pl
 
 from beliefnet.core.errors import ModelError, TooLarge, warn
 from beliefnet.core.text import counted
-from beliefnet.relational.facts.keys import respelled, spelled
 from beliefnet.relational.facts.tables import Facts
 from beliefnet.relational.language.syntax import ANYTHING, Atom, Constant, Differ, Statement, Term
 
@@ -105,7 +104,7 @@ def _matches(atom: Atom, statement: Statement, facts: Facts) -> pl.DataFrame:
     first: dict[str, str] = {}
     for term, name in zip(atom.terms, rows.columns):
         if isinstance(term, Constant):
-            rows = rows.filter(pl.col(name) == _constant(term, rows[name]))
+            rows = rows.filter(pl.col(name) == facts.key_for(term.value, atom.table, int(name)))
         elif term in first:
             rows = rows.filter(pl.col(name) == pl.col(first[term]))
         elif term != ANYTHING:
@@ -133,20 +132,17 @@ def _passing(
     found: pl.DataFrame, test: Atom | Differ, statement: Statement, facts: Facts
 ) -> pl.DataFrame:
     if isinstance(test, Differ):
-        left, right = test.terms
-        return found.filter(_value(left, right, found).ne_missing(_value(right, left, found)))
+        left, right = (_value(a, b, statement, facts) for a, b in permutations(test.terms))
+        return found.filter(left.ne_missing(right))
     barred = _matches(test, statement, facts)
     return found.join(barred, on=barred.columns, how="anti", maintain_order="left")
 
 
-def _value(term: Term, other: Term, found: pl.DataFrame) -> pl.Expr:
-    if not isinstance(term, Constant):
+def _value(term: Term, other: Term, statement: Statement, facts: Facts) -> pl.Expr:
+    """One side of a test. A constant is spelled as in the table that binds the other side."""
+    if isinstance(term, str):
         return pl.col(column(term))
-    return pl.lit(_constant(term, found[column(other)]) if isinstance(other, str) else term.value)
-
-
-def _constant(term: Constant, values: pl.Series) -> str:
-    """A constant as the values spell it: 2.0 is their 2, and "True" their true."""
-    if (values == term.value).any():
-        return term.value
-    return respelled(spelled(pl.Series([term.value])), values, identities=False)[0]
+    for atom in statement.atoms:
+        if other in atom.variables:
+            return pl.lit(facts.key_for(term.value, atom.table, atom.terms.index(other)))
+    return pl.lit(term.value)

@@ -50,7 +50,8 @@ def _groups(block: RuleBlock) -> Iterator[tuple[list[Use], list[str]]]:
 def _type(uses: list[Use], attributes: list[str], facts: Facts) -> tuple[str, Facts]:
     """A table of objects that one use names, or that has the attributes; or else a new type."""
     written = (name for statement, variable in uses for name in statement.types(variable))
-    if tables := [name for name in written if facts.lists_objects(name)]:
+    tables = [name for name in written if facts.lists_objects(name)]
+    if tables:
         return tables[0], facts
     attributes += [r.name for s, v in uses for r in s.references if r.variable == v]
     columns = [name for name in attributes if name != "id" and not facts.is_relation(name)]

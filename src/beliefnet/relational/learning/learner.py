@@ -10,11 +10,12 @@ import numpy as np
 from beliefnet.core import text
 from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING, Document
+from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.relational.grounding.ground import GroundProgram
 from beliefnet.relational.language.syntax import NOISY_OR, RuleBlock
-from beliefnet.relational.learning.likelihood import ConditionalLikelihood, FitSettings
-from beliefnet.relational.learning.scores import ScoredBlock
-from beliefnet.relational.learning.search import Refinement, RefinementSearch
+from beliefnet.relational.learning.likelihood import ConditionalLikelihood
+from beliefnet.relational.learning.scores import Refinement, ScoredBlock
+from beliefnet.relational.learning.search import RefinementSearch
 from beliefnet.relational.learning.terms import TrainingCases
 from beliefnet.relational.parameters import BlockParameters
 from beliefnet.relational.prediction.predictor import GroundModel
@@ -40,7 +41,7 @@ class _BlockFit(NamedTuple):
 class ProgramLearner:
     """How to learn: the numbers alone or, given a refinement, the influents too."""
 
-    settings: FitSettings
+    settings: FitOptions
     refinement: Refinement | None
     cycles: bool
     """Whether the targets may influence each other in cycles."""
@@ -96,18 +97,17 @@ class ProgramLearner:
         notes = []
         details: Document = {"log_likelihood": sum(fit.log_likelihood for fit in fits)}
         if self.refinement:
-            scorer = self.refinement.scorer
-            notes += [_listing(found, scorer.name) for found in searches]
+            notes += [_listing(found, self.refinement.score) for found in searches]
             details |= {
-                "score": scorer.name,
-                "penalty": scorer.penalty,
+                "score": self.refinement.score,
+                "penalty": self.refinement.penalty,
                 "fits": len(candidates),
                 "candidates": [_document(candidate) for candidate in candidates],
             }
         for index, fit in enumerate(fits):
             notes += _notes(ground, index, fit)
         return Report(
-            method=self.refinement.search if self.refinement else self.settings.method,
+            method=self.refinement.search if self.refinement else fits[0].report.method,
             iterations=sum(it.passes for it in candidates) + sum(fit.passes for fit in fits),
             objective=sum(fit.report.objective for fit in fits),
             converged=all(fit.report.converged for fit in fits),
@@ -135,7 +135,7 @@ def _summable(ground: GroundProgram, index: int, block: RuleBlock) -> list[int]:
 def _completions(ground: GroundProgram) -> float:
     """The probabilities of unknown targets, and the instances that summing them out would add."""
     sizes = [len(target.variable.states) for target in ground.targets]
-    count = sum(size * (~ground.known(block)).sum() for block, size in enumerate(sizes))
+    count = sum(size * float((~ground.known(block)).sum()) for block, size in enumerate(sizes))
     for instances in chain.from_iterable(ground.instances):
         widths = np.ones(len(instances.cases))
         for block, nodes in instances.parents.values():

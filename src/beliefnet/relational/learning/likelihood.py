@@ -2,40 +2,22 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from beliefnet.core import checks
 from beliefnet.core.arrays import offsets
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats
+from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.optimize.em import run_em
+from beliefnet.optimize.gradient import run_gradient
 from beliefnet.relational.language.syntax import MEAN, NOISY_OR, WEIGHTED_MEAN, RuleBlock
 from beliefnet.relational.learning import kernels
 from beliefnet.relational.learning.terms import TrainingCases
 from beliefnet.relational.parameters import BlockParameters
-
-METHODS = ("em", "gradient")
-
-
-@dataclass(frozen=True)
-class FitSettings:
-    """The options of `Program.fit`."""
-
-    method: str = "em"
-    max_iter: int = 500
-    tol: float = 1e-8
-    restarts: int = 1
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        checks.one_of(self.method, "method", METHODS)
-        object.__setattr__(self, "restarts", checks.starts(self.restarts))
-        object.__setattr__(self, "seed", checks.seed(self.seed))
 
 
 class ConditionalLikelihood:
@@ -135,31 +117,26 @@ class ConditionalLikelihood:
             gradient = (counts - theta * totals) * self._scale
         return objective if np.isfinite(objective) else -np.inf, gradient
 
-    def _starts(self, settings: FitSettings) -> Iterator[Floats]:
+    def _starts(self, settings: FitOptions) -> Iterator[Floats]:
         yield self.centre
         rng = np.random.default_rng(settings.seed)
-        for _ in range(1, settings.restarts):
+        for _ in range(1, settings.restarts or 1):
             start = self.normalised(rng.gamma(2.0, size=len(self.prior)))
             start[self.top :] = self.centre[self.top :]
             yield start
 
-    def maximise(self, settings: FitSettings) -> tuple[Floats, Report]:
+    def maximise(self, settings: FitOptions) -> tuple[Floats, Report]:
         starts = self._starts(settings)
-        if settings.method == "em":
-            return run_em(self.step, starts, max_iter=settings.max_iter, tol=settings.tol)[:2]
-        from beliefnet.optimize.gradient import run_gradient  # SciPy's optimisers are slow to load
-
+        stopping: dict[str, Any] = {"max_iter": settings.max_iter, "tol": settings.tol}
+        if settings.method != "gradient":
+            return run_em(self.step, starts, **stopping)[:2]
         starts = (np.log(start) / self._scale for start in starts)
-        logits, report = run_gradient(
-            self.gradient, starts, max_iter=settings.max_iter, tol=settings.tol
-        )
+        logits, report = run_gradient(self.gradient, starts, **stopping)
         return self._softmax(logits), report
 
     def parameters(self, theta: Floats) -> BlockParameters:
         theta = self.normalised(theta)
         spans = enumerate(pairwise(self.offsets))
         tables = tuple(self.cases.table(self.block, i, theta[a:b]) for i, (a, b) in spans)
-        cases = self.cases
-        return BlockParameters(
-            cases.variable, cases.background, theta[self.top :], tables, self.free
-        )
+        variable, background = self.cases.variable, self.cases.background
+        return BlockParameters(variable, background, theta[self.top :], tables, self.free)

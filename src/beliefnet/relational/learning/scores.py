@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
+from beliefnet.core import checks
 from beliefnet.core.types import Floats, Ints
+from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.relational.language.syntax import RuleBlock
-from beliefnet.relational.learning.likelihood import ConditionalLikelihood, FitSettings
+from beliefnet.relational.learning.likelihood import ConditionalLikelihood
 
 PENALTIES = {"held-out": 1.0, "cbic": 0.05, "bdeu": 1.0}
 """Each score, and its default penalty."""
@@ -16,7 +19,7 @@ _FOLDS = 5  # of the held-out score
 _HEAVIER_SMOOTHINGS = (3.0, 10.0)  # cases for each row of a table, tried after 1
 
 
-def deal(count: int, folds: int, seed: int) -> Ints:
+def deal(count: int, folds: int, seed: int | None) -> Ints:
     """A random fold for each of `count` cases."""
     return np.random.default_rng(seed).permutation(count) % folds
 
@@ -33,26 +36,36 @@ class ScoredBlock:
     passes: int
 
 
-@dataclass(frozen=True)
-class BlockScorer:
-    """Fits and scores candidates. The manual has the formula of each score."""
+@dataclass
+class Refinement:
+    """The options of `Program.refine`, and the score that they define."""
 
-    name: str
-    penalty: float
-    settings: FitSettings
+    settings: FitOptions
+    search: str = "hill-climb"
+    score: str = "held-out"
+    penalty: Any = None
+    choose_rules: bool = False
+    prune: bool = True
+    restarts: int = 3
+
+    def __post_init__(self) -> None:
+        checks.one_of(self.search, "search", ("hill-climb", "exhaustive"))
+        default = PENALTIES[checks.one_of(self.score, "score", PENALTIES)]
+        self.penalty = default if self.penalty is None else checks.number(self.penalty, "penalty")
+        self.restarts = checks.starts(self.restarts)
 
     def bound(self, likelihood: ConditionalLikelihood) -> float:
         """The part of the score that needs no fitting. The rest is not negative."""
-        if self.name == "cbic":
+        if self.score == "cbic":
             size = likelihood.free
         else:  # an influent has to earn its place, even one that splits few rows
             size = sum(len(statement.references) for statement in likelihood.block.statements)
         return self.penalty * size * math.log(len(likelihood.cases))
 
-    def __call__(self, likelihood: ConditionalLikelihood) -> ScoredBlock:
+    def scored(self, likelihood: ConditionalLikelihood) -> ScoredBlock:
         """Fit and score a candidate, with heavier smoothing for as long as that scores better."""
         best = self._attempt(likelihood, 1.0)
-        if self.name == "cbic":  # on the training cases alone, more smoothing never does
+        if self.score == "cbic":  # on the training cases alone, more smoothing never does
             return best
         passes = best.passes
         for smoothing in _HEAVIER_SMOOTHINGS:
@@ -69,9 +82,9 @@ class BlockScorer:
         logs, counts, _ = likelihood.expect(theta)
         fit = merit = float(logs.sum())
         passes = report.iterations
-        if self.name == "bdeu":
+        if self.score == "bdeu":
             merit += _cheeseman_stutz(likelihood, theta, counts)
-        elif self.name == "held-out":
+        elif self.score == "held-out":
             folds = deal(len(logs), _FOLDS, self.settings.seed)
             for fold in range(_FOLDS):
                 rest = likelihood.on_cases(folds != fold)

@@ -8,45 +8,17 @@ from itertools import combinations, product
 
 import numpy as np
 
-from beliefnet.core import checks, progress
+from beliefnet.core import progress
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import MISSING
-from beliefnet.relational.language.syntax import (
-    MEAN,
-    NOISY_OR,
-    RULES,
-    Reference,
-    RuleBlock,
-    Statement,
-)
-from beliefnet.relational.learning.likelihood import ConditionalLikelihood, FitSettings
-from beliefnet.relational.learning.scores import PENALTIES, BlockScorer, ScoredBlock
+from beliefnet.relational.language import syntax
+from beliefnet.relational.language.syntax import NOISY_OR, Reference, RuleBlock, Statement
+from beliefnet.relational.learning.likelihood import ConditionalLikelihood
+from beliefnet.relational.learning.scores import Refinement, ScoredBlock
 from beliefnet.relational.learning.terms import TrainingCases
 
-SEARCHES = ("hill-climb", "exhaustive")
 MAX_EXHAUSTIVE = 1 << 14  # subsets of influents, times choices of rules
 _TIE = 0.01  # scores this close are equal
-
-
-class Refinement:
-    """The options of `Program.refine`."""
-
-    def __init__(
-        self,
-        settings: FitSettings,
-        search: str = "hill-climb",
-        score: str = "held-out",
-        penalty: float | None = None,
-        choose_rules: bool = False,
-        prune: bool = True,
-        restarts: int = 3,
-    ) -> None:
-        self.search = checks.one_of(search, "search", SEARCHES)
-        checks.one_of(score, "score", PENALTIES)
-        penalty = PENALTIES[score] if penalty is None else checks.number(penalty, "penalty")
-        self.scorer = BlockScorer(score, penalty, settings)
-        self.choose_rules, self.prune = choose_rules, prune
-        self.climbs = checks.starts(restarts)
 
 
 class RefinementSearch:
@@ -58,10 +30,9 @@ class RefinementSearch:
 
     def __init__(self, cases: TrainingCases, prior: RuleBlock, options: Refinement) -> None:
         self.cases, self.prior, self.options = cases, prior, options
-        self.scorer, self.prune = options.scorer, options.prune
         self.fitted: dict[RuleBlock, ScoredBlock] = {}
         barred = () if len(cases.background) == 2 else (NOISY_OR,)
-        self.rules = [rule for rule in RULES if options.choose_rules and rule not in barred]
+        self.rules = [rule for rule in syntax.RULES if options.choose_rules and rule not in barred]
         self.can_copy = cache(self._can_copy)
         self.advance: Callable[..., None]
 
@@ -72,9 +43,9 @@ class RefinementSearch:
             if self.options.search == "exhaustive":
                 self._best(self._everything())
             else:
-                rng = np.random.default_rng(self.scorer.settings.seed)
+                rng = np.random.default_rng(self.options.settings.seed)
                 self._climb(None)
-                for _ in range(1, self.options.climbs):
+                for _ in range(1, self.options.restarts):
                     self._climb(rng)
         winner = self._best(self.fitted)
         return sorted(self.fitted.values(), key=lambda it: (it is not winner, it.score))
@@ -87,9 +58,9 @@ class RefinementSearch:
                 continue
             if block not in self.fitted:
                 likelihood = ConditionalLikelihood(self.cases, block)
-                if self.prune and self.scorer.bound(likelihood) > lowest + _TIE:
+                if self.options.prune and self.options.bound(likelihood) > lowest + _TIE:
                     continue
-                self.fitted[block] = self.scorer(likelihood)
+                self.fitted[block] = self.options.scored(likelihood)
                 self.advance(status=f"best score {min(lowest, self.fitted[block].score):,.1f}")
             found.append(self.fitted[block])
             lowest = min(lowest, found[-1].score)
@@ -112,7 +83,7 @@ class RefinementSearch:
         """The statement with these influents: as a table and, if it can be, as a copy."""
         prior = self.prior.statements[index]
         kept = tuple(ref for ref in prior.references if ref in chosen)
-        if self.prune and len(kept) > 1:
+        if self.options.prune and len(kept) > 1:
             height = self.cases.height(index, kept)
             for ref in sorted(kept, key=lambda ref: ref.name != "id")[::-1]:
                 fewer = tuple(other for other in kept if other != ref)
@@ -125,7 +96,7 @@ class RefinementSearch:
     def _inner_rules(self, statement: Statement) -> list[str]:
         if NOISY_OR not in self.rules:
             return [statement.rule]
-        return [statement.rule, MEAN if statement.rule == NOISY_OR else NOISY_OR]
+        return [statement.rule, syntax.MEAN if statement.rule == NOISY_OR else NOISY_OR]
 
     def _everything(self) -> Iterator[RuleBlock]:
         outer = self.rules or [self.prior.rule]

@@ -72,7 +72,7 @@ def cross_validate(
     if folds > len(nodes):
         raise DataError(f"{len(nodes):,} known cases are too few for {folds:,} folds")
     dealt = deal(len(nodes), folds, learner.settings.seed)
-    order = np.random.default_rng([learner.settings.seed, 1]).permutation(len(nodes))
+    order = np.random.default_rng([checks.seed(learner.settings.seed), 1]).permutation(len(nodes))
     chances = np.empty((len(nodes), len(target.variable.states)))
     with progress.task("cross-validation", folds) as advance:
         for fold in range(folds):

@@ -15,7 +15,7 @@ from beliefnet.core import graph, threads
 from beliefnet.core.grouping import group_rows
 from beliefnet.core.types import MISSING, Codes, Floats, Ints
 from beliefnet.inference.exact.engine import Engine
-from beliefnet.temporal.dynamic.observations import SequenceBatch
+from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.two_slice import Slices
 from beliefnet.temporal.hmm.chain import Chain, Evidence, sum_by
 
@@ -23,7 +23,7 @@ _NARROW = 256  # states of the core; a step of the HMM costs their square
 _CELLS = 1 << 22  # in the arrays for one call of the engine
 
 
-def narrow_core(slices: Slices, batch: SequenceBatch) -> Ints | None:
+def narrow_core(slices: Slices, batch: StepCodes) -> Ints | None:
     """The core, if it has few states or its transitions are hardly more than the tables."""
     count = len(slices.sizes)
     gappy = batch.codes.min(axis=1, initial=0) < 0
@@ -51,8 +51,8 @@ class _Emissions(NamedTuple):
 class AsHMM:
     """A `Route`, which can also filter. Steps that look alike share a *row* of likelihoods."""
 
-    def __init__(self, slices: Slices, core: Ints, batch: SequenceBatch) -> None:
-        self.core, self.starts = core, batch.starts
+    def __init__(self, slices: Slices, core: Ints, batch: StepCodes) -> None:
+        self.core, self.starts = core, batch.layout.starts
         self.count = len(slices.sizes)
         shape = slices.sizes[core].tolist()
         self.size = math.prod(shape)

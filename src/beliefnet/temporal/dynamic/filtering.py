@@ -15,7 +15,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.as_hmm import AsHMM
 from beliefnet.temporal.dynamic.interface import InterfaceFilter, Message
-from beliefnet.temporal.dynamic.observations import SequenceBatch, StepCodes, read_one_step
+from beliefnet.temporal.dynamic.observations import StepCodes, read_one_step
 from beliefnet.temporal.dynamic.particles import ParticleFilter
 from beliefnet.temporal.dynamic.results import Marginals, by_variable
 from beliefnet.temporal.dynamic.two_slice import Slices
@@ -58,7 +58,7 @@ class StepFilter:
         log_evidence, marginals, self.state = self.particles.forward(particles, known)
         return log_evidence, marginals
 
-    def run(self, batch: SequenceBatch, out: Floats) -> Floats:
+    def run(self, batch: StepCodes, out: Floats) -> Floats:
         """Fill `out`, of shape (steps, all states). Returns each sequence's log-likelihood."""
         if self.method != "particles":
             route = routes.routes_for(batch, self.slices)[0]
@@ -79,7 +79,7 @@ class StepFilter:
             if self.method == "exact":
                 raise TooLarge(f'{error}; `filter` with method="particles" approximates') from None
 
-    def _step_by_step(self, batch: SequenceBatch, out: Floats) -> Floats:
+    def _step_by_step(self, batch: StepCodes, out: Floats) -> Floats:
         slices, codes = self.slices, batch.codes
         first = batch.first_steps()
         earlier = batch.one_step_back(slices.carried)
@@ -101,7 +101,7 @@ class StepFilter:
                     self.state = Message(None if first[t] else earlier[:, t])
                 logs[t], out[t] = self.update(codes[:, t])
                 advance()
-        lengths = np.diff(batch.starts)
+        lengths = batch.layout.lengths
         sequences = np.arange(len(lengths)).repeat(lengths)
         return np.asarray(np.bincount(sequences, logs, len(lengths)), np.float64)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from beliefnet.core.errors import DataError, listing
 from beliefnet.core.report import Report
-from beliefnet.core.types import Floats, Frame, Ints
+from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.sequences.frames import on_cluster
@@ -18,7 +18,7 @@ from beliefnet.network.parameters.fit import FitOptions, fit_tables
 from beliefnet.network.parameters.priors import Prior, check_prior, prior_for
 from beliefnet.network.parameters.vector import Learnable
 from beliefnet.temporal.dynamic import routes
-from beliefnet.temporal.dynamic.observations import SequenceBatch, read_codes
+from beliefnet.temporal.dynamic.observations import StepCodes, read_codes
 from beliefnet.temporal.dynamic.two_slice import Slices, TwoSlice
 
 _RESTARTS = 5  # where hidden variables give the likelihood many peaks
@@ -26,22 +26,17 @@ _RESTARTS = 5  # where hidden variables give the likelihood many peaks
 
 def read_batches(
     y: Any, domain: Sequence[Variable], sequence: str | None, time: str | None
-) -> Chunks[SequenceBatch]:
+) -> Chunks[StepCodes]:
     """Observations to learn from. A table on a cluster stays there."""
     tables = on_cluster(y, sequence)
     if tables is None:
         return Chunks(batch for _, batch in read_codes(y, domain, sequence, time).batches())
-    return tables.map(_batch_of, domain, sequence, time)
-
-
-def _batch_of(table: Frame, *reading: Any) -> SequenceBatch:
-    codes, layout = read_codes(table, *reading)
-    return SequenceBatch(codes, layout.starts)
+    return tables.map(read_codes, domain, sequence, time)
 
 
 def fit(
     model: TwoSlice,
-    batches: Chunks[SequenceBatch],
+    batches: Chunks[StepCodes],
     options: FitOptions,
     prior: Prior = None,
     fixed: Sequence[str] = (),
@@ -75,7 +70,7 @@ def fit(
     return TwoSlice(initial, transition), replace(report, rows=steps, notes=notes)
 
 
-def _e_step(model: TwoSlice, batches: Chunks[SequenceBatch], tied: list[int]) -> EStep:
+def _e_step(model: TwoSlice, batches: Chunks[StepCodes], tied: list[int]) -> EStep:
     ways = batches.map(routes.routes_for, model.slices)
     split = len(model.first.factor_graph.values)
     in_first, in_later = (
@@ -97,7 +92,7 @@ def _counts(ways: list[routes.Route], slices: Slices) -> tuple[float, Floats, Fl
     return routes.by_first_affordable(ways, lambda route: route.counts(slices))
 
 
-def _seen(batch: SequenceBatch) -> tuple[int, Ints]:
+def _seen(batch: StepCodes) -> tuple[int, Ints]:
     return batch.codes.shape[1], (batch.codes >= 0).sum(axis=1)
 
 

@@ -68,7 +68,7 @@ class DynamicNetwork(Model):
         self._set(_net=net, first=net.first, later=net.later, interface=net.interface)
         self._set(initial=net.initial, transition=net.transition)
         self._set(variables=net.first.variables, domain=net.first.domain)
-        sequence, time = key_columns(None, (sequence, time), (None, None))
+        sequence, time = key_columns(None, (sequence, time))
         self._set(sequence=sequence, time=time)
 
     def states(self, name: str) -> tuple[Label, ...]:
@@ -218,13 +218,12 @@ class DynamicNetwork(Model):
         labels. `constraints` are `required`, `forbidden`, `tiers`, `candidates` and `max_parents`;
         they and the other options are those of `beliefnet.learn`.
         """
-        from beliefnet.temporal.dynamic.columns import read_steps
-        from beliefnet.temporal.dynamic.structure import TransitionSearch
+        from beliefnet.temporal.dynamic.structure import TransitionSearch, read_steps
 
         known = [*OPTIONS, *inspect.getfullargspec(inspect.unwrap(cls.learn)).kwonlyargs]
         checks.keywords(constraints, known, "DynamicNetwork.learn")
         options = FitOptions("em", max_iter, tol, 1, seed)
-        sequence, time = key_columns(y, (sequence, time), (None, None))
+        sequence, time = key_columns(y, (sequence, time))
         steps = read_steps(y, sequence, time, checks.names(ignore), states or {}, bins, constraints)
         learner = TransitionSearch(*steps, hidden or {}, constraints, score, search, prior, options)
         net, report = learner.run()

@@ -16,16 +16,23 @@ from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.chain import BATCH
 
 
-class SequenceBatch(NamedTuple):
-    """Some whole sequences, which one thread or worker takes at a time."""
+class StepCodes(NamedTuple):
+    """Whole sequences, laid end to end in order of time."""
 
     codes: Codes
-    starts: Ints
+    layout: SequenceLayout
+
+    def batches(self, steps: int = BATCH) -> list[tuple[slice, "StepCodes"]]:
+        """The parts that a thread takes at a time, each after the steps that it holds."""
+        return [
+            (span, StepCodes(np.ascontiguousarray(self.codes[:, span]), SequenceLayout(starts)))
+            for span, starts in self.layout.batches(steps)
+        ]
 
     def first_steps(self) -> Bools:
         """For each step, whether it is the first of its sequence."""
-        first = np.zeros(self.starts[-1] + 1, np.bool_)
-        first[self.starts] = True
+        first = np.zeros(self.layout.steps + 1, np.bool_)
+        first[self.layout.starts] = True
         return first[:-1]
 
     def one_step_back(self, variables: Ints) -> Codes:
@@ -35,22 +42,8 @@ class SequenceBatch(NamedTuple):
         return earlier
 
 
-class StepCodes(NamedTuple):
-    """All the sequences, laid end to end in order of time."""
-
-    codes: Codes
-    layout: SequenceLayout
-
-    def batches(self, steps: int = BATCH) -> list[tuple[slice, SequenceBatch]]:
-        """Each batch, after the steps that it holds."""
-        return [
-            (span, SequenceBatch(np.ascontiguousarray(self.codes[:, span]), starts))
-            for span, starts in self.layout.batches(steps)
-        ]
-
-
 def key_columns(
-    y: Any, given: Sequence[frames.Key], remembered: Sequence[str | None]
+    y: Any, given: Sequence[frames.Key], remembered: Sequence[str | None] = (None, None)
 ) -> list[str | None]:
     """The sequence and time columns. A frame needs those that the model remembers; a sequence
     that is written out in dicts and lists, as an HMM's is in an array, does not.

@@ -14,7 +14,7 @@ from beliefnet.core import threads
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Codes, Floats
 from beliefnet.temporal.dynamic.as_hmm import AsHMM, narrow_core
-from beliefnet.temporal.dynamic.observations import SequenceBatch, StepCodes
+from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.slice_by_slice import SliceBySlice
 from beliefnet.temporal.dynamic.two_slice import Slices
 from beliefnet.temporal.dynamic.unrolled import Unrolled
@@ -45,7 +45,7 @@ class Route(Protocol):
         """The log-likelihood, and the expected counts for the values of each slice."""
 
 
-def routes_for(batch: SequenceBatch, slices: Slices) -> list[Route]:
+def routes_for(batch: StepCodes, slices: Slices) -> list[Route]:
     """The routes that are worth trying, the cheapest first."""
     core = narrow_core(slices, batch)
     if core is not None:
@@ -69,7 +69,7 @@ def in_batches(
 ) -> Floats:
     """The log probability of each sequence, from a task that is given a route and its steps."""
 
-    def run(job: tuple[slice, SequenceBatch]) -> Floats:
+    def run(job: tuple[slice, StepCodes]) -> Floats:
         span, batch = job
         return by_first_affordable(routes_for(batch, slices), lambda route: task(route, span))
 

@@ -14,15 +14,15 @@ from beliefnet.inference.exact.buckets import Buckets
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.inference.exact.schedule import KEEP, MAXIMISE, SUM
 from beliefnet.temporal.dynamic.interface import InterfaceFilter, Message, PosedStep
-from beliefnet.temporal.dynamic.observations import SequenceBatch
+from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.two_slice import Slices
 
 
 class SliceBySlice:
     """A `Route`."""
 
-    def __init__(self, batch: SequenceBatch) -> None:
-        self.codes, self.starts = batch
+    def __init__(self, batch: StepCodes) -> None:
+        self.codes, self.starts = batch.codes, batch.layout.starts
 
     def log_likelihoods(self, slices: Slices) -> Floats:
         def run(interface: InterfaceFilter, span: slice) -> float:

@@ -14,7 +14,7 @@ from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.engine import Engine
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.inference.exact.schedule import SUM
-from beliefnet.temporal.dynamic.observations import SequenceBatch
+from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.two_slice import Slices
 
 # What planning takes, before it knows the cliques.
@@ -41,11 +41,11 @@ class _Copies(NamedTuple):
 class Unrolled:
     """A `Route`. Sequences of one length share a graph, and EM's passes share its plans."""
 
-    def __init__(self, batch: SequenceBatch, doubtful: bool = False) -> None:
-        self.codes, self.starts = batch
+    def __init__(self, batch: StepCodes, doubtful: bool = False) -> None:
+        self.codes, self.starts = batch.codes, batch.layout.starts
         self.doubtful = doubtful
         """Whether so much is hidden that the engine may well refuse."""
-        self.lengths = np.diff(self.starts)
+        self.lengths = batch.layout.lengths
         self._copies: dict[int, _Copies] = {}
 
     def log_likelihoods(self, slices: Slices) -> Floats:
@@ -89,9 +89,9 @@ class Unrolled:
         """Refuse a hopeless case. For marginals, the engine may take each hidden leaf apart."""
         if not self.doubtful or _clique_entries(engine, known, wanted) <= _HOPELESS:
             return
-        leaves = engine.planner.sinks(~engine.planner.relevant(known >= 0)) if by_leaves else []
+        leaves = engine.planner.sinks(~engine.planner.relevant(known >= 0))
         parts = (_clique_entries(engine, known, np.arange(len(known)) == v) for v in leaves[::-1])
-        if len(leaves) < 2 or any(total > _HOPELESS for total in accumulate(parts)):
+        if not (by_leaves and len(leaves)) or any(cost > _HOPELESS for cost in accumulate(parts)):
             raise TooLarge("the unrolled network is too wide")
 
     def _each(self, slices: Slices) -> Iterator[tuple[int, _Copies, Codes]]:
