@@ -132,6 +132,7 @@ def test_a_frame_needs_the_columns_that_the_model_remembers():
         for name in ("id", "day"):
             with pytest.raises(bn.DataError, match=f"column '{name}' is not among"):
                 call(table.drop(name))
+    assert model.smooth(model.sample(3))[0].layout.steps == 3
     plain = weather().log_likelihood({"Umbrella": [0, 1, 1]})
     assert model.log_likelihood(table["Umbrella",], sequence=False, time=False) == plain
     assert model.log_likelihood({"Umbrella": [0, 1, 1]}) == plain

@@ -149,7 +149,10 @@ class DynamicNetwork(Model):
         return DynamicFilter(self.domain, StepFilter(self._net.slices, method, particles, seed))
 
     def sample(self, steps: int, *, sequences: int | None = None, seed: int | None = 0) -> Frame:
-        """A synthetic sequence as a Polars frame; or several, numbered in a sequence column."""
+        """A synthetic sequence as a Polars frame; or several, numbered in a sequence column.
+
+        It has the model's own sequence and time columns, if any, so that the model can read it.
+        """
         import polars as pl
 
         from beliefnet.data.columns.decoding import decode
@@ -157,12 +160,14 @@ class DynamicNetwork(Model):
         steps = checks.whole(steps, "steps")
         many = 1 if sequences is None else checks.whole(sequences, "sequences", 1)
         table = decode(self.domain, particles.sample(self._net.slices, steps, many, seed))
-        if sequences is None:
-            return table
-        name = self.sequence or "sequence"
-        if name in self.variables:
-            raise DataError(f"{name!r} is a variable, so give the model another `sequence` column")
-        return table.insert_column(0, pl.Series(name, np.arange(many).repeat(steps)))
+        sequence = self.sequence or (None if sequences is None else "sequence")
+        if sequence in self.variables:
+            raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
+        if self.time and self.time not in self.variables:
+            table.insert_column(0, pl.Series(self.time, np.tile(np.arange(steps), many)))
+        if sequence:
+            table.insert_column(0, pl.Series(sequence, np.arange(many).repeat(steps)))
+        return table
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """One sequence of `rows` steps, as `sample` draws it."""
