@@ -42,6 +42,7 @@ def test_gaps_letter_case_and_extra_columns(y):
         [list(row) for row in MASKED],
         [[0.5, "?"], np.ma.masked, (2, 3)],
         STEPS[::2],
+        [pl.DataFrame({"b": [None], "a": [0.5]}), pd.DataFrame({"b": [3], "a": [2]})],
         [
             row
             for _, row in pd.DataFrame(
@@ -81,12 +82,20 @@ def test_a_mark_for_a_gap_does_not_make_numbers_symbols():
     assert bn.HMM.learn([1.5, "?", 2.5, 5.0], 1).emission.means == pytest.approx([3])
 
 
-def test_a_symbol_that_looks_like_a_gap_is_a_symbol(tmp_path):
-    y = ["?", "NA", "x"]
-    hmm = bn.HMM([1], [[1]], bn.Categorical([[0.1, 0.2, 0.7]], y))
+@pytest.mark.parametrize(
+    ("symbols", "y"),
+    [
+        (["?", "NA", "x"], ["?", "NA", "x"]),
+        (["3.10", "03", "3.2", "3.1", "3"], ["3.10", "03", "3.2"]),
+        (["3.10", "03", "3.2", "3.1", "3"], ["3.10", "03", "?", "3.2"]),
+    ],
+)
+def test_a_symbol_that_looks_like_a_gap_or_a_number_is_a_symbol(symbols, y, tmp_path):
+    table = [0.1, 0.2, 0.3, 0.15, 0.25] if len(symbols) == 5 else [0.1, 0.2, 0.7]
+    hmm = bn.HMM([1], [[1]], bn.Categorical([table], symbols))
     pl.DataFrame({"y": y}).write_csv(tmp_path / "y.csv")
     for given in (y, {"y": y}, pd.DataFrame({"y": y}), tmp_path / "y.csv"):
-        assert hmm.log_likelihood(given) == pytest.approx(np.log(0.1 * 0.2 * 0.7))
+        assert hmm.log_likelihood(given) == pytest.approx(np.log(table[:3]).sum())
 
 
 def test_columns_named_by_numbers():

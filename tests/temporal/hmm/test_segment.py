@@ -131,6 +131,12 @@ def test_a_list_of_frames_is_sorted_by_its_times():
     assert found.segments["first"].to_list() == [1900, 1920] * 2
 
 
+def test_months_of_a_table_that_runs_backwards():
+    steps = np.arange(60)
+    table = pl.DataFrame({"year": 2000 + steps // 12, "^x$": two_levels(60), "*": two_levels(60)})
+    assert bn.segment(table.reverse(), 2, restarts=1).segments["steps"].to_list() == [30, 30]
+
+
 def test_pandas_in_gives_pandas_out():
     series = pd.Series(two_levels(40), index=np.arange(40) * 3, name="x")
     frame = series.to_frame().assign(year=2000 - np.arange(40))

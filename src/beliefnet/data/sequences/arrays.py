@@ -50,19 +50,19 @@ def pandas_index(y: Any) -> Any:
 def read_step(observation: Any, width: int, columns: Sequence[str] | None = None) -> list[Any]:
     """The `width` values of one step, with None for a gap.
 
-    A step is a value, a list or array of them, or a dict or pandas row whose keys are matched
+    A step is a value, a list or array of them, or a dict or a frame's row, whose names are matched
     with `columns` as a frame's are. A lone gap stands for all the values.
     """
-    if hasattr(observation, "keys") and (columns or not has_axes(observation)):
+    if hasattr(observation, "columns") and len(observation) == 1:
+        observation = dict(zip(observation.columns, np.array(observation, object)[0]))
+    if hasattr(observation, "keys"):
         values = _by_name({str(key): value for key, value in observation.items()}, columns)
-    elif has_axes(observation):
-        # A masked array's list has None where it is masked.
-        listed = observation.tolist() if isinstance(observation, np.ndarray) else observation
-        values = np.array(listed, object).ravel().tolist()
-    elif hasattr(observation, "to_list"):
-        values = observation.to_list()
+    elif isinstance(observation, np.ndarray) and observation.ndim:
+        values = observation.ravel().tolist()  # which has None where a value is masked
+    elif is_gap(observation):
+        values = [None] * width
     else:
-        values = [None] * width if is_gap(observation) else [observation]
+        values = np.array(observation, object).ravel().tolist()
     if len(values) != width:
         raise DataError(
             f"the model observes {counted(width, 'value')} at each step, not {len(values):,}"
@@ -80,7 +80,7 @@ def _cell(value: Any) -> Any:
 
 def _by_name(step: dict[str, Any], columns: Sequence[str] | None) -> list[Any]:
     if columns is None:
-        raise DataError("the model has no names for its columns, so give a step as a list")
+        return list(step.values())
     if step.keys() <= set(columns) or step.keys() >= set(columns):
         return [step.get(name) for name in columns]
     from beliefnet.data.columns.frames import match_columns

@@ -1,6 +1,6 @@
 """Frames as steps that are cut into sequences. Polars is loaded only once there is a frame."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from numbers import Number
 from os import PathLike
@@ -66,11 +66,11 @@ def arrange(
 ) -> tuple["pl.DataFrame", SequenceLayout]:
     """A frame's rows by sequence, in order of first appearance, and by time within each.
 
-    If `columns` are given, others need not be read. A state in the `domain` is never a gap.
+    If `columns` are given, others need not be read. The states of `domain` stay as written.
     """
     keys = [name for name in (sequence, time) if name is not None]
     wanted = None if columns is None else [*checks.names(columns), *keys]
-    table, layout = _read(frame, bool(keys), wanted, domain)
+    table, layout = _read(frame, keys, wanted, domain)
     if not keys:
         return table, layout
     if sequence is None:
@@ -88,6 +88,9 @@ def arrange(
             raise DataError(f"{stamps.name!r} must hold numbers or dates, not {stamps[0]!r}")
         layout = replace(layout, times=column.numbers_of(stamps, time), dated=dated)
         ranks.insert(0, stamps.to_physical().to_numpy())  # nanoseconds outrun a float
+        changes = np.diff(layout.times)[np.diff(groups) == 0]  # type: ignore[arg-type]
+        if changes.any() and (changes <= 0).all():  # newest first, and so are rows of equal times
+            ranks.insert(0, -np.arange(len(table)))
     order = np.lexsort(ranks)
     if (order[1:] > order[:-1]).all():
         return table, layout
@@ -96,17 +99,17 @@ def arrange(
 
 
 def _read(
-    frame: Frame, keyed: bool, wanted: Sequence[str] | None, domain: Sequence[Variable]
+    frame: Frame, keys: Sequence[str], wanted: Sequence[str] | None, domain: Sequence[Variable]
 ) -> tuple["pl.DataFrame", SequenceLayout]:
     """A frame, or a list of them end to end. Where keys place the rows, a blank one has none."""
     import polars as pl
 
     from beliefnet.data.columns.frames import match_columns
-    from beliefnet.data.source import Source
+    from beliefnet.data.source import Source, open_table
     from beliefnet.data.tables import read_table
 
     if _holds_frames(frame):
-        tables, layouts = zip(*(_read(part, keyed, wanted, domain) for part in frame))
+        tables, layouts = zip(*(_read(part, keys, wanted, domain) for part in frame))
         first, *others = indexes = [layout.index for layout in layouts]
         index = None if any(i is None for i in indexes) else first.append(others)
         layout = SequenceLayout(offsets([len(table) for table in tables]), index=index)
@@ -117,9 +120,13 @@ def _read(
     if isinstance(frame, list | tuple) and not frame:
         return pl.DataFrame(), SequenceLayout.of([0])
     source = frame if isinstance(frame, Source) else Source(frame)
-    gaps = [gap for gap in source.gaps if not any(gap in variable.codes for variable in domain)]
-    table, index = read_table(replace(source, gaps=gaps), wanted), pandas_index(source.data)
-    if keyed and all(values.has_nulls() for values in table):
+    labels = {state for variable in domain for state in variable.states if isinstance(state, str)}
+    opened = open_table(replace(source, gaps=[g for g in source.gaps if g not in labels]), True)
+    if any(label[-1:].isdecimal() for label in labels):  # once typed, "3.10" would be 3.1
+        text = frozenset(opened.names).difference(match_columns(keys, opened.names).values())
+        opened = replace(opened, rules=replace(opened.rules, text_columns=text))
+    table, index = read_table(opened, wanted), pandas_index(source.data)
+    if keys and all(values.has_nulls() for values in table):
         filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         table = table.filter(filled)
         index = None if index is None else index[filled.to_numpy()]
@@ -191,7 +198,7 @@ def on_cluster(y: Any, sequence: str | None) -> "Chunks[pl.DataFrame] | None":
 def choose_columns(
     table: "pl.DataFrame",
     columns: Names,
-    keys: Sequence[str | None],
+    keys: Iterable[str | None],
     width: int | None,
     numeric: bool | None,
 ) -> tuple[str, ...]:

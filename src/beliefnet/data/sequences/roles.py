@@ -88,7 +88,7 @@ def _equal(steps: Floats) -> bool:
 
 def why_no_reading(column: pl.Series) -> str | None:
     """What a column is, if it is a time, a row number or an id. Rows are in order of time."""
-    name = words(column.name)
+    name, column = words(column.name), column.alias("")  # Polars reads "*" as a pattern
     if column.dtype in (pl.Date, pl.Datetime, pl.Time):
         return "a time"
     whole = not column.dtype.is_float() or (column == column.floor()).all()
@@ -161,7 +161,8 @@ def _is_measurement(column: pl.Series) -> bool:
     """Whether numbers cannot be labels: they have fractions, or many different values."""
     if not column.dtype.is_numeric():
         return False
-    return column.n_unique() > _MOST_LABELS or bool((column != column.floor()).any())
+    values = column.cast(pl.Float64).drop_nulls().to_numpy()
+    return bool((values % 1).any()) or len(np.unique(values)) > _MOST_LABELS
 
 
 def are_labels(columns: Mapping[Any, Any]) -> bool:

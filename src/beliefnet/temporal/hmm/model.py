@@ -241,8 +241,9 @@ class HMM(Model):
         sequence, time = key_columns(y, (sequence, time), (self.sequence, self.time))
         columns = self.columns if columns is None else columns
         emission = self.emission
-        domain = (*emission.variables, self._state)
-        return Reading(emission.symbolic, emission.width, columns, sequence, time, labels, domain)
+        return Reading(
+            emission.symbolic, emission.width, columns, sequence, time, labels, emission.variables
+        )
 
     def _encoded(self, y: Any, reading: Document) -> Encoded:
         checks.keywords(reading, ("columns", "sequence", "time", "labels"), "an HMM's methods")

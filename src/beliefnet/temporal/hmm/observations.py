@@ -48,7 +48,7 @@ class Reading:
     labels: Any = None
     """The known states: the name of a column, or values shaped like the observations."""
     domain: Sequence[Variable] = ()
-    """The model's own symbols and states, if it has them already."""
+    """The model's own symbols, if it has them already."""
 
     def __call__(self, y: Any) -> Observed:
         labelled = str(self.labels) if isinstance(self.labels, str | int) else None

@@ -171,7 +171,7 @@ def _series(
     table, _ = frames.arrange(y, sequence, time)
     if columns is None:
         readings = frames.choose_columns(table, None, (sequence, time, labels), None, False)
-        columns = frames.choose_columns(table[list(readings)], None, (), None, True)
+        columns = frames.choose_columns(table, None, {*table.columns} - {*readings}, None, True)
     return y, columns, time, None if time is None else _stamps(table.get_column(time))
 
 
