@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import progress, threads
+from beliefnet.core import checks, progress, threads
 from beliefnet.core.arrays import log
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph, Topology
 from beliefnet.inference.answers import Diagnostics
-from beliefnet.inference.approximate.sampling import Sampler, seed_sequence
+from beliefnet.inference.approximate.sampling import Sampler
 
 _CHAINS = 32
 _MOST_R_HAT = 1.05
@@ -55,9 +55,10 @@ def gibbs(
             _walk(graph.topology, chain, proposals, logs, uniforms, burn_in - piece.start)
         return visits
 
+    streams = np.random.SeedSequence(checks.seed(seed)).spawn(_CHAINS)
     shares = []
     with progress.task("Gibbs sampling", _CHAINS) as advance:
-        for visits in threads.in_order(run_chain, seed_sequence(seed).spawn(_CHAINS)):
+        for visits in threads.in_order(run_chain, streams):
             advance()
             if visits[: graph.sizes[0]].sum() == length:  # it was in a possible world throughout
                 shares.append(visits / length)

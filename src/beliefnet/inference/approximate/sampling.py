@@ -21,10 +21,6 @@ _CELLS_PER_CHUNK = 1 << 19  # a megabyte of codes, which stays in the cache
 _LEAST_ROWS = 256  # in a chunk, so that the loops over rows fill their vectors
 
 
-def seed_sequence(seed: int | None) -> np.random.SeedSequence:
-    return np.random.SeedSequence(checks.seed(seed))
-
-
 class _Proposal(NamedTuple):
     """What variables are drawn from: each row of their tables, times the likelihood."""
 
@@ -63,7 +59,7 @@ class Sampler:
         step = max(_LEAST_ROWS, _CELLS_PER_CHUNK // len(self.graph))
         firsts = range(0, max(rows, 1), step)
         checks.fits_in_memory(8 * -(-rows // step), f"the seeds of {rows:,} samples")
-        streams = seed_sequence(seed).generate_state(len(firsts), u)
+        streams = np.random.SeedSequence(checks.seed(seed)).generate_state(len(firsts), u)
 
         def draw(chunk: int) -> tuple[Codes, Floats]:
             codes = np.empty((len(self.graph), min(step, rows - firsts[chunk])), np.int16)

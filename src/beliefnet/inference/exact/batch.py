@@ -13,7 +13,7 @@ import numpy as np
 from beliefnet.core import progress, threads
 from beliefnet.core.grouping import group_rows
 from beliefnet.core.types import Codes, Floats, Ints
-from beliefnet.inference.exact import costs, fused, memory
+from beliefnet.inference.exact import costs, fused
 from beliefnet.inference.exact.planner import Draft
 from beliefnet.inference.exact.runner import NONE, RowJob, Runner
 from beliefnet.inference.exact.schedule import Goal, Schedule
@@ -63,7 +63,7 @@ def _run(
         schedule, rows = piece
         job = RowJob(codes, rows, weights, logs, outputs, np.zeros(len(total)))
         if schedule:
-            with memory.reserved(min(8 * schedule.space, runner.memory), runner.memory):
+            with runner.reserved(min(8 * schedule.space, runner.memory)):
                 runner.run(schedule, None, *job)
         else:
             _run_each_alone(runner, goal, job, refuse)
@@ -85,7 +85,7 @@ def _run_each_alone(runner: Runner, goal: Goal, job: RowJob, refuse: bool) -> No
             if draft.bytes > runner.memory and not refuse:
                 job.log_evidence[row] = np.nan
                 break
-            with memory.reserved(draft.bytes, runner.memory):
+            with runner.reserved(draft.bytes):
                 runner.run(draft.lower(), None, *job._replace(rows=np.array([row])))
 
 

@@ -11,7 +11,7 @@ from beliefnet.core import checks
 from beliefnet.core.arrays import log
 from beliefnet.core.types import MISSING, Codes, Floats
 from beliefnet.graphical.factor_graph import FactorGraph
-from beliefnet.inference.exact import batch, costs, fused, memory
+from beliefnet.inference.exact import batch, costs, fused
 from beliefnet.inference.exact.planner import Draft, Planner
 from beliefnet.inference.exact.runner import NONE, RowJob, Runner
 from beliefnet.inference.exact.schedule import Goal, Schedule
@@ -76,7 +76,7 @@ class Engine(Runner):
         draft, schedule = self._for_any_case(goal) or (self.draft(goal, known, likelihood), None)
         if draft is None:
             return -math.inf, result
-        with memory.reserved(draft.bytes, self.memory):
+        with self.reserved(draft.bytes):
             schedule = schedule or draft.lower()
             log_evidence, work = self._run_case(draft, schedule, known, likelihood, _NO_OUTPUTS)
         # The root lacks the variables with one state left, and has the rest in the plan's order.
@@ -161,7 +161,7 @@ class Engine(Runner):
         """Lower and run a case's own plan, within the budget. Returns the log evidence."""
         if draft is None:
             return -math.inf
-        with memory.reserved(draft.bytes, self.memory):
+        with self.reserved(draft.bytes):
             return self._run_case(draft, draft.lower(), known, likelihood, *answers)[0]
 
     def _run_case(

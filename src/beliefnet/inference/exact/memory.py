@@ -3,24 +3,23 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
-from beliefnet.core import text, threads
+from beliefnet.core import threads
 from beliefnet.core.arrays import aligned_zeros
-from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Floats
 
 _MOST_KEPT = 1 << 26  # bytes that a thread holds on to between calls
 _KEPT_SHARE = 1 / 16  # of the budget, for the main thread; and as much for all the others
 _MOST_THREADS = 14  # that share it; less would not hold a fused query under the default budget
-_TRIFLE = 1 << 18  # bytes, too few to count
+TRIFLE = 1 << 18  # bytes, too few to count
 
 _thread = threading.local()
 
 
 def unreserved(budget: float, sharers: int = _MOST_THREADS) -> float:
     """The bytes that each of so many threads may hold without reserving them."""
-    return max(_TRIFLE, _KEPT_SHARE * budget / min(sharers, _MOST_THREADS))
+    return max(TRIFLE, _KEPT_SHARE * budget / min(sharers, _MOST_THREADS))
 
 
 def workspace(space: int, budget: float) -> Floats:
@@ -35,21 +34,9 @@ def workspace(space: int, budget: float) -> Floats:
     return work
 
 
-def afford(needed: float, budget: float, what: str = "exact inference") -> None:
-    if needed > budget:
-        raise TooLarge(
-            f"{what} would need {text.size(needed)} of memory, "
-            f"and the budget is {text.size(budget)}"
-        )
-
-
-def reserved(needed: float, budget: float) -> AbstractContextManager[None]:
-    """Wait until these bytes fit the budget beside those that other threads have reserved."""
-    afford(needed, budget)
-    return nullcontext() if needed <= _TRIFLE else _ledger.reserved(needed, budget)
-
-
 class _Ledger:
+    """The bytes that running plans have taken."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -59,6 +46,7 @@ class _Ledger:
 
     @contextmanager
     def reserved(self, needed: float, budget: float) -> Iterator[None]:
+        """Wait until these bytes, which must be within the budget, fit beside the others."""
         with self._freed:
             self._freed.wait_for(lambda: self._taken + needed <= budget)
             self._taken += int(needed)
@@ -70,6 +58,6 @@ class _Ledger:
                 self._freed.notify_all()
 
 
-_ledger = _Ledger()
+ledger = _Ledger()
 if hasattr(os, "register_at_fork"):  # a child has none of the threads that would give memory back
-    os.register_at_fork(after_in_child=_ledger.reset)
+    os.register_at_fork(after_in_child=ledger.reset)

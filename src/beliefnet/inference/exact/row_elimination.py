@@ -31,7 +31,7 @@ def expect(
     `order` eliminates every variable that has a gap. The log evidence is NaN for a row that is
     left out: one that needs more than `room` products, or is impossible or nearly so.
     """
-    work = _workspace(graph, order, room)
+    work = _start(graph, order, room)
     logs, counts = np.empty(rows.stop - rows.start), np.zeros(len(work.values))
     _expect(work, codes, rows.start, weights, logs, counts)
     return logs, counts[: len(graph.values)]
@@ -45,7 +45,7 @@ def draw(
     Columns copies[i] to copies[i + 1] are copies of one row, whose draws depend on seeds[i].
     Rows that are left out keep their gaps, as do variables with one state.
     """
-    _draw(_workspace(graph, order, room), seeds, copies, drawn)
+    _draw(_start(graph, order, room), seeds, copies, drawn)
 
 
 class _Elimination(NamedTuple):
@@ -77,7 +77,7 @@ class _Elimination(NamedTuple):
     maps: NDArray[np.uint32]  # for each item, its place in `values` at each entry of the message
 
 
-def _workspace(graph: FactorGraph, order: Ints, room: int) -> _Elimination:
+def _start(graph: FactorGraph, order: Ints, room: int) -> _Elimination:
     count = len(graph)
 
     def ints(length: int, *first: Ints) -> Ints:

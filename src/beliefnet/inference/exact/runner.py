@@ -1,12 +1,15 @@
 """One graph's numbers and memory budget, and the plans for single cases that they allow."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from beliefnet.core import text
+from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import MISSING, Bools, Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact import costs, memory
@@ -42,7 +45,18 @@ class Runner:
         return self._unobserved.copy()
 
     def afford(self, needed: float, what: str = "exact inference") -> None:
-        memory.afford(needed, self.memory, what)
+        if needed > self.memory:
+            raise TooLarge(
+                f"{what} would need {text.size(needed)} of memory, "
+                f"and the budget is {text.size(self.memory)}"
+            )
+
+    def reserved(self, needed: float) -> AbstractContextManager[None]:
+        """Take these bytes from the budget that all threads share."""
+        self.afford(needed)
+        if needed <= memory.TRIFLE:
+            return nullcontext()
+        return memory.ledger.reserved(needed, self.memory)
 
     def draft(self, goal: Goal, known: Codes, likelihood: Floats | None = None) -> Draft | None:
         """A plan for this case alone, or None if its zeros already show it to be impossible."""
