@@ -49,6 +49,11 @@ def test_too_many_cases_to_write_out_still_count_as_cases(table):
     assert found.of("C", "D").strength == 1
 
 
+def test_the_default_search_ends_on_trillions_of_cases():
+    rows = {"c": ["a", "b"] * 4, "x": list("stuvwxyz"), "y": ["p", "q"] * 4}
+    assert len(bn.learn(rows, weights=[5e12, 6e12] * 4).arcs) == 2
+
+
 @pytest.mark.parametrize("gaps", [0, 0.3])
 @pytest.mark.parametrize("prune", [False, True])
 def test_counted_rows_give_the_tree_of_the_rows_written_out(gaps, prune):

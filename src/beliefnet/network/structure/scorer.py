@@ -28,9 +28,9 @@ class Scorer:
         """Whether graphs that imply the same independences have the same score."""
         self.most_cells = int(np.clip(counter.rows, *_MOST_CELLS))
         """No search considers a larger table."""
-        self._grid = RoundingGrid.of(counter.weight + score.ess)
+        self.grid = RoundingGrid.of(counter.weight + score.ess)
         penalty = checks.number(score.penalty(counter.weight), f"the penalty of {score.name!r}")
-        self._penalty = rounded(penalty, self._grid.shift)
+        self._penalty = rounded(penalty, self.grid.shift)
         self._alone = np.zeros(len(self))
         """With gaps, each variable's score with no parents."""
         if self._gappy:
@@ -87,7 +87,7 @@ class Scorer:
     def _penalised(self, tables: CountTables) -> Floats:
         cells = tables.starts[1:] - tables.starts[:-1]
         parameters = cells - cells // tables.states
-        return self.score.values(tables, self._grid) - self._penalty * parameters
+        return self.score.values(tables, self.grid) - self._penalty * parameters
 
     def _for_all_rows(self, tables: CountTables, scores: Floats, children: Ints) -> Floats:
         """Where gaps leave a table only some of the rows, an estimate of its score on all.
@@ -107,7 +107,7 @@ class Scorer:
         # Parents that are never observed with the child are worse than none.
         unseen = np.where(has_parents, scores + alone - 1.0, scores)
         estimates = np.select([seen == 0, seen < weight], [unseen, scaled], scores)
-        return rounded(estimates, self._grid.shift)
+        return rounded(estimates, self.grid.shift)
 
 
 @kernel

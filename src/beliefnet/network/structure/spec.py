@@ -48,10 +48,10 @@ class SearchSpec:
         def those(names: Sequence[str]) -> dict[str, Any]:
             return {name: given[name] for name in names if name in given}
 
-        score = score_of(given.get("score", "bic"), **those(["ess"]))
+        score = score_of(options.get("score", "bic"), **those(["ess"]))
         if "ess" in given and not isinstance(score, BDeu):
             raise BeliefnetError(f"ess applies to the score 'bdeu', not to {score.name!r}")
-        name = given.get("search", "auto")
+        name = options.get("search", "auto")
         algorithm = algorithm_of(name, given.get("target"), **those(_SETTINGS))
         if "start" in given and not algorithm.resumes:
             raise BeliefnetError(f"the search {name!r} takes no starting graph")

@@ -15,6 +15,7 @@ from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import NONE, FamilyBatch, padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import LEAST_GAIN, Scorer
+from beliefnet.network.structure.scores import rounded
 from beliefnet.network.structure.search import reordering
 from beliefnet.network.structure.search.reordering import CHOICE, ORDER, PLACE, FamilyIndex, Walk
 
@@ -240,7 +241,9 @@ class _Order:
         """
         families, scores = self._pool.families, self._pool.scores
         trial, uniforms = self._state.copy(), self._uniforms(steps)
-        tolled = scores - np.log(len(self.chosen)) * (families >= 0).sum(axis=1)
+        # On the grid, or the rounding of large scores could pass for gains without end.
+        toll = rounded(np.log(len(self.chosen)), self._pool.scorer.grid.shift)
+        tolled = scores - toll * (families >= 0).sum(axis=1)
         ranked = np.lexsort((-tolled, families[:, 0]))
         _improve(families[ranked], tolled[ranked], trial, uniforms)
         _improve(families, scores, trial, uniforms)
