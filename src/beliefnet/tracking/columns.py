@@ -9,7 +9,6 @@ from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import Floats, Ints
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.sequences import roles
-from beliefnet.data.sequences.frames import holds_numbers
 from beliefnet.data.sequences.roles import words
 
 # Names of what moves, the likeliest first. Each may be followed by "id", the last one too.
@@ -152,7 +151,7 @@ def _find_angles(
 
 def _find_axes(table: pl.DataFrame, among: Sequence[str]) -> list[str]:
     """Coordinates on a plane or in space: named as axes are, or else the only numbers there are."""
-    numeric = [name for name in among if holds_numbers(table.get_column(name))]
+    numeric = [name for name in among if roles.holds_numbers(table.get_column(name))]
     for axes in _AXES:
         found = [[name for name in among if axis in words(name)] for axis in axes]
         found = [[n for n in names if words(n) == [a]] or names for a, names in zip(axes, found)]

@@ -86,9 +86,10 @@ def arrange(
         dated = stamps.dtype.is_temporal()
         if len(stamps) and not (dated or stamps.dtype.is_numeric()):
             raise DataError(f"{stamps.name!r} must hold numbers or dates, not {stamps[0]!r}")
-        layout = replace(layout, times=column.numbers_of(stamps, time), dated=dated)
+        times: Any = column.numbers_of(stamps, time)
+        layout = replace(layout, times=times, dated=dated)
         ranks.insert(0, stamps.to_physical().to_numpy())  # nanoseconds outrun a float
-        changes = np.diff(layout.times)[np.diff(groups) == 0]  # type: ignore[arg-type]
+        changes = np.diff(times)[np.diff(groups) == 0]
         if changes.any() and (changes <= 0).all():  # newest first, and so are rows of equal times
             ranks.insert(0, -np.arange(len(table)))
     order = np.lexsort(ranks)
@@ -223,10 +224,6 @@ def choose_columns(
             f"gives {listing(names)}; choose with columns="
         )
     return tuple(names)
-
-
-def holds_numbers(values: "pl.Series") -> bool:
-    return not values.count() or values.dtype.is_numeric() or values.dtype.to_python() is bool
 
 
 def numbers_of(table: "pl.DataFrame", names: Sequence[str]) -> Floats:

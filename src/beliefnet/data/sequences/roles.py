@@ -149,12 +149,16 @@ def _keep(columns: list[pl.Series], test: Callable[..., Any], fault: str) -> lis
     return [column for column in columns if column.name not in failed]
 
 
+def holds_numbers(column: pl.Series) -> bool:
+    return not column.count() or column.dtype.is_numeric() or column.dtype == pl.Boolean
+
+
 def is_measured(column: pl.Series) -> bool:
     """Whether a column holds numbers, or would but for a few cells that must then be mistakes."""
-    if column.dtype != pl.String:
-        return not column.count() or column.dtype.is_numeric() or column.dtype == pl.Boolean
+    if column.dtype != pl.String or not column.count():
+        return holds_numbers(column)
     numbers = column.cast(float, strict=False).drop_nulls()
-    return (numbers.n_unique() > 2 and 2 * len(numbers) > column.count()) or not column.count()
+    return numbers.n_unique() > 2 and 2 * len(numbers) > column.count()
 
 
 def _is_measurement(column: pl.Series) -> bool:

@@ -155,12 +155,12 @@ def _series(
 ) -> tuple[Any, Names, str | None, Array | None]:
     """The frame, its observed columns, its time column, and the times in order."""
     from beliefnet.data.columns.frames import find_column
-    from beliefnet.data.sequences.roles import find_time
+    from beliefnet.data.sequences.roles import find_time, holds_numbers
 
     table, layout = frames.arrange(y)
     if not len(table):
         raise DataError("the table has no rows")
-    if len(table) == 1 and columns is None and all(map(frames.holds_numbers, table)):
+    if len(table) == 1 and columns is None and all(map(holds_numbers, table)):
         return frames.numbers_of(table, table.columns)[0], None, None, None
     if len(layout) == 1 and layout.index is None:
         y = table  # so that a file is read once
