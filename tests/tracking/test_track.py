@@ -245,6 +245,7 @@ def test_the_command(tmp_path, cli):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
+        ({"t": [], "x": []}, "no rows"),
         ({"a": [1], "b": [2]}, "--time"),
         ({"t": [1], "a": [2], "b": [2], "c": [2]}, "--column"),
         ({"t": [1], "lat": [2]}, "--longitude"),

@@ -47,6 +47,8 @@ def track(
     fix, unless such detours are a habit of an object that otherwise rests.
     """
     table = read_table(frame)
+    if table.is_empty():
+        raise DataError("the table has no rows")
     guessed = time is None and sequence is None
     clock = find_times(table, time)
     error = None if error is None else find_column(error, table.columns)
