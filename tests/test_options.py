@@ -53,6 +53,9 @@ def test_a_result_that_cannot_fit_is_refused(model):
             model.forecast(drawn(model, 5), 10**13)
 
 
+HOOKS = ("with_parts", "with_numbers", "case")  # which subclasses write, and the package calls
+
+
 def public_calls():
     for name in bn.__all__:
         thing = getattr(bn, name)
@@ -62,7 +65,7 @@ def public_calls():
             if not inspect.isabstract(thing):
                 yield name, thing
             for member, call in inspect.getmembers(thing, inspect.isroutine):
-                if not member.startswith("_") and call.__module__.startswith("beliefnet"):
+                if member[0] != "_" and member not in HOOKS and call.__module__.startswith("beliefnet"):
                     yield f"{name}.{member}", call
 
 

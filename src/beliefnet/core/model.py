@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 from beliefnet.core import files, notebook
-from beliefnet.core.errors import FormatError, MissingExtra
+from beliefnet.core.errors import FormatError, MissingExtra, ModelError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Document, FilePath
 
@@ -24,6 +24,16 @@ class Immutable:
 
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
+
+
+def register_kind(cls: Any, kinds: dict[str, Any]) -> None:
+    """Note the `kind` that a class declares, by which a saved model finds it again."""
+    if "kind" not in vars(cls):
+        return
+    known = kinds.get(cls.kind, cls)
+    if repr(known) != repr(cls):  # a notebook may define one class twice
+        raise ModelError(f"the kind {cls.kind!r} already belongs to {known.__name__}")
+    kinds[cls.kind] = cls
 
 
 class Drawable:

@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from beliefnet.core import checks
 from beliefnet.core.text import counted
 from beliefnet.core.types import Document
 
 
+@checks.public
 @dataclass(frozen=True)
 class Report:
     """How a model was learned."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import ModelError, unknown
-from beliefnet.core.model import Immutable
+from beliefnet.core.model import Immutable, register_kind
 from beliefnet.core.types import Bools, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 
@@ -64,12 +64,7 @@ class Distribution(Immutable, ABC):
     """The weight of data behind each of `numbers`, prior included, if it is known."""
 
     def __init_subclass__(cls) -> None:
-        if "kind" not in vars(cls):
-            return
-        known = _kinds.get(cls.kind, cls)
-        if repr(known) != repr(cls):  # a notebook may define one class twice
-            raise ModelError(f"the kind {cls.kind!r} already belongs to {known.__name__}")
-        _kinds[cls.kind] = cls
+        register_kind(cls, _kinds)
 
     @checks.public
     def __init__(

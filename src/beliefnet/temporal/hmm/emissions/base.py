@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError
-from beliefnet.core.model import Immutable
+from beliefnet.core.model import Immutable, register_kind
 from beliefnet.core.types import Array, Bools, Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
@@ -69,12 +69,7 @@ class Emission(Immutable, ABC):
     variables: tuple[Variable, ...] = ()
 
     def __init_subclass__(cls) -> None:
-        if "kind" not in vars(cls):
-            return
-        known = _kinds.get(cls.kind, cls)
-        if repr(known) != repr(cls):  # a notebook may define one class twice
-            raise ModelError(f"the kind {cls.kind!r} already belongs to {known.__name__}")
-        _kinds[cls.kind] = cls
+        register_kind(cls, _kinds)
 
     def __init__(self, width: int = 1, **parameters: ArrayLike) -> None:
         """Keep each parameter as a read-only attribute."""
