@@ -52,5 +52,12 @@ def test_similar_long_labels_stay_apart():
 
 def test_polars_hashes_are_not_trusted(monkeypatch):
     monkeypatch.setattr(pl.Series, "hash", lambda self: pl.Series(np.zeros(len(self), np.uint64)))
-    for values in ["a long label, the first", "a long label, the second"], [1, None, 2]:
+    for values in ["long " * 20 + "first", "long " * 20 + "second"], [1, None, 2]:
         assert decoded(pl.Series(values * 2000)) == values * 2000
+
+
+@pytest.mark.kernels
+def test_a_change_of_any_one_byte_is_noticed_in_text_that_spans_many_buffers():
+    labels = ["x" * at + "y" + "x" * (size - at - 1) for size in range(1, 41) for at in range(size)]
+    values = [*labels, None, ""] * 30
+    assert decoded(pl.Series(values)) == values

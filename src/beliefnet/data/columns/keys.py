@@ -7,6 +7,7 @@ encoders take two to four times as long.
 """
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +26,6 @@ _SLOT_BITS = 12  # so that the table is at most a quarter full
 _INLINE_BYTES = 12  # text that Arrow's 16-byte string view holds in itself
 _PACKED_BYTES = 63  # every row pays for the longest text, so past this Polars is faster
 _LISTED = 3000  # rows; up to this, a dict is faster than hashing and comparing in Polars
-_NULL = "\0null\0"  # stands in for a null, whose view may hold anything
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -67,8 +67,7 @@ def number_array(array: Array, positions: Codes) -> Ints | None:
 def number_series(series: pl.Series, positions: Codes) -> Ints | None:
     """For any Polars column that can be hashed."""
     if series.dtype == pl.String:
-        filled = series.fill_null(_NULL) if series.has_nulls() else series
-        firsts = _number_short_text(filled.rechunk().__arrow_c_stream__(), positions)
+        firsts = _number_views(series.rechunk().__arrow_c_stream__(), positions)
         if firsts is not None:
             return firsts
     elif not series.has_nulls() and series.dtype in (pl.Int64, pl.Int32, pl.Float64, pl.Boolean):
@@ -88,17 +87,36 @@ def _number_list(values: list[object], positions: Codes) -> Ints | None:
     return number_array(np.array(rows), positions)
 
 
-def _number_short_text(capsule: object, positions: Codes) -> Ints | None:
-    """Polars keeps text as string views, which are exact keys where no text is long."""
+def _number_views(capsule: object, positions: Codes) -> Ints | None:
+    """For a Polars column of text; also None if some text is too long.
+
+    Its buffers are a bitmap, a 16-byte view for each row, the long texts, and their buffers' sizes.
+    """
+    rows = len(positions)
     stream = _capsule_pointer(capsule, b"arrow_array_stream")
     array = _ArrowArray()
     if _ArrowStream.from_address(stream).get_next(stream, ctypes.byref(array)) or not array.release:
         return None
     try:
-        views = _view(array.buffers[1] + 16 * array.offset, 2 * array.length, np.uint64)
-        if array.length != len(positions) or views.view(np.uint32)[::4].max() > _INLINE_BYTES:
+        if array.length != rows:
             return None
-        return _number(views, 2, positions)
+        bitmap, first_view, *texts, sizes = (at or 0 for at in array.buffers[: array.count])
+        valid = _view(bitmap, (array.offset + rows + 7) // 8 if array.nulls else 0, np.uint8)
+        views = _view(first_view + 16 * array.offset, 2 * rows, np.uint64)
+        longest = int(views.view(np.uint32)[::4].max())
+        if longest > _PACKED_BYTES:
+            return None
+        if longest <= _INLINE_BYTES and not array.nulls:
+            return _number(views, 2, positions)
+        # One array spans all the buffers of text. What lies between them is never read.
+        starts = np.array(texts, np.int64)
+        low = min(texts, default=0)
+        high = int((starts + _view(sizes, len(texts), np.int64)).max(initial=low))
+        width = 2 if longest <= _INLINE_BYTES else 1 + -(-longest // 8)
+        keys = np.empty(width * rows, np.uint64)
+        text = _view(low, high - low, np.uint8)
+        _pack_views(views, text, starts - low, valid, array.offset, width, keys)
+        return _number(keys, width, positions)
     finally:
         array.release(ctypes.byref(array))
 
@@ -111,7 +129,7 @@ def number_arrow_text(array: Any, positions: Codes) -> Ints | None:
     starts = frozen(bounds.astype(np.int64, copy=False))
     text = frozen(np.frombuffer(data or b"", np.uint8))
     valid = frozen(np.frombuffer(valid if array.null_count else b"", np.uint8))
-    longest = int(np.diff(starts).max())
+    longest = _longest(starts)
     if longest > _PACKED_BYTES:
         return number_series(pl.Series(array), positions)
     width = longest // 8 + 1
@@ -121,8 +139,11 @@ def number_arrow_text(array: Any, positions: Codes) -> Ints | None:
 
 
 def _view(address: int, length: int, dtype: type) -> Array:
-    memory = ctypes.c_char * (length * np.dtype(dtype).itemsize)
-    return np.frombuffer(memory.from_address(address), dtype)
+    """A read-only array over memory that somebody else owns."""
+    if not length:
+        return frozen(np.empty(0, dtype))
+    layout = {"data": (address, True), "shape": (length,), "typestr": np.dtype(dtype).str}
+    return np.asarray(SimpleNamespace(__array_interface__=layout))
 
 
 def _number(keys: Keys, width: int, positions: Codes) -> Ints | None:
@@ -170,27 +191,70 @@ def _probe(keys: Keys, width: int, slots: Codes, firsts: Ints, positions: Codes)
     return count
 
 
+@kernel(inline=True, helper=True)
+def _is_valid(valid: Bytes, row: int) -> int:
+    """1 unless the row is null. `valid` is Arrow's bitmap, or empty."""
+    if not len(valid):
+        return 1
+    bit = np.uint64(row)
+    return np.int64(valid[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1  # type: ignore[return-value]
+
+
+@kernel(inline=True, helper=True)
+def _word_at(text: Bytes, at: np.uint64) -> np.uint64:
+    word = np.uint64(0)
+    for i in range(8):  # these eight loads compile to one
+        word |= np.uint64(text[at + np.uint64(i)]) << np.uint64(8 * i)
+    return word
+
+
+@kernel
+def _pack_views(
+    views: Keys, text: Bytes, starts: Ints, valid: Bytes, offset: int, width: int, keys: Keys
+) -> None:
+    """A short text's view is its key. A long one's is its length, then its bytes in words.
+
+    The last words overlap, so as to end where the text does. A null's key is all ones.
+    """
+    for row in range(len(views) // 2):
+        head, tail = views[np.uint64(2 * row)], views[np.uint64(2 * row + 1)]
+        null = np.uint64(_is_valid(valid, offset + row) - 1)
+        length = np.int64(head & ~null & np.uint64(0xFFFFFFFF))
+        place = np.uint64(row * width)
+        if length <= _INLINE_BYTES:
+            keys[place] = head | null
+            for word in range(1, width):
+                keys[place + np.uint64(word)] = tail | null
+        else:
+            start = starts[tail & np.uint64(0xFFFFFFFF)] + np.int64(tail >> np.uint64(32))
+            keys[place] = length
+            for word in range(1, width):
+                at = np.uint64(start + min(8 * (word - 1), length - 8))
+                keys[place + np.uint64(word)] = _word_at(text, at)
+
+
+@kernel
+def _longest(starts: Ints) -> int:
+    longest = 0
+    for row in range(len(starts) - 1):
+        longest = max(longest, starts[row + 1] - starts[row])
+    return longest
+
+
 @kernel
 def _pack_text(
     starts: Ints, text: Bytes, valid: Bytes, offset: int, width: int, keys: Keys
 ) -> None:
-    """Each row's bytes, then zeros, and in the last byte their count plus one, or 0 for a null.
-
-    `valid` is Arrow's bitmap, or empty.
-    """
+    """Each row's bytes, then zeros, and in the last byte their count plus one, or 0 for a null."""
     for row in range(len(starts) - 1):
-        present = np.int64(1)
-        if len(valid):
-            bit = np.uint64(offset + row)
-            present = np.int64(valid[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1
+        present = _is_valid(valid, offset + row)
         length = (starts[row + 1] - starts[row]) * present
         for word in range(width):
             at = np.uint64(starts[row] + 8 * word)
             left = np.uint64(max(0, min(length - 8 * word, 8)))
             key = np.uint64(0)
             if at + np.uint64(8) <= np.uint64(len(text)):
-                for i in range(8):  # these eight loads compile to one
-                    key |= np.uint64(text[at + np.uint64(i)]) << np.uint64(8 * i)
+                key = _word_at(text, at)
                 half = np.uint64(4) * left  # in two steps: a shift by 64 is undefined
                 key &= ((np.uint64(1) << half) << half) - np.uint64(1)
             else:
