@@ -65,7 +65,8 @@ def public_calls():
             if not inspect.isabstract(thing):
                 yield name, thing
             for member, call in inspect.getmembers(thing, inspect.isroutine):
-                if member[0] != "_" and member not in HOOKS and call.__module__.startswith("beliefnet"):
+                own = member[0] != "_" and member not in HOOKS
+                if own and call.__module__.startswith("beliefnet"):
                     yield f"{name}.{member}", call
 
 

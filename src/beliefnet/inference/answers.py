@@ -16,7 +16,7 @@ from beliefnet.core.model import Drawable
 from beliefnet.core.types import Document, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.model import GraphicalModel
-from beliefnet.inference.evidence import Given
+from beliefnet.inference.evidence import Given, by_name
 
 
 class Marginal(dict[Label, float]):
@@ -96,8 +96,12 @@ class Posterior(Drawable, Mapping[str, Marginal]):
         self.log_evidence = log_evidence
         """The natural log of P(evidence); for an undirected model, of its partition function."""
         self.diagnostics = diagnostics
-        self.given = given
+        self._given = given
         self._labelled: dict[str, Marginal] | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return by_name(self._given)
 
     @property
     def method(self) -> str:
@@ -144,8 +148,10 @@ class Posterior(Drawable, Mapping[str, Marginal]):
 
     def __getitem__(self, name: str) -> Marginal:
         try:
-            return (self._labelled or self._marginals())[str(name)]
+            return (self._labelled or self._marginals())[name]
         except KeyError:
+            if not isinstance(name, str):  # 0 stands for "0"
+                return self[str(name)]
             raise unknown("variable", name, self, "in this answer") from None
 
     def __iter__(self) -> Iterator[str]:

@@ -110,7 +110,9 @@ class Queryable(GraphicalModel):
             log_evidence, flat, how = _ask(method, model, engine, case, wanted, options)
         if log_evidence == -math.inf:
             raise impossible(given, likelihood, do)
-        shown = by_name(given) if do is None else by_name(given) | by_name(do)
+        shown = given.copy() if type(given) is dict else by_name(given)
+        if do is not None:
+            shown |= by_name(do)
         return Posterior(model, self._labeller, wanted, flat, log_evidence, how, shown)
 
     @checks.public
