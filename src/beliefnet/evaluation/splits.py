@@ -39,7 +39,7 @@ class Part(NamedTuple):
         return _counted(self.rows, np.random.default_rng(seed).binomial(self.counts, share))
 
 
-class Split(NamedTuple):
+class Division(NamedTuple):
     training: Part
     testing: Part
     past: Part | None = None
@@ -55,7 +55,7 @@ class Groups:
     classes: Ints | None = None
     """Each group's class, if the classes are to be spread evenly."""
 
-    def folds(self, count: int, seed: int) -> list[Split]:
+    def folds(self, count: int, seed: int) -> list[Division]:
         order, shuffled = self._dealt(seed)
         sizes = np.bincount(self.groups)
         if len(sizes) < len(self.groups):  # so many groups, so many folds at most
@@ -65,7 +65,7 @@ class Groups:
         fold[order] = np.arange(len(order)) % count
         return [self._split(fold == k, shuffled) for k in range(count)]
 
-    def held(self, share: float, seed: int) -> Split:
+    def held(self, share: float, seed: int) -> Division:
         total = self._enough(2)
         count = _held_count(total, share)
         order, shuffled = self._dealt(seed)
@@ -85,9 +85,9 @@ class Groups:
             order = order[np.argsort(self.classes[order], kind="stable")]
         return order, np.argsort(rng.permutation(len(order))[self.groups], kind="stable")
 
-    def _split(self, tested: Bools, shuffled: Ints) -> Split:
+    def _split(self, tested: Bools, shuffled: Ints) -> Division:
         rows = tested[self.groups]
-        return Split(Part(shuffled[~rows[shuffled]]), Part(np.flatnonzero(rows)))
+        return Division(Part(shuffled[~rows[shuffled]]), Part(np.flatnonzero(rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,17 +96,17 @@ class FrequencyTable:
 
     counts: Ints
 
-    def folds(self, count: int, seed: int) -> list[Split]:
+    def folds(self, count: int, seed: int) -> list[Division]:
         _enough(int(self.counts.sum()), "cases", count)
         dealt = np.random.default_rng(seed).multinomial(self.counts, np.full(count, 1 / count))
         return [self._split(tested) for tested in dealt.T if tested.any()]
 
-    def held(self, share: float, seed: int) -> Split:
+    def held(self, share: float, seed: int) -> Division:
         return self._split(np.random.default_rng(seed).binomial(self.counts, share))
 
-    def _split(self, tested: Ints) -> Split:
+    def _split(self, tested: Ints) -> Division:
         rows = np.arange(len(self.counts))
-        return Split(_counted(rows, self.counts - tested), _counted(rows, tested))
+        return Division(_counted(rows, self.counts - tested), _counted(rows, tested))
 
 
 @dataclass(frozen=True)
@@ -115,18 +115,18 @@ class Timeline:
 
     steps: int
 
-    def folds(self, count: int, seed: int) -> list[Split]:
+    def folds(self, count: int, seed: int) -> list[Division]:
         """There is one part more than `count`, which is never measured on."""
         ends = np.linspace(0, _enough(self.steps, "rows", count + 1), count + 2).round().astype(int)
         return [self._split(start, stop) for start, stop in pairwise(ends[1:])]
 
-    def held(self, share: float, seed: int) -> Split:
+    def held(self, share: float, seed: int) -> Division:
         count = _held_count(_enough(self.steps, "rows", 2), share)
         return self._split(self.steps - count, self.steps)
 
-    def _split(self, start: int, stop: int) -> Split:
+    def _split(self, start: int, stop: int) -> Division:
         past = np.arange(start)
-        return Split(Part(past[::-1]), Part(np.arange(start, stop)), Part(past))
+        return Division(Part(past[::-1]), Part(np.arange(start, stop)), Part(past))
 
 
 Divider = Groups | FrequencyTable | Timeline

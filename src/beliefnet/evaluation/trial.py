@@ -18,7 +18,7 @@ from beliefnet.data.sequences.frames import is_frame
 from beliefnet.data.weights import Weights
 from beliefnet.evaluation import splits
 from beliefnet.evaluation.measure import SEQUENCE_OPTIONS, measure, of_program, row_weights
-from beliefnet.evaluation.splits import Divider, Part, Split, Take
+from beliefnet.evaluation.splits import Divider, Part, Division, Take
 from beliefnet.evaluation.tally import Tally
 
 
@@ -109,7 +109,7 @@ class Trial:
 
     def run(
         self,
-        divide: Callable[[Divider], list[Split]],
+        divide: Callable[[Divider], list[Division]],
         sizes: Callable[[int], list[int]] | None = None,
         owner: Any = None,
     ) -> list[CurvePoint]:
@@ -156,7 +156,7 @@ class Trial:
             return data, weights
         return data, np.asarray(weights)[part.rows] if part.counts is None else part.counts
 
-    def _test(self, model: Any, take: Take, split: Split) -> Tally:
+    def _test(self, model: Any, take: Take, split: Division) -> Tally:
         if split.past is None:
             return self.measure(model, *self._taken(take, split.testing))
         both = Part(np.append(split.past.rows, split.testing.rows))

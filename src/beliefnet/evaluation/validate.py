@@ -10,7 +10,7 @@ from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.types import Frame
 from beliefnet.evaluation.results import Evaluation, LearningCurve
-from beliefnet.evaluation.splits import Divider, Split, Timeline
+from beliefnet.evaluation.splits import Divider, Division, Timeline
 from beliefnet.evaluation.tally import pooled
 from beliefnet.evaluation.trial import Trial
 
@@ -88,7 +88,7 @@ def learning_curve(
         results = (pooled(trial.program_folds(folds, size=size)) for size in counts)
         return LearningCurve(tuple(counts), tuple(results), ())
 
-    def divide(divider: Divider) -> list[Split]:
+    def divide(divider: Divider) -> list[Division]:
         # Every size is measured on the same cases, so those of a series all lie in its last third.
         if isinstance(divider, Timeline):
             return divider.folds(3 * folds - 1, trial.seed)[-folds:]

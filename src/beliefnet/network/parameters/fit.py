@@ -18,7 +18,7 @@ from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters import priors, starts
 from beliefnet.network.parameters.expectation import Cases, EStep, Expectation
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.parameters.vector import Evaluation, Learnable, ParameterVector
+from beliefnet.network.parameters.vector import EvaluatedPoint, Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
 from beliefnet.optimize.gradient import run_gradient
 from beliefnet.optimize.multistart import FIRST_ROUND
@@ -122,12 +122,12 @@ def maximise(
     if impossible and not first.expected.counts.any():
         raise DataError("every row has probability zero under the distributions that are fixed")
 
-    def evaluate(point: Floats) -> Evaluation:
+    def evaluate(point: Floats) -> EvaluatedPoint:
         here = layout.evaluate(point, expect)
         underflow = here.expected.impossible > impossible
         return here._replace(objective=-np.inf) if underflow else here
 
-    def step(vector: Floats) -> tuple[float, Floats, Evaluation]:
+    def step(vector: Floats) -> tuple[float, Floats, EvaluatedPoint]:
         here = first if np.array_equal(vector, first.point) else evaluate(layout.normalised(vector))
         return here.objective, layout.maximise(here), here
 
@@ -155,18 +155,18 @@ def maximise(
 
 def _ascend(
     layout: ParameterVector,
-    evaluate: Callable[[Floats], Evaluation],
-    first: Evaluation,
+    evaluate: Callable[[Floats], EvaluatedPoint],
+    first: EvaluatedPoint,
     points: Sequence[Floats],
     stopping: Any,
-) -> tuple[Evaluation, Report]:
+) -> tuple[EvaluatedPoint, Report]:
     """Gradient ascent on the logarithms of the weights, and on the scores."""
     # In units of standard errors, the first step is about that of EM.
     scale = np.sqrt(layout.weights(first) + 1)
     live = first.point > 0
     live[layout.size :] = True
 
-    def at(scaled: Floats) -> Evaluation:
+    def at(scaled: Floats) -> EvaluatedPoint:
         return evaluate(layout.from_logs(np.where(live, scaled / scale, -np.inf)))
 
     def slope(scaled: Floats) -> tuple[float, Floats]:

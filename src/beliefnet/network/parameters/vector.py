@@ -28,7 +28,7 @@ class Learnable(NamedTuple):
     """The variables whose families are drawn afresh in a random start."""
 
 
-class Block(NamedTuple):
+class ParameterBlock(NamedTuple):
     """One distribution's share of the vector."""
 
     owner: int
@@ -41,7 +41,7 @@ class Block(NamedTuple):
     """Where its tables lie among the values."""
 
 
-class Evaluation(NamedTuple):
+class EvaluatedPoint(NamedTuple):
     """One pass over the data."""
 
     point: Floats
@@ -119,7 +119,7 @@ class ParameterVector:
             values[entries] = item.with_numbers(point[span]).entries(parents)
         return values
 
-    def evaluate(self, point: Floats, expect: EStep) -> Evaluation:
+    def evaluate(self, point: Floats, expect: EStep) -> EvaluatedPoint:
         values = self.values(point)
         expected = expect(values)
         counts, precisions = self.prior[: self.size], self.prior[self.size :]
@@ -127,9 +127,9 @@ class ParameterVector:
         with np.errstate(divide="ignore"):
             logs = np.log(point[: self.size], out=np.zeros(self.size), where=counts > 0)
         log_prior = counts @ logs - precisions @ np.square(shifts) / 2
-        return Evaluation(point, values, expected, float(expected.log_likelihood + log_prior))
+        return EvaluatedPoint(point, values, expected, float(expected.log_likelihood + log_prior))
 
-    def weights(self, at: Evaluation) -> Floats:
+    def weights(self, at: EvaluatedPoint) -> Floats:
         """The prior plus the weight of data behind each parameter."""
         counts, values = at.expected.counts, at.values[self._targets]
         shares = np.ones(len(values))
@@ -140,7 +140,7 @@ class ParameterVector:
             weights[span] += item.with_numbers(at.point[span]).information(parents, counts[entries])
         return weights
 
-    def maximise(self, at: Evaluation) -> Floats:
+    def maximise(self, at: EvaluatedPoint) -> Floats:
         """The M-step."""
         vector = self.weights(at)
         for _, _, item, span, parents, entries in self._scored:
@@ -148,7 +148,7 @@ class ParameterVector:
             vector[span] = start.maximised(parents, observed, self._centre[span], self.prior[span])
         return vector
 
-    def gradient(self, at: Evaluation) -> Floats:
+    def gradient(self, at: EvaluatedPoint) -> Floats:
         """Of the objective, by the logarithms of the weights and by the scores."""
         slopes = self.weights(at)
         slopes[: self.size] -= at.point[: self.size] * self.row_sums(slopes)
@@ -168,7 +168,7 @@ class ParameterVector:
         return [part.net.replace(*items) for part, items in zip(self.parts, fitted)]
 
 
-def _blocks(parts: Sequence[Learnable]) -> Iterator[Block]:
+def _blocks(parts: Sequence[Learnable]) -> Iterator[ParameterBlock]:
     """The `counted` distributions, then the others."""
     starts = offsets([len(part.net.factor_graph.values) for part in parts])
     end = 0
@@ -178,7 +178,7 @@ def _blocks(parts: Sequence[Learnable]) -> Iterator[Block]:
             if item.counted == counted:
                 span = slice(end, end + item.numbers.size)
                 parents = part.net.parent_variables(item.name)
-                yield Block(owner, v, item, span, parents, starts[owner] + part.net.entries(v))
+                yield ParameterBlock(owner, v, item, span, parents, starts[owner] + part.net.entries(v))
                 end = span.stop
 
 
