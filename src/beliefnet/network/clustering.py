@@ -13,6 +13,7 @@ from beliefnet.core.types import MISSING, Frame, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.columns.frames import find_column
+from beliefnet.data.counted import check_cases
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import column_names
 from beliefnet.network.network import Network
@@ -109,10 +110,12 @@ def cluster(
     dataset = discover(frame, ignore=ignore, weights=weights, target=labels)
     if len(dataset.variables) < (1 if labels is None else 2):
         raise DataError("the table has no columns to cluster by")
+    cases = Cases(_with_class(dataset) if labels is None else dataset)
+    check_cases(cases.weight, dataset.rows)
     if labels is None:
-        model = _unlabelled(Cases(_with_class(dataset)), allowed, criterion, prior, options)
+        model = _unlabelled(cases, allowed, criterion, prior, options)
     else:
-        model = _labelled(Cases(dataset), find_column(labels, column_names(frame)), prior, options)
+        model = _labelled(cases, find_column(labels, column_names(frame)), prior, options)
     assert model.report
     return model.with_report(replace(model.report, notes=dataset.notes + model.report.notes))
 

@@ -1,6 +1,7 @@
 """A table's columns as a tree takes them: states as codes, and numbers and dates as they are."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,12 +19,11 @@ from beliefnet.data.columns.factorise import over_columns
 from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, match_columns, series_of
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks
+from beliefnet.data.counted import as_cases
 from beliefnet.data.encoding import Encoder, discover
 from beliefnet.data.source import open_table
 from beliefnet.trees.growing import TreeColumn
 from beliefnet.trees.nodes import ABSENCE, VALUE, WORD, Nodes
-
-_MOST_WRITTEN_OUT = 250_000  # cases; more would make a small table of counts slow to learn from
 
 
 class Examples(NamedTuple):
@@ -54,13 +54,9 @@ def read_examples(frame: Frame, target: str, numeric: Iterable[str], **options: 
     if dataset.row_numbers and len(dataset.variables) == 1 and not dataset.numeric:
         # With nothing else to test, these must be meant.
         dataset = discover(table, target=target, numeric=dataset.row_numbers, **options)
-    rows = dataset.collect()
+    cases = as_cases(dataset)
+    rows = cases.collect()
     codes, numbers, weights = rows.codes, rows.numbers, rows.weights
-    if weights is not None and weights.sum() <= _MOST_WRITTEN_OUT and not (weights % 1).any():
-        # A row for each case, since gaps are shared out and states compared row by row.
-        cases = np.arange(len(rows)).repeat(weights.astype(np.int64))
-        codes, weights = codes[:, cases], None
-        numbers = None if numbers is None else numbers[:, cases]
     coded = {v.name: (v, own) for v, own in zip(dataset.variables, codes)}
     classes, truth = coded.pop(target)
     typed = table.batch() if table.resident else {}
@@ -75,7 +71,7 @@ def read_examples(frame: Frame, target: str, numeric: Iterable[str], **options: 
         _questions(features),
         TreeColumn(truth, len(classes.states)),
         np.ones(len(truth)) if weights is None else weights,
-        dataset,
+        replace(dataset, notes=cases.notes),
     )
 
 

@@ -178,7 +178,8 @@ def _blocks(parts: Sequence[Learnable]) -> Iterator[ParameterBlock]:
             if item.counted == counted:
                 span = slice(end, end + item.numbers.size)
                 parents = part.net.parent_variables(item.name)
-                yield ParameterBlock(owner, v, item, span, parents, starts[owner] + part.net.entries(v))
+                entries = starts[owner] + part.net.entries(v)
+                yield ParameterBlock(owner, v, item, span, parents, entries)
                 end = span.stop
 
 

@@ -1,45 +1,15 @@
-"""A table's cases, and resamples and subsamples of them, drawn where the chunks live."""
+"""Resamples and subsamples of a table, drawn where the chunks live."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from beliefnet.core.errors import DataError
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1.0, *range(1, 15)]))  # P(at most k), mean 1
 _NORMAL = 1e9  # SciPy has no quantiles for much larger means, where the two hardly differ
 _GOLDEN = 0.6180339887498949  # its multiples fill the unit interval most evenly
-_MOST_CASES, _MOST_CELLS = 250_000, 1 << 26  # more would make a small table of counts slow
-
-
-def as_cases(dataset: Dataset) -> Dataset:
-    """Weights are numbers of cases. A few cases are written out, so that draws fall as on those."""
-    total, uncounted = dataset.chunks.total(_weigh)
-    if total < min(2, dataset.rows / 2):
-        raise DataError(
-            f"the weights add up to {total:.3g}, but a weight is a number of cases; "
-            f"scale them to add up to the {dataset.rows:,} rows"
-        )
-    notes = dataset.notes
-    if total < dataset.rows / 2:
-        notes += (f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases",)
-    if not uncounted and total <= min(_MOST_CASES, _MOST_CELLS / len(dataset.variables)):
-        chunks = dataset.chunks.map(_repeated)
-        dataset = Dataset.placed(dataset.variables, chunks, list(chunks.each(len)))
-    return replace(dataset, notes=notes)
-
-
-def _weigh(rows: Rows) -> tuple[float, int]:
-    """The total weight, and more than 0 unless the rows have whole numbers as weights."""
-    if rows.weights is None:
-        return len(rows), 1
-    return rows.weights.sum(), int(np.count_nonzero(rows.weights % 1))
-
-
-def _repeated(rows: Rows) -> Rows:
-    return Rows(rows.codes.repeat(np.asarray(rows.weights, np.int64), axis=1))
 
 
 def resample(dataset: Dataset, seed: int, number: int) -> Dataset:

@@ -9,12 +9,12 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Frame, Names
 from beliefnet.data.columns.frames import find_column
+from beliefnet.data.counted import as_cases
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.structure.bootstrap import as_cases
 from beliefnet.network.structure.constraints import OPTIONS as _CONSTRAINTS
 from beliefnet.network.structure.constraints import Constraints, NameIndex, parents_of
 from beliefnet.network.structure.scores import BDeu, Score, score_of
