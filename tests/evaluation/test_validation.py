@@ -205,3 +205,80 @@ def test_selection_counts_weighted_cases():
     ours = bn.select(candidates, COUNTED, weights="n")
     assert ours.best == "arcs"
     assert str(ours) == str(bn.select(candidates, written_out(COUNTED)))
+
+
+UNEVEN = COUNTED.with_columns(n=np.random.default_rng(0).integers(0, 9, len(COUNTED)))
+WAYS = [bn.cross_validate, bn.hold_out, partial(bn.learning_curve, sizes=[1, 2, 1.0])]
+
+
+@pytest.mark.parametrize("validate", WAYS)
+@pytest.mark.parametrize("group", [None, "a"])
+@pytest.mark.parametrize("most", [1, 9])
+def test_a_few_counted_cases_give_exactly_what_their_rows_would(validate, group, most):
+    counted = UNEVEN.with_columns(pl.col("n").clip(0, most))
+    ours = validate(bn.DecisionTree.learn, counted, "y", group=group, weights="n")
+    assert str(ours) == str(validate(bn.DecisionTree.learn, written_out(counted), "y", group=group))
+
+
+@pytest.mark.filterwarnings("ignore:values that the model has not seen")
+def test_many_counted_cases_are_dealt_without_writing_them_out():
+    counted = COUNTED.with_columns(pl.col("n") * 10**8)
+    curve = bn.learning_curve(bn.learn, counted, "y", sizes=[1, 3, 0.5], weights="n")
+    assert [point.cases for point in curve.training[:2]] == [5, 15]
+    assert curve.held_out[2].cases == counted["n"].sum()
+    assert curve.held_out[2].accuracy == pytest.approx(0.9)
+
+
+def test_a_file_that_weighs_its_rows_is_validated_by_its_cases(tmp_path):
+    head = "@relation r\n@attribute a {0,1,2,3}\n@attribute b {0,1,2}\n@attribute y {0,1}\n@data\n"
+    path = tmp_path / "counted.arff"
+    path.write_text(head + "".join(f"{a},{b},{y},{{{n}}}\n" for a, b, y, n in COUNTED.rows()))
+    with pytest.warns(UserWarning, match="have weights"):
+        result = bn.cross_validate(lambda rows: bn.learn(rows), path, "y")
+    assert (result.cases, result.accuracy) == (1200, pytest.approx(0.9))
+
+
+@pytest.mark.parametrize("own", ["distance", [0.3, 0.7], 0.5])
+def test_a_learners_own_weights_reach_it_unchanged(frame, own):
+    def learner(rows, weights):
+        assert weights == own
+        return bn.learn(rows)
+
+    assert bn.cross_validate(learner, frame, "y", weights=own).cases == len(frame)
+    assert bn.select([partial(learner, weights=own)], frame).best == 0
+
+
+@pytest.mark.parametrize("learner", [partial(bn.DecisionTree.learn, target="y"), bn.cluster])
+def test_weights_that_are_shares_are_refused(learner):
+    with pytest.raises(bn.DataError, match="add up to 1,"):
+        learner(COUNTED.with_columns(pl.col("n") / 1200), weights="n")
+
+
+def test_columns_may_be_named_by_numbers():
+    numbered = pd.DataFrame(COUNTED.to_numpy())
+    result = bn.cross_validate(bn.learn, numbered, 2, weights=np.int64(3))
+    assert (result.cases, result.accuracy) == (1200, pytest.approx(0.9))
+    steps = pd.DataFrame({0: np.arange(60) // 10, 1: np.random.default_rng(0).normal(size=60)})
+    result = bn.cross_validate(bn.HMM.learn, steps, folds=3, states=1, sequence=0)
+    assert [fold.cases for fold in result.folds] == [20, 20, 20]
+
+
+def test_a_model_of_the_gaps_is_not_compared_with_one_of_the_values_alone():
+    rows = written_out(COUNTED).with_columns(pl.when(pl.col("b") > 0).then("a"))
+    with pytest.raises(bn.BeliefnetError, match="the gaps that they model"):
+        bn.select([bn.learn, partial(bn.learn, missing={"a": ["b"]})], rows)
+
+
+def test_counts_with_fractions_are_not_held_out_whole_in_silence():
+    with pytest.warns(bn.BeliefnetWarning, match="held out whole"):
+        bn.hold_out(bn.learn, COUNTED.with_columns(pl.col("n") + 0.5), "y", weights="n")
+
+
+def test_mistakes_in_choosing_among_finished_models_and_in_sizes_are_refused():
+    net = bn.learn(COUNTED, weights="n")
+    with pytest.raises(bn.BeliefnetError, match="did you mean 'weights'"):
+        bn.select([net], COUNTED, weigths="n")
+    with pytest.raises(bn.DataError, match="add up to 1,"):
+        bn.select([net], COUNTED.drop("n"), weights=COUNTED["n"] / 1200)
+    with pytest.raises(bn.BeliefnetError, match="a size must be a number"):
+        bn.learning_curve(net, COUNTED, sizes=["all"])

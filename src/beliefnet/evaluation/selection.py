@@ -8,7 +8,9 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.protocols import RowModel
 from beliefnet.core.types import Frame
 from beliefnet.data.columns.frames import match_columns
+from beliefnet.data.counted import check_cases
 from beliefnet.data.source import column_names
+from beliefnet.evaluation.measure import SEQUENCE_OPTIONS
 from beliefnet.evaluation.trial import Trial
 from beliefnet.evaluation.validate import cross_validate
 from beliefnet.optimize.selection import Selection, highest, penalty
@@ -41,20 +43,23 @@ def select(
     if not isinstance(candidates, Iterable) or isinstance(candidates, str):
         raise BeliefnetError("the candidates must be a dict or a list of learners or models")
     named = candidates if isinstance(candidates, Mapping) else dict(enumerate(candidates))
+    if criterion != "cv" and not any(map(callable, named.values())):  # nothing is learned
+        checks.keywords(options, ("weights", *SEQUENCE_OPTIONS), "select with finished models")
+    patience = None if patience is None else checks.whole(patience, "patience")
     subjects: dict[Any, Any] = {}
 
     def attempt(name: Any) -> tuple[Any, float, int, float]:
         model = learner = named[name]
         trial = Trial(learner, data, target, group, seed, options)
-        weights = trial.options.get("weights")
         if criterion == "cv" or callable(learner):
-            model = trial.learn(data, weights)
-        fit = trial.measure(model, data, weights).result()
+            model = trial.learn(data, trial.weights)
+        fit = trial.measure(model, data, trial.weights).result()
         subjects.setdefault(_subject(model, fit.target, data), name)
         if len(subjects) > 1:
             raise BeliefnetError(
                 f"the candidates {next(iter(subjects.values()))!r} and {name!r} differ in their "
-                "target, columns or bins, so their likelihoods cannot be compared; name a target"
+                "target, columns or bins, or in the gaps that they model, so their likelihoods "
+                "cannot be compared; name a target"
             )
         parameters = getattr(model, "free_parameters", None)
         if criterion == "cv":
@@ -64,6 +69,8 @@ def select(
             return model, fit.log_likelihood, parameters or 0, held.log_likelihood
         if parameters is None:
             raise BeliefnetError(f'the candidate {name!r} has no free_parameters; use "cv"')
+        if trial.weights is not None:
+            check_cases(fit.cases, trial.rows)
         score = fit.log_likelihood - penalty(criterion, fit.cases) * parameters
         return model, fit.log_likelihood, parameters, score
 
@@ -75,4 +82,5 @@ def _subject(model: Any, target: str | None, data: Frame) -> Any:
     if target is not None or not isinstance(model, RowModel):
         return target
     edges = {variable.name: variable.edges for variable in model.domain}
-    return frozenset((name, edges[name]) for name in match_columns(list(edges), column_names(data)))
+    columns = [(name, edges[name]) for name in match_columns(list(edges), column_names(data))]
+    return frozenset(columns), frozenset(getattr(model, "indicators", ()))

@@ -2,21 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from beliefnet.core.errors import DataError
-from beliefnet.core.types import Bools, Floats, Frame, Ints
+from beliefnet.core.errors import DataError, warn
+from beliefnet.core.types import Array, Bools, Frame, Ints
 from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, is_a
+from beliefnet.data.counted import MOST_CASES, few_cases
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import stack
 from beliefnet.data.source import Source, open_table
 from beliefnet.data.tables import read_table
+from beliefnet.data.weights import Weights, with_weights
+from beliefnet.evaluation.measure import row_weights
+
+_LIKE_COUNTS = 2  # a mean weight; those that only rebalance the rows average about 1
 
 
 class Part(NamedTuple):
@@ -35,8 +39,13 @@ class Part(NamedTuple):
         """So many of the cases, or all, by rising row."""
         if self.counts is None:
             return Part(np.sort(self.rows[:size]))
-        share = 1.0 if size is None else size / self.size
-        return _counted(self.rows, np.random.default_rng(seed).binomial(self.counts, share))
+        if size is None:
+            return self
+        rng = np.random.default_rng(seed)
+        if size > MOST_CASES:  # too many to draw singly, and enough for their number to vary little
+            return _counted(self.rows, rng.binomial(self.counts, size / self.size))
+        owners = self.counts.cumsum().searchsorted(rng.choice(self.size, size, False), "right")
+        return _counted(self.rows, np.bincount(owners, minlength=len(self.rows)))
 
 
 class Division(NamedTuple):
@@ -92,14 +101,13 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class FrequencyTable:
-    """Rows that each stand for a number of cases. Every case is dealt at random by itself."""
+    """Rows that count too many cases to write out. Every case is dealt at random by itself."""
 
     counts: Ints
 
     def folds(self, count: int, seed: int) -> list[Division]:
-        _enough(int(self.counts.sum()), "cases", count)
         dealt = np.random.default_rng(seed).multinomial(self.counts, np.full(count, 1 / count))
-        return [self._split(tested) for tested in dealt.T if tested.any()]
+        return [self._split(tested) for tested in dealt.T]
 
     def held(self, share: float, seed: int) -> Division:
         return self._split(np.random.default_rng(seed).binomial(self.counts, share))
@@ -130,8 +138,8 @@ class Timeline:
 
 
 Divider = Groups | FrequencyTable | Timeline
-Take = Callable[[Ints], Any]
-"""Some of the rows, by rising position, in a form like that of the whole."""
+Take = Callable[[Part], tuple[Any, Weights]]
+"""A part's data and its weights, in the forms that the whole was given in."""
 
 
 def _counted(rows: Ints, counts: Ints) -> Part:
@@ -149,46 +157,61 @@ def _held_count(total: int, share: float) -> int:
 
 
 def divide_table(
-    data: Frame, target: str | None, group: str | None, weights: Floats | None
+    data: Frame, target: str | None, group: str | None, weights: Weights
 ) -> tuple[Divider, Take]:
     """pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars."""
     opened = open_table(data)
-    take: Take
-    if is_a(data, "pandas", "DataFrame") or isinstance(data, pl.DataFrame):
-        named = [name for name in (target, group) if name is not None]
-        table = read_table(opened, named or opened.names[:1])
-        take = data.__getitem__ if isinstance(data, pl.DataFrame) else data.take
+    keys = [name for name in (target, group) if name is not None] or opened.names[:1]
+    whole = data
+    if isinstance(data, pl.DataFrame) or is_a(data, "pandas", "DataFrame"):
+        table = read_table(opened, keys)
     else:
-        table = read_table(opened)
-        take = table.__getitem__
-        if isinstance(data, Source):
-            take = lambda rows: table_in_memory(batch_of(table[rows]), opened.rules)  # noqa: E731
+        whole = table = read_table(opened)
+    column = with_weights(opened, weights)[1]
+    amounts: Any = row_weights(opened, opened.rules.weights if weights is None else weights)
+    counted = amounts is not None and not (amounts % 1).any()
+    cases = np.arange(len(table))
+    if counted and (amounts.sum() <= len(table) or few_cases(amounts.sum(), len(opened.names))):
+        cases = cases.repeat(amounts.astype(np.int64))
+        amounts, counted = np.ones(len(cases), np.int64), False
+
+    def take(part: Part) -> tuple[Any, Weights]:
+        rows = cases[part.rows]
+        taken = whole[rows] if isinstance(whole, pl.DataFrame) else whole.take(rows)
+        own: Any = weights
+        if amounts is not None:
+            own = amounts[part.rows] if part.counts is None else part.counts
+        if column in opened.names:
+            taken, own = _with_column(taken, opened.names.index(column), own), weights
+        if isinstance(data, Source) or opened.rules.weights:
+            taken = table_in_memory(batch_of(taken), opened.rules)
+        return taken, own
+
     if group is not None:
-        return Groups(_numbered(table, group)), take
-    if weights is not None and (weights % 1 == 0).all() and weights.max(initial=0) > 1:
-        return FrequencyTable(weights.astype(np.int64)), take
-    classes = None if target is None else _numbered(table, target)
-    return Groups(np.arange(len(table)), classes), take
+        return Groups(_numbered(table, group, cases)), take
+    if counted:
+        return FrequencyTable(amounts.astype(np.int64)), take
+    if amounts is not None and amounts.sum() > _LIKE_COUNTS * len(amounts):
+        warn("the weights have fractions, so each row is held out whole; round any that are counts")
+    classes = None if target is None else _numbered(table, target, cases)
+    return Groups(np.arange(len(cases)), classes), take
 
 
-def with_column(table: Frame, name: str, values: Ints) -> Frame:
-    """What a `Take` gave, with other values in one column."""
-    opened = open_table(table)
-    name = find_column(name, opened.names)
+def _with_column(table: Frame, position: int, values: Array) -> Frame:
+    """A Polars or pandas frame with other values in one column."""
+    name = table.columns[position]
     if isinstance(table, pl.DataFrame):
         return table.with_columns(pl.Series(name, values))
-    if is_a(table, "pandas", "DataFrame"):
-        table = table.copy()
-        table[table.columns[opened.names.index(name)]] = values
-        return table
-    return table_in_memory(opened.batch() | {name: values}, opened.rules)
+    table = table.copy()
+    table[name] = values
+    return table
 
 
-def _numbered(table: pl.DataFrame, name: str) -> Ints:
-    """Each row's value as a number from 0. Gaps are one more value."""
+def _numbered(table: pl.DataFrame, name: str, rows: Ints) -> Ints:
+    """The value of each of these rows as a number from 0. Gaps are one more value."""
     column = table.get_column(find_column(name, table.columns)).alias("")
     ranks = column.cast(pl.String).rank("dense").fill_null(0).to_numpy()
-    return np.unique(ranks, return_inverse=True)[1]
+    return np.unique(ranks[rows], return_inverse=True)[1]
 
 
 def divide_sequences(data: Any, sequence: str | None, time: str | None) -> tuple[Divider, Take]:
@@ -200,13 +223,12 @@ def divide_sequences(data: Any, sequence: str | None, time: str | None) -> tuple
         steps, layout = stack(data)
         steps = steps[:, 0] if steps.shape[1] == 1 else steps
     lengths = layout.lengths[layout.lengths > 0]
-    if len(lengths) < 2:
-        return Timeline(layout.steps), steps.__getitem__
     groups = np.arange(len(lengths)).repeat(lengths)
-    if layout.names is None:
-        return Groups(groups), partial(_as_list, steps, groups)
-    return Groups(groups), steps.__getitem__
 
+    def take(part: Part) -> tuple[Any, Weights]:
+        if len(lengths) < 2 or layout.names is not None:
+            return steps[part.rows], None
+        starts = np.flatnonzero(np.diff(groups[part.rows])) + 1
+        return [steps[rows] for rows in np.split(part.rows, starts)], None
 
-def _as_list(steps: Any, groups: Ints, rows: Ints) -> list[Any]:
-    return [steps[part] for part in np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)]
+    return Timeline(layout.steps) if len(lengths) < 2 else Groups(groups), take

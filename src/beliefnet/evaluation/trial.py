@@ -1,9 +1,10 @@
 """A learner, tried on the splits of some data."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,16 @@ from beliefnet.core import progress
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.model import Model
 from beliefnet.core.protocols import LinkedModel, SequenceModel
-from beliefnet.core.types import Floats, Frame
+from beliefnet.core.types import Frame
+from beliefnet.data.columns.frames import match_columns
 from beliefnet.data.columns.remarks import Remarks, collecting
 from beliefnet.data.sequences.frames import is_frame
+from beliefnet.data.source import column_names
+from beliefnet.data.tables import read_table
 from beliefnet.data.weights import Weights
 from beliefnet.evaluation import splits
-from beliefnet.evaluation.measure import SEQUENCE_OPTIONS, measure, of_program, row_weights
-from beliefnet.evaluation.splits import Divider, Part, Division, Take
+from beliefnet.evaluation.measure import SEQUENCE_OPTIONS, measure, of_program
+from beliefnet.evaluation.splits import Divider, Division, Part, Take
 from beliefnet.evaluation.tally import Tally
 
 
@@ -85,8 +89,20 @@ class Trial:
         return partial(function, **options)
 
     @cached_property
-    def _row_weights(self) -> Floats | None:
-        return row_weights(self.data, self.options.get("weights"))
+    def weights(self) -> Weights:
+        """Those of the rows. A function's own option of that name may mean something else."""
+        given = self.options.get("weights")
+        if given is None or not callable(self.learner):
+            return given
+        if not is_frame(self.data):
+            return None
+        if isinstance(given, Sized) and not isinstance(given, str):
+            return given if len(given) == self.rows else None
+        return given if match_columns([str(given)], column_names(self.data)) else None
+
+    @cached_property
+    def rows(self) -> int:
+        return len(read_table(self.data, column_names(self.data)[:1]))
 
     def learn(self, data: Any, weights: Weights) -> Any:
         if weights is None:
@@ -120,15 +136,14 @@ class Trial:
             sequence = self._key("sequence", owner) or self.group
             divider, take = splits.divide_sequences(self.data, sequence, self._key("time", owner))
         else:
-            weights = self._row_weights
-            divider, take = splits.divide_table(self.data, self.target, self.group, weights)
+            divider, take = splits.divide_table(self.data, self.target, self.group, self.weights)
         divisions = divide(divider)
         most = min(split.training.size for split in divisions)
         points = [CurvePoint(size) for size in sizes(most)] if sizes else [CurvePoint(None)]
         jobs = [(split, point) for split in divisions for point in points]
         with progress.task("Validating", len(jobs)) as advance, collecting() as remarks:
             for split, point in jobs:
-                training = self._taken(take, split.training.cut_to(point.size, self.seed))
+                training = take(split.training.cut_to(point.size, self.seed))
                 model = self.learn(*training)
                 if isinstance(model, SequenceModel) and not in_time:
                     break
@@ -144,23 +159,13 @@ class Trial:
     def _key(self, name: str, owner: Any) -> str | None:
         """The sequence or time column: the one given, or the one that a model remembers."""
         key = self.options.get(name, getattr(owner, name, None))
-        return key if isinstance(key, str) and key else None
-
-    def _taken(self, take: Take, part: Part) -> tuple[Any, Weights]:
-        """A part's data, and its weights in the form that the user gave them."""
-        data = take(part.rows)
-        weights = self.options.get("weights")
-        if isinstance(weights, str | int) and part.counts is not None:
-            return splits.with_column(data, str(weights), part.counts), weights
-        if isinstance(weights, str | int | None):
-            return data, weights
-        return data, np.asarray(weights)[part.rows] if part.counts is None else part.counts
+        return str(key) if isinstance(key, str | Integral) and key is not False else None
 
     def _test(self, model: Any, take: Take, split: Division) -> Tally:
         if split.past is None:
-            return self.measure(model, *self._taken(take, split.testing))
+            return self.measure(model, *take(split.testing))
         both = Part(np.append(split.past.rows, split.testing.rows))
-        whole = self.measure(model, *self._taken(take, both)).log_likelihood
-        past = self.measure(model, *self._taken(take, split.past)).log_likelihood
+        whole = self.measure(model, *take(both)).log_likelihood
+        past = self.measure(model, *take(split.past)).log_likelihood
         later = whole - past if np.isfinite(past) else past
         return Tally(None, split.testing.size, later)

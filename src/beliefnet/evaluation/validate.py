@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,10 @@ def _sizes(sizes: Iterable[float] | None, most: int) -> list[int]:
     if sizes is None:
         least = min(max(most / 2 ** (_CURVE_POINTS - 1), 20), most / 2)
         return sorted({max(1, round(size)) for size in np.geomspace(least, most, _CURVE_POINTS)})
-    counts = {round(s * most) if isinstance(s, float) and s <= 1 else int(s) for s in sizes}
+    counts = set()
+    for size in sizes:
+        is_share = checks.number(size, "a size") <= 1 and not isinstance(size, Integral)
+        counts.add(round(size * most) if is_share else int(size))
     if not counts or min(counts) < 1 or max(counts) > most:
         raise DataError(
             f"each size must be from 1 to {most:,}, the most that a fold can learn from"
