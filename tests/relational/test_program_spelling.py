@@ -213,3 +213,17 @@ def test_options_are_read_as_everywhere():
     for call in (BY_SIZE.fit, BY_SIZE.refine, BY_SIZE.held_out):
         with pytest.raises(bn.UnknownName, match="did you mean 'max_iter'"):
             call(facts, maxiter=3)
+
+
+@pytest.mark.parametrize("form", ["${}", "{} mm", "{}e-2", "19{:02}-03-04"])
+def test_amounts_and_dates_beside_a_word_are_binned(form):
+    sizes = [form.format(n) if n % 10 else "never" for n in range(99)]
+    doc = {"id": range(99), "size": sizes, "folder": ["no"] * 60 + ["yes"] * 39}
+    (variable,) = BY_SIZE.fit({"doc": pl.DataFrame(doc)}).bins.values()
+    assert variable.edges and variable.words == ("never",)
+
+
+def test_numbers_beside_a_word_that_are_values_of_the_target_are_not_binned():
+    folders = [str(n % 60 or "none") for n in range(180)]
+    doc = pl.DataFrame({"id": range(180), "size": folders, "folder": folders})
+    assert not BY_SIZE.fit({"doc": doc}).bins

@@ -12,6 +12,7 @@ from beliefnet.core.types import MISSING, Bools, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.column import codes_of, states_of
+from beliefnet.data.columns.cell_types import ColumnType
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.encoding import discover
 from beliefnet.graphical.fold import looks_descending
@@ -128,7 +129,7 @@ class _Grounder:
         key = f"{table}.{name}"
         values = self.facts.attribute(table, name, where).alias(key)
         rules = self.facts.rules(table, name)
-        if self.learning and key not in self.bins and self._is_measured(values):
+        if self.learning and key not in self.bins and self._is_measured(values, rules):
             variable = _discovered(values, rules)
             if variable.edges is not None:
                 self.bins[key] = variable
@@ -137,20 +138,20 @@ class _Grounder:
         codes = codes_of(values, self.bins[key], rules).astype(np.int64)
         return picked(keys.spellings(self.bins[key]), codes)
 
-    def _is_measured(self, values: pl.Series) -> bool:
+    def _is_measured(self, values: pl.Series, rules: Rules) -> bool:
         """Numbers and dates are, unless most are states of a target, which may copy them."""
         values = keys.whole_as_integers(values)
-        if values.dtype == pl.String:  # numbers, but for a word such as "never"
-            distinct = values.drop_nulls().unique()
-            numbers = distinct.str.contains(r"^[-+]?[\d.,]+$")
-            words = ~distinct.str.contains(r"\d")
-            return words.any() and numbers.sum() > words.sum() and (numbers | words).all()
-        if values.dtype.is_integer():
-            distinct = values.drop_nulls().unique()
-            states = pl.concat([target.spellings for target in self.targets]).cast(pl.String)
-            named = distinct.is_in(states.cast(values.dtype, strict=False).implode())
-            return len(distinct) > max(2, 2 * named.sum())
-        return (values.dtype.is_numeric() or values.dtype.is_temporal()) and values.n_unique() > 2
+        if not (values.dtype == pl.String or values.dtype.is_integer()):
+            measured = values.dtype.is_numeric() or values.dtype.is_temporal()
+            return measured and values.n_unique() > 2
+        distinct = values.drop_nulls().unique()
+        if values.dtype == pl.String:  # they were left as text for a word such as "never"
+            found = ColumnType.of(distinct, rules)[0]
+            if found.misfits or not (found.forms and 0 < len(found.words) < len(found.spellings)):
+                return False
+        states = pl.concat([target.spellings for target in self.targets]).cast(pl.String)
+        named = distinct.is_in(states.cast(values.dtype, strict=False).implode())
+        return len(distinct) > max(2, 2 * named.sum())
 
 
 def _types(block: RuleBlock, facts: Facts) -> tuple[str, ...]:

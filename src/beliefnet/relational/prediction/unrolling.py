@@ -30,8 +30,9 @@ _SMALL = 64  # entries, up to which a table may grow before it becomes a link of
 class UnrolledNetwork(Network):
     """A network whose queries take the targets that the facts state as given.
 
-    A query may give one of them another value, or None to leave it unobserved. Samples, and the
-    rows of a frame, are other worlds: the known targets play no part in them.
+    A query may give one of them another value, or None to leave it unobserved; so may
+    `sample(given=...)`. Other samples, and the rows of a frame, are other worlds: the known targets
+    play no part in them.
     """
 
     known: Mapping[str, Label] = {}
