@@ -113,3 +113,7 @@ def test_without_the_extra_the_message_gives_the_command(monkeypatch):
     with pytest.raises(bn.MissingExtra, match=r"pip install .*\[viz\]"):
         bn.draw(bn.examples.burglary())
     assert bn.examples.burglary()._repr_svg_() is None
+
+
+def test_the_table_of_a_variable_that_is_named_zero():
+    assert "P(0)" in bn.draw(bn.Network([bn.Table(0, ["a", "b"], [0.5, 0.5])]), tables=0).svg()

@@ -31,10 +31,11 @@ def model(
     confidence: ArcConfidence | None = None,
     tables: str | Iterable[str] = (),
 ) -> Scene:
+    tables = checks.names(tables)
     if tables:
         if not isinstance(net, BayesNet):
             raise BeliefnetError("tables= is for networks with arcs; this one has only factors")
-        return shaded_tables(net, checks.names(tables))
+        return shaded_tables(net, tables)
     if bars:
         return posterior(net.query(given=given), confidence)
     return _graph(net, [Card(name) for name in net.variables], confidence)

@@ -237,3 +237,10 @@ def test_the_learn_command(cli, fork, table, tmp_path):
 def test_adult_with_no_target_beats_naive_bayes(shared):
     net = bn.learn(shared / "tables/adult.data.csv.gz")
     assert log_loss(net, bn.read_table(shared / "tables/adult.test.csv.gz"), "class") < 0.35
+
+
+def test_a_hidden_variable_does_not_read_an_ignored_column_of_its_name():
+    rows = bn.examples.everyday().sample(200).select("weather", "outing", "transport")
+    hidden = {"weather": (2, ["outing", "transport"])}
+    without = bn.learn(rows.drop("weather"), hidden=hidden)
+    assert bn.learn(rows, ignore=["weather"], hidden=hidden) == without

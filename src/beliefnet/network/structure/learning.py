@@ -14,6 +14,7 @@ from beliefnet.data.encoding import encode
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
 from beliefnet.network.counting.counter import Counter
+from beliefnet.network.editing import with_missingness
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
@@ -102,7 +103,10 @@ def learn(
     if tables == "tree":
         net = with_trees(net, spec.cases.counter, spec.constraints)
     if hidden or missing:
-        net = net.fit(frame, weights=weights, missing=missing, prior=prior, **fitting)
+        net = with_missingness(net, missing or {})
+        unseen = checks.names(hidden)  # an ignored column may have the name of one
+        dataset = encode(frame, net.domain, weights=weights, skip=unseen, indicators=net.indicators)
+        net = fit_network(net, dataset, prior=prior, **fitting)
     elif tables == "tree" and spec.cases.gappy.any():
         net = fit_network(net, spec.cases, prior=prior, **fitting)
 
