@@ -1,7 +1,7 @@
 """A learner, tried on the splits of some data."""
 
 import inspect
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Integral
@@ -96,9 +96,9 @@ class Trial:
             return given
         if not is_frame(self.data):
             return None
-        if isinstance(given, Sized) and not isinstance(given, str):
-            return given if len(given) == self.rows else None
-        return given if match_columns([str(given)], column_names(self.data)) else None
+        if isinstance(given, str) or not hasattr(given, "__len__"):
+            return given if match_columns([str(given)], column_names(self.data)) else None
+        return given if len(given) == self.rows else None
 
     @cached_property
     def rows(self) -> int:
@@ -159,7 +159,7 @@ class Trial:
     def _key(self, name: str, owner: Any) -> str | None:
         """The sequence or time column: the one given, or the one that a model remembers."""
         key = self.options.get(name, getattr(owner, name, None))
-        return str(key) if isinstance(key, str | Integral) and key is not False else None
+        return str(key) if key is not False and isinstance(key, str | Integral) else None
 
     def _test(self, model: Any, take: Take, split: Division) -> Tally:
         if split.past is None:
