@@ -6,7 +6,7 @@ from itertools import product
 from beliefnet.core.errors import FormatError, warn
 from beliefnet.formats import notes
 from beliefnet.formats.bif_tables import ProbabilityBlock, labels
-from beliefnet.formats.builder import Family, NetworkBuilder, Node, Parsed, unsupported
+from beliefnet.formats.builder import Declaration, Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, STRING, Scanner, items, rows
 from beliefnet.graphical.bayes import BayesNet
 
@@ -69,7 +69,7 @@ def _property(scanner: Scanner, dsc: bool) -> str:
     return match[0]
 
 
-def _variable(scanner: Scanner, node: Node, dsc: bool) -> None:
+def _variable(scanner: Scanner, node: Declaration, dsc: bool) -> None:
     for _ in scanner.block():
         if size := _DISCRETE.match(scanner.text, scanner.start):
             scanner.move(size.end())

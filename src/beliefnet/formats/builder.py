@@ -105,7 +105,7 @@ Maker = Callable[[Family], Distribution]
 
 
 @dataclass
-class Node:
+class Declaration:
     """A variable as a file declares it."""
 
     name: str
@@ -163,14 +163,14 @@ class NetworkBuilder:
 
     def __init__(self) -> None:
         self.name = ""
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, Declaration] = {}
         self.definitions: dict[str, tuple[Sequence[str], int, Maker]] = {}
         self._implied = 0
 
-    def declare(self, name: str, line: int) -> Node:
+    def declare(self, name: str, line: int) -> Declaration:
         if name in self.nodes:
             raise FormatError(f"line {line}: the variable {name!r} is declared twice")
-        node = self.nodes[name] = Node(name, line)
+        node = self.nodes[name] = Declaration(name, line)
         return node
 
     def define(self, name: str, parents: Sequence[str], line: int, make: Maker) -> None:

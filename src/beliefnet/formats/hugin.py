@@ -8,7 +8,7 @@ from beliefnet.core.errors import FormatError, warn
 from beliefnet.core.types import Floats
 from beliefnet.formats import notes
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
-from beliefnet.formats.scanning import Block, Scanner, items, rows
+from beliefnet.formats.scanning import Scanner, Section, items, rows
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 
@@ -24,7 +24,7 @@ _LEGAL = notes.identifier(
 
 def read(content: str) -> Parsed:
     scanner, builder = Scanner(content, ("%",)), NetworkBuilder()
-    header = Block("net", "", 1)
+    header = Section("net", "", 1)
     wrapped = scanner.accept("class")  # Hugin's editor saves even a plain network as a class
     if wrapped:
         builder.name = scanner.word()
@@ -37,15 +37,15 @@ def read(content: str) -> Parsed:
             scanner.accept("node")
             raise unsupported(scanner.word(), line, kind)
         if scanner.accept("node"):
-            _node(Block("node", scanner.word(), line).read(scanner), builder)
+            _node(Section("node", scanner.word(), line).read(scanner), builder)
         elif scanner.accept("potential"):
             scanner.expect("(")
             child = scanner.word()
             parents = [] if scanner.expect("|", ")") == ")" else items(scanner.until(")"))
-            block = Block("potential", child, line).read(scanner)
-            builder.define(child, parents, line, partial(_table, block, builder))
+            section = Section("potential", child, line).read(scanner)
+            builder.define(child, parents, line, partial(_table, section, builder))
         elif scanner.accept("net"):
-            header = Block("net", "", line).read(scanner)
+            header = Section("net", "", line).read(scanner)
             builder.name = header.text("name")
         elif wrapped:
             scanner.word("'node', 'potential' or a field")
@@ -61,7 +61,7 @@ def read(content: str) -> Parsed:
     return builder.network()
 
 
-def _turn_over(builder: NetworkBuilder, header: Block) -> None:
+def _turn_over(builder: NetworkBuilder, header: Section) -> None:
     """The y axis of NET points up, except in UnBBayes. An editor's y is kept positive."""
     placed = [(node, *node.position) for node in builder.nodes.values() if node.position]
     top = max([0, *(y for _, _, y in placed)]) if "node_size" in header else 0
@@ -71,38 +71,38 @@ def _turn_over(builder: NetworkBuilder, header: Block) -> None:
         node.position = x, top - y
 
 
-def _node(block: Block, builder: NetworkBuilder) -> None:
-    node = builder.declare(block.name, block.line)
-    node.states = block.items("states")
-    values = block.items("state_values")
+def _node(section: Section, builder: NetworkBuilder) -> None:
+    node = builder.declare(section.name, section.line)
+    node.states = section.items("states")
+    values = section.items("state_values")
     if len(values) == len(node.states) + 1:
         node.divide(values)
     elif not any(node.states):  # a numbered node needs no labels
         node.states = values or [str(code) for code in range(len(node.states))]
-    node.title = block.text("label")
-    node.note = block.text(_NOTE) or block.text(notes.KEY)
-    node.place(block.raw("position"))
+    node.title = section.text("label")
+    node.note = section.text(_NOTE) or section.text(notes.KEY)
+    node.place(section.raw("position"))
 
 
-def _table(block: Block, builder: NetworkBuilder, family: Family) -> Table:
+def _table(section: Section, builder: NetworkBuilder, family: Family) -> Table:
     name = family.child.name
-    if block.items("model_data"):
-        if "data" not in block:
-            raise unsupported(name, block.line, "equation")
+    if section.items("model_data"):
+        if "data" not in section:
+            raise unsupported(name, section.line, "equation")
         warn(f"{name!r} has both an expression and a table; the table is used")
-    if "data" not in block:
-        if block.fields:
+    if "data" not in section:
+        if section.fields:
             raise FormatError(f"expected 'data' in the potential of {name!r}")
         builder.imply(math.prod(family.shape()), name)
         warn(f"the potential of {name!r} is empty, which Hugin takes to mean uniform")
         return family.uniform()
-    values = family.fold(block.numbers("data"))
+    values = family.fold(section.numbers("data"))
     sums = values.sum(axis=-1, keepdims=True)
     # Hugin scales any weights. Fractions that miss 1 are more likely a slip, and are refused.
     if sums.min() > 0 and (values.max() > 1.001 or (sums.max() > 1 and (values % 1 == 0).all())):
         warn(f"the table of {name!r} holds weights, which are scaled to sum to 1, as Hugin does")
         values = values / sums
-    return family.table(values, block.numbers("experience") if "experience" in block else None)
+    return family.table(values, section.numbers("experience") if "experience" in section else None)
 
 
 def write(net: BayesNet) -> str:

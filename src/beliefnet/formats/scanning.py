@@ -142,15 +142,15 @@ def _blank_comment(match: re.Match[str]) -> str:
 
 
 @dataclass
-class Block:
-    """Braces around `key = value;` fields and further blocks, as Hugin and Netica have."""
+class Section:
+    """Braces around `key = value;` fields and further sections, as Hugin and Netica have."""
 
     kind: str
     name: str
     line: int
     fields: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The text of each value, and its line."""
-    blocks: list["Block"] = field(default_factory=list)
+    sections: list["Section"] = field(default_factory=list)
 
     def __contains__(self, key: str) -> bool:
         return key in self.fields
@@ -172,8 +172,8 @@ class Block:
         except FormatError as error:
             raise located(error, f"line {line}: in the {key} of {self.name!r}") from None
 
-    def read(self, scanner: Scanner, depth: int = 0) -> "Block":
-        """Fill this block from the braces that come next."""
+    def read(self, scanner: Scanner, depth: int = 0) -> "Section":
+        """Fill this section from the braces that come next."""
         if depth > _MAX_DEPTH:
             raise scanner.error(f"blocks nested at most {_MAX_DEPTH} deep")
         for _ in scanner.block():
@@ -181,9 +181,9 @@ class Block:
             if scanner.accept("="):
                 self.fields[key] = (scanner.stretch(";"), line)
                 if scanner.token == "{":  # as in: font = font {size = 9;};
-                    Block(key, "", line).read(scanner, depth + 1)
+                    Section(key, "", line).read(scanner, depth + 1)
                 scanner.expect(";")
             else:
-                inner = Block(key, scanner.word("'='"), line)
-                self.blocks.append(inner.read(scanner, depth + 1))
+                inner = Section(key, scanner.word("'='"), line)
+                self.sections.append(inner.read(scanner, depth + 1))
         return self

@@ -14,7 +14,7 @@ from beliefnet.core.errors import DataError, warn
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
 from beliefnet.data.columns.frames import ColumnBatch, check_names
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.files.text import Block, TextFile
+from beliefnet.data.files.text import TextBlock, TextFile
 
 _CHARACTERS_PER_CELL = 2
 _SEARCH_CHARACTERS = 1 << 23  # at a time, in the search for weights
@@ -86,7 +86,7 @@ def _unquoted(token: str) -> str:
 
 def _parse(
     path: Path,
-    block: Block,
+    block: TextBlock,
     attributes: Sequence[_Attribute],
     weights: str | None,
     columns: Sequence[str],
@@ -104,7 +104,7 @@ def _parse(
     return {name: batch[name] for name in columns}
 
 
-def _rows(path: Path, block: Block, width: int) -> pl.Series:
+def _rows(path: Path, block: TextBlock, width: int) -> pl.Series:
     """The tokens of each line that has any: its values, and perhaps a weight between braces."""
     lines = pl.Series(block.data.decode().split("\n")).str.extract_all(_TOKEN)
     if b"%" in block.data:

@@ -32,7 +32,7 @@ from beliefnet.data.files.header import (
     is_measured,
     without_totals,
 )
-from beliefnet.data.files.text import Block, TextFile, count
+from beliefnet.data.files.text import TextBlock, TextFile, count
 
 _SEPARATORS = "\t;,|"  # the first wins a tie, since decimal commas are as regular as semicolons
 _SAMPLE_CHARACTERS = 1 << 18  # a wide table's sample is cut short here,
@@ -140,7 +140,7 @@ class _Delimited:
             yield partial(dict, reader()) if here else reader
 
     def _read(
-        self, block: Block, columns: Sequence[str], blocks: Callable[[], Iterator[Block]]
+        self, block: TextBlock, columns: Sequence[str], blocks: Callable[[], Iterator[TextBlock]]
     ) -> ColumnBatch:
         table = self._parse(block)
         if block.last:
@@ -150,7 +150,7 @@ class _Delimited:
         batch = dict(zip(self.header.names, table.get_columns()))
         return {name: batch[name] for name in columns}
 
-    def _parse(self, block: Block) -> pl.DataFrame:
+    def _parse(self, block: TextBlock) -> pl.DataFrame:
         """A block's cells as text."""
         schema = pl.Schema({str(j): pl.String for j in range(len(self.header.names))})
         table = _parse_regular(block.data, self.separator, schema)
@@ -193,7 +193,7 @@ def _parse_regular(data: bytes, separator: str, schema: pl.Schema) -> pl.DataFra
     return table if len(table) == lines and separators == expected and not padded else None
 
 
-def _irregular_rows(block: Block, separator: str, width: int, path: Path) -> Iterator[list[str]]:
+def _irregular_rows(block: TextBlock, separator: str, width: int, path: Path) -> Iterator[list[str]]:
     lines = block.data.decode().removesuffix("\n").split("\n")
     # Many programs never quote between tabs; and a cell of one quote is a ditto mark, or a label.
     if all(line.count(separator) == width - 1 for line in lines if line):

@@ -12,7 +12,7 @@ from beliefnet.core.errors import DataError
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
 from beliefnet.data.columns.frames import ColumnBatch, batch_of
 from beliefnet.data.columns.rules import Rules
-from beliefnet.data.files.text import Block, TextFile, reading
+from beliefnet.data.files.text import TextBlock, TextFile, reading
 
 _CHARACTERS_PER_CELL = 4
 _SCHEMA_CHARACTERS = 1 << 23  # at a time, while the columns are being found
@@ -37,7 +37,7 @@ def open_json_lines(file: TextFile, rules: Rules) -> OpenTable:
     return OpenTable(schema.names(), cut, rules)
 
 
-def _parse(path: Path, block: Block, schema: pl.Schema | None) -> ColumnBatch:
+def _parse(path: Path, block: TextBlock, schema: pl.Schema | None) -> ColumnBatch:
     data = block.data
     if any(word in data for word in _CONSTANTS):
         data = _STRING_OR_CONSTANT.sub(lambda match: _CONSTANTS.get(match[0], match[0]), data)

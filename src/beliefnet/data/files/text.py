@@ -18,7 +18,7 @@ _HEAD_BYTES = 1 << 22  # these tell the encoding; a later byte that does not fit
 _EMPTY_ROW = " \t\n,;|"
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     data: bytes
     line: int
     """The number of its first line in the file."""
@@ -68,7 +68,7 @@ class TextFile:
             while line := self._line(text):
                 yield line
 
-    def blocks(self, skip: int, size: int, quoted: bool = False) -> Iterator[Block]:
+    def blocks(self, skip: int, size: int, quoted: bool = False) -> Iterator[TextBlock]:
         """After `skip` lines, at least one block of about `size` characters.
 
         A block does not end before an empty row or, if cells may be `quoted`, inside one.
@@ -89,7 +89,7 @@ class TextFile:
                     quotes += following.count('"')
                 if rest:
                     data += rest
-                yield Block(data, number, last=not following)
+                yield TextBlock(data, number, last=not following)
                 if not following:
                     return
                 number += count(data, "\n")
