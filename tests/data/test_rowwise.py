@@ -168,6 +168,7 @@ def test_a_mistake_far_down_leaves_the_old_output(cli, model, tmp_path, name):
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.filterwarnings("ignore")  # the notes of a command are not Python's to silence
 def test_predict_answers_a_row_of_empty_cells_in_its_place(cli, model, tmp_path):
     (tmp_path / "in.csv").write_text("Wet,Cold\n1,true\n,\n0,true\n,\n,\n")
     outcome = cli("predict", model, tmp_path / "in.csv", "--target", "Rain")

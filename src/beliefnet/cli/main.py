@@ -11,7 +11,7 @@ import typer
 import beliefnet
 from beliefnet.cli.guard import guarded
 from beliefnet.core import files, progress
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.errors import BeliefnetError, BeliefnetWarning
 
 # Each is the function of that name in the module of that name. Only the one in use is imported.
 COMMANDS = (
@@ -69,6 +69,7 @@ def run(arguments: list[str]) -> int:
         app.command()(guarded(getattr(module, name)))
     try:
         with warnings.catch_warnings(), files.writing("standard output"):
+            warnings.simplefilter("default", BeliefnetWarning)  # whatever PYTHONWARNINGS says
             warnings.showwarning = _note
             try:
                 app(arguments, prog_name="beliefnet")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -29,10 +30,14 @@ def label(value: object) -> Label | None:
         return value
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
+    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
+        return int(value)  # a database's identifier, which a float might round
     if isinstance(value, float | Decimal):
         return None if value != value else float(value)
     if value is None or isinstance(value, int):
         return value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     return None if is_gap(value) else str(value)
 
 

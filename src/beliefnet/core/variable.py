@@ -1,10 +1,12 @@
 """A named variable with labelled states, and the bins that turn raw numbers into them."""
 
 import math
+import re
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Literal
@@ -15,6 +17,8 @@ from beliefnet.core import checks, dates
 from beliefnet.core.arrays import numbers
 from beliefnet.core.errors import ModelError, TooLarge, unknown
 from beliefnet.core.types import MAX_STATES, Document, Label
+
+_CODE = re.compile(r"[0-9.]+")
 
 
 @checks.public
@@ -116,14 +120,19 @@ class Variable:
         """
         if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
             value = value.item()
+        if isinstance(value, timedelta):
+            value = value.total_seconds()
         if isinstance(value, str | int | float) and value in self.codes:
             return self.codes[value]
         if self.edges is None:
-            return self._spelled_codes.get(_spelling(value))
+            code = self._spelled_codes.get(_spelling(value))
+            if code is not None and self.learned and _are_two_codes(value, self.states[code]):
+                return None
+            return code
         if self.words and _spelling(value) in self._spelled_codes:
             return self._spelled_codes[_spelling(value)]
         if self.symbol and isinstance(value, str):
-            value = value.replace(self.symbol, "")
+            value = value.replace(self.symbol, "", 1)
         number = dates.seconds(value) if self.unit == "date" else _spelling(value)
         if not isinstance(number, int | float) or number != number:
             return None
@@ -163,6 +172,13 @@ def previous(name: str) -> str:
 def earlier(variable: Variable) -> Variable:
     """The same variable one step back."""
     return replace(variable, name=previous(variable.name))
+
+
+def _are_two_codes(value: object, state: Label) -> bool:
+    """Whether texts of one number differ as "3.10" and "3.1" or "007" and "7" do."""
+    if not (isinstance(value, str) and isinstance(state, str) and _CODE.fullmatch(state)):
+        return False
+    return value.strip().removesuffix(".0") != state.removesuffix(".0")
 
 
 def _spelling(value: object) -> object:

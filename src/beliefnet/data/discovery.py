@@ -11,7 +11,6 @@ import polars as pl
 
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.text import counted
 from beliefnet.core.types import MISSING, Codes, Floats, Frame, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
@@ -30,6 +29,7 @@ from beliefnet.data.columns.frames import (
     series_of_labels,
 )
 from beliefnet.data.columns.numbers import as_measured, measurements
+from beliefnet.data.columns.remarks import notes_on_gaps
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.columns.states import Assessment, LeftOut, ToBin, Verdict, with_new_labels
 from beliefnet.data.columns.summary import ColumnSummary, summarise
@@ -319,29 +319,20 @@ def _cross(staged: _Staged, choices: list[_Choice], rules: Rules) -> list[Floats
 
 def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules) -> Dataset:
     coded = list(plan.coded.values())
+    chosen = {one.column: one for one in plan.numeric} | plan.coded
     if plan.to_bin:
         plan.notes.append(
             f"binned {listing(found.variable.name for found in plan.to_bin.values())}"
         )
+    markers = ((one.variable, survey.summaries[one.column].markers) for one in chosen.values())
     return Dataset.placed(
         (choice.variable for choice in coded),
         staged.map(_encode, coded, plan.numeric, rules),
         survey.lengths,
-        notes=(*plan.notes, *_notes_on_gaps([*coded, *plan.numeric], survey.summaries)),
+        notes=(*plan.notes, *notes_on_gaps(markers)),
         numeric=tuple(choice.variable for choice in plan.numeric),
         row_numbers=tuple(plan.row_numbers),
     )
-
-
-def _notes_on_gaps(choices: list[_Choice], summaries: list[ColumnSummary]) -> Iterator[str]:
-    found: dict[str, dict[str, int]] = {}
-    for j, variable, _ in choices:
-        for marker, rows in summaries[j].markers.items():
-            if marker not in variable.codes:
-                found.setdefault(marker, {})[variable.name] = rows
-    for marker, columns in sorted(found.items()):
-        cells = counted(sum(columns.values()), "cell")
-        yield f"read {marker!r} as a gap in {cells} of {listing(columns, 6)}"
 
 
 def _encode(staged: _Staged, coded: list[_Choice], numeric: list[_Choice], rules: Rules) -> Rows:

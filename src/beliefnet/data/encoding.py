@@ -1,11 +1,12 @@
 """A table as the codes of a model's variables."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import MISSING, Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
@@ -14,9 +15,10 @@ from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.codes import recode
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.factorise import factorise, over_columns
-from beliefnet.data.columns.frames import ColumnBatch, height, match_columns, near_misses
+from beliefnet.data.columns.frames import ColumnBatch, height, match_columns, refuse_misspellings
 from beliefnet.data.columns.numbers import measurements
-from beliefnet.data.columns.remarks import Remarks, Unseen
+from beliefnet.data.columns.remarks import Remarks, Unseen, notes_on_gaps
+from beliefnet.data.columns.summary import count_markers
 from beliefnet.data.discovery import discover, extend
 from beliefnet.data.source import open_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
@@ -27,6 +29,8 @@ __all__ = ["Encoder", "decode", "discover", "encode", "extend"]
 @dataclass(frozen=True, eq=False)
 class EncodedRows(Rows):
     remarks: Remarks = field(default_factory=Remarks)
+    markers: dict[str, Counter[str]] = field(default_factory=dict)
+    """For each variable, the text that may mark its gaps, if that was to be counted."""
 
 
 class Encoder:
@@ -62,17 +66,20 @@ class Encoder:
         if weight is not None and weight not in self.columns:
             self.columns.append(weight)
 
-    def __call__(self, batch: ColumnBatch) -> EncodedRows:
+    def __call__(self, batch: ColumnBatch, count_gaps: bool = False) -> EncodedRows:
         rows = height(batch)
         codes = np.empty((len(self.variables), rows), np.int16)
         if self._absent:
             codes[self._absent] = MISSING
         unseen: dict[str, Unseen] = {}
+        markers = {}
 
         def write_codes(job: int) -> Unseen:
             v = self._coded[job]
             variable, row = self.variables[v], codes[v]
             column = factorise(batch[self._read[variable.name]], row)
+            if count_gaps:
+                markers[variable.name] = count_markers(column, row, self.rules)
             return recode(column, row, variable, self.rules, None, row)
 
         for v, found in zip(self._coded, over_columns(write_codes, len(self._coded), rows)):
@@ -82,7 +89,9 @@ class Encoder:
             codes[indicator] = codes[watched] != MISSING
         numbers = self._numbers(batch, rows, unseen) if self.numeric else None
         weights = weights_of(batch, self.weight, self.rules)
-        return EncodedRows(codes, weights, numbers=numbers, remarks=Remarks(unseen))
+        return EncodedRows(
+            codes, weights, numbers=numbers, remarks=Remarks(unseen), markers=markers
+        )
 
     def _numbers(self, batch: ColumnBatch, rows: int, unseen: dict[str, Unseen]) -> Floats:
         numbers = np.full((len(self.numeric), rows), np.nan)
@@ -103,10 +112,8 @@ def _find_columns(wanted: list[str], names: list[str], skipped: set[str]) -> dic
             f"{listing(names, 6)}, and the model has {listing(wanted, 6)}"
         )
     used = set(found.values())
-    absent = tuple(name for name in wanted if name not in found and name not in skipped)
-    spare = tuple(name for name in names if name not in used)
-    for name, column in near_misses(absent, spare).items():
-        warn(f"the table lacks {name!r}, so it is not observed; is column {column!r} meant?")
+    absent = (name for name in wanted if name not in found and name not in skipped)
+    refuse_misspellings(absent, (name for name in names if name not in used))
     return found
 
 
@@ -125,11 +132,14 @@ def encode(
     """
     table, weight = with_weights(open_table(frame), weights)
     encoder = Encoder(table, variables, skip, indicators, weight, numeric)
-    chunks = stream(table, encoder.columns).map(encoder)
-    lengths, remarks = zip(*chunks.each(_account))
+    chunks = stream(table, encoder.columns).map(encoder, True)
+    lengths, remarks, markers = zip(*chunks.each(_account))
     sum(remarks, Remarks()).tell([*variables, *numeric])
-    return Dataset.placed(variables, chunks, list(lengths), numeric=tuple(numeric))
+    notes = notes_on_gaps(
+        (v, found[v.name]) for v in variables for found in markers if found.get(v.name)
+    )
+    return Dataset.placed(variables, chunks, list(lengths), notes=notes, numeric=tuple(numeric))
 
 
-def _account(rows: EncodedRows) -> tuple[int, Remarks]:
-    return len(rows), rows.remarks
+def _account(rows: EncodedRows) -> tuple[int, Remarks, dict[str, Counter[str]]]:
+    return len(rows), rows.remarks, rows.markers

@@ -16,7 +16,14 @@ from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.factorise import over_columns
-from beliefnet.data.columns.frames import ColumnBatch, find_column, is_a, match_columns, series_of
+from beliefnet.data.columns.frames import (
+    ColumnBatch,
+    find_column,
+    is_a,
+    match_columns,
+    refuse_misspellings,
+    series_of,
+)
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks
 from beliefnet.data.counted import as_cases
@@ -137,6 +144,7 @@ def answer(
     present = [variable for name, variable in tested.items() if name in found]
     if len(present) < len(tested):
         absent = [name for name in tested if name not in found]
+        refuse_misspellings(absent, sorted({*table.names} - {*found.values()}))
         if not present:
             raise DataError(
                 f"the table has none of the columns that the tree tests, {listing(absent, 6)}; "

@@ -1,7 +1,8 @@
 """No value is dropped or changed on a guess, and every route types a column alike."""
 
 import unicodedata
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 import beliefnet as bn
 from beliefnet.data.column import numbers_of
 from beliefnet.data.encoding import decode, discover, encode, extend
+from beliefnet.data.files.writing import write_table
 
 FULL_WIDTH = str.maketrans({c: chr(ord(c) + 0xFEE0) for c in "0123456789.-"})
 NUMBERS = (np.random.default_rng(0).normal(0, 900, 400).round(1) + 0.0).tolist()
@@ -158,7 +160,7 @@ def test_a_word_among_numbers_is_a_state(saved, tmp_path):
     assert all([v == "never" for v in labels(dataset)] == never.tolist() for dataset in found)
 
     net = bn.learn({"days": days, "buys": buys}, target="buys")
-    for name in "net.json", "net.net":
+    for name in "net.json", "net.net", "net.bif", "net.xdsl", "net.xmlbif":
         net.save(tmp_path / name)
         again = bn.load(tmp_path / name)
         assert again.query("buys", {"days": 10})["buys"][True] == pytest.approx(0.9, abs=0.05)
@@ -206,3 +208,73 @@ def test_the_unicode_forms_of_a_label_are_one(saved):
     assert bn.read_table(saved(["a\u00a0b", "a b"]))["x"].to_list() == ["a b", "a b"]
     variable = bn.Variable(apart, [apart, "tea"])
     assert encode({joined: [joined]}, [variable]).collect().codes.tolist() == [[0]]
+
+
+@pytest.mark.parametrize(("known", "new"), [("3.1", "3.10"), ("007", "7"), ("7", "007")])
+def test_a_new_code_is_not_the_known_one_of_the_same_number(known, new):
+    variables = discover({"x": [known, "5"] * 9}).variables
+    with pytest.warns(bn.BeliefnetWarning, match="not seen"):
+        assert labels(encode({"x": [known, new, "5.0"]}, variables)) == [known, None, "5"]
+    assert extend({"x": [new]}, variables)[0].states[-1] == new
+
+
+def test_millimetres_are_not_metres():
+    (length,) = discover({"x": [f"{i / 2} m" for i in range(100)]}, bins=2).variables
+    assert [length.find(v) for v in ("40 m", "40 mm")] == [1, None]
+
+
+def test_long_decimal_identifiers_stay_apart():
+    values = [Decimal(2**62), Decimal(2**62 + 1)] * 20
+    for frame in {"x": values}, pl.DataFrame({"x": values}):
+        assert labels(discover(frame)) == values
+
+
+def test_a_quoted_word_beside_bare_numbers_is_a_label(saved):
+    values = ["NA", "EU", "APAC"] * 20
+    path = saved(values, quote_style="non_numeric")
+    assert labels(discover(path)) == bn.read_table(path)["x"].to_list() == values
+    path = saved(["EU", None] * 20, quote_style="non_numeric", null_value="NA")
+    assert labels(discover(path)) == ["EU", None] * 20
+
+
+def test_fit_and_update_count_the_text_that_they_read_as_a_gap(saved):
+    net = bn.Network([bn.Table("x", ["EU", "?"], [0.5, 0.5])])
+    table = bn.Source(saved(["EU", "NA", "?"] * 400), memory=1)
+    for fitted in net.fit(table), net.update(table):
+        assert fitted.report.notes == ("read 'NA' as a gap in 400 cells of 'x'",)
+
+
+def test_a_tree_refuses_a_misspelled_column():
+    tree = bn.DecisionTree.learn({"weather": ["dry", "wet"] * 30, "y": [0, 1] * 30}, "y")
+    with pytest.raises(bn.DataError, match="'wether' meant"):
+        tree.predict({"wether": ["dry"]})
+
+
+@pytest.mark.parametrize("limit", ["<0.5", "> 200", "90+"])
+def test_a_limit_among_numbers_is_a_state(saved, limit):
+    for table in routes(saved, [*map(str, NUMBERS), limit]):
+        found = discover(table)
+        assert found.variables[0].words == (limit,)
+        assert labels(found)[-1] == labels(encode(table, found.variables[:1]))[-1] == limit
+
+
+def test_a_bare_zero_may_stand_among_amounts_of_money(saved):
+    for table in routes(saved, [*(f"${x}" for x in NUMBERS), "0"]):
+        assert bn.read_table(table)["x"].to_list() == [*NUMBERS, 0]
+        assert labels(discover(table)) == labels(discover({"x": [*NUMBERS, 0]}))
+    with pytest.raises(bn.DataError, match=r"'0\.3'"):
+        discover({"x": [*(f"{x}%" for x in NUMBERS), "0.3"]})
+
+
+def test_durations_in_a_list_are_seconds():
+    values = [timedelta(minutes=i) for i in range(100)]
+    found = discover(pl.DataFrame({"x": values}))
+    assert discover({"x": values}).variables == found.variables
+    assert labels(encode({"x": values}, found.variables)) == labels(found)
+    assert [found.variables[0].find(value) for value in values] == found.collect().codes[0].tolist()
+
+
+def test_times_of_day_are_written_as_their_labels(tmp_path):
+    frame = pl.DataFrame({"x": [time(9), time(17, 30)] * 5})
+    write_table(frame, tmp_path / "t.csv")
+    assert labels(discover(tmp_path / "t.csv")) == labels(discover(frame))

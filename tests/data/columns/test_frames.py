@@ -30,8 +30,11 @@ def test_names_that_only_look_alike_do_not_match():
 @pytest.mark.filterwarnings("error")
 def test_a_misspelled_column_is_named():
     variables = [bn.Variable(name, [0, 1]) for name in ("a", "weather", "sensor10")]
-    with pytest.warns(bn.BeliefnetWarning, match="'weather'.*'wether'"):
-        encode({"a": [0], "wether": [1], "sensor11": [1]}, variables)
+    with pytest.raises(bn.DataError, match=r"'weather'.*'wether'"):
+        encode({"a": [0], "wether": [1]}, variables)
+    with pytest.warns(bn.BeliefnetWarning, match="'weather'.*'weather_id'"):
+        encode({"a": [0], "weather_id": [1]}, variables)
+    encode({"a": [0], "wether": [1], "weather": [None], "sensor11": [1]}, variables)
     encode({"a": [0], "wether": [1]}, variables, skip=["weather"])
 
 

@@ -27,6 +27,8 @@ HEAD = "@relation r\n@attribute x {}\n@attribute c {{a,b}} % was {{a,b,c}}\n@dat
         ("date \"yyyyMM'T'HHZ\"", "202403T10+0200,a\n?,a\n", [datetime(2024, 3, 1, 8), None]),
         ("date", "2024-03-04T05:06:07,a\n", [datetime(2024, 3, 4, 5, 6, 7)]),
         ("{a,b}", "?,a\n", [None]),
+        ("numeric", "3.1,a\n3.10,b\n007,a\n100,a\n", [3.1, 3.1, 7, 100]),
+        ("string", "NA,a\nEU,b\n?,a\n", ["NA", "EU", None]),
         ("{a,b}", "", []),
     ],
 )

@@ -83,5 +83,6 @@ def test_only_the_folders_below_the_given_one_are_columns(tmp_path):
     partitioned(root, ["year=2023/day=1", "year=2024/day=2"], ".parquet")
     for place in (root, f"{root}/*/*/*.parquet", f"{root}/year=*", sorted(root.iterdir())):
         assert bn.read_table(place).rows() == [(0, "u", 2023, 1), (1, "u", 2024, 2)]
+    assert bn.read_table(f"{root}/year=2023/*/*.parquet").rows() == [(0, "u", 2023, 1)]
     assert bn.read_table(root / "year=2023").columns == ["n", "y", "day"]
     assert bn.read_table(root / "year=2023/day=1/part.parquet").columns == ["n", "y"]

@@ -50,7 +50,7 @@ def test_the_first_visible_sheet_is_read(tmp_path):
     ("value", "back"),
     [
         (1234567890123456789, 1234567890123456789),
-        (Decimal("12345678901234567.25"), 12345678901234567.25),
+        (Decimal("12345678901234567.25"), "12345678901234567.25"),
         (b"\xff\0a", "b'\\xff\\x00a'"),
         (timedelta(days=2, seconds=3), timedelta(days=2, seconds=3)),
         (timedelta(hours=-1), "-1 day, 23:00:00"),
@@ -93,3 +93,12 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
         "b": [1, 2],
         "c": [0.1234567890123, 2],
     }
+
+
+def test_identifiers_in_text_cells_are_labels(tmp_path):
+    ids = [str(200 + i % 75) for i in range(300)]
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for j, column in enumerate([["id", *ids], ["n", *range(300)], ["mixed", 7, *ids[1:]]]):
+            sheet.write_column(0, j, column)
+    assert bn.read_table(tmp_path / "t.xlsx").row(1) == ("201", 1, 201)

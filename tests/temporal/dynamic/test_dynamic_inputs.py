@@ -78,7 +78,7 @@ def test_the_online_filter_takes_a_pandas_row_and_survives_a_mistake():
             online.update(mistake)
     assert_allclose(online.update(pd.Series({"Umbrella": 1, "day": 3}))["Rain"], [2 / 11, 9 / 11])
     assert online.steps == 1
-    with pytest.warns(bn.BeliefnetWarning, match="'Umbrela' meant"):
+    with pytest.raises(bn.DataError, match="'Umbrela' meant"):
         online.update({"Rain": 1, "Umbrela": 1})
 
 

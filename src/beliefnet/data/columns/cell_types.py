@@ -26,6 +26,7 @@ _MOST_SPELLINGS = 1000  # that are kept, to see whether two of them are the same
 HEAD = 20  # cells that are looked at before a whole column is
 
 _NUMERIC = re.compile(r"\d|inf", re.IGNORECASE)
+_LIMIT = re.compile(r"[<>≤≥]=? ?-?[\d.,]+|[\d.,]+\+")  # "<0.5" and "90+" are words
 _MEASURED = re.compile(rf"[+-]?(?:{numerals.BARE})$|{date_text.LIKE_A_DATE}")
 
 
@@ -102,10 +103,15 @@ class ColumnType:
     @property
     def misfits(self) -> list[str]:
         """The values that keep the column from being numbers, as "about 3" or another unit do."""
-        found = sorted(word for word in self.words if re.search(r"\d", word))
-        if self.symbol is not None and len(self.symbols) > 1:
-            found += sorted(cell for symbol, cell in self.symbols.items() if symbol)
+        found = sorted(w for w in self.words if re.search(r"\d", w) and not _LIMIT.fullmatch(w))
+        if self.symbol is not None and len(self.symbols) > 1 and not self._is_money():
+            found += sorted(filter(None, self.symbols.values()))
         return found
+
+    def _is_money(self) -> bool:
+        """Bare numbers may stand among the amounts of one currency, as 0 often does."""
+        marked = self.symbols.keys() - {"", numerals.BRACKETS}
+        return len(marked) == 1 and numerals.same_scale(pl.Series(list(marked)), None).all()
 
     def are_codes(self, name: str, rules: Rules) -> bool:
         """Whether values that can be read as numbers are meant as labels all the same."""

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from beliefnet.core.errors import DataError, listing, unknown
+from beliefnet.core.errors import DataError, listing, unknown, warn
 from beliefnet.core.labels import label
 from beliefnet.core.types import Frame, Label
 from beliefnet.data.columns.forks import refuse_broken_fork
@@ -224,8 +224,17 @@ def match_columns(wanted: Sequence[str], names: Iterable[str]) -> dict[str, str]
     return found
 
 
+def refuse_misspellings(absent: Iterable[str], spare: Iterable[str]) -> None:
+    """A variable with no column is not observed, unless a spare column looks like it."""
+    for name, column in _near_misses(tuple(absent), tuple(spare)).items():
+        doubt = f"the table lacks {name!r}; is column {column!r} meant?"
+        if abs(len(_loose(name)) - len(_loose(column))) <= 1:  # product_id is no slip for product
+            raise DataError(f"{doubt} If so, rename it; if not, add an empty column {name!r}")
+        warn(f"{doubt} It is not used")
+
+
 @lru_cache(maxsize=64)
-def near_misses(absent: tuple[str, ...], spare: tuple[str, ...]) -> dict[str, str]:
+def _near_misses(absent: tuple[str, ...], spare: tuple[str, ...]) -> dict[str, str]:
     """The spare column that may be a misspelling of each absent name. x10 is none of x11."""
     if len(absent) * len(spare) > _MOST_PAIRS:
         return {}

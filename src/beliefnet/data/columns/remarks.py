@@ -1,11 +1,11 @@
 """What was odd about some rows. The remarks of chunks add up, so that the user is told once."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from beliefnet.core.errors import warn
+from beliefnet.core.errors import listing, warn
 from beliefnet.core.text import counted
 from beliefnet.core.types import Label
 from beliefnet.core.variable import Variable
@@ -63,6 +63,18 @@ def collecting() -> Iterator[list[Remarks]]:
 def add_unseen(unseen: Unseen, value: Label | None, count: int) -> None:
     key = value if value in unseen or len(unseen) < _MOST_UNSEEN else None
     unseen[key] = unseen.get(key, 0) + count
+
+
+def notes_on_gaps(markers: Iterable[tuple[Variable, Counter[str]]]) -> tuple[str, ...]:
+    """A note for each text that was read as a gap, from its counts in the variables' cells."""
+    found: dict[str, Counter[str]] = {}
+    for variable, counts in markers:
+        for marker in counts.keys() - variable.codes:
+            found.setdefault(marker, Counter())[variable.name] += counts[marker]
+    return tuple(
+        f"read {marker!r} as a gap in {counted(cells.total(), 'cell')} of {listing(cells, 6)}"
+        for marker, cells in sorted(found.items())
+    )
 
 
 def _unseen_message(unseen: Mapping[str, Unseen], variables: Sequence[Variable]) -> str:

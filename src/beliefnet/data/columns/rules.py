@@ -7,9 +7,9 @@ from functools import cached_property
 
 from beliefnet.core.types import Label
 
-_WORDS = ("NA", "NULL", "null", "NaN", "nan")
+WORDS = ("NA", "NULL", "null", "NaN", "nan")
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#REF!", "#NUM!", "#NULL!")
-GAPS = ("?", *_WORDS, *_SPREADSHEET_ERRORS)
+GAPS = ("?", *WORDS, *_SPREADSHEET_ERRORS)
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,12 @@ class Rules:
     """The columns that an `untyped` file marks as text, by quoting them and not its numbers."""
     quoted: frozenset[str] = frozenset()
     """The columns whose cells are all quoted, in a file that may just quote everything."""
+    quotes_words: bool = False
+    """An `untyped` file shows that a word such as "NA" is a label, as by quoting it."""
     weights: str | None = None
     """The column in which the file itself gives each row's weight."""
 
-    @property
+    @cached_property
     def markers(self) -> frozenset[str]:
         return self.gaps - {""}
 
@@ -52,7 +54,7 @@ class Rules:
     @cached_property
     def for_labels(self) -> "Rules":
         """Where cells have types, a gap is null, so a word such as "NA" among labels is one."""
-        return self if self.untyped else self._without(_WORDS)
+        return self if self.untyped and not self.quotes_words else self._without(WORDS)
 
     def _without(self, markers: tuple[str, ...]) -> "Rules":
         chosen_by_user = not self.gaps.issuperset(GAPS)

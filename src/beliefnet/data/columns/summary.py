@@ -158,16 +158,26 @@ def summarise(
     """The summary of one chunk of a column."""
     if not isinstance(column, Few):
         return _summarise_many(column, weights, rules)
-    found = ColumnSummary(declared=column.declared)
+    found = ColumnSummary(declared=column.declared, markers=count_markers(column, positions, rules))
     size = len(column.values)
-    rows = counts = count_positions(positions, size).tolist()
     if weights is not None and size:
         counts = np.bincount(positions % size, weights, size).tolist()
+    else:
+        counts = count_positions(positions, size).tolist()
     found.add(column.values, counts, rules.for_enums if column.enum else rules.for_labels)
-    markers = rules.markers
-    for value, occurrences in zip(column.values, rows):
-        if isinstance(value, str) and occurrences and value.strip() in markers:
-            found.markers[value.strip()] += occurrences
+    return found
+
+
+def count_markers(column: Factorised, positions: Codes, rules: Rules) -> Counter[str]:
+    """The rows that hold each text, such as "NA", that may mark a gap."""
+    if not isinstance(column, Few):
+        return cell_types.markers_in(column, rules) if column.dtype == pl.String else Counter()
+    texts = [value.strip() if isinstance(value, str) else "" for value in column.values]
+    found: Counter[str] = Counter()
+    if not rules.markers.isdisjoint(texts):
+        for text, rows in zip(texts, count_positions(positions, len(texts)).tolist()):
+            if rows and text in rules.markers:
+                found[text] += rows
     return found
 
 

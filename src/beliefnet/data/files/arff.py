@@ -51,7 +51,8 @@ def open_arff(file: TextFile, rules: Rules) -> OpenTable:
         names.append(weights)
         warn(f"the rows of {file.path} have weights, which are the column {weights!r}")
     text = frozenset(attribute.name for attribute in attributes if attribute.kind == "string")
-    return OpenTable(names, cut, replace(rules, untyped=True, text_columns=text, weights=weights))
+    rules = replace(rules, untyped=True, text_columns=text, quotes_words=True, weights=weights)
+    return OpenTable(names, cut, rules)
 
 
 def _declarations(file: TextFile) -> tuple[list[_Attribute], int]:
@@ -131,7 +132,8 @@ def _values(tokens: pl.Series, attribute: _Attribute) -> pl.Series:
         return _each(tokens, partial(_moment, _strptime(attribute.details[0])), pl.Datetime("us"))
     if attribute.kind == "string":
         return _each(tokens, str, pl.String())
-    return tokens.str.strip_chars("'\"").str.replace(r"^0+(\d+)$", "$1")
+    # With such zeros, 007 and 3.10 would be taken for codes.
+    return tokens.str.strip_chars("'\"").str.replace(r"^0+(\d+)$|(\.\d+?)0+$", "${1}${2}")
 
 
 def _each(tokens: pl.Series, read: Callable[[str], object], dtype: pl.DataType) -> pl.Series:

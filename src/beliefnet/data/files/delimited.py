@@ -21,7 +21,7 @@ from beliefnet.core.errors import DataError, warn
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
 from beliefnet.data.columns.cell_types import convert, may_be_measured
 from beliefnet.data.columns.frames import ColumnBatch
-from beliefnet.data.columns.rules import Rules
+from beliefnet.data.columns.rules import WORDS, Rules
 from beliefnet.data.files.header import (
     FORMULA,
     SAMPLE_ROWS,
@@ -112,13 +112,19 @@ def _with_quoted(rules: Rules, lines: Sequence[str], separator: str, names: Sequ
     cell = re.compile(rf' *+("(?:[^"]|"")*+"|[^{mark}]*+) *?(?:{mark}|$)')
     rows = [cell.findall(line.rstrip("\n")) for line in lines]
     quoted, bare_numbers = set(), False
+    labels: set[str] = set()
     for name, cells in zip(names, zip(*(row for row in rows if len(row) >= len(names)))):
         values = set(cells) - rules.gaps
         if values and all(value[0] == '"' and separator not in value for value in values):
             quoted.add(name)
+            labels.update(cells)
         bare_numbers = bare_numbers or is_measured(values)
-    text = frozenset(quoted if bare_numbers else ())
-    return replace(rules, quoted=frozenset(quoted), text_columns=text)
+    rules = replace(rules, quoted=frozenset(quoted))
+    if not bare_numbers:
+        return rules
+    # R writes the label as "NA", and a gap as NA.
+    words = labels.isdisjoint(WORDS) and any(f'"{word}"' in labels for word in WORDS)
+    return replace(rules, text_columns=rules.quoted, quotes_words=words)
 
 
 @dataclass(frozen=True)
@@ -193,7 +199,9 @@ def _parse_regular(data: bytes, separator: str, schema: pl.Schema) -> pl.DataFra
     return table if len(table) == lines and separators == expected and not padded else None
 
 
-def _irregular_rows(block: TextBlock, separator: str, width: int, path: Path) -> Iterator[list[str]]:
+def _irregular_rows(
+    block: TextBlock, separator: str, width: int, path: Path
+) -> Iterator[list[str]]:
     lines = block.data.decode().removesuffix("\n").split("\n")
     # Many programs never quote between tabs; and a cell of one quote is a ditto mark, or a label.
     if all(line.count(separator) == width - 1 for line in lines if line):

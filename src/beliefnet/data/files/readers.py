@@ -110,9 +110,11 @@ def _partitions(places: Sequence[FilePath], paths: Sequence[Path], first: OpenTa
 
 
 def _start(place: FilePath) -> Path:
-    """The absolute path of a file or a folder, or of the folder in which a glob starts to match."""
+    """The absolute path of a file or a folder. For a glob, the folder above its partitions."""
     path = Path(os.path.normpath(Path(place).expanduser().absolute()))
-    return next(part for part in (path, *path.parents) if part.exists())
+    if path.exists():
+        return path
+    return next(part for part in path.parents if part.exists() and "=" not in part.name)
 
 
 def _typed(text: pl.Series, name: str, rules: Rules) -> pl.Series:

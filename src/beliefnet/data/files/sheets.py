@@ -39,7 +39,9 @@ def open_sheet(path: Path, sheet: str | None, has_header: bool | None, rules: Ru
         text = load(skip_rows=0, dtypes="string").to_polars()
         spaced = replace(rules, every_row=False)  # a sheet has no other way to write a blank row
         header = find_header(text[:SAMPLE_ROWS].fill_null("").rows(), has_header, spaced, str(path))
-        table = _cells(partial(load, skip_rows=header.start), text[header.start :])
+        load = partial(load, skip_rows=header.start)
+        table = _cells(load, text[header.start :])
+        numerals = _numerals_as_text(load, table)
     except fastexcel.FastExcelError as error:
         raise DataError(f"cannot read {path}: {str(error).splitlines()[0]}") from error
     table = data_rows(table, header, path, last=True)
@@ -49,7 +51,8 @@ def open_sheet(path: Path, sheet: str | None, has_header: bool | None, rules: Ru
         for name, column in zip(header.names, table)
     }
     quoted = frozenset(name for name, column in batch.items() if column.dtype == pl.String)
-    return table_in_memory(batch, replace(rules, untyped=True, quoted=quoted))
+    texts = frozenset(name for j, name in enumerate(header.names) if j in numerals)
+    return table_in_memory(batch, replace(rules, untyped=True, quoted=quoted, text_columns=texts))
 
 
 def _first_table(book: Any, path: Path) -> str:
@@ -83,6 +86,19 @@ def _cells(load: Any, text: pl.DataFrame) -> pl.DataFrame:
             restored = pl.when(rounded != full).then(full.cast(pl.String)).otherwise(rounded.name)
             table = table.with_columns(restored.alias(rounded.name))
     return table
+
+
+def _numerals_as_text(load: Any, table: pl.DataFrame) -> list[int]:
+    """The columns such as "274" whose cells are all text, in a sheet that has true numbers too."""
+    numerals = [
+        j
+        for j, column in enumerate(table)
+        if column.dtype == pl.String and column.cast(pl.Float64, strict=False).count()
+    ]
+    if not numerals or not any(dtype.is_numeric() for dtype in table.dtypes):
+        return []
+    truths = load(dtypes="boolean").to_polars()  # a number has a truth value, and text has none
+    return [j for j in numerals if not truths[:, j].count()]
 
 
 def write_sheet(pieces: Iterator[pl.DataFrame], path: Path) -> None:

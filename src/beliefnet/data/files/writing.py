@@ -16,11 +16,13 @@ import polars as pl
 from beliefnet.core import files
 from beliefnet.core.errors import BeliefnetError, DataError, warn
 from beliefnet.core.types import FilePath
+from beliefnet.data.columns.cell_types import as_text
 from beliefnet.data.columns.frames import batch_of
 from beliefnet.data.files.header import FORMULA
 from beliefnet.data.files.sheets import write_sheet
 
 _ROW_GROUP_CELLS = 1 << 22
+_AS_TEXT = (pl.Duration, pl.Time, pl.Binary, pl.Object, pl.Categorical)
 _TEXT = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": ",", ".data": ",", "": ","}
 
 
@@ -82,16 +84,11 @@ def _lines(pieces: Iterator[pl.DataFrame], extension: str) -> Iterator[bytes]:
         yield lines.getvalue()
 
 
-def _spelled(column: pl.Series) -> pl.Series:
-    """Values that a format has no type for, as Python spells them."""
-    return pl.Series([v if v is None else str(v) for v in column.to_list()], dtype=pl.String)
-
-
 def _for_json(piece: pl.DataFrame) -> pl.DataFrame:
     columns = batch_of(piece)
     for name, column in columns.items():
         if re.search("Binary|Object", repr(column.dtype)) and not isinstance(column.dtype, pl.Enum):
-            columns[name] = _spelled(column)
+            columns[name] = as_text(column)
         elif column.dtype.is_float() and column.alias("").is_infinite().any():
             warn(f"JSON has no infinity, so column {name!r} has null in its place")
     return pl.DataFrame(columns)
@@ -102,12 +99,9 @@ def _for_csv(piece: pl.DataFrame) -> pl.DataFrame:
     columns = []
     for column in piece.get_columns():
         values, dtype = column.alias(""), column.dtype
-        if dtype == pl.Categorical or (
-            isinstance(dtype, pl.Enum) and _runs(dtype.categories).any()
-        ):
-            values = values.cast(pl.String)
-        elif dtype.is_nested() or dtype in (pl.Duration, pl.Binary, pl.Object):
-            values = _spelled(values)
+        foreign = dtype.is_nested() or dtype in _AS_TEXT
+        if foreign or (isinstance(dtype, pl.Enum) and _runs(dtype.categories).any()):
+            values = as_text(values)
         columns.append(_guard(values) if values.dtype == pl.String else values)
     return pl.DataFrame(dict(zip(_guard(pl.Series(piece.columns, dtype=pl.String)), columns)))
 

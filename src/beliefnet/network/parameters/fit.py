@@ -83,7 +83,7 @@ def fit_network(
         part = part._replace(hidden=rare, unsure=rare)
     (fitted,), report = fit_tables([part], Expectation(net, cases), search)
 
-    notes = []
+    notes = [] if isinstance(data, Cases) else list(data.notes)
     hidden = [net.variables[v] for v in learned if cases.hidden[v]]
     if hidden:
         notes.append(f"never observed, so learned as hidden: {listing(hidden)}")

@@ -55,6 +55,7 @@ def update_network(
             faded[v] = np.maximum(decay * old, floor)
         layout = ParameterVector([part._replace(priors=faded)], centred=True)
     (updated,), report = maximise(layout, expect, [start], _OPTIONS)
+    report = replace(report, notes=(*dataset.notes, *report.notes))
     return cast(N, updated).with_report(replace(report, method="update", rows=dataset.rows))
 
 
