@@ -276,3 +276,16 @@ def test_the_marsh_harrier(shared):
     assert (ours < radius).mean() == pytest.approx(0.95, abs=0.02)
     assert result.frame["outlier"][3568]  # 583 km out to sea and back, in twenty minutes
     assert result.frame["speed"].max() < 50
+
+
+def test_serial_dates_are_said_to_give_speeds_per_day():
+    times, _, y, _ = drive(50)
+    found = bn.track({"time": 45_000 + times / 86_400, "x": y[:, 0], "y": y[:, 1]})
+    assert "per day" in found.report.notes[-1]
+
+
+@pytest.mark.parametrize("none", [False, ""])
+def test_there_may_be_no_sequence_column(none):
+    times, _, y, _ = drive(50)
+    table = {"t": times, "x": y[:, 0], "y": y[:, 1], "device": np.arange(50) // 25}
+    assert (bn.track(table).sequence, bn.track(table, sequence=none).sequence) == ("device", None)

@@ -14,7 +14,6 @@ from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, is_a
 from beliefnet.data.counted import MOST_CASES, few_cases
 from beliefnet.data.sequences import frames
-from beliefnet.data.sequences.arrays import stack
 from beliefnet.data.source import Source, open_table
 from beliefnet.data.tables import read_table
 from beliefnet.data.weights import Weights, with_weights
@@ -214,13 +213,13 @@ def _numbered(table: pl.DataFrame, name: str, rows: Ints) -> Ints:
     return np.unique(ranks[rows], return_inverse=True)[1]
 
 
-def divide_sequences(data: Any, sequence: str | None, time: str | None) -> tuple[Divider, Take]:
+def divide_sequences(data: Any, sequence: str | None, time: frames.Key) -> tuple[Divider, Take]:
     """Several sequences are divided whole, and a single one along time."""
     steps: Any
     if frames.is_frame(data):
         steps, layout = frames.arrange(data, sequence, time)
     else:
-        steps, layout = stack(data)
+        steps, layout = frames.arrange_arrays(data, None, time)
         steps = steps[:, 0] if steps.shape[1] == 1 else steps
     lengths = layout.lengths[layout.lengths > 0]
     groups = np.arange(len(lengths)).repeat(lengths)

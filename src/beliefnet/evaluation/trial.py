@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from beliefnet.core.protocols import LinkedModel, SequenceModel
 from beliefnet.core.types import Frame
 from beliefnet.data.columns.frames import match_columns
 from beliefnet.data.columns.remarks import Remarks, collecting
-from beliefnet.data.sequences.frames import is_frame
+from beliefnet.data.sequences.frames import Key, is_frame, key_columns
 from beliefnet.data.source import column_names
 from beliefnet.data.tables import read_table
 from beliefnet.data.weights import Weights
@@ -133,8 +132,8 @@ class Trial:
         owner = self.owner if owner is None else owner
         in_time = isinstance(owner, SequenceModel) or not is_frame(self.data)
         if in_time:
-            sequence = self._key("sequence", owner) or self.group
-            divider, take = splits.divide_sequences(self.data, sequence, self._key("time", owner))
+            sequence, time = self._keys(owner)
+            divider, take = splits.divide_sequences(self.data, sequence or self.group, time)
         else:
             divider, take = splits.divide_table(self.data, self.target, self.group, self.weights)
         divisions = divide(divider)
@@ -156,10 +155,11 @@ class Trial:
         sum(remarks, Remarks()).tell()  # one warning for what the folds' models have not seen
         return points
 
-    def _key(self, name: str, owner: Any) -> str | None:
-        """The sequence or time column: the one given, or the one that a model remembers."""
-        key = self.options.get(name, getattr(owner, name, None))
-        return str(key) if key is not False and isinstance(key, str | Integral) else None
+    def _keys(self, owner: Any) -> tuple[str | None, Key]:
+        """The sequence and time columns: those given, or those that a model remembers."""
+        given: list[Any] = [self.options.get(name) for name in ("sequence", "time")]
+        own = [getattr(owner, name, None) for name in ("sequence", "time")]
+        return key_columns(self.data, [False if np.ndim(key) else key for key in given], own)
 
     def _test(self, model: Any, take: Take, split: Division) -> Tally:
         if split.past is None:

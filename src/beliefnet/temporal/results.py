@@ -10,6 +10,7 @@ from beliefnet.core import text
 from beliefnet.core.errors import ImpossibleEvidence, warn
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Array, Floats
+from beliefnet.data.sequences.frames import Key
 from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
@@ -108,6 +109,22 @@ def sample_table(
     for name, values in zip(states, np.atleast_2d(sample.states.T)):
         table[f"hidden {name}" if name in table else name] = values
     return to_polars(table)
+
+
+def with_keys(
+    table: "pl.DataFrame", sequence: str | None, time: Key, many: int = 1, interval: Any = 1
+) -> "pl.DataFrame":
+    """A sample of `many` equal sequences, with the columns that its model reads them by."""
+    import polars as pl
+
+    steps = len(table) // many
+    times = np.tile(np.arange(steps), many) * interval
+    if times.dtype.kind == "m":
+        times = times + np.datetime64("1970-01-01")
+    for name, values in ((time, times), (sequence, np.arange(many).repeat(steps))):
+        if name and name not in table.columns:
+            table.insert_column(0, pl.Series(name, values))
+    return table
 
 
 def default_columns(width: int) -> list[str]:

@@ -84,7 +84,7 @@ def find_times(table: pl.DataFrame, given: str | None) -> pl.Series:
     return (clocks[name].cast(pl.Int64) / 1e6).alias(name)
 
 
-def find_sequence(table: pl.DataFrame, given: str | None, taken: Sequence[str]) -> str | None:
+def find_sequence(table: pl.DataFrame, given: object, taken: Sequence[str]) -> str | None:
     """The column that tells animals or vehicles apart, if any. A row number is not one."""
     if given is not None:
         return find_column(given, table.columns)

@@ -12,7 +12,7 @@ from beliefnet.core.errors import DataError, warn
 from beliefnet.core.text import counted
 from beliefnet.core.types import Array, Bools, Floats, Frame, Names
 from beliefnet.data.columns.frames import check_names, find_column, is_a
-from beliefnet.data.sequences.frames import arrange, choose_columns, numbers_of
+from beliefnet.data.sequences.frames import Key, arrange, choose_columns, numbers_of
 from beliefnet.data.tables import like, read_table
 from beliefnet.tracking import earth, positions
 from beliefnet.tracking.columns import find_interleaved, find_position, find_sequence, find_times
@@ -21,6 +21,7 @@ from beliefnet.tracking.result import Track
 
 _FEWEST = 4  # intervals between fixes
 _FAR = 100  # times the extent of a track, between it and an origin that is no place on it
+_CALENDAR_TIMES = 10_000  # times that start later than this count from some calendar's origin
 _RAW_JITTER = 1.0  # metres; an ordinary receiver's own fixes scatter by more
 
 
@@ -32,16 +33,16 @@ def track(
     columns: Names = None,
     latitude: str | None = None,
     longitude: str | None = None,
-    sequence: str | None = None,
+    sequence: Key = None,
     error: str | None = None,
     outliers: bool | None = None,
 ) -> Track:
     """Smooth timestamped positions, estimating the noise and the manner of motion from them.
 
     The columns are found by name and type unless given: `latitude` and `longitude` in degrees,
-    or `columns` for axes that share a unit. `sequence` tells animals or vehicles apart. `error`
-    names a column in proportion to each fix's standard error. Rows may be in any order, and a row
-    with a time but no position gets a prediction.
+    or `columns` for axes that share a unit. `sequence` tells animals or vehicles apart (False for
+    none). `error` names a column in proportion to each fix's standard error. Rows may be in any
+    order, and a row with a time but no position gets a prediction.
 
     A detour of one fix is a bad fix if `outliers`, and else a real move. By default it is a bad
     fix, unless such detours are a habit of an object that otherwise rests.
@@ -53,7 +54,8 @@ def track(
     clock = find_times(table, time)
     error = None if error is None else find_column(error, table.columns)
     given = () if columns is None else choose_columns(table, columns, (), None, True)
-    sequence = find_sequence(table, sequence, [clock.name, *given])
+    alone = sequence is False or sequence == ""
+    sequence = None if alone else find_sequence(table, sequence, [clock.name, *given])
     taken = clock.name, sequence, error
     names, geographic = find_position(table, given, taken, latitude, longitude)
 
@@ -64,7 +66,7 @@ def track(
     timeless = clock.is_null().to_numpy()
     points = earth.to_space(*measured.T) if geographic else measured.copy()
     points[timeless] = np.nan
-    if sequence is None:
+    if sequence is None and not alone:
         others = [column for column in table if column.name not in (clock.name, error, *names)]
         sequence = find_interleaved(others, clock, points)
     keys = [clock] if sequence is None else [table.get_column(sequence), clock]
@@ -83,6 +85,7 @@ def track(
         results = _on_earth(names, measured, means, np.sqrt(variances))
     else:
         results = _on_axes(names, means, np.sqrt(variances))
+    notes = _notes(table.get_column(clock.name), unfixed, geographic, motion)
     return Track(
         frame=_as_given(frame, keys, [*results, ("outlier", flagged)]),
         measured=measured,
@@ -95,7 +98,7 @@ def track(
         noise_tail=motion.noise_tail,
         motion_tail=motion.motion_tail,
         outliers=int(flagged.sum()),
-        report=replace(report, notes=(*report.notes, *_notes(unfixed, geographic, motion))),
+        report=replace(report, notes=(*report.notes, *notes)),
     )
 
 
@@ -136,13 +139,18 @@ def _without_a_fix(measured: Floats, geographic: bool) -> Bools:
     return np.zeros_like(zero)
 
 
-def _notes(unfixed: Bools, geographic: bool, motion: Motion) -> Iterator[str]:
+def _notes(times: pl.Series, unfixed: Bools, geographic: bool, motion: Motion) -> Iterator[str]:
     if unfixed.any():
         yield f"{counted(int(unfixed.sum()), 'row')} at exactly 0,0 counted as having no fix"
     if geographic and motion.noise < _RAW_JITTER**2:
         yield (
             f"the fixes jitter by only {math.sqrt(motion.noise):.2g} m, as when a receiver smooths "
             "its own: position_sd reflects this jitter, and is not the error of the position"
+        )
+    if times.dtype.is_numeric() and times.drop_nulls().gt(_CALENDAR_TIMES).all():
+        yield (
+            f"{times.name!r} holds plain numbers, so velocities are per unit of it: per day "
+            "for a spreadsheet's serial dates, and per second or millisecond for Unix times"
         )
 
 

@@ -271,7 +271,9 @@ def test_whole_numbers_beside_dates_are_measurements(other):
 
 
 @pytest.mark.parametrize("options", [{}, {"covariance": "full"}, {"emission": "mixture"}])
-@pytest.mark.parametrize("levels", [[0, 1], [-0.001, 0.001], [10, 20, 30], [0] * 30 + [1]])
+@pytest.mark.parametrize(
+    "levels", [[0, 1], [-0.001, 0.001], [10, 20, 30], [0] * 30 + [1], [0, 1, 10], [0, 1] * 4 + [99]]
+)
 def test_a_column_of_few_values_does_not_take_over(levels, options):
     rng, states = np.random.default_rng(1), np.arange(400) // 40 % 2
     y = np.column_stack([rng.normal(4 * states), rng.choice(levels, 400)])
@@ -328,3 +330,9 @@ def test_options_are_checked_as_everywhere():
     ):
         with pytest.raises(bn.TooLarge):
             call(1e11)
+
+
+def test_lasting_levels_stay_apart_however_unequal_their_gaps():
+    states = np.arange(300) // 25 % 3
+    y = np.array([0, 1, 100])[states]
+    assert bn.HMM.learn(y, 3).decode(y).path.tolist() == states.tolist()

@@ -35,7 +35,8 @@ def stack(y: Any, width: int | None = None) -> tuple[Array, SequenceLayout]:
             raise DataError(f"the sequences differ in their components: {listing(sorted(widths))}")
         kinds = {part.dtype.kind for part in filled}
         dtype = object if len(kinds) > 1 and "U" in kinds else None
-        return np.concatenate(filled, dtype=dtype), SequenceLayout.of([len(part) for part in parts])
+        layout = SequenceLayout.joined(list(map(len, parts)), list(map(pandas_index, y)))
+        return np.concatenate(filled, dtype=dtype), layout
     if getattr(y, "ndim", 0) == 3 and len(y):
         count, length, components = y.shape
         return _steps(y.reshape(-1, components), width), SequenceLayout.of([length] * count)

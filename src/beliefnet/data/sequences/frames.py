@@ -13,10 +13,10 @@ from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import DataError, UnknownName, listing
 from beliefnet.core.grouping import group_keys
 from beliefnet.core.text import counted
-from beliefnet.core.types import Floats, Frame, Names
+from beliefnet.core.types import Array, Floats, Frame, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data import column
-from beliefnet.data.sequences.arrays import has_axes, pandas_index
+from beliefnet.data.sequences.arrays import has_axes, pandas_index, stack
 from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
@@ -51,28 +51,53 @@ def is_frame(y: Any) -> bool:
     return isinstance(y, Source)
 
 
-def refuse_column_names(*names: str | None) -> None:
-    for name in names:
-        if name is not None:
+def arrange_arrays(
+    y: Any, width: int | None, time: Key, *names: str | None
+) -> tuple[Array, SequenceLayout]:
+    """Observations that are no frame, so that no column can be named. pandas may have dates."""
+    for name in (time, *names):
+        if name:
             raise DataError(f"{name!r} names a column, but the observations are not a frame")
+    values, layout = stack(y, width)
+    if time is False or layout.index is None or layout.index.is_monotonic_increasing:
+        return values, layout
+    from beliefnet.data.sequences.ordering import by_dates
+
+    layout = by_dates(layout)
+    return values if layout.order is None else values[layout.order], layout
 
 
 def arrange(
     frame: Frame,
     sequence: str | None = None,
-    time: str | None = None,
+    time: Key = False,
     columns: Names = None,
     domain: Sequence[Variable] = (),
 ) -> tuple["pl.DataFrame", SequenceLayout]:
     """A frame's rows by sequence, in order of first appearance, and by time within each.
 
-    If `columns` are given, others need not be read. The states of `domain` stay as written.
+    If `time` is None, any dates that the frame has give the order. If `columns` are given, others
+    need not be read. The states of `domain` stay as written.
     """
-    keys = [name for name in (sequence, time) if name is not None]
+    from beliefnet.data.sequences.ordering import by_dates
+
+    keys = [name for name in (sequence, time) if isinstance(name, str)]
     wanted = None if columns is None else [*checks.names(columns), *keys]
     table, layout = _read(frame, keys, wanted, domain)
-    if not keys:
-        return table, layout
+    if keys:
+        layout = _by_keys(table, layout, sequence, time)
+    if time is None and columns is None:
+        lone = table.width <= len(keys) + 1  # and so observed, whatever its name
+        layout = by_dates(layout, [] if lone else [table], sequence)
+    elif time is None and len(table):
+        parts = frame if _holds_frames(frame) else [frame]
+        layout = by_dates(layout, parts, sequence, checks.names(columns))
+    return table if layout.order is None else table[layout.order], layout
+
+
+def _by_keys(
+    table: "pl.DataFrame", layout: SequenceLayout, sequence: str | None, time: Key
+) -> SequenceLayout:
     if sequence is None:
         groups = np.arange(len(layout)).repeat(layout.lengths)
     else:
@@ -81,7 +106,7 @@ def arrange(
         starts = offsets(np.bincount(groups))
         layout = replace(layout, starts=starts, names=tuple(names.gather(firsts)))
     ranks = [groups]
-    if time is not None:
+    if isinstance(time, str):
         stamps = _key_column(table, time)
         dated = stamps.dtype.is_temporal()
         if len(stamps) and not (dated or stamps.dtype.is_numeric()):
@@ -94,9 +119,9 @@ def arrange(
             ranks.insert(0, -np.arange(len(table)))
     order = np.lexsort(ranks)
     if (order[1:] > order[:-1]).all():
-        return table, layout
+        return layout
     times = None if layout.times is None else layout.times[order]
-    return table[order], replace(layout, order=order, times=times)
+    return replace(layout, order=order, times=times)
 
 
 def _read(
@@ -111,9 +136,7 @@ def _read(
 
     if _holds_frames(frame):
         tables, layouts = zip(*(_read(part, keys, wanted, domain) for part in frame))
-        first, *others = indexes = [layout.index for layout in layouts]
-        index = None if any(i is None for i in indexes) else first.append(others)
-        layout = SequenceLayout(offsets([len(table) for table in tables]), index=index)
+        layout = SequenceLayout.joined(list(map(len, tables)), [part.index for part in layouts])
         names = max((table.columns for table in tables), key=len)  # as one of them spells them
         matches = [match_columns(names, table.columns).items() for table in tables]
         alike = [t.rename({old: new for new, old in pairs}) for t, pairs in zip(tables, matches)]
@@ -153,15 +176,17 @@ def present_columns(y: Frame) -> list[str]:
 
 
 def key_columns(
-    y: Any, given: Sequence[Key], remembered: Sequence[str | None] = (None, None)
-) -> list[str | None]:
+    y: Any, given: Sequence[Key], remembered: Sequence[Key] = (None, None)
+) -> tuple[str | None, Key]:
     """The sequence and time columns: those given, or else those that a model remembers.
 
     False says that there is no such column. In a list of frames, each may be a sequence.
     """
-    keys = [None if key is None or key is False else str(key) or None for key in given]
+    sequence, time = [key if key is None or key is False else str(key) or False for key in given]
+    if time is None and remembered[1] is False:
+        time = False
     if not any(remembered) or not is_frame(y):
-        return keys
+        return sequence or None, time
     from beliefnet.data.columns.frames import match_columns
 
     wanted = [old if new is None else None for new, old in zip(given, remembered)]
@@ -173,7 +198,14 @@ def key_columns(
                 f"the model's {option} column {name!r} is not among {listing(present)}; name "
                 f"another with {option}=, or give {option}=False (--{option} '') if there is none"
             )
-    return [key or found.get(old or "") for key, old in zip(keys, wanted)]
+    own_sequence, own_time = (found.get(name) if name else None for name in wanted)
+    return sequence or own_sequence, own_time if time is None else time
+
+
+def kept_keys(given: Sequence[Key], remembered: Sequence[Key]) -> dict[str, Any]:
+    """What a fitted model remembers: the keys that `fit` was given, or else those it had."""
+    keys = [old if new is None else new for new, old in zip(given, remembered)]
+    return dict(zip(("sequence", "time"), key_columns(None, keys)))
 
 
 def is_step(item: Any) -> bool:
@@ -199,7 +231,7 @@ def on_cluster(y: Any, sequence: str | None) -> "Chunks[pl.DataFrame] | None":
 def choose_columns(
     table: "pl.DataFrame",
     columns: Names,
-    keys: Iterable[str | None],
+    keys: Iterable[Key],
     width: int | None,
     numeric: bool | None,
 ) -> tuple[str, ...]:
@@ -213,7 +245,7 @@ def choose_columns(
     if columns is not None:
         names = [find_column(name, table.columns) for name in checks.names(columns)]
     else:
-        taken = {find_column(key, table.columns) for key in keys if key is not None}
+        taken = {find_column(key, table.columns) for key in keys if isinstance(key, str)}
         offered = [values for values in table if values.name not in taken]
         names = [values.name for values in readings(offered, width, numeric)]
     if not names:

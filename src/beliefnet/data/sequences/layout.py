@@ -36,6 +36,13 @@ class SequenceLayout:
     def of(cls, lengths: Sequence[int] | Ints) -> Self:
         return cls(offsets(lengths))
 
+    @classmethod
+    def joined(cls, lengths: Sequence[int], indexes: Sequence[Any]) -> Self:
+        """Of parts end to end, with their pandas indexes if all have one."""
+        if any(index is None for index in indexes):
+            return cls(offsets(lengths))
+        return cls(offsets(lengths), index=indexes[0].append(list(indexes[1:])))
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

@@ -2,28 +2,64 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from beliefnet.core.errors import listing, warn
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Floats, Ints
 from beliefnet.data.tables import read_table
 
+TIMES = (pl.Date, pl.Datetime, pl.Time)
 # Whole numbers under these names are times, even where they go round, as days of the week do.
 _CALENDAR = ("date", "year", "quarter", "month", "week", "weekday", "day", "hour", "minute")
 # These may as well name a reading, such as a reaction time or the length of a step.
-_CLOCKS = ("timestamp", "datetime", "time", "t", "seconds", "second", "step")
+_CLOCKS = ("timestamp", "datetime", "time", "t", "seconds", "second", "step", "ts", "epoch")
+_ENDINGS = ("at", "date", "timestamp")  # of names such as created_at
+_SUBJECTS = ("subject", "participant", "patient", "user", "customer", "session", "series")
 _ROW_NUMBERS = ("index", "row", "rownames", "unnamed")
 _MOST_LABELS = 20  # whole numbers of more values than this are measurements, even beside text
 _FEWEST = 3  # equal steps, before they are taken for more than chance
 _EVEN = 0.7  # the share of a counter's steps that are equal; the others start it again, or skip
+_MONTHLY = 0.15  # steps between dates are equal if they differ by no more than months do
+
+
+class Order(IntEnum):
+    """How a column runs within each sequence. A likelier time is greater."""
+
+    NONE = 0
+    """It never changes, or holds numbers that are no times."""
+    DOUBTFUL = 1
+    """Dates in no order: a shuffled log, or a trait of each row."""
+    STACKED = 2
+    """Dates of several series, one after another, or a trait of each of them."""
+    SHUFFLED = 3
+    FALLING = 4
+    RISING = 5
+
+
+class TimeRank(NamedTuple):
+    """Greater for a likelier time."""
+
+    trust: int
+    distinct: int
+    dated: bool
+    order: Order
 
 
 def words(name: str) -> list[str]:
     """The words of a column's name, in lower case."""
     return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).casefold())
+
+
+def names_a_time(name: str) -> bool:
+    """Whether a name can mean nothing else. A capital T is a temperature."""
+    parts = words(name)
+    if not parts or name == "T":
+        return False
+    return set(parts) <= {*_CALENDAR, *_CLOCKS} or parts[-1] in _ENDINGS
 
 
 def find_time(
@@ -39,47 +75,69 @@ def find_time(
     numbers only if they rise by equal steps. If a time is `required`, a name is enough where no
     better column is found, and equal steps are not.
     """
-    ranks = {}
+    groups = np.zeros(len(table), np.int64)
+    if sequence is not None:
+        groups = table.get_column(sequence).alias("").rank("dense").fill_null(0).to_numpy()
+    ranks: dict[str, tuple[Any, ...]] = {}
     for column in table.get_columns():
         if column.name == sequence or column.name in taken or not column.count():
             continue
         if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
             continue
-        keys = None if sequence is None else table.get_column(sequence)
-        if rank := _rank_as_time(column, keys, required):
-            ranks[column.name] = rank
+        first_word = "".join(words(column.name)[:1])
+        named = first_word in _CALENDAR + _CLOCKS or column.dtype in TIMES
+        rank = rank_as_time(column, groups)
+        sorts = rank.order not in (Order.NONE, Order.STACKED)
+        if named and (sorts or (required and rank.dated)):
+            ranks[column.name] = 3, *rank[:-1], first_word != "step"
+        elif required and (named or column.dtype.is_temporal()):
+            ranks[column.name] = 2, rank.distinct
+        elif not required and rank.order is Order.RISING:
+            values, within = _by_sequence(column, groups)
+            if _equal(np.diff(values)[within[1:] == within[:-1]]):
+                ranks[column.name] = 1, values.min() not in (0, 1)  # years before row numbers
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def _rank_as_time(column: pl.Series, keys: pl.Series | None, required: bool) -> tuple[int, ...]:
-    """Greater for a likelier time, and empty for a column that is none."""
-    values = column.alias("").to_physical().cast(pl.Float64).to_numpy()
-    groups = np.zeros(len(values)) if keys is None else keys.alias("").rank("dense").to_numpy()
-    groups, values = groups[~np.isnan(values)], values[~np.isnan(values)]
-    distinct = len(np.unique(values))
-    if distinct == 1 < len(values) and not required:
-        return ()
-
-    def steps_in(order: np.ndarray) -> Floats:
-        return np.diff(values[order])[np.diff(groups[order]) == 0]
-
-    steps = steps_in(np.argsort(groups, kind="stable"))
-    in_order = bool((steps >= 0).all() or (steps <= 0).all())
+def rank_as_time(column: pl.Series, groups: Ints) -> TimeRank:
+    """`groups` has the sequence of each row."""
     dated = column.dtype in (pl.Date, pl.Datetime)
-    first_word = "".join(words(column.name)[:1])
-    named = first_word in _CALENDAR + _CLOCKS or column.dtype == pl.Time
-    counts: Any = in_order
-    if (dated or named) and not in_order:
-        when_sorted = steps_in(np.lexsort((values, groups)))
-        if dated:  # unless they run up several times over, as those of several series do
-            counts = required or when_sorted.all() or (steps >= 0).mean() < _EVEN
-        else:  # one fall is a calendar that went round; more are rows that were shuffled
-            counts = (steps < 0).sum() > 1 and _equal(when_sorted)
-    if (dated or named) and counts:
-        return 3, in_order, distinct, dated, first_word != "step"
-    if required:
-        return (2, distinct) if named or column.dtype.is_temporal() else ()
-    return (1, values.min() not in (0, 1)) if _equal(steps) else ()  # years before row numbers
+    order = Order.NONE
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        order = _order_of(*_by_sequence(column, groups), dated)
+    trust = min(order, Order.FALLING)  # either way round is as good
+    return TimeRank(trust, column.n_unique(), dated, order)
+
+
+def _by_sequence(column: pl.Series, groups: Ints) -> tuple[Floats, Ints]:
+    """The values that are not gaps, one sequence after another, and the sequence of each."""
+    values = column.alias("").to_physical().cast(pl.Float64).to_numpy()
+    rows = np.argsort(groups, kind="stable")
+    rows = rows[~np.isnan(values[rows])]
+    return values[rows], groups[rows]
+
+
+def _order_of(values: Floats, groups: Ints, dated: bool) -> Order:
+    within = groups[1:] == groups[:-1]
+    steps = np.diff(values)[within]
+    if (steps >= 0).all():
+        return Order.RISING if steps.any() or len(values) == 1 else Order.NONE
+    falls = (steps < 0).sum() / len(np.unique(groups))  # in a sequence
+    if not dated and falls <= 1:  # a calendar that went round
+        return Order.NONE
+    if (steps <= 0).all():  # the traits of a few series may fall by chance
+        return Order.FALLING if steps.all() or falls > 2 or not dated else Order.STACKED
+    by_time = np.lexsort((values, groups))
+    intervals = np.diff(values[by_time])[within]
+    if not dated:
+        return Order.SHUFFLED if _equal(intervals) else Order.NONE
+    stay_neighbours = np.abs(np.diff(by_time))[within] == 1
+    if intervals.all() and stay_neighbours.mean() > _EVEN:  # late rows, or files joined wrongly
+        return Order.SHUFFLED
+    if (steps >= 0).mean() > _EVEN:
+        return Order.STACKED
+    even = np.isclose(intervals, np.median(intervals), _MONTHLY, 0).mean() > _EVEN
+    return Order.SHUFFLED if even and intervals.all() else Order.DOUBTFUL
 
 
 def _equal(steps: Floats) -> bool:
@@ -88,23 +146,28 @@ def _equal(steps: Floats) -> bool:
 
 def why_no_reading(column: pl.Series) -> str | None:
     """What a column is, if it is a time, a row number or an id. Rows are in order of time."""
-    name, column = words(column.name), column.alias("")  # Polars reads "*" as a pattern
-    if column.dtype in (pl.Date, pl.Datetime, pl.Time):
+    name, surely = words(column.name), names_a_time(column.name)
+    column = column.alias("")  # Polars reads "*" as a pattern
+    if column.dtype in TIMES:
         return "a time"
     whole = not column.dtype.is_float() or (column == column.floor()).all()
     if whole and name[-1:] == ["id"]:
         return "an id"
     if whole and name and set(name) - {"of"} <= set(_CALENDAR):
         return "a time"
-    if not column.dtype.is_numeric():
-        return None
-    steps = np.diff(column.drop_nulls().cast(pl.Float64).to_numpy())
+    if whole and " ".join(name) in _SUBJECTS and column.rle().len() == column.n_unique():
+        return "an id"
+    if not (column.dtype.is_numeric() or column.dtype == pl.Duration):
+        never_repeats = column.n_unique() == len(column) > _MOST_LABELS
+        return "an id or a time" if never_repeats and not is_measured(column) else None
+    steps = np.diff(column.drop_nulls().to_physical().cast(pl.Float64).to_numpy())
     if len(steps) < _FEWEST or not steps.any():
         return None
     usual = np.median(steps)
     counts = usual != 0 and np.isclose(steps, usual, 1e-6, 0).mean() > _EVEN
     rises = (steps >= 0).mean() > _EVEN and (steps > 0).sum() > 2 * (steps < 0).sum()
-    if name[:1] and name[0] in _CALENDAR + _CLOCKS and (counts or rises):
+    named = surely or "".join(name[:1]) in _CALENDAR + _CLOCKS or name[-1:] == ["time"]
+    if (named and (counts or rises)) or (surely and (steps <= 0).all()):
         return "a time"
     if counts or (whole and rises and name[:1] and name[0] in _ROW_NUMBERS):
         return "a row number or a count of time"

@@ -11,7 +11,7 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
-from beliefnet.data.sequences.frames import on_cluster
+from beliefnet.data.sequences.frames import Key, on_cluster
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.parameters.expectation import EStep, Expected
 from beliefnet.network.parameters.fit import FitOptions, fit_tables
@@ -25,7 +25,7 @@ _RESTARTS = 5  # where hidden variables give the likelihood many peaks
 
 
 def read_batches(
-    y: Any, domain: Sequence[Variable], sequence: str | None, time: str | None
+    y: Any, domain: Sequence[Variable], sequence: str | None, time: Key
 ) -> Chunks[StepCodes]:
     """Observations to learn from. A table on a cluster stays there."""
     tables = on_cluster(y, sequence)

@@ -4,14 +4,12 @@ import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from beliefnet.core import checks, text
 from beliefnet.core.errors import DataError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Frame, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.sequences.frames import Key
+from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.network import Network
@@ -20,9 +18,10 @@ from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.constraints import OPTIONS
 from beliefnet.temporal.dynamic import filtering, fitting, particles, routes
 from beliefnet.temporal.dynamic.filtering import DynamicFilter, StepFilter
-from beliefnet.temporal.dynamic.observations import StepCodes, key_columns, read_codes
+from beliefnet.temporal.dynamic.observations import StepCodes, keys_of, read_codes
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.results import with_keys
 
 PARTICLES = 10_000
 _BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
@@ -53,7 +52,7 @@ class DynamicNetwork(Model):
     later: BayesNet
     """Any other step: the variables, then the interface one step back with uniform tables."""
     sequence: str | None
-    time: str | None
+    time: Key
     _net: TwoSlice
 
     def __init__(
@@ -61,8 +60,8 @@ class DynamicNetwork(Model):
         initial: Iterable[Distribution],
         transition: Iterable[Distribution],
         *,
-        sequence: str | None = None,
-        time: str | None = None,
+        sequence: Key = None,
+        time: Key = None,
     ) -> None:
         net = TwoSlice(initial, transition)
         self._set(_net=net, first=net.first, later=net.later, interface=net.interface)
@@ -153,8 +152,6 @@ class DynamicNetwork(Model):
 
         It has the model's own sequence and time columns, if any, so that the model can read it.
         """
-        import polars as pl
-
         from beliefnet.data.columns.decoding import decode
 
         steps = checks.whole(steps, "steps")
@@ -163,11 +160,7 @@ class DynamicNetwork(Model):
         sequence = self.sequence or (None if sequences is None else "sequence")
         if sequence in self.variables:
             raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
-        if self.time and self.time not in self.variables:
-            table.insert_column(0, pl.Series(self.time, np.tile(np.arange(steps), many)))
-        if sequence:
-            table.insert_column(0, pl.Series(sequence, np.arange(many).repeat(steps)))
-        return table
+        return with_keys(table, sequence, self.time, many)
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """One sequence of `rows` steps, as `sample` draws it."""
@@ -192,11 +185,10 @@ class DynamicNetwork(Model):
         case for each row. The variables in `fixed` keep their distributions.
         """
         options = FitOptions("em", max_iter, tol, restarts, seed)
-        sequence, time = key_columns(y, (sequence, time), (self.sequence, self.time))
-        batches = fitting.read_batches(y, self.domain, sequence, time)
+        given, own = (sequence, time), (self.sequence, self.time)
+        batches = fitting.read_batches(y, self.domain, *keys_of(y, self.variables, given, own))
         net, report = fitting.fit(self._net, batches, options, prior, checks.names(fixed))
-        keys = {"sequence": sequence or self.sequence, "time": time or self.time}
-        return type(self)(net.initial, net.transition, **keys).with_report(report)
+        return type(self)(net.initial, net.transition, **kept_keys(given, own)).with_report(report)
 
     @classmethod
     def learn(
@@ -235,7 +227,7 @@ class DynamicNetwork(Model):
         return cls(net.initial, net.transition, sequence=sequence, time=time).with_report(report)
 
     def _read(self, y: Any, sequence: Key, time: Key) -> StepCodes:
-        keys = key_columns(y, (sequence, time), (self.sequence, self.time))
+        keys = keys_of(y, self.variables, (sequence, time), (self.sequence, self.time))
         return read_codes(y, self.domain, *keys)
 
     def to_dict(self) -> Document:

@@ -12,6 +12,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.column import codes_of
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import pandas_index
+from beliefnet.data.sequences.frames import Key
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.chain import BATCH
 
@@ -42,18 +43,19 @@ class StepCodes(NamedTuple):
         return earlier
 
 
-def key_columns(
-    y: Any, given: Sequence[frames.Key], remembered: Sequence[str | None] = (None, None)
-) -> list[str | None]:
-    """The sequence and time columns. A frame needs those that the model remembers; a sequence
-    that is written out in dicts and lists, as an HMM's is in an array, does not.
+def keys_of(
+    y: Any, variables: Sequence[str], given: Sequence[Key], remembered: Sequence[Key]
+) -> tuple[str | None, Key]:
+    """The sequence and time columns. A frame needs those that the model remembers. Variables that
+    are written out in dicts and lists, as an HMM's readings are in an array, do not.
     """
     if any(remembered) and _is_written_out(y):
         from beliefnet.data.columns.frames import match_columns
 
         present = frames.present_columns(y) if frames.is_frame(y) else []
-        found = match_columns([name for name in remembered if name], present)
-        remembered = [name if name in found else None for name in remembered]
+        found = match_columns([*variables, *(key for key in remembered if key)], present)
+        if set(present) <= {"", *found.values()}:  # or another column may be a key, renamed
+            remembered = [None if name and name not in found else name for name in remembered]
     return frames.key_columns(y, given, remembered)
 
 
@@ -69,23 +71,28 @@ class _Part(NamedTuple):
     codes: Codes
     pandas_index: Any = None
     keys: Frame = None
+    table: Frame = None
+    """All of it, unless it holds nothing but variables."""
 
 
 def read_codes(
-    y: Any, domain: Sequence[Variable], sequence: str | None = None, time: str | None = None
+    y: Any, domain: Sequence[Variable], sequence: str | None = None, time: Key = None
 ) -> StepCodes:
     """Anything that `DynamicNetwork` takes as observations."""
     many = isinstance(y, list | tuple) and not all(map(frames.is_step, y))
     parts = [_read_part(part, domain, sequence, time) for part in (y if many else [y])]
     codes = np.hstack([part.codes for part in parts]) if many else parts[0].codes
-    layout = SequenceLayout.of([part.codes.shape[1] for part in parts])
+    lengths = [part.codes.shape[1] for part in parts]
+    layout = SequenceLayout.joined(lengths, [part.pandas_index for part in parts])
     if sequence or time:
-        _, layout = frames.arrange([part.keys for part in parts], sequence, time)
-        codes = codes if layout.order is None else codes.take(layout.order, axis=1)
-    indexes = [part.pandas_index for part in parts]
-    if all(index is not None for index in indexes):
-        layout = replace(layout, index=indexes[0].append(indexes[1:]))
-    return StepCodes(codes, layout)
+        _, by_keys = frames.arrange([part.keys for part in parts], sequence, time or False)
+        layout = replace(by_keys, index=layout.index)
+    if time is None and all(part.table is not None for part in parts):
+        from beliefnet.data.sequences.ordering import by_dates
+
+        names = [variable.name for variable in domain]
+        layout = by_dates(layout, [part.table for part in parts], sequence, names)
+    return StepCodes(codes if layout.order is None else codes.take(layout.order, axis=1), layout)
 
 
 def read_one_step(observation: Any, domain: Sequence[Variable]) -> Codes:
@@ -96,7 +103,7 @@ def read_one_step(observation: Any, domain: Sequence[Variable]) -> Codes:
     return _from_columns(_as_columns([step]), domain, 1).codes[:, 0]
 
 
-def _read_part(y: Any, domain: Sequence[Variable], sequence: str | None, time: str | None) -> _Part:
+def _read_part(y: Any, domain: Sequence[Variable], sequence: str | None, time: Key) -> _Part:
     is_steps = isinstance(y, list | tuple) and all(map(frames.is_step, y))
     if not (is_steps or frames.is_frame(y)) or frames.is_step(y):
         raise DataError(
@@ -132,9 +139,7 @@ def _from_columns(columns: Mapping[Any, Any], domain: Sequence[Variable], steps:
     return _Part(codes)
 
 
-def _from_table(
-    y: Frame, domain: Sequence[Variable], sequence: str | None, time: str | None
-) -> _Part:
+def _from_table(y: Frame, domain: Sequence[Variable], sequence: str | None, time: Key) -> _Part:
     """The encoder sees the cells as they are: once typed, the state "3.10" would be 3.1."""
     from beliefnet.data.encoding import encode
     from beliefnet.data.source import Source, open_table
@@ -147,9 +152,10 @@ def _from_table(
     if unread and read_table(table, ["sequence"]).n_unique() > 1:  # as `sample` writes it
         warn("all rows count as one sequence; to split them, give sequence='sequence'")
     if not (sequence or time):
-        return _Part(codes, index)
+        return _Part(codes, index, None, table)
     keys = read_table(table, [key for key in (sequence, time) if key])
     filled = (codes >= 0).any(axis=0) | np.any([key.is_not_null() for key in keys], axis=0)
     # With one more column, a row that lacks its keys is refused, and not taken for a blank one.
     keys = keys.filter(filled).with_row_index(f"row of {sequence} {time}")
-    return _Part(codes.compress(filled, axis=1), None if index is None else index[filled], keys)
+    index = None if index is None else index[filled]
+    return _Part(codes.compress(filled, axis=1), index, keys, table)

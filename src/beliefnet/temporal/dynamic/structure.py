@@ -193,7 +193,7 @@ def _hidden_variable(name: object, states: int | Sequence[Label]) -> Variable:
 def read_steps(
     y: Frame,
     sequence: str | None,
-    time: str | None,
+    time: frames.Key,
     ignore: Sequence[str],
     states: Mapping[str, Sequence[Label]],
     bins: Any,
@@ -206,7 +206,7 @@ def read_steps(
     if not frames.is_frame(y):
         raise DataError("a dynamic network is learned from a frame, or a list of frames")
     table, layout = frames.arrange(y, sequence, time)
-    ignore = [*ignore, *(key for key in (sequence, time) if key is not None)]
+    ignore = [*ignore, *(key for key in (sequence, time) if key)]
     named = [*ignore, *states, *(bins if isinstance(bins, Mapping) else ())]
     settled = {find_column(name, table.columns) for name in named}
     settled |= {name.removesuffix(previous("")) for name in _names_in([*constraints.values()])}

@@ -13,7 +13,7 @@ from beliefnet.core.labels import label_array
 from beliefnet.core.model import Model
 from beliefnet.core.types import Array, Document, Floats, Frame, Ints, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.sequences.frames import Key, key_columns
+from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
 from beliefnet.temporal.hmm import learning
 from beliefnet.temporal.hmm.baum_welch import HMMParameters
 from beliefnet.temporal.hmm.chain import Chain
@@ -23,7 +23,7 @@ from beliefnet.temporal.hmm.learning import TrainingData
 from beliefnet.temporal.hmm.observations import Encoded, Reading
 from beliefnet.temporal.hmm.online import HMMFilter
 from beliefnet.temporal.hmm.results import Beliefs, StateForecast, StatePath
-from beliefnet.temporal.results import Sample, default_columns, rule_out, sample_table
+from beliefnet.temporal.results import Sample, default_columns, rule_out, sample_table, with_keys
 
 
 @checks.public
@@ -45,7 +45,7 @@ class HMM(Model):
     states: tuple[Label, ...]
     columns: tuple[str, ...] | None
     sequence: str | None
-    time: str | None
+    time: Key
     _state: Variable
 
     def __init__(
@@ -146,7 +146,8 @@ class HMM(Model):
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """What `sample` draws, as one table: the observed columns, then the state."""
-        return iter([sample_table(self.sample(rows, seed=seed), self.columns)])
+        table = sample_table(self.sample(rows, seed=seed), self.columns)
+        return iter([with_keys(table, self.sequence, self.time)])
 
     def online(self, lag: int = 0) -> HMMFilter:
         """A filter that takes one observation at a time, and can look `lag` steps back."""
@@ -216,15 +217,10 @@ class HMM(Model):
         data = TrainingData(y, self._reading(y, columns, sequence, time, labels))
         given = HMMParameters(self.start, self.transition, self.emission)
         best, report = learning.refit(given, self._state, data, settings._replace(fixed=kept))
-        return type(self)(
-            best.start,
-            best.transition,
-            best.emission,
-            self.states,
-            columns=data.columns or self.columns,
-            sequence=self.sequence if sequence is None else sequence,
-            time=self.time if time is None else time,
-        ).with_report(report)
+        keys = kept_keys((sequence, time), (self.sequence, self.time))
+        numbers = best.start, best.transition, best.emission
+        fitted = type(self)(*numbers, self.states, columns=data.columns or self.columns, **keys)
+        return fitted.with_report(report)
 
     @cached_property
     def _chain(self) -> Chain:

@@ -44,7 +44,7 @@ class Reading:
     width: int | None = None
     columns: Names = None
     sequence: str | None = None
-    time: str | None = None
+    time: frames.Key = None
     labels: Any = None
     """The known states: the name of a column, or values shaped like the observations."""
     domain: Sequence[Variable] = ()
@@ -54,8 +54,7 @@ class Reading:
         labelled = str(self.labels) if isinstance(self.labels, str | int) else None
         if frames.is_frame(y):
             return self._from_frame(y, labelled)
-        frames.refuse_column_names(self.sequence, self.time, labelled)
-        values, layout = stack(y, self.width)
+        values, layout = frames.arrange_arrays(y, self.width, self.time, self.sequence, labelled)
         labels = self._listed_labels(layout)
         if self._are_symbols(list(values.T)):
             return Observed(layout, None, None, list(values.T), labels)

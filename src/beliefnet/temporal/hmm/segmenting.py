@@ -122,11 +122,11 @@ def segment(
     Other options are those of `HMM.learn`.
     """
     checks.keywords(options, inspect.signature(HMM.learn).parameters, "segment")
-    seeking, stamps = time is None, None
+    stamps = None
     sequence, time = frames.key_columns(y, (sequence, time))
     if frames.is_frame(y):
         keys = sequence, time, str(labels) if isinstance(labels, str | int) else None
-        y, columns, time, stamps = _series(y, columns, keys, seeking)
+        y, columns, time, stamps = _series(y, columns, keys)
     observed = Reading(None, None, columns, sequence, time)(y)
     layout, values = observed.layout, observed.numbers
     family = _likely_emission(values) if emission == "auto" else emission
@@ -150,9 +150,7 @@ def segment(
     )
 
 
-def _series(
-    y: Any, columns: Names, keys: Sequence[str | None], seeking: bool
-) -> tuple[Any, Names, str | None, Array | None]:
+def _series(y: Any, columns: Names, keys: Sequence[Any]) -> tuple[Any, Names, Key, Array | None]:
     """The frame, its observed columns, its time column, and the times in order."""
     from beliefnet.data.columns.frames import find_column
     from beliefnet.data.sequences.roles import find_time, holds_numbers
@@ -166,13 +164,14 @@ def _series(
         y = table  # so that a file is read once
     sequence, time, labels = (key and find_column(key, table.columns) for key in keys)
     taken = {sequence, labels, *(find_column(c, table.columns) for c in checks.names(columns))}
-    if seeking and (columns is not None or len(set(table.columns) - taken) > 1):
+    if time is None and (columns is not None or len(set(table.columns) - taken) > 1):
         time = find_time(table[: layout.starts[1]], sequence, taken)
-    table, _ = frames.arrange(y, sequence, time)
+    timed = isinstance(time, str)
+    table, _ = frames.arrange(y, sequence, time if timed else False)
     if columns is None:
         readings = frames.choose_columns(table, None, (sequence, time, labels), None, False)
         columns = frames.choose_columns(table, None, {*table.columns} - {*readings}, None, True)
-    return y, columns, time, None if time is None else _stamps(table.get_column(time))
+    return y, columns, time, _stamps(table.get_column(time)) if timed else None
 
 
 def _stamps(column: "pl.Series") -> Array:

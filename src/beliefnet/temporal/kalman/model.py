@@ -10,7 +10,7 @@ from beliefnet.core import checks, text
 from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Floats, Names
-from beliefnet.data.sequences.frames import Key
+from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
 from beliefnet.temporal.kalman import checking, fitting
 from beliefnet.temporal.kalman.forecast import forecast, simulate
 from beliefnet.temporal.kalman.free import FreeMatrices, is_diagonal
@@ -19,7 +19,7 @@ from beliefnet.temporal.kalman.online import KalmanFilter
 from beliefnet.temporal.kalman.passes import Wanted
 from beliefnet.temporal.kalman.results import Estimates, Forecast
 from beliefnet.temporal.kalman.series import Conventions, TimeSeries, read_series
-from beliefnet.temporal.results import Sample, sample_table
+from beliefnet.temporal.results import Sample, sample_table, with_keys
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,7 +57,7 @@ class LinearGaussian(Model):
     states: tuple[str, ...]
     columns: tuple[str, ...] | None
     sequence: str | None
-    time: str | None
+    time: Key
     """With `columns` and `sequence`, how to read a frame unless a call says otherwise."""
     dated: bool | None
     """Whether it was fitted in continuous time on dates or on numbers; the other is refused."""
@@ -80,8 +80,8 @@ class LinearGaussian(Model):
         continuous: bool = False,
         states: Sequence[str] | None = None,
         columns: Sequence[str] | None = None,
-        sequence: str | None = None,
-        time: str | None = None,
+        sequence: Key = None,
+        time: Key = None,
         dated: bool | None = None,
         step: float = 1.0,
     ) -> None:
@@ -103,7 +103,8 @@ class LinearGaussian(Model):
             raise ModelError("a model in continuous time has constant dynamics and no control")
         states = [f"x{i}" for i in range(n)] if states is None else states
         columns = None if columns is None else checking.names(columns, "columns", p)
-        own = Conventions(columns, sequence, time, dated, checks.number(step, "step", strict=True))
+        keys = key_columns(None, (sequence, time))
+        own = Conventions(columns, *keys, dated, checks.number(step, "step", strict=True))
         written = zip(NOISES, (process_noise, observation_noise), (n, p))
         uncorrelated = tuple(name for name, noise, size in written if np.ndim(noise) < 2 <= size)
         self._set(**vars(matrices), **own._asdict(), matrices=matrices, _conventions=own)
@@ -223,7 +224,9 @@ class LinearGaussian(Model):
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator["pl.DataFrame"]:
         """`sample` as one table: the observations, then the states."""
-        return iter([sample_table(self.sample(rows, seed=seed), self.columns, self.states)])
+        table = sample_table(self.sample(rows, seed=seed), self.columns, self.states)
+        interval = np.timedelta64(round(1e6 * self.step), "us") if self.dated else self.step
+        return iter([with_keys(table, self.sequence, self.time, interval=interval)])
 
     def fit(
         self,
@@ -250,7 +253,10 @@ class LinearGaussian(Model):
         scaled to the data, then random ones.
         """
         series = self._read(y, columns, sequence, time, controls)
-        own = series.conventions
+        named: Any = time if np.isscalar(time) else None  # and not the times themselves
+        own = series.conventions._replace(
+            **kept_keys((sequence, named), (self.sequence, self.time))
+        )
         if self.continuous and (own.dated is None or series.layout.times is not None):
             own = own._replace(dated=series.layout.dated, step=series.usual_interval)
         free = FreeMatrices(self.matrices, series, estimate, diagonal, self.uncorrelated)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.core import dates
+from beliefnet.core import checks, dates
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.column import numbers_of
@@ -23,7 +23,7 @@ class Conventions(NamedTuple):
 
     columns: tuple[str, ...] | None = None
     sequence: str | None = None
-    time: str | None = None
+    time: frames.Key = None
     dated: bool | None = None
     step: float = 1.0
 
@@ -108,16 +108,16 @@ def read_series(
         named = ()
     if frames.is_frame(y):
         columns = own.columns if columns is None else columns
-        table, layout = frames.arrange(y, sequence, time, None if named else columns)
+        wanted = None if columns is None else [*checks.names(columns), *named]
+        table, layout = frames.arrange(y, sequence, time, wanted)
         if named:
             named = frames.choose_columns(table, named, (), None, True)
             controls = layout.restore(frames.numbers_of(table, named))
         names = frames.choose_columns(table, columns, (sequence, time, *named), width, True)
         values = frames.numbers_of(table, names)
-        own = own._replace(columns=names, sequence=sequence, time=time)
+        own = own._replace(columns=names)
     else:
-        frames.refuse_column_names(sequence, time, *named)
-        values, layout = stack(y, width)
+        values, layout = frames.arrange_arrays(y, width, time, sequence, *named)
     if controls is not None:
         controls = per_step(controls, "controls", inputs, layout)
     if times is not None:

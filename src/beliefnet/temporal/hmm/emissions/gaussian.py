@@ -23,6 +23,9 @@ _THINNEST = 1e-12  # no direction has less than this share of a column's varianc
 _SAMPLE = 2000  # steps from which the least variances are found
 _FLOOR = 1e-6  # of the square of a column's small changes
 _ROUNDING = 1e-12  # of a column's values; smaller changes are taken for rounding error
+_FEW_VALUES = 10  # a column with no more may be codes, whose gaps mean nothing
+_COMMON = 0.04  # the least share of the steps on either side of a gap, or they are outliers
+_AT_RANDOM = 0.3  # how far the crossings of a gap may differ from those of shuffled steps
 
 
 class Gaussian(Emission):
@@ -218,8 +221,23 @@ def _variance_floor(batches: Chunks[Batch]) -> Floats:
         real = gaps[gaps > noise]
         repeats = 2 * (gaps == 0).sum() > (gaps <= noise).sum()  # rather than just lie close
         resolution = real.min() if repeats and len(real) else 0.0
+        if resolution and (gaps > 0).sum() < _FEW_VALUES:
+            resolution = max(resolution, _widest_idle_gap(seen))
         floors.append(max(_FLOOR * small**2, resolution**2 / (2 * np.pi)))
     return np.clip(floors, 1e-200, None)
+
+
+def _widest_idle_gap(seen: Floats) -> float:
+    """The widest gap between neighbouring values that the steps cross as if at random.
+
+    It tells no lasting states apart, however wide it is, as in a column of 0, 1 and 10.
+    """
+    values = np.unique(seen)
+    above = seen[:, None] > values[:-1]
+    shares = above.mean(axis=0)
+    crossings = (above[1:] != above[:-1]).mean(axis=0) / (2 * shares * (1 - shares))
+    idle = (np.minimum(shares, 1 - shares) > _COMMON) & (np.abs(crossings - 1) < _AT_RANDOM)
+    return float(np.diff(values)[idle].max(initial=0))
 
 
 def _values(batch: Batch, index: int) -> Floats:
