@@ -278,3 +278,9 @@ def test_times_of_day_are_written_as_their_labels(tmp_path):
     frame = pl.DataFrame({"x": [time(9), time(17, 30)] * 5})
     write_table(frame, tmp_path / "t.csv")
     assert labels(discover(tmp_path / "t.csv")) == labels(discover(frame))
+
+
+def test_a_limit_that_names_a_bin_is_that_bin():
+    found = discover({"x": [*map(str, range(18, 90)), "<18"] * 3}, bins={"x": [18, 65]})
+    assert found.variables[0].states == ("<18", "[18,65)", ">=65")
+    assert labels(found)[-1] == "<18"

@@ -80,3 +80,13 @@ def test_where_the_blocks_end_does_not_matter(read):
     for rows in range(495, 505):
         with pytest.warns(bn.BeliefnetWarning, match="only empty cells"):
             assert len(read("a,b\n" + "1,2\n" * rows + ",\n" * 9, memory="1kB")) == rows
+
+
+@pytest.mark.parametrize("labels", [["I like it much", "I do not care"], ["18 - 24", "25 - 34"]])
+def test_a_short_name_above_longer_labels_is_no_title(read, labels):
+    assert read("\n".join(["your answer", *labels * 5]))["your answer"].to_list() == labels * 5
+
+
+def test_empty_lines_that_end_one_column_are_skipped_with_a_note(read):
+    with pytest.warns(bn.BeliefnetWarning, match="only empty cells"):
+        assert read("x\n1\n\n2\n\n\n")["x"].to_list() == [1, None, 2]

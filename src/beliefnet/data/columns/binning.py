@@ -148,6 +148,7 @@ def binned(
     bins = ["any number" if words else "any"]
     if texts:
         bins = [f"<{texts[0]}", *(f"[{a},{b})" for a, b in pairwise(texts)), f">={texts[-1]}"]
+    words = tuple(word for word in words if word not in bins)  # "<18" may be a bin already
     unit: Literal["number", "date"] = "date" if dates else "number"
     return Variable(name, (*bins, *words), tuple(edges), unit, True, words=words, symbol=symbol)
 

@@ -87,7 +87,8 @@ def _regularity(widths: Sequence[int]) -> float:
 def _spaces_separate(lines: Sequence[str], path: Path, titles: int) -> bool:
     """Labels hold spaces too, so spaces must fit every line past those that may be `titles`."""
     rows = [row for row, _ in _records(lines, " ")]
-    body = rows[titles:] or rows
+    named_otherwise = files.extension(path) in (".csv", ".tsv")
+    body = rows if named_otherwise else rows[titles:] or rows
     width = len(body[-1])
     if width < 2 or any(len(row) != width for row in body):
         return False
@@ -98,7 +99,7 @@ def _spaces_separate(lines: Sequence[str], path: Path, titles: int) -> bool:
     # With so few words, the lines may be labels, or numbers with spaces between thousands.
     if sum(map(is_measured, zip(*body[1:]))) > 1:
         return len(rows[0]) > 1 or not may_be_measured(rows[1][-1])
-    if len(rows[0]) == 1 or files.extension(path) in (".csv", ".tsv"):
+    if len(rows[0]) == 1 or named_otherwise:
         return False
     warn(f"took the spaces in {path} to separate {width} columns; for one, give separator=','")
     return True

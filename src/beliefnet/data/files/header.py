@@ -160,7 +160,7 @@ def data_rows(table: pl.DataFrame, header: Header, where: object, last: bool) ->
             table = table.filter(filled)
         elif last and filled.any():
             table = table[: filled.arg_true()[-1] + 1]
-        if len(table) < rows and table.width > 1:
+        if len(table) < rows:
             warn(f"skipped rows of {where} that have only empty cells; a ? in a cell keeps its row")
     first = table.to_series()
     if table.width > 1 and first.dtype == pl.String and (first == header.names[0]).any():
