@@ -34,7 +34,9 @@ def read(content: str) -> Parsed:
     parsed = builder.network()
     if constants:
         warn(f"left out {listing(constants)}: captions and constants are not variables")
-    findings = [section.name for section in nodes if "evidence" in section or "likelihood" in section]
+    findings = [
+        section.name for section in nodes if "evidence" in section or "likelihood" in section
+    ]
     if findings:
         warn(f"the findings saved for {listing(findings)} are not applied; give them in a query")
     equations = [section.name for section in nodes if "equation" in section]
@@ -54,7 +56,9 @@ def _descends(section: Section) -> bool:
 def _node(section: Section, builder: NetworkBuilder, descending: set[str]) -> None:
     node = builder.declare(section.name, section.line)
     if set(section.items("delays")) - {"0"}:
-        raise FormatError(f"line {section.line}: the time delays of {node.name!r} are not supported")
+        raise FormatError(
+            f"line {section.line}: the time delays of {node.name!r} are not supported"
+        )
     labels = section.items("states") or section.items("statetitles")
     if section.text("discrete") == "FALSE":
         if "levels" not in section:
@@ -93,7 +97,9 @@ def _distribution(section: Section, descending: set[str], family: Family) -> Dis
         meanings = {f"#{code}": state for code, state in enumerate(states)}
         if family.child.edges is None:  # otherwise a number finds its bin
             meanings |= zip(section.items("levels"), states)
-        outcomes = np.array([meanings.get(word, word) for word in section.items("functable")], object)
+        outcomes = np.array(
+            [meanings.get(word, word) for word in section.items("functable")], object
+        )
         return family.function(in_order(outcomes).tolist())
     values = section.numbers("probs")
     if values.size == count * (shape[-1] - 1):  # older files leave out the last state

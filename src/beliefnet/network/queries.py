@@ -208,7 +208,7 @@ class Queryable(GraphicalModel):
         else:
             from beliefnet.formats import write
 
-            write(self, path)
+            write(self, path)  # type: ignore[arg-type]  # each subclass is one of the two
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key != "engine"}

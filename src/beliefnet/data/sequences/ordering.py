@@ -15,7 +15,7 @@ from beliefnet.data.columns import date_text
 from beliefnet.data.columns.cell_types import HEAD
 from beliefnet.data.columns.frames import column_of, match_columns, series_of
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.data.sequences.roles import TIMES, Order, names_a_time, rank_as_time
+from beliefnet.data.sequences.roles import TIMES, RowOrder, names_a_time, rank_as_time
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
 
@@ -38,15 +38,15 @@ def by_dates(
     best = max(range(len(times)), key=ranks.__getitem__)
     column, order = times[best], ranks[best].order
     what = repr(column.name) if column.name else "the index"
-    if order in (Order.NONE, Order.RISING):
+    if order in (RowOrder.NONE, RowOrder.RISING):
         return layout
-    if order is Order.STACKED:
+    if order is RowOrder.STACKED:
         warn(
             f"{what} goes back in time, but the rows keep their order; split several series with "
             "sequence=, or give a column to sort by with time=, or time=False for none"
         )
         return layout
-    if order is Order.DOUBTFUL or column.has_nulls():
+    if order is RowOrder.DOUBTFUL or column.has_nulls():
         raise DataError(
             f"the rows are not in order of {what}; give the column to sort them by with time= "
             "(--time), or keep their order with time=False (--time '')"

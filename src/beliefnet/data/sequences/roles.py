@@ -26,7 +26,7 @@ _EVEN = 0.7  # the share of a counter's steps that are equal; the others start i
 _MONTHLY = 0.15  # steps between dates are equal if they differ by no more than months do
 
 
-class Order(IntEnum):
+class RowOrder(IntEnum):
     """How a column runs within each sequence. A likelier time is greater."""
 
     NONE = 0
@@ -46,7 +46,7 @@ class TimeRank(NamedTuple):
     trust: int
     distinct: int
     dated: bool
-    order: Order
+    order: RowOrder
 
 
 def words(name: str) -> list[str]:
@@ -87,12 +87,12 @@ def find_time(
         first_word = "".join(words(column.name)[:1])
         named = first_word in _CALENDAR + _CLOCKS or column.dtype in TIMES
         rank = rank_as_time(column, groups)
-        sorts = rank.order not in (Order.NONE, Order.STACKED)
+        sorts = rank.order not in (RowOrder.NONE, RowOrder.STACKED)
         if named and (sorts or (required and rank.dated)):
             ranks[column.name] = 3, *rank[:-1], first_word != "step"
         elif required and (named or column.dtype.is_temporal()):
             ranks[column.name] = 2, rank.distinct
-        elif not required and rank.order is Order.RISING:
+        elif not required and rank.order is RowOrder.RISING:
             values, within = _by_sequence(column, groups)
             if _equal(np.diff(values)[within[1:] == within[:-1]]):
                 ranks[column.name] = 1, values.min() not in (0, 1)  # years before row numbers
@@ -102,10 +102,10 @@ def find_time(
 def rank_as_time(column: pl.Series, groups: Ints) -> TimeRank:
     """`groups` has the sequence of each row."""
     dated = column.dtype in (pl.Date, pl.Datetime)
-    order = Order.NONE
+    order = RowOrder.NONE
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         order = _order_of(*_by_sequence(column, groups), dated)
-    trust = min(order, Order.FALLING)  # either way round is as good
+    trust = min(order, RowOrder.FALLING)  # either way round is as good
     return TimeRank(trust, column.n_unique(), dated, order)
 
 
@@ -117,27 +117,27 @@ def _by_sequence(column: pl.Series, groups: Ints) -> tuple[Floats, Ints]:
     return values[rows], groups[rows]
 
 
-def _order_of(values: Floats, groups: Ints, dated: bool) -> Order:
+def _order_of(values: Floats, groups: Ints, dated: bool) -> RowOrder:
     within = groups[1:] == groups[:-1]
     steps = np.diff(values)[within]
     if (steps >= 0).all():
-        return Order.RISING if steps.any() or len(values) == 1 else Order.NONE
+        return RowOrder.RISING if steps.any() or len(values) == 1 else RowOrder.NONE
     falls = (steps < 0).sum() / len(np.unique(groups))  # in a sequence
     if not dated and falls <= 1:  # a calendar that went round
-        return Order.NONE
+        return RowOrder.NONE
     if (steps <= 0).all():  # the traits of a few series may fall by chance
-        return Order.FALLING if steps.all() or falls > 2 or not dated else Order.STACKED
+        return RowOrder.FALLING if steps.all() or falls > 2 or not dated else RowOrder.STACKED
     by_time = np.lexsort((values, groups))
     intervals = np.diff(values[by_time])[within]
     if not dated:
-        return Order.SHUFFLED if _equal(intervals) else Order.NONE
+        return RowOrder.SHUFFLED if _equal(intervals) else RowOrder.NONE
     stay_neighbours = np.abs(np.diff(by_time))[within] == 1
     if intervals.all() and stay_neighbours.mean() > _EVEN:  # late rows, or files joined wrongly
-        return Order.SHUFFLED
+        return RowOrder.SHUFFLED
     if (steps >= 0).mean() > _EVEN:
-        return Order.STACKED
+        return RowOrder.STACKED
     even = np.isclose(intervals, np.median(intervals), _MONTHLY, 0).mean() > _EVEN
-    return Order.SHUFFLED if even and intervals.all() else Order.DOUBTFUL
+    return RowOrder.SHUFFLED if even and intervals.all() else RowOrder.DOUBTFUL
 
 
 def _equal(steps: Floats) -> bool:
