@@ -56,6 +56,10 @@ def test_a_result_that_cannot_fit_is_refused(model):
 HOOKS = ("with_parts", "with_numbers", "case")  # which subclasses write, and the package calls
 
 
+def is_method(member):
+    return inspect.isfunction(member) or inspect.ismethod(member)
+
+
 def public_calls():
     for name in bn.__all__:
         thing = getattr(bn, name)
@@ -64,7 +68,7 @@ def public_calls():
         elif inspect.isclass(thing) and not issubclass(thing, Exception):
             if not inspect.isabstract(thing):
                 yield name, thing
-            for member, call in inspect.getmembers(thing, inspect.isroutine):
+            for member, call in inspect.getmembers(thing, is_method):
                 own = member[0] != "_" and member not in HOOKS
                 if own and call.__module__.startswith("beliefnet"):
                     yield f"{name}.{member}", call

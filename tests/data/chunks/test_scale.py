@@ -187,6 +187,7 @@ def test_a_mistake_on_a_worker_is_a_message(client, table):
         NET.fit(bn.Source(table.with_columns(a=pl.lit("z")), scheduler=client))
 
 
+@pytest.mark.slow
 def test_a_worker_killed_during_em_changes_nothing(client, partitions, table, monkeypatch):
     from beliefnet.data.chunks.dask import Remote
 

@@ -44,7 +44,6 @@ def test_standard_output_is_utf_8_whatever_the_terminal(monkeypatch):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.jsonl", "t.parquet", "t.xlsx"])
 def test_a_full_disk_is_one_line(tmp_path, name):
     (tmp_path / name).symlink_to("/dev/full")

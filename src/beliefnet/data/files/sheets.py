@@ -1,5 +1,6 @@
 """Workbooks of Excel and LibreOffice, read and written."""
 
+import io
 import logging
 import math
 import tempfile
@@ -104,8 +105,9 @@ def _numerals_as_text(load: Any, table: pl.DataFrame) -> list[int]:
 def write_sheet(pieces: Iterator[pl.DataFrame], path: Path) -> None:
     import xlsxwriter
 
+    zipped = io.BytesIO()  # on a full disk, the library would leave its own file open
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": folder})
+        book = xlsxwriter.Workbook(zipped, {"constant_memory": True, "tmpdir": folder})
         styles = {kind: book.add_format({"num_format": code}) for kind, code in _STYLES.items()}
         sheet = book.add_worksheet()
         first = next(pieces)
@@ -122,6 +124,7 @@ def write_sheet(pieces: Iterator[pl.DataFrame], path: Path) -> None:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from error
+    path.write_bytes(zipped.getvalue())
 
 
 def _write_cell(sheet: Any, i: int, j: int, value: Any, styles: dict[type, Any]) -> int:
