@@ -29,6 +29,12 @@ def test_lone_quotes_among_true_ones_are_refused_with_the_line(read):
         read('city,y\n"Paris, TX",a\n",b\nLyon,a\n",b\n')
 
 
+@pytest.mark.parametrize("between", ["", "5,middle\n"])
+def test_two_quotes_that_only_open_are_refused_with_the_line(read, between):
+    with pytest.raises(bn.DataError, match="line 2: a quote joins"):
+        read(f'n,size\n1,"big\n{between}2,"small\n3,tiny\n')
+
+
 def test_a_quote_that_may_swallow_rows_is_told(read):
     with pytest.warns(bn.BeliefnetWarning, match="line 2: a quote joins 3 lines"):
         read('size,y\n"big,a\nsmall,b\n12",a\nlarge,b\n')

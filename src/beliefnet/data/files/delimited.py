@@ -40,6 +40,7 @@ _LEAST_SAMPLE_ROWS = 20  # but not before this many rows
 _CHARACTERS_PER_CELL = 2
 _END_BYTES = 1 << 16  # enough to hold the last row
 _LABEL_WORDS = 3  # labels that all have the same number of words seldom have more
+_OPENS_ONLY = re.compile(r'\s*"[^"\s][^"]*$')  # such a quote cannot be the end of an earlier cell
 _GUARD = re.compile(f"'{FORMULA}".encode())
 _LONG_CELLS = threading.Lock()
 
@@ -240,6 +241,8 @@ def _doubt_quotes(rows: Sequence[Sequence[str]], where: str) -> None:
     message = f"{where}: a quote joins {len(rows)} lines that look like rows into one cell"
     if _has_lone_quote(rows[0]) and _has_lone_quote(rows[-1]):
         raise DataError(f'{message}; write a cell of one quote as """"')
+    if _OPENS_ONLY.match(next((cell for cell in rows[-1] if '"' in cell), "")):
+        raise DataError(f'{message}; close it, or write a quote within quotes as ""')
     if len(rows[0]) > 1 and len(rows) > 2 and len(set(map(len, rows))) == 1:
         warn(message)
 
