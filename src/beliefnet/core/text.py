@@ -34,6 +34,11 @@ def count(number: float) -> str:
     return f"{number:,.0f}" if number < 1e12 else f"{number:.1e}"
 
 
+def cases(number: float) -> str:
+    """A number of cases, which ties and weights can make a fraction."""
+    return f"{number:,.1f}".removesuffix(".0")
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     """A number with its noun: "1 row", "2,000 rows"."""
     if number == 1:

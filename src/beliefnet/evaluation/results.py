@@ -38,7 +38,9 @@ class Calibration(Drawable):
 
     def __str__(self) -> str:
         rows = zip(self.stated, self.observed, self.cases)
-        cells = [(f"{stated:.3f}", f"{seen:.3f}", amount(count)) for stated, seen, count in rows]
+        cells = [
+            (f"{stated:.3f}", f"{seen:.3f}", text.cases(count)) for stated, seen, count in rows
+        ]
         return text.columns([("stated", "observed", "cases"), *cells])
 
 
@@ -91,12 +93,12 @@ class Evaluation(Drawable):
                 rows.append((name, f"{value:.4f}" + (f" +- {error:.4f}" if error else ""), remark))
         if self.calibration:
             rows.append(("calibration error", f"{self.calibration.error:.4f}", ""))
-        parts = [f"{amount(self.cases)} cases{about}{folds}\n{text.columns(rows)}"]
+        parts = [f"{text.cases(self.cases)} cases{about}{folds}\n{text.columns(rows)}"]
         if self.confusion is not None and 0 < len(self.states) <= _SHOWN_STATES:
-            lines = [(s, *map(amount, row)) for s, row in zip(self.states, self.confusion)]
+            lines = [(s, *map(text.cases, row)) for s, row in zip(self.states, self.confusion)]
             parts.append(text.columns([("true \\ predicted", *self.states), *lines]))
         elif self.ranks is not None:
-            counts = [amount(count) for count in self.ranks[:_SHOWN_STATES]]
+            counts = [text.cases(count) for count in self.ranks[:_SHOWN_STATES]]
             parts.append(text.columns([("rank", *range(1, len(counts) + 1)), ("cases", *counts)]))
         return "\n\n".join([*parts, *self.notes])
 
@@ -124,11 +126,6 @@ class LearningCurve(Drawable):
                     cells = ["" if value is None else f"{value:.4f}" for value in values]
                     table.append((f"{name} {_MEASURES[measure]}", *cells))
         return text.columns(zip(*table))
-
-
-def amount(cases: float) -> str:
-    """A number of cases, which ties and weights can make a fraction."""
-    return f"{cases:,.1f}".removesuffix(".0")
 
 
 def _plain(value: Any) -> Any:

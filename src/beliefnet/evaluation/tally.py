@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from beliefnet.core import arrays
+from beliefnet.core import arrays, text
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Array, Bools, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 from beliefnet.evaluation import metrics
-from beliefnet.evaluation.results import Calibration, Evaluation, amount
+from beliefnet.evaluation.results import Calibration, Evaluation
 
 _SCORES = 1 << 20  # distinct probabilities kept for the AUC, over all classes
 
@@ -158,7 +158,7 @@ class Tally:
             (self.unanswered, f"cases with impossible evidence, {wrong}"),
             (self.ruled_out, "cases given probability zero, which makes the log loss infinite"),
         )
-        return tuple(f"{words}: {amount(count)}" for count, words in notes if count)
+        return tuple(f"{words}: {text.cases(count)}" for count, words in notes if count)
 
 
 def _whole_if_possible(cases: Array) -> Array:

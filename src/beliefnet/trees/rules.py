@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.core import dates
+from beliefnet.core import dates, text
 from beliefnet.core.text import plain
 from beliefnet.core.types import Bools, Label
 from beliefnet.core.variable import Variable
@@ -40,7 +40,7 @@ class Node:
         return max(self.probabilities, key=self.probabilities.__getitem__)
 
     def _verdict(self) -> str:
-        rows = f"{self.rows:,.1f}".removesuffix(".0")
+        rows = text.cases(self.rows)
         chance = f"{min(self.probabilities[self.prediction], 0.999):.1%}"
         return f"{plain(self.prediction)} ({chance}, {rows} {'row' if rows == '1' else 'rows'})"
 

@@ -40,7 +40,7 @@ class HeldOut:
         return share * metrics.mean_reciprocal_rank(self.ranks) if share else 0.0
 
     def __str__(self) -> str:
-        ranks = [f"{count:,.1f}".removesuffix(".0") for count in self.ranks[:12]]
+        ranks = [text.cases(count) for count in self.ranks[:12]]
         table = text.columns([["rank", *range(1, len(ranks) + 1)], ["cases", *ranks]])
         return f"{table}\nmean reciprocal rank {self.mean_reciprocal_rank:.4f}"
 
