@@ -32,7 +32,7 @@ def test_types_bins_counts_and_the_report_survive(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2.*upgrade"),
+        ({"version": 3}, "format version 3.*upgrade"),
         ({"version": "1"}, 'expected a "version"'),
         ({"format": "other"}, "not a beliefnet model"),
         ({"kind": "netwrok"}, "did you mean 'network'"),

@@ -10,7 +10,7 @@ import pytest
 import beliefnet as bn
 from beliefnet.core.model import FORMAT_VERSION
 
-HERE = Path(__file__).parent
+SAVED = sorted(p for p in Path(__file__).parent.glob("v*/*.json") if p.stem != "answers")
 READINGS = [[1.0, 2.0], [None, 0.0], [4.0, 3.0]]
 FACTS = {
     "doc": {"id": [0, 1], "folder": ["a", None]},
@@ -51,16 +51,14 @@ def holds(now, then):
     return type(now) is type(then) and now == then
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_saved_model_opens(version, name, tmp_path):
-    folder = HERE / f"v{version}"
-    model = bn.load(folder / f"{name}.json")
-    recorded = json.loads((folder / "answers.json").read_text())[name]
-    assert np.ravel(QUESTIONS[name](model)) == pytest.approx(recorded, rel=1e-9)
-    if version == FORMAT_VERSION:
-        model.save(tmp_path / "again.json")
-        again, saved = (
-            path.read_bytes() for path in (tmp_path / "again.json", folder / f"{name}.json")
-        )
-        assert holds(json.loads(again), json.loads(saved))
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_model_opens(path, tmp_path):
+    model = bn.load(path)
+    recorded = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    assert np.ravel(QUESTIONS[path.stem](model)) == pytest.approx(recorded, rel=1e-9)
+
+    model.save(tmp_path / "again.json")
+    again, saved = (json.loads(p.read_bytes()) for p in (tmp_path / "again.json", path))
+    assert f"v{saved.pop('version')}" == path.parent.name
+    assert again["version"] == FORMAT_VERSION
+    assert holds(again, saved)

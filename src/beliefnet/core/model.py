@@ -10,7 +10,7 @@ from beliefnet.core.errors import FormatError, MissingExtra, ModelError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Document, FilePath
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Immutable:
