@@ -17,11 +17,14 @@ from .evaluation.selection import select as select
 from .evaluation.validate import cross_validate as cross_validate
 from .evaluation.validate import hold_out as hold_out
 from .evaluation.validate import learning_curve as learning_curve
+from .graphical.additive import Term as Term
 from .graphical.deterministic import Deterministic as Deterministic
 from .graphical.distribution import Distribution as Distribution
 from .graphical.markov import Factor as Factor
 from .graphical.noisy import NoisyMax as NoisyMax
 from .graphical.noisy import NoisyOr as NoisyOr
+from .graphical.normal import Normal as Normal
+from .graphical.numeric import Numeric as Numeric
 from .graphical.softmax import Softmax as Softmax
 from .graphical.table import Table as Table
 from .graphical.tree_table import TreeTable as TreeTable

@@ -78,6 +78,12 @@ def log(probabilities: Floats) -> Floats:
         return np.log(probabilities)
 
 
+def log_softmax(scores: Floats) -> Floats:
+    """Log probabilities along the last axis, from log odds."""
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
 def frozen(array: Array) -> Array:
     """A read-only view. Numba compiles a kernel once for these, and again for writable arrays."""
     view = array.view()

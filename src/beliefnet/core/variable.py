@@ -1,4 +1,4 @@
-"""A named variable with labelled states, and the bins that turn raw numbers into them."""
+"""A named variable: labelled states, bins that turn raw numbers into states, or a number."""
 
 import math
 import re
@@ -24,7 +24,7 @@ _CODE = re.compile(r"[0-9.]+")
 @checks.public
 @dataclass(frozen=True)
 class Variable:
-    """A discrete variable."""
+    """A discrete variable or, from `Variable.number`, a numeric one."""
 
     name: str
     states: tuple[Label, ...]
@@ -43,6 +43,18 @@ class Variable:
     """For a binned variable, the states after its bins: text such as "never" among the numbers."""
     symbol: str | None = field(default=None, compare=False)
     """For a binned variable, the currency or unit that was written with its numbers."""
+    numeric: bool = False
+    """Its value is a number or a date. It has one bin, state 0, and then its `words`."""
+    ordered: bool = field(default=False, compare=False)
+    """Its labels were declared to have an order."""
+
+    @classmethod
+    def number(
+        cls, name: str, unit: Literal["number", "date"] = "number", words: tuple[str, ...] = ()
+    ) -> "Variable":
+        """A numeric variable, which may also take these words."""
+        states = ("any number" if words else "any", *words)
+        return cls(name, states, (), unit, words=tuple(words), numeric=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -72,7 +84,10 @@ class Variable:
             raise ModelError(f"{self.name!r} needs the unit 'number' or 'date', and a text title")
         if not isinstance(self.symbol, str | None):
             raise ModelError(f"the symbol of {self.name!r} must be text")
-        object.__setattr__(self, "learned", bool(self.learned))
+        if self.numeric and self.edges != ():
+            raise ModelError(f"{self.name!r} is numeric, so it has one bin and no edges")
+        for key in ("learned", "numeric", "ordered"):
+            object.__setattr__(self, key, bool(getattr(self, key)))
 
     def _check_words(self) -> None:
         words = tuple(self.words) if isinstance(self.words, list | tuple) else None
@@ -118,10 +133,7 @@ class Variable:
         That is the state itself; or the same value in another type, as files and command lines
         give it ("12", 12.0 and 12; "TRUE" and True); or the bin that a raw value falls in.
         """
-        if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
-            value = value.item()
-        if isinstance(value, timedelta):
-            value = value.total_seconds()
+        value = _native(value)
         if isinstance(value, str | int | float) and value in self.codes:
             return self.codes[value]
         if self.edges is None:
@@ -131,12 +143,22 @@ class Variable:
             return code
         if self.words and _spelling(value) in self._spelled_codes:
             return self._spelled_codes[_spelling(value)]
+        number = self.measure(value)
+        return None if number is None else bisect_right(self.edges, number)
+
+    def measure(self, value: object) -> float | None:
+        """The number that a value means in this variable's unit, if any."""
+        value = _native(value)
         if self.symbol and isinstance(value, str):
             value = value.replace(self.symbol, "", 1)
         number = dates.seconds(value) if self.unit == "date" else _spelling(value)
         if not isinstance(number, int | float) or number != number:
             return None
-        return bisect_right(self.edges, number)
+        return number
+
+    def show(self, number: float) -> str:
+        """A number in this variable's unit, for people."""
+        return dates.iso(round(number)) if self.unit == "date" else f"{number:.6g}"
 
     def code(self, value: object) -> int:
         """As `find`, but a value that means no state is an error."""
@@ -155,6 +177,8 @@ class Variable:
             "typical": self.typical,
             "words": self.words or None,
             "symbol": self.symbol,
+            "numeric": self.numeric or None,
+            "ordered": self.ordered or None,
         }
         given = {key: value for key, value in extras.items() if value is not None}
         return {"name": self.name, "states": list(self.states), **given}
@@ -172,6 +196,12 @@ def previous(name: str) -> str:
 def earlier(variable: Variable) -> Variable:
     """The same variable one step back."""
     return replace(variable, name=previous(variable.name))
+
+
+def _native(value: object) -> object:
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        value = value.item()
+    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def _are_two_codes(value: object, state: Label) -> bool:

@@ -3,8 +3,19 @@
 # A kind of distribution can be loaded once its class is defined.
 from .deterministic import Deterministic
 from .noisy import NoisyMax, NoisyOr
+from .normal import Normal
+from .numeric import Numeric
 from .softmax import Softmax
 from .table import Table
 from .tree_table import TreeTable
 
-__all__ = ["Deterministic", "NoisyMax", "NoisyOr", "Softmax", "Table", "TreeTable"]
+__all__ = [
+    "Deterministic",
+    "NoisyMax",
+    "NoisyOr",
+    "Normal",
+    "Numeric",
+    "Softmax",
+    "Table",
+    "TreeTable",
+]

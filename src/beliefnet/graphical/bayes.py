@@ -50,6 +50,7 @@ class BayesNet(GraphicalModel):
         checked = []
         for item, indices in zip(distributions, parents):
             above = [self.domain[index] for index in indices]
+            _check_numeric_parents(item, above)
             checked.append(item.resolved(above))
             checked[-1].check(above)
         self._set(distributions=tuple(checked), parent_indices=parents, name=name)
@@ -79,6 +80,12 @@ class BayesNet(GraphicalModel):
     def arcs(self) -> tuple[tuple[str, str], ...]:
         """Every (parent, child) pair."""
         return tuple((parent, item.name) for item in self.distributions for parent in item.parents)
+
+    @cached_property
+    def tabular(self) -> bool:
+        """Whether it has no numbers and only small tables, so that `factor_graph` serves best."""
+        families = ((item, self.parent_variables(item.name)) for item in self.distributions)
+        return not self.numeric and all(item.is_tabular(above) for item, above in families)
 
     @cached_property
     def free_parameters(self) -> int:
@@ -130,6 +137,11 @@ class BayesNet(GraphicalModel):
     @cached_property
     def factor_graph(self) -> FactorGraph:
         """Factor v is the last link of variable v. All other links follow, in the same order."""
+        if self.numeric:
+            raise ModelError(
+                f"this needs a network of labels alone, but it has the numbers "
+                f'{listing(v.name for v in self.numeric)}; learn it with bins="auto"'
+            )
         count = len(self.domain)
         scopes: list[Sequence[int]] = [()] * count
         tables: list[Floats] = [np.empty(0)] * count
@@ -184,3 +196,12 @@ class BayesNet(GraphicalModel):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.domain):,} variables, {len(self.arcs):,} arcs>"
+
+
+def _check_numeric_parents(item: Distribution, parents: Sequence[Variable]) -> None:
+    numeric = [parent.name for parent in parents if parent.numeric]
+    if numeric and not item.takes_numbers:
+        raise ModelError(
+            f"{item.name!r} is a {item.kind} node, whose parents must be labels, not "
+            f"{listing(numeric)}; a Softmax or a Normal can depend on a number"
+        )

@@ -53,6 +53,10 @@ class Distribution(Immutable, ABC):
     learned by `maximised`."""
     extensible: ClassVar[bool] = False
     """Whether `with_states` works, so that `Network.update` may add states to this family."""
+    takes_numbers: ClassVar[bool] = False
+    """Whether its parents may be numeric."""
+    gives_numbers: ClassVar[bool] = False
+    """Whether its own variable is numeric."""
     saved_defaults: ClassVar[Document] = {}
     """What a file means by leaving out an argument, where that is not the constructor's default."""
 
@@ -78,6 +82,9 @@ class Distribution(Immutable, ABC):
         parents = checks.names(parents)
         if not hasattr(self, "kind"):
             raise ModelError(f"{type(self).__name__} needs a `kind`, the name that it is saved by")
+        if variable.numeric != self.gives_numbers:
+            what = "a number" if variable.numeric else "a label"
+            raise ModelError(f"{name!r} is {what}, which a {self.kind} node cannot give")
         if len(set(parents)) < len(parents):
             raise ModelError(f"{name!r} lists a parent twice")
         self._set(variable=variable, parents=parents)
@@ -101,6 +108,10 @@ class Distribution(Immutable, ABC):
     def shape(self, parents: Sequence[Variable]) -> tuple[int, ...]:
         """The shape of the full table."""
         return (*(len(parent.states) for parent in parents), len(self.states))
+
+    def is_tabular(self, parents: Sequence[Variable]) -> bool:
+        """Whether its table, or its links, are small enough to write out for every question."""
+        return True
 
     def resolved(self, parents: Sequence[Variable]) -> Self:
         """With anything that was given by the parents' labels put in the order of their states."""
@@ -248,9 +259,14 @@ class Distribution(Immutable, ABC):
         common = {"kind", "counts", *Variable.__match_args__}
         rest = {key: value for key, value in document.items() if key not in common}
         cls = _kinds[document["kind"]]
-        item = cls(variable.name, variable, **cls.saved_defaults | rest)
+        item = cls.restored(variable, cls.saved_defaults | rest)
         item._set_counts(document.get("counts"))
         return item
+
+    @classmethod
+    def restored(cls, variable: Variable, arguments: Document) -> Self:
+        """From its variable, its parents and its `parameters`."""
+        return cls(variable.name, variable, **arguments)
 
     def __eq__(self, other: object) -> bool:
         return (

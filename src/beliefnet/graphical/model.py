@@ -41,6 +41,16 @@ class GraphicalModel(Model):
         return MappingProxyType(self._indicators)
 
     @cached_property
+    def numeric(self) -> tuple[Variable, ...]:
+        """The variables that are numbers, in order."""
+        return tuple(variable for variable in self.domain if variable.numeric)
+
+    @cached_property
+    def tabular(self) -> bool:
+        """Whether questions go to `factor_graph` as it is."""
+        return True
+
+    @cached_property
     def all_states(self) -> tuple[tuple[Label, ...], ...]:
         return tuple(variable.states for variable in self.domain)
 

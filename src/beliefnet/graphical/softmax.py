@@ -1,92 +1,108 @@
-"""Multinomial logistic regression on discrete parents."""
+"""Multinomial logistic regression: a label whose log odds are additive in its parents."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays, checks
-from beliefnet.core.errors import ModelError, TooLarge
-from beliefnet.core.types import Document, Floats, Ints
+from beliefnet.core import arrays, checks, text
+from beliefnet.core.errors import ModelError
+from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
+from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.distribution import Distribution, States, floored_log
+from beliefnet.graphical.wording import terms_as_rows
+
+_SMALL_TABLE = 1 << 18  # entries; a larger one takes longer to write out than to answer without
 
 
 class Softmax(Distribution):
     """Each parent adds a score to each state of the child, and the scores are log odds.
 
     `weights[i][s]` holds the scores that parent i adds in its state s, and `bias` those that are
-    always there. `counts` are as in `Table`, with a row for the bias, then one for each state of
-    each parent.
+    always there. For a parent that is a number, `weights[i]` holds the scores for each unit of it.
+    `weights` may instead be any number of `Term`s, for curves and pairs.
 
-    The normalising sum ties all the parents together, so inference needs the full table.
+    `counts` are as in `Table`, with a row for the bias, then one for each row of each term.
     """
 
     kind = "softmax"
-    _first_rows: Ints
-    """Where each parent's rows begin in `numbers`."""
+    takes_numbers = True
+
+    scores: Additive
+    cases: float | None
+    """The weight of data behind the node, if it was learned along with its terms."""
 
     @checks.public
     def __init__(
         self,
         name: str,
         states: States,
-        weights: Sequence[ArrayLike],
+        weights: Sequence[ArrayLike | Term | Document],
         parents: Sequence[str],
         bias: ArrayLike | None = None,
         counts: ArrayLike | None = None,
+        cases: float | None = None,
     ) -> None:
         super().__init__(name, states, None, parents)
         size = len(self.states)
-        if len(weights) != len(self.parents):
-            raise ModelError(f"{name!r} has {len(self.parents)} parents but {len(weights)} weights")
-        scores = tuple(
-            arrays.numbers(item, f"the weights of {parent!r} on {name!r}", signed=True)
-            for parent, item in zip(self.parents, weights)
-        )
+        terms = self._terms(weights)
         bias = np.zeros(size) if bias is None else bias
         always = arrays.numbers(bias, f"the bias of {name!r}", signed=True)
-        if always.shape != (size,) or any(item.shape[1:] != (size,) for item in scores):
+        if always.shape != (size,) or any(term.values.shape[-1] != size for term in terms):
             raise ModelError(
                 f"{name!r} needs {size} scores in its bias, and in the weights for each state of "
                 "each parent"
             )
-        first_rows = arrays.offsets([1, *map(len, scores)])[1:-1]
-        self._set(numbers=arrays.frozen(np.vstack([always, *scores])), _first_rows=first_rows)
+        rows = np.vstack([always, *(term.values.reshape(-1, size) for term in terms)])
+        self._set(numbers=arrays.frozen(rows), scores=Additive(always, terms))
+        self._set(cases=None if cases is None else checks.number(cases, "cases"))
         self._set_counts(counts)
+
+    def _terms(self, weights: Sequence[Any]) -> tuple[Term, ...]:
+        if len(weights) and all(isinstance(item, Term | dict) for item in weights):
+            return tuple(Term(**item) if isinstance(item, dict) else item for item in weights)
+        if len(weights) not in (0, len(self.parents)):
+            raise ModelError(
+                f"{self.name!r} has {len(self.parents)} parents but {len(weights)} weights"
+            )
+        terms = []
+        for parent, item in zip(self.parents, weights):
+            values = arrays.numbers(
+                item, f"the weights of {parent!r} on {self.name!r}", signed=True
+            )
+            terms.append(Term.line(parent, values) if values.ndim == 1 else Term(parent, values))
+        return tuple(terms)
 
     @property
     def bias(self) -> Floats:
-        return self.numbers[0]
+        return self.scores.bias
 
     @property
     def weights(self) -> tuple[Floats, ...]:
-        return tuple(np.split(self.numbers, self._first_rows)[1:])
+        return tuple(term.values for term in self.scores.terms)
+
+    def log_likelihood(self, columns: Columns) -> Floats:
+        """Of this variable in each row, for rows that observe it and its parents."""
+        codes = columns[self.name].codes
+        return arrays.log_softmax(self.scores(columns))[np.arange(len(codes)), codes]
 
     def check(self, parents: Sequence[Variable]) -> None:
-        for parent, item in zip(parents, self.weights):
-            if len(item) != len(parent.states):
-                raise ModelError(
-                    f"the weights of {parent.name!r} on {self.name!r} have {len(item)} rows, not "
-                    f"{len(parent.states)}: give one for each of its states"
-                )
-        entries = math.prod(self.shape(parents))
-        if entries > arrays.MAX_TABLE_ENTRIES:
-            raise TooLarge(
-                f"inference needs the full table of the softmax node {self.name!r}, which would "
-                f"have about 1e{math.log10(entries):.0f} entries, past the limit of "
-                f"{arrays.MAX_TABLE_ENTRIES:,}; give it fewer parents, or use NoisyOr or NoisyMax"
-            )
+        self.scores.check(parents, self.name)
+
+    def is_tabular(self, parents: Sequence[Variable]) -> bool:
+        return math.prod(self.shape(parents)) <= _SMALL_TABLE
 
     def dense(self, parents: Sequence[Variable]) -> Floats:
-        scores = reduce(lambda total, item: total[..., None, :] + item, self.weights, self.bias)
-        odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
-        return odds / odds.sum(axis=-1, keepdims=True)
+        if any(parent.numeric for parent in parents):
+            raise ModelError(f"{self.name!r} depends on a number, so it has no table")
+        arrays.check_table_size(self.name, self.shape(parents))
+        return np.exp(arrays.log_softmax(self.scores.table(parents)))
 
     def free_parameters(self, parents: Sequence[Variable]) -> int:
-        return (1 + sum(len(item) - 1 for item in self.weights)) * (len(self.states) - 1)
+        return self.scores.free_parameters * (len(self.states) - 1)
 
     def gradient(self, parents: Sequence[Variable], observed: Floats) -> tuple[float, Floats]:
         table = self.dense(parents).reshape(-1, len(self.states))
@@ -96,12 +112,31 @@ class Softmax(Distribution):
 
     def information(self, parents: Sequence[Variable], observed: Floats) -> Floats:
         """For each score, the sum of the counts of the entries that it takes part in."""
-        rows = []
-        for parent in parents:
-            observed = observed.reshape(len(parent.states), -1, len(self.states))
-            rows.append(observed.sum(axis=1))
-            observed = observed.sum(axis=0)
-        return np.vstack([observed, *rows]).ravel()
+        counts = observed.reshape(self.shape(parents))
+        axes = list(range(counts.ndim))
+        margins = [[], *([self.parents.index(p) for p in t.parents] for t in self.scores.terms)]
+        return np.concatenate([np.einsum(counts, axes, [*m, axes[-1]]).ravel() for m in margins])
+
+    def with_numbers(self, numbers: Floats, counts: ArrayLike | None = None) -> Self:
+        twin = super().with_numbers(numbers, counts)
+        ends = np.cumsum([1, *(values[..., 0].size for values in self.weights)])
+        bias, *parts, _ = np.split(twin.numbers, ends)
+        terms = [t.with_values(p.reshape(t.values.shape)) for t, p in zip(self.scores.terms, parts)]
+        twin._set(scores=Additive(bias[0], tuple(terms)))
+        return twin
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return super().renamed(names)._copy(scores=self.scores.renamed(names))
+
+    def describe(self, parents: Sequence[Variable]) -> str:
+        head = ["term", "at", *(f"{self.name}={state}" for state in self.states)]
+        return text.columns([head, *terms_as_rows(self.scores, parents)])
 
     def parameters(self) -> Document:
-        return {"weights": [item.tolist() for item in self.weights], "bias": self.bias.tolist()}
+        terms = self.scores.terms
+        weights: list[Any] = [term.to_dict() for term in terms]
+        one_each = [term.parents for term in terms] == [(parent,) for parent in self.parents]
+        if one_each and not any(term.knots for term in terms):
+            weights = [term["values"] for term in weights]
+        cases = {} if self.cases is None else {"cases": self.cases}
+        return {"weights": weights, "bias": self.bias.tolist()} | cases

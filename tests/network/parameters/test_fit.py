@@ -134,7 +134,7 @@ def test_forty_five_parents_are_refused_for_a_table_and_a_softmax_but_not_a_nois
     with pytest.raises(bn.TooLarge, match="'y' would have 70,368,744,177,664 entries"):
         count_tables(Cases(discover(rows)).counter, [()] * 45 + [range(45)], None)
     with pytest.raises(bn.TooLarge, match="'y'"):
-        bn.Network([*roots, bn.Softmax("y", [0, 1], np.zeros((45, 2, 2)), names)])
+        bn.Network([*roots, bn.Softmax("y", [0, 1], np.zeros((45, 2, 2)), names)]).table("y")
     for method in "em", "gradient":
         start = bn.Network([*roots, bn.NoisyOr("y", [0, 1], [0.5] * 45, names)])
         found = start.fit(rows, method=method).distribution("y")

@@ -1,0 +1,201 @@
+"""A sum of terms, one for each parent and a few for pairs: the model inside every additive node."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beliefnet.core import arrays, checks
+from beliefnet.core.errors import ModelError
+from beliefnet.core.model import Immutable
+from beliefnet.core.types import Array, Codes, Document, Floats
+from beliefnet.core.variable import Variable
+
+
+class Column(NamedTuple):
+    """One variable's values in some rows."""
+
+    codes: Array
+    """The states. For a numeric variable, 0 is a number and k is its k-th word."""
+    numbers: Floats | None = None
+
+
+Columns = Mapping[str, Column]
+
+
+def columns_of(
+    variables: Sequence[Variable], codes: Codes, numbers: Floats | None
+) -> dict[str, Column]:
+    """Rows by name. `numbers` has a row for each of the variables that is numeric."""
+    rows = iter(() if numbers is None else numbers)
+    return {
+        v.name: Column(own, next(rows) if v.numeric else None) for v, own in zip(variables, codes)
+    }
+
+
+def neighbours(column: Column, knots: Floats | None) -> list[tuple[Array, Floats | float]]:
+    """The places on a term's axis that each row reads, with their weights."""
+    if knots is None:
+        return [(column.codes, 1.0)]
+    assert column.numbers is not None
+    left = np.searchsorted(knots[1:-1], column.numbers, side="right")
+    share = (column.numbers - knots[left]) / np.diff(knots)[left]
+    words = column.codes > 0
+    if words.any():  # they follow the knots
+        left = np.where(words, len(knots) - 2 + column.codes, left)
+        share = np.where(words, 1.0, share)
+    return [(left, 1 - share), (left + 1, share)]
+
+
+@checks.public
+class Term(Immutable):
+    """What one parent adds, or several together.
+
+    `values` has an axis for each parent, and a last one for the outputs. A label's axis has its
+    states. A number's has its `knots`, and then its words. Between knots the term is a straight
+    line, and past the ends the first and last lines go on.
+    """
+
+    parents: tuple[str, ...]
+    values: Floats
+    knots: Mapping[str, Floats]
+
+    def __init__(
+        self,
+        parents: str | Sequence[str],
+        values: ArrayLike,
+        knots: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        self._set(parents=checks.names(parents))
+        what = f"the term of {self.name!r}"
+        places = {
+            name: arrays.numbers(own, f"the knots of {what}", signed=True)
+            for name, own in (knots or {}).items()
+        }
+        self._set(values=arrays.numbers(values, what, signed=True), knots=places)
+        if not self.parents or len(set(self.parents)) < len(self.parents):
+            raise ModelError(f"{what} needs one parent, or several different ones")
+        if self.values.ndim != len(self.parents) + 1:
+            raise ModelError(f"{what} needs an axis for each parent, and one for the outputs")
+        for name, own in places.items():
+            if name not in self.parents or own.ndim != 1 or len(own) < 2 or min(np.diff(own)) <= 0:
+                raise ModelError(f"{what} needs two or more rising knots for a parent, {name!r}")
+
+    @classmethod
+    def line(cls, parent: str, slopes: Floats, labels: Sequence[str] = ()) -> Self:
+        """A number times `slopes`, which has an axis for each of `labels`, and one for outputs."""
+        values = np.stack([np.zeros_like(slopes), slopes], axis=-2)
+        return cls([*labels, parent], values, {parent: [0, 1]})
+
+    @property
+    def name(self) -> str:
+        return " & ".join(self.parents)
+
+    def check(self, parents: Mapping[str, Variable], child: str) -> None:
+        """Raise `ModelError` unless the axes fit these variables."""
+        for name, size in zip(self.parents, self.values.shape):
+            what = f"the term of {name!r} on {child!r}"
+            if name not in parents:
+                raise ModelError(f"{what} needs {name!r} to be a parent")
+            parent = parents[name]
+            if parent.numeric != (name in self.knots):
+                raise ModelError(f"{what} needs knots if {name!r} is a number, and only then")
+            if parent.numeric:
+                needed, each = len(self.knots[name]) + len(parent.words), "knots and words"
+            else:
+                needed, each = len(parent.states), "states"
+            if size != needed:
+                raise ModelError(
+                    f"the weights of {name!r} on {child!r} have {size} rows, not {needed}: give "
+                    f"one for each of its {each}"
+                )
+
+    def __call__(self, columns: Columns) -> Floats:
+        """Shape (rows, outputs), for rows that observe the parents."""
+        axes = [neighbours(columns[name], self.knots.get(name)) for name in self.parents]
+        total = np.zeros((len(columns[self.parents[0]].codes), self.values.shape[-1]))
+        for corner in product(*axes):
+            part = self.values[tuple(places for places, _ in corner)]
+            for _, weights in corner:
+                part *= np.reshape(weights, (-1, 1))
+            total += part
+        return total
+
+    def spread_over(self, parents: Sequence[str]) -> Floats:
+        """The values with these axes, of length 1 where the term has no such parent."""
+        order = sorted(range(len(self.parents)), key=lambda i: parents.index(self.parents[i]))
+        absent = [i for i, name in enumerate(parents) if name not in self.parents]
+        return np.expand_dims(self.values.transpose(*order, -1), absent)
+
+    def with_values(self, values: Floats) -> "Term":
+        return Term(self.parents, values, self.knots)
+
+    def renamed(self, names: Mapping[str, str]) -> "Term":
+        knots = {names.get(name, name): own for name, own in self.knots.items()}
+        return Term([names.get(name, name) for name in self.parents], self.values, knots)
+
+    def to_dict(self) -> Document:
+        knots = {name: own.tolist() for name, own in self.knots.items()}
+        return {"parents": list(self.parents), "values": self.values.tolist(), "knots": knots}
+
+    def __repr__(self) -> str:
+        return f"<Term of {self.name}>"
+
+
+class Additive(NamedTuple):
+    """A constant and a sum of terms, for each of some outputs."""
+
+    bias: Floats
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def of(cls, given: "Additive | Document | ArrayLike", what: str) -> "Additive":
+        """From what `to_dict` gave, or from a constant."""
+        if isinstance(given, Additive):
+            bias, terms = given.bias, given.terms
+        elif isinstance(given, dict):
+            bias, terms = given["bias"], tuple(Term(**term) for term in given["terms"])
+        else:
+            bias, terms = np.atleast_1d(given), ()
+        bias = arrays.numbers(bias, what, signed=True)
+        if bias.ndim != 1 or any(term.values.shape[-1] != len(bias) for term in terms):
+            raise ModelError(f"{what} needs as many outputs in each term as in its bias")
+        return cls(bias, tuple(terms))
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for term in self.terms for name in term.parents))
+
+    @property
+    def free_parameters(self) -> int:
+        """For each output. Adding a constant along an axis of a term does nothing new."""
+        return 1 + sum(int(np.prod(np.array(term.values.shape[:-1]) - 1)) for term in self.terms)
+
+    def check(self, parents: Iterable[Variable], child: str) -> None:
+        by_name = {parent.name: parent for parent in parents}
+        for term in self.terms:
+            term.check(by_name, child)
+
+    def __call__(self, columns: Columns) -> Floats:
+        """Shape (rows, outputs), for rows that observe the parents."""
+        rows = max((len(column.codes) for column in columns.values()), default=1)
+        total = np.tile(self.bias, (rows, 1))
+        for term in self.terms:
+            total += term(columns)
+        return total
+
+    def table(self, parents: Sequence[Variable]) -> Floats:
+        """The outputs for every combination of these labels. Axes: the parents, then outputs."""
+        names = [parent.name for parent in parents]
+        total = np.tile(self.bias, (*(len(parent.states) for parent in parents), 1))
+        for term in self.terms:
+            total += term.spread_over(names)
+        return total
+
+    def renamed(self, names: Mapping[str, str]) -> "Additive":
+        return Additive(self.bias, tuple(term.renamed(names) for term in self.terms))
+
+    def to_dict(self) -> Document:
+        return {"bias": self.bias.tolist(), "terms": [term.to_dict() for term in self.terms]}

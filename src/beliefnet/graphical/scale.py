@@ -1,0 +1,142 @@
+"""The monotone map from a normal scale to a column's own, with its atoms and its rounding."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beliefnet.core import arrays
+from beliefnet.core.errors import ModelError
+from beliefnet.core.types import Document, Floats
+
+_MOST_STAIRS = 64  # with more rounded values than this, rounding hardly moves a mean
+_NARROW = 1e-4  # deviations; across less, the density is constant to eight digits
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """A line through the points (latent, values), which goes on past its ends.
+
+    Where it is flat, that one value has a probability of its own: it is an atom, as zero is for
+    spending. The first and the last piece rise, so that no number is impossible.
+    """
+
+    latent: Floats
+    values: Floats
+    step: float = 0.0
+    """If not 0, values are rounded to multiples of this."""
+    low: float | None = None
+    high: float | None = None
+    """The range that was seen, which synthetic rows keep to."""
+
+    def __post_init__(self) -> None:
+        latent = arrays.numbers(self.latent, "a scale's latent points", signed=True)
+        values = arrays.numbers(self.values, "a scale's values", signed=True)
+        if latent.ndim != 1 or len(latent) < 2 or latent.shape != values.shape:
+            raise ModelError("a scale needs two or more latent points, and a value for each")
+        rises = np.diff(values)
+        if min(np.diff(latent)) <= 0 or min(rises) < 0 or 0 in (rises[0], rises[-1]):
+            raise ModelError("a scale must rise, and may be flat only between rising pieces")
+        object.__setattr__(self, "latent", latent)
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "step", float(arrays.numbers(self.step, "a scale's step")))
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """Of each piece: the value by the latent."""
+        return np.diff(self.values) / np.diff(self.latent)
+
+    def __call__(self, latent: ArrayLike) -> Floats:
+        """The values at these latent points, rounded."""
+        piece = np.searchsorted(self.latent[1:-1], latent)
+        values = self.values[piece] + self.slopes[piece] * (latent - self.latent[piece])
+        if not self.step:
+            return values
+        steps = np.round(values / self.step)
+        return steps * self.step if self.step >= 1 else steps / (1 / self.step)  # 7 / 100 is 0.07
+
+    def interval(self, values: ArrayLike) -> tuple[Floats, Floats]:
+        """The least and the greatest latent point that give each value."""
+        values = np.asarray(values, np.float64)
+        low, high = values - self.step / 2, values + self.step / 2
+        return self._inverse(low, "left"), self._inverse(high, "right")
+
+    def _inverse(self, values: Floats, side: str) -> Floats:
+        piece = np.searchsorted(self.values[1:-1], values, side)  # type: ignore[call-overload]
+        return self.latent[piece] + (values - self.values[piece]) / self.slopes[piece]
+
+    def log_likelihood(self, values: Floats, mean: Floats, sd: Floats) -> Floats:
+        """The log density of values whose latent points are normal.
+
+        A rounded value's density is its probability over `step`. With no rounding, an atom counts
+        by its probability.
+        """
+        low, high = self.interval(values)
+        logs = log_normal_between((low - mean) / sd, (high - mean) / sd)
+        if self.step:
+            return logs - math.log(self.step)
+        slopes = self.slopes[np.searchsorted(self.values[1:-1], values)]
+        density = log_normal_density((low - mean) / sd) - arrays.log(sd * slopes)
+        return np.where(high > low, logs, density)
+
+    def moments(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance of the value, for each normal distribution of the latent."""
+        from scipy.special import ndtr
+
+        edges, anchors, levels, slopes = self._pieces
+        mean, sd = np.broadcast_arrays(np.asarray(mean)[..., None], np.asarray(sd)[..., None])
+        bounds = np.clip((edges - mean) / sd, -40, 40)
+        density = np.exp(log_normal_density(bounds))
+        # For a standard normal u on each piece: the integrals of 1, u and u squared.
+        mass = np.diff(ndtr(bounds))
+        first = -np.diff(density)
+        second = mass - np.diff(bounds * density)
+        # On each piece the value is centre + offset + rise * u. Centring keeps the digits.
+        centre = self(mean)
+        offset, rise = levels + slopes * (mean - anchors) - centre, slopes * sd
+        shift = (offset * mass + rise * first).sum(axis=-1)
+        square = (offset**2 * mass + 2 * offset * rise * first + rise**2 * second).sum(axis=-1)
+        return centre[..., 0] + shift, np.maximum(square - shift**2, 0)
+
+    @cached_property
+    def _pieces(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The latent edges of the straight pieces, and for each a point on it and its slope.
+
+        Coarse rounding makes the line a staircase, with straight tails.
+        """
+        latent, values = self.latent, self.values
+        if not self.step or values[-1] - values[0] > _MOST_STAIRS * self.step:
+            return np.r_[-np.inf, latent[1:-1], np.inf], latent[:-1], values[:-1], self.slopes
+        first, last = np.round(values[[0, -1]] / self.step)
+        stairs = np.arange(first - _MOST_STAIRS / 8, last + _MOST_STAIRS / 8 + 1) * self.step
+        edges = np.r_[self.interval(stairs)[0], self.interval(stairs[-1])[1]]
+        levels = np.r_[stairs[0] - self.step / 2, stairs, stairs[-1] + self.step / 2]
+        slopes = np.r_[self.slopes[0], np.zeros(len(stairs)), self.slopes[-1]]
+        return np.r_[-np.inf, edges, np.inf], np.r_[edges[0], edges], levels, slopes
+
+    def to_dict(self) -> Document:
+        points = {"latent": self.latent.tolist(), "values": self.values.tolist()}
+        return points | {"step": self.step, "low": self.low, "high": self.high}
+
+
+IDENTITY = Scale(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+def log_normal_density(z: Floats) -> Floats:
+    return -np.square(z) / 2 - _LOG_ROOT_TWO_PI
+
+
+def log_normal_between(low: Floats, high: Floats) -> Floats:
+    """The log probability that a standard normal lies in each interval, however far out it is."""
+    from scipy.special import log_ndtr
+
+    mirrored = low > -high  # the lower tail keeps its digits
+    low, high = np.where(mirrored, -high, low), np.where(mirrored, -low, high)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        upper = log_ndtr(high)
+        wide = upper + np.log(-np.expm1(log_ndtr(low) - upper))
+        narrow = log_normal_density((low + high) / 2) + np.log(high - low)
+        return np.where((high - low) * np.maximum(-low, 1) < _NARROW, narrow, wide)
