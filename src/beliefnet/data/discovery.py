@@ -1,9 +1,12 @@
 """Finding a table's variables: one pass to read and summarise, and cheap ones over what it kept."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from numbers import Real
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +20,8 @@ from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
-from beliefnet.data.columns.cell_types import markers_in
-from beliefnet.data.columns.codes import recode
+from beliefnet.data.columns.cell_types import FEW_NUMBERS, markers_in
+from beliefnet.data.columns.codes import recode, split_numbers
 from beliefnet.data.columns.factorise import Factorised, Few, factorise, over_columns
 from beliefnet.data.columns.frames import (
     ColumnBatch,
@@ -29,7 +32,7 @@ from beliefnet.data.columns.frames import (
     series_of_labels,
 )
 from beliefnet.data.columns.numbers import as_measured, measurements
-from beliefnet.data.columns.remarks import notes_on_gaps
+from beliefnet.data.columns.remarks import Unseen, notes_on_gaps
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.columns.states import Assessment, LeftOut, ToBin, Verdict, with_new_labels
 from beliefnet.data.columns.summary import ColumnSummary, summarise
@@ -40,7 +43,7 @@ _MOST_CLASSES = 256  # of a target that bins are fitted to
 _MOST_BINS = 1000
 _HEAD = 64  # values that are looked at for a fraction
 
-Bins = int | Mapping[str, int | Sequence[float]] | None
+Bins = int | str | Mapping[str, int | Sequence[float]] | None
 
 
 class _Staged(NamedTuple):
@@ -54,6 +57,12 @@ class _Staged(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Staged, (self.columns, Narrow(self.positions), self.weights, self.markers)
+
+
+@dataclass(frozen=True, eq=False)
+class _Encoded(Rows):
+    infinite: list[tuple[Variable, Counter[str]]] = field(default_factory=list)
+    """The values that a numeric variable could not take, and which are now gaps."""
 
 
 class _Survey(NamedTuple):
@@ -79,8 +88,9 @@ class _Plan:
     to_bin: dict[int, ToBin] = field(default_factory=dict)
     row_numbers: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    keep_numbers: bool = False
 
-    def add(self, j: int, name: str, verdict: Verdict, keep_numbers: bool) -> None:
+    def add(self, j: int, name: str, verdict: Verdict, apart: bool) -> None:
         outcome, form, note = verdict
         if note:
             self.notes.append(note)
@@ -90,13 +100,21 @@ class _Plan:
             self.notes.append(f"left out column {name!r}: {outcome.reason}")
             if outcome.row_number:
                 self.row_numbers.append(name)
-        elif keep_numbers:
-            self.numeric.append(_Choice(j, outcome.variable, form))
-            if outcome.variable.words:
-                self.coded[j] = self.numeric[-1]
+        elif self.keep_numbers or apart:
+            self.add_numbers(_Choice(j, outcome.variable, form))
         else:
             self.coded[j] = _Choice(j, outcome.variable, form)
             self.to_bin[j] = outcome
+
+    def add_numbers(self, choice: _Choice) -> None:
+        """A column that is not to be binned. Its variable has one bin."""
+        if self.keep_numbers:
+            number = replace(choice.variable, numeric=True)
+            self.coded[choice.column] = choice._replace(variable=number)
+            return
+        self.numeric.append(choice)
+        if choice.variable.words:
+            self.coded[choice.column] = choice
 
     def cut(self, j: int, edges: list[float]) -> None:
         """Give a column its bins."""
@@ -115,13 +133,18 @@ def discover(
     bins: Bins = None,
     weights: Weights = None,
     numeric: Iterable[str] | None = None,
+    keep_numbers: bool = False,
 ) -> Dataset:
     """Find the variables of a table, in the order of its columns, and encode it.
 
     `states` declares the labels of some columns, in order. `bins` is the number of bins, or for
-    some columns a number or the edges. `weights` is a column's name or a number for each row.
-    With `numeric`, those columns and all that would be binned, but the target, stay numbers.
+    some columns a number or the edges, or "auto". `weights` is a column's name or a number for
+    each row. With `keep_numbers` and no `bins`, numbers and the columns in `numeric` become
+    `numeric` variables. With `numeric` alone, they stay apart from the variables, as decision
+    trees take them, but for the target.
     """
+    plan = _Plan(keep_numbers=keep_numbers and bins is None)
+    apart = numeric is not None and not keep_numbers
     table, weight = with_weights(open_table(frame), weights)
     rules = table.rules
     target = None if target is None else find_column(target, table.names)
@@ -129,7 +152,11 @@ def discover(
     declared = {find_column(name, table.names): labels for name, labels in (states or {}).items()}
     bins_for_all, bins_for = _asked_bins(bins, table.names)
     measured = {*bins_for, *(find_column(name, table.names) for name in checks.names(numeric))}
-    reals = set() if numeric is None else _plainly_real(table, names) - {target, *declared}
+    reals: set[str] = set()
+    if plan.keep_numbers:
+        reals = _plainly_real(table, names, FEW_NUMBERS + 1) - {*declared}
+    elif apart:
+        reals = _plainly_real(table, names, 1) - {target, *declared}
 
     chunks = stream(table, [*names, weight] if weight else names)
     staged = chunks.map(_stage, names, weight, rules, reals)
@@ -142,19 +169,18 @@ def discover(
         raise DataError("no row of the table has a weight above zero")
     scale = max(1.0, rows / survey.weight)
 
-    plan = _Plan()
     for j, (name, summary) in enumerate(zip(names, survey.summaries)):
         if name in declared:
             plan.coded[j] = _Choice(j, Variable(name, declared[name]))  # type: ignore[arg-type]
         elif name in reals:
-            plan.numeric.append(_Choice(j, binning.binned(name, [], dates=False)))
+            plan.add_numbers(_Choice(j, binning.binned(name, [], dates=False)))
         else:
             verdict = Assessment(
-                name, summary, rules, scale, name == target, name in measured
+                name, summary, rules, scale, name == target, name in measured, plan.keep_numbers
             ).verdict()
             if name == target and isinstance(verdict.outcome, LeftOut):
                 raise DataError(f"column {name!r} cannot be the target: {verdict.outcome.reason}")
-            plan.add(j, name, verdict, keep_numbers=numeric is not None and name != target)
+            plan.add(j, name, verdict, apart and name != target)
     if not plan.coded and not plan.numeric:
         raise DataError("no column of the table can be a variable; " + "; ".join(plan.notes[:5]))
 
@@ -195,7 +221,7 @@ def _used_columns(
 
 def _asked_bins(bins: Bins, names: Sequence[str]) -> tuple[int | None, dict[str, Any]]:
     """The number of bins for all columns, and a number or the edges for some."""
-    if bins is None:
+    if bins is None or (isinstance(bins, str) and bins == "auto"):
         return None, {}
     if not isinstance(bins, Mapping):
         return _bin_count(bins), {}
@@ -207,23 +233,29 @@ def _asked_bins(bins: Bins, names: Sequence[str]) -> tuple[int | None, dict[str,
 
 def _bin_count(asked: Any) -> int:
     if not isinstance(asked, Real):
-        raise DataError(f"bins must be a number, or a mapping from columns to bins, not {asked!r}")
+        raise DataError(
+            f'bins must be a number, "auto", or a mapping from columns to bins, not {asked!r}'
+        )
     if asked not in range(2, _MOST_BINS + 1):
         raise DataError(f"the number of bins must be from 2 to {_MOST_BINS:,}, not {asked}")
     return checks.whole(asked, "bins")
 
 
-def _plainly_real(table: OpenTable, names: list[str]) -> set[str]:
-    """The columns whose first values show fractions. As numbers, they need no summary."""
+def _plainly_real(table: OpenTable, names: list[str], distinct: int) -> set[str]:
+    """The columns whose first values show fractions, and so many different ones.
+
+    As numbers, they need no summary.
+    """
     if not table.resident:
         return set()
     reals = set()
     for name, array in next(iter(table.readers(names)))().items():
         if isinstance(array, pl.Series) and array.dtype.is_float():
             array = array.head(_HEAD).to_numpy()
-        floats = isinstance(array, np.ndarray) and array.dtype.kind == "f"
-        if floats and (np.floor(array[:_HEAD]) < array[:_HEAD]).any():
-            reals.add(name)
+        if name and isinstance(array, np.ndarray) and array.dtype.kind == "f":
+            head = set(filter(math.isfinite, array[:_HEAD].tolist())) - table.rules.numeric_gaps
+            if len(head) >= distinct and not all(map(float.is_integer, head)):
+                reals.add(name)
     return reals
 
 
@@ -324,10 +356,13 @@ def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules
         plan.notes.append(
             f"binned {listing(found.variable.name for found in plan.to_bin.values())}"
         )
-    markers = ((one.variable, survey.summaries[one.column].markers) for one in chosen.values())
+    markers = [(one.variable, survey.summaries[one.column].markers) for one in chosen.values()]
+    chunks = staged.map(_encode, coded, plan.numeric, rules)
+    if any(one.variable.numeric for one in coded):
+        markers += chain.from_iterable(chunks.each(attrgetter("infinite")))
     return Dataset.placed(
         (choice.variable for choice in coded),
-        staged.map(_encode, coded, plan.numeric, rules),
+        chunks,
         survey.lengths,
         notes=(*plan.notes, *notes_on_gaps(markers)),
         numeric=tuple(choice.variable for choice in plan.numeric),
@@ -335,21 +370,32 @@ def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules
     )
 
 
-def _encode(staged: _Staged, coded: list[_Choice], numeric: list[_Choice], rules: Rules) -> Rows:
+def _encode(staged: _Staged, coded: list[_Choice], apart: list[_Choice], rules: Rules) -> Rows:
     rows = staged.positions.shape[1]
+    numeric = apart or [choice for choice in coded if choice.variable.numeric]
+    number_rows = {choice.column: row for row, choice in enumerate(numeric)}
     codes = np.empty((len(coded), rows), np.int16)
     numbers = np.empty((len(numeric), rows))
 
-    def write_codes(v: int) -> None:
+    def write_codes(v: int) -> Unseen:
         j, variable, form = coded[v]
-        recode(staged.columns[j], staged.positions[j], variable, rules, form, codes[v])
+        column, positions = staged.columns[j], staged.positions[j]
+        if not variable.numeric:
+            return recode(column, positions, variable, rules, form, codes[v])
+        if isinstance(column, Few):
+            column = series_of_labels(column.values).gather(positions)
+        return split_numbers(column, variable, rules, form, codes[v], numbers[number_rows[j]])
 
-    over_columns(write_codes, *codes.shape)
-    for v, (j, variable, form) in enumerate(numeric):
+    infinite = [
+        (choice.variable, Counter({str(value): count for value, count in unseen.items()}))
+        for choice, unseen in zip(coded, over_columns(write_codes, *codes.shape))
+        if unseen and choice.variable.numeric
+    ]
+    for v, (j, variable, form) in enumerate(apart):
         column = staged.columns[j]
         if isinstance(column, Few):
             values = measurements(series_of_labels(column.values), variable, rules, form)[0]
             numbers[v] = values[staged.positions[j]]
         else:
             numbers[v] = measurements(column, variable, rules, form)[0]
-    return Rows(codes, staged.weights, numbers=numbers if numeric else None)
+    return _Encoded(codes, staged.weights, numbers=numbers if numeric else None, infinite=infinite)

@@ -7,16 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.types import MISSING, Floats, Frame
+from beliefnet.core.types import MISSING, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
-from beliefnet.data.columns.codes import recode
+from beliefnet.data.columns.codes import recode, split_numbers
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.factorise import factorise, over_columns
 from beliefnet.data.columns.frames import ColumnBatch, height, match_columns, refuse_misspellings
-from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks, Unseen, notes_on_gaps
 from beliefnet.data.columns.summary import count_markers
 from beliefnet.data.discovery import discover, extend
@@ -43,14 +42,14 @@ class Encoder:
         skip: Iterable[str] = (),
         indicators: Mapping[str, str] | None = None,
         weight: str | None = None,
-        numeric: Sequence[Variable] = (),
     ) -> None:
-        self.variables, self.numeric = variables, numeric
+        self.variables = variables
+        self.numeric = tuple(variable for variable in variables if variable.numeric)
+        self._number_rows = {variable.name: row for row, variable in enumerate(self.numeric)}
         self.rules, self.weight = table.rules, weight
         names = [variable.name for variable in variables]
-        wanted = names + [variable.name for variable in numeric if variable.name not in names]
         skipped = set(skip)
-        self.found = _find_columns(wanted, [n for n in table.names if n != weight], skipped)
+        self.found = _find_columns(names, [n for n in table.names if n != weight], skipped)
         """The column of each variable that has one."""
         self._read = {name: column for name, column in self.found.items() if name not in skipped}
         self._coded = [v for v, name in enumerate(names) if name in self._read]
@@ -69,15 +68,21 @@ class Encoder:
     def __call__(self, batch: ColumnBatch, count_gaps: bool = False) -> EncodedRows:
         rows = height(batch)
         codes = np.empty((len(self.variables), rows), np.int16)
+        numbers = np.empty((len(self.numeric), rows))
         if self._absent:
             codes[self._absent] = MISSING
+            numbers[[variable.name not in self._read for variable in self.numeric]] = np.nan
         unseen: dict[str, Unseen] = {}
         markers = {}
 
         def write_codes(job: int) -> Unseen:
             v = self._coded[job]
             variable, row = self.variables[v], codes[v]
-            column = factorise(batch[self._read[variable.name]], row)
+            array = batch[self._read[variable.name]]
+            if variable.numeric:
+                values = numbers[self._number_rows[variable.name]]
+                return split_numbers(array, variable, self.rules, None, row, values)
+            column = factorise(array, row)
             if count_gaps:
                 markers[variable.name] = count_markers(column, row, self.rules)
             return recode(column, row, variable, self.rules, None, row)
@@ -87,19 +92,9 @@ class Encoder:
                 unseen[self.variables[v].name] = found
         for watched, indicator in self._indicators:
             codes[indicator] = codes[watched] != MISSING
-        numbers = self._numbers(batch, rows, unseen) if self.numeric else None
         weights = weights_of(batch, self.weight, self.rules)
-        return EncodedRows(
-            codes, weights, numbers=numbers, remarks=Remarks(unseen), markers=markers
-        )
-
-    def _numbers(self, batch: ColumnBatch, rows: int, unseen: dict[str, Unseen]) -> Floats:
-        numbers = np.full((len(self.numeric), rows), np.nan)
-        for v, variable in enumerate(self.numeric):
-            if variable.name in self._read:
-                array = batch[self._read[variable.name]]
-                numbers[v], unseen[variable.name] = measurements(array, variable, self.rules)
-        return numbers
+        kept = numbers if self.numeric else None
+        return EncodedRows(codes, weights, numbers=kept, remarks=Remarks(unseen), markers=markers)
 
 
 def _find_columns(wanted: list[str], names: list[str], skipped: set[str]) -> dict[str, str]:
@@ -124,21 +119,20 @@ def encode(
     weights: Weights = None,
     skip: Iterable[str] = (),
     indicators: Mapping[str, str] | None = None,
-    numeric: Sequence[Variable] = (),
 ) -> Dataset:
-    """A table as codes of these variables. Those skipped, or with no column, are all missing.
+    """A table as `Rows` of these variables. Those skipped, or with no column, are all missing.
 
     `indicators` maps variables to those that record whether they were observed, which are filled.
     """
     table, weight = with_weights(open_table(frame), weights)
-    encoder = Encoder(table, variables, skip, indicators, weight, numeric)
+    encoder = Encoder(table, variables, skip, indicators, weight)
     chunks = stream(table, encoder.columns).map(encoder, True)
     lengths, remarks, markers = zip(*chunks.each(_account))
-    sum(remarks, Remarks()).tell([*variables, *numeric])
+    sum(remarks, Remarks()).tell(variables)
     notes = notes_on_gaps(
         (v, found[v.name]) for v in variables for found in markers if found.get(v.name)
     )
-    return Dataset.placed(variables, chunks, list(lengths), notes=notes, numeric=tuple(numeric))
+    return Dataset.placed(variables, chunks, list(lengths), notes=notes)
 
 
 def _account(rows: EncodedRows) -> tuple[int, Remarks, dict[str, Counter[str]]]:

@@ -22,13 +22,16 @@ class Rows:
     """One chunk of a table."""
 
     codes: Codes
-    """Shape (variables, rows), C-contiguous and writable, with MISSING for a gap."""
+    """Shape (variables, rows), C-contiguous and writable, with MISSING for a gap.
+
+    A `numeric` variable has 0 for a number, or else the state of its word.
+    """
     weights: Floats | None = None
     """A weight for each row; None means 1."""
     start: int = 0
     """The position of the first row in the whole table."""
     numbers: Floats | None = None
-    """Shape (numeric variables, rows), C-contiguous, with NaN for a gap; None if there are none."""
+    """Shape (numeric variables, rows), C-contiguous, NaN for a gap or word; None if none."""
 
     def __len__(self) -> int:
         return self.codes.shape[1]
@@ -93,9 +96,13 @@ class Dataset:
     notes: tuple[str, ...] = ()
     """What encoding did that the user should know, such as leaving a column out."""
     numeric: tuple[Variable, ...] = ()
-    """The variables of `Rows.numbers`. Each has one bin, and gives a name and a unit."""
+    """The variables of `Rows.numbers`: the `numeric` ones, or a decision tree's, with one bin."""
     row_numbers: tuple[str, ...] = ()
     """The columns that were left out because they number the rows."""
+
+    def __post_init__(self) -> None:
+        if not self.numeric:
+            object.__setattr__(self, "numeric", tuple(v for v in self.variables if v.numeric))
 
     @classmethod
     def of(cls, variables: Iterable[Variable], rows: Rows) -> "Dataset":

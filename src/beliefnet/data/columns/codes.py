@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from beliefnet.core.errors import unknown
+from beliefnet.core.errors import DataError, unknown
 from beliefnet.core.labels import label
-from beliefnet.core.types import MISSING, Codes, Label
+from beliefnet.core.types import MISSING, Codes, Floats, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns.factorise import Factorised, Few, factorise
-from beliefnet.data.columns.frames import column_of, series_of_labels
+from beliefnet.data.columns.cell_types import as_text
+from beliefnet.data.columns.factorise import Factorised, Few, as_decimals, factorise
+from beliefnet.data.columns.frames import ColumnArray, column_of, series_of, series_of_labels
 from beliefnet.data.columns.keys import count_positions, translate
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Remarks, Unseen, add_unseen
@@ -20,6 +21,7 @@ from beliefnet.data.columns.rules import Rules
 
 _ONE_BY_ONE = 50  # numbers; up to this, Python bins them faster than the way into Polars
 _UNSEEN = -2
+_SINGLE_PRECISION = ("float32", "Float32", "float", "float[pyarrow]")
 _TYPOGRAPHY = str.maketrans("\u00a0\u2018\u2019\u201c\u201d\u2013", " ''\"\"-")
 
 
@@ -53,6 +55,42 @@ def recode(
         translate(positions, np.array(lookup[-1:] + lookup, np.int16), codes)
     elif codes is not positions:
         codes[:] = positions
+    return unseen
+
+
+def split_numbers(
+    array: ColumnArray,
+    variable: Variable,
+    rules: Rules,
+    form: str | None,
+    codes: Codes,
+    numbers: Floats,
+) -> Unseen:
+    """Write a numeric variable's column, as `Rows` holds it. An infinite value is unseen."""
+    if str(array.dtype if hasattr(array, "dtype") else array.type) in _SINGLE_PRECISION:
+        array = as_decimals(series_of(array))
+    numbers[:], unread = measurements(array, variable, rules, form)
+    finite = np.isfinite(numbers)
+    codes[:] = 0
+    if finite.all():
+        return {}
+    codes[~finite] = MISSING
+    unseen: Unseen = {}
+    for value, count in zip(*np.unique(numbers[np.isinf(numbers)], return_counts=True)):
+        add_unseen(unseen, float(value), int(count))
+    if variable.words:
+        rest = np.flatnonzero(np.isnan(numbers))
+        found = np.empty(len(rest), np.int16)
+        words = Variable(variable.name, variable.words, learned=True)
+        column = factorise(as_text(series_of(array).gather(rest)), found)
+        unread = recode(column, found, words, rules, None, found)
+        codes[rest] = np.where(found == MISSING, MISSING, found + 1)
+    numbers[~finite] = np.nan
+    if unread and not variable.learned:
+        value = next(iter(unread))
+        raise DataError(f"column {variable.name!r} must hold {variable.unit}s, not {value!r}")
+    for value, count in unread.items():
+        add_unseen(unseen, value, count)
     return unseen
 
 

@@ -36,6 +36,8 @@ class Few(NamedTuple):
     """The values are the column's own categories, in their order."""
     enum: bool = False
     """The categories were listed by someone, and not collected from the cells."""
+    ordered: bool = False
+    """The column's type says that its categories are ranked."""
 
 
 Factorised: TypeAlias = Few | pl.Series
@@ -74,7 +76,8 @@ def _from_categories(
     if len(categories) >= MAX_STATES:
         return _from_polars(series_of(array), positions)
     positions[:] = codes
-    return Few([*map(label, categories), None], declared=True)
+    ordered = getattr(array, "type", array).ordered  # Arrow's type, or pandas' array
+    return Few([*map(label, categories), None], declared=True, ordered=bool(ordered))
 
 
 def _row_by_row(values: Sequence[object], positions: Codes) -> Few:
@@ -107,8 +110,8 @@ def _from_polars(series: pl.Series, positions: Codes) -> Factorised:
         series = measure(series)
     elif dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Time):
         return _from_polars(as_text(series), positions)
-    elif dtype == pl.Float32 and not is_whole(series.fill_nan(None)):
-        series = series.cast(pl.String).cast(pl.Float64)  # 0.1, and not 0.10000000149
+    elif dtype == pl.Float32:
+        series = as_decimals(series)
     firsts = keys.number_series(series, positions)
     if firsts is None:
         if dtype in (pl.Enum, pl.Categorical):
@@ -117,6 +120,13 @@ def _from_polars(series: pl.Series, positions: Codes) -> Factorised:
     if len(firsts) < _GATHERED:
         return Few([label(series[row]) for row in firsts.tolist()])
     return Few([*map(label, series.gather(firsts).to_list())])
+
+
+def as_decimals(singles: pl.Series) -> pl.Series:
+    """Single-precision floats as they were written: 0.1, and not 0.10000000149."""
+    if is_whole(singles.fill_nan(None)):
+        return singles
+    return singles.cast(pl.String).cast(pl.Float64)
 
 
 def _from_numpy(array: np.ndarray, positions: Codes) -> Factorised:

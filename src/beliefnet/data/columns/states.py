@@ -70,6 +70,8 @@ class Assessment:
     target: bool
     to_bin: bool
     """The user asked for it to be numbers."""
+    keep_numbers: bool = False
+    """Numbers will not be binned, so that nothing is gained by reading them as labels."""
 
     def verdict(self) -> Verdict:
         if self.summary.measures is None and not self.summary.counts:
@@ -169,7 +171,7 @@ class Assessment:
         whole = all(value == int(value) for value in values)
         if weight * self.scale < 2 * len(values):  # they hardly repeat
             return len(values) <= (FEW_NUMBERS if whole else 2)
-        if not whole:
+        if not whole or (self.keep_numbers and not _count_up(values)):
             return len(values) <= FEW_NUMBERS
         return len(values) <= (_MOST_CLASSES if self.target else _MOST_WHOLE_LABELS)
 
@@ -181,7 +183,8 @@ class Assessment:
         if why:
             return LeftOut(why + _such_as(examples or self.summary.counts))
         labels = _distinct_labels(self.name, self.summary, self.rules)
-        return Variable(self.name, tuple(labels), learned=True)
+        ordered = self.keep_numbers and self.summary.declared and self.summary.ordered
+        return Variable(self.name, tuple(labels), learned=True, ordered=ordered)
 
     def _why_no_variable(self) -> str | None:
         counts = self.summary.counts
@@ -210,6 +213,12 @@ def _parsed(counts: Mapping[Label, float], form: str) -> dict[Label, float]:
         if number is not None:
             merged[number] = merged.get(number, 0) + count
     return merged
+
+
+def _count_up(values: Collection[float]) -> bool:
+    """Whether distinct whole numbers count from 0 or 1 with no hole, as codes for classes do."""
+    first = min(values, default=0)
+    return first in (0, 1) and max(values, default=0) == first + len(values) - 1
 
 
 def _counts_rows(histogram: Histogram) -> bool:

@@ -110,6 +110,8 @@ class ColumnSummary:
     """`counts` is in the order of the column's own categories, unused ones included."""
     markers: Counter[str] = field(default_factory=Counter)
     """The rows that hold each text, such as "NA", that may mark a gap."""
+    ordered: bool = False
+    """That order, if it is `declared`, ranks the labels."""
 
     def add(self, values: list[Label | None], weights: list[float], rules: Rules) -> None:
         """Count cells as labels. One of no weight is no label, unless it was declared."""
@@ -138,7 +140,7 @@ class ColumnSummary:
         if self.counts and other.counts:  # chunks that each declare their own agree on no order
             self.declared &= other.declared and list(self.counts) == list(other.counts)
         elif other.counts:
-            self.declared = other.declared
+            self.declared, self.ordered = other.declared, other.ordered
         before = len(self.counts)
         for value, count in other.counts.items():
             self.counts[value] = self.counts.get(value, 0) + count
@@ -158,7 +160,8 @@ def summarise(
     """The summary of one chunk of a column."""
     if not isinstance(column, Few):
         return _summarise_many(column, weights, rules)
-    found = ColumnSummary(declared=column.declared, markers=count_markers(column, positions, rules))
+    markers = count_markers(column, positions, rules)
+    found = ColumnSummary(declared=column.declared, markers=markers, ordered=column.ordered)
     size = len(column.values)
     if weights is not None and size:
         counts = np.bincount(positions % size, weights, size).tolist()
