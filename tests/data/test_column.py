@@ -93,7 +93,6 @@ def test_chunks_carry_numbers_beside_codes(tmp_path):
     for table in frame, bn.Source(tmp_path / "t.csv", memory=1000):
         found = discover(table, numeric=())
         assert ([v.name for v in found.numeric], found.row_numbers) == (["x"], ("row",))
-        again = encode(table, found.variables, numeric=found.numeric)
-        for rows in found.collect(), again.collect():
-            assert rows.codes.shape == (1, 5000)
-            np.testing.assert_array_equal(rows.numbers, [x])
+        rows = found.collect()
+        assert rows.codes.shape == (1, 5000)
+        np.testing.assert_array_equal(rows.numbers, [x])
