@@ -436,7 +436,7 @@ REFUSALS = [
     ("a.bif", "variable X { type continuous; }", "'X' is a continuous node"),
     ("a.bif", "", "no variables"),
     ("a.net", net(before="decision D { }"), "line 1: 'D' is a decision node"),
-    ("a.net", net(before="continuous node D { }"), "'D' is a continuous node"),
+    ("a.net", net(before="continuous node D { }"), "line 1: 'D' has no table"),
     ("a.net", net("model_nodes = (); model_data = (A + B);"), "'C' is an equation node"),
     ("a.net", net().replace("); position", ") position"), "line 2: expected ';', found '='"),
     ("a.dne", dne(more="node U { kind = UTILITY; };"), "line 6: 'U' is a utility node"),

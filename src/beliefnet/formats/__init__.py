@@ -3,6 +3,7 @@
 A module has `read(text) -> Parsed`, `write(model) -> str`, or both, and a line in `_FORMATS`.
 """
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from beliefnet.core import files
 from beliefnet.core.errors import BeliefnetError, FormatError, listing, warn
+from beliefnet.core.text import count
 from beliefnet.core.types import FilePath
 from beliefnet.formats import bif, dot, hugin, netica, uai, xdsl, xmlbif
-from beliefnet.formats.builder import Parsed, located
+from beliefnet.formats.builder import MAX_IMPLIED, Parsed, located
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.markov import MarkovField
+from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.table import Table
 
 
@@ -22,13 +25,13 @@ class _Format(NamedTuple):
     read: Callable[[str], Parsed] | None
     write: Callable[[Any], str] | None
     holds: Collection[str] = ()
-    """Any of "markov-network", "counts" of tables, and variables of "one state"."""
+    """Any of "markov-network", "counts" of tables, "normal" nodes, variables of "one state"."""
 
 
 _FORMATS = {
     ".bif": _Format(bif.read, bif.write),
     ".xmlbif": _Format(xmlbif.read, xmlbif.write, ["one state"]),
-    ".net": _Format(hugin.read, hugin.write, ["counts"]),
+    ".net": _Format(hugin.read, hugin.write, ["counts", "normal"]),
     ".xdsl": _Format(xdsl.read, xdsl.write),
     ".uai": _Format(uai.read, uai.write, ["markov-network"]),
     ".dsc": _Format(bif.read, None),
@@ -79,24 +82,68 @@ def write(model: BayesNet | MarkovField, path: FilePath) -> None:
     """Save a network in the format that the extension names, gzipped if .gz follows."""
     check_holds(path, model.kind)
     extension = files.extension(path)
+    exchanged = extension in _READERS  # otherwise it is only a picture
     try:
+        if exchanged and isinstance(model, BayesNet):
+            _check_numbers(model, extension)
+            _check_tables(model, extension)
         text = _WRITERS[extension](model)
     except BeliefnetError as error:
         raise located(error, f"cannot write {path}") from None
-    if extension in _READERS:  # otherwise it is only a picture
+    if exchanged:
         _warn_of_losses(model, extension)
     files.write_text(path, text)
 
 
+def _check_numbers(net: BayesNet, extension: str) -> None:
+    if not net.numeric:
+        return
+    numbers = {variable.name for variable in net.numeric}
+    beyond_hugin = [
+        item.name
+        for item in net.distributions
+        if not isinstance(item, Normal) and numbers & {item.name, *item.parents}
+    ]
+    if "normal" not in _FORMATS[extension].holds:
+        reason = f"has no numeric variables, such as {listing((v.name for v in net.numeric), 5)}"
+    elif beyond_hugin:
+        reason = (
+            "has only normal numbers that are linear in their parents, and no labels that depend "
+            f"on numbers, so it cannot hold {listing(beyond_hugin, 5)}"
+        )
+    else:
+        return
+    whole = ".json" if beyond_hugin else ".json or .net"
+    raise FormatError(
+        f'{extension} {reason}. Save the network as {whole}, or learn it with bins="auto" '
+        "(--bins auto), which makes every variable discrete"
+    )
+
+
+def _check_tables(net: BayesNet, extension: str) -> None:
+    """An additive node with many parents would be a table of gigabytes, or of far more."""
+    for item in net.distributions:
+        parents = net.parent_variables(item.name)
+        entries = math.prod(item.shape(parents))
+        if entries > MAX_IMPLIED and not item.gives_numbers and not item.is_tabular(parents):
+            raise FormatError(
+                f"{extension} has only full tables, and that of {item.name!r} would have "
+                f"{count(entries)} entries. Save the network as .json, or learn it with "
+                'tables="full" (--tables full)'
+            )
+
+
 def _warn_of_losses(model: BayesNet | MarkovField, extension: str) -> None:
-    constants = [variable.name for variable in model.domain if len(variable.states) == 1]
+    constants = [v.name for v in model.domain if len(v.states) == 1 and not v.numeric]
     if constants and "one state" not in _FORMATS[extension].holds:
         warn(f"some tools, such as pyAgrum, refuse variables of one state: {listing(constants, 5)}")
     if not isinstance(model, BayesNet):
         return
     kept = Table if "counts" in _FORMATS[extension].holds else ()
     counted = [
-        d.name for d in model.distributions if d.counts is not None and not isinstance(d, kept)
+        d.name
+        for d in model.distributions
+        if (d.counts is not None or getattr(d, "cases", None)) and not isinstance(d, kept)
     ]
     if counted:
         warn(

@@ -112,6 +112,7 @@ class Declaration:
     line: int
     states: Sequence[Label] = ()
     edges: tuple[float, ...] | None = None
+    numeric: bool = False
     title: str | None = None
     position: tuple[float, float] | None = None
     known_as: str = ""
@@ -137,6 +138,9 @@ class Declaration:
             if sorted(bounds, key=float) == list(bounds):
                 self.edges = tuple(edges)
 
+    def make_numeric(self) -> None:
+        self.states, self.edges, self.numeric = notes.NUMBER, (), True
+
     def take_property(self, text: str) -> None:
         """Take what there is a use for from a `key = value` property of BIF or XMLBIF."""
         if match := _PROPERTY.fullmatch(text.strip()):
@@ -155,7 +159,8 @@ class Declaration:
             fields |= notes.recall(self.note, self.name, self.states)
         if fields["title"] in ("", fields["name"]):
             fields["title"] = None
-        return Variable.from_dict({"edges": self.edges, "position": self.position} | fields)
+        declared = {"edges": self.edges, "numeric": self.numeric, "position": self.position}
+        return Variable.from_dict(declared | fields)
 
 
 class NetworkBuilder:
@@ -232,5 +237,5 @@ def located(error: BeliefnetError, where: str) -> BeliefnetError:
 def unsupported(name: str, line: int, kind: str) -> FormatError:
     return FormatError(
         f"line {line}: {name!r} is {'an' if kind[:1] in 'aeio' else 'a'} {kind} node; "
-        "only discrete chance nodes are supported"
+        "only discrete chance nodes, and the continuous nodes of .net files, are supported"
     )

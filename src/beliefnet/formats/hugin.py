@@ -2,24 +2,27 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import partial
 
-from beliefnet.core.errors import FormatError, warn
+from beliefnet.core.errors import FormatError, listing, warn
 from beliefnet.core.types import Floats
-from beliefnet.formats import notes
+from beliefnet.formats import hugin_normal, notes
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import Scanner, Section, items, rows
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.table import Table
 
 # UnBBayes refuses a node with a field that it does not know, unless the name has HR_ in it.
 _NOTE = f"HR_{notes.KEY}"
 _TOP = f"{_NOTE}_top"  # the height in the file at which our y is 0
+_SHARED = f"{_NOTE}_shared"  # in the potential of a continuous node
 _MARGIN = 50  # below the lowest node, since UnBBayes takes only a positive y
-_OTHER_NODES = ("decision", "utility", "continuous", "function", "instance")
-_LEGAL = notes.identifier(
-    *_OTHER_NODES, "net", "node", "potential", "class", "discrete", "temporal", "data", "states"
-)
+_OTHER_NODES = ("decision", "utility", "function", "instance")
+_KEYWORDS = "net node potential class discrete continuous normal temporal data states"
+_LEGAL = notes.identifier(*_OTHER_NODES, *_KEYWORDS.split())
 
 
 def read(content: str) -> Parsed:
@@ -32,18 +35,19 @@ def read(content: str) -> Parsed:
     while scanner.token != ("}" if wrapped else ""):
         line = scanner.line
         scanner.accept("discrete")
+        kind = "continuous" if scanner.accept("continuous") else "discrete"
         if scanner.token in _OTHER_NODES:
             kind = scanner.word()
             scanner.accept("node")
             raise unsupported(scanner.word(), line, kind)
         if scanner.accept("node"):
-            _node(Section("node", scanner.word(), line).read(scanner), builder)
+            _node(Section(kind, scanner.word(), line).read(scanner), builder)
         elif scanner.accept("potential"):
             scanner.expect("(")
             child = scanner.word()
             parents = [] if scanner.expect("|", ")") == ")" else items(scanner.until(")"))
             section = Section("potential", child, line).read(scanner)
-            builder.define(child, parents, line, partial(_table, section, builder))
+            builder.define(child, parents, line, partial(_potential, section, builder, parents))
         elif scanner.accept("net"):
             header = Section("net", "", line).read(scanner)
             builder.name = header.text("name")
@@ -75,13 +79,29 @@ def _node(section: Section, builder: NetworkBuilder) -> None:
     node = builder.declare(section.name, section.line)
     node.states = section.items("states")
     values = section.items("state_values")
-    if len(values) == len(node.states) + 1:
+    if section.kind == "continuous":
+        node.make_numeric()
+    elif len(values) == len(node.states) + 1:
         node.divide(values)
     elif not any(node.states):  # a numbered node needs no labels
         node.states = values or [str(code) for code in range(len(node.states))]
     node.title = section.text("label")
     node.note = section.text(_NOTE) or section.text(notes.KEY)
     node.place(section.raw("position"))
+
+
+def _potential(
+    section: Section, builder: NetworkBuilder, parents: list[str], family: Family
+) -> Distribution:
+    name = family.child.name
+    if family.child.numeric:
+        if "data" not in section:
+            raise FormatError(f"expected 'data' in the potential of {name!r}")
+        return hugin_normal.read(section.raw("data"), family, parents, section.text(_SHARED))
+    numbers = [parent.name for parent in family.parents if parent.numeric]
+    if numbers:
+        raise FormatError(f"the discrete node {name!r} has continuous parents: {listing(numbers)}")
+    return _table(section, builder, family)
 
 
 def _table(section: Section, builder: NetworkBuilder, family: Family) -> Table:
@@ -115,9 +135,12 @@ def write(net: BayesNet) -> str:
     if heights:
         lines.append(f'  {_TOP} = "{top}";')
     lines.append("}")
-    for node in nodes:
-        states = " ".join(f'"{state}"' for state in node.states)
-        lines += [f"node {node.name}", "{", f"  states = ({states});"]
+    for node, variable in zip(nodes, net.domain):
+        if variable.numeric:
+            lines += [f"continuous node {node.name}", "{"]
+        else:
+            states = " ".join(f'"{state}"' for state in node.states)
+            lines += [f"node {node.name}", "{", f"  states = ({states});"]
         if node.title:
             lines.append(f'  label = "{node.title}";')
         if node.position:
@@ -126,14 +149,27 @@ def write(net: BayesNet) -> str:
         if node.note:
             lines.append(f'  {_NOTE} = "{node.note}";')
         lines.append("}")
-    for name, node, indices in zip(net.variables, nodes, net.parent_indices):
-        given = " | " + " ".join(nodes[index].name for index in indices) if indices else ""
-        lines += [f"potential ({node.name}{given})", "{", f"  data = {_nested(net.table(name))};"]
-        table = net.distribution(name)
-        if isinstance(table, Table) and table.counts is not None:
-            lines.append(f"  experience = {_nested(table.counts.sum(axis=-1))};")
-        lines.append("}")
+    for item, node, indices in zip(net.distributions, nodes, net.parent_indices):
+        parents = [nodes[index].name for index in indices]
+        given = " | " + " ".join(parents) if parents else ""
+        lines += [f"potential ({node.name}{given})", "{", *_fields(net, item, parents), "}"]
     return "\n".join(lines) + "\n"
+
+
+def _fields(net: BayesNet, item: Distribution, parents: list[str]) -> list[str]:
+    """The lines of a potential. `parents` are as the file spells them."""
+    if isinstance(item, Normal):
+        labels = [net.variable(label) for label in item.labels]
+        texts = hugin_normal.entries(item, labels, parents[len(labels) :])
+        lines = [f"  data = {_nest(texts, [len(label.states) for label in labels])};"]
+        shared = hugin_normal.shared_axes(item)
+        if "1" in shared:
+            lines.append(f'  {_SHARED} = "{shared}";')
+        return lines
+    lines = [f"  data = {_nested(net.table(item.name))};"]
+    if isinstance(item, Table) and item.counts is not None:
+        lines.append(f"  experience = {_nested(item.counts.sum(axis=-1))};")
+    return lines
 
 
 def _legal_state(text: str) -> bool:
@@ -142,7 +178,10 @@ def _legal_state(text: str) -> bool:
 
 
 def _nested(table: Floats) -> str:
-    texts = [f"({row})" for row in rows(table)]
-    for size in reversed(table.shape[:-1]):
+    return _nest([f"({row})" for row in rows(table)], table.shape[:-1])
+
+
+def _nest(texts: list[str], shape: Sequence[int]) -> str:
+    for size in reversed(shape):
         texts = ["(" + "\n    ".join(texts[i : i + size]) + ")" for i in range(0, len(texts), size)]
     return texts[0]

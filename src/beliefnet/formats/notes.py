@@ -16,6 +16,7 @@ from beliefnet.core.types import Document, Label
 from beliefnet.core.variable import Variable
 
 KEY = "beliefnet"
+NUMBER = Variable.number("x").states  # what stands for the states of a continuous node
 _SIGNS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "-": "minus"}
 
 Legal = Callable[[str], object]
@@ -74,9 +75,12 @@ def spell(domain: Sequence[Variable], name: Legal, state: Legal, title: Legal) -
     result = []
     for variable, spelling in zip(domain, legalise([v.name for v in domain], name)):
         states = legalise([str(label) for label in variable.states], state)
+        implied = {}
+        if variable.numeric:
+            states, implied = list(map(str, NUMBER)), {"edges": (), "numeric": True}
         shown = variable.title or (variable.name if spelling != variable.name else "")
         shown = shown if title(shown) and shown != spelling else ""
-        written = {"name": spelling, "states": states, "title": shown}
+        written = {"name": spelling, "states": states, "title": shown} | implied
         rest = {k: v for k, v in variable.to_dict().items() if v != written.get(k)}
         rest.pop("position", None)
         text = json.dumps({"for": [spelling, *states]} | rest, separators=(",", ":"))

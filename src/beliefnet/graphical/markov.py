@@ -38,6 +38,9 @@ class MarkovField(GraphicalModel):
     @checks.public
     def __init__(self, variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
         super().__init__(variables)
+        if self.numeric:
+            name = self.numeric[0].name
+            raise ModelError(f"{name!r} is a number, and a Markov network has only labels")
         for factor in factors:
             shape = tuple(len(self.states(name)) for name in factor.variables)
             if factor.values.shape != shape:

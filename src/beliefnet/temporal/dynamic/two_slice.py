@@ -114,6 +114,11 @@ def _by_name(distributions: Iterable[Distribution]) -> dict[str, Distribution]:
     for item in distributions:
         if not isinstance(item, Distribution):
             raise ModelError(f"a dynamic network is made of Tables and their kin, not of {item!r}")
+        if item.variable.numeric:
+            raise ModelError(
+                f"{item.name!r} is a number, and a dynamic network has only labels: give it bins, "
+                "or use an HMM or a LinearGaussian"
+            )
         if item.name in found:
             raise ModelError(f"the variable {item.name!r} appears twice")
         found[item.name] = item
