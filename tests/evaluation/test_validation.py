@@ -196,7 +196,9 @@ def test_weights_measure_as_the_rows_written_out(target):
     counted = pl.concat([counted, odd]) if target else counted
     ours = bn.evaluate(net, counted, target, weights="n")
     assert str(ours) == str(bn.evaluate(net, written_out(counted), target))
-    halved = bn.evaluate(net, counted.drop("n"), target, weights=counted["n"] / 2.5)
+    halved = bn.evaluate(
+        net, bn.Source(counted.drop("n"), weighting="counts"), target, weights=counted["n"] / 2.5
+    )
     assert (halved.cases, halved.log_loss) == pytest.approx((ours.cases / 2.5, ours.log_loss))
 
 
@@ -249,9 +251,10 @@ def test_a_learners_own_weights_reach_it_unchanged(frame, own):
 
 
 @pytest.mark.parametrize("learner", [partial(bn.DecisionTree.learn, target="y"), bn.cluster])
-def test_weights_that_are_shares_are_refused(learner):
-    with pytest.raises(bn.DataError, match="add up to 1,"):
-        learner(COUNTED.with_columns(pl.col("n") / 1200), weights="n")
+def test_counts_that_are_shares_are_refused(learner):
+    shares = bn.Source(COUNTED.with_columns(pl.col("n") / 1200), weighting="counts")
+    with pytest.raises(bn.DataError, match="worth 1 cases"):
+        learner(shares, weights="n")
 
 
 def test_columns_may_be_named_by_numbers():
@@ -270,15 +273,16 @@ def test_a_model_of_the_gaps_is_not_compared_with_one_of_the_values_alone():
 
 
 def test_counts_with_fractions_are_not_held_out_whole_in_silence():
+    counts = bn.Source(COUNTED.with_columns(pl.col("n") + 0.5), weighting="counts")
     with pytest.warns(bn.BeliefnetWarning, match="held out whole"):
-        bn.hold_out(bn.learn, COUNTED.with_columns(pl.col("n") + 0.5), "y", weights="n")
+        bn.hold_out(bn.learn, counts, "y", weights="n")
 
 
 def test_mistakes_in_choosing_among_finished_models_and_in_sizes_are_refused():
     net = bn.learn(COUNTED, weights="n")
     with pytest.raises(bn.BeliefnetError, match="did you mean 'weights'"):
         bn.select([net], COUNTED, weigths="n")
-    with pytest.raises(bn.DataError, match="add up to 1,"):
-        bn.select([net], COUNTED.drop("n"), weights=COUNTED["n"] / 1200)
+    with pytest.raises(bn.DataError, match="worth 1 cases"):
+        bn.select([net], bn.Source(COUNTED, weighting="counts"), weights=COUNTED["n"] / 1200)
     with pytest.raises(bn.BeliefnetError, match="a size must be a number"):
         bn.learning_curve(net, COUNTED, sizes=["all"])

@@ -16,11 +16,11 @@ def few_cases(total: float, columns: int) -> bool:
 
 
 def check_cases(total: float, rows: int) -> None:
-    """Refuse weights that are shares, which any prior or penalty would swamp."""
+    """Refuse weights that leave so few cases that any prior or penalty would swamp them."""
     if total < min(2, rows / 2):
         raise DataError(
-            f"the weights add up to {total:.3g}, but a weight is a number of cases; "
-            f"scale them to add up to the {rows:,} rows"
+            f"by their weights, the {rows:,} rows are worth {total:.3g} cases, which is too few; "
+            "shares are not counts, and no row of a survey may outweigh all the others"
         )
 
 
@@ -28,14 +28,25 @@ def as_cases(dataset: Dataset) -> Dataset:
     """A few cases are written out, so that what a learner does row by row falls as on those."""
     total, uncounted = dataset.chunks.total(_weigh)
     check_cases(total, dataset.rows)
-    if total < dataset.rows / 2:
-        note = f"by their weights, the {dataset.rows:,} rows count as only {total:,.0f} cases"
-        dataset = replace(dataset, notes=(*dataset.notes, note))
+    dataset = replace(dataset, notes=(*dataset.notes, *_notes(dataset, total)))
     if uncounted or not few_cases(total, len(dataset.variables) + len(dataset.numeric)):
         return dataset
     chunks = dataset.chunks.map(_repeated)
     placed = Dataset.placed(dataset.variables, chunks, list(chunks.each(len)))
     return replace(dataset, chunks=placed.chunks, rows=placed.rows)
+
+
+def _notes(dataset: Dataset, total: float) -> list[str]:
+    """How the weights were taken, where that makes a difference."""
+    rows, cases = f"the {dataset.rows:,} rows", f"{total:,.0f} cases"
+    if dataset.survey:
+        return [f"the weights are taken as a survey's, by which {rows} are worth {cases}"]
+    if total < dataset.rows / 2:
+        return [f"by their weights, {rows} count as only {cases}"]
+    if total > dataset.rows * 2:
+        hint = 'if they are a survey\'s, use Source(weighting="survey") or --weighting survey'
+        return [f"by their weights, {rows} count as {cases}; {hint}"]
+    return []
 
 
 def _weigh(rows: Rows) -> tuple[float, int]:

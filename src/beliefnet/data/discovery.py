@@ -167,7 +167,7 @@ def discover(
         raise DataError("the table has no rows")
     if not survey.weight:
         raise DataError("no row of the table has a weight above zero")
-    scale = max(1.0, rows / survey.weight)
+    scale = max(1.0, rows / survey.weight)  # a survey's rows weigh less than their number
 
     for j, (name, summary) in enumerate(zip(names, survey.summaries)):
         if name in declared:
@@ -367,6 +367,7 @@ def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules
         notes=(*plan.notes, *notes_on_gaps(markers)),
         numeric=tuple(choice.variable for choice in plan.numeric),
         row_numbers=tuple(plan.row_numbers),
+        survey=rules.survey_scale is not None,
     )
 
 

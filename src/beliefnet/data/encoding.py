@@ -132,7 +132,8 @@ def encode(
     notes = notes_on_gaps(
         (v, found[v.name]) for v in variables for found in markers if found.get(v.name)
     )
-    return Dataset.placed(variables, chunks, list(lengths), notes=notes)
+    survey = table.rules.survey_scale is not None
+    return Dataset.placed(variables, chunks, list(lengths), notes=notes, survey=survey)
 
 
 def _account(rows: EncodedRows) -> tuple[int, Remarks, dict[str, Counter[str]]]:

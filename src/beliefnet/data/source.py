@@ -44,6 +44,9 @@ class Source:
     """Whether 03/04/2024 is in April, for columns whose other dates do not tell."""
     fold_case: bool | None = None
     """Whether labels that differ only in letter case are the same label."""
+    weighting: str | None = None
+    """What any weights are: "counts" of cases, or those of a "survey", of which only the ratios
+    matter. By default whole numbers are counts, and any others a survey's."""
     memory: int | str | None = None
     """The budget for data, in bytes or as "500MB". The default is BELIEFNET_MEMORY, or 1 GB."""
     scheduler: Any = None
@@ -58,6 +61,8 @@ class Source:
             raise DataError(f"the separator must be one ASCII character, not {self.separator!r}")
         if self.decimal not in (None, ".", ","):
             raise DataError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        if self.weighting is not None:
+            checks.one_of(self.weighting, "weighting", ("counts", "survey"))
 
 
 def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> OpenTable:
@@ -72,7 +77,7 @@ def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> Op
     rules = Rules(
         gaps, source.decimal, source.day_first, source.fold_case, steps=steps, every_row=every_row
     )
-    opened = _open(source, rules)
+    opened = _open(source, replace(rules, weighting=source.weighting))
     if not opened.names:
         raise DataError("the table has no columns")
     if source.scheduler is not None and opened.client is None:

@@ -191,7 +191,7 @@ def divide_table(
     if counted:
         return FrequencyTable(amounts.astype(np.int64)), take
     if amounts is not None and amounts.sum() > _LIKE_COUNTS * len(amounts):
-        warn("the weights have fractions, so each row is held out whole; round any that are counts")
+        warn("the counts have fractions, so each row is held out whole; round them")
     classes = None if target is None else _numbered(table, target, cases)
     return Groups(np.arange(len(cases)), classes), take
 

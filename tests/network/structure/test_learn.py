@@ -137,7 +137,7 @@ def test_a_column_that_is_ticked_or_empty_is_no_parent(table):
         ({"search": "pc", "start": []}, "takes no starting graph"),
         ({"alpha": 0.05}, "alpha applies to the search 'pc'"),
         ({"ess": 5}, "ess applies to the score 'bdeu'"),
-        ({"weights": np.full(4000, 1 / 4000)}, "the weights add up to 1, but"),
+        ({"weights": np.arange(4000) == 0}, "the 4,000 rows are worth 1 cases"),
         ({"hidden": {"H": (2, ["A", "Z"])}}, "'Z' among the children of a hidden"),
         ({"hidden": {"H": 2}}, "states and children"),
         ({"target": "F"}, "unknown column 'F'"),

@@ -99,6 +99,8 @@ class Dataset:
     """The variables of `Rows.numbers`: the `numeric` ones, or a decision tree's, with one bin."""
     row_numbers: tuple[str, ...] = ()
     """The columns that were left out because they number the rows."""
+    survey: bool = False
+    """Whether each row is one draw whatever its weight, and not that many cases."""
 
     def __post_init__(self) -> None:
         if not self.numeric:

@@ -36,6 +36,10 @@ class Rules:
     """An `untyped` file shows that a word such as "NA" is a label, as by quoting it."""
     weights: str | None = None
     """The column in which the file itself gives each row's weight."""
+    weighting: str | None = None
+    """Either "counts" or "survey"; None leaves it to whether the weights are whole numbers."""
+    survey_scale: float | None = None
+    """Once the weights are known to be a survey's, what turns them into numbers of cases."""
 
     @cached_property
     def markers(self) -> frozenset[str]:

@@ -12,6 +12,8 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.encoding import encode, extend
+from beliefnet.data.source import open_table
+from beliefnet.data.weights import as_counts
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.parameters import priors
@@ -34,7 +36,8 @@ def update_network(
     decay = checks.number(decay, "decay", 0, 1)
     strength = None if strength is None else checks.number(strength, "strength", strict=True)
     net = _with_new_states(net, frame, fixed, strength)
-    dataset = encode(frame, net.domain, weights=weights, indicators=net.indicators)
+    table = as_counts(open_table(frame))  # a weight of 0.5 is half a case beside the past ones
+    dataset = encode(table, net.domain, weights=weights, indicators=net.indicators)
     cases = Cases(dataset)
     learned, _ = priors.to_learn(net, fixed, cases.hidden)
     if not learned or not cases.weight > 0:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beliefnet.core.types import Bools
+from beliefnet.core.types import Bools, Ints
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1.0, *range(1, 15)]))  # P(at most k), mean 1
@@ -13,23 +13,27 @@ _GOLDEN = 0.6180339887498949  # its multiples fill the unit interval most evenly
 
 
 def resample(dataset: Dataset, seed: int, number: int) -> Dataset:
-    """Each case is taken a Poisson number of times, which needs no view of the whole table."""
-    chunks = dataset.chunks.map(_resample, seed, number)
-    return Dataset.placed(dataset.variables, chunks, list(chunks.each(len)))
+    """Each case, or each row of a survey, is taken a Poisson number of times.
+
+    That needs no view of the whole table.
+    """
+    chunks = dataset.chunks.map(_resample, seed, number, dataset.survey)
+    placed = Dataset.placed(dataset.variables, chunks, list(chunks.each(len)))
+    return replace(dataset, chunks=placed.chunks, rows=placed.rows)
 
 
-def _resample(rows: Rows, seed: int, number: int) -> Rows:
+def _resample(rows: Rows, seed: int, number: int, survey: bool) -> Rows:
     # A row's draw follows from its place in the table, whatever the chunking.
     stream = np.random.PCG64([seed, number]).advance(rows.start)
     uniforms = np.random.Generator(stream).random(len(rows))
-    if rows.weights is None:
-        return Rows(np.repeat(rows.codes, np.searchsorted(_POISSON, uniforms), axis=1))
+    if rows.weights is None or survey:
+        return _taken(rows, np.arange(len(rows)).repeat(np.searchsorted(_POISSON, uniforms)))
     from scipy.stats import norm, poisson
 
     weights = rows.weights
     normal = weights + np.sqrt(weights) * norm.ppf(uniforms)
     draws = np.where(weights < _NORMAL, poisson.ppf(uniforms, weights), normal)
-    return Rows(rows.codes, np.maximum(draws, 0))
+    return replace(rows, weights=np.maximum(draws, 0))
 
 
 def subsample(dataset: Dataset, share: float, target: int | None = None) -> Dataset:
@@ -38,7 +42,8 @@ def subsample(dataset: Dataset, share: float, target: int | None = None) -> Data
     Rows are picked by their place in the table, evenly but with no period.
     """
     picked = Chunks(dataset.chunks.each(_pick, share, target))
-    return Dataset.of(dataset.variables, replace(dataset, chunks=picked).collect())
+    rows = replace(dataset, chunks=picked).collect()
+    return replace(dataset, chunks=Chunks([rows]), rows=len(rows))
 
 
 def observing(rows: Rows, target: int) -> Bools:
@@ -52,4 +57,10 @@ def _pick(rows: Rows, share: float, target: int | None) -> Rows:
     kept = places - np.floor(places) < share
     if target is not None:
         kept &= observing(rows, target)
-    return Rows(rows.codes.compress(kept, 1), None if rows.weights is None else rows.weights[kept])
+    return _taken(rows, np.flatnonzero(kept))
+
+
+def _taken(rows: Rows, places: Ints) -> Rows:
+    weights = None if rows.weights is None else rows.weights[places]
+    numbers = None if rows.numbers is None else rows.numbers.take(places, axis=1)
+    return Rows(rows.codes.take(places, axis=1), weights, numbers=numbers)

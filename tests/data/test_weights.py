@@ -1,0 +1,74 @@
+"""A survey's weights, beside counts of cases."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import beliefnet as bn
+
+RANDOM = np.random.default_rng(0)
+ROWS = 1500
+A = RANDOM.integers(0, 2, ROWS)
+TABLE = pl.DataFrame(
+    {"a": A, "b": A ^ (RANDOM.random(ROWS) < 0.2)}
+    | {f"noise{i}": RANDOM.integers(0, 3, ROWS) for i in range(6)}
+)
+WEIGHTS = RANDOM.lognormal(5, 1.5, ROWS)
+WHOLE = np.ceil(WEIGHTS)
+ROOT = bn.Network([bn.Table("a", [0, 1], [0.5, 0.5])])
+
+
+def kish(weights):
+    return weights.sum() ** 2 / (weights**2).sum()
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e3])
+@pytest.mark.parametrize("memory", [None, "200KB"])
+def test_a_survey_is_worth_its_effective_size_whatever_its_scale(scale, memory):
+    fitted = ROOT.fit(bn.Source(TABLE, memory=memory), weights=WEIGHTS * scale, prior=0)
+    shares = np.bincount(A, WEIGHTS) / WEIGHTS.sum()
+    assert fitted.distribution("a").counts == pytest.approx(shares * kish(WEIGHTS))
+
+
+def test_equal_survey_weights_change_nothing():
+    assert bn.learn(TABLE, weights=np.full(ROWS, 0.3)) == bn.learn(TABLE)
+
+
+def test_noise_stays_noise_under_weights_that_vary_much():
+    assert set(map(frozenset, bn.learn(TABLE, weights=WEIGHTS).arcs)) == {frozenset("ab")}
+    strengths = [arc.strength for arc in bn.arc_confidence(TABLE, 20, weights=WEIGHTS).arcs]
+    assert strengths[0] == 1 and max(strengths[1:], default=0) < 0.8
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda data, **given: bn.learn(data, **given).arcs,
+        lambda data, **given: round(bn.score(ROOT, data, **given), 5),
+        lambda data, **given: bn.arc_confidence(data, 3, **given),
+        lambda data, **given: str(bn.cluster(data, [1, 2], **given)),
+        lambda data, **given: str(bn.DecisionTree.learn(data, "b", **given)),
+        lambda data, **given: str(bn.cross_validate(bn.DecisionTree.learn, data, "b", **given)),
+    ],
+    ids=["learn", "score", "arc_confidence", "cluster", "tree", "cross_validate"],
+)
+def test_whole_weights_are_a_surveys_if_the_source_says_so(call):
+    declared = bn.Source(TABLE.with_columns(w=WHOLE), weighting="survey")
+    assert call(declared, weights="w") == call(TABLE, weights=WHOLE / 7)
+
+
+def test_fractions_count_cases_if_the_source_says_so_and_in_an_update():
+    counts = np.bincount(A, WEIGHTS)
+    fitted = ROOT.fit(bn.Source(TABLE, weighting="counts"), weights=WEIGHTS, prior=0)
+    assert fitted.distribution("a").counts == pytest.approx(counts)
+    updated = fitted.update(TABLE, weights=WEIGHTS)
+    assert updated.distribution("a").counts == pytest.approx(2 * counts)
+
+
+def test_the_command_says_how_it_took_the_weights(cli, tmp_path):
+    TABLE.with_columns(w=WHOLE).write_csv(path := tmp_path / "poll.csv")
+    assert "--weighting survey" in cli("learn", path, "--weights", "w", "--max-parents", 0).err
+    told = cli("learn", path, "--weights", "w", "--weighting", "survey").err
+    assert f"worth {kish(WHOLE):,.0f} cases" in told
+    with pytest.raises(bn.BeliefnetError, match="survey"):
+        bn.Source(TABLE, weighting="poll")
