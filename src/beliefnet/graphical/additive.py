@@ -194,6 +194,22 @@ class Additive(NamedTuple):
             total += term.spread_over(names)
         return total
 
+    def with_parent(self, parent: Variable) -> "Additive":
+        """With a first term for this label, which as yet adds nothing."""
+        nothing = Term(parent.name, np.zeros((len(parent.states), len(self.bias))))
+        return Additive(self.bias, (nothing, *self.terms))
+
+    def with_states(self, parents: Sequence[Variable], bias: Floats, fill: float = 0) -> "Additive":
+        """With `fill` in the terms for the labels' new states, and for new outputs of `bias`."""
+        sizes = {parent.name: len(parent.states) for parent in parents if not parent.numeric}
+        terms = []
+        for term in self.terms:
+            old = term.values.shape
+            values = np.full([*map(sizes.get, term.parents, old), len(bias)], float(fill))
+            values[tuple(map(slice, old))] = term.values
+            terms.append(term.with_values(values))
+        return Additive(bias, tuple(terms))
+
     def renamed(self, names: Mapping[str, str]) -> "Additive":
         return Additive(self.bias, tuple(term.renamed(names) for term in self.terms))
 

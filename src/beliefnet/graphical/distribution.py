@@ -211,11 +211,11 @@ class Distribution(Immutable, ABC):
 
     def with_parent(self, parent: Variable) -> Self:
         """With a new first parent, which as yet makes no difference."""
-        raise ModelError(f"{self.name!r} is a {self.kind} node; only a table can gain a parent")
+        raise ModelError(f"{self.name!r} is a {self.kind} node; it cannot gain a parent")
 
     def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
         """Over parents and a child with new states after their old ones, resting on `counts`."""
-        raise ModelError(f"{self.name!r} is a {self.kind} node; only a table can gain states")
+        raise ModelError(f"{self.name!r} is a {self.kind} node; it cannot gain states")
 
     def _copy(self, **changes: Any) -> Self:
         twin = copy.copy(self)

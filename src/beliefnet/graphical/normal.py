@@ -34,6 +34,10 @@ class Normal(Numeric):
     intercept: Floats
     sd: Floats
     slopes: Mapping[str, Floats]
+    moments: Floats | None
+    """The data behind the node, for `Network.update`. For each combination of the labels, a matrix
+    over (1, the numeric parents, itself): [0, 0] is the cases, the rest of that row and column the
+    means, and the remainder the sums of products about those means."""
 
     @checks.public
     def __init__(
@@ -44,6 +48,7 @@ class Normal(Numeric):
         slopes: Mapping[str, ArrayLike] | None = None,
         parents: Sequence[str] = (),
         cases: float | None = None,
+        moments: ArrayLike | None = None,
     ) -> None:
         variable = (
             name if isinstance(name, Variable) else Variable.number(variable_of(name, [0]).name)
@@ -64,6 +69,10 @@ class Normal(Numeric):
                 p: self._array(s, f"the slope by {p!r}", signed=True) for p, s in slopes.items()
             },
         )
+
+        if moments is not None:
+            moments = arrays.numbers(moments, f"the moments of {name!r}", signed=True)
+        self._set(moments=moments)
 
     def _array(self, values: ArrayLike, what: str, signed: bool) -> Floats:
         array = arrays.numbers(values, f"{what} of {self.name!r}", signed=signed)
@@ -94,6 +103,9 @@ class Normal(Numeric):
                     f"an array of {self.name!r} has shape {array.shape}, but its parents "
                     f"{list(self.labels)} need {shape}"
                 )
+        shape += (len(self.slopes) + 2,) * 2
+        if self.moments is not None and self.moments.shape != shape:
+            raise ModelError(f"the moments of {self.name!r} need the shape {shape}")
 
     @property
     def mean(self) -> Additive:  # type: ignore[override]
@@ -125,6 +137,29 @@ class Normal(Numeric):
     def free_parameters(self, parents: Sequence[Variable]) -> int:
         return sum(array.size for array in (self.intercept, self.sd, *self.slopes.values()))
 
+    def with_parent(self, parent: Variable) -> Self:
+        """Each of its states has an intercept, a deviation and slopes of its own."""
+        own = (self.intercept, self.sd, *self.slopes.values())
+        intercept, sd, *slopes = (np.stack([array] * len(parent.states)) for array in own)
+        labels = (parent.name, *self.labels)
+        return type(self)(self.variable, intercept, sd, dict(zip(self.slopes, slopes)), labels)
+
+    def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
+        """A label's new state gets the mean of the others' numbers, with no data behind it."""
+        shape = [len(label.states) for label in family[: len(self.labels)]]
+
+        def grown(array: Floats) -> Floats:
+            added = [(0, new - old if old > 1 else 0) for old, new in zip(array.shape, shape)]
+            return np.pad(array, added, "mean")
+
+        moments = self.moments
+        if moments is not None:
+            added = [(0, new - old) for old, new in zip(moments.shape, shape)]
+            moments = np.pad(moments, [*added, (0, 0), (0, 0)])
+        slopes = {parent: grown(slope) for parent, slope in self.slopes.items()}
+        intercept, sd = grown(self.intercept), grown(self.sd)
+        return type(self)(self.variable, intercept, sd, slopes, self.labels, self.cases, moments)
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         labels = tuple(names.get(label, label) for label in self.labels)
         slopes = {names.get(parent, parent): slope for parent, slope in self.slopes.items()}
@@ -142,4 +177,6 @@ class Normal(Numeric):
     def parameters(self) -> Document:
         slopes = {parent: slope.tolist() for parent, slope in self.slopes.items()}
         arguments = {"intercept": self.intercept.tolist(), "sd": self.sd.tolist()}
+        if self.moments is not None:
+            arguments["moments"] = self.moments.tolist()
         return arguments | {"slopes": slopes, "cases": self.cases}

@@ -24,7 +24,7 @@ class Numeric(Distribution):
     """
 
     kind = "numeric"
-    takes_numbers = gives_numbers = True
+    takes_numbers = gives_numbers = extensible = True
 
     mean: Additive
     log_sd: Additive
@@ -95,6 +95,15 @@ class Numeric(Distribution):
         if self.word_scores is not None:
             free += self.word_scores.free_parameters * len(self.variable.words)
         return free + (0 if self.scale is None else len(self.scale.latent) - 2)
+
+    def with_parent(self, parent: Variable) -> Self:
+        parts = {key: part.with_parent(parent) for key, part in self.parts.items()}
+        return self._copy(parents=(parent.name, *self.parents), **parts)
+
+    def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
+        """A parent's new state adds nothing."""
+        parts = {key: part.with_states(family, part.bias) for key, part in self.parts.items()}
+        return self._copy(**parts)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         parts = {key: part.renamed(names) for key, part in self.parts.items()}

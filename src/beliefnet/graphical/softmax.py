@@ -29,7 +29,7 @@ class Softmax(Distribution):
     """
 
     kind = "softmax"
-    takes_numbers = True
+    takes_numbers = extensible = True
 
     scores: Additive
     cases: float | None
@@ -124,6 +124,30 @@ class Softmax(Distribution):
         terms = [t.with_values(p.reshape(t.values.shape)) for t, p in zip(self.scores.terms, parts)]
         twin._set(scores=Additive(bias[0], tuple(terms)))
         return twin
+
+    def with_scores(self, scores: Additive, **changes: Any) -> Self:
+        """With these scores, and any other `states`, `parents`, `counts` or `cases`."""
+        kept = {"states": self.variable, "parents": self.parents, "cases": self.cases}
+        return type(self)(self.name, weights=scores.terms, bias=scores.bias, **kept | changes)
+
+    def with_parent(self, parent: Variable) -> Self:
+        parents = (parent.name, *self.parents)
+        return self.with_scores(self.scores.with_parent(parent), parents=parents)
+
+    def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
+        """A parent's new state adds nothing. A new state of the child starts as rare as default
+        smoothing would make it. Neither has more than that smoothing behind it."""
+        *parents, child = family
+        smoothing, added = 1 / len(child.states), (0, len(child.states) - len(self.states))
+        cases = counts[0].sum() if self.cases is None else self.cases
+        rare = np.logaddexp.reduce(self.bias) + math.log(smoothing / (cases + 1))
+        scores = self.scores.with_states(parents, np.pad(self.bias, added, constant_values=rare))
+        if self.counts is None and self.cases is not None:
+            return self.with_scores(scores, states=child)
+        behind = np.pad(counts[0], added, constant_values=smoothing)
+        grown = self.with_numbers(counts).scores.with_states(parents, behind, smoothing)
+        counts = self.with_scores(grown, states=child).numbers
+        return self.with_scores(scores, states=child, counts=counts)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         return super().renamed(names)._copy(scores=self.scores.renamed(names))

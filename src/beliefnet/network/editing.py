@@ -1,6 +1,6 @@
 """Changes to a network's graph: hidden variables, and models of missingness."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import TypeVar
 
@@ -9,8 +9,11 @@ import numpy as np
 from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Names
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.additive import Term
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.distribution import States, variable_of
+from beliefnet.graphical.distribution import Distribution, States, variable_of
+from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
 
 N = TypeVar("N", bound=BayesNet)
@@ -32,15 +35,27 @@ def with_missingness(net: N, missing: Mapping[str, Names]) -> N:
         raise ModelError(
             'missing must map a variable to what its absence depends on: {"income": ["income"]}'
         )
-    tables, indicators = [], dict(net.indicators)
+    nodes, indicators = [], dict(net.indicators)
     for key, causes in missing.items():
         name = net.variable(key).name
         flag = indicators.setdefault(name, f"{name} observed")
         if flag in net.variables and name not in net.indicators:
             raise ModelError(f"the indicator of {name!r} cannot be added: {flag!r} exists")
         parents = checks.names(causes)
-        shape = [*(len(net.states(parent)) for parent in parents), 2]
-        arrays.check_table_size(flag, shape)
         states = net.variable(flag) if flag in net.variables else ("missing", "observed")
-        tables.append(Table(flag, states, np.full(shape, 0.5), parents))
-    return net.replace(*tables).with_indicators(indicators)
+        nodes.append(_coin(flag, states, [net.variable(parent) for parent in parents]))
+    return net.replace(*nodes).with_indicators(indicators)
+
+
+def _coin(name: str, states: States, parents: Sequence[Variable]) -> Distribution:
+    """Two states at even odds: a table, or a logistic regression if any parent is a number."""
+    names = [parent.name for parent in parents]
+    if not any(parent.numeric for parent in parents):
+        shape = [*(len(parent.states) for parent in parents), 2]
+        arrays.check_table_size(name, shape)
+        return Table(name, states, np.full(shape, 0.5), names)
+    terms = []
+    for parent in parents:
+        knots = {parent.name: [0, 1]} if parent.numeric else {}
+        terms.append(Term(parent.name, np.zeros((len(parent.states) + len(knots), 2)), knots))
+    return Softmax(name, states, terms, names)

@@ -226,7 +226,8 @@ class Network(Queryable, BayesNet):
     def with_hidden(self, name: str, states: int | States, children: Names) -> Self:
         """The network with a new parent of these variables, for `fit` to learn.
 
-        `states` are its labels, or how many it has. The children must have full tables.
+        `states` are its labels, or how many it has. Each child must be a full table, a
+        `Softmax` or a number.
         """
         return editing.with_hidden(self, name, states, children)
 
