@@ -22,7 +22,7 @@ class Scorer:
     def __init__(self, counter: Counter, score: Score) -> None:
         self.counter, self.score = counter, score
         self.names = [variable.name for variable in counter.dataset.variables]
-        self.sizes = counter.sizes
+        self.sizes, self.rows = counter.sizes, counter.rows
         self._gappy = counter.gappy.any()
         self.equivalent = score.equivalent and not self._gappy
         """Whether graphs that imply the same independences have the same score."""

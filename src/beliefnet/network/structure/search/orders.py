@@ -78,7 +78,7 @@ class _Effort:
     """Decides how long the order is shaken."""
 
     def __init__(self, scorer: Scorer, restarts: int, resumed: bool) -> None:
-        cells = scorer.counter.rows * min(len(scorer), _MOST_COUNTED)
+        cells = scorer.rows * min(len(scorer), _MOST_COUNTED)
         self.rounds = int(np.clip(cells / _CELLS_PER_ROUND, *_ROUNDS)) * (1 + restarts)
         self.patience = (_RESUMED_PATIENCE if resumed else _PATIENCE) * (1 + restarts)
         self.allowances = _ALLOWANCES * (1 + restarts)
@@ -137,7 +137,7 @@ class _Pool:
         # The unit is a scan of the rows, which is the most that one table costs.
         scans = np.minimum(cells * (likely @ sizes) / _CELLS_PER_SCAN, likely.sum(axis=1))
         allowance = max(_SCANS_PER_PAIR * size, _SCANS_PER_VARIABLE) * size
-        allowance = max(allowance, _ROWS_SCANNED / max(self.scorer.counter.rows, 1))
+        allowance = max(allowance, _ROWS_SCANNED / max(self.scorer.rows, 1))
         affordable = scans.cumsum() <= allowance
         self.spent += scans[affordable].sum() / allowance
         return met[affordable]
