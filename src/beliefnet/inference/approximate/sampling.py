@@ -160,7 +160,7 @@ def _cumulate(
 
 
 @kernel(inline=True)
-def _uniform(stream: u, position: int) -> float:
+def uniform(stream: u, position: int) -> float:
     """The number in [0, 1) at this position of a SplitMix64 stream."""
     z = stream + u(position) * u(0x9E3779B97F4A7C15)
     z = (z ^ (z >> u(30))) * u(0xBF58476D1CE4E5B9)
@@ -205,7 +205,7 @@ def _sample(
                     log_weights[r] += log_values[u(table_rows[r] + known[v])]
                 continue
             for r in range(rows):
-                uniforms[r] = _uniform(stream, (t * variables + v) * rows + r)
+                uniforms[r] = uniform(stream, (t * variables + v) * rows + r)
                 drawn[r] = 0
             for state in range(sizes[v] - 1):
                 above = thresholds[state:]

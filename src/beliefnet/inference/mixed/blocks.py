@@ -1,0 +1,186 @@
+"""Evaluates and draws one node for a block of rows or particles, each in a column."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import uint64 as u
+
+from beliefnet.core.jit import kernel
+from beliefnet.core.types import Array, Floats, Ints
+from beliefnet.inference.approximate.sampling import uniform
+from beliefnet.inference.mixed import special
+from beliefnet.inference.mixed.nodes import NONE, NUMBER, SOFTMAX, Nodes
+
+COLUMNS = 64  # enough to hide the cost of reading the model, and few enough to stay in the cache
+_SAME = 1e-12  # relative: a number of no deviation is this close to its mean
+
+
+class Block(NamedTuple):
+    """Working memory. Its last axis is always the columns."""
+
+    values: Floats
+    """For each node: a label's state, or a number on its own scale."""
+    outputs: Floats
+    places: Ints
+    scratch: Floats
+    """Two rows, or one more than the most numbers in a term."""
+
+    @classmethod
+    def of(cls, model: Nodes, columns: int = COLUMNS) -> Self:
+        axes = (model.terms["end_axis"] - model.terms["first_axis"]).max(initial=1)
+        return cls(
+            np.zeros((len(model.nodes), columns)),
+            np.empty((len(model.biases), columns)),
+            np.empty(columns, np.int64),
+            np.empty((axes + 1, columns)),
+        )
+
+
+@kernel(inline=True, helper=True)
+def _piece(constants: Floats, first: int, points: int, x: float) -> int:
+    """Where the straight piece that holds x begins. The outer ones go on for ever."""
+    pieces = points - 1
+    while pieces > 1:
+        half = pieces >> 1
+        first += half * (x >= constants[u(first + half)])
+        pieces -= half
+    return first
+
+
+@kernel(helper=True)
+def add_term(model: Nodes, block: Block, t: int, count: int) -> None:
+    """Add term t to its outputs, in the first `count` columns."""
+    term, constants = model.terms[t], model.constants
+    values, outputs, places, shares = block
+    for b in range(count):
+        places[b] = term.first_value
+    numbers = 0
+    for a in range(term.first_axis, term.end_axis):
+        axis = model.axes[a]
+        label, number, first, knots = axis.label, axis.number, axis.first_knot, axis.knots
+        stride = axis.stride
+        if number == NONE:
+            for b in range(count):
+                places[b] += int(values[label, b]) * stride
+            continue
+        numbers += 1
+        for b in range(count):
+            left = _piece(constants, first, knots, values[number, b])
+            below, above = constants[u(left)], constants[u(left + 1)]
+            share = (values[number, b] - below) / (above - below)
+            if label != NONE and values[label, b] > 0:  # the words follow the knots
+                left, share = first + knots - 2 + int(values[label, b]), 1.0
+            places[b] += (left - first) * stride
+            shares[numbers, b] = share
+    for corner in range(1 << numbers):
+        for b in range(count):
+            shares[0, b] = 1.0
+        offset = seen = 0
+        for a in range(term.first_axis, term.end_axis):
+            if model.axes[a].number != NONE:
+                is_right = (corner >> seen) & 1
+                offset += is_right * model.axes[a].stride
+                seen += 1
+                for b in range(count):
+                    shares[0, b] *= shares[seen, b] if is_right else 1 - shares[seen, b]
+        for o in range(term.width):
+            output = outputs[term.first_output + o]
+            for b in range(count):
+                output[b] += shares[0, b] * constants[u(places[b] + offset + o)]
+
+
+@kernel(helper=True)
+def evaluate(model: Nodes, block: Block, n: int, count: int) -> None:
+    """Set the outputs of node n from its parents' values."""
+    node = model.nodes[n]
+    for o in range(node.first_output, node.first_output + node.width):
+        for b in range(count):
+            block.outputs[o, b] = model.biases[o]
+    for t in range(node.first_term, node.end_term):
+        add_term(model, block, t, count)
+
+
+@kernel(helper=True)
+def exponentiate(scores: Floats, scratch: Floats, count: int) -> None:
+    """Turn scores, a row for each state, into probabilities.
+
+    The scores' peak is left in scratch[0], and the sum of their odds against it in scratch[1].
+    """
+    for b in range(count):
+        scratch[0, b], scratch[1, b] = -1e300, 0.0
+    for s in range(len(scores)):
+        for b in range(count):
+            scratch[0, b] = max(scratch[0, b], scores[s, b])
+    for s in range(len(scores)):
+        for b in range(count):
+            scores[s, b] = special.exp(scores[s, b] - scratch[0, b])
+            scratch[1, b] += scores[s, b]
+    for s in range(len(scores)):
+        for b in range(count):
+            scores[s, b] /= max(scratch[1, b], 1.0)
+
+
+@kernel(inline=True, helper=True)
+def pick(probabilities: Floats, b: int, chance: float) -> int:
+    """The state of column b at this point of its distribution; never an impossible one."""
+    state = 0
+    for s in range(len(probabilities)):
+        state = s if chance >= 0 and probabilities[s, b] > 0 else state
+        chance -= probabilities[s, b]
+    return state
+
+
+@kernel(inline=True, helper=True)
+def scaled(model: Nodes, n: int, latent: float, rounded: bool) -> float:
+    """The value of number n at a latent point."""
+    node, constants = model.nodes[n], model.constants
+    if node.points == 0:
+        return latent
+    left = _piece(constants, node.scale, node.points, latent)
+    below, above = constants[u(left + node.points)], constants[u(left + node.points + 1)]
+    slope = (above - below) / (constants[u(left + 1)] - constants[u(left)])
+    value = below + slope * (latent - constants[u(left)])
+    if node.step == 0 or not rounded:
+        return value
+    steps = np.rint(value / node.step)
+    return steps * node.step if node.step >= 1 else steps / (1 / node.step)
+
+
+@kernel(inline=True, helper=True)
+def log_chance(low: float, high: float, mean: float, sd: float, log_sd: float) -> float:
+    """Of a latent interval; or the log density, if it is one point."""
+    if sd == 0:
+        slack = _SAME * abs(mean)
+        return 0.0 if low - slack <= mean <= high + slack else -math.inf
+    if low == high:
+        return special.log_density((low - mean) / sd) - log_sd
+    return special.log_between((low - mean) / sd, (high - mean) / sd)
+
+
+@kernel
+def complete(model: Nodes, block: Block, values: Floats, streams: Array) -> None:
+    """Draw each NaN of `values`, which is (nodes, rows), given its parents. A row has a stream."""
+    for start in range(0, len(streams), COLUMNS):
+        count = min(COLUMNS, len(streams) - start)
+        for n in model.order:
+            node, own, gaps = model.nodes[n], block.values[n], 0
+            for b in range(count):
+                own[b] = values[n, start + b]
+                gaps += math.isnan(own[b])
+            if gaps == 0:
+                continue
+            evaluate(model, block, n, count)
+            outputs = block.outputs[node.first_output : node.first_output + node.width]
+            if node.kind == SOFTMAX:
+                exponentiate(outputs, block.scratch, count)
+            for b in range(count):
+                if not math.isnan(own[b]):
+                    continue
+                chance = uniform(streams[start + b], n)
+                if node.kind == NUMBER:
+                    latent = outputs[0, b] + math.exp(outputs[1, b]) * special.quantile(chance)
+                    own[b] = scaled(model, n, latent, True)
+                else:
+                    own[b] = pick(outputs, b, chance)
+                values[n, start + b] = own[b]
