@@ -1,0 +1,1 @@
+"""Learning the graph and the forms of a network over labels and numbers."""

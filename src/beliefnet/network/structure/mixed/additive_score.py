@@ -1,0 +1,85 @@
+"""The score of additive families, from one Gram matrix.
+
+Labels count as their indicators (the degenerate Gaussian score of Andrews, Ramsey and Cooper,
+2019), so arcs run freely between labels and numbers, and a family costs the sum of its sizes.
+"""
+
+import numpy as np
+
+from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.network.counting.counter import NONE, FamilyBatch
+from beliefnet.network.structure.mixed.design import HINGES, Design, covariances, design_gram
+from beliefnet.network.structure.mixed.determinants import Moments, scores_of_sets
+from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
+from beliefnet.network.structure.mixed.insertion import Terms
+from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.scores import BIC, Score, rounded
+
+_MOST_CURVED = 500  # numbers; curves take sixteen times the memory of lines
+
+
+class AdditiveScorer(GramScorer):
+    """A family's score is what its parents gain over none, less a penalty for each arc."""
+
+    def __init__(
+        self, dataset: Dataset, design: Design, score: Score | None = None, curves: bool = True
+    ) -> None:
+        curves = curves and 0 < len(design.scales) <= _MOST_CURVED
+        gram = dataset.chunks.total(design_gram, design, curves)
+        super().__init__(design, score or BIC(), float(gram[0, 0]), dataset.rows)
+        self.means, self.covariance = gram[0, 1:] / self.cases, covariances(gram)
+        size, penalty = len(self), self.score.penalty(self.cases)
+        # Block v is variable v, and the blocks after those are the numbers' curves.
+        bends = design.starts[-1] + len(HINGES) * np.arange(1, len(design.scales) + 1)
+        self._moments = Moments.pooled(self.covariance, self.cases, np.append(design.starts, bends))
+        self._curves = np.full((size, size + 1), NONE)
+        """[child, parent]: the block of the parent's curve, where the child shows one."""
+        each = np.arange(size)[:, None]
+        self._alone = self._joint(each)[:, 1]
+        if curves:
+            blocks = size + np.arange(len(design.scales))
+            self._curves[:, design.numeric] = np.where(self._bent(penalty), blocks, NONE)
+        widths = np.diff(design.starts)
+        inputs = widths + len(HINGES) * (self._curves[:, :-1] != NONE)
+        self.tolls[:, :-1] = block_penalty(widths[:, None] * inputs, penalty)
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "AdditiveScorer":
+        return cls(dataset, Design.of(dataset.variables, bounded_sample(dataset).collect()))
+
+    def exact(self, batch: FamilyBatch) -> Floats:
+        children = batch.children
+        parents = batch.families[:, 1:]
+        curves = self._curves[batch.families[:, :1], parents]
+        shared = np.hstack([parents, curves[:, (curves != NONE).any(axis=0)]])
+        own = [batch.extras, self._curves[children, batch.extras], children]
+        without, within = self._joint(np.column_stack([shared[batch.owners], *own])).T
+        return within - without - self._alone[children] - rounded(self.paid(batch), self.grid.shift)
+
+    def terms(self) -> Terms:
+        tolls = rounded(self.tolls, self.grid.shift)
+        return Terms(self._moments, self._curves, tolls, self.grid.shift)
+
+    def _joint(self, members: Ints) -> Floats:
+        return rounded(scores_of_sets(self._moments, members), self.grid.shift)
+
+    def _bent(self, penalty: float) -> Bools:
+        """[child, number]: whether its curve tells more than its line, alone or beside a rival.
+
+        The rival is the child's best single parent, which could otherwise drown a slight curve.
+        """
+        size, numeric = len(self), self.design.numeric
+        children, others = np.indices((size, size)).reshape(2, -1)
+        without, within = self._joint(np.column_stack([others, children])).T
+        gains = np.where(children == others, -np.inf, within - without).reshape(size, size)
+        children, places = np.indices((size, len(numeric))).reshape(2, -1)
+        freedom = np.diff(self.design.starts)[children] * len(HINGES)
+        bent = np.zeros(len(children), np.bool_)
+        for rivals in (np.full(size, NONE), gains.argmax(axis=1)):
+            members = np.column_stack([rivals[children], numeric[places], size + places, children])
+            curved = np.diff(self._joint(members))[:, 0]
+            members[:, 2] = NONE
+            straight = np.diff(self._joint(members))[:, 0]
+            bent |= curved - straight > block_penalty(freedom, penalty)
+        return bent.reshape(size, len(numeric))

@@ -1,0 +1,13 @@
+"""The rows that the shape of a large table is judged from."""
+
+from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.network.structure.bootstrap import subsample
+
+_CELLS = 1 << 21  # 16 MB of numbers
+_FEWEST_ROWS, _MOST_ROWS = 2000, 50_000  # however wide or narrow the table is
+
+
+def bounded_sample(dataset: Dataset, most: int = _MOST_ROWS) -> Dataset:
+    """All the rows or an even share of them, as one chunk in memory."""
+    rows = min(max(_CELLS // len(dataset.variables), _FEWEST_ROWS), most)
+    return subsample(dataset, rows / max(dataset.rows, 1))
