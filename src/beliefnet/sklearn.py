@@ -1,4 +1,4 @@
-"""Networks and decision trees as scikit-learn classifiers, for pipelines and grid searches."""
+"""Networks and decision trees as scikit-learn estimators, for pipelines and grid searches."""
 
 from typing import Any, Self
 
@@ -10,24 +10,22 @@ from beliefnet.core.types import Floats
 
 require("sklearn", "sklearn")
 
-from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn import base  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
-from beliefnet.data.columns.frames import batch_of, series_of  # noqa: E402
+from beliefnet.data.columns.cell_types import FEW_NUMBERS  # noqa: E402
+from beliefnet.data.columns.frames import batch_of, is_a, series_of  # noqa: E402
 from beliefnet.network.structure.learning import learn  # noqa: E402
 from beliefnet.trees.tree import DecisionTree  # noqa: E402
 
-__all__ = ["NetworkClassifier", "TreeClassifier"]
+__all__ = ["NetworkClassifier", "NetworkImputer", "NetworkRegressor", "TreeClassifier"]
 
 
-class _Classifier(ClassifierMixin, BaseEstimator):
+class _Estimator(base.BaseEstimator):
     """`X` is an array of numbers, or a frame whose columns may also be text. NaN is a gap.
 
     After `fit`, `model_` is the model itself, with an array's columns named x0, x1, ...
     """
-
-    def _learn(self, table: pl.DataFrame, target: str, states: dict[str, Any]) -> Any:
-        raise NotImplementedError
 
     def _table(self, X: Any, reset: bool) -> pl.DataFrame:
         if hasattr(X, "columns"):
@@ -41,37 +39,50 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(len(columns))])
         return pl.DataFrame(dict(zip(names, columns)))
 
-    def fit(self, X: Any, y: Any) -> Self:
-        y = validation.validate_data(self, y=y)
-        table = self._table(X, reset=True)
-        validation.check_consistent_length(table, y)
-        multiclass.check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        self._target = "class"
+    def _with_target(self, table: pl.DataFrame, name: str, values: pl.Series) -> pl.DataFrame:
+        """The table with one more column, under a name that is free."""
+        validation.check_consistent_length(table, values)
+        self._target = name
         while self._target in map(str.casefold, table.columns):
             self._target += "_"
-        labels = [str(label).strip() for label in self.classes_]
-        if len(set(labels)) < len(labels):
-            labels = [repr(label) for label in self.classes_.tolist()]
-        table = table.hstack([pl.Series(self._target, labels).gather(codes)])
-        self.model_ = self._learn(table, self._target, {self._target: labels})
-        return self
+        return table.hstack([values.alias(self._target)])
 
-    def predict_proba(self, X: Any) -> Floats:
-        """A column for each of `classes_`."""
+    def _question(self, X: Any) -> pl.DataFrame:
+        """With an empty column for the target, in case the model kept no other."""
         validation.check_is_fitted(self, "model_")
         table = self._table(X, reset=False)
-        table = table.hstack([pl.Series(self._target, [None]).new_from_index(0, len(table))])
-        return self.model_.predict_proba(table, [self._target]).to_numpy(order="c", writable=True)
-
-    def predict(self, X: Any) -> Any:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        return table.hstack([pl.Series(self._target, [None]).new_from_index(0, len(table))])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class _Classifier(base.ClassifierMixin, _Estimator):
+    def _learn(self, table: pl.DataFrame, target: str, states: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = validation.validate_data(self, y=y)
+        table = self._table(X, reset=True)
+        multiclass.check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        labels = [str(label).strip() for label in self.classes_]
+        if len(set(labels)) < len(labels):
+            labels = [repr(label) for label in self.classes_.tolist()]
+        table = self._with_target(table, "class", pl.Series(labels).gather(codes))
+        self.model_ = self._learn(table, self._target, {self._target: labels})
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `classes_`."""
+        table = self._question(X)
+        return self.model_.predict_proba(table, [self._target]).to_numpy(order="c", writable=True)
+
+    def predict(self, X: Any) -> Any:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
 
 
 class TreeClassifier(_Classifier):
@@ -107,3 +118,57 @@ class NetworkClassifier(_Classifier):
         return learn(
             table, target, self.score_name, self.search, self.seed, states=states, bins=self.bins
         )
+
+
+class NetworkRegressor(base.RegressorMixin, _Estimator):
+    """`learn(frame, target=...)` for a number."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = validation.validate_data(self, y=y, y_numeric=True)
+        values = pl.Series(np.asarray(y, np.float64))
+        table = self._with_target(self._table(X, reset=True), "y", values)
+        numeric = {*_measured(table), self._target}
+        self.model_ = learn(table, self._target, seed=self.seed, numeric=numeric)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        table = self._question(X)
+        return self.model_.predict(table, self._target).to_series().to_numpy(writable=True)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+        """Two columns, between which the target lies with this probability."""
+        table = self._question(X)
+        return self.model_.predict_interval(table, self._target, level).to_numpy(writable=True)
+
+
+class NetworkImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
+    """Fills gaps by `learn(frame).impute`. An array gives an array, and a frame a frame.
+
+    A column that the network leaves out, such as an identifier or an empty one, keeps its gaps.
+    """
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        table = self._table(X, reset=True)
+        self.model_ = learn(table, seed=self.seed, numeric=_measured(table))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        validation.check_is_fitted(self, "model_")
+        table = self._table(X, reset=False)
+        if not hasattr(X, "columns"):
+            return self.model_.impute(table).to_numpy(writable=True)
+        if not is_a(X, "pandas", "DataFrame"):
+            return self.model_.impute(table)
+        return self.model_.impute(X.set_axis(table.columns, axis=1)).set_axis(X.columns, axis=1)
+
+
+def _measured(table: pl.DataFrame) -> list[str]:
+    """The columns of many numbers. Here they are features, even if they count the rows."""
+    numbers = (column for column in table.get_columns() if column.dtype.is_numeric())
+    return [column.name for column in numbers if column.alias("").n_unique() > FEW_NUMBERS]

@@ -49,8 +49,8 @@ def cluster(
     json: Json = False,
 ) -> None:
     """Find groups among the rows of DATA, and say what sets each apart."""
-    from beliefnet.data.files.writing import is_text
-    from beliefnet.data.predictions import Request, write_predictions
+    from beliefnet.data.files.writing import is_text, write_table
+    from beliefnet.data.predictions import Request, predictions
     from beliefnet.network import clustering
     from beliefnet.optimize import checkpoints
 
@@ -69,8 +69,8 @@ def cluster(
     if output:
         model.save(output)
     if memberships:
-        request = Request([model.variables[0]], True, False, False, None)
-        write_predictions(model, source(data), request, memberships)
+        request = Request([model.variables[0]], predict=True)
+        write_table(predictions(model, source(data), request, is_text(memberships)), memberships)
     note(model.report)
     if json:
         described = [

@@ -44,6 +44,10 @@ ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file."
 ModelOutput = Annotated[Path | None, model_output("network", "Where to save the model.")]
 Data = Annotated[Path, typer.Argument(help="A table, a glob or a folder.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to leave out.")]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="Copy only these columns of the input, such as an id."),
+]
 Weights = Annotated[str | None, typer.Option(metavar="COL", help="A column of row weights.")]
 Sequence = Annotated[
     str | None, typer.Option(metavar="COL", help="For a model of time: each row's sequence.")
@@ -64,7 +68,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Given = Annotated[
     list[str] | None,
-    typer.Option(metavar="VAR=STATE", help="Evidence. Repeat a variable to allow several states."),
+    typer.Option(
+        metavar="VAR=VALUE",
+        help="Evidence: a state, a number, or a range such as 170..180. "
+        "Repeat a variable to allow several states.",
+    ),
 ]
 
 

@@ -59,7 +59,7 @@ def evaluate(
     """Measure a saved MODEL on DATA or, given DATA alone, cross-validate a learner on it.
 
     With a target: accuracy, log loss, AUC, calibration, mean reciprocal rank and the confusion
-    matrix. With none: the log-likelihood.
+    matrix; for a number, RMSE and the coverage of 90% intervals. With none: the log-likelihood.
     """
     from beliefnet.evaluation import measure, validate
     from beliefnet.formats import is_model_file

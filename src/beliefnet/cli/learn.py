@@ -68,7 +68,9 @@ def learn(
     candidates: Annotated[Texts, _known("C=A,B,...", "The only parents that C may have.")] = None,
     max_parents: Annotated[int | None, _known("N", "The limit for each variable.")] = None,
     start: Annotated[Path | None, _known("MODEL", "Start from this network's graph.")] = None,
-    bins: Annotated[Texts, _model("N|COL=N|COL=X,Y", "How many bins, or their edges.")] = None,
+    bins: Annotated[
+        Texts, _model("auto|N|COL=N|COL=X,Y", "Cut numbers into bins: how many, or where.")
+    ] = None,
     states: Annotated[Texts, _model("COL=A,B,...", "A column's labels, in order.")] = None,
     prior: Annotated[float | None, _model("N", "The count added to each cell.")] = None,
     tables: Annotated[str, _model("KIND", "full, or tree for thin data.")] = "full",
@@ -138,6 +140,8 @@ def _lists(pairs: Texts, names: tuple[str, ...]) -> dict[str, list[str]]:
 
 def _bins(texts: list[str], names: tuple[str, ...]) -> Any:
     """A lone whole number is how many bins; anything else, or with a comma after it, is edges."""
+    if texts == ["auto"]:
+        return "auto"
     if len(texts) == 1 and texts[0].isdecimal():
         return int(texts[0])
     return {

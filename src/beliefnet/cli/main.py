@@ -20,6 +20,7 @@ COMMANDS = (
     "fit",
     "query",
     "predict",
+    "anomalies",
     "evaluate",
     "show",
     "sample",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from beliefnet.cli.common import ModelPath
+from beliefnet.cli.common import Keep, ModelPath, Seed
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
 from beliefnet.core.errors import BeliefnetError
 
@@ -22,25 +22,42 @@ def predict(
         typer.Option(metavar="COL", help="A variable to predict; its own column is not evidence."),
     ] = None,
     output: TableOutput = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="Add each numeric target's range, such as 0.9."),
+    ] = None,
     impute: Annotated[bool, typer.Option("--impute", help="Fill the gaps of each row.")] = False,
+    draws: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="With --impute: N copies, with gaps drawn at random."
+        ),
+    ] = None,
     log_likelihood: Annotated[
         bool, typer.Option("--log-likelihood", help="Add each row's log-likelihood.")
     ] = False,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL", help="Copy only these columns of the input, such as an id."),
-    ] = None,
+    keep: Keep = None,
+    seed: Seed = 0,
 ) -> None:
     """Write the rows of DATA, in order, with a column COL=STATE for each state of each target.
 
-    With no --target, --impute or --log-likelihood, every variable is a target.
+    A number gets COL_predicted, and with --interval COL_low and COL_high. With no --target,
+    --impute or --log-likelihood, every variable is a target.
     """
     from beliefnet.core.protocols import LinkedModel, RowModel
-    from beliefnet.data.files.writing import write_table
-    from beliefnet.data.predictions import Request, write_predictions
+    from beliefnet.data.files.writing import is_text, write_table
+    from beliefnet.data.predictions import Request, imputations, predictions
     from beliefnet.storage import load
 
+    if draws and (target or log_likelihood or not impute):
+        raise BeliefnetError(
+            "--draws goes with --impute, and not with --target or --log-likelihood"
+        )
+    if interval is not None and not target:
+        raise BeliefnetError("--interval needs a number to predict: name it with --target")
     loaded = load(model)
+    if interval is not None and not hasattr(loaded, "predict_interval"):
+        raise BeliefnetError(f"{model} holds a {loaded.kind}, which predicts no intervals")
     if isinstance(loaded, LinkedModel):
         if impute or log_likelihood or keep:
             raise BeliefnetError("a program takes none of --impute, --log-likelihood and --keep")
@@ -50,6 +67,10 @@ def predict(
         raise BeliefnetError(f"{model} holds a {loaded.kind}, which has no predict_proba for rows")
     if impute and not hasattr(loaded, "impute"):
         raise BeliefnetError(f"{model} holds a {type(loaded).__name__}, which has no impute")
-    probabilities = bool(target) or not (impute or log_likelihood)
-    request = Request(target or None, probabilities, impute, log_likelihood, keep or None)
-    write_predictions(loaded, source(data), request, output)
+    as_text = is_text(output)
+    if draws:
+        write_table(imputations(loaded, source(data), draws, seed, keep), output)
+        return
+    predicts = bool(target) or not (impute or log_likelihood)
+    request = Request(target or None, predicts, impute, log_likelihood, keep or None, interval)
+    write_table(predictions(loaded, source(data), request, as_text), output)

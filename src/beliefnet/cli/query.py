@@ -41,7 +41,7 @@ def query(
     likelihood: Annotated[
         list[str] | None, Option(metavar="VAR=W,W,...", help="A weight for each state, in order.")
     ] = None,
-    do: Annotated[list[str] | None, Option(metavar="VAR=STATE", help="An intervention.")] = None,
+    do: Annotated[list[str] | None, Option(metavar="VAR=VALUE", help="An intervention.")] = None,
     evidence: Annotated[Path | None, Option(help="Evidence in a UAI .evid file.")] = None,
     joint: Annotated[bool, _question("--joint", "The joint distribution of the VARs.")] = False,
     most_probable: Annotated[
@@ -64,7 +64,7 @@ def query(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Ask how likely each state is, given what you know."""
+    """Ask how likely each state is, and where each number lies, given what you know."""
     from beliefnet.network.markov import MarkovNetwork
     from beliefnet.network.network import Network
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.types import MISSING, Frame
+from beliefnet.core.types import MISSING, Frame, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.chunks.open_table import OpenTable
@@ -15,7 +15,14 @@ from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.codes import recode, split_numbers
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.factorise import factorise, over_columns
-from beliefnet.data.columns.frames import ColumnBatch, height, match_columns, refuse_misspellings
+from beliefnet.data.columns.filling import are_gaps
+from beliefnet.data.columns.frames import (
+    ColumnBatch,
+    height,
+    match_columns,
+    refuse_misspellings,
+    series_of,
+)
 from beliefnet.data.columns.remarks import Remarks, Unseen, notes_on_gaps
 from beliefnet.data.columns.summary import count_markers
 from beliefnet.data.discovery import discover, extend
@@ -64,6 +71,16 @@ class Encoder:
         """The columns to read: at least one, which counts the rows."""
         if weight is not None and weight not in self.columns:
             self.columns.append(weight)
+
+    def unread(self, batch: ColumnBatch, rows: EncodedRows) -> dict[int, Ints]:
+        """For the variables that met values which they do not know, the rows of those values."""
+        found = {}
+        for v, variable in enumerate(self.variables):
+            if variable.name in rows.remarks.unseen:
+                missing = np.flatnonzero(rows.codes[v] == MISSING)
+                cells = series_of(batch[self._read[variable.name]]).gather(missing)
+                found[v] = missing[~are_gaps(cells, self.rules)]
+        return found
 
     def __call__(self, batch: ColumnBatch, count_gaps: bool = False) -> EncodedRows:
         rows = height(batch)

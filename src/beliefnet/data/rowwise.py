@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from beliefnet.core import progress
-from beliefnet.core.types import MISSING, Codes, Frame
+from beliefnet.core.types import MISSING, Codes, Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dask import as_task
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.chunks.spill import stream
-from beliefnet.data.columns.decoding import labels_of
-from beliefnet.data.columns.filling import filled, filled_pandas
+from beliefnet.data.columns.decoding import Steps, numbers_by_variable, values_of
+from beliefnet.data.columns.filling import filled, filled_numbers, filled_pandas
 from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, series_of, stacked, to_polars
 from beliefnet.data.columns.remarks import Remarks, collecting
 from beliefnet.data.columns.rules import Rules
@@ -26,6 +26,16 @@ from beliefnet.data.tables import like, text_forms, with_types
 R = TypeVar("R")
 
 
+class Completed(NamedTuple):
+    """A chunk with its gaps filled, laid out as `Rows`. An impossible row keeps its gaps."""
+
+    codes: Codes
+    numbers: Floats
+    steps: Steps
+    shown: list[int]
+    """The variables that belong in the table."""
+
+
 def apply(
     frame: Frame,
     variables: Sequence[Variable],
@@ -34,19 +44,21 @@ def apply(
     skip: Iterable[str] = (),
     indicators: Mapping[str, str] | None = None,
     fill: bool = False,
+    unread: bool = False,
 ) -> Any:
-    """`function(codes, *arguments)` over a table's chunks, as one frame like it or one array.
+    """`function(rows, *arguments)` over a table's chunks, as one frame like it or one array.
 
     The function is picklable, and gives a Polars frame or an array with a row for each of its
     rows; a null in a frame's first column is reported as impossible evidence. With `fill`, it
-    gives completed codes instead, and the result is the table with its gaps filled.
+    gives a `Completed` instead, and the result is the table with its gaps filled. With `unread`,
+    its second argument is `Encoder.unread`, and there is no warning about those values.
     """
     table = open_table(frame)
     encoder = Encoder(table, variables, skip, indicators)
     data = frame.data if isinstance(frame, Source) else frame
     on_dask = is_a(data, "dask.dataframe", "DataFrame")
     pandas = on_dask or is_a(data, "pandas", "DataFrame")
-    job = partial(_answer, encoder, function, arguments)
+    job = partial(_answer_with_unread if unread else _answer, encoder, function, arguments)
     if fill:
         job = partial(_fill, encoder, function, arguments, not pandas)
     if on_dask:
@@ -124,28 +136,42 @@ def _answer(
     encoder: Encoder, function: Callable[..., Any], arguments: tuple[Any, ...], batch: ColumnBatch
 ) -> tuple[Any, Remarks]:
     rows = encoder(batch)
-    result = function(rows.codes, *arguments)
+    result = function(rows, *arguments)
     if isinstance(result, pl.DataFrame) and result.width:
         rows.remarks.impossible = result.to_series().null_count()
     return result, rows.remarks
 
 
+def _answer_with_unread(
+    encoder: Encoder, function: Callable[..., Any], arguments: tuple[Any, ...], batch: ColumnBatch
+) -> tuple[Any, Remarks]:
+    rows = encoder(batch)
+    return function(rows, encoder.unread(batch, rows), *arguments), Remarks()
+
+
 def _fill(
     encoder: Encoder,
-    function: Callable[..., Codes],
+    function: Callable[..., Completed],
     arguments: tuple[Any, ...],
     every_column: bool,
     batch: ColumnBatch,
 ) -> tuple[Any, Remarks]:
     """The batch with its gaps filled, as a frame; or else a dict of only the model's columns."""
     rows = encoder(batch)
-    completed = function(rows.codes.copy(), *arguments)
-    rows.remarks.impossible = int((completed == MISSING).any(axis=0).sum())
+    codes, numbers, steps, shown = function(rows, *arguments)
+    rows.remarks.impossible = int((codes[shown] == MISSING).any(axis=0).sum())
+    own_numbers = numbers_by_variable(encoder.variables, numbers)
     columns = {}
-    for variable, before, after in zip(encoder.variables, rows.codes, completed):
-        name = encoder.found.get(variable.name)
+    for v in shown:
+        variable, before, after, own = encoder.variables[v], rows.codes[v], codes[v], own_numbers[v]
+        name, step = encoder.found.get(variable.name), steps.get(variable.name, 0.0)
         if name is None:
-            columns[variable.name] = labels_of(variable, after)
+            columns[variable.name] = values_of(variable, after, own, step)
+            continue
+        column = series_of(batch[name])
+        if variable.numeric:
+            column = filled_numbers(column, variable, before, after, own, step, encoder.rules)
         else:
-            columns[name] = filled(series_of(batch[name]), variable, before, after, encoder.rules)
+            column = filled(column, variable, before, after, encoder.rules)
+        columns[name] = column
     return to_polars(batch | columns) if every_column else columns, rows.remarks

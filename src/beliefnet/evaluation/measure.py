@@ -1,6 +1,7 @@
 """Measuring one model on some data, whatever its kind."""
 
 import operator
+from dataclasses import replace
 from functools import partial, reduce
 from os import PathLike
 from typing import Any
@@ -12,18 +13,21 @@ from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.protocols import LinkedModel, RowModel, SequenceModel
 from beliefnet.core.types import MISSING, Floats, Frame
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.open_table import OpenTable
+from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.column import codes_of
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.columns.remarks import collecting
+from beliefnet.data.encoding import Encoder
 from beliefnet.data.rowwise import piecewise
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.arrays import stack
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
 from beliefnet.data.weights import Weights, weights_of, with_weights
+from beliefnet.evaluation.metrics import INTERVAL_LEVEL, Residuals
 from beliefnet.evaluation.results import Evaluation
 from beliefnet.evaluation.tally import Tally
+from beliefnet.inference.mixed.records import Evidence
 
 SEQUENCE_OPTIONS = ("columns", "sequence", "time", "controls")
 
@@ -35,10 +39,11 @@ def evaluate(
     """Measure a model on data, which should be other than what it learned from.
 
     With a `target` (by default the one that the model was learned for) this gives accuracy, log
-    loss, AUC, calibration, the confusion matrix and mean reciprocal rank. With none it gives the
-    log-likelihood. Tables are read in chunks, and a row counts for its `weights`. A program takes
-    facts; a model of time takes sequences, with `columns`, `sequence` and `time` as usual. Any
-    other object with a `predict_proba(frame, targets)` or a `log_likelihood(data)` will do too.
+    loss, AUC, calibration, the confusion matrix and mean reciprocal rank; for a number, the RMSE,
+    the coverage of 90% intervals and the log loss. With none it gives the log-likelihood. Tables
+    are read in chunks, and a row counts for its `weights`. A program takes facts; a model of time
+    takes sequences, with `columns`, `sequence` and `time` as usual. Any other object with a
+    `predict_proba(frame, targets)` or a `log_likelihood(data)` will do too.
     """
     known = SEQUENCE_OPTIONS if isinstance(model, SequenceModel) else ()
     checks.keywords(reading, ("weights", *known), "evaluate")
@@ -100,7 +105,9 @@ def _by_chunks(model: RowModel, data: Frame, target: str | None, weights: Weight
         variables = {variable.name: variable for variable in model.domain}
         variable = variables[find_column(target, list(variables))]
         column = _truth_column(opened, variable.name)
-        tally = partial(_predictions, model, variable, column, weight)
+        tally = partial(
+            _numbers if variable.numeric else _predictions, model, variable, column, weight
+        )
     return reduce(operator.add, piecewise(opened, tally, model.domain))
 
 
@@ -113,6 +120,44 @@ def _predictions(
 ) -> Tally:
     probabilities = model.predict_proba(chunk, [variable.name]).to_numpy()
     return _against_truth(variable, probabilities, chunk, column, row_weights(chunk, weight))
+
+
+def _numbers(
+    net: Any, variable: Variable, column: str, weight: str | None, chunk: OpenTable
+) -> Tally:
+    """For a network's numeric variable. Its likelihood is the row's, over that of the rest."""
+    v, row, batch = net.index(variable.name), net.numeric.index(variable), chunk.batch()
+    rest = Encoder(chunk, net.domain, [variable.name], net.indicators)(batch)
+    rest.remarks.tell(net.domain)
+    reader = Encoder(table_in_memory({column: batch[column]}, chunk.rules), [variable])
+    truth = reader(batch)
+    assert rest.numbers is not None and truth.numbers is not None
+    levels = (0.5 - INTERVAL_LEVEL / 2, 0.5 + INTERVAL_LEVEL / 2)
+    evidence = Evidence(rest.codes, rest.numbers)
+    found = net.mixed.marginals(evidence, [v], levels)
+    evidence.codes[v], evidence.numbers[row] = truth.codes[0], truth.numbers[0]
+    whole = net.mixed.log_evidence(evidence).log_evidence
+
+    weights = row_weights(chunk, weight)
+    weights = np.ones(len(rest)) if weights is None else weights
+    known, answered = truth.codes[0] != MISSING, found.log_evidence > -np.inf
+    kept = known & answered
+    numbers = kept & (truth.codes[0] == 0)
+    unseen = weights[reader.unread(batch, truth).get(0, [])].sum()
+    residuals = Residuals.of(
+        truth.numbers[0, numbers],
+        found.means[0, numbers],
+        found.quantiles[0][:, numbers],
+        weights[numbers],
+    )
+    return replace(
+        Tally.of_logs(whole[kept] - found.log_evidence[kept], weights[kept]),
+        target=variable.name,
+        unseen=unseen,
+        unanswered=weights[known & ~answered].sum(),
+        unlabelled=weights[~known].sum() - unseen,
+        residuals=residuals,
+    )
 
 
 def _whole_likelihood(model: Any, data: Any, weights: Weights, reading: dict[str, Any]) -> Tally:

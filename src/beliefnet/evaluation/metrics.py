@@ -11,6 +11,7 @@ import numpy as np
 from beliefnet.core.types import Floats, Ints
 
 CALIBRATION_BINS = 10
+INTERVAL_LEVEL = 0.9
 _TIE = 1e-12  # probabilities this close, relative to their size, differ by rounding alone
 
 
@@ -44,6 +45,45 @@ def calibration_sums(probabilities: Floats, truth: Ints, weights: Floats) -> Flo
     bins = np.minimum((stated * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
     terms = weights, weights * stated, weights * (state == truth)
     return np.array([np.bincount(bins, term, CALIBRATION_BINS) for term in terms], np.float64)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Sums over the cases of a numeric target."""
+
+    cases: float = 0.0
+    squares: float = 0.0
+    """Of the errors."""
+    covered: float = 0.0
+    """The cases that lie in their intervals."""
+    mean: float = 0.0
+    spread: float = 0.0
+    """The squares of the true values about their `mean`."""
+
+    @classmethod
+    def of(cls, truth: Floats, means: Floats, bounds: Floats, weights: Floats) -> "Residuals":
+        """`bounds` has the shape (2, cases)."""
+        if not weights.sum():
+            return cls()
+        mean = float(np.average(truth, weights=weights))
+        return cls(
+            cases=float(weights.sum()),
+            squares=float(weights @ (truth - means) ** 2),
+            covered=float(weights @ ((bounds[0] <= truth) & (truth <= bounds[1]))),
+            mean=mean,
+            spread=float(weights @ (truth - mean) ** 2),
+        )
+
+    def __add__(self, other: "Residuals") -> "Residuals":
+        cases = self.cases + other.cases
+        share, shift = other.cases / (cases or 1), other.mean - self.mean
+        return Residuals(
+            cases=cases,
+            squares=self.squares + other.squares,
+            covered=self.covered + other.covered,
+            mean=self.mean + share * shift,
+            spread=self.spread + other.spread + self.cases * share * shift**2,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,14 +11,18 @@ import numpy as np
 from beliefnet.core import text
 from beliefnet.core.model import Drawable
 from beliefnet.core.types import Array, Document, Floats, Label
+from beliefnet.evaluation.metrics import INTERVAL_LEVEL
 
 _SHOWN_STATES = 12
 _MEASURES = {
     "accuracy": "accuracy",
+    "rmse": "RMSE",
+    "coverage": f"in the {INTERVAL_LEVEL:.0%} interval",
     "log_loss": "log loss",
     "auc": "AUC",
     "mean_reciprocal_rank": "mean reciprocal rank",
 }
+_BASELINES = {"accuracy": "commonest class", "rmse": "a constant"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Evaluation(Drawable):
     """Minus the log-likelihood for each case, in nats."""
     accuracy: float | None = None
     baseline: float | None = None
-    """The accuracy of always naming the commonest class of these cases."""
+    """The accuracy of always naming these cases' commonest class, or the RMSE of their mean."""
     auc: float | None = None
     """With more than two classes, the mean of each against the rest."""
     mean_reciprocal_rank: float | None = None
@@ -70,6 +74,10 @@ class Evaluation(Drawable):
     folds: tuple["Evaluation", ...] = ()
     """In cross-validation, each fold alone."""
     notes: tuple[str, ...] = ()
+    rmse: float | None = None
+    """For a numeric target, the root mean squared error of its expected value."""
+    coverage: float | None = None
+    """The share of its values that lie in their 90% intervals."""
 
     def standard_error(self, measure: str) -> float | None:
         """That of a measure, such as "accuracy", from its spread over the folds."""
@@ -89,8 +97,13 @@ class Evaluation(Drawable):
         for measure, name in _MEASURES.items():
             if (value := getattr(self, measure)) is not None:
                 error = self.standard_error(measure)
-                remark = f"(commonest class {self.baseline:.4f})" if measure == "accuracy" else ""
-                rows.append((name, f"{value:.4f}" + (f" +- {error:.4f}" if error else ""), remark))
+                figure = _figure(measure, value)
+                if error:
+                    figure += f" +- {_figure(measure, error)}"
+                remark = ""
+                if measure in _BASELINES and self.baseline is not None:
+                    remark = f"({_BASELINES[measure]} {_figure(measure, self.baseline)})"
+                rows.append((name, figure, remark))
         if self.calibration:
             rows.append(("calibration error", f"{self.calibration.error:.4f}", ""))
         parts = [f"{text.cases(self.cases)} cases{about}{folds}\n{text.columns(rows)}"]
@@ -119,13 +132,20 @@ class LearningCurve(Drawable):
 
     def __str__(self) -> str:
         table: list[Sequence[object]] = [("size", *(f"{size:,}" for size in self.sizes))]
-        for measure in ("accuracy", "log_loss") if self.held_out[0].target else ("log_loss",):
+        for measure in ("accuracy", "rmse", "log_loss"):
             for name, results in (("held-out", self.held_out), ("training", self.training)):
                 values = [getattr(result, measure) for result in results]
-                if values:
-                    cells = ["" if value is None else f"{value:.4f}" for value in values]
+                if any(value is not None for value in values):
+                    cells = ["" if value is None else _figure(measure, value) for value in values]
                     table.append((f"{name} {_MEASURES[measure]}", *cells))
         return text.columns(zip(*table))
+
+
+def _figure(measure: str, value: float) -> str:
+    """An RMSE is in the target's own unit, so it may be of any size."""
+    if measure != "rmse":
+        return f"{value:.4f}"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def _plain(value: Any) -> Any:

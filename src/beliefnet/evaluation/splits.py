@@ -19,6 +19,7 @@ from beliefnet.data.tables import read_table
 from beliefnet.data.weights import Weights, with_weights
 from beliefnet.evaluation.measure import row_weights
 
+_MOST_CLASSES = 50  # among numbers; with a class for each, the seed would not shuffle the folds
 _LIKE_COUNTS = 2  # a mean weight; those that only rebalance the rows average about 1
 
 
@@ -192,7 +193,7 @@ def divide_table(
         return FrequencyTable(amounts.astype(np.int64)), take
     if amounts is not None and amounts.sum() > _LIKE_COUNTS * len(amounts):
         warn("the counts have fractions, so each row is held out whole; round them")
-    classes = None if target is None else _numbered(table, target, cases)
+    classes = None if target is None else _strata(table, target, cases)
     return Groups(np.arange(len(cases)), classes), take
 
 
@@ -204,6 +205,15 @@ def _with_column(table: Frame, position: int, values: Array) -> Frame:
     table = table.copy()
     table[name] = values
     return table
+
+
+def _strata(table: pl.DataFrame, target: str, rows: Ints) -> Ints:
+    """The target's classes; or, if it is a number or a date of many values, its tenths."""
+    column = table.get_column(find_column(target, table.columns)).alias("")
+    measured = column.dtype.is_numeric() or column.dtype.is_temporal()
+    if not measured or column.n_unique() <= _MOST_CLASSES:
+        return _numbered(table, target, rows)
+    return column.rank("min").fill_null(0).to_numpy().astype(np.int64)[rows] * 10 // len(column)
 
 
 def _numbered(table: pl.DataFrame, name: str, rows: Ints) -> Ints:

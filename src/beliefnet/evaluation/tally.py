@@ -1,5 +1,6 @@
 """The statistics of some predictions. They add up over chunks and folds, in bounded memory."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ class Tally:
     ranks: Floats = field(default_factory=lambda: np.zeros(0))
     calibration: Floats = field(default_factory=lambda: np.zeros((3, metrics.CALIBRATION_BINS)))
     curves: dict[Label, metrics.RocCurve] = field(default_factory=dict)
+    residuals: metrics.Residuals | None = None
+    """Set if the target is a number."""
 
     @classmethod
     def of_logs(cls, logs: Floats, weights: Floats | None = None) -> "Tally":
@@ -107,6 +110,7 @@ class Tally:
         curves = dict(self.curves)
         for state, curve in other.curves.items():
             curves[state] = curves[state] + curve if state in curves else curve
+        residuals = [one.residuals for one in (self, other) if one.residuals is not None]
         return Tally(
             self.target,
             self.scored + other.scored,
@@ -120,6 +124,7 @@ class Tally:
             ranks,
             self.calibration + other.calibration,
             curves,
+            sum(residuals, metrics.Residuals()) if residuals else None,
         )
 
     def result(self) -> Evaluation:
@@ -131,6 +136,8 @@ class Tally:
         plain = Evaluation(self.target, total, self.log_likelihood, loss, notes=self._notes())
         if self.target is None:
             return plain
+        if self.residuals is not None:
+            return _with_residuals(plain, self.residuals)
         position = {state: index for index, state in enumerate(self.states)}
         confusion = np.zeros((len(position), len(position)))
         for (true, predicted), count in self.pairs.items():
@@ -152,13 +159,27 @@ class Tally:
 
     def _notes(self) -> tuple[str, ...]:
         wrong = "counted as wrong, and left out of the log loss"
+        unseen = "a class that the model never saw"
+        if self.residuals is not None:
+            wrong, unseen = "left out", "a value that the model cannot give"
         notes = (
             (self.unlabelled, f"rows with no value of {self.target!r}, left out"),
-            (self.unseen, f"cases of a class that the model never saw, {wrong}"),
+            (self.unseen, f"cases of {unseen}, {wrong}"),
             (self.unanswered, f"cases with impossible evidence, {wrong}"),
             (self.ruled_out, "cases given probability zero, which makes the log loss infinite"),
         )
         return tuple(f"{words}: {text.cases(count)}" for count, words in notes if count)
+
+
+def _with_residuals(plain: Evaluation, sums: metrics.Residuals) -> Evaluation:
+    if not sums.cases:
+        return plain
+    return replace(
+        plain,
+        rmse=math.sqrt(sums.squares / sums.cases),
+        baseline=math.sqrt(sums.spread / sums.cases),
+        coverage=sums.covered / sums.cases,
+    )
 
 
 def _whole_if_possible(cases: Array) -> Array:

@@ -13,20 +13,20 @@ import numpy as np
 from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Label, Names
-from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
 from beliefnet.graphical.table import Table
 from beliefnet.inference.evidence import Given, by_name
 from beliefnet.network import advice, editing
 from beliefnet.network.advice import Explanation, Ranking
+from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.queries import Memory, Queryable
+from beliefnet.network.queries import Memory
 
 _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
 
 @checks.public
-class Network(Queryable, BayesNet):
+class Network(QueryableNet):
     """A Bayesian network: named variables, and a conditional distribution for each.
 
     Build one from `Table`s, or get one from `load` or `learn`. It is immutable: `fit`, `update`,
@@ -41,44 +41,78 @@ class Network(Queryable, BayesNet):
     # Every row of a table
 
     def predict_proba(self, frame: Frame, targets: Names = None, *, memory: Memory = None) -> Frame:
-        """A column "VAR=STATE" for each state of each target, or of every variable.
+        """A column "VAR=STATE" for each state of each target, or of every variable that has states.
 
         A named target's own column is not used as evidence.
         """
-        from beliefnet.network import rows
+        from beliefnet.network.rows import predict_proba
 
-        return rows.answer(rows.probabilities, self, frame, targets, memory)
+        return predict_proba(self, frame, targets, memory)
 
     def predict(self, frame: Frame, targets: Names, *, memory: Memory = None) -> Frame:
-        """A column for each target, with its most probable state given the other columns."""
-        from beliefnet.network import rows
+        """For each target given the other columns: its most probable state, or a number's mean.
 
-        return rows.answer(rows.modes, self, frame, targets, memory)
+        A number that may also be a word is text: the word, where that is likelier than any number.
+        """
+        from beliefnet.network.rows import predict
 
-    def impute(self, frame: Frame, *, memory: Memory = None) -> Frame:
-        """The table with each row's gaps filled by their most probable states, taken together.
+        return predict(self, frame, targets, memory)
 
-        Variables that have no column are filled in too, as new columns. If too many parents of a
-        noisy-OR or noisy-MAX node are gaps, the states are probable ones, and a warning says so.
+    def predict_interval(
+        self, frame: Frame, targets: Names, level: float = 0.9, *, memory: Memory = None
+    ) -> Frame:
+        """Columns "VAR_low" and "VAR_high", that hold a number with probability `level`."""
+        from beliefnet.network.rows import predict_interval
+
+        return predict_interval(self, frame, targets, level, memory)
+
+    def impute(
+        self, frame: Frame, *, draws: int | None = None, seed: int | None = 0, memory: Memory = None
+    ) -> Frame:
+        """The table with its gaps filled. Variables that have no column become new columns.
+
+        A number gets its expected value, and a label its most probable state. In a network of
+        tables, a row's states are the most probable ones taken together.
+
+        With `draws`, a list of so many tables, whose gaps are drawn at random: multiple
+        imputations. Each comes from the network refitted to a bootstrap sample, so they carry the
+        uncertainty of its parameters too.
         """
         from beliefnet.network import rows
 
-        return rows.answer(rows.completed, self, frame, None, memory, fill=True)
+        if draws is None:
+            return rows.impute(self, frame, memory)
+        from beliefnet.network.imputation import imputations
+
+        return imputations(self, frame, checks.whole(draws, "draws", 1), checks.seed(seed), memory)
+
+    def anomalies(self, frame: Frame, *, memory: Memory = None) -> Frame:
+        """Each row's "score", the "column" that fits the rest worst, and its "expected" value.
+
+        The score is the log of how many times more probable a typical value would be in that cell.
+        A value that the network has never seen counts as strange.
+        """
+        from beliefnet.network.anomalies import anomalies
+
+        return anomalies(self, frame, memory)
 
     def log_likelihood(self, frame: Frame, *, memory: Memory = None) -> Floats:
-        """The natural log of the probability of what each row observes; -inf if that is zero."""
-        from beliefnet.network import rows
+        """The natural log of the probability of what each row observes; -inf if that is zero.
 
-        return rows.answer(rows.log_evidence, self, frame, None, memory)
+        Numbers count by their density.
+        """
+        from beliefnet.network.rows import log_likelihood
+
+        return log_likelihood(self, frame, memory)
 
     def sample(
         self, rows: int, seed: int | None = 0, *, given: Given | None = None, memory: Memory = None
     ) -> Frame:
-        """A Polars table of independent draws. A binned variable is given as its bin.
+        """A Polars table of independent draws; with `given`, as for `query`, from the posterior.
 
-        With `given`, as for `query`, they are exact draws from the posterior.
+        A learned number has its column's type, rounding and range. A binned one is its bin.
         """
-        from beliefnet.network.rows import sample
+        from beliefnet.network.synthesis import sample
 
         return sample(self, checks.whole(rows, "rows"), seed, given, memory)
 
@@ -86,10 +120,10 @@ class Network(Queryable, BayesNet):
         self, rows: int, *, seed: int | None = 0, given: Given | None = None, memory: Memory = None
     ) -> Iterator[Frame]:
         """The rows of `sample`, as tables that follow one another, so that any number will fit."""
-        from beliefnet.network.rows import draws, tables
+        from beliefnet.network.synthesis import draws, tables
 
         rows = checks.whole(rows, "rows")
-        return tables(self, rows, draws(self, rows, seed, given, memory))
+        return tables(self, rows, draws(self, rows, seed, given, memory), given)
 
     # Learning
 

@@ -1,132 +1,190 @@
-"""Answers for every row of a table, and drawing new rows."""
+"""Answers for every row of a table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from beliefnet.core import checks, progress, threads
+from beliefnet.core import checks, threads
 from beliefnet.core.errors import BeliefnetError, warn
-from beliefnet.core.grouping import distinct
 from beliefnet.core.types import MISSING, Codes, Floats, Frame, Names
 from beliefnet.data import rowwise
-from beliefnet.data.columns.decoding import decode, probability_frame
-from beliefnet.inference.answers import Diagnostics
-from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
-from beliefnet.inference.approximate.sampling import Sampler
-from beliefnet.inference.evidence import Case, Given, impossible
-from beliefnet.inference.posterior_sampling import sample_posterior
-from beliefnet.network.queries import Memory, Queryable, determined, targets_of
+from beliefnet.data.chunks.dataset import Rows
+from beliefnet.data.columns.decoding import decode, probability_frame, typed_numbers
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.inference.mixed.records import Effort, Evidence, Marginals
+from beliefnet.network import tabular_rows
+from beliefnet.network.base import QueryableNet
+from beliefnet.network.queries import Memory, targets_of
 
-Answer = Callable[[Codes, Queryable, Memory, list[int]], Any]
-"""For a chunk of rows, about the wanted variables. It may run on a worker."""
+QUICK = Effort(samples=256)  # a mean's error is then a sixteenth of the value's own deviation
+_MOST_PROBABILITIES = 1 << 24  # that are held at once, to choose among states
 
-_CELL_BYTES = 8  # a drawn cell is held as a code twice, and then as a label
+
+def predict_proba(net: QueryableNet, frame: Frame, targets: Names, memory: Memory) -> Frame:
+    wanted = shown(net) if targets is None else _targets(net, targets)
+    numbers = [v for v in wanted if net.domain[v].numeric and not net.domain[v].words]
+    if numbers and (targets is not None or numbers == wanted):
+        raise BeliefnetError(
+            f"{net.variables[numbers[0]]!r} is a number, so it has no states with probabilities; "
+            "use predict for its mean, or predict_interval for its range"
+        )
+    wanted = [v for v in wanted if v not in numbers]
+    return answer(_probabilities, net, frame, [] if targets is None else wanted, memory, wanted)
+
+
+def predict(net: QueryableNet, frame: Frame, targets: Names, memory: Memory) -> Frame:
+    wanted = shown(net) if targets is None else _targets(net, targets)
+    return answer(_predictions, net, frame, [] if targets is None else wanted, memory, wanted)
+
+
+def predict_interval(
+    net: QueryableNet, frame: Frame, targets: Names, level: float, memory: Memory
+) -> Frame:
+    level = checks.number(level, "the level", 0, 1, strict=True)
+    wanted = _targets(net, targets)
+    for variable in (net.domain[v] for v in wanted):
+        if not variable.numeric:
+            how = "" if variable.edges is None else ", or learn without bins="
+            raise BeliefnetError(
+                f"{variable.name!r} is not a number, so it has no interval; use predict_proba{how}"
+            )
+    return answer(_intervals, net, frame, wanted, memory, wanted, level)
+
+
+def log_likelihood(net: QueryableNet, frame: Frame, memory: Memory) -> Floats:
+    return answer(_log_evidence, net, frame, [], memory)
+
+
+def impute(net: QueryableNet, frame: Frame, memory: Memory) -> Frame:
+    return answer(_completed, net, frame, [], memory, fill=True)
 
 
 def answer(
-    function: Answer, net: Queryable, frame: Frame, targets: Names, memory: Any, fill: bool = False
+    function: Callable[..., Any],
+    net: QueryableNet,
+    frame: Frame,
+    hidden: list[int],
+    *arguments: Any,
+    fill: bool = False,
 ) -> Any:
-    """`function` over the table, whose gaps it may `fill`. Named targets' columns are not read."""
-    wanted = targets_of(net, net.variables if targets is None else targets)
+    """`function(rows, net, *arguments)` over the table, but for the `hidden` variables' columns."""
+    skip = [net.variables[v] for v in hidden]
+    indicators = dict(net.indicators)
+    return rowwise.apply(
+        frame, net.domain, function, net, *arguments, skip=skip, indicators=indicators, fill=fill
+    )
+
+
+def shown(net: QueryableNet) -> list[int]:
+    """The variables that users know of: all but the indicators that a learner added by itself."""
+    indicators = set(net.indicators.values())
+    return [v for v, one in enumerate(net.domain) if not (one.learned and one.name in indicators)]
+
+
+def steps_of(net: QueryableNet) -> dict[str, float]:
+    """What each rounded number is a multiple of."""
+    nodes = (node for node in net.distributions if isinstance(node, Numeric))
+    return {node.name: node.scale.step for node in nodes if node.scale is not None}
+
+
+def marginals(
+    evidence: Evidence,
+    net: QueryableNet,
+    memory: Memory,
+    wanted: list[int],
+    levels: Sequence[float] = (),
+    *,
+    log_evidence: bool = False,
+    effort: Effort | None = None,
+) -> Marginals:
+    """As `net.mixed.marginals`, by the faster engine for a network of tables."""
+    if net.tabular:
+        logs, probabilities = tabular_rows.marginals(evidence.codes, net, memory, wanted)
+        none = np.empty((0, len(logs)))
+        return Marginals(logs, probabilities, none, none, none, np.ones(len(logs), bool))
+    found = net.mixed.marginals(
+        evidence,
+        wanted,
+        levels,
+        log_evidence=log_evidence,
+        effort=effort or Effort(),
+        memory=memory,
+    )
+    if effort is None and not found.converged:
+        warn("some rows were answered by sampling that stopped short of its usual accuracy")
+    return found
+
+
+def _targets(net: QueryableNet, targets: Names) -> list[int]:
+    wanted = targets_of(net, targets)
     if not wanted:
         raise BeliefnetError("name at least one target")
-    skip = [] if targets is None else [net.variables[v] for v in wanted]
-    indicators = dict(net.indicators)
-    job = (function, net, memory, wanted)
-    return rowwise.apply(frame, net.domain, *job, skip=skip, indicators=indicators, fill=fill)
+    return wanted
 
 
-def probabilities(codes: Codes, net: Queryable, memory: Memory, wanted: list[int]) -> Frame:
-    _, marginals = _marginals(codes, net, memory, wanted)
-    return probability_frame([net.domain[v] for v in wanted], marginals)
+def _probabilities(rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int]) -> Frame:
+    found = marginals(Evidence.of(rows.codes, rows.numbers), net, memory, wanted)
+    return probability_frame([net.domain[v] for v in wanted], found.probabilities)
 
 
-def modes(codes: Codes, net: Queryable, memory: Memory, wanted: list[int]) -> Frame:
-    logs, marginals = _marginals(codes, net, memory, wanted)
-    parts = np.split(marginals, net.factor_graph.sizes[wanted].cumsum()[:-1])
-    best = np.where(logs > -np.inf, [part.argmax(axis=0) for part in parts], MISSING)
-    return decode([net.domain[v] for v in wanted], best.astype(np.int16))
+def _predictions(rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int]) -> Frame:
+    variables = [net.domain[v] for v in wanted]
+    found = marginals(Evidence.of(rows.codes, rows.numbers), net, memory, wanted)
+    steps = steps_of(net) if len(found.means) else {}
+    days = {v.name: steps.get(v.name, 0.0) for v in variables if v.unit == "date"}
+    return decode(variables, _modes(found, net, wanted), found.means, days)
 
 
-def log_evidence(codes: Codes, net: Queryable, memory: Memory, wanted: list[int]) -> Floats:
-    return _marginals(codes, net, memory, [])[0]
+def _modes(found: Marginals, net: QueryableNet, wanted: list[int]) -> Codes:
+    """The most probable state of each wanted variable by itself, or MISSING if there is none."""
+    ends = np.cumsum([len(net.domain[v].states) for v in wanted])
+    best = [part.argmax(axis=0) for part in np.split(found.probabilities, ends[:-1])]
+    return np.where(found.log_evidence > -np.inf, best, MISSING).astype(np.int16)
 
 
-def completed(codes: Codes, net: Queryable, memory: Memory, wanted: list[int]) -> Codes:
-    engine = net.engine_within(memory)
-    logs, filled = engine.best(codes, [*wanted, *determined(net, engine, wanted)], refuse=False)
-    costly = np.flatnonzero(np.isnan(logs))
-    if len(costly):
-        # Summing over which causes of a noisy node acted ties its unobserved parents together.
-        # Maximising over them does not.
-        _, rough = engine.best(codes.take(costly, axis=1), range(len(net.factor_graph)))
-        filled[: len(codes), costly] = rough[: len(codes)]
-        warn(
-            f"exact inference is past the memory budget, so in {len(costly):,} of {len(logs):,} "
-            "rows the gaps are filled approximately"
-        )
-    return filled[: len(codes)]
+def _intervals(
+    rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int], level: float
+) -> Frame:
+    found = marginals(
+        Evidence.of(rows.codes, rows.numbers),
+        net,
+        memory,
+        wanted,
+        (0.5 - level / 2, 0.5 + level / 2),
+    )
+    steps = steps_of(net)
+    columns = {}
+    for v, bounds in zip(wanted, found.quantiles):
+        variable = net.domain[v]
+        step = steps.get(variable.name, 0.0) if variable.unit == "date" else 0.0
+        for end, bound in zip(("low", "high"), bounds):
+            columns[f"{variable.name}_{end}"] = typed_numbers(variable, bound, step)
+    return pl.DataFrame(columns)
 
 
-def _marginals(
-    codes: Codes, net: Queryable, memory: Memory, wanted: list[int]
-) -> tuple[Floats, Floats]:
-    """As `Engine.marginals`, with belief propagation for just the rows that are past `memory`."""
-    logs, marginals = net.engine_within(memory).marginals(codes, wanted, refuse=False)
-    costly = np.flatnonzero(np.isnan(logs))
-    if not len(costly):
-        return logs, marginals
-
-    def propagate(row: Codes) -> tuple[float, Floats, Diagnostics]:
-        known = net.engine.unobserved()
-        known[: len(row)] = row
-        return propagate_beliefs(net, net.engine, Case(known, None))
-
-    starts = net.factor_graph.state_starts
-    states = [state for v in wanted for state in range(starts[v], starts[v + 1])]
-    rows, repeats, inverse = distinct(codes.take(costly, axis=1))
-    found = np.empty((1 + len(states), len(repeats)))  # the log evidence, then the marginals
-    approximate = unsettled = 0
-    with progress.task("rows, by belief propagation", len(repeats)) as advance:
-        for i, (log, flat, how) in enumerate(threads.in_order(propagate, rows.T)):
-            found[0, i] = log
-            found[1:, i] = flat[states] if log > -np.inf else np.nan
-            approximate += 0 if how.exact else repeats[i]
-            unsettled += 0 if how.converged else repeats[i]
-            advance()
-    if approximate:
-        warn(
-            f"exact inference is past the memory budget, so {approximate:,.0f} of {len(logs):,} "
-            f"rows are approximate; {unsettled:,.0f} of them did not converge"
-        )
-    logs[costly], marginals[:, costly] = found[0, inverse], found[1:, inverse]
-    return logs, marginals
+def _log_evidence(rows: Rows, net: QueryableNet, memory: Memory) -> Floats:
+    return marginals(
+        Evidence.of(rows.codes, rows.numbers), net, memory, [], log_evidence=True
+    ).log_evidence
 
 
-def sample(net: Queryable, rows: int, *how: Any) -> pl.DataFrame:
-    """`how` is as for `draws`."""
-    checks.fits_in_memory(_CELL_BYTES * rows * len(net.domain), f"a sample of {rows:,} rows")
-    return decode(net.domain, np.concatenate(list(draws(net, rows, *how)), axis=1))
-
-
-def draws(
-    net: Queryable, rows: int, seed: int | None, given: Given | None, memory: Memory
-) -> Iterator[Codes]:
-    """Codes of the network's own variables, a piece at a time."""
-    chunks: Iterator[Codes] | None
-    if given is None:
-        chunks = Sampler(net.factor_graph).chunks(rows, seed)
-    else:
-        chunks = sample_posterior(net.engine_within(memory), net.case(given), rows, seed)
-    if chunks is None:
-        raise impossible(given, None, None)
-    return (codes[: len(net.domain)] for codes in chunks)
-
-
-def tables(net: Queryable, rows: int, chunks: Iterator[Codes]) -> Iterator[pl.DataFrame]:
-    with progress.task("drawing rows", rows) as advance:
-        for codes in chunks:
-            yield decode(net.domain, codes)
-            advance(codes.shape[1])
+def _completed(rows: Rows, net: QueryableNet, memory: Memory) -> rowwise.Completed:
+    evidence = Evidence.of(rows.codes, rows.numbers)
+    if net.tabular:
+        codes = tabular_rows.most_probable(rows.codes, net, memory, list(range(len(net.domain))))
+        return rowwise.Completed(codes, evidence.numbers, {}, shown(net))
+    codes, numbers = evidence.codes.copy(), evidence.numbers.copy()
+    gaps = codes == MISSING
+    gappy, wanted = np.flatnonzero(gaps.any(axis=0)), np.flatnonzero(gaps.any(axis=1)).tolist()
+    numeric = [v for v in wanted if net.domain[v].numeric]
+    number_rows = [net.numeric.index(net.domain[v]) for v in numeric]
+    states = sum(len(net.domain[v].states) for v in wanted)
+    for part in threads.slices(len(gappy), max(1, _MOST_PROBABILITIES // max(states, 1))):
+        block = gappy[part]
+        found = marginals(evidence.take(block), net, memory, wanted, effort=QUICK)
+        cells = np.ix_(wanted, block)
+        codes[cells] = np.where(gaps[cells], _modes(found, net, wanted), codes[cells])
+        numbers[np.ix_(number_rows, block)] = found.means
+    return rowwise.Completed(codes, numbers, steps_of(net), shown(net))

@@ -121,17 +121,20 @@ class Dataset:
 
     def collect(self) -> Rows:
         """All the rows as one chunk, for learners that need them in memory."""
-        chunks = list(self.chunks.each(_same))
-        if len(chunks) == 1:
-            return chunks[0]
-        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
-        codes = np.concatenate([chunk.codes for chunk in chunks], axis=1)
-        numbers = [chunk.numbers for chunk in chunks if chunk.numbers is not None]
-        return Rows(
-            codes,
-            np.concatenate(weights) if weights else None,
-            numbers=np.concatenate(numbers, axis=1) if numbers else None,
-        )
+        return concatenated(list(self.chunks.each(_same)))
+
+
+def concatenated(chunks: list[Rows]) -> Rows:
+    if len(chunks) == 1:
+        return chunks[0]
+    weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+    codes = np.concatenate([chunk.codes for chunk in chunks], axis=1)
+    numbers = [chunk.numbers for chunk in chunks if chunk.numbers is not None]
+    return Rows(
+        codes,
+        np.concatenate(weights) if weights else None,
+        numbers=np.concatenate(numbers, axis=1) if numbers else None,
+    )
 
 
 def _starting(rows: Rows, start: int) -> Rows:

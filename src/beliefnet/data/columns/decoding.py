@@ -1,7 +1,8 @@
-"""Codes and probabilities as frames that people can read."""
+"""Codes, numbers and probabilities as frames that people can read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,61 @@ from beliefnet.data.columns.factorise import over_columns
 from beliefnet.data.columns.forks import refuse_broken_fork
 from beliefnet.data.columns.frames import check_names, series_of_labels
 
+DAY = 86_400
+_MOST_WHOLE = 2.0**62
 
-def decode(variables: Sequence[Variable], codes: Codes) -> pl.DataFrame:
-    """The labels of codes of shape (variables, rows). Text is an Enum, in the states' order."""
+Steps = Mapping[str, float]
+"""What the values of some numeric variables are multiples of."""
+
+
+def decode(
+    variables: Sequence[Variable],
+    codes: Codes,
+    numbers: Floats | None = None,
+    steps: Steps | None = None,
+) -> pl.DataFrame:
+    """The values of codes and numbers, laid out as in `Rows`. Text labels become an Enum."""
     refuse_broken_fork()
-    columns = over_columns(
-        lambda v: labels_of(variables[v], codes[v]), len(variables), codes.shape[1]
-    )
+    own = numbers_by_variable(variables, numbers)
+
+    def work(v: int) -> pl.Series:
+        variable = variables[v]
+        step = (steps or {}).get(variable.name, 0.0)
+        return values_of(variable, codes[v], own[v], step)
+
+    columns = over_columns(work, len(variables), codes.shape[1])
     return pl.DataFrame({variable.name: column for variable, column in zip(variables, columns)})
+
+
+def numbers_by_variable(variables: Sequence[Variable], numbers: Floats | None) -> list[Any]:
+    """For each variable its row of `numbers`, or None for a label."""
+    rows = iter(() if numbers is None else numbers)
+    return [next(rows) if variable.numeric else None for variable in variables]
+
+
+def values_of(variable: Variable, codes: Codes, numbers: Floats | None, step: float) -> pl.Series:
+    """One variable's column. Numbers that have words among them are text."""
+    if numbers is None:
+        return labels_of(variable, codes)
+    values = typed_numbers(variable, numbers, step)
+    if not variable.words:
+        return values
+    return values.cast(pl.String).zip_with(
+        pl.Series(codes == 0), labels_of(variable, codes).cast(pl.String)
+    )
+
+
+def typed_numbers(variable: Variable, numbers: Floats, step: float = 0.0) -> pl.Series:
+    """Floats or moments, with null for NaN. A whole `step` rounds them to integers or to days."""
+    values = pl.Series(numbers, dtype=pl.Float64, nan_to_null=True)
+    if variable.unit == "date":
+        if step and not step % DAY:
+            return (values / DAY).round().cast(pl.Int32, strict=False).cast(pl.Date)
+        micro = values.round() * 1e6 if step >= 1 else (values * 1e6).round()
+        return micro.cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+    if step and not step % 1 and not (np.abs(numbers) > _MOST_WHOLE).any():
+        return values.round().cast(pl.Int64)
+    return values
 
 
 def labels_of(variable: Variable, codes: Codes) -> pl.Series:

@@ -1,17 +1,19 @@
-"""Imputed states, written into the gaps of the columns that they came from."""
+"""Imputed values, written into the gaps of the columns that they came from."""
 
 import ast
 from contextlib import suppress
 from datetime import time
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from beliefnet.core.labels import label
-from beliefnet.core.types import MISSING, Codes, Frame
+from beliefnet.core.types import MISSING, Array, Bools, Codes, Floats, Frame, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns import cell_types, numerals
+from beliefnet.data.columns import cell_types, date_text, numerals
+from beliefnet.data.columns.decoding import DAY, typed_numbers
 from beliefnet.data.columns.frames import series_of_labels, to_pandas
 from beliefnet.data.columns.rules import Rules
 
@@ -20,28 +22,81 @@ def filled(
     column: pl.Series, variable: Variable, before: Codes, after: Codes, rules: Rules
 ) -> pl.Series:
     """The column with states in its gaps. It keeps its type if that can hold every state."""
-    values = _values(variable, column, rules)
+    values = _values(variable, column.dtype)
     if values is None:
         column = cell_types.as_text(column)
-        values = _as_written(variable, column, rules)
-    rows = np.flatnonzero((before == MISSING) & (after != MISSING))
-    # A label that the model has not seen is no evidence, but it is not a gap to write over.
-    cells = column.gather(rows)
+        states = series_of_labels(variable.states) if variable.edges is None else _typical(variable)
+        values = _as_written(states, variable, column, rules)
+    rows = _fillable(column, before, after, rules)
+    return _written(column, rows, values, after[rows])
+
+
+def filled_numbers(
+    column: pl.Series,
+    variable: Variable,
+    before: Codes,
+    after: Codes,
+    numbers: Floats,
+    step: float,
+    rules: Rules,
+) -> pl.Series:
+    """As `filled`, for a numeric variable. The column becomes text only if it must hold a word.
+
+    Integers stay integers if the variable's `step` is whole, and otherwise become floats.
+    """
+    rows = _fillable(column, before, after, rules)
+    codes = after[rows]
+    rounds = variable.unit == "date" or not (column.dtype.is_float() or column.dtype == pl.Null)
+    values = typed_numbers(variable, numbers[rows], step if rounds else 0.0)
+    if column.dtype == pl.Date:
+        values = typed_numbers(variable, numbers[rows], DAY)
+    fitted = None if codes.any() else _in_type(values, column.dtype)
+    if fitted is not None:
+        return _written(column, rows, fitted, np.arange(len(rows)))
+    column = cell_types.as_text(column)
+    choices = np.where(codes == 0, np.arange(len(rows)), len(rows) + codes.astype(np.int64) - 1)
+    return _written(column, rows, _as_written(values, variable, column, rules), choices)
+
+
+def are_gaps(cells: pl.Series, rules: Rules) -> Bools:
     if cells.dtype.is_numeric():
         gaps = cells.cast(pl.Float64).fill_nan(None).is_in(list(rules.numeric_gaps)).fill_null(True)
     else:
         gaps = cell_types.tidy(cell_types.as_text(cells), rules).is_null()
-    rows = rows[gaps.to_numpy()]
+    return gaps.to_numpy()
+
+
+def _fillable(column: pl.Series, before: Codes, after: Codes, rules: Rules) -> Ints:
+    """A value that the model has not seen is no evidence, but it is not a gap to write over."""
+    rows = np.flatnonzero((before == MISSING) & (after != MISSING))
+    return rows[are_gaps(column.gather(rows), rules)]
+
+
+def _written(column: pl.Series, rows: Ints, values: pl.Series, choices: Array) -> pl.Series:
+    """The column in the type of `values`, with the chosen one of them in each of the rows."""
     sources = np.arange(len(column)) + len(values)
-    sources[rows] = after[rows]
+    sources[rows] = choices
     return pl.concat([values.alias(""), column.cast(values.dtype)]).gather(sources)
 
 
-def _values(variable: Variable, column: pl.Series, rules: Rules) -> pl.Series | None:
-    """What to write for each state in the column, if its type has a value for every state."""
-    dtype = column.dtype
+def _in_type(values: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """Numbers or moments in a column's type, or else in their own; None if the column is text."""
+    if not (dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Null, pl.Boolean)):
+        return None
+    if dtype in (pl.Null, pl.Boolean) or (dtype.is_integer() and values.dtype.is_float()):
+        return values
+    if dtype == pl.Time:
+        return (values.clip(0, DAY - 1) * 1e9).cast(pl.Int64).cast(pl.Time)
+    try:
+        return _cast(values, dtype)
+    except pl.exceptions.PolarsError:  # too large for the type
+        return values
+
+
+def _values(variable: Variable, dtype: pl.DataType) -> pl.Series | None:
+    """What to write for each state, if this type is not text and has a value for every state."""
     if dtype == pl.String:
-        return _as_written(variable, column, rules)
+        return None
     states = series_of_labels(variable.states)
     if dtype == pl.Boolean:
         truths = {variable.find(truth): truth for truth in (False, True)}
@@ -74,14 +129,18 @@ def _cast(states: pl.Series, dtype: pl.DataType) -> pl.Series:
     return states.cast(dtype)
 
 
-def _as_written(variable: Variable, column: pl.Series, rules: Rules) -> pl.Series:
-    """Each state as text that reads as the rest of the column does."""
-    values = series_of_labels(variable.states) if variable.edges is None else _typical(variable)
+def _as_written(
+    values: pl.Series, variable: Variable, column: pl.Series, rules: Rules
+) -> pl.Series:
+    """The values and then the variable's words, as text that reads as the column does."""
     text = (
         pl.Series(list(map(str, values))) if values.dtype == pl.Boolean else values.cast(pl.String)
     )
     if values.dtype.is_temporal():
+        pattern = _date_pattern(variable.name, column, rules)
         text = text.str.replace(r"( 00:00:00)?\.0+$", "")
+        if pattern and "%#z" not in pattern:
+            text = values.cast(pl.Datetime("us")).dt.strftime(pattern)
     elif values.dtype.is_float() or variable.symbol:
         found = cell_types.ColumnType.of(column, rules)[0]
         marks = found.forms & {"point", "comma"}
@@ -94,6 +153,14 @@ def _as_written(variable: Variable, column: pl.Series, rules: Rules) -> pl.Serie
             in_front = found.symbols[variable.symbol].lstrip("-+(").startswith(variable.symbol)
             text = variable.symbol + text if in_front else text + f" {variable.symbol}"
     return pl.concat([text, pl.Series(variable.words, dtype=pl.String)])
+
+
+def _date_pattern(name: str, column: pl.Series, rules: Rules) -> str | None:
+    """How the column's first date is written."""
+    text = cell_types.tidy(column, rules)
+    dates = text.filter(date_text.looks_like(text))
+    form = cell_types.ColumnType.of(dates, rules)[0].form(name, rules)
+    return date_text.pattern_of(dates[0], form) if form in date_text.FORMS else None
 
 
 def _typical(variable: Variable) -> pl.Series:
@@ -121,6 +188,14 @@ def filled_pandas(frame: Frame, columns: dict[str, pl.Series]) -> Frame:
     return result
 
 
+def _new_numbers(text: pl.Series, cells: Frame) -> dict[Any, Any]:
+    """The numbers that were written as text into a column of objects, among numbers and words."""
+    new = text.filter(~text.is_in([cell for cell in cells if isinstance(cell, str)])).unique()
+    floats = zip(new, new.cast(pl.Float64, strict=False))
+    integers = zip(new, new.cast(pl.Int64, strict=False))
+    return {cell: number for cell, number in (*floats, *integers) if number is not None}
+
+
 def _as_before(column: Frame, before: Frame, values: pl.Series) -> Frame:
     if before.dtype == object or (before.dtype == "category" and column.dtype.kind == "O"):
         # Objects, such as lists or the intervals of `pandas.cut`, have been read as their text.
@@ -128,6 +203,8 @@ def _as_before(column: Frame, before: Frame, values: pl.Series) -> Frame:
         own = {label(cell): cell for cell in cells.tolist() if not isinstance(cell, str)}
         own |= {str(key): cell for key, cell in own.items()}
         own.pop("None", None)
+        if values.dtype == pl.String and any(type(key) in (int, float) for key in own):
+            own = _new_numbers(values, cells) | own
         objects = np.fromiter((own.get(label(v), v) for v in values.to_list()), object)
         column = type(column)(objects, column.index, dtype=object)
         if before.dtype == object:

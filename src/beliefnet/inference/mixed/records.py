@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from beliefnet.core.types import Bools, Codes, Floats, Ints
 
 
@@ -18,6 +20,11 @@ class Evidence(NamedTuple):
     ranges: Floats | None = None
     """(numeric variables, 2): closed bounds, the same in all rows, or -inf and inf. They hold in
     the rows where the variable has the code 0 and the number NaN."""
+
+    @classmethod
+    def of(cls, codes: Codes, numbers: Floats | None) -> Self:
+        """From encoded rows, which hold no numbers if no variable is numeric."""
+        return cls(codes, np.empty((0, codes.shape[1])) if numbers is None else numbers)
 
     def take(self, rows: Ints) -> Self:
         return self._replace(codes=self.codes.take(rows, 1), numbers=self.numbers.take(rows, 1))

@@ -1,0 +1,129 @@
+"""The cell of each row that fits the rest of that row worst.
+
+A cell's score is the log of how many times more probable a typical value would be in its place,
+given the other cells. A row's score is that of its strangest cell.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from beliefnet.core import arrays, progress
+from beliefnet.core.types import MISSING, Codes, Floats, Frame, Ints
+from beliefnet.core.variable import Variable
+from beliefnet.data import rowwise
+from beliefnet.data.chunks.dataset import Rows
+from beliefnet.data.columns.decoding import values_of
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.inference.mixed.records import Evidence, Marginals
+from beliefnet.network.base import QueryableNet
+from beliefnet.network.queries import Memory
+from beliefnet.network.rows import QUICK, marginals, steps_of
+
+_UNSEEN = math.log(1e9)  # the score of a value that the model does not know
+_LEVELS = (0.05, 0.5, 0.95)  # quantiles, since the strays that a model learned from move moments
+_PEAK = 2 * 1.6449 / math.sqrt(2 * math.pi)  # a normal's greatest density, times that 90% range
+
+
+class _Cells(NamedTuple):
+    """For each row a cell: its score, its variable, and the code and number expected there."""
+
+    scores: Floats
+    variables: Ints
+    codes: Codes
+    numbers: Floats
+
+
+def anomalies(net: QueryableNet, frame: Frame, memory: Memory) -> Frame:
+    domain = [replace(variable, learned=True) for variable in net.domain]  # no value is an error
+    indicators = dict(net.indicators)
+    return rowwise.apply(frame, domain, _answer, net, memory, indicators=indicators, unread=True)
+
+
+def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, memory: Memory) -> pl.DataFrame:
+    evidence, count = Evidence.of(rows.codes, rows.numbers), len(rows)
+    logs = marginals(evidence, net, memory, [], log_evidence=True, effort=QUICK).log_evidence
+    worst = _Cells(
+        np.full(count, -np.inf),
+        np.full(count, MISSING),
+        np.full(count, MISSING, np.int16),
+        np.full(count, np.nan),
+    )
+    judged = [v for v, name in enumerate(net.variables) if name not in net.indicators.values()]
+    with progress.task("columns", len(judged)) as advance:
+        for v in judged:
+            held = np.append(np.flatnonzero(rows.codes[v] != MISSING), unread.get(v, ()))
+            held = held.astype(np.int64)
+            cells = _judge(evidence.take(held), logs[held], v, net, memory)
+            worse = cells.scores > worst.scores[held]
+            for kept, found in zip(worst, cells):
+                kept[held[worse]] = found[worse]
+            advance()
+    scores = np.where(logs == -np.inf, np.inf, worst.scores.clip(0))
+    return _as_frame(worst._replace(scores=scores), net, judged)
+
+
+def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, memory: Memory) -> _Cells:
+    """One variable's cells, in rows of log evidence `logs`. A gap here is an unseen value.
+
+    The score is NaN where the rest of the row is impossible.
+    """
+    variable, codes = net.domain[v], evidence.codes[v]
+    rest = evidence._replace(codes=evidence.codes.copy(), numbers=evidence.numbers.copy())
+    rest.codes[v] = MISSING
+    if variable.numeric:
+        row = net.numeric.index(variable)
+        rest.numbers[row] = np.nan
+    found = marginals(rest, net, memory, [v], _LEVELS, log_evidence=variable.numeric, effort=QUICK)
+    states = arrays.log(found.probabilities)
+    scores = states.max(axis=0) - states[codes, np.arange(len(codes))]
+    medians = np.full(len(codes), np.nan)
+    if variable.numeric:
+        medians = found.quantiles[0, 1]
+        with np.errstate(invalid="ignore"):
+            densities = logs - found.log_evidence - states[0]  # given that it is a number
+        node = net.distribution(variable.name)
+        assert isinstance(node, Numeric)
+        surprise = _surprise(node, evidence.numbers[row], densities, found)
+        scores += np.where(codes == 0, surprise, 0)
+    scores[codes == MISSING] = _UNSEEN
+    expected = np.where(found.log_evidence > -np.inf, states.argmax(axis=0), MISSING)
+    return _Cells(scores, np.full(len(codes), v), expected.astype(np.int16), medians)
+
+
+def _surprise(node: Numeric, numbers: Floats, log_densities: Floats, found: Marginals) -> Floats:
+    """How far each log density falls short of the peak of a normal with the same spread.
+
+    For a normal variable that is half the squared z-score. A far value that the model has learned
+    to allow, from other strays, still scores high, because its probability is spread thin.
+    """
+    low, median, high = found.quantiles[0]
+    widths = np.where(high > low, high - low, np.abs(numbers - median))  # nearly all on one value
+    peaks = math.log(_PEAK) - arrays.log(widths)
+    if node.scale is not None and not node.scale.step:
+        first, last = node.scale.interval(numbers)
+        peaks[last > first] = 0  # an atom counts by its probability
+    with np.errstate(invalid="ignore"):
+        return np.where(numbers == median, 0, peaks - log_densities)
+
+
+def _as_frame(worst: _Cells, net: QueryableNet, judged: list[int]) -> pl.DataFrame:
+    """The expected values are numbers if every variable is one, and text otherwise."""
+    floats = all(_is_plain_number(net.domain[v]) for v in judged)
+    dtype = pl.Float64 if floats else pl.String
+    expected = pl.repeat(None, len(worst.scores), dtype=dtype, eager=True)
+    steps = steps_of(net)
+    for v in np.unique(worst.variables[worst.variables != MISSING]).tolist():
+        variable, rows = net.domain[v], np.flatnonzero(worst.variables == v)
+        numbers = worst.numbers[rows] if variable.numeric else None
+        values = values_of(variable, worst.codes[rows], numbers, steps.get(variable.name, 0.0))
+        expected.scatter(rows, values.cast(dtype))
+    names = pl.Series([*net.variables, None]).gather(worst.variables)
+    return pl.DataFrame({"score": worst.scores, "column": names, "expected": expected})
+
+
+def _is_plain_number(variable: Variable) -> bool:
+    return variable.numeric and variable.unit == "number" and not variable.words
