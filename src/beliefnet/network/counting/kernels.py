@@ -16,6 +16,7 @@ from beliefnet.core.types import Bools, Codes, Floats, Ints
 Words = NDArray[np.uint64]
 LANES = 4  # cells counted together, so that a word of the extra parent is loaded once for all
 _BLOCK_ROWS = 4096  # their cells and weights stay in the first cache
+_GAP = -(1 << 31)  # the sign bit, which a gap's code passes on to its row's cell
 
 
 class PackedRows(NamedTuple):
@@ -167,7 +168,7 @@ def count_rows(packed: PackedRows, job: CountingJob, counts: Floats) -> None:
     codes, weights, _, _, _, sizes = packed
     families, owners, extras, starts, by_bits = job
     cells = np.empty(_BLOCK_ROWS, np.int32)
-    mass = np.empty(_BLOCK_ROWS)
+    shared = np.full(_BLOCK_ROWS, weights[0] if len(weights) else 0.0)
     zeros = np.zeros(_BLOCK_ROWS, np.int16)
     end = 0
     while end < len(owners):
@@ -177,24 +178,23 @@ def count_rows(packed: PackedRows, job: CountingJob, counts: Floats) -> None:
             continue
         for at in range(0, codes.shape[1], _BLOCK_ROWS):
             rows = min(_BLOCK_ROWS, codes.shape[1] - at)
+            mass = weights[at:] if len(weights) > 1 else shared
             for r in range(rows):
                 cells[r] = 0
-                mass[r] = weights[np.uint64(at + r) if len(weights) > 1 else np.uint64(0)]
             stride = 1
             for v in families[owners[begin]]:
                 if v >= 0:
                     column = codes[v, at:]
-                    for r in range(rows):  # a row with a gap goes to some cell with no weight
-                        cells[r] += max(column[r], 0) * stride
-                        mass[r] = mass[r] if column[r] >= 0 else 0.0
+                    for r in range(rows):  # with no branch, so that it is vector code
+                        cells[r] = (cells[r] + max(column[r], 0) * stride) | (column[r] & _GAP)
                     stride *= sizes[v]
             for t in range(begin, end):
                 if not by_bits[t]:
                     column = codes[extras[t], at:] if extras[t] >= 0 else zeros
-                    start = starts[t]
+                    table = counts[starts[t] :]
                     for r in range(rows):
-                        if column[r] >= 0:
-                            counts[np.uint64(start + column[r] * stride + cells[r])] += mass[r]
+                        if column[r] | cells[r] >= 0:
+                            table[np.uint64(column[r] * stride + cells[r])] += mass[r]
 
 
 @kernel(inline=True)
