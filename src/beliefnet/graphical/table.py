@@ -18,11 +18,16 @@ class Table(Distribution):
 
     `counts`, of the same shape, are the Dirichlet weights behind the probabilities, smoothing
     included. They tell `Network.update` how far new rows may move each row of the table.
+
+    If it is `shrunk`, `Network.fit` by default shrinks each row towards the row for one parent
+    fewer, dropping the parents from last to first, by amounts that the data choose.
     """
 
     kind = "table"
     counted = True
     extensible = True
+
+    shrunk: bool
 
     @checks.public
     def __init__(
@@ -32,6 +37,7 @@ class Table(Distribution):
         probabilities: ArrayLike,
         parents: Sequence[str] = (),
         counts: ArrayLike | None = None,
+        shrunk: bool = False,
     ) -> None:
         super().__init__(name, states, None, parents)
         table = arrays.distributions(probabilities, f"the table of {name!r}")
@@ -40,18 +46,23 @@ class Table(Distribution):
                 f"the table of {name!r} has shape {table.shape}; it needs an axis for each of "
                 f"its {len(self.parents)} parents, then one for its {len(self.states)} states"
             )
-        self._set(numbers=table)
+        self._set(numbers=table, shrunk=bool(shrunk))
         if counts is not None:
             self._set_counts(counts)
 
     @classmethod
     @checks.public
     def from_counts(
-        cls, name: str, states: States, counts: ArrayLike, parents: Sequence[str] = ()
+        cls,
+        name: str,
+        states: States,
+        counts: ArrayLike,
+        parents: Sequence[str] = (),
+        shrunk: bool = False,
     ) -> Self:
         """The table that is proportional to `counts`. A row with no counts is uniform."""
         weights = arrays.numbers(counts, f"the counts of {name!r}")
-        return cls(name, states, arrays.normalised(weights), parents, weights)
+        return cls(name, states, arrays.normalised(weights), parents, weights, shrunk)
 
     @property
     def probabilities(self) -> Floats:
@@ -70,8 +81,8 @@ class Table(Distribution):
     def with_parent(self, parent: Variable) -> Self:
         shape = (len(parent.states), *self.numbers.shape)
         arrays.check_table_size(self.name, shape)
-        table = np.broadcast_to(self.numbers, shape)
-        return type(self)(self.name, self.variable, table, (parent.name, *self.parents))
+        table, parents = np.broadcast_to(self.numbers, shape), (parent.name, *self.parents)
+        return type(self)(self.name, self.variable, table, parents, shrunk=self.shrunk)
 
     def with_states(self, family: Sequence[Variable], counts: Floats) -> Self:
         """A new state of the child gets the count of default smoothing. A new state of a parent
@@ -84,7 +95,7 @@ class Table(Distribution):
             spread = arrays.normalised(counts.sum(axis=axis, keepdims=True))
             new = spread.repeat(shape[axis] - counts.shape[axis], axis)
             counts = np.concatenate([counts, new], axis)
-        return self.from_counts(self.name, family[-1], counts, self.parents)
+        return self.from_counts(self.name, family[-1], counts, self.parents, self.shrunk)
 
     def parameters(self) -> Document:
-        return {"probabilities": self.numbers.tolist()}
+        return {"probabilities": self.numbers.tolist()} | ({"shrunk": True} if self.shrunk else {})

@@ -21,6 +21,7 @@ from beliefnet.network.counting.counter import Counter
 _NARROW = 150  # clique entries per variable; up to here, one plan for all rows is the quickest
 _MOST_ROOM = 1 << 17  # products for one row, past which a plan of the engine's pays
 _ROWS_PER_JOB = 1024  # enough to pay for a thread's own array of counts
+_MOST_COMPLETED_ROWS = 1 << 20  # past this, a row that counts many cases is drawn for several
 _ROW_ADVANTAGE = 6  # a row is eliminated alone if that takes this many times less than the one plan
 
 
@@ -117,6 +118,21 @@ def complete(net: BayesNet, cases: Cases, unit: float, scale: float, seed: int) 
     graph = net.factor_graph
     chunks = cases.dataset.chunks.map(_complete, graph, cases.plan(graph)[0], unit, scale, seed)
     return Dataset.placed(cases.dataset.variables, chunks, list(chunks.each(len)))
+
+
+def completed_counter(net: BayesNet, cases: Cases, seed: int) -> Counter:
+    """Counts over complete rows: each case's gaps are drawn once, or it is left out."""
+    if not cases.gappy.any():
+        return cases.counter
+    unit = max(1.0, cases.weight / max(cases.dataset.rows, _MOST_COMPLETED_ROWS))
+    chunks = complete(net, cases, unit, 1.0, seed).chunks.map(_without_gaps)
+    return Counter(Dataset.placed(cases.dataset.variables, chunks, list(chunks.each(len))))
+
+
+def _without_gaps(rows: Rows) -> Rows:
+    assert rows.weights is not None
+    whole = rows.codes.min(axis=0) >= 0
+    return Rows(rows.codes.compress(whole, axis=1), rows.weights[whole])
 
 
 class _Merged(NamedTuple):

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from beliefnet.core.types import Bools
+from beliefnet.core.types import Bools, Floats
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.network.counting.counter import padded
@@ -20,6 +20,8 @@ MOST_ENTRIES = 2.5e8  # what the default memory of a query holds
 _WORTHWHILE = 1000  # times cheaper; a graph that still does not fit must gain this much
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2)  # gains in units of log n, mildest first
 _MOST_USES = 0.02  # an order is searched for as hard as this many queries would repay
+_CHEAP_ENTRIES = 1e7  # a query on so many takes some tens of milliseconds
+_MOST_TRIALS = 128  # of a graph's cost; where arcs are more, they are tried in groups
 
 
 def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
@@ -35,11 +37,36 @@ def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
     return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
 
 
-def _entries(scorer: Scorer, arcs: Bools) -> float:
-    """The total size of the cliques, roughly."""
+def is_cheap(scorer: Scorer, arcs: Bools, first: Bools) -> bool:
+    """Whether exact inference is quick, or at least no slower than on the `first` graph."""
+    entries = _entries(scorer, arcs, _CHEAP_ENTRIES)
+    return entries <= _CHEAP_ENTRIES or entries <= _entries(scorer, first, _CHEAP_ENTRIES)
+
+
+def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: Bools) -> Bools:
+    """As many of the arcs, the most valuable first, as leave the graph cheap.
+
+    Those between variables that the `first` graph joins come before any others.
+    """
+    if is_cheap(scorer, arcs, first):
+        return arcs
+    kept = constraints.required | (arcs & first)
+    children, parents = (arcs & ~kept).nonzero()
+    losses = _losses(scorer, arcs, arcs & ~kept)[children, parents]
+    order = np.lexsort((-losses, ~first[parents, children]))
+    for group in np.array_split(order, min(len(order), _MOST_TRIALS)):
+        trial = kept.copy()
+        trial[children[group], parents[group]] = True
+        if is_cheap(scorer, trial, first):
+            kept = trial
+    return kept
+
+
+def _entries(scorer: Scorer, arcs: Bools, enough: float = MOST_ENTRIES) -> float:
+    """The total size of the cliques, roughly; or else some bound on it that is small `enough`."""
     sizes = scorer.sizes[:-1]
     joint = math.prod(map(float, sizes))
-    if joint <= MOST_ENTRIES:
+    if joint <= enough:
         return joint
     scopes = [(*parents, child) for child, parents in enumerate(parents_of(arcs))]
     graph = FactorGraph.build(sizes, scopes, [], directed=True)
@@ -53,12 +80,18 @@ def _entries(scorer: Scorer, arcs: Bools) -> float:
 
 def _drop_weakest(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> bool:
     """Take from each child the parent that it misses least, if that costs less than `least`."""
-    graph, free = parents_of(arcs), arcs & ~constraints.required
+    losses = _losses(scorer, arcs, arcs & ~constraints.required)
+    weak = losses.min(axis=1) < least
+    arcs[weak, losses[weak].argmin(axis=1)] = False
+    return bool(weak.any())
+
+
+def _losses(scorer: Scorer, arcs: Bools, free: Bools) -> Floats:
+    """What the graph would lose without each of the `free` arcs; infinite for all others."""
+    graph = parents_of(arcs)
     present = [(child, *above) for child, above in enumerate(graph)]
     smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in np.argwhere(free).tolist()]
     scores = scorer.families(padded(present + smaller))
     losses = np.full(arcs.shape, np.inf)
     losses[free] = scores[free.nonzero()[0]] - scores[len(present) :]
-    weak = losses.min(axis=1) < least
-    arcs[weak, losses[weak].argmin(axis=1)] = False
-    return bool(weak.any())
+    return losses
