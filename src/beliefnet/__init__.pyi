@@ -28,6 +28,7 @@ from .graphical.numeric import Numeric as Numeric
 from .graphical.softmax import Softmax as Softmax
 from .graphical.table import Table as Table
 from .graphical.tree_table import TreeTable as TreeTable
+from .inference.evidence import Between as Between
 from .network.clustering import cluster as cluster
 from .network.markov import MarkovNetwork as MarkovNetwork
 from .network.missingness import missing as missing

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from beliefnet.core.errors import BeliefnetError
 
@@ -13,9 +14,13 @@ def plain(value: object) -> str:
 
 
 def columns(rows: Iterable[Sequence[object]], indent: str = "") -> str:
-    """Rows of cells as aligned columns. Floats get four significant digits."""
+    """Rows of cells as aligned columns. Floats get four significant digits.
+
+    The last cell of a row widens no column, so a short row may end in a sentence.
+    """
     cells = [[f"{c:.4g}" if isinstance(c, float) else plain(c) for c in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
+    inner = zip_longest(*(row[:-1] for row in cells), fillvalue="")
+    widths = [*(max(map(len, column)) for column in inner), 0]
     return "\n".join(
         (indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths))).rstrip()
         for row in cells

@@ -15,7 +15,7 @@ from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.distribution import Distribution, variable_of
 from beliefnet.graphical.numeric import Numeric
 
-_LOG_OF_ZERO = -1e3  # a finite number whose exponential is exactly 0
+LOG_OF_ZERO = -1e3  # a finite number whose exponential is exactly 0
 
 
 class Normal(Numeric):
@@ -115,7 +115,7 @@ class Normal(Numeric):
 
     @property
     def log_sd(self) -> Additive:  # type: ignore[override]
-        return self._additive(np.maximum(arrays.log(self.sd), _LOG_OF_ZERO))
+        return self._additive(np.maximum(arrays.log(self.sd), LOG_OF_ZERO))
 
     def _additive(self, array: Floats) -> Additive:
         values, labels = self._varying(array)

@@ -69,6 +69,17 @@ class Numeric(Distribution):
         words = {} if self.word_scores is None else {"word_scores": self.word_scores}
         return {"mean": self.mean, "log_sd": self.log_sd} | words
 
+    @property
+    def only_value(self) -> tuple[int, float] | None:
+        """The code and the number, if it can take no other value, as after an intervention."""
+        if self.parents or self.scale is not None:
+            return None
+        scores = np.zeros(1) if self.word_scores is None else self.word_scores.bias
+        codes = np.flatnonzero(np.exp(scores - scores.max())).tolist()
+        if len(codes) > 1 or np.exp(self.log_sd.bias[0]) > 0:
+            return None
+        return codes[0], np.nan if codes[0] else self.mean.bias[0]
+
     def latent(self, columns: Columns) -> tuple[Floats, Floats]:
         """The mean and the deviation of the latent point, in rows that observe the parents."""
         return self.mean(columns)[:, 0], np.exp(self.log_sd(columns)[:, 0])

@@ -12,6 +12,7 @@ from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Document, Floats
 
 _MOST_STAIRS = 64  # with more rounded values than this, rounding hardly moves a mean
+_ON_STEP = 1e-6  # steps; 0.07 / 0.01 is not quite 7
 _NARROW = 1e-4  # deviations; across less, the density is constant to eight digits
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -64,6 +65,13 @@ class Scale:
         low, high = values - self.step / 2, values + self.step / 2
         return self._inverse(low, "left"), self._inverse(high, "right")
 
+    def between(self, low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
+        """The latent interval of the values from `low` to `high`, both included."""
+        if self.step:
+            low = np.ceil(np.divide(low, self.step) - _ON_STEP) * self.step
+            high = np.floor(np.divide(high, self.step) + _ON_STEP) * self.step
+        return self.interval(low)[0], self.interval(high)[1]
+
     def _inverse(self, values: Floats, side: str) -> Floats:
         piece = np.searchsorted(self.values[1:-1], values, side)  # type: ignore[call-overload]
         return self.latent[piece] + (values - self.values[piece]) / self.slopes[piece]
@@ -86,7 +94,7 @@ class Scale:
         """The mean and the variance of the value, for each normal distribution of the latent."""
         from scipy.special import ndtr
 
-        edges, anchors, levels, slopes = self._pieces
+        edges, anchors, levels, slopes = self.pieces
         mean, sd = np.broadcast_arrays(np.asarray(mean)[..., None], np.asarray(sd)[..., None])
         bounds = np.clip((edges - mean) / sd, -40, 40)
         density = np.exp(log_normal_density(bounds))
@@ -102,7 +110,7 @@ class Scale:
         return centre[..., 0] + shift, np.maximum(square - shift**2, 0)
 
     @cached_property
-    def _pieces(self) -> tuple[Floats, Floats, Floats, Floats]:
+    def pieces(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The latent edges of the straight pieces, and for each a point on it and its slope.
 
         Coarse rounding makes the line a staircase, with straight tails.

@@ -76,7 +76,7 @@ class Diagnostics:
         return f"APPROXIMATE, by {self.method}: {effort}, {ending}"
 
 
-class Posterior(Drawable, Mapping[str, Marginal]):
+class Posterior(Drawable, Mapping[str, Any]):
     """The answer to a query: `posterior[variable][state]` is a probability."""
 
     def __init__(
@@ -146,7 +146,7 @@ class Posterior(Drawable, Mapping[str, Marginal]):
             self._labelled = self._label(self._flat, self._targets)
         return self._labelled
 
-    def __getitem__(self, name: str) -> Marginal:
+    def __getitem__(self, name: str) -> Any:
         try:
             return (self._labelled or self._marginals())[name]
         except KeyError:
@@ -160,10 +160,10 @@ class Posterior(Drawable, Mapping[str, Marginal]):
     def __len__(self) -> int:
         return len(self._marginals())
 
-    def items(self) -> ItemsView[str, Marginal]:
+    def items(self) -> ItemsView[str, Any]:
         return self._marginals().items()
 
-    def values(self) -> ValuesView[Marginal]:
+    def values(self) -> ValuesView[Any]:
         return self._marginals().values()
 
     def to_dict(self) -> Document:
@@ -185,13 +185,17 @@ class Posterior(Drawable, Mapping[str, Marginal]):
         return document | {key: value for key, value in extras.items() if value is not None}
 
     def __repr__(self) -> str:
-        errors, rows = self.standard_errors, []
-        for name, marginal in self.items():
-            for i, (state, p) in enumerate(marginal.items()):
-                error = f" ± {errors[name][state]:.2g}" if errors else ""
-                rows.append(["" if i else name, str(state), text.bar(p), _probability(p) + error])
+        errors = self.standard_errors or {}
+        rows = [row for name in self for row in self._lines(name, self[name], errors.get(name))]
         footer = _footer(self.log_evidence, self.diagnostics)
         return f"{text.columns(rows)}\n{footer}" if rows else footer
+
+    def _lines(self, name: str, marginal: Any, errors: Marginal | None) -> list[list[str]]:
+        rows = []
+        for i, (state, p) in enumerate(marginal.items()):
+            error = f" ± {errors[state]:.2g}" if errors else ""
+            rows.append(["" if i else name, str(state), text.bar(p), _probability(p) + error])
+        return rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,6 +206,8 @@ class Joint(Mapping[tuple[Label, ...], float]):
     probabilities: Floats
     """An axis for each variable, in the order asked."""
     log_evidence: float
+    exact: bool = True
+    """False if numbers had to be sampled."""
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -224,12 +230,14 @@ class Joint(Mapping[tuple[Label, ...], float]):
 
     def to_dict(self) -> Document:
         rows = [{"states": states, "probability": p} for states, p in self.items()]
-        return {"variables": self.variables, "joint": rows, "log_evidence": self.log_evidence}
+        how = {"log_evidence": self.log_evidence, "exact": self.exact}
+        return {"variables": self.variables, "joint": rows, **how}
 
     def __repr__(self) -> str:
         rows = ([*map(str, states), text.bar(p), _probability(p)] for states, p in self.items())
         table = text.columns([[*self.variables, "", "probability"], *rows])
-        return f"{table}\n{_footer(self.log_evidence, 'exact')}"
+        how = "exact" if self.exact else "APPROXIMATE, by importance-sampling"
+        return f"{table}\n{_footer(self.log_evidence, how)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -240,8 +248,9 @@ class MostProbable:
     log_probability: float
     """log P(assignment, evidence); for an undirected model, before normalising."""
     exact: bool
-    """False if this is the best that a local search found."""
+    """False if this is the best that `_search` found."""
     _log_evidence: Callable[[], float] = field(compare=False)
+    _search: str = "local search"
 
     @cached_property
     def posterior(self) -> float:
@@ -253,7 +262,7 @@ class MostProbable:
 
     def __repr__(self) -> str:
         table = text.columns([name, str(state)] for name, state in self.assignment.items())
-        how = "exact" if self.exact else "APPROXIMATE, by local search"
+        how = "exact" if self.exact else f"APPROXIMATE, by {self._search}"
         return f"{table}\nlog probability, with the evidence, {self.log_probability:.6g}; {how}"
 
 

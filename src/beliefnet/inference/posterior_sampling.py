@@ -18,7 +18,7 @@ from beliefnet.inference.exact.buckets import Buckets
 from beliefnet.inference.exact.engine import Engine
 from beliefnet.inference.exact.planner import Draft
 
-_BYTES_PER_ENTRY = 32  # a clique's entry is held in up to four arrays at once
+BYTES_PER_ENTRY = 32  # a clique's entry is held in up to four arrays at once
 
 
 def sample_posterior(
@@ -29,7 +29,7 @@ def sample_posterior(
     draft = engine.draft(engine.planner.goal("joint", ()), *case)
     if draft is None:
         return None
-    engine.afford(_BYTES_PER_ENTRY * draft.order.entries, "exact sampling")
+    engine.afford(BYTES_PER_ENTRY * draft.order.entries, "exact sampling")
     states = [draft.states(v) for v in range(len(graph.sizes))]
     families = _conditionals(graph, case, draft, states)
     if families is None:
@@ -64,11 +64,7 @@ def _conditionals(
     families = [([v], np.ones(1)) for v in range(len(states))]
     for v in order:
         buckets.add([v], log(likelihood[graph.state_starts[v] + states[v]]))
-        scope, logs = buckets.product(v)
-        peaks = np.nan_to_num(logs.max(axis=0), neginf=0.0)
-        weights = np.exp(logs - peaks)
-        buckets.add(scope[1:], log(weights.sum(axis=0)) + peaks)
-        families[v] = [*scope[1:], v], np.moveaxis(weights, 0, -1)
+        families[v] = buckets.sum_out(v)
     return families if buckets.product(None)[1] > -math.inf else None
 
 

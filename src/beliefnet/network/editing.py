@@ -10,9 +10,11 @@ from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Names
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.additive import Term
+from beliefnet.graphical.additive import Additive, Term
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution, States, variable_of
+from beliefnet.graphical.normal import LOG_OF_ZERO, Normal
+from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
 
@@ -59,3 +61,14 @@ def _coin(name: str, states: States, parents: Sequence[Variable]) -> Distributio
         knots = {parent.name: [0, 1]} if parent.numeric else {}
         terms.append(Term(parent.name, np.zeros((len(parent.states) + len(knots), 2)), knots))
     return Softmax(name, states, terms, names)
+
+
+def constant(variable: Variable, code: int, number: float) -> Distribution:
+    """The node that has no parents and gives this one value."""
+    chosen = np.arange(len(variable.states)) == code
+    if not variable.numeric:
+        return Table(variable.name, variable, chosen)
+    if not variable.words:
+        return Normal(variable, number, sd=0)
+    scores = Additive(np.where(chosen, 0, LOG_OF_ZERO))
+    return Numeric(variable.name, variable, (), number, LOG_OF_ZERO, word_scores=scores)

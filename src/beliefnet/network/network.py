@@ -6,7 +6,7 @@ Verbs that take or give a table import their modules when called, since Polars i
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Label, Names
 from beliefnet.graphical.distribution import States
-from beliefnet.graphical.table import Table
-from beliefnet.inference.evidence import Given, by_name
+from beliefnet.inference.evidence import Given, Likelihoods, by_name, read_value
 from beliefnet.network import advice, editing
 from beliefnet.network.advice import Explanation, Ranking
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.queries import Memory
+
+if TYPE_CHECKING:
+    from beliefnet.inference.mixed.engine import MixedEngine
+    from beliefnet.network.mixed_queries import MixedCase
 
 _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
@@ -266,21 +269,36 @@ class Network(QueryableNet):
         return editing.with_hidden(self, name, states, children)
 
     def intervene(self, do: Given) -> Self:
-        """The network in which these variables are cut from their parents and set to a state."""
+        """The network in which these variables are cut from their parents and set to a value."""
         settings = by_name(do, "do").items()
-        codes = frozenset((self.index(name), self.variable(name).code(s)) for name, s in settings)
-        cut = self._interventions.get(codes)
+        values = frozenset((self.index(n), read_value(self.variable(n), x)) for n, x in settings)
+        cut = self._interventions.get(values)
         if cut is None:
             if len(self._interventions) >= _KEPT_INTERVENTIONS:
                 self._interventions.clear()
-            variables = [(self.domain[v], code) for v, code in codes]
-            tables = (Table(v.name, v, np.arange(len(v.states)) == c) for v, c in variables)
-            cut = self._interventions[codes] = self.replace(*tables)
+            constants = (editing.constant(self.domain[v], *value) for v, value in values)
+            cut = self._interventions[values] = self.replace(*constants)
         return cut
 
     @cached_property
-    def _interventions(self) -> dict[frozenset[tuple[int, int]], Self]:
+    def _interventions(self) -> dict[frozenset[tuple[int, tuple[int, float]]], Self]:
         return {}
+
+    @cached_property
+    def mixed(self) -> "MixedEngine":
+        """The engine for numbers, and for nodes too wide for a table."""
+        from beliefnet.inference.mixed.engine import MixedEngine
+
+        return MixedEngine(self)
+
+    def _mixed_case(
+        self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Memory
+    ) -> "MixedCase":
+        from beliefnet.network.mixed_queries import MixedCase
+
+        net = self.intervene(do) if do is not None and by_name(do, "do") else self
+        evidence = net.mixed.case(given, likelihood)
+        return MixedCase(net, net.mixed, evidence, (given, likelihood, do), memory)
 
     def markov_blanket(self, name: str) -> tuple[str, ...]:
         """The variables that, once known, make all others irrelevant to this one."""

@@ -9,19 +9,28 @@ import numpy as np
 
 from beliefnet.core import checks, files, text
 from beliefnet.core.errors import BeliefnetError, TooLarge, unknown, warn
-from beliefnet.core.labels import is_gap
 from beliefnet.core.types import FilePath, Floats, Names
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Diagnostics, Joint, Labeller, MostProbable, Plan, Posterior
-from beliefnet.inference.evidence import Case, Given, Likelihoods, by_name, impossible, read_case
+from beliefnet.inference.evidence import (
+    Case,
+    Given,
+    Likelihoods,
+    by_name,
+    impossible,
+    read_case,
+    with_indicators,
+)
 
 if TYPE_CHECKING:  # engines are imported on first use, since Numba is slow to load
     from beliefnet.inference.exact.engine import Engine
+    from beliefnet.network.mixed_queries import MixedCase
 
 Memory = float | str | None
 
 _BY_ELIMINATION = ("auto", "junction-tree", "variable-elimination")
 METHODS = (*_BY_ELIMINATION, "enumeration", "belief-propagation", "likelihood-weighting", "gibbs")
+_SAMPLES = 100_000
 _FALLBACK = "belief-propagation"
 _JUNCTION_TREE = Diagnostics("junction-tree")
 
@@ -29,8 +38,8 @@ _JUNCTION_TREE = Diagnostics("junction-tree")
 class Queryable(GraphicalModel):
     """The four questions of `Network` and `MarkovNetwork`, which all take the same evidence.
 
-    `given` maps a variable to a state, to a raw number if it is binned, or to a set of allowed
-    states. `likelihood` maps it to a weight for each state. `do` sets it by intervention.
+    `given` maps a variable to a state, a number, a `Between`, or a set of allowed states.
+    `likelihood` maps it to a weight for each state. `do` sets it by intervention.
     `memory` is the budget for exact inference, in bytes or as text like "8GB"; the default is 2 GB.
     """
 
@@ -59,9 +68,14 @@ class Queryable(GraphicalModel):
         """
         given = given if type(given) is dict else by_name(given)
         if self._indicators:
-            given = _with_indicators(self, given)
+            given = with_indicators(self, given)
         weights = {} if likelihood is None else by_name(likelihood, "likelihood")
         return read_case(self, self.engine.unobserved(), given, weights)
+
+    def _mixed_case(
+        self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Memory
+    ) -> "MixedCase":
+        raise NotImplementedError  # only a `Network` can fail to be tabular
 
     def _prepare(
         self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Memory
@@ -79,7 +93,7 @@ class Queryable(GraphicalModel):
         do: Given | None = None,
         method: str = "auto",
         memory: Memory = None,
-        samples: int = 100_000,
+        samples: int | None = None,
         seed: int | None = 0,
         max_iter: int = 200,
         tol: float = 1e-6,
@@ -90,8 +104,16 @@ class Queryable(GraphicalModel):
         `method="auto"` is exact whenever that fits in `memory`, and otherwise warns and uses
         belief propagation. The exact methods "junction-tree", "variable-elimination" and
         "enumeration" raise `TooLarge` instead. "belief-propagation" takes `max_iter`, `tol` and
-        `damping`; "likelihood-weighting" and "gibbs" take `samples` and `seed`.
+        `damping`; "likelihood-weighting" and "gibbs" take `samples` (100,000) and `seed`.
+
+        With numbers, "auto" is exact wherever there is a closed form, and otherwise samples until
+        the errors are small, or as often as `samples` says.
         """
+        if not self.tabular and (self.numeric or method == "auto"):
+            asked = range(len(self.domain)) if targets is None else targets_of(self, targets)
+            return self._mixed_case(given, likelihood, do, memory).query(
+                asked, method, samples, seed
+            )
         model, engine, case = self._prepare(given, likelihood, do, memory)
         wanted = None if targets is None else targets_of(self, targets)
         options = (samples, seed, max_iter, tol, damping)
@@ -125,7 +147,9 @@ class Queryable(GraphicalModel):
         do: Given | None = None,
         memory: Memory = None,
     ) -> Joint:
-        """The exact joint distribution of the targets, given the evidence."""
+        """The joint distribution of some labels, given the evidence."""
+        if not self.tabular:
+            return self._mixed_case(given, likelihood, do, memory).joint(targets_of(self, targets))
         _, engine, case = self._prepare(given, likelihood, do, memory)
         keep = targets_of(self, targets)
         log_evidence, probabilities = engine.joint(keep, *case)
@@ -147,9 +171,17 @@ class Queryable(GraphicalModel):
         """The most probable states of all unobserved variables; or of `over`, summing out the rest.
 
         Past `memory`, "auto" warns and searches locally, and "junction-tree" raises `TooLarge`.
+        Numbers are integrated out.
         """
         if method not in _BY_ELIMINATION:
             raise unknown("method", method, _BY_ELIMINATION, "for the most probable states")
+        if not self.tabular:
+            labels = None if over is None else targets_of(self, over)
+            try:
+                return self._mixed_case(given, likelihood, do, memory).most_probable(labels, method)
+            except TooLarge:
+                if self.numeric:  # without numbers, the full tables may still fit
+                    raise
         model, engine, case = self._prepare(given, likelihood, do, memory)
         unobserved = np.flatnonzero(case.known[: len(self.domain)] < 0).tolist()
         chosen = unobserved if over is None else targets_of(self, over)
@@ -184,6 +216,11 @@ class Queryable(GraphicalModel):
         memory: Memory = None,
     ) -> Plan:
         """What an exact `query` with these arguments would cost. Print it."""
+        if self.numeric:
+            raise BeliefnetError(
+                "a network with numbers has no plan: a query keeps within `memory` by sampling "
+                "what has no closed form, and its answer says whether it is exact"
+            )
         _, engine, case = self._prepare(given, likelihood, do, memory)
         goal = engine.planner.goal_in_place(None if targets is None else targets_of(self, targets))
         costs = [(d.order, d.products, d.bytes) for d in engine.drafts(goal, *case)]
@@ -211,7 +248,9 @@ class Queryable(GraphicalModel):
             write(self, path)  # type: ignore[arg-type]  # each subclass is one of the two
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "engine"}
+        return {
+            key: value for key, value in self.__dict__.items() if key not in ("engine", "mixed")
+        }
 
 
 def targets_of(model: GraphicalModel, names: Names) -> list[int]:
@@ -220,17 +259,6 @@ def targets_of(model: GraphicalModel, names: Names) -> list[int]:
     if isinstance(names, Mapping):
         raise BeliefnetError("targets are names of variables; pass evidence as given=")
     return model.positions(names)
-
-
-def _with_indicators(model: GraphicalModel, given: Given) -> Given:
-    """A value that is given was observed, and one given as None was not."""
-    flags = {}
-    for name, value in given.items():
-        flag = model.indicators.get(str(name))
-        if flag is not None:
-            missing, observed = model.states(flag)
-            flags[flag] = missing if is_gap(value) else observed
-    return flags | by_name(given)
 
 
 def _ask(
@@ -255,7 +283,8 @@ def _ask(
         return *sums.ask(), Diagnostics(method, inspect=partial(sums.working, wanted or []))
     from beliefnet.inference.approximate.monte_carlo import estimate
 
-    return estimate(model, engine, case, method, checks.whole(samples, "samples", 1), seed)
+    samples = _SAMPLES if samples is None else checks.whole(samples, "samples", 1)
+    return estimate(model, engine, case, method, samples, seed)
 
 
 def determined(model: GraphicalModel, engine: "Engine", fixed: Iterable[int]) -> list[int]:

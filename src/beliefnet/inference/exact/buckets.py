@@ -9,6 +9,7 @@ from functools import reduce
 
 import numpy as np
 
+from beliefnet.core.arrays import log
 from beliefnet.core.types import Floats
 
 
@@ -37,3 +38,11 @@ class Buckets:
             logs.reshape([widths[v] if v in own else 1 for v in scope]) for own, logs in tables
         ]
         return scope, reduce(np.add, sorted(terms, key=np.size) or [np.zeros(())])
+
+    def sum_out(self, v: int) -> tuple[list[int], Floats]:
+        """Eliminate a variable. Returns a scope that ends with it, and weights for its states."""
+        scope, logs = self.product(v)
+        peaks = np.nan_to_num(logs.max(axis=0), neginf=0.0)
+        weights = np.exp(logs - peaks)
+        self.add(scope[1:], log(weights.sum(axis=0)) + peaks)
+        return [*scope[1:], v], np.moveaxis(weights, 0, -1)

@@ -31,7 +31,7 @@ def expect(
     `order` eliminates every variable that has a gap. The log evidence is NaN for a row that is
     left out: one that needs more than `room` products, or is impossible or nearly so.
     """
-    work = _start(graph, order, room)
+    work = workspace(graph, order, room)
     logs, counts = np.empty(rows.stop - rows.start), np.zeros(len(work.values))
     _expect(work, codes, rows.start, weights, logs, counts)
     return logs, counts[: len(graph.values)]
@@ -45,10 +45,10 @@ def draw(
     Columns copies[i] to copies[i + 1] are copies of one row, whose draws depend on seeds[i].
     Rows that are left out keep their gaps, as do variables with one state.
     """
-    _draw(_start(graph, order, room), seeds, copies, drawn)
+    draw_copies(workspace(graph, order, room), seeds, copies, drawn)
 
 
-class _Elimination(NamedTuple):
+class Elimination(NamedTuple):
     """A graph, and the plan and tables of the row in hand."""
 
     sizes: Ints
@@ -77,14 +77,14 @@ class _Elimination(NamedTuple):
     maps: NDArray[np.uint32]  # for each item, its place in `values` at each entry of the message
 
 
-def _start(graph: FactorGraph, order: Ints, room: int) -> _Elimination:
+def workspace(graph: FactorGraph, order: Ints, room: int) -> Elimination:
     count = len(graph)
 
     def ints(length: int, *first: Ints) -> Ints:
         return np.concatenate([*first, np.zeros(length, np.int64)])
 
     listed = count * (room.bit_length() + 1)  # each variable of a message at least doubles it
-    work = _Elimination(
+    work = Elimination(
         graph.sizes,
         graph.value_starts,
         order,
@@ -109,7 +109,7 @@ def _start(graph: FactorGraph, order: Ints, room: int) -> _Elimination:
 
 
 @kernel
-def _set_strides(w: _Elimination) -> None:
+def _set_strides(w: Elimination) -> None:
     for f in range(len(w.sizes)):
         stride = 1
         for i in range(w.end[f] - 1, w.begin[f] - 1, -1):
@@ -119,20 +119,20 @@ def _set_strides(w: _Elimination) -> None:
 
 @kernel
 def _expect(
-    w: _Elimination, codes: Codes, first: int, weights: Floats, logs: Floats, counts: Floats
+    w: Elimination, codes: Codes, first: int, weights: Floats, logs: Floats, counts: Floats
 ) -> None:
     for i in range(len(logs)):
-        logs[i], used, mapped = _solve(w, codes, first + i)
+        logs[i], used, mapped = solve(w, codes, first + i)
         if logs[i] > -np.inf:
-            _share_out(w, weights[first + i], used, mapped, counts)
+            share_out(w, weights[first + i], used, mapped, counts)
 
 
 @kernel
-def _draw(w: _Elimination, seeds: NDArray[u], copies: Ints, drawn: Codes) -> None:
+def draw_copies(w: Elimination, seeds: NDArray[u], copies: Ints, drawn: Codes) -> None:
     """Draw each variable given those that were eliminated after it."""
     count = len(w.sizes)
     for row in range(len(seeds)):
-        log, used, _ = _solve(w, drawn, copies[row])
+        log, used, _ = solve(w, drawn, copies[row])
         if not log > -np.inf:
             continue
         random = seeds[row]
@@ -156,7 +156,7 @@ def _draw(w: _Elimination, seeds: NDArray[u], copies: Ints, drawn: Codes) -> Non
 
 
 @kernel(helper=True)
-def _solve(w: _Elimination, codes: Codes, row: int) -> tuple[float, int, int]:
+def solve(w: Elimination, codes: Codes, row: int) -> tuple[float, int, int]:
     """The log evidence or NaN, and how much of `tables` and of `maps` is in use."""
     _fill_buckets(w, codes, row)
     if not _plan(w):
@@ -176,7 +176,7 @@ def _solve(w: _Elimination, codes: Codes, row: int) -> tuple[float, int, int]:
 
 
 @kernel(helper=True, inline=True)
-def _fill_buckets(w: _Elimination, codes: Codes, row: int) -> None:
+def _fill_buckets(w: Elimination, codes: Codes, row: int) -> None:
     count, last = len(w.sizes), len(w.order)
     for v in range(count):
         code = codes[v, row] if v < len(codes) else -1
@@ -198,7 +198,7 @@ def _fill_buckets(w: _Elimination, codes: Codes, row: int) -> None:
 
 
 @kernel(helper=True, inline=True)
-def _plan(w: _Elimination) -> bool:
+def _plan(w: Elimination) -> bool:
     """Give each message its variables, its place and its bucket. False if they do not fit."""
     count, last, room = len(w.sizes), len(w.order), len(w.tables)
     listed, sent = w.end[count - 1], w.value_starts[count]  # the ends of `members` and `values`
@@ -238,7 +238,7 @@ def _plan(w: _Elimination) -> bool:
 
 
 @kernel(helper=True, inline=True)
-def _eliminate(w: _Elimination) -> tuple[int, int]:
+def _eliminate(w: Elimination) -> tuple[int, int]:
     """Multiply the items of each bucket into its table, and sum that into its message."""
     stride = w.scratch
     used, mapped = 0, 0
@@ -280,7 +280,7 @@ def _eliminate(w: _Elimination) -> tuple[int, int]:
 
 
 @kernel(helper=True, inline=True)
-def _share_out(w: _Elimination, weight: float, used: int, mapped: int, counts: Floats) -> None:
+def share_out(w: Elimination, weight: float, used: int, mapped: int, counts: Floats) -> None:
     """Hand the row's weight back: each table shares out among its items what its message got.
 
     `counts` is laid out like `values`, and is zero at the messages before and after.

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.core.types import Bools, Codes, Floats, Ints
+from beliefnet.core.types import Array, Bools, Codes, Floats, Ints
 
 
 class Evidence(NamedTuple):
@@ -58,6 +58,10 @@ class Components(NamedTuple):
     cuts: Floats | None = None
     """(components, 3): a standard normal, correlated by [0] with this one, lies from [1] to [2]."""
 
+    def take(self, chosen: Array) -> "Components":
+        cuts = None if self.cuts is None else self.cuts[chosen]
+        return Components(self.weights[chosen], self.means[chosen], self.sds[chosen], cuts)
+
 
 @dataclass
 class Marginals:
@@ -80,6 +84,7 @@ class Marginals:
     probability_errors: Floats | None = None
     """Standard errors, zero where exact; None if every row is."""
     mean_errors: Floats | None = None
+    log_evidence_errors: Floats | None = None
     effective_samples: Floats | None = None
     """(rows,), and infinite where exact."""
     samples: int = 0
@@ -101,3 +106,15 @@ class Draws(NamedTuple):
     log_evidence: Floats
     """One for each row, not for each copy; and so is `exact`."""
     exact: Bools
+
+
+class Moments(NamedTuple):
+    """Weighted sums over the rows that are `exact`, possible, and observe at or below a family."""
+
+    log_evidence: Floats
+    """NaN where a row has no closed form."""
+    exact: Bools
+    families: list[Floats | None]
+    """For a tabular node, expected counts, laid out as its `entries`. For a Normal, an axis for
+    each label parent, then the expected outer product of (1, numeric parents, itself), each
+    number less its centre. None for any other node."""

@@ -75,7 +75,7 @@ class Sampler:
         wanted[labels] = wanted[numbers] = True
         settings = _settings(effort.samples, question.log_evidence)
         kept = numbers if question.levels or question.mixtures else numbers[:0]
-        streams = _streams(effort.seed, _fingerprints(rows.known))
+        streams = streams_of(effort.seed, _fingerprints(rows.known))
         states = np.concatenate([labels[:0], *map(self._outputs, labels)])
         shown = np.r_[states, self._first_outputs[numbers]]
         reports = np.empty(len(streams), REPORT)
@@ -139,7 +139,7 @@ class Sampler:
         laps = np.arange(len(owners)) - firsts[owners]
         served = np.minimum(copies[owners] - laps * _COPIES, _COPIES)
         rows = self._read(evidence.take(owners))
-        streams = _streams(effort.seed, numbered[owners] + (laps << 40))
+        streams = streams_of(effort.seed, numbered[owners] + (laps << 40))
         least = _power_of_two(min(effort.samples or PILOT, _KEPT))
         most = max(least, _DRAW_EFFORT * _power_of_two(PILOT + 4 * served.max(initial=0)))
         settings = Settings(least, most, 2, True)
@@ -175,7 +175,7 @@ class Sampler:
     ) -> tuple[Codes, Floats]:
         """The rows with each gap drawn given its parents alone."""
         values = self._values(codes, numbers)
-        streams = _streams(seed, first_row + np.arange(codes.shape[1]))
+        streams = streams_of(seed, first_row + np.arange(codes.shape[1]))
         blocks.complete(self.model, Block.of(self.model), values, streams)
         return self._columns_of(values)
 
@@ -329,7 +329,7 @@ def _mixed(bits: Array) -> Array:
     return bits ^ (bits >> np.uint64(31))
 
 
-def _streams(seed: int | None, keys: Array) -> Array:
+def streams_of(seed: int | None, keys: Array) -> Array:
     base = np.random.SeedSequence(checks.seed(seed)).generate_state(1, np.uint64)
     return _mixed(base + _mixed(keys.astype(np.uint64)))
 

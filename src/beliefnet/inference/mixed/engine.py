@@ -1,0 +1,163 @@
+"""One front for a case and a batch: closed forms for the rows that have one, and else sampling."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from beliefnet.core import checks, text
+from beliefnet.core.types import Floats, Ints
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.inference.exact.engine import DEFAULT_MEMORY
+from beliefnet.inference.mixed import draws, moments
+from beliefnet.inference.mixed.cases import CaseReader
+from beliefnet.inference.mixed.closed import ClosedForms
+from beliefnet.inference.mixed.marginals import Wanted
+from beliefnet.inference.mixed.records import Draws, Effort, Evidence, Marginals, Moments, Question
+from beliefnet.inference.mixed.sampler import Sampler, streams_of
+
+Memory = float | str | None
+
+_DEFAULT_EFFORT = Effort()
+_KEPT_QUESTIONS = 64
+_VALUES = ("probabilities", "means", "sds", "quantiles")
+_ERRORS = {
+    "probability_errors": "probabilities",
+    "mean_errors": "means",
+    "log_evidence_errors": "log_evidence",
+}
+
+
+class MixedEngine:
+    """Answers questions about any Bayesian network. Safe to share between threads.
+
+    It neither warns nor raises for a row. One that is approximate is not `exact`. One that is
+    impossible, or with which no sample agreed, has a log evidence of -inf.
+    """
+
+    def __init__(self, net: BayesNet) -> None:
+        self.case = CaseReader(net)
+        """`case(given, likelihood)` is one row of evidence."""
+        self.sampler = Sampler(net)
+        self._forms = ClosedForms(net, self.sampler.model)
+        self._wanted = lru_cache(_KEPT_QUESTIONS)(partial(Wanted, self._forms))
+        self._constants = _constants(net)
+
+    def marginals(
+        self,
+        evidence: Evidence,
+        wanted: Sequence[int],
+        levels: Sequence[float] = (),
+        *,
+        log_evidence: bool = True,
+        effort: Effort = _DEFAULT_EFFORT,
+        memory: Memory = None,
+    ) -> Marginals:
+        """See `Question` for the arguments."""
+        question = Question(tuple(wanted), tuple(levels), log_evidence)
+        return self.answer(evidence, question, effort, memory)
+
+    def log_evidence(
+        self, evidence: Evidence, *, effort: Effort = _DEFAULT_EFFORT, memory: Memory = None
+    ) -> Marginals:
+        return self.answer(evidence, Question(()), effort, memory)
+
+    def answer(
+        self, evidence: Evidence, question: Question, effort: Effort | None, memory: Memory = None
+    ) -> Marginals:
+        """With no `effort`, a row that has no closed form gets a log evidence of NaN."""
+        evidence = self._with_constants(evidence)
+        answer = self._wanted(question.wanted).answer(evidence, question, _budget(memory))
+        if answer.log_evidence.min(initial=0) > -np.inf:  # and so none is NaN
+            return answer
+        rest = np.flatnonzero(np.isnan(answer.log_evidence))
+        if len(rest) and effort is not None:
+            _merge(answer, rest, self.sampler.marginals(evidence.take(rest), question, effort))
+        failed = ~(answer.log_evidence > -np.inf)
+        for name in _VALUES:
+            getattr(answer, name)[..., failed] = np.nan
+        return answer
+
+    def draws(
+        self,
+        evidence: Evidence,
+        copies: int | Ints = 1,
+        *,
+        effort: Effort = _DEFAULT_EFFORT,
+        memory: Memory = None,
+        first_row: int = 0,
+    ) -> Draws:
+        """Joint draws of every gap. Row i is seeded by `first_row + i`, whatever the chunks."""
+        evidence, rows = self._with_constants(evidence), evidence.codes.shape[1]
+        counts = np.broadcast_to(copies, rows).astype(np.int64)
+        owners = np.arange(rows).repeat(counts)
+        ranks = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+        streams = streams_of(effort.seed, first_row + owners + (ranks << 36))
+        found = draws.draw(self._forms, evidence, counts, streams, _budget(memory))
+        is_open = np.isnan(found.log_evidence)
+        if is_open.any():
+            rest, columns = np.flatnonzero(is_open), is_open[owners]
+            sampled = self.sampler.draws(
+                evidence.take(rest), counts[rest], effort, first_row + rest
+            )
+            found.codes[:, columns], found.numbers[:, columns] = sampled.codes, sampled.numbers
+            found.log_evidence[rest] = np.fmax(sampled.log_evidence, -np.inf)
+            found.exact[rest] = sampled.exact
+        return found
+
+    def moments(
+        self,
+        evidence: Evidence,
+        weights: Floats | None = None,
+        *,
+        centres: Floats | None = None,
+        memory: Memory = None,
+    ) -> Moments:
+        """The E-step, for rows without ranges. There is one of `centres` for each number."""
+        weights = np.ones(evidence.codes.shape[1]) if weights is None else np.array(weights, float)
+        centres = np.zeros(len(evidence.numbers)) if centres is None else centres
+        return moments.expect(self._forms, evidence, weights, centres, _budget(memory))
+
+    def _with_constants(self, evidence: Evidence) -> Evidence:
+        """A number that was set is as good as observed, and then no child of it needs sampling."""
+        if not self._constants:
+            return evidence
+        codes, numbers = evidence.codes.copy(), evidence.numbers.copy()
+        for v, k, code, number in self._constants:
+            gaps = codes[v] < 0
+            codes[v, gaps], numbers[k, gaps] = code, number
+        return evidence._replace(codes=codes, numbers=numbers)
+
+
+def _constants(net: BayesNet) -> list[tuple[int, int, int, float]]:
+    """Of each numeric variable that has one value: its places, its code and its number."""
+    found = []
+    for k, variable in enumerate(net.numeric):
+        item = net.distribution(variable.name)
+        if isinstance(item, Numeric) and (value := item.only_value) is not None:
+            found.append((net.index(variable.name), k, *value))
+    return found
+
+
+def _budget(memory: Memory) -> float:
+    return (
+        DEFAULT_MEMORY
+        if memory is None
+        else checks.number(min(text.parse_size(memory), 32e9), "memory")
+    )
+
+
+def _merge(answer: Marginals, rows: Ints, sampled: Marginals) -> None:
+    """Put the sampler's answers for these rows among the exact ones."""
+    for name in (*_VALUES, "exact"):
+        getattr(answer, name)[..., rows] = getattr(sampled, name)
+    answer.log_evidence[rows] = np.fmax(sampled.log_evidence, -np.inf)
+    for name, estimate in _ERRORS.items():
+        errors = np.zeros_like(getattr(answer, estimate))
+        errors[..., rows] = getattr(sampled, name)
+        setattr(answer, name, errors)
+    answer.effective_samples = np.full(len(answer.exact), np.inf)
+    answer.effective_samples[rows] = sampled.effective_samples
+    answer.samples, answer.converged = sampled.samples, sampled.converged
+    answer.mixtures = sampled.mixtures
