@@ -52,7 +52,7 @@ def _population_count(context: Any, word: Any) -> Any:
     return types.int64(word), generate
 
 
-_popcount: Any = intrinsic(_population_count)
+popcount: Any = intrinsic(_population_count)
 
 
 @kernel
@@ -118,7 +118,7 @@ def count_bits(packed: PackedRows, job: CountingJob, stack: Words, counts: Float
                     for w in range(words):
                         word = stack[LANES + depth, w] & bits[block, row, w]
                         stack[into, w] = word
-                        n += _popcount(word)
+                        n += popcount(word)
                     if n and not leaf:
                         depth += 1
                         state[depth] = 0
@@ -146,10 +146,10 @@ def count_bits(packed: PackedRows, job: CountingJob, stack: Words, counts: Float
                             n0 = n1 = n2 = n3 = 0
                             for w in range(words):
                                 word = bits[block, row, w]
-                                n0 += _popcount(word & stack[0, w])
-                                n1 += _popcount(word & stack[1, w])
-                                n2 += _popcount(word & stack[2, w])
-                                n3 += _popcount(word & stack[3, w])
+                                n0 += popcount(word & stack[0, w])
+                                n1 += popcount(word & stack[1, w])
+                                n2 += popcount(word & stack[2, w])
+                                n3 += popcount(word & stack[3, w])
                         left0, left1, left2, left3 = left0 - n0, left1 - n1, left2 - n2, left3 - n3
                         counts[np.uint64(at + where[0])] += weight * n0
                         if lanes > 1:

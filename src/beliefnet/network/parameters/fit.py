@@ -1,6 +1,6 @@
 """The numbers of a network whose graph is given: by counts, by EM, or by gradient ascent."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -15,8 +15,9 @@ from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
+from beliefnet.network.counting.shrinkage import shrinkage_priors
 from beliefnet.network.parameters import priors, starts
-from beliefnet.network.parameters.expectation import Cases, EStep, Expectation
+from beliefnet.network.parameters.expectation import Cases, EStep, Expectation, completed_counter
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.parameters.vector import EvaluatedPoint, Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
@@ -74,6 +75,8 @@ def fit_network(
         raise DataError("there is nothing to fit: the table has no rows, or observes nothing")
 
     learned, uninformed = priors.to_learn(net, fixed, cases.hidden)
+    if prior is None or isinstance(prior, Mapping):
+        prior = _shrinkage(net, learned, cases, search.seed or 0) | dict(prior or {})
     counts = {v: priors.prior_for(net.distributions[v], prior) for v in learned}
     unsure = cases.hidden if cases.hidden.any() else cases.gappy
     part = Learnable(net, counts, cases.hidden, unsure)
@@ -92,6 +95,16 @@ def fit_network(
         notes.append(f"not fitted, since nothing at or below them is observed: {names}")
     report = replace(report, rows=cases.dataset.rows, notes=(*notes, *report.notes))
     return cast(N, fitted).with_report(report)
+
+
+def _shrinkage(net: BayesNet, learned: list[int], cases: Cases, seed: int) -> dict[str, Any]:
+    """The prior counts that these data choose for the tables that are `shrunk`."""
+    shrunk = [v for v in learned if getattr(net.distributions[v], "shrunk", False)]
+    if not shrunk:
+        return {}
+    counter = completed_counter(net, cases, seed) if net.tabular else cases.counter
+    found = shrinkage_priors(counter, [(v, *net.parent_indices[v]) for v in shrunk])
+    return {net.variables[v]: counts for v, counts in zip(shrunk, found)}
 
 
 def fit_tables(

@@ -18,6 +18,7 @@ from beliefnet.network.structure.scores import BIC, Score
 from beliefnet.network.structure.search.chow_liu import chow_liu, naive_bayes, tan
 from beliefnet.network.structure.search.exact import exact_search
 from beliefnet.network.structure.search.hill_climbing import hill_climb, k2_search
+from beliefnet.network.structure.search.interactions import interacting_sets
 from beliefnet.network.structure.search.orders import search_orders
 from beliefnet.network.structure.search.pc import pc
 from beliefnet.network.structure.search.thinning import thinned
@@ -103,6 +104,8 @@ def search(
     constraints = _narrowed(constraints, scorer, arcs, algorithm.screened)
 
     dataset = counter.dataset
+    if algorithm.automatic and start is None:
+        settings["interactions"] = interacting_sets(dataset, seed)
     if algorithm.automatic and start is None and dataset.rows > _LONG:
         share = min(_SAMPLE_SHARE, _MOST_SAMPLE_CELLS / (dataset.rows * len(scorer)))
         on_sample = Scorer(Counter(subsample(dataset, share)), scorer.score)

@@ -6,6 +6,7 @@ notes which families it met. One pass over the data then scores the neighbours o
 The pool thus grows where good orders need it, and the passes are few and large.
 """
 
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -42,10 +43,19 @@ _UNEXPLORED, _SCREENED, _FULL = range(3)  # which further parents a family has b
 
 
 def search_orders(
-    scorer: Scorer, constraints: Constraints, arcs: Bools, seed: int, restarts: int = 0
+    scorer: Scorer,
+    constraints: Constraints,
+    arcs: Bools,
+    seed: int,
+    restarts: int = 0,
+    interactions: Sequence[Sequence[int]] = (),
 ) -> Bools:
-    """The best graph found. It is no worse than `arcs`, and each restart adds the same effort."""
+    """The best graph found. It is no worse than `arcs`, and each restart adds the same effort.
+
+    In each of `interactions`, any member is tried as the child of all the others.
+    """
     pool = _Pool(scorer, constraints, arcs)
+    pool.propose(interactions)
     order = _Order(pool, constraints.order(arcs), seed)
     effort = _Effort(scorer, restarts, resumed=(arcs != constraints.required).any())
     with progress.task("searching") as advance:
@@ -117,6 +127,17 @@ class _Pool:
         first = padded([(v, *above) for graph in graphs for v, above in enumerate(graph)])
         self._add(first, scorer.families(first))
         self.explore(np.arange(len(self.scores)), np.zeros(0, np.int64))
+
+    def propose(self, sets: Sequence[Sequence[int]]) -> None:
+        """Add each family that is one of these sets, with its child's required parents."""
+        known, families = self.constraints, []
+        for members in sets:
+            for child in members:
+                parents = sorted({*members, *known.required[child].nonzero()[0]} - {child})
+                if len(parents) <= known.max_parents and known.allowed[child, parents].all():
+                    families.append((child, *parents))
+        if families:
+            self._add(padded(families), self.scorer(FamilyBatch.plain(padded(families))))
 
     def unfinished(self, chosen: Ints) -> Ints:
         """Those of a graph's families that have not been tried with every variable.
