@@ -6,7 +6,7 @@ Verbs that take or give a table import their modules when called, since Polars i
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,16 +14,12 @@ from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Label, Names
 from beliefnet.graphical.distribution import States
-from beliefnet.inference.evidence import Given, Likelihoods, by_name, read_value
+from beliefnet.inference.evidence import Given, by_name, read_value
 from beliefnet.network import advice, editing
 from beliefnet.network.advice import Explanation, Ranking
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.queries import Memory
-
-if TYPE_CHECKING:
-    from beliefnet.inference.mixed.engine import MixedEngine
-    from beliefnet.network.mixed_queries import MixedCase
 
 _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
@@ -283,22 +279,6 @@ class Network(QueryableNet):
     @cached_property
     def _interventions(self) -> dict[frozenset[tuple[int, tuple[int, float]]], Self]:
         return {}
-
-    @cached_property
-    def mixed(self) -> "MixedEngine":
-        """The engine for numbers, and for nodes too wide for a table."""
-        from beliefnet.inference.mixed.engine import MixedEngine
-
-        return MixedEngine(self)
-
-    def _mixed_case(
-        self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Memory
-    ) -> "MixedCase":
-        from beliefnet.network.mixed_queries import MixedCase
-
-        net = self.intervene(do) if do is not None and by_name(do, "do") else self
-        evidence = net.mixed.case(given, likelihood)
-        return MixedCase(net, net.mixed, evidence, (given, likelihood, do), memory)
 
     def markov_blanket(self, name: str) -> tuple[str, ...]:
         """The variables that, once known, make all others irrelevant to this one."""
