@@ -42,7 +42,7 @@ def test_a_noisy_parity_is_found_among_columns_of_noise(parents, states, gaps):
 
 
 def test_a_parity_is_found_in_a_table_of_counts():
-    cells = pd.DataFrame(np.argwhere(np.ones((2, 2, 2))), columns=["A", "B", "J"])
+    cells = pd.DataFrame(np.argwhere(np.ones([2] * 8)), columns=list("ABCDEFGJ"))
     counts = np.where(cells.A ^ cells.B == cells.J, 9, 1) * 10**6
     assert {"A", "B", "J"} in families(bn.learn(cells, weights=counts))
 

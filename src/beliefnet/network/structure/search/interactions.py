@@ -6,6 +6,7 @@ rows to a word. What passes is only a proposal: the score decides.
 """
 
 import math
+from itertools import combinations
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.network.counting.kernels import Words, popcount
 from beliefnet.network.structure.bootstrap import subsample
 
+_FEW = 6  # variables; among so few, scoring every set is quicker than testing it first
 _MOST_ROWS = 4096  # enough to show a parity that holds in 55% of the rows
 _LEAST_WORDS = 4  # where the work allows fewer for each set, sets of that size are not tested
 # Words for the sets of one size: a small part of what the search takes, whatever the width.
@@ -26,13 +28,15 @@ _DEPENDENT = 4.0  # standard errors, past which two coins show a main effect
 
 
 def interacting_sets(dataset: Dataset, seed: int) -> list[tuple[int, ...]]:
-    """Sets of three or four variables that interact, though at most two are dependent as a pair."""
+    """Sets of three or four variables that may interact, though no two of them show it."""
     sizes = np.array([len(variable.states) for variable in dataset.variables])
+    if len(sizes) <= _FEW:
+        return [*combinations(range(len(sizes)), 3), *combinations(range(len(sizes)), 4)]
     if not _words_for(len(sizes), 3):
         return []
     random = np.random.default_rng(seed)
-    codes, cases = _sample(dataset, random)
-    if not cases:
+    codes = _sample(dataset, random)
+    if not codes.size:
         return []
     # Each variable's gap is a state of its own, before the others.
     cells = codes + (offsets(sizes + 1)[:-1, None] + 1)
@@ -44,19 +48,18 @@ def interacting_sets(dataset: Dataset, seed: int) -> list[tuple[int, ...]]:
         coins = uniforms < _chances_of_heads(counts, sizes, order)[cells]
         words = np.packbits(coins, axis=1).view(np.uint64)
         for members in (3,) if cut else (3, 4):
-            found.update(_uneven_sets(words, members, codes.shape[1] / cases))
+            found.update(_uneven_sets(words, members))
     return sorted(found)
 
 
-def _sample(dataset: Dataset, random: np.random.Generator) -> tuple[Codes, float]:
-    """Rows drawn by their weights and shuffled, to fill whole words; and the cases among them."""
+def _sample(dataset: Dataset, random: np.random.Generator) -> Codes:
+    """Rows drawn by their weights and shuffled, as many as fill whole words."""
     rows = subsample(dataset, _MOST_ROWS / max(dataset.rows, 1)).collect()
     ends = np.arange(1, len(rows) + 1) if rows.weights is None else rows.weights.cumsum()
     total = ends[-1] if len(ends) else 0
-    cases = min(total, _MOST_ROWS)
-    count = 64 * math.ceil(cases / 64)
+    count = int(min(total, _MOST_ROWS)) // 64 * 64
     places = (random.permutation(count) + 0.5) * (total / max(count, 1))
-    return rows.codes.take(np.searchsorted(ends, places), axis=1), cases
+    return rows.codes.take(np.searchsorted(ends, places), axis=1)
 
 
 def _chances_of_heads(counts: Ints, sizes: Ints, order: Floats | Ints) -> Floats:
@@ -80,19 +83,16 @@ def _chances_of_heads(counts: Ints, sizes: Ints, order: Floats | Ints) -> Floats
 
 def _words_for(variables: int, members: int) -> int:
     """How many words of each coin the test of all sets of this size can afford; or 0."""
-    if variables < members:
-        return 0
     words = int(max(_LEAST_WORK, _WORK_PER_PAIR * variables**2) / math.comb(variables, members))
     return words if words >= _LEAST_WORDS else 0
 
 
-def _uneven_sets(words: Words, members: int, repeats: float) -> list[tuple[int, ...]]:
-    """`repeats` is how many bits a case takes on average."""
+def _uneven_sets(words: Words, members: int) -> list[tuple[int, ...]]:
     used = np.ascontiguousarray(words[:, : _words_for(len(words), members)])
     if not used.size:
         return []
     # The count of odd rows, less that of even ones, has a standard error of the root of the rows.
-    error = math.sqrt(64 * used.shape[1] * repeats)
+    error = math.sqrt(64 * used.shape[1])
     least = error * math.sqrt(2 * math.log(math.comb(len(words), members) / _FALSE_ALARMS))
     found = np.empty((len(words), members), np.int64)
     dependent = np.empty((len(words), len(words)), np.bool_)
