@@ -28,6 +28,11 @@ MAN = norm.pdf(180, 178, 7) / (norm.pdf(180, 178, 7) + norm.pdf(180, 165, 6))
 DAY = 86_400
 
 
+def near(mean, sd):
+    """A rounded number has no closed form, and sampling promises a fiftieth of a deviation."""
+    return pytest.approx(mean, abs=0.02 * sd)
+
+
 def rounded(name, middle, spread, step, unit="number", chance_of_never=0.0):
     """A normal number, rounded, that was seen within two deviations of its middle."""
     scale = Scale([0, 1], [middle, middle + spread], step, middle - 2 * spread, middle + 2 * spread)
@@ -97,7 +102,7 @@ def test_a_table_with_no_rows_has_answers_with_no_rows():
 def test_words_and_dates_are_predicted_as_such():
     frame = {"count": [100]}
     row = TYPED.predict(frame, ["day", "wait", "return"]).row(0)
-    assert (row[0], float(row[1]), row[2]) == (date(2024, 1, 1), pytest.approx(40), "never")
+    assert (row[0], float(row[1]), row[2]) == (date(2024, 1, 1), near(40, 5), "never")
     assert TYPED.predict_proba(frame, "wait")["wait=never"][0] == pytest.approx(0.2)
 
 
@@ -113,7 +118,7 @@ def test_imputing_keeps_types_and_what_was_there():
     )
     filled = TYPED.impute(frame)
     assert filled.schema == frame.schema
-    assert filled.rows() == [frame.row(0), (100, 0.5, date(2024, 1, 1), 40, "never")]
+    assert filled.rows() == [frame.row(0), (100, near(0.5, 0.1), date(2024, 1, 1), 40, "never")]
     text = TYPED.impute({"day": ["25/01/2024", None], "count": ["$90", "?"]})
     assert text["day"].to_list() == ["25/01/2024", "01/01/2024"]
     unrounded = BODY.impute({"Height": [170, 170], "Weight": [70, None]})
@@ -124,7 +129,7 @@ def test_numbers_among_words_stay_numbers_in_a_column_of_objects():
     frame = pd.DataFrame({"wait": [35, "never", None], "count": [90.0, np.nan, 91.0]})
     filled = TYPED.impute(frame)
     assert filled["wait"].tolist() == [35, "never", 40]
-    assert filled["count"].tolist() == pytest.approx([90, 100.25, 91])
+    assert filled["count"].tolist() == [90, near(100.25, 20), 91]
 
 
 def test_synthetic_rows_have_the_types_rounding_and_range_of_their_columns():

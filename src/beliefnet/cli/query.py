@@ -56,7 +56,9 @@ def query(
     method: Annotated[str, _how("--method", _METHODS)] = "auto",
     working: Annotated[bool, _how("--working", "Enumeration's sums, or Pearl's messages.")] = False,
     memory: Annotated[str, _how("--memory", "The budget for exact methods.")] = "2GB",
-    samples: Annotated[int, _how("--samples", "For likelihood-weighting and gibbs.")] = 100_000,
+    samples: Annotated[
+        int | None, _how("--samples", "How many, where an answer is sampled.")
+    ] = None,
     max_iter: Annotated[int, _how("--max-iter", "Sweeps of belief propagation.")] = 200,
     damping: Annotated[
         float | None, _how("--damping", "The share of its old value that a message keeps.")

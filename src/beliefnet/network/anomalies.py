@@ -18,7 +18,7 @@ from beliefnet.data import rowwise
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.data.columns.decoding import values_of
 from beliefnet.graphical.numeric import Numeric
-from beliefnet.inference.mixed.records import Evidence, Marginals
+from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.queries import Memory
 from beliefnet.network.rows import QUICK, marginals, steps_of
@@ -77,37 +77,38 @@ def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, memory: 
     if variable.numeric:
         row = net.numeric.index(variable)
         rest.numbers[row] = np.nan
-    found = marginals(rest, net, memory, [v], _LEVELS, log_evidence=variable.numeric, effort=QUICK)
+    found = marginals(rest, net, memory, [v], _LEVELS, log_evidence=True, effort=QUICK)
     states = arrays.log(found.probabilities)
-    scores = states.max(axis=0) - states[codes, np.arange(len(codes))]
+    typical = states.max(axis=0)
     medians = np.full(len(codes), np.nan)
-    if variable.numeric:
-        medians = found.quantiles[0, 1]
-        with np.errstate(invalid="ignore"):
-            densities = logs - found.log_evidence - states[0]  # given that it is a number
-        node = net.distribution(variable.name)
-        assert isinstance(node, Numeric)
-        surprise = _surprise(node, evidence.numbers[row], densities, found)
-        scores += np.where(codes == 0, surprise, 0)
+    with np.errstate(invalid="ignore"):
+        observed = logs - found.log_evidence  # in logarithms, where a probability would underflow
+        if variable.numeric:
+            node, numbers = net.distribution(variable.name), evidence.numbers[row]
+            assert isinstance(node, Numeric)
+            medians = found.quantiles[0, 1]
+            peaks = _peaks(node, numbers, found.quantiles[0])
+            peaks = np.where(numbers == medians, observed - states[0], peaks)  # it may be an atom
+            typical += np.where(codes == 0, peaks, 0)
+        scores = typical - observed
     scores[codes == MISSING] = _UNSEEN
     expected = np.where(found.log_evidence > -np.inf, states.argmax(axis=0), MISSING)
     return _Cells(scores, np.full(len(codes), v), expected.astype(np.int16), medians)
 
 
-def _surprise(node: Numeric, numbers: Floats, log_densities: Floats, found: Marginals) -> Floats:
-    """How far each log density falls short of the peak of a normal with the same spread.
+def _peaks(node: Numeric, numbers: Floats, quantiles: Floats) -> Floats:
+    """The log density of a typical number: the peak of a normal that has the same spread.
 
-    For a normal variable that is half the squared z-score. A far value that the model has learned
+    So a normal variable scores half its squared z-score. A far value that the model has learned
     to allow, from other strays, still scores high, because its probability is spread thin.
     """
-    low, median, high = found.quantiles[0]
+    low, median, high = quantiles
     widths = np.where(high > low, high - low, np.abs(numbers - median))  # nearly all on one value
     peaks = math.log(_PEAK) - arrays.log(widths)
     if node.scale is not None and not node.scale.step:
         first, last = node.scale.interval(numbers)
         peaks[last > first] = 0  # an atom counts by its probability
-    with np.errstate(invalid="ignore"):
-        return np.where(numbers == median, 0, peaks - log_densities)
+    return peaks
 
 
 def _as_frame(worst: _Cells, net: QueryableNet, judged: list[int]) -> pl.DataFrame:

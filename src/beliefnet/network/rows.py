@@ -18,7 +18,7 @@ from beliefnet.network import tabular_rows
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.queries import Memory, targets_of
 
-QUICK = Effort(samples=256)  # a mean's error is then a sixteenth of the value's own deviation
+QUICK = Effort(samples=128)  # which adds under 1% to the squared error of a filled number
 _MOST_PROBABILITIES = 1 << 24  # that are held at once, to choose among states
 
 
