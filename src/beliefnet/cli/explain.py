@@ -4,15 +4,28 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from beliefnet.cli.common import Given, Json, ModelPath, load_as, parse_given, print_json
+from beliefnet.cli.common import (
+    Given,
+    Json,
+    ModelPath,
+    Plot,
+    load_as,
+    parse_given,
+    print_json,
+    save_plot,
+)
 
 
 def explain(
     model: ModelPath,
     target: Annotated[str, Argument(metavar="VAR", help="The variable whose answer to explain.")],
     given: Given = None,
-    state: Annotated[str | None, Option(help="Its state; by default the most probable.")] = None,
+    state: Annotated[
+        str | None,
+        Option(help="Its state, or a range LOW..HIGH; by default the most probable, or the mean."),
+    ] = None,
     top: Annotated[int, Option(min=1, help="How many table entries and questions to list.")] = 5,
+    plot: Plot = None,
     json: Json = False,
 ) -> None:
     """Show what moved an answer, what it is sensitive to, and the best next questions."""
@@ -22,6 +35,7 @@ def explain(
     known = parse_given(given, net.variables)
     explanation = net.explain(target, known, state=state, top=top)
     questions = net.next_questions(target, known, top=top)
+    save_plot(explanation, plot)
     if json:
         print_json(explanation.to_dict() | {"questions": questions.to_dict()["ranking"]})
     else:

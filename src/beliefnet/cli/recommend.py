@@ -16,7 +16,11 @@ def recommend(
         list[str], Argument(metavar="VAR...", help="What to rank: an item, a person, a situation.")
     ],
     outcome: Annotated[
-        list[str], Option(metavar="VAR=STATE", help="What is wanted. Repeat it for several states.")
+        list[str],
+        Option(
+            metavar="VAR=STATE",
+            help="What is wanted; repeat it for several states. For a number: 1..5, high or low.",
+        ),
     ],
     source: Reader,
     given: Given = None,

@@ -12,7 +12,7 @@ from beliefnet.core.errors import BeliefnetError
 def show(
     model: ModelPath,
     variables: Annotated[
-        list[str] | None, Argument(metavar="[VAR]...", help="Show the tables of these variables.")
+        list[str] | None, Argument(metavar="[VAR]...", help="Show the tables or terms of these.")
     ] = None,
     tables: Annotated[bool, Option("--tables", help="Show every table of a network.")] = False,
     output: Annotated[

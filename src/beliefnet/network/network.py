@@ -12,12 +12,13 @@ import numpy as np
 
 from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.types import Floats, Frame, Label, Names
+from beliefnet.core.types import Floats, Frame, Names
 from beliefnet.graphical.distribution import States
 from beliefnet.inference.evidence import Given, by_name, read_value
-from beliefnet.network import advice, editing
-from beliefnet.network.advice import Explanation, Ranking
-from beliefnet.network.base import QueryableNet
+from beliefnet.network import editing
+from beliefnet.network.advice import verbs as advice
+from beliefnet.network.advice.advisable import Advisable
+from beliefnet.network.advice.results import Explanation, Ranking
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.queries import Memory
 
@@ -25,7 +26,7 @@ _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to mak
 
 
 @checks.public
-class Network(QueryableNet):
+class Network(Advisable):
     """A Bayesian network: named variables, and a conditional distribution for each.
 
     Build one from `Table`s, or get one from `load` or `learn`. It is immutable: `fit`, `update`,
@@ -209,7 +210,8 @@ class Network(QueryableNet):
             weights = decay ** np.arange(len(read_table(history)))[::-1]
         return self.update(history, strength=strength, fixed=fixed, weights=weights)
 
-    # Advice. These answers are exact: past `memory` they raise `TooLarge`.
+    # Advice. From tables it is exact, and past `memory` raises `TooLarge`. With numbers or wide
+    # additive nodes it may be sampled, and then says so and gives its errors.
 
     def recommend(
         self,
@@ -224,8 +226,10 @@ class Network(QueryableNet):
 
         `options` may be the item, or, with the item given, the person or the situation. Several
         variables give their combinations. Options that the evidence rules out are not listed.
+
+        For a number, the outcome is a range; or "high" or "low", to rank by its mean.
         """
-        return advice.recommend(self, options, outcome, given, top, memory)
+        return advice.recommend(self, options, outcome, by_name(given), top, memory)
 
     def next_questions(
         self,
@@ -237,20 +241,22 @@ class Network(QueryableNet):
         memory: Memory = None,
     ) -> Ranking:
         """Rank the unobserved variables by the bits that each is expected to tell of `target`."""
-        return advice.mutual_information(self, target, given, among, top, memory)
+        return advice.next_questions(self, target, by_name(given), among, top, memory)
 
     def explain(
         self,
         target: str,
         given: Given | None = None,
         *,
-        state: Label | None = None,
+        state: Any = None,
         top: int | None = 10,
         memory: Memory = None,
     ) -> Explanation:
         """How far each finding moved P(target = state), and the `top` entries that it hangs on.
 
         `state` is by default the most probable. Entries of exactly 0 or 1 count as structure.
+        For a number, its mean is explained; or the probability of `state`, a range or a word.
+        If the target is an additive node, `contributions` gives the answer as a sum.
         """
         return advice.explain(self, target, by_name(given), state, top, memory)
 

@@ -16,7 +16,8 @@ class Body(BaseModel):
 
 class WithEvidence(Body):
     given: Findings | None = Field(
-        None, description="A state, a raw number for a binned variable, or a list of allowed states"
+        None,
+        description="A state or a list of states; a number, an ISO date, or 'LOW..HIGH'",
     )
 
 
@@ -27,10 +28,16 @@ class Query(WithEvidence):
     )
     do: dict[str, Value] | None = Field(None, description="Interventions")
     method: Literal[
-        "auto", "junction-tree", "belief-propagation", "likelihood-weighting", "gibbs"
+        "auto",
+        "junction-tree",
+        "belief-propagation",
+        "likelihood-weighting",
+        "gibbs",
+        "importance-sampling",
     ] = "auto"
-    samples: int = Field(10_000, ge=1)
+    samples: int | None = Field(None, ge=1, description="By default 10,000; with numbers, enough")
     seed: int = Field(0, ge=0)
+    histograms: bool = Field(False, description="Whether to add bars to draw for each number")
 
 
 class Predict(Body):
@@ -38,11 +45,14 @@ class Predict(Body):
         max_length=MOST_ROWS, description="An absent or null value is a gap"
     )
     targets: list[str] | None = Field(None, description="Their own values are not evidence")
+    interval: float = Field(0.9, gt=0, lt=1, description="The probability of a number's interval")
 
 
 class Recommend(WithEvidence):
     options: list[str] | str = Field(description="The variable or variables whose states to rank")
-    outcome: Findings = Field(description="The wanted state or states")
+    outcome: Findings = Field(
+        description="The wanted state or states; for a number, a range, 'high' or 'low'"
+    )
     top: int = Field(10, ge=1, le=10_000)
 
 
@@ -54,5 +64,7 @@ class Questions(WithEvidence):
 
 class Explain(WithEvidence):
     target: str
-    state: Value | None = Field(None, description="By default, the most probable")
+    state: Value | None = Field(
+        None, description="By default, the most probable, or a number's mean"
+    )
     top: int = Field(10, ge=1, le=1_000)

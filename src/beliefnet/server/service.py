@@ -15,24 +15,34 @@ import orjson
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.text import count
-from beliefnet.core.types import MISSING, Codes, Document
+from beliefnet.core.types import MISSING, Document
+from beliefnet.core.variable import Variable
 from beliefnet.data.encoding import Encoder
 from beliefnet.data.source import open_table
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.inference.mixed.records import Evidence, Marginals
+from beliefnet.network.advice.information import DRAWS
 from beliefnet.network.network import Network
 from beliefnet.server import requests
+from beliefnet.views.additive import additive_node
 from beliefnet.views.cards import BAR, TITLE
+from beliefnet.views.histograms import histogram
 from beliefnet.views.layout import lay_out
 from beliefnet.views.networks import arcs_of
-from beliefnet.views.scene import width_of
+from beliefnet.views.scene import Scene, width_of
 
 MOST_PRODUCTS = 3e9  # multiplications of exact inference, a few seconds
 MOST_DRAWS = 2e7  # samples times variables
 MOST_NUMBERS = 1e6  # in one answer
+MOST_CELLS = 1e5  # cases times variables, where each case may have to be sampled
 MOST_SECONDS = 10.0  # for a batch
 MOST_TABLE_ROWS = 500
 
 _PIECE_SECONDS = 0.2  # pieces of a batch double while they take less; it can stop between them
-_ROW, _VISIBLE_ROWS = 20, 8  # as in the page's style sheet
+_SAMPLES = 10_000  # by default, from a network of tables
+_TERMS = 6  # that are drawn of an additive node
+_ROW, _VISIBLE_ROWS, _NUMBER = 20, 8, (200, 80)  # as in the page's style sheet
 
 
 class Service:
@@ -40,9 +50,12 @@ class Service:
 
     def __init__(self, net: Network, memory: float) -> None:
         self.net, self.memory = net, memory
-        plan = net.plan(memory=memory)
-        self.small = plan.products < 20_000 and plan.entries < 20_000 and len(net.domain) < 200
-        net.query([], memory=memory)  # compile before the first client waits
+        self.small = False
+        if net.tabular:
+            plan = net.plan(memory=memory)
+            self.small = max(plan.products, plan.entries) < 20_000 and len(net.domain) < 200
+        # Compile before the first client waits.
+        net.query([] if net.tabular else None, memory=memory)
 
     def is_quick(self, body: requests.Body) -> bool:
         """Whether the answer takes less time than handing it to a thread would."""
@@ -64,18 +77,11 @@ class Service:
     @cached_property
     def _layout(self) -> Document:
         domain = self.net.domain
-        sizes = [
-            (
-                max(width_of(v.name, 13) + 24, max(map(width_of, v.states)) + BAR + 88),
-                TITLE + 8 + _ROW * min(len(v.states), _VISIBLE_ROWS),
-            )
-            for v in domain
-        ]
+        sizes = list(map(_card_size, domain))
         arcs = [(arc.tail, arc.head) for arc in arcs_of(self.net)]
         found = lay_out(sizes, arcs, positions=[v.position for v in domain])
         nodes = [
-            # `keys` spells the states as the keys of an answer do, which JavaScript would not.
-            {"box": [*corner, *size], "keys": list(orjson.loads(to_json(v.codes)))}
+            {"box": [*corner, *size], "keys": _keys(v)}
             for v, corner, size in zip(domain, found.corners, sizes)
         ]
         lines = [
@@ -85,7 +91,20 @@ class Service:
         return {"width": found.width, "height": found.height, "nodes": nodes, "arcs": lines}
 
     def table(self, variable: str) -> Document:
-        """The first rows of a variable's conditional table."""
+        """The first rows of a variable's conditional table. An additive node's terms, as `text`
+        and as a picture in `svg`."""
+        item, parents = self.net.distribution(variable), self.net.parent_variables(variable)
+        if not isinstance(item, Numeric | Softmax):
+            return self._rows(variable)
+        scene = Scene(0, 8)
+        additive_node(scene, self.net, item, _TERMS, across=1)
+        terms = {"parents": item.parents, "text": item.describe(parents), "svg": scene.svg()}
+        numeric = any(one.numeric for one in (item.variable, *parents))
+        if numeric or math.prod(item.shape(parents)) > MOST_NUMBERS:
+            return terms
+        return terms | self._rows(variable)
+
+    def _rows(self, variable: str) -> Document:
         item, parents = self.net.distribution(variable), self.net.parent_variables(variable)
         entries = math.prod(item.shape(parents))
         if entries > item.numbers.size:  # a compact form, which would have to be written out
@@ -98,39 +117,64 @@ class Service:
 
     def query(self, body: requests.Query) -> Document:
         """The marginals given the evidence, as `beliefnet query --json` prints them."""
-        if body.method in ("likelihood-weighting", "gibbs"):
-            _limit(body.samples * len(self.net.factor_graph), MOST_DRAWS, "samples times variables")
+        net = self.net
         options: Document = vars(body) | {"targets": body.targets or None}
-        return self.net.query(**options, memory=self.memory).to_dict()
+        drawn = options.pop("histograms")
+        if not net.tabular:
+            _limit((body.samples or 0) * len(net.domain), MOST_DRAWS, "samples times variables")
+        elif body.method in ("likelihood-weighting", "gibbs"):
+            samples = options["samples"] = body.samples or _SAMPLES
+            _limit(samples * len(net.factor_graph), MOST_DRAWS, "samples times variables")
+        answer = net.query(**options, memory=self.memory)
+        if not drawn:
+            return answer.to_dict()
+        numbers = [v.name for v in net.numeric if v.name in answer]
+        bars = {name: histogram(answer.model, answer[name])._asdict() for name in numbers}
+        return answer.to_dict() | {"histograms": bars}
 
     def predict(self, body: requests.Predict) -> Iterator[Document | None]:
-        """For each row, "VAR=STATE" probabilities; null for a row of probability zero."""
+        """For each row, "VAR=STATE" probabilities, and a number's mean "VAR" with its interval
+        from "VAR_low" to "VAR_high". Null for a row of probability zero."""
         net = self.net
         wanted = [net.index(name) for name in dict.fromkeys(body.targets or net.variables)]
-        names = [f"{net.variables[v]}={state}" for v in wanted for state in net.all_states[v]]
-        _limit(len(names) * len(body.rows), MOST_NUMBERS, "probabilities in this answer")
-        codes, remarks = self._encode(body.rows, body.targets or ())
-        engine = net.engine_within(self.memory)
+        states = sum(len(net.all_states[v]) for v in wanted)
+        _limit(states * len(body.rows), MOST_NUMBERS, "probabilities in this answer")
+        evidence, remarks = self._encode(body.rows, body.targets or ())
         deadline = time.monotonic() + MOST_SECONDS
         size = 500 if self.small else 8
         rows: list[Document | None] = []
+        sampled = 0
         while len(rows) < len(body.rows):
             began = time.monotonic()
             if began > deadline:
                 raise TooLarge(f"only {len(rows):,} rows fit in {MOST_SECONDS:g} s; send fewer")
-            logs, found = engine.marginals(codes[:, len(rows) : len(rows) + size], wanted)
-            for log, probabilities in zip(logs, found.T.tolist()):
-                rows.append(dict(zip(names, probabilities)) if log > -math.inf else None)
+            piece = evidence.take(np.arange(len(rows), min(len(rows) + size, len(body.rows))))
+            found = self._marginals(piece, wanted, body.interval)
+            rows += _records([net.domain[v] for v in wanted], found)
+            sampled += int((~found.exact).sum())
             if time.monotonic() - began < _PIECE_SECONDS:
                 size *= 2
             if len(rows) < len(body.rows):
                 yield None  # the caller may stop here
+        if sampled:
+            remarks["approximate"] = sampled
         yield {"rows": rows, "impossible": rows.count(None)} | remarks
 
-    def _encode(self, rows: list[Document], skip: Iterable[str]) -> tuple[Codes, Document]:
+    def _marginals(self, rows: Evidence, wanted: list[int], interval: float) -> Marginals:
+        if self.net.tabular:
+            logs, probabilities = self.net.engine_within(self.memory).marginals(rows.codes, wanted)
+            none = np.empty((0, len(logs)))
+            return Marginals(logs, probabilities, none, none, none, np.ones(len(logs), bool))
+        levels = (0.5 - interval / 2, 0.5 + interval / 2)
+        return self.net.mixed.marginals(
+            rows, wanted, levels, log_evidence=False, memory=self.memory
+        )
+
+    def _encode(self, rows: list[Document], skip: Iterable[str]) -> tuple[Evidence, Document]:
         """Rows as a frame of them is read, and the keys and values of theirs that were not used."""
         if not any(rows):
-            return np.full((len(self.net.domain), len(rows)), MISSING, np.int16), {}
+            codes = np.full((len(self.net.domain), len(rows)), MISSING, np.int16)
+            return Evidence(codes, np.full((len(self.net.numeric), len(rows)), np.nan)), {}
         table = open_table(rows)
         encoder = Encoder(table, self.net.domain, skip, dict(self.net.indicators))
         batch = table.batch()
@@ -148,35 +192,76 @@ class Service:
             raise BeliefnetError(f"row {first}: {error}") from None
         ignored = [name for name in table.names if name not in encoder.found.values()]
         remarks = {"ignored": ignored, "unseen": encoded.remarks.unseen}
-        return encoded.codes, {name: remark for name, remark in remarks.items() if remark}
+        remarks = {name: remark for name, remark in remarks.items() if remark}
+        return Evidence.of(encoded.codes, encoded.numbers), remarks
 
     def recommend(self, body: requests.Recommend) -> Document:
-        """States ranked by the probability of a wanted outcome."""
+        """States ranked by the probability of a wanted outcome, or by the mean of a number."""
         names = checks.names(body.options)
         sizes = (len(self.net.states(name)) for name in {*names, *body.outcome})
         _limit(math.prod(sizes), MOST_NUMBERS, "combinations")
+        if not self.net.tabular:
+            self._afford(body, math.prod(len(self.net.states(name)) for name in set(names)))
         return self.net.recommend(
             names, body.outcome, body.given, top=body.top, memory=self.memory
         ).to_dict()
 
     def questions(self, body: requests.Questions) -> Document:
         """Unobserved variables ranked by their expected information about a target, in bits."""
-        self._afford(body, len(self.net.states(body.target)))
+        if self.net.tabular:
+            self._afford(body, len(self.net.states(body.target)))
+        else:
+            _limit(DRAWS * len(self.net.domain), MOST_DRAWS, "samples times variables")
         return self.net.next_questions(
             body.target, body.given, among=body.among, top=body.top, memory=self.memory
         ).to_dict()
 
     def explain(self, body: requests.Explain) -> Document:
-        """How far each finding moved an answer, and the table entries it is most sensitive to."""
+        """How far each finding moved an answer; its contributions, or the entries it hangs on."""
         self._afford(body, len(body.given or ()) + 4)
         return self.net.explain(
             body.target, body.given, state=body.state, top=body.top, memory=self.memory
         ).to_dict()
 
     def _afford(self, body: requests.WithEvidence, queries: int) -> None:
+        if not self.net.tabular:
+            _limit(queries * len(self.net.domain), MOST_CELLS, "cases times variables")
+            return
         products = self.net.plan(given=body.given, memory=self.memory).products
         each = products + self.net.engine.planner.cost
         _limit(queries * each, MOST_PRODUCTS, "multiplications")
+
+
+def _keys(variable: Variable) -> list[str]:
+    """The states or words, spelled as the keys of an answer are, which JavaScript would not do."""
+    return list(variable.words if variable.numeric else orjson.loads(to_json(variable.codes)))
+
+
+def _card_size(variable: Variable) -> tuple[float, float]:
+    states = variable.words if variable.numeric else variable.states
+    width, height = _NUMBER if variable.numeric else (0, 0)
+    if variable.numeric and variable.unit == "date":
+        width += 90
+    rows = [width_of(state) + BAR + 88 for state in states]
+    width = max(width, width_of(variable.name, 13) + 24, *rows)
+    return width, height + TITLE + 8 + _ROW * min(len(states), _VISIBLE_ROWS)
+
+
+def _records(variables: list[Variable], found: Marginals) -> list[Document | None]:
+    """Each row's answers, under the names of a frame's columns."""
+    columns: Document = {}
+    probabilities, numbers = iter(found.probabilities), zip(found.means, found.quantiles)
+    for variable in variables:
+        name = variable.name
+        states = {f"{name}={state}": next(probabilities) for state in variable.states}
+        if variable.words or not variable.numeric:
+            columns |= states
+        if variable.numeric:
+            mean, (low, high) = next(numbers)
+            columns |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+    values = np.array(list(columns.values())).T.tolist()
+    possible = found.log_evidence > -math.inf
+    return [dict(zip(columns, row)) if kept else None for row, kept in zip(values, possible)]
 
 
 def to_json(document: object) -> bytes:

@@ -5,7 +5,7 @@ from typing import Any
 
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.views import charts, diagrams, networks, series  # noqa: F401 (they register painters)
+from beliefnet.views import charts, diagrams, explanations, networks, series  # noqa: F401 (painters)
 from beliefnet.views.picture import Picture
 from beliefnet.views.scene import has_picture, paint
 
@@ -16,8 +16,9 @@ def draw(subject: object, **options: Any) -> Picture:
     """A picture of a model or a result, to show in a notebook or to `save`.
 
     A network takes `given=` (evidence), `bars=False`, `confidence=` (from `arc_confidence`) and
-    `tables=` (the variables whose tables to shade, in place of the graph). A tree takes `depth=`,
-    a program `facts=`, to draw it unrolled, and a dynamic network's result `variables=`.
+    `tables=` (the variables whose tables to shade, or whose `top=` terms to draw, in place of the
+    graph). A tree takes `depth=`, a program `facts=`, to draw it unrolled, and a dynamic network's
+    result `variables=`.
     """
     if has_picture(type(subject)):
         _, *allowed = inspect.signature(paint.dispatch(type(subject))).parameters

@@ -1,14 +1,16 @@
-"""Graphs whose nodes are cards: a title, and perhaps a bar for each state."""
+"""Graphs whose nodes are cards: a title, and perhaps a histogram or a bar for each state."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from beliefnet.views.histograms import Histogram
 from beliefnet.views.layout import lay_out
 from beliefnet.views.scene import Box, Point, Scene, Text, shorten, width_of
 from beliefnet.views.style import BLUE, INK, LINE, MUTED, PALE, tint
 
 TITLE, ROW, BAR = 26, 18, 56  # pixels
+PLOT_ROWS = 3  # that a histogram takes, with the numbers at its ends
 
 _MOST_ROWS = 8
 
@@ -20,6 +22,7 @@ class Card:
     note: str = ""
     accent: str = BLUE
     marked: bool = False
+    histogram: Histogram = field(default_factory=Histogram)
 
     @property
     def rows(self) -> list[tuple[Any, float]]:
@@ -36,8 +39,11 @@ class Card:
     @property
     def size(self) -> Point:
         widths = [width_of(state, 11) + BAR + 70 for state, _ in self.rows]
-        width = max(width_of(self.title, 13) + 22, width_of(self.note, 11) + 20, 44, *widths)
         lines = len(self.rows) + 1 if self.note else len(self.rows)
+        if self.histogram.heights:
+            widths += [140, 2 * width_of(self.histogram.high, 10) + 32]
+            lines += PLOT_ROWS
+        width = max(width_of(self.title, 13) + 22, width_of(self.note, 11) + 20, 44, *widths)
         return width, TITLE + ROW * lines + 6 if lines else TITLE
 
     def paint(self, scene: Scene, x: float, y: float) -> None:
@@ -51,6 +57,9 @@ class Card:
         middle = y + TITLE / 2 + (1 if self.bars else 0)
         scene.texts.append(Text(at, middle, shorten(self.title), INK, 12.5, anchor, bold=True))
         middle = y + TITLE + ROW / 2
+        if self.histogram.heights:
+            self._paint_histogram(scene, x + 10, y + TITLE, width - 20)
+            middle += PLOT_ROWS * ROW
         for state, p in self.rows:
             start = x + width - BAR - 52
             scene.text((x + 10, middle), state, INK, 11)
@@ -60,6 +69,16 @@ class Card:
             middle += ROW
         if self.note:
             scene.text((at, middle), self.note, MUTED, 11, anchor)
+
+    def _paint_histogram(self, scene: Scene, x: float, y: float, width: float) -> None:
+        _, low, high, heights = self.histogram
+        tallest, each = (PLOT_ROWS - 1) * ROW, width / len(heights)
+        for i, share in enumerate(heights):
+            top = y + tallest * (1 - share)
+            scene.boxes.append(Box(x + i * each, top, each - 0.6, tallest * share, self.accent))
+        scene.boxes.append(Box(x, y + tallest, width, 0.8, LINE))
+        scene.text((x, y + tallest + ROW / 2), low, MUTED, 10)
+        scene.text((x + width, y + tallest + ROW / 2), high, MUTED, 10, "end")
 
 
 @dataclass(frozen=True)

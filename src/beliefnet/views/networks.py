@@ -1,19 +1,25 @@
-"""A network with its beliefs in its nodes, and its tables shaded."""
+"""A network with its beliefs in its nodes, and its tables shaded or its terms drawn."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import accumulate, combinations, product
+from typing import Any
 
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.labels import is_gap
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.model import GraphicalModel
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.softmax import Softmax
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given
 from beliefnet.network.markov import MarkovNetwork
 from beliefnet.network.network import Network
 from beliefnet.network.structure.comparison import ArcConfidence
+from beliefnet.views.additive import MOST_TERMS, additive_node
 from beliefnet.views.cards import Arc, Card, card_graph
+from beliefnet.views.histograms import histogram
 from beliefnet.views.scene import Box, Scene, paint, width_of
 from beliefnet.views.style import AMBER, BLUE, INK, MUTED, RED, tint
 
@@ -30,12 +36,13 @@ def model(
     bars: bool = True,
     confidence: ArcConfidence | None = None,
     tables: str | Iterable[str] = (),
+    top: int = MOST_TERMS,
 ) -> Scene:
     tables = checks.names(tables)
     if tables:
-        if not isinstance(net, BayesNet):
+        if not isinstance(net, Network):
             raise BeliefnetError("tables= is for networks with arcs; this one has only factors")
-        return shaded_tables(net, tables)
+        return distributions(net, tables, checks.whole(top, "top", 1))
     if bars:
         return posterior(net.query(given=given), confidence)
     return _graph(net, [Card(name) for name in net.variables], confidence)
@@ -43,16 +50,26 @@ def model(
 
 @paint.register(Posterior)
 def posterior(answer: Posterior, confidence: ArcConfidence | None = None) -> Scene:
-    cards = []
-    for name in answer.model.variables:
-        seen = name in answer.given and not is_gap(answer.given[name])
-        bars = dict(answer.get(name, {}))
-        note = str(answer.given[name]) if seen and not bars else ""
-        cards.append(Card(name, bars, note, AMBER if seen else BLUE, seen))
+    given = answer.given
+    cards = [_card(answer, name, given.get(name)) for name in answer.model.variables]
     scene = _graph(answer.model, cards, confidence)
     if not answer.exact:
         scene.caption(str(answer.diagnostics), RED)
     return scene
+
+
+def _card(answer: Posterior, name: str, finding: object) -> Card:
+    seen = not is_gap(finding)
+    card = Card(name, accent=AMBER if seen else BLUE, marked=seen)
+    if name not in answer:
+        return replace(card, note=str(finding) if seen else "")
+    marginal: Any = answer[name]
+    if not answer.model.variable(name).numeric:
+        return replace(card, bars=dict(marginal))
+    drawn = histogram(answer.model, marginal)
+    words = marginal.words if drawn.heights or not seen else {}
+    note = drawn.summary or (str(finding) if seen else "")
+    return replace(card, bars=words, note=note, histogram=drawn)
 
 
 def arcs_of(net: GraphicalModel) -> list[Arc]:
@@ -79,11 +96,15 @@ def _graph(net: GraphicalModel, cards: list[Card], confidence: ArcConfidence | N
     return card_graph(cards, arcs, positions=[variable.position for variable in net.domain])
 
 
-def shaded_tables(net: BayesNet, names: Iterable[str]) -> Scene:
+def distributions(net: Network, names: Iterable[str], top: int = MOST_TERMS) -> Scene:
     scene = Scene(0, 8)
     for name in names:
-        given = ", ".join(net.parents(name))
         scene.height += 8
+        node = net.distribution(name)
+        if isinstance(node, Numeric | Softmax):
+            additive_node(scene, net, node, top)
+            continue
+        given = ", ".join(net.parents(name))
         scene.caption(f"P({name} | {given})" if given else f"P({name})")
         try:
             _shade_table(scene, net, name)

@@ -7,7 +7,8 @@ from typing import Any
 from beliefnet.core import checks, files
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import FilePath
-from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.normal import Normal
+from beliefnet.network.network import Network
 from beliefnet.views import charts, networks
 from beliefnet.views.scene import Scene
 from beliefnet.views.style import INK, PALE, Figure, styled
@@ -67,11 +68,13 @@ class Picture:
             parts.append(f"<h2>How it was learned</h2><pre>{escape(str(report))}</pre>")
             if len(report.trace) > 2:
                 parts.append(Picture(report, charts.trace(report)).svg())
-        if isinstance(subject, BayesNet):
-            parts.append("<h2>Tables</h2>")
+        if isinstance(subject, Network):
+            parts.append("<h2>Tables and terms</h2>")
             opened = " open" if len(subject.variables) <= 12 else ""
             for name in subject.variables:
-                table = networks.shaded_tables(subject, [name]).svg()
+                table = networks.distributions(subject, [name]).svg()
+                if isinstance(subject.distribution(name), Normal):
+                    table += f"<pre>{escape(subject.describe(name))}</pre>"
                 parts.append(f"<details{opened}><summary>{escape(name)}</summary>{table}</details>")
         return "\n".join([*parts, "</html>\n"])
 

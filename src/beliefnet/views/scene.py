@@ -8,6 +8,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import singledispatch
 from html import escape
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from beliefnet.core.errors import BeliefnetError
@@ -85,6 +86,10 @@ class Scene:
         self, at: Point, label: object, colour: str = INK, size: float = 12, anchor: str = "start"
     ) -> None:
         self.texts.append(Text(*at, shorten(label), colour, size, anchor))
+
+    def line(self, points: list[Point], colour: str, width: float = 1.8) -> None:
+        pieces = (point for start, end in pairwise(points) for point in (start, end, end))
+        self.arrows.append(Arrow([points[0], *pieces], None, colour, width))
 
     def caption(self, words: str, colour: str = INK) -> None:
         """Add a line of our own words below everything."""

@@ -42,7 +42,7 @@ function shape(tag, attributes) {
   return element;
 }
 
-export function build(model, layout, onState, onName) {
+export function build(model, layout, onState, onName, onNumber) {
   size = layout;
   arcs = layout.arcs.map(({ ends, path, head }) => {
     const element = shape("g", {});
@@ -65,6 +65,7 @@ export function build(model, layout, onState, onName) {
     });
     const states = make("div", { className: "states", tabIndex: -1 }, ...node.rows.map((row) => row.button));
     node.card = make("div", { className: "card", role: "group", ariaLabel: variable.name }, node.heading, states);
+    if (node.numeric) states.before(...numberParts(node, onNumber));
     const [left, top, width, height] = node.box.map((length) => `${length}px`);
     Object.assign(node.card.style, { left, top, width, height });
     node.card.onkeydown = (event) => move(node, event);
@@ -80,12 +81,34 @@ export function build(model, layout, onState, onName) {
   return nodes;
 }
 
-export function paint(marginals, evidence) {
+// A histogram with its summary and its ends, and a box for a number or a range.
+function numberParts(node, onNumber) {
+  node.plot = make("div", { className: "plot", ariaHidden: "true" });
+  node.axis = make("div", { className: "axis" });
+  const placeholder = node.unit === "date" ? "date, or first..last" : "number, or low..high";
+  node.input = make("input", { placeholder, ariaLabel: `Value of ${node.name}`, tabIndex: -1 });
+  node.input.onchange = () => onNumber(node, node.input.value.trim());
+  return [node.plot, node.axis, node.input];
+}
+
+function paintNumber(node, { summary, low, high, heights }, allowed) {
+  node.plot.replaceChildren(...heights.map((share) => {
+    const bar = make("i");
+    bar.style.height = `${share * 100}%`;
+    return bar;
+  }));
+  node.axis.replaceChildren(make("span", {}, low), make("b", {}, summary), make("span", {}, high));
+  const typed = allowed?.find((key) => !node.keys.includes(key)) ?? "";
+  if (typed || document.activeElement !== node.input) node.input.value = typed;
+}
+
+export function paint({ marginals, histograms }, evidence) {
   for (const node of nodes) {
     const allowed = evidence.get(node.name);
     node.card.classList.toggle("observed", Boolean(allowed));
+    if (node.numeric) paintNumber(node, histograms[node.name], allowed);
     for (const { key, button, bar, number } of node.rows) {
-      const p = marginals[node.name][key];
+      const p = (node.numeric ? marginals[node.name].words : marginals[node.name])[key];
       bar.style.width = `${p * 100}%`;
       number.textContent = percent(p);
       button.ariaPressed = String(allowed?.includes(key) ?? false);
@@ -103,9 +126,10 @@ const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], A
 // Up and down walk through a card, then on to the nearest card that way; left and right go at once.
 function move(node, event) {
   if (!Object.hasOwn(DIRECTIONS, event.key) || event.shiftKey) return;
-  event.preventDefault();
   const [dx, dy] = DIRECTIONS[event.key];
-  const stops = [node.heading, ...node.rows.map((row) => row.button)];
+  if (dx && event.target === node.input) return; // they move the caret
+  event.preventDefault();
+  const stops = [node.heading, node.input, ...node.rows.map((row) => row.button)].filter(Boolean);
   const next = dy && stops[stops.indexOf(event.target) + dy];
   if (next) return next.focus();
   const middle = ({ box: [x, y, width, height] }) => [x + width / 2, y + height / 2];

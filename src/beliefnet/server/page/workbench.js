@@ -22,7 +22,7 @@ async function ask(evidence) {
   const turn = ++latest;
   wanted = evidence;
   try {
-    const answer = await api("query", { given: asGiven(evidence) });
+    const answer = await api("query", { given: asGiven(evidence), histograms: true });
     if (turn === latest) show(evidence, answer);
   } catch (error) {
     if (turn !== latest) return;
@@ -34,9 +34,10 @@ async function ask(evidence) {
 
 function show(evidence, answer) {
   shown = evidence;
-  paint(answer.marginals, evidence);
+  paint(answer, evidence);
   say(answer.exact ? "" : `Approximate, by ${answer.method}${answer.converged ? "" : "; NOT converged"}.`);
-  byId("status").textContent = `Probability of the evidence: ${chance(answer.log_evidence)}`;
+  const measure = nodes.some((node) => node.input?.value && !node.input.value.includes("..")) ? "Density" : "Probability";
+  byId("status").textContent = `${measure} of the evidence: ${chance(answer.log_evidence)}`;
   byId("findings").replaceChildren(...[...evidence].map(([name, keys]) => {
     const chip = make("button", { className: "chip", title: "Clear" }, `${name} = ${keys.join(" or ")}`);
     chip.onclick = () => ask(new Map([...wanted].filter(([other]) => other !== name)));
@@ -50,7 +51,10 @@ function show(evidence, answer) {
 function toggle(node, key, several) {
   const before = wanted.get(node.name) ?? [];
   const others = several ? before.filter((other) => other !== key) : [];
-  const keys = before.includes(key) && (several || before.length === 1) ? others : [...others, key];
+  observe(node, before.includes(key) && (several || before.length === 1) ? others : [...others, key]);
+}
+
+function observe(node, keys) {
   const evidence = new Map(wanted);
   keys.length ? evidence.set(node.name, keys) : evidence.delete(node.name);
   ask(evidence);
@@ -110,7 +114,7 @@ document.addEventListener("keydown", (event) => {
 try {
   const [model, layout] = await Promise.all([api("model"), api("layout")]);
   if (model.name && model.name !== "unknown") document.title = byId("name").textContent = model.name;
-  nodes = build(model, layout, toggle, select);
+  nodes = build(model, layout, toggle, select, (node, text) => observe(node, text ? [text] : []));
   byId("names").append(...nodes.map((node) => make("option", { value: node.name })));
   addEventListener("hashchange", followLink);
   await followLink();

@@ -1,0 +1,44 @@
+"""What advice needs of a network."""
+
+from functools import cached_property
+
+import numpy as np
+
+from beliefnet.core.types import Floats
+from beliefnet.graphical.additive import Column
+from beliefnet.network.advice.shapes import POINTS, Grid
+from beliefnet.network.base import QueryableNet
+
+
+class Advisable(QueryableNet):
+    """A network that keeps what all its explanations and pictures share."""
+
+    @cached_property
+    def prior_grids(self) -> dict[str, Grid]:
+        """Every variable's distribution when nothing is known, over which terms are averaged."""
+        if self.tabular:
+            marginals = self.query().items()
+            return {name: _label_grid(np.array(list(p.values()))) for name, p in marginals}
+        levels = tuple((np.arange(POINTS) + 0.5) / POINTS)
+        everything = range(len(self.domain))
+        found = self.mixed.marginals(self.mixed.case({}), everything, levels, log_evidence=False)
+        ends = np.cumsum([len(states) for states in self.all_states])
+        numbers = zip(found.quantiles[..., 0], found.means[:, 0])
+        return {
+            v.name: _number_grid(p, *next(numbers)) if v.numeric else _label_grid(p)
+            for v, p in zip(self.domain, np.split(found.probabilities[:, 0], ends))
+        }
+
+
+def _label_grid(probabilities: Floats) -> Grid:
+    return Grid(Column(np.arange(len(probabilities))), probabilities)
+
+
+def _number_grid(probabilities: Floats, quantiles: Floats, mean: float) -> Grid:
+    words = np.arange(1, len(probabilities))
+    numbers = np.r_[quantiles, np.full(len(words), np.nan)]
+    # The quantiles miss the far end of a long tail. The last point on that side makes up for it.
+    missed = POINTS * mean - quantiles.sum()
+    numbers[POINTS - 1 if missed > 0 else 0] += missed
+    points = Column(np.r_[np.zeros(POINTS, np.int64), words], numbers)
+    return Grid(points, np.r_[np.full(POINTS, probabilities[0] / POINTS), probabilities[1:]])

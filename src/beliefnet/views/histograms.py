@@ -1,0 +1,60 @@
+"""A number's distribution as a few bars, for cards and for the workbench."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import dates
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.inference.mixed.posterior import NumberMarginal
+from beliefnet.network.advice.results import DAY, span_text
+
+BARS = 32
+_TAIL = 0.005  # the probability that is left out at each end
+
+
+class Histogram(NamedTuple):
+    """Given that the value is a number."""
+
+    summary: str = ""
+    low: str = ""
+    high: str = ""
+    heights: tuple[float, ...] = ()
+    """Of bars of equal width from `low` to `high`. The tallest is 1. A known value has none."""
+
+
+def histogram(net: BayesNet, marginal: NumberMarginal) -> Histogram:
+    variable = marginal.variable
+    if not math.isfinite(marginal.mean):  # it is a word
+        return Histogram()
+    if marginal.sd == 0:
+        return Histogram(variable.show(marginal.mean))
+    low, high = marginal.quantile(np.array([_TAIL, 1 - _TAIL]))
+    step = getattr(getattr(net.distribution(variable.name), "scale", None), "step", 0)
+    if step:  # each bar takes the same number of rounded values
+        values = round((high - low) / step) + 1
+        each = math.ceil(values / BARS)
+        edges = low + step * (each * np.arange(math.ceil(values / each) + 1) - 0.5)
+    else:
+        edges = np.linspace(low, high, BARS + 1)
+        edges[0] = np.nextafter(low, -np.inf)  # an atom at the low end belongs to the first bar
+    masses = np.maximum(np.diff(marginal.cdf(edges)), 0)
+    heights = (masses / (masses.max() or 1)).round(3)
+
+    unit = variable.unit
+    summary = f"{rough(marginal.mean, unit, marginal.sd)} ± {span_text(marginal.sd, unit, 3)}"
+    first, last = (rough(end, unit, high - low) for end in (low, high))
+    return Histogram(summary, first, last, tuple(heights.tolist()))
+
+
+def rough(value: float, unit: str, spread: float) -> str:
+    """A value to about three digits of its spread."""
+    if unit == "date":
+        return dates.iso(round(value))[: 10 if spread > 3 * DAY else None]
+    if not 1e-4 < spread < 1e12:
+        return f"{value:.6g}"
+    decimals = max(0, 2 - math.floor(math.log10(spread)))
+    commas = "," if abs(value) >= 10_000 else ""  # a year has none
+    shown = f"{value:z{commas}.{decimals}f}"
+    return shown.rstrip("0").rstrip(".") if decimals else shown
