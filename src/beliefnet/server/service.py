@@ -25,12 +25,11 @@ from beliefnet.inference.mixed.records import Evidence, Marginals
 from beliefnet.network.advice.information import DRAWS
 from beliefnet.network.network import Network
 from beliefnet.server import requests
-from beliefnet.views.additive import additive_node
 from beliefnet.views.cards import BAR, TITLE
 from beliefnet.views.histograms import histogram
 from beliefnet.views.layout import lay_out
-from beliefnet.views.networks import arcs_of
-from beliefnet.views.scene import Scene, width_of
+from beliefnet.views.networks import arcs_of, distributions
+from beliefnet.views.scene import width_of
 
 MOST_PRODUCTS = 3e9  # multiplications of exact inference, a few seconds
 MOST_DRAWS = 2e7  # samples times variables
@@ -96,8 +95,7 @@ class Service:
         item, parents = self.net.distribution(variable), self.net.parent_variables(variable)
         if not isinstance(item, Numeric | Softmax):
             return self._rows(variable)
-        scene = Scene(0, 8)
-        additive_node(scene, self.net, item, _TERMS, across=1)
+        scene = distributions(self.net, [variable], _TERMS, across=1)
         terms = {"parents": item.parents, "text": item.describe(parents), "svg": scene.svg()}
         numeric = any(one.numeric for one in (item.variable, *parents))
         if numeric or math.prod(item.shape(parents)) > MOST_NUMBERS:

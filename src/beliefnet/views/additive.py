@@ -10,7 +10,7 @@ import numpy as np
 from beliefnet.core.errors import listing
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.additive import Additive
+from beliefnet.graphical.additive import Additive, Column
 from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
@@ -35,7 +35,7 @@ class Shape(NamedTuple):
 
 
 def additive_node(
-    scene: Scene, net: Network, node: Numeric | Softmax, top: int, across: int = 3
+    scene: Scene, net: Network, node: Numeric | Softmax, top: int, across: int
 ) -> None:
     """Add the `top` terms of each of the node's sums below the scene, `across` to a row."""
     for what, model, outputs in _sums(node):
@@ -46,16 +46,14 @@ def additive_node(
         if len(shapes) > top:
             smaller = (" & ".join(shorten(p.name) for p in s.parents) for s in shapes[top:])
             scene.caption(f"Smaller terms: {listing(smaller, across)}", MUTED)
-    if not any(model.terms for _, model, _ in _sums(node)):
-        scene.caption(f"No parent shifts {shorten(node.name)}", MUTED)
-    elif isinstance(node, Numeric) and node.scale is not None:
-        points, _ = net.prior_grids[node.name]
-        latent = np.mean(node.scale.interval(np.asarray(points.numbers)[:POINTS]), axis=0)
+    if isinstance(node, Numeric) and node.scale is not None and node.mean.terms:
+        numbers = np.asarray(net.prior_grids[node.name].points.numbers)[:POINTS]
+        latent = np.clip(0, *node.scale.interval(numbers))  # an atom has a whole range of them
         panel = Panel(scene, 12, scene.height)
         panel.title(f"The normal score of {node.name}")
         alone = Variable.number(node.name, node.variable.unit)
-        numbers = type(points)(points.codes[:POINTS], np.asarray(points.numbers)[:POINTS])
-        panel.curves(alone, numbers, latent[:, None], _span([latent]))
+        panel.curves(alone, Column(np.zeros(POINTS), numbers), latent[:, None], _span([latent]))
+        scene.width = max(scene.width, WIDTH)
         scene.height += HEIGHT
 
 
@@ -113,7 +111,8 @@ def _panels(
         else:
             output = int(np.argmax(own))
             title += f", for {outputs[output]}" if names else ""
-            _interaction(panel, grids, parents, values[..., output], span)
+            apart = panel._replace(first_colour=len(names))  # from the colours of the outputs
+            _interaction(apart, grids, parents, values[..., output], span)
         panel.title(title)
     scene.width = max(scene.width, WIDTH * min(across, len(shapes)))
     scene.height += HEIGHT * math.ceil(len(shapes) / across)

@@ -60,6 +60,9 @@ class Card:
         if self.histogram.heights:
             self._paint_histogram(scene, x + 10, y + TITLE, width - 20)
             middle += PLOT_ROWS * ROW
+        if self.note and self.histogram.heights:
+            scene.text((x + width / 2, middle), self.note, INK, 11, "middle")
+            middle += ROW
         for state, p in self.rows:
             start = x + width - BAR - 52
             scene.text((x + 10, middle), state, INK, 11)
@@ -67,7 +70,7 @@ class Card:
             scene.boxes.append(Box(start, middle - 4.5, BAR * p, 9, self.accent, radius=2))
             scene.text((x + width - 8, middle), percent(p), MUTED, 11, "end")
             middle += ROW
-        if self.note:
+        if self.note and not self.histogram.heights:
             scene.text((at, middle), self.note, MUTED, 11, anchor)
 
     def _paint_histogram(self, scene: Scene, x: float, y: float, width: float) -> None:

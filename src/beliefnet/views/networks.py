@@ -96,13 +96,21 @@ def _graph(net: GraphicalModel, cards: list[Card], confidence: ArcConfidence | N
     return card_graph(cards, arcs, positions=[variable.position for variable in net.domain])
 
 
-def distributions(net: Network, names: Iterable[str], top: int = MOST_TERMS) -> Scene:
+def distributions(
+    net: Network, names: Iterable[str], top: int = MOST_TERMS, across: int = 3
+) -> Scene:
+    """Each one's table; or the `top` terms of an additive node, `across` to a row."""
     scene = Scene(0, 8)
     for name in names:
         scene.height += 8
         node = net.distribution(name)
-        if isinstance(node, Numeric | Softmax):
-            additive_node(scene, net, node, top)
+        if isinstance(node, Numeric):
+            card = _card(net.query(name), node.name, None)
+            card.paint(scene, 12, scene.height)
+            scene.width = max(scene.width, card.size[0] + 24)
+            scene.height += card.size[1] + 16
+        if isinstance(node, Numeric) or (isinstance(node, Softmax) and node.scores.terms):
+            additive_node(scene, net, node, top, across)
             continue
         given = ", ".join(net.parents(name))
         scene.caption(f"P({name} | {given})" if given else f"P({name})")

@@ -23,6 +23,7 @@ class Panel(NamedTuple):
     scene: Scene
     x: float
     y: float
+    first_colour: int = 0
 
     @property
     def top(self) -> float:
@@ -42,7 +43,7 @@ class Panel(NamedTuple):
         x = self.x
         for i, name in enumerate(names):
             words = _cut(name, max(6, 44 // len(names)))
-            self.scene.boxes.append(Box(x, y - 4, 8, 8, colour(i), radius=2))
+            self.scene.boxes.append(Box(x, y - 4, 8, 8, colour(self.first_colour + i), radius=2))
             self.note(x + 11, y, words)
             x += width_of(words, 10) + 17
 
@@ -58,10 +59,11 @@ class Panel(NamedTuple):
             self.scene.line([(left, y), (self.right, y)], LINE, 0.4 if tick else 1)
             self.note(left - 5, y, f"{tick:z.6g}", "end")
         for i, curve in enumerate(np.interp(values.T, span, [bottom, self.top]).tolist()):
-            self.scene.line(list(zip(xs, curve)), colour(i))
+            shade = colour(self.first_colour + i)
+            self.scene.line(list(zip(xs, curve)), shade)
             for k, y in enumerate(curve[len(xs) :][: len(words)]):
                 middle = right + _WORD * (k + 0.6)
-                self.scene.boxes.append(Box(middle - 3.5, y - 3.5, 7, 7, colour(i), radius=3.5))
+                self.scene.boxes.append(Box(middle - 3.5, y - 3.5, 7, 7, shade, radius=3.5))
         for k, word in enumerate(words):
             self.note(right + _WORD * (k + 0.6), bottom + 17, _cut(word, 7), "middle")
         # The points are quantiles, so their marks show where the cases lie.
@@ -84,7 +86,7 @@ class Panel(NamedTuple):
             self.scene.boxes.append(Box(min(x, zero), y, abs(x - zero), thick, colour(i)))
         for row, own in enumerate(values):
             largest = own[np.argmax(np.abs(own))]
-            words = ("+" if largest > 0 else "") + rough(largest, "number", 10 * np.ptp(span))
+            words = ("+" if largest > 0 else "") + rough(largest, "number", np.ptp(span))
             self.note(self.right, self.top + (row + 0.5) * each, words, "end")
         self.scene.line([(zero, self.top), (zero, self.top + each * len(labels))], LINE, 1)
 

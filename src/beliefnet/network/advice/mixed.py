@@ -70,7 +70,7 @@ def chances(net: Advisable, rows: Evidence, outcome: Given, memory: Memory) -> S
     with np.errstate(invalid="ignore"):
         values = np.exp(np.minimum(after.log_evidence - before.log_evidence, 0))
     parts = [f.log_evidence_errors for f in (before, after) if f.log_evidence_errors is not None]
-    return Scores(values, values * np.nan_to_num(np.linalg.norm(parts, axis=0)) if parts else None)
+    return Scores(values, values * np.linalg.norm(parts, axis=0) if parts else None)
 
 
 def _event(net: Advisable, name: str, value: Any) -> Any:
