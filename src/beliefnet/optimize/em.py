@@ -21,7 +21,7 @@ Valid = Callable[[Floats, Floats], bool]
 """Whether a proposal (the first vector) from some parameters (the second) is still a model."""
 
 _MEMORY = 4  # earlier iterates that an Anderson step draws on
-_TEXTBOOK = 2  # a `max_iter` up to this counts M-steps, as in a worked example
+TEXTBOOK = 2  # a `max_iter` up to this counts M-steps, as in a worked example
 _WARM_UP = 2  # passes; the start may lie on another scale than M-steps do, or outside their range
 _LEAST_DAMPING = 1e-6  # keeps the equations of the blend solvable
 _BLEND_GRAIN = 1024  # unrounded, a blend magnifies the last bits of sums, which depend on chunking
@@ -60,7 +60,7 @@ def run_em(
     extra = best.extra
     if extra is None:  # the run came finished from a checkpoint
         _, _, *extra = step(point)
-    return Estimate(onward if max_iter <= _TEXTBOOK else point, report, extra[0] if extra else None)
+    return Estimate(onward if max_iter <= TEXTBOOK else point, report, extra[0] if extra else None)
 
 
 def _advance(valid: Valid | None, tol: float, run: Run, step: Step, limit: int) -> None:

@@ -36,6 +36,11 @@ class Rows:
     def __len__(self) -> int:
         return self.codes.shape[1]
 
+    @property
+    def cases(self) -> Floats:
+        """The weights, written out."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"codes": Narrow(self.codes)}
 

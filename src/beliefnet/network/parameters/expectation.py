@@ -108,6 +108,11 @@ class Expectation:
         return Expected(total.log_likelihood, total.counts, total.impossible)
 
 
+def lazily(net: BayesNet, cases: Cases) -> EStep:
+    """An `Expectation` that is seldom needed, and so is planned only when it is called."""
+    return lambda values: Expectation(net, cases)(values)
+
+
 def complete(net: BayesNet, cases: Cases, unit: float, scale: float, seed: int) -> Dataset:
     """The table with its gaps drawn from each row's posterior, and its weights times `scale`.
 

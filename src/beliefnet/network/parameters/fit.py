@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from beliefnet.core import arrays, checks
-from beliefnet.core.errors import DataError, listing, warn
+from beliefnet.core.errors import BeliefnetError, DataError, listing, warn
 from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
@@ -17,7 +18,13 @@ from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.counting.shrinkage import shrinkage_priors
 from beliefnet.network.parameters import priors, starts
-from beliefnet.network.parameters.expectation import Cases, EStep, Expectation, completed_counter
+from beliefnet.network.parameters.expectation import (
+    Cases,
+    EStep,
+    Expectation,
+    completed_counter,
+    lazily,
+)
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.parameters.vector import EvaluatedPoint, Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
@@ -77,14 +84,8 @@ def fit_network(
     learned, uninformed = priors.to_learn(net, fixed, cases.hidden)
     if prior is None or isinstance(prior, Mapping):
         prior = _shrinkage(net, learned, cases, search.seed or 0) | dict(prior or {})
-    counts = {v: priors.prior_for(net.distributions[v], prior) for v in learned}
-    unsure = cases.hidden if cases.hidden.any() else cases.gappy
-    part = Learnable(net, counts, cases.hidden, unsure)
-    rare = cases.seen < _RARELY_SEEN * cases.weight
-    seldom = np.flatnonzero(rare & ~cases.hidden).tolist()
-    if any(starts.told_apart(part, v) == 1 < len(net.domain[v].states) for v in seldom):
-        part = part._replace(hidden=rare, unsure=rare)
-    (fitted,), report = fit_tables([part], Expectation(net, cases), search)
+    fit = _fit_tabular if net.tabular else _fit_mixed
+    fitted, report = fit(net, cases, learned, prior, search)
 
     notes = [] if isinstance(data, Cases) else list(data.notes)
     hidden = [net.variables[v] for v in learned if cases.hidden[v]]
@@ -105,6 +106,41 @@ def _shrinkage(net: BayesNet, learned: list[int], cases: Cases, seed: int) -> di
     counter = completed_counter(net, cases, seed) if net.tabular else cases.counter
     found = shrinkage_priors(counter, [(v, *net.parent_indices[v]) for v in shrunk])
     return {net.variables[v]: counts for v, counts in zip(shrunk, found)}
+
+
+def _fit_tabular(
+    net: BayesNet, cases: Cases, learned: list[int], prior: Prior, search: FitOptions
+) -> tuple[BayesNet, Report]:
+    counts = {v: priors.prior_for(net.distributions[v], prior) for v in learned}
+    unsure = cases.hidden if cases.hidden.any() else cases.gappy
+    part = Learnable(net, counts, cases.hidden, unsure)
+    rare = cases.seen < _RARELY_SEEN * cases.weight
+    seldom = np.flatnonzero(rare & ~cases.hidden).tolist()
+    if any(starts.told_apart(part, v) == 1 < len(net.domain[v].states) for v in seldom):
+        part = part._replace(hidden=rare, unsure=rare)
+    (fitted,), report = fit_tables([part], Expectation(net, cases), search)
+    return fitted, report
+
+
+def _fit_mixed(
+    net: BayesNet, cases: Cases, learned: list[int], prior: Prior, search: FitOptions
+) -> tuple[BayesNet, Report]:
+    from beliefnet.network.parameters import mixed, mixed_em, normals, revision
+
+    if search.method == "gradient":
+        raise BeliefnetError('a network with numbers or large nodes is fitted by method="em"')
+    nodes: Any = net.distributions
+    counted, normal, additive = mixed.by_kind(net, learned)
+    counts = {v: priors.prior_for(nodes[v], prior) for v in counted}
+    labels = mixed.tables_alone(net, counted)
+    tables = ParameterVector([Learnable(labels, counts, cases.hidden, cases.gappy)])
+    point = starts.own_start(tables, lazily(labels, cases))
+    given = {v: priors.number_for(nodes[v], prior) for v in (*normal, *additive)}
+    least = {v: mixed.NormalPrior(normals.enough_cases(nodes[v], given[v])) for v in normal}
+    refits = {v: partial(revision.refitted, precision=given[v]) for v in additive}
+    options = mixed_em.Search(search.max_iter, search.tol, search.restarts, search.seed or 0)
+    fitted, report = mixed_em.MixedEM(net, cases, tables, least, refits).run(point, options)
+    return fitted, warn_of_impossible(report)
 
 
 def fit_tables(
@@ -158,12 +194,17 @@ def maximise(
         point = layout.normalised(vector)
 
     details = {"impossible_rows": impossible, "log_likelihood": float(last.expected.log_likelihood)}
-    report = replace(report, details=details)
-    if impossible:
-        note = f"rows of probability zero under the fixed distributions, left out: {impossible:,}"
-        warn(note)
-        report = replace(report, notes=(note,))
+    report = warn_of_impossible(replace(report, details=details))
     return layout.networks(point, layout.weights(last)), report
+
+
+def warn_of_impossible(report: Report) -> Report:
+    impossible = report.details["impossible_rows"]
+    if not impossible:
+        return report
+    note = f"rows of probability zero under the fixed distributions, left out: {impossible:,}"
+    warn(note)
+    return replace(report, notes=(note,))
 
 
 def _ascend(

@@ -19,9 +19,9 @@ _DENSE = 200  # coefficients; the equations of more are solved as sparse ones
 _REWEIGHTINGS = 50  # of generalised least squares, which usually settles in five
 
 
-def enough_cases(node: Normal) -> float:
-    """With as many, maximum likelihood finds at least two thirds of the true variance."""
-    return 3 * len(node.slopes) + 5
+def enough_cases(node: Normal, prior: float | None = None) -> float:
+    """With as many, maximum likelihood finds two thirds of the true variance; times any prior."""
+    return (3 * len(node.slopes) + 5) * (1 if prior is None else prior)
 
 
 def shifted(sums: Floats, by: Floats) -> Floats:
@@ -45,6 +45,13 @@ def as_sums(moments: Floats, centre: Floats) -> Floats:
     about_means = np.array(moments)
     about_means[..., 0, 1:] = about_means[..., 1:, 0] = 0
     return shifted(about_means, moments[..., 0, 1:] - centre)
+
+
+def faded(moments: Floats, decay: float) -> Floats:
+    """The moments of the same rows, each counting `decay` times as much."""
+    result = decay * moments
+    result[..., 0, 1:] = result[..., 1:, 0] = moments[..., 0, 1:]
+    return result
 
 
 def implied_moments(node: Normal, cases: Floats, means: Floats, covariance: Floats) -> Floats:

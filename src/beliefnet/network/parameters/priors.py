@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays, graph
+from beliefnet.core import arrays, checks, graph
 from beliefnet.core.errors import BeliefnetError, ModelError, unknown
 from beliefnet.core.types import Bools, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.normal import Normal
+from beliefnet.graphical.numeric import Numeric
 
 Counts = ArrayLike | Mapping[Label, float]
 Prior = float | Mapping[str, Counts] | None
@@ -20,9 +22,22 @@ Prior = float | Mapping[str, Counts] | None
 def to_learn(net: BayesNet, fixed: Iterable[str], hidden: Bools) -> tuple[list[int], list[int]]:
     """The variables to learn, and those of which the data can say nothing."""
     held = set(map(net.index, fixed))
-    free = [v for v, item in enumerate(net.distributions) if item.numbers.size and v not in held]
+    free = [v for v, item in enumerate(net.distributions) if _is_free(item) and v not in held]
     informed = graph.reachable(net.parent_indices, np.flatnonzero(~hidden).tolist())
     return [v for v in free if v in informed], [v for v in free if v not in informed]
+
+
+def _is_free(item: Distribution) -> bool:
+    """A `Normal` node with no noise is deterministic, and stays as it is."""
+    if isinstance(item, Normal):
+        return bool(item.sd.any())
+    return item.numbers.size > 0 or isinstance(item, Numeric)
+
+
+def number_for(item: Distribution, prior: Prior) -> float | None:
+    """The prior of a node that is not a table, if one is given."""
+    given = prior.get(item.name) if isinstance(prior, Mapping) else prior
+    return None if given is None else checks.number(given, f"the prior of {item.name!r}")
 
 
 def prior_of(prior: Prior, variable: Variable, shape: tuple[int, ...]) -> Floats:

@@ -16,15 +16,16 @@ from beliefnet.data.source import open_table
 from beliefnet.data.weights import as_counts
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
-from beliefnet.network.parameters import priors
-from beliefnet.network.parameters.expectation import Cases, Expectation
-from beliefnet.network.parameters.fit import FitOptions, maximise
+from beliefnet.network.parameters import mixed, priors
+from beliefnet.network.parameters.expectation import Cases, EStep, Expectation, lazily
+from beliefnet.network.parameters.fit import FitOptions, maximise, warn_of_impossible
+from beliefnet.network.parameters.mixed_em import MixedEM, Search
+from beliefnet.network.parameters.past import STRENGTH, Past
 from beliefnet.network.parameters.starts import own_start
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
 N = TypeVar("N", bound=BayesNet)
 
-_STRENGTH = 10.0  # cases behind each row of a table that has no counts
 _TRACE = 1e-3  # the count of a probability of zero, so that data can overturn it
 _OPTIONS = FitOptions(tol=1e-10)  # tighter than a fit's, since errors add up over many updates
 
@@ -35,7 +36,7 @@ def update_network(
     """See `Network.update`."""
     decay = checks.number(decay, "decay", 0, 1)
     strength = None if strength is None else checks.number(strength, "strength", strict=True)
-    net = _with_new_states(net, frame, fixed, strength)
+    before, net = net, with_new_states(net, frame, fixed, strength)
     table = as_counts(open_table(frame))  # a weight of 0.5 is half a case beside the past ones
     dataset = encode(table, net.domain, weights=weights, indicators=net.indicators)
     cases = Cases(dataset)
@@ -43,28 +44,53 @@ def update_network(
     if not learned or not cases.weight > 0:
         notes = ("the rows change nothing: they observe nothing that can be learned",)
         return net.with_report(Report("update", 1, rows=dataset.rows, notes=notes))
-    past = {v: _counts_of(net.distributions[v], strength) for v in learned}
-    part = Learnable(net, past, cases.hidden, cases.gappy)
-    layout, expect = ParameterVector([part], centred=True), Expectation(net, cases)
-    start = own_start(layout, expect)
-    if decay < 1:
-        # Smoothing does not fade where there are new rows, so no probability sinks to zero.
-        news = layout.weights(layout.evaluate(start, expect))
-        faded = {}
-        for _, v, item, span, *_ in layout.blocks:
-            old = past[v]
-            arrived = (news[span].reshape(old.shape) - old).sum(axis=-1, keepdims=True)
-            floor = np.minimum(old, np.clip(arrived, 0, 1 / len(item.states)))
-            faded[v] = np.maximum(decay * old, floor)
-        layout = ParameterVector([part._replace(priors=faded)], centred=True)
-    (updated,), report = maximise(layout, expect, [start], _OPTIONS)
+    counted, normal, additive = mixed.by_kind(net, learned)
+    if net.tabular and not additive:
+        expect = Expectation(net, cases)
+        layout, start = _tables(net, counted, cases, expect, decay, strength)
+        (updated,), report = maximise(layout, expect, [start], _OPTIONS)
+    else:
+        labels = mixed.tables_alone(net, counted)
+        layout, start = _tables(labels, counted, cases, lazily(labels, cases), decay, strength)
+        past = Past(before, decay, strength)
+        moments = {v: past.of_normal(net, v) for v in normal}
+        refits = {v: past.of_additive(net, v) for v in additive}
+        search = Search(_OPTIONS.max_iter, _OPTIONS.tol, 1, 0, guess=False)
+        updated, report = MixedEM(net, cases, layout, moments, refits).run(start, search)
+        report = warn_of_impossible(report)
     report = replace(report, notes=(*dataset.notes, *report.notes))
     return cast(N, updated).with_report(replace(report, method="update", rows=dataset.rows))
 
 
+def _tables(
+    net: BayesNet,
+    learned: list[int],
+    cases: Cases,
+    expect: EStep,
+    decay: float,
+    strength: float | None,
+) -> tuple[ParameterVector, Floats]:
+    """The vector of these nodes, with their faded counts for a prior, and its start."""
+    past = {v: _counts_of(net.distributions[v], strength) for v in learned}
+    part = Learnable(net, past, cases.hidden, cases.gappy)
+    layout = ParameterVector([part], centred=True)
+    start = own_start(layout, expect)
+    if decay == 1 or not learned:
+        return layout, start
+    # Smoothing does not fade where there are new rows, so no probability sinks to zero.
+    news = layout.weights(layout.evaluate(start, expect))
+    faded = {}
+    for _, v, item, span, *_ in layout.blocks:
+        old = past[v]
+        arrived = (news[span].reshape(old.shape) - old).sum(axis=-1, keepdims=True)
+        floor = np.minimum(old, np.clip(arrived, 0, 1 / len(item.states)))
+        faded[v] = np.maximum(decay * old, floor)
+    return ParameterVector([part._replace(priors=faded)], centred=True), start
+
+
 def _counts_of(item: Distribution, strength: float | None) -> Floats:
     """The evidence behind a distribution, shaped like its `numbers`."""
-    cases = _STRENGTH if strength is None else strength
+    cases = STRENGTH if strength is None else strength
     kept = item.counts if strength is None else None
     if not item.counted:
         return np.full(item.numbers.shape, cases / len(item.states)) if kept is None else kept
@@ -73,7 +99,7 @@ def _counts_of(item: Distribution, strength: float | None) -> Floats:
     return np.where(item.idle, 0, np.where(counts > 0, counts, _TRACE))
 
 
-def _with_new_states(net: N, frame: Frame, fixed: Sequence[str], strength: float | None) -> N:
+def with_new_states(net: N, frame: Frame, fixed: Sequence[str], strength: float | None) -> N:
     """`net` with a state for each new label, where all the distributions involved can take one."""
     closed = set(net.indicators.values())
     for item in net.distributions:

@@ -1,0 +1,201 @@
+"""The fit of a mixed network: EM, whose E-step is in closed form or else by Monte Carlo."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import progress
+from beliefnet.core.errors import DataError
+from beliefnet.core.report import Report
+from beliefnet.core.types import Floats
+from beliefnet.data.chunks.dataset import Chunks, Rows
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.graphical.table import Table
+from beliefnet.inference.mixed.records import Evidence
+from beliefnet.network.base import QueryableNet
+from beliefnet.network.parameters import completions
+from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.parameters.mixed import MixedVector, NormalPrior, Pass, Refit
+from beliefnet.network.parameters.vector import ParameterVector
+from beliefnet.network.structure.bootstrap import subsample
+from beliefnet.optimize.em import TEXTBOOK, run_em
+from beliefnet.optimize.multistart import FIRST_ROUND
+
+_SAMPLE = 2000  # rows, enough to centre the numbers and to guess a start
+_RESTARTS = 10  # where hidden variables give the likelihood many peaks
+_MONTE_CARLO_RESTARTS = 3  # fewer, since each runs to its end
+_COPIES = 8  # of a row with gaps, which adds under 6% to the variance of an estimate
+_DRAWN_ROWS = 20_000  # larger tables get fewer copies, down to two
+_LEAST_PASSES = 4  # of Monte Carlo EM, so that one unlucky step does not end it
+_NEGLIGIBLE = 0.5  # log-likelihood: what moving one parameter by a standard error costs
+
+
+class Search(NamedTuple):
+    max_iter: int
+    tol: float
+    restarts: int | None
+    seed: int
+    guess: bool = True
+    """Whether there may be other starts than the network's own numbers."""
+
+
+class State(NamedTuple):
+    net: BayesNet
+    vector: Floats
+
+
+class MixedEM:
+    """Learns the nodes of `tables`, the `Normal` nodes in `priors`, and the additive ones."""
+
+    def __init__(
+        self,
+        net: BayesNet,
+        cases: Cases,
+        tables: ParameterVector,
+        priors: Mapping[int, NormalPrior],
+        refits: Mapping[int, Refit],
+    ) -> None:
+        self.cases, self.chunks = cases, cases.dataset.chunks
+        self.sample = subsample(cases.dataset, _SAMPLE / cases.dataset.rows).collect()
+        numbers = np.ma.masked_invalid(Evidence.of(self.sample.codes, self.sample.numbers).numbers)
+        self.spread = np.ma.masked_equal(numbers.std(axis=1), 0).filled(1)
+        self.layout = MixedVector(net, tables, priors, numbers.mean(axis=1).filled(0), self.spread)
+        # A node is learned once and for all if every row that bears on it observes its family.
+        self.uncertain = self.chunks.total(completions.uncertain, net.parent_indices) > 0
+        self.refits = {v: refit for v, refit in refits.items() if self._has_gaps(net, v)}
+        settled = {v: refit for v, refit in refits.items() if v not in self.refits}
+        self.net = _refitted(QueryableNet(net.distributions), settled, self.chunks)
+        self.original = net
+
+    def _has_gaps(self, net: BayesNet, v: int) -> bool:
+        return bool(self.uncertain[[v, *net.parent_indices[v]]].any())
+
+    def run(self, point: Floats, options: Search) -> tuple[BayesNet, Report]:
+        """From this point of the tables and the other nodes' own numbers, or from guesses."""
+        vector = self.layout.start(point)
+        own = State(self.layout.network(self.net, vector), vector)
+        first = None if self.refits else self.layout.step(*own, self.chunks)
+        exact = first is not None and not first.inexact
+        count = _RESTARTS if exact else _MONTE_CARLO_RESTARTS
+        starts = list(self._starts(own, options, count)) if options.guess else [own]
+        if first is not None and exact:
+            runs = [self._exact(own, first, starts, options)]
+        else:
+            runs = [self._monte_carlo(start, options) for start in starts]
+        net, report = max(runs, key=lambda run: run[1].objective)
+        report = replace(report, iterations=sum(run[1].iterations for run in runs))
+        return self.original.replace(*net.distributions), report
+
+    def _starts(self, own: State, options: Search, restarts: int) -> Iterator[State]:
+        hidden = [own.net.variables[v] for v in np.flatnonzero(self.cases.hidden & self.uncertain)]
+        many_peaks = hidden and options.max_iter > FIRST_ROUND
+        count = options.restarts or (restarts if many_peaks else 1)
+        symmetric = any(_has_no_effect(own.net, name) for name in hidden)
+        may_replace = options.max_iter > TEXTBOOK and self.uncertain.any() and not hidden
+        if not symmetric and not (may_replace and self._is_poor(own.net)):
+            yield own
+            count -= 1
+        rng = np.random.default_rng(options.seed)
+        for _ in range(count if self.uncertain.any() else 0):
+            guess = self._advance(own, Chunks([completions.guessed(self.sample, own.net, rng)]))
+            # One case of its own tables keeps possible what the sample lacks.
+            guess.vector[: self.layout.tables.size] += own.vector[: self.layout.tables.size]
+            yield State(self.layout.network(guess.net, guess.vector), guess.vector)
+
+    def _is_poor(self, net: BayesNet) -> bool:
+        """Whether independent normal numbers and uniform labels fit the sample better."""
+        entropies = np.log([len(variable.states) for variable in net.domain])
+        numeric = [variable.numeric for variable in net.domain]
+        entropies[numeric] += np.log(self.spread * np.sqrt(2 * np.pi * np.e))
+        plain = -entropies @ (self.sample.codes >= 0).sum(axis=1)
+        return bool(
+            net.mixed.log_evidence(
+                Evidence.of(self.sample.codes, self.sample.numbers)
+            ).log_evidence.sum()
+            < plain
+        )
+
+    def _advance(self, state: State, completed: Chunks[Rows]) -> State:
+        """The M-step on completed rows."""
+        last = self.layout.step(*state, completed)
+        net = _refitted(state.net, self.refits, completed)
+        return State(self.layout.network(net, last.onward, last), last.onward)
+
+    def _exact(
+        self, own: State, first: Pass, starts: list[State], options: Search
+    ) -> tuple[BayesNet, Report]:
+        impossible = first.tables.expected.impossible
+        if impossible == self.cases.dataset.rows:
+            raise DataError("every row has probability zero under the distributions that are fixed")
+
+        def step(vector: Floats) -> tuple[float, Floats, Pass]:
+            here = first
+            if not np.array_equal(vector, own.vector):
+                here = self.layout.step(self.layout.network(own.net, vector), vector, self.chunks)
+            lost = here.tables.expected.impossible > impossible or here.inexact
+            return -np.inf if lost else here.objective, here.onward, here
+
+        labels = self.layout.tables.parts[0].net
+        if self.uncertain.any() or len(labels.factor_graph) > len(labels.domain):
+            stopping = {"max_iter": options.max_iter, "tol": options.tol}
+            vectors = [start.vector for start in starts]
+            vector, report, last = run_em(step, vectors, valid=self.layout.valid, **stopping)
+            if np.array_equal(vector, own.vector):  # which has no sums
+                vector = last.onward
+        else:  # one M-step is the answer
+            objective, _, last = step(vector := first.onward)
+            report = Report("counts", 1, objective, True, (objective,))
+        likelihood, _, impossible, _ = last.tables.expected
+        details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
+        return self.layout.network(own.net, vector, last), replace(report, details=details)
+
+    def _monte_carlo(self, state: State, options: Search) -> tuple[BayesNet, Report]:
+        """Every pass draws with the same seed, so that the passes settle. That is taken to have
+        happened when the later half of them has gained next to nothing."""
+        weight, rows = self.cases.weight, self.cases.dataset.rows
+        unit = max(min(1, weight / rows) / _COPIES, weight / max(_DRAWN_ROWS, 2 * rows))
+        trace: list[float] = []
+        converged = False
+        with progress.task("Fitting (monte-carlo em)") as tell:
+            while len(trace) < options.max_iter and not converged:
+                completed = self.chunks.map(completions.drawn, state.net, unit, options.seed)
+                likelihood, impossible = completed.total(attrgetter("tally"))
+                trace.append(float(likelihood))
+                state = self._advance(state, completed)
+                tell(status=f"objective {trace[-1]:,.3f}")
+                gain = trace[-1] - trace[(len(trace) - 1) // 2]
+                small = gain <= max(_NEGLIGIBLE, options.tol * abs(trace[-1]))
+                converged = small and len(trace) >= _LEAST_PASSES
+        details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
+        report = Report("monte-carlo em", len(trace), trace[-1], converged, tuple(trace))
+        return state.net, replace(report, details=details)
+
+
+def _refitted(net: BayesNet, refits: Mapping[int, Refit], chunks: Chunks[Rows]) -> BayesNet:
+    nodes = []
+    for v, refit in refits.items():
+        members = [*net.parent_indices[v], v]
+        rows = completions.family(chunks, net, members)
+        if len(rows):
+            nodes.append(refit(net.distributions[v], [net.domain[m] for m in members], rows))
+    return net.replace(*nodes) if nodes else net
+
+
+def _has_no_effect(net: BayesNet, name: str) -> bool:
+    """Whether its children are the same whatever its value. EM would never leave such a start."""
+    for child in map(net.distribution, net.children(name)):
+        if isinstance(child, Table):
+            arrays = [(child.numbers, child.parents)]
+        elif isinstance(child, Numeric | Softmax):
+            parts = [child.scores] if isinstance(child, Softmax) else child.parts.values()
+            arrays = [(term.values, term.parents) for part in parts for term in part.terms]
+        else:
+            return False
+        if any(name in axes and np.ptp(array, axes.index(name)).any() for array, axes in arrays):
+            return False
+    return True

@@ -1,0 +1,183 @@
+"""Moving an additive node towards new rows, with its terms, knots and scale as they are.
+
+The past is stood for by parents that are replayed from the network, at which the node is drawn
+towards what it says now. That pull is zero until new rows move it, so updates add no noise.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from beliefnet.core import arrays
+from beliefnet.core.types import Floats
+from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.dataset import Rows
+from beliefnet.graphical.additive import Additive, Column, Columns, columns_of, neighbours
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.scale import IDENTITY
+from beliefnet.graphical.softmax import Softmax
+
+Loss = Callable[[Floats], tuple[float, Floats]]
+"""Of the outputs, of shape (rows, outputs), and its gradient."""
+
+_DIFFERENCE = 1e-5  # in deviations, for central differences
+_L_BFGS: Any = {"ftol": 1e-12, "gtol": 1e-4, "maxiter": 200}  # the gradient is in standard errors
+
+
+def refitted(
+    node: Softmax | Numeric, family: Sequence[Variable], rows: Rows, precision: float | None
+) -> Softmax | Numeric:
+    """Learned afresh with the same parents; or, given a prior for a `Softmax`, the same terms."""
+    columns = columns_of(family, rows.codes, rows.numbers)
+    if precision is None or not isinstance(node, Softmax):
+        import beliefnet.regression.node as later
+
+        learn_node = later.learn_node
+        *parents, child = family
+        return learn_node(child, parents, columns, rows.weights, keep=node.parents).distribution
+    blank = node.with_numbers(np.zeros_like(node.numbers))
+    return revised(blank, columns, rows.cases, len(rows), precision * len(node.states))
+
+
+def revised(
+    node: Softmax | Numeric, columns: Columns, weights: Floats, new: int, stiffness: float
+) -> Softmax | Numeric:
+    """The first `new` rows are observed and the others replayed; their weights are cases.
+
+    Each value of each term also rests on `stiffness` cases, which keeps it where rows are few.
+    """
+    cases = float(weights.sum())
+    own = columns[node.name]
+    if isinstance(node, Softmax):
+        scores = _revised_scores(node.scores, columns, own.codes[:new], weights, stiffness)
+        return node.with_scores(scores, cases=cases)
+    words, scale = node.word_scores, node.scale
+    if words is not None:
+        words = _revised_scores(words, columns, own.codes[:new], weights, stiffness)
+    numeric = own.codes == 0
+    columns = {
+        name: Column(codes[numeric], None if numbers is None else numbers[numeric])
+        for name, (codes, numbers) in columns.items()
+    }
+    values = np.asarray(own.numbers)[:new][numeric[:new]]
+    before = node.latent(columns)
+    loss = _number_loss(node, values, before, weights[numeric])
+    information = [np.mean(before[1] ** -2.0), 2.0]
+    parts = [node.mean, node.log_sd]
+    mean, log_sd = _minimised(parts, columns, weights[numeric], loss, information, stiffness)
+    if scale is not None and scale.low is not None and scale.high is not None:
+        low, high = values.min(initial=scale.low), values.max(initial=scale.high)
+        scale = replace(scale, low=float(low), high=float(high))
+    return Numeric(node.name, node.variable, node.parents, mean, log_sd, scale, words, cases)
+
+
+def _revised_scores(
+    scores: Additive, columns: Columns, codes: Any, weights: Floats, stiffness: float
+) -> Additive:
+    wanted = np.exp(arrays.log_softmax(scores(columns)))
+    wanted[: len(codes)] = codes[:, None] == np.arange(len(scores.bias))
+    wanted *= weights[:, None]
+
+    def loss(outputs: Floats) -> tuple[float, Floats]:
+        logs = arrays.log_softmax(outputs)
+        return -np.vdot(wanted, logs), np.exp(logs) * weights[:, None] - wanted
+
+    return _minimised([scores], columns, weights, loss, [1 / len(scores.bias)], stiffness)[0]
+
+
+def _number_loss(
+    node: Numeric, values: Floats, before: tuple[Floats, Floats], weights: Floats
+) -> Loss:
+    """Of the latent mean and log deviation. A replayed row has the cross-entropy from `before`."""
+    new, (old_mean, old_sd) = len(values), before
+
+    def losses(outputs: Floats) -> Floats:
+        mean, sd = outputs[:, 0], np.exp(outputs[:, 1])
+        each = outputs[:, 1] + (np.square(old_sd) + np.square(mean - old_mean)) / np.square(sd) / 2
+        each[:new] = -(node.scale or IDENTITY).log_likelihood(values, mean[:new], sd[:new])
+        return weights * each
+
+    def loss(outputs: Floats) -> tuple[float, Floats]:
+        steps = _DIFFERENCE * np.column_stack([old_sd, np.ones(len(old_sd))])
+        rises = [losses(outputs + steps * e) - losses(outputs - steps * e) for e in np.eye(2)]
+        return losses(outputs).sum(), np.column_stack(rises) / (2 * steps)
+
+    return loss
+
+
+def _minimised(
+    parts: Sequence[Additive],
+    columns: Columns,
+    weights: Floats,
+    loss: Loss,
+    information: Sequence[float],
+    stiffness: float,
+) -> list[Additive]:
+    """The parts, whose outputs lie side by side. `information` is what a case tells of each."""
+    from scipy.optimize import minimize
+    from scipy.sparse import block_diag
+
+    designs = [_design(part, columns, len(weights)) for part in parts]
+    priors = [stiffness * each * _roughness(part) for part, each in zip(parts, information)]
+    design, prior = block_diag(designs, "csr"), block_diag(priors, "csr")
+    mass = design.power(2).T @ np.concatenate([each * weights for each in information])
+    units = 1 / np.sqrt(mass + prior.diagonal() + 1e-12)[:, None]
+    start = np.hstack([part(columns) for part in parts])
+    shape = len(units), len(parts[0].bias)
+
+    def objective(scaled: Floats) -> tuple[float, Floats]:
+        change = scaled.reshape(shape) * units
+        value, slopes = loss(start + np.hstack(np.split(design @ change, len(parts))))
+        pull = prior @ change
+        gradient = design.T @ np.vstack(np.split(slopes, len(parts), axis=1)) + pull
+        return value + np.vdot(change, pull) / 2, (gradient * units).ravel()
+
+    found = minimize(objective, np.zeros(prod(shape)), jac=True, method="L-BFGS-B", options=_L_BFGS)
+    ends = np.cumsum([own.shape[1] for own in designs])
+    return list(map(_moved, parts, np.split(found.x.reshape(shape) * units, ends)))
+
+
+def _design(part: Additive, columns: Columns, rows: int) -> Any:
+    """A sparse matrix: how much each row reads the bias, and each place of each term."""
+    from scipy.sparse import csr_array
+
+    places, shares, start = [np.zeros(rows, np.int64)], [np.ones(rows)], 1
+    for term in part.terms:
+        shape = term.values.shape[:-1]
+        axes = [neighbours(columns[name], term.knots.get(name)) for name in term.parents]
+        for corner in product(*axes):
+            places.append(start + np.ravel_multi_index([place for place, _ in corner], shape))
+            shares.append(np.ones(rows) * prod(share for _, share in corner))
+        start += prod(shape)
+    where = np.tile(np.arange(rows), len(places)), np.concatenate(places)
+    return csr_array((np.concatenate(shares), where), (rows, start))
+
+
+def _roughness(part: Additive) -> Any:
+    """The precision of a change to those places, which is smooth along a curve's knots."""
+    from scipy.sparse import block_diag, identity, kron
+
+    blocks = [identity(1)]
+    for term in part.terms:
+        block = identity(1)
+        for name, size in zip(term.parents, term.values.shape):
+            axis = identity(size)
+            if name in term.knots:
+                knots = len(term.knots[name])
+                steps = np.diff(np.eye(knots, size), axis=0)
+                axis = (np.eye(size) + knots**2 * steps.T @ steps) / knots
+            block = kron(block, axis, "csr")
+        blocks.append(block)
+    return block_diag(blocks)
+
+
+def _moved(part: Additive, change: Floats) -> Additive:
+    ends = np.cumsum([1, *(term.values[..., 0].size for term in part.terms)])
+    bias, *changes = np.split(change, ends)
+    terms = zip(part.terms, changes)
+    moved = (term.with_values(term.values + own.reshape(term.values.shape)) for term, own in terms)
+    return Additive(part.bias + bias[0], tuple(moved))
