@@ -8,6 +8,7 @@ import numpy as np
 from beliefnet.core import progress
 from beliefnet.core.types import MISSING, Frame, Ints
 from beliefnet.data.chunks.dataset import Dataset, Rows, concatenated
+from beliefnet.data.chunks.resampling import resample
 from beliefnet.data.columns.remarks import collecting
 from beliefnet.data.encoding import encode
 from beliefnet.data.rowwise import Completed
@@ -20,7 +21,6 @@ from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters.fit import fit_network
 from beliefnet.network.queries import Memory
 from beliefnet.network.rows import answer, shown, steps_of
-from beliefnet.network.structure.bootstrap import resample
 
 _MOST_SIMULATED = 50_000  # rows; the parameters of a network that rests on more are all but known
 

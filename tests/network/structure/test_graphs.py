@@ -7,7 +7,7 @@ import pytest
 from structure_oracles import all_graphs, dataset_of, network_of
 
 import beliefnet as bn
-from beliefnet.network.structure.bootstrap import resample
+from beliefnet.data.chunks.resampling import resample
 from beliefnet.network.structure.pdag import PDAG
 
 

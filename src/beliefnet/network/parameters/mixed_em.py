@@ -12,6 +12,7 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
 from beliefnet.data.chunks.dataset import Chunks, Rows
+from beliefnet.data.chunks.resampling import subsample
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
@@ -22,7 +23,6 @@ from beliefnet.network.parameters import completions
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.mixed import MixedVector, NormalPrior, Pass, Refit
 from beliefnet.network.parameters.vector import ParameterVector
-from beliefnet.network.structure.bootstrap import subsample
 from beliefnet.optimize.em import TEXTBOOK, run_em
 from beliefnet.optimize.multistart import FIRST_ROUND
 

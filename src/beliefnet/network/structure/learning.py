@@ -10,6 +10,7 @@ from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, ModelError, listing, warn
 from beliefnet.core.report import Report
 from beliefnet.core.types import Frame, Label, Names
+from beliefnet.data.chunks.resampling import resample
 from beliefnet.data.encoding import encode
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
@@ -18,7 +19,6 @@ from beliefnet.network.editing import with_missingness
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.structure.bootstrap import resample
 from beliefnet.network.structure.comparison import ArcConfidence, check_network
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.pdag import PDAG

@@ -16,8 +16,8 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Rows
+from beliefnet.data.chunks.resampling import observing, subsample
 from beliefnet.network.counting.counter import Counter
-from beliefnet.network.structure.bootstrap import observing, subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import AIC

@@ -1,7 +1,7 @@
 """The rows that the shape of a large table is judged from."""
 
 from beliefnet.data.chunks.dataset import Dataset
-from beliefnet.network.structure.bootstrap import subsample
+from beliefnet.data.chunks.resampling import subsample
 
 _CELLS = 1 << 21  # 16 MB of numbers
 _FEWEST_ROWS, _MOST_ROWS = 2000, 50_000  # however wide or narrow the table is

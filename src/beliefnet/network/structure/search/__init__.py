@@ -10,8 +10,8 @@ from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, listing
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
+from beliefnet.data.chunks.resampling import subsample
 from beliefnet.network.counting.counter import Counter, families_of
-from beliefnet.network.structure.bootstrap import subsample
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import BIC, Score
