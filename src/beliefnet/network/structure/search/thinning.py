@@ -20,6 +20,7 @@ MOST_ENTRIES = 2.5e8  # what the default memory of a query holds
 _WORTHWHILE = 1000  # times cheaper; a graph that still does not fit must gain this much
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2)  # gains in units of log n, mildest first
 _MOST_USES = 0.02  # an order is searched for as hard as this many queries would repay
+_FALSE_ALARMS = 0.05  # a bound on the share of tables of noise that keep an arc
 _CHEAP_ENTRIES = 1e7  # a query on so many takes some tens of milliseconds
 _MOST_TRIALS = 128  # of a graph's cost; where arcs are more, they are tried in groups
 
@@ -35,6 +36,14 @@ def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
             pass
         after = _entries(scorer, thin)
     return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
+
+
+def all_by_chance(scorer: Scorer, constraints: Constraints, arcs: Bools) -> bool:
+    """Whether there are arcs to drop, and none gains more than the best pair in noise would."""
+    free = arcs & ~constraints.required
+    pairs = max(math.comb(len(arcs), 2), 1)
+    chance = math.log(pairs / _FALSE_ALARMS) - scorer.score.penalty(scorer.counter.weight)
+    return bool(free.any() and _losses(scorer, arcs, free)[free].max() < chance)
 
 
 def is_cheap(scorer: Scorer, arcs: Bools, first: Bools) -> bool:
