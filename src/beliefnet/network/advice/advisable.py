@@ -15,18 +15,20 @@ class Advisable(QueryableNet):
 
     @cached_property
     def prior_grids(self) -> dict[str, Grid]:
-        """Every variable's distribution when nothing is known, over which terms are averaged."""
+        """The distribution of each parent and each number when nothing is known."""
+        parents = {parent for above in self.parent_indices for parent in above}
+        wanted = [v for v, one in enumerate(self.domain) if one.numeric or v in parents]
+        domain = [self.domain[v] for v in wanted]
         if self.tabular:
-            marginals = self.query().items()
+            marginals = self.query([v.name for v in domain]).items()
             return {name: _label_grid(np.array(list(p.values()))) for name, p in marginals}
         levels = tuple((np.arange(POINTS) + 0.5) / POINTS)
-        everything = range(len(self.domain))
-        found = self.mixed.marginals(self.mixed.case({}), everything, levels, log_evidence=False)
-        ends = np.cumsum([len(states) for states in self.all_states])
+        found = self.mixed.marginals(self.mixed.case({}), wanted, levels, log_evidence=False)
+        ends = np.cumsum([len(v.states) for v in domain])
         numbers = zip(found.quantiles[..., 0], found.means[:, 0])
         return {
             v.name: _number_grid(p, *next(numbers)) if v.numeric else _label_grid(p)
-            for v, p in zip(self.domain, np.split(found.probabilities[:, 0], ends))
+            for v, p in zip(domain, np.split(found.probabilities[:, 0], ends))
         }
 
 

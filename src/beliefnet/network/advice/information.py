@@ -19,7 +19,7 @@ from beliefnet.network.queries import Memory
 _RUNS = 8  # independent ones, whose spread gives an error even where draws repeat
 _EACH = 8192  # draws in each run; together they show about 0.0005 bits
 DRAWS = _RUNS * _EACH
-_CELLS = (4, 16, 64)  # equally likely ranges of a number; held-out draws choose among these
+_CELLS = (4, 16, 64)  # equally likely ranges of a number; weak links show only in few
 
 
 def from_draws(
@@ -72,16 +72,14 @@ def _cuts(column: Column) -> list[Ints]:
 
 
 def _information(first: list[Ints], second: list[Ints], name: str) -> tuple[float, float]:
-    """The estimate and its error, from the cells that do best on held-out runs."""
-    tried = [
-        _cross_validated(first[i % len(first)], second[i % len(second)], name)
-        for i in range(max(len(first), len(second)))
-    ]
-    held_out, own = max(tried, key=lambda pair: pair[0].mean())
-    error = float(held_out.std(ddof=1)) / _RUNS**0.5
-    if held_out.mean() <= NOISE * error:
-        return 0.0, error
-    return float(held_out.mean() + own) / 2, error
+    """The estimate and its error, from the cells that lose least information."""
+    estimates = []
+    for i in range(max(len(first), len(second))):
+        held_out, own = _cross_validated(first[i % len(first)], second[i % len(second)], name)
+        error = float(held_out.std(ddof=1)) / _RUNS**0.5
+        if held_out.mean() > NOISE * error:
+            estimates.append((float(held_out.mean() + own) / 2, error))
+    return max(estimates, default=(0.0, 0.0))
 
 
 def _cross_validated(x: Ints, y: Ints, name: str) -> tuple[Floats, float]:

@@ -11,7 +11,7 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.labels import is_gap, is_several
 from beliefnet.core.types import Floats, Names
 from beliefnet.core.variable import Variable
-from beliefnet.inference.evidence import Given, by_name
+from beliefnet.inference.evidence import Given, by_name, impossible
 from beliefnet.network.advice import information, mixed, tabular
 from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.contributions import contributions
@@ -49,6 +49,8 @@ def recommend(
             scores, errors = mixed.chances(net, mixed.offers(net, ranked, given), outcome, memory)
         event = ", ".join(f"{name}={_spelled(value)}" for name, value in outcome.items())
         found = Ranking(subject, f"P({event})", {})
+    if np.isnan(scores).all():
+        raise impossible(given, None, None)
     states = [choice.states for choice in choices]
     labels = states[0] if len(states) == 1 else list(product(*states))
     return _ranked(found, labels, scores, errors, top, lowest=direction == "low")
