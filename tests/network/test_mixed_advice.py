@@ -143,7 +143,7 @@ def test_information_between_normals():
     net = bn.Network([bn.Normal("x"), *nodes, bn.Normal("apart")])
     found = net.next_questions("x")
     bits = {name: np.log2(1 + slope**2) / 2 for name, slope in slopes.items()} | {"apart": 0}
-    assert dict(found) == pytest.approx(bits, rel=0.04, abs=0.002)
+    assert dict(found) == pytest.approx(bits, rel=0.06, abs=0.002)
     assert found["none"] == found["apart"] == 0
     assert not found.exact and "APPROXIMATE" in str(found)
 

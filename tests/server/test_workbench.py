@@ -1,27 +1,6 @@
 """The page, in headless Chromium."""
 
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
-
-
-@pytest.fixture
-def page(url):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        trouble = []
-        page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda r: r.url.startswith(url) or trouble.append(r.url))
-        page.goto(url)
-        yield page
-        assert trouble == []
+from playwright.sync_api import expect
 
 
 def test_evidence_by_mouse_keyboard_and_link(page, net):
