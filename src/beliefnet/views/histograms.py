@@ -43,7 +43,7 @@ def histogram(net: BayesNet, marginal: NumberMarginal) -> Histogram:
     heights = (masses / (masses.max() or 1)).round(3)
 
     unit = variable.unit
-    summary = f"{rough(marginal.mean, unit, marginal.sd)} ± {span_text(marginal.sd, unit, 3)}"
+    summary = f"{rough(marginal.mean, unit, 10 * marginal.sd)} ± {span_text(marginal.sd, unit, 2)}"
     first, last = (rough(end, unit, high - low) for end in (low, high))
     return Histogram(summary, first, last, tuple(heights.tolist()))
 
