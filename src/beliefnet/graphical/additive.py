@@ -1,6 +1,7 @@
 """A sum of terms, one for each parent and a few for pairs: the model inside every additive node."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -20,6 +21,9 @@ class Column(NamedTuple):
     codes: Array
     """The states. For a numeric variable, 0 is a number and k is its k-th word."""
     numbers: Floats | None = None
+
+    def at(self, rows: Array | slice) -> "Column":
+        return Column(self.codes[rows], None if self.numbers is None else self.numbers[rows])
 
 
 Columns = Mapping[str, Column]
@@ -84,6 +88,15 @@ class Term(Immutable):
                 raise ModelError(f"{what} needs two or more rising knots for a parent, {name!r}")
 
     @classmethod
+    def unchecked(
+        cls, parents: tuple[str, ...], values: Floats, knots: Mapping[str, Floats]
+    ) -> Self:
+        """For a part that will be `merged`, and checked then."""
+        term = cls.__new__(cls)
+        term._set(parents=parents, values=values, knots=knots)
+        return term
+
+    @classmethod
     def line(cls, parent: str, slopes: Floats, labels: Sequence[str] = ()) -> Self:
         """A number times `slopes`, which has an axis for each of `labels`, and one for outputs."""
         values = np.stack([np.zeros_like(slopes), slopes], axis=-2)
@@ -129,6 +142,20 @@ class Term(Immutable):
         absent = [i for i, name in enumerate(parents) if name not in self.parents]
         return np.expand_dims(self.values.transpose(*order, -1), absent)
 
+    def on_knots(self, knots: Mapping[str, Floats]) -> Floats:
+        """The values at these knots of each number, and then at its words."""
+        values = self.values
+        for axis, name in enumerate(self.parents):
+            if name in knots and len(knots[name]) > len(self.knots[name]):
+                old = np.moveaxis(values, axis, -1)
+                places = Column(np.zeros(len(knots[name]), np.int16), knots[name])
+                read = sum(
+                    old[..., at] * share for at, share in neighbours(places, self.knots[name])
+                )
+                new = np.concatenate([read, old[..., len(self.knots[name]) :]], axis=-1)
+                values = np.moveaxis(new, -1, axis)
+        return values
+
     def with_values(self, values: Floats) -> "Term":
         return Term(self.parents, values, self.knots)
 
@@ -142,6 +169,22 @@ class Term(Immutable):
 
     def __repr__(self) -> str:
         return f"<Term of {self.name}>"
+
+
+def merged(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """The same sum, with one term for each list of parents, on all the knots that it has had."""
+    alike: dict[tuple[str, ...], list[Term]] = {}
+    for term in terms:
+        alike.setdefault(term.parents, []).append(term)
+    sums = []
+    for parents, own in alike.items():
+        knots = {n: reduce(_united, (term.knots[n] for term in own)) for n in own[0].knots}
+        sums.append(Term(parents, sum(term.on_knots(knots) for term in own), knots))
+    return tuple(sums)
+
+
+def _united(first: Floats, second: Floats) -> Floats:
+    return first if first is second else np.union1d(first, second)
 
 
 class Additive(NamedTuple):
@@ -209,6 +252,14 @@ class Additive(NamedTuple):
             values[tuple(map(slice, old))] = term.values
             terms.append(term.with_values(values))
         return Additive(bias, tuple(terms))
+
+    def plus(self, other: "Additive") -> "Additive":
+        terms = merged([*self.terms, *other.terms]) if self.terms else other.terms
+        return Additive(self.bias + other.bias, terms)
+
+    def affine(self, shift: float, factor: float) -> "Additive":
+        terms = tuple(term.with_values(term.values * factor) for term in self.terms)
+        return Additive(shift + factor * self.bias, terms)
 
     def renamed(self, names: Mapping[str, str]) -> "Additive":
         return Additive(self.bias, tuple(term.renamed(names) for term in self.terms))

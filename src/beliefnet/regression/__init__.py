@@ -1,0 +1,1 @@
+"""Learning an additive node: which terms earn a place, how much to shrink each, and its numbers."""

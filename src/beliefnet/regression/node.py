@@ -1,0 +1,218 @@
+"""Learning one node from its family's columns."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from beliefnet.core.types import Array, Floats
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.additive import Additive, Column, Columns
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.scale import IDENTITY
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.regression.basis import Basis, Shape, basis_of, positions_of
+from beliefnet.regression.fitting import CURVES, EVERYTHING, Fit, fit_additive
+from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
+from beliefnet.regression.tune import T
+from beliefnet.regression.warping import Warped
+
+_SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outlier gets a wild one
+_LEAST_SQUARE = 1e-4  # of an error, in the scale's units; an exact relation gets no narrower
+
+
+class Fitted(NamedTuple):
+    distribution: Softmax | Numeric
+    loss: float
+    """The log loss that a new row is expected to have."""
+    baseline: float
+    """The same, with no parents."""
+    fit: Fit | None = None
+    """Of a label's scores, or of a number's mean."""
+
+
+class Family(NamedTuple):
+    """A child and its possible parents, in some rows."""
+
+    child: Variable
+    parents: Sequence[Variable]
+    columns: Columns
+    weights: Floats
+    completions: Sequence[Columns] = ()
+
+    def at(self, rows: Array) -> "Family":
+        def chosen(columns: Columns) -> Columns:
+            return {
+                v.name: columns[v.name].at(rows)
+                for v in (self.child, *self.parents)
+                if v.name in columns
+            }
+
+        if rows.all():
+            return self
+        completions = [chosen(own) for own in self.completions]
+        return Family(
+            self.child, self.parents, chosen(self.columns), self.weights[rows], completions
+        )
+
+    def copies(self, name: str) -> list[Column]:
+        return [self.columns[name], *(own[name] for own in self.completions if name in own)]
+
+    def basis(self) -> Basis:
+        return basis_of(
+            [(parent, self.copies(parent.name)) for parent in self.parents], self.weights
+        )
+
+
+def learn_node(
+    child: Variable,
+    parents: Sequence[Variable],
+    columns: Columns,
+    weights: Floats | None = None,
+    *,
+    keep: Collection[str] = (),
+    base: Softmax | Numeric | None = None,
+    pairs: bool = True,
+    completions: Sequence[Columns] = (),
+) -> Fitted:
+    """An additive node, with those of the parents that earn a term, and those to `keep`.
+
+    base: learn only a shrunk correction to this node. A number's scale and spread stay.
+    completions: copies of the parents that have gaps, each filled by a draw that did not look at
+        the child. A gap counts as the mean over them (regression calibration) or, if there are
+        none, over the column. Rows where the child is a gap say nothing.
+    """
+    codes = columns[child.name].codes
+    weights = np.ones(len(codes)) if weights is None else weights
+    family = Family(child, parents, columns, weights, completions).at((codes >= 0) & (weights > 0))
+    kept = {*keep, *(base.parents if base else ())}
+    last = EVERYTHING if pairs else CURVES
+    with one_thread():
+        if not child.numeric:
+            assert not isinstance(base, Numeric)
+            return _label(family, base, kept, last)
+        assert not isinstance(base, Softmax)
+        return _number(family, base, kept, last)
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """The matrices are too small to gain from BLAS's threads, whose count would change results."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _label(family: Family, base: Softmax | None, kept: set[str], last: int) -> Fitted:
+    child, cases = family.child, float(family.weights.sum())
+    scores, loss, baseline, fit = _scores(family, base.scores if base else None, last)
+    parents = _names(family, kept, scores)
+    node = Softmax(child.name, child, scores.terms, parents, scores.bias, cases=cases)
+    return Fitted(node, loss, baseline, fit)
+
+
+def _scores(
+    family: Family, base: Additive | None, last: int
+) -> tuple[Additive, float, float, Fit | None]:
+    """The log odds of the child's states; their loss for a row, and that of a constant."""
+    child, weights = family.child, family.weights
+    codes, size = family.columns[child.name].codes, len(child.states)
+    counts = np.bincount(codes, weights, size) + 1 / size
+    start = base or Additive(np.log(counts / counts.sum()))
+    if size == 1 or not len(codes):
+        return start, np.log(size), np.log(size), None
+    contrasts = _contrasts(child)
+    likelihood = Multinomial(codes, contrasts, start(family.columns).T)
+    fit, alone = fit_additive(family.basis(), likelihood, weights, last, free_bias=base is None)
+    if base is None and fit is alone:  # smoothed, as the frequencies of a table are
+        return start, fit.loss / weights.sum(), fit.loss / weights.sum(), None
+    scores = start.plus(fit.design.additive(contrasts @ fit.coefficients))
+    return scores, fit.loss / weights.sum(), alone.loss / weights.sum(), fit
+
+
+def _contrasts(child: Variable) -> Floats:
+    """The scores that each output stands for. With an order: a trend, a bend, and so on."""
+    size, positions = len(child.states), positions_of(child)
+    if size == 2:
+        return np.array([[0.0], [1.0]])
+    if positions is None or not T("ordinal", 1):
+        return np.eye(size)
+    ranks = positions.argsort().argsort()
+    return np.cos(np.pi * np.outer(ranks + 0.5, np.arange(1, size)) / size) * np.sqrt(2 / size)
+
+
+def _number(family: Family, base: Numeric | None, kept: set[str], last: int) -> Fitted:
+    child, cases = family.child, float(family.weights.sum())
+    words, loss, baseline = None, 0.0, 0.0
+    if child.words:
+        words, loss, baseline, _ = _scores(family, base.word_scores if base else None, last)
+    numbers = family.at(family.columns[child.name].codes == 0)
+    if not len(numbers.weights):
+        found = Fitted(base or Numeric(child.name, child, (), 0, 0, None, words), 0, 0)
+    elif base:
+        found = _corrected(numbers, base, last)
+    else:
+        found = _fresh(numbers, words, last)
+    node = found.distribution
+    assert isinstance(node, Numeric)
+    parents = _names(family, kept, node.mean, node.log_sd, words)
+    node = Numeric(child.name, child, parents, node.mean, node.log_sd, node.scale, words, cases)
+    share = numbers.weights.sum() / cases if cases else 0
+    return Fitted(node, loss + share * found.loss, baseline + share * found.baseline, found.fit)
+
+
+def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
+    """The scale and the mean together, and then the spread, from each row's left-out error."""
+    child, weights, basis = family.child, family.weights, family.basis()
+    numbers = family.columns[child.name].numbers
+    assert numbers is not None
+    fit, alone = fit_additive(basis, Warped(numbers, weights), weights, last)
+    assert isinstance(fit.likelihood, Warped)
+    mean = fit.design.additive(fit.coefficients)
+
+    here = fit.likelihood(fit.left_out)
+    squares = (np.square(here.scores) + 1 - here.information)[0] + _LEAST_SQUARE
+    squares *= 1 + 2 * fit.optimism / weights.sum()
+    unsure = np.zeros(len(weights))  # the variance of the mean over the parents' gaps
+    if family.completions:
+        draws = [mean({**family.columns, **own})[:, 0] for own in family.completions]
+        unsure = np.var(draws, axis=0, ddof=1) * (1 + 1 / len(draws))
+    smooth = basis.restricted(_SPREAD_SHAPES)
+    spread, _ = fit_additive(smooth, Spread(squares, unsure, weights), weights, CURVES)
+
+    scale, shift, unit = fit.likelihood.scale()
+    log_sd = spread.design.additive(spread.coefficients).affine(np.log(unit), 1)
+    node = Numeric(child.name, child, (), mean.affine(shift, unit), log_sd, scale, words)
+    deviations = unit * np.sqrt(np.exp(2 * spread.left_out[0]) + unsure)
+    logs = scale.log_likelihood(numbers, shift + unit * fit.left_out[0], deviations)
+    optimism = fit.optimism + fit.likelihood.freedom + spread.optimism
+    loss = (optimism - logs @ weights) / weights.sum()
+    return Fitted(node, loss, alone.loss / weights.sum(), fit)
+
+
+def _corrected(family: Family, base: Numeric, last: int) -> Fitted:
+    child, weights = family.child, family.weights
+    numbers, scale = family.columns[child.name].numbers, base.scale or IDENTITY
+    assert numbers is not None
+    means, deviations = base.latent(family.columns)
+    if not deviations.all():  # a function of its parents has nothing to learn
+        return Fitted(base, 0, 0)
+    unit = float(np.average(deviations**-2, weights=weights) ** -0.5)
+    low, high = scale.interval(numbers)
+    likelihood = Censored.between((low - means) / unit, (high - means) / unit, deviations / unit)
+    fit, _ = fit_additive(family.basis(), likelihood, weights, last, free_bias=False)
+    mean = base.mean.plus(fit.design.additive(fit.coefficients * unit))
+    node = Numeric(child.name, child, (), mean, base.log_sd, base.scale, base.word_scores)
+    after = scale.log_likelihood(numbers, means + unit * fit.left_out[0], deviations) @ weights
+    before = scale.log_likelihood(numbers, means, deviations) @ weights
+    return Fitted(node, (fit.optimism - after) / weights.sum(), -before / weights.sum(), fit)
+
+
+def _names(family: Family, kept: set[str], *parts: Additive | None) -> list[str]:
+    used = kept.union(*(part.parents for part in parts if part))
+    return [parent.name for parent in family.parents if parent.name in used]
