@@ -25,7 +25,8 @@ from beliefnet.cli.common import (
 from beliefnet.cli.reading import Reader, reads_tables
 from beliefnet.core.errors import BeliefnetError
 
-ScoreName = Annotated[str, typer.Option(metavar="NAME", help="bic, mdl, aic, loglik, k2 or bdeu.")]
+_SCORES = "bic, mdl, aic, loglik, k2 or bdeu."
+ScoreName = Annotated[str, typer.Option(metavar="NAME", help=_SCORES)]
 _SEARCHES = "auto, hill-climb, tabu, k2, exact, chow-liu, naive-bayes, tan or pc."
 
 
@@ -54,7 +55,7 @@ def learn(
     ] = None,
     ignore: Ignore = None,
     weights: Weights = None,
-    score: ScoreName = "bic",
+    score: Annotated[str | None, typer.Option(metavar="NAME", help=_SCORES)] = None,
     ess: Annotated[float | None, typer.Option(help="The equivalent sample size of bdeu.")] = None,
     search: Annotated[str, _search("NAME", _SEARCHES)] = "auto",
     tabu: Annotated[int | None, _search("N", "Steps past a peak, in hill climbing.")] = None,
@@ -73,7 +74,7 @@ def learn(
     ] = None,
     states: Annotated[Texts, _model("COL=A,B,...", "A column's labels, in order.")] = None,
     prior: Annotated[float | None, _model("N", "The count added to each cell.")] = None,
-    tables: Annotated[str, _model("KIND", "full, or tree for thin data.")] = "full",
+    tables: Annotated[str, _model("KIND", "auto, full, or tree for thin data.")] = "auto",
     hidden: Annotated[Texts, _model("NAME=N:A,B", "A hidden parent with N states.")] = None,
     missing: Annotated[Texts, _model("COL=VAR", "The absence of COL depends on VAR.")] = None,
     max_iter: Annotated[int, _model("N", "The limit on passes of EM.")] = 500,

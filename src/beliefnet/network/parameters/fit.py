@@ -58,17 +58,23 @@ class FitOptions:
 
 def count_tables(counter: Counter, parents: Parents, prior: Prior) -> BayesNet:
     """Smoothed counts, each from the rows that observe the whole of its family."""
+    families = [(child, *above) for child, above in enumerate(parents)]
+    return BayesNet(family_tables(counter, families, prior))
+
+
+def family_tables(counter: Counter, families: Parents, prior: Prior = None) -> list[Table]:
+    """The same for some families, each of them a child and then its parents."""
     domain = counter.dataset.variables
     prior = priors.check_prior(prior, tuple(variable.name for variable in domain))
-    families = [(child, *above) for child, above in enumerate(parents)]
-    for variable, family in zip(domain, families):
-        arrays.check_table_size(variable.name, (len(domain[v].states) for v in family))
+    for family in families:
+        arrays.check_table_size(domain[family[0]].name, (len(domain[v].states) for v in family))
     tables = []
-    for variable, above, counts in zip(domain, parents, counter.tables(families)):
+    for (child, *above), counts in zip(families, counter.tables(families)):
+        variable = domain[child]
         smoothed = counts + priors.prior_of(prior, variable, counts.shape)
         names = [domain[v].name for v in above]
         tables.append(Table.from_counts(variable.name, variable, smoothed, names))
-    return BayesNet(tables)
+    return tables
 
 
 def fit_network(

@@ -11,6 +11,7 @@ from beliefnet.core.errors import DataError, ModelError, listing, warn
 from beliefnet.core.report import Report
 from beliefnet.core.types import Frame, Label, Names
 from beliefnet.data.chunks.resampling import resample
+from beliefnet.data.discovery import Bins
 from beliefnet.data.encoding import encode
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import States
@@ -21,6 +22,7 @@ from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_netwo
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.comparison import ArcConfidence, check_network
 from beliefnet.network.structure.constraints import Arcs
+from beliefnet.network.structure.forms import with_forms
 from beliefnet.network.structure.pdag import PDAG
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import Score, score_of
@@ -34,13 +36,14 @@ from beliefnet.network.structure.tree_tables import with_trees
 def learn(
     frame: Frame,
     target: str | None = None,
-    score: str | Score = "bic",
+    score: str | Score | None = None,
     search: str = "auto",
     seed: int | None = 0,
     *,
     ignore: Iterable[str] = (),
     states: Mapping[str, Sequence[Label]] | None = None,
-    bins: int | Mapping[str, int | Sequence[float]] | None = None,
+    bins: Bins = None,
+    numeric: Names = (),
     weights: Any = None,
     required: Arcs = (),
     forbidden: Arcs = (),
@@ -54,7 +57,7 @@ def learn(
     restarts: int | None = None,
     alpha: float | None = None,
     prior: Prior = None,
-    tables: str = "full",
+    tables: str = "auto",
     hidden: Mapping[str, tuple[int | States, Sequence[str]]] | None = None,
     missing: Mapping[str, Names] | None = None,
     max_iter: int = 500,
@@ -62,15 +65,17 @@ def learn(
 ) -> Network:
     """A network for a table: its variables, graph and numbers, with a `report`.
 
-    No row is dropped for a gap; structural EM learns from what each row observes.
+    Numbers stay numbers, and each node gets the form that suits it. No row is dropped for a gap.
 
-    target: a column to predict. Bins, and the default search around it, are chosen for that.
+    target: a column to predict. The default search builds the network around it.
     score: "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" with its sample size `ess`, or a `Score`.
+        By default BIC, relaxed for families that are shrunk or additive.
     search: "auto"; "hill-climb" or "tabu", with `tabu` and `restarts`; "k2"; "exact";
         "chow-liu"; "naive-bayes" or "tan", with a target; "pc", with the tests' level `alpha`.
     ignore: columns to leave out.
     states: the labels of some columns, in order.
-    bins: how many bins numbers get; or, by column, a number or the edges.
+    bins: cut all numbers into bins: "auto", how many, or by column a number or the edges.
+    numeric: columns that are numbers, however few values they have.
     weights: the name of a column, or an array, with the cases that each row stands for.
     required, forbidden: (parent, child) arcs.
     tiers: groups of variables. No arc points to an earlier group.
@@ -78,25 +83,38 @@ def learn(
     candidates: for some children, the only parents that they may have.
     max_parents: the most that any variable may have.
     start: a network, or arcs, for the search to start from.
-    tables: "tree" shares one distribution among the parent states that behave alike.
+    tables: "full" gives plain tables, and "tree" ones that share a distribution among the parent
+        states that behave alike. Both cut numbers into bins.
     hidden: variables with no column, as `{name: (states, children)}`. Each takes the place of
         any arcs among its children.
     prior, missing, max_iter, tol: as for `Network.fit`.
     """
-    checks.one_of(tables, "kind of tables", ("full", "tree"))
+    checks.one_of(tables, "kind of tables", ("auto", "full", "tree"))
     seed = checks.seed(seed)
     fitting: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "seed": seed}
     FitOptions(**fitting)  # mistakes are refused before the table is read
     hidden = _checked(hidden or {})
     options: dict[str, Any] = {"target": target, "score": score, "ess": ess, "seed": seed}
     options |= {"search": search, "tabu": tabu, "restarts": restarts, "alpha": alpha}
-    options |= {"ignore": ignore, "states": states, "bins": bins, "weights": weights}
+    options |= {"ignore": ignore, "states": states, "weights": weights}
+    options |= {"bins": bins, "numeric": numeric or None, "tables": tables}
     options |= {"required": required, "forbidden": forbidden, "tiers": tiers, "order": order}
     options |= {"candidates": candidates, "max_parents": max_parents, "start": start}
     spec = SearchSpec.read(frame, options, siblings=[children for _, children in hidden.values()])
 
-    spec, smoothing, report = _settle_target(spec, prior)
-    found, first_fit = _search_and_fit(spec, smoothing, fitting)
+    if spec.dataset.numeric:
+        from beliefnet.network.structure.mixed.learner import learn_mixed
+
+        report = Report("", 0, 0.0, notes=spec.dataset.notes)
+        found = learn_mixed(spec, prior, fitting)
+        first_fit = found.report
+    else:
+        spec, smoothing, report = _settle_target(spec, prior)
+        found, first_fit = _search_and_fit(spec, smoothing, fitting)
+        if not spec.named and tables == "auto" and all(x is None for x in (target, bins, prior)):
+            plain, found = found, with_forms(spec, found, fitting)
+            if found is not plain and found.report:
+                first_fit = _joined(first_fit, found.report)
     net = Network(found.distributions)
     for name, (labels, children) in hidden.items():
         net = net.with_hidden(name, labels, children)
@@ -174,17 +192,24 @@ def score(
     """The score of a network's graph on a table, in natural logarithms. Higher is better.
 
     `name` is "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" or a `Score`. The network's own
-    numbers play no part, and every variable counts as having a full table.
+    parameters play no part: every label counts as having a full table, and every number a normal
+    regression of its own in each configuration of its labels.
     """
     rule = score_of(name, ess)
     check_network(net)
-    counter = Counter(encode(frame, net.domain, weights=weights, indicators=net.indicators))
+    dataset = encode(frame, net.domain, weights=weights, indicators=net.indicators)
+    counter = Counter(dataset)
     if counter.gappy.any() or not counter.weight:
         alone = counter.tables([(v,) for v in range(len(net.domain))])
         absent = [name for name, counts in zip(net.variables, alone) if not counts.any()]
         if absent:
             raise DataError(f"a graph cannot be scored with no observation of {listing(absent)}")
-        warn("the table has gaps, so the score is an estimate from the rows that each family has")
+        basis = "drawn values" if net.numeric else "the rows that each family has"
+        warn(f"the table has gaps, so the score is an estimate from {basis}")
+    if net.numeric:
+        from beliefnet.network.structure.mixed.conditional_score import score_graph
+
+        return score_graph(dataset, net.parent_indices, rule)
     return Scorer(counter, rule).total(net.parent_indices)
 
 
@@ -199,9 +224,14 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
     spec = SearchSpec.read(frame, options)
     directed = spec.constraints.required | ~spec.constraints.allowed.T
     votes = np.zeros(directed.shape)  # [child, parent]
+    dataset, search = spec.dataset, lambda drawn: spec.search(Counter(drawn)).parents
+    if dataset.numeric:
+        from beliefnet.network.structure.mixed.learner import MixedLearner
+
+        dataset, search = MixedLearner(spec).plain_search()
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):
-            graph = spec.search(Counter(resample(spec.cases.dataset, spec.seed, number))).parents
+            graph = search(resample(dataset, spec.seed, number))
             pdag = PDAG.of(graph)
             for child, parents in enumerate(graph):
                 for parent in parents:

@@ -114,6 +114,11 @@ class Score:
                 raise BeliefnetError(f"the score {self.name!r} gave {out[t]}, not a finite number")
         return rounded(out, grid.shift)
 
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether `value` is the log-likelihood, which numbers have as well as counts."""
+        return not self._has_own_value() and type(self)._compiled is Score._compiled
+
     def _has_own_value(self) -> bool:
         return type(self).value is not Score.value
 

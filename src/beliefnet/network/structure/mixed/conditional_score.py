@@ -7,18 +7,22 @@ serves a label whose parents are numbers (Andrews, Ramsey and Cooper, 2018).
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from beliefnet.core.arrays import offsets
-from beliefnet.core.errors import TooLarge, listing
+from beliefnet.core.errors import BeliefnetError, TooLarge, listing
+from beliefnet.core.graph import Parents
 from beliefnet.core.types import Floats, Ints
 from beliefnet.data.chunks.dataset import Dataset
-from beliefnet.network.counting.counter import NONE, FamilyBatch
+from beliefnet.network.counting.counter import NONE, FamilyBatch, families_of
 from beliefnet.network.structure.mixed.design import Design, covariances, grouped_grams
 from beliefnet.network.structure.mixed.determinants import Moments, scores_of_sets
+from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.gram_score import GramScorer
 from beliefnet.network.structure.mixed.insertion import Terms
+from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.scores import Score, rounded
 
 MOST_LABELS = 6  # for `terms`, which takes a pass over the rows for every set of them
@@ -27,6 +31,19 @@ _MOST_KEPT, _MOST_AT_ONCE = 1 << 21, 1 << 26  # entries of Gram matrices: 16 and
 _ENTROPY = (1 + math.log(2 * math.pi)) / 2  # of a standard normal
 
 Labels = tuple[int, ...]
+
+
+def score_graph(dataset: Dataset, parents: Parents, score: Score) -> float:
+    """A graph's score. Gaps are filled by draws."""
+    if not score.is_likelihood:
+        raise BeliefnetError(
+            f"the score {score.name!r} is for tables of counts; a network with numbers takes "
+            "'bic', 'mdl', 'aic' or 'loglik'"
+        )
+    design = Design.of(dataset.variables, bounded_sample(dataset).collect(), straight=True)
+    complete = replace(dataset, chunks=dataset.chunks.map(first_completion, design, 0))
+    batch = FamilyBatch.plain(families_of(parents))
+    return math.fsum(ConditionalScorer(complete, design, score).unrounded(batch))
 
 
 class ConditionalScorer(GramScorer):

@@ -5,6 +5,7 @@ import numpy as np
 from beliefnet.core.types import Floats, Ints
 from beliefnet.network.counting.counter import FamilyBatch
 from beliefnet.network.structure.mixed.design import Design
+from beliefnet.network.structure.mixed.insertion import Terms
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import RoundingGrid, Score
 
@@ -40,6 +41,10 @@ class GramScorer(Scorer):
 
     def families(self, families: Ints) -> Floats:
         return self.exact(FamilyBatch.plain(families))
+
+    def terms(self) -> Terms:
+        """The same score, in the form that the default search takes."""
+        raise NotImplementedError
 
     def paid(self, batch: FamilyBatch) -> Floats:
         """The tolls of each family's arcs."""

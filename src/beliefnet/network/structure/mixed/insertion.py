@@ -23,7 +23,7 @@ _PATIENCE = 10  # shakes in a row with no gain
 _WORK = 3e7  # families looked at, after which the order is shaken no more: about two seconds
 _DETOUR = 4  # a slide ends once it has added so many arcs; few that go on come to a gain
 _SLIDES_AT_ONCE = 256  # between two looks for Ctrl-C
-_MEMO_PER_PAIR, _MOST_MEMO = 64, 1 << 18  # scores that are remembered
+_MEMO_PER_PAIR, _MOST_MEMO = 256, 1 << 18  # scores that are remembered
 _BEST = -1  # as a place to slide to
 
 
@@ -59,9 +59,9 @@ class _Work(NamedTuple):
     cholesky: Cholesky
     members: Ints
     codes: Ints
-    """A random number for each variable as a child, and for each as a parent."""
+    """A random number for each variable as a child, and for each block as a member."""
     keys: Ints
-    """The sums of codes of the families whose scores are in `memo`."""
+    """The sums of codes of the families and sets whose scores are in `memo`."""
     memo: Floats
     looks: Ints
     """One number: how many families have been looked at."""
@@ -85,7 +85,7 @@ def search_insertions(
             _slide_each(terms, rules, work, graph, graph.copy(), variables[part], places[part])
 
     def climb(graph: _Graph, before: Floats) -> None:
-        """Slide the members of the families whose scores have changed, until none does."""
+        """Slide the members of the families and sets whose scores have changed, until none does."""
         while len(changed := np.flatnonzero(graph.scores != before)):
             before = graph.scores.copy()
             members = np.union1d(changed, _arcs(graph.families[changed], size).nonzero()[1])
@@ -121,7 +121,7 @@ def _workspace(terms: Terms, constraints: Constraints, limit: int) -> _Work:
     return _Work(
         Cholesky.of(min(starts[-1], needed.max() + _MOST_COLUMNS)),
         np.empty(2 * limit + 3, np.int64),
-        np.random.default_rng(0).integers(1, 2**62, (2, size)),
+        np.random.default_rng(0).integers(1, 2**62, (2, len(starts))),
         np.zeros(slots, np.int64),
         np.empty(slots),
         np.zeros(1, np.int64),
@@ -187,9 +187,9 @@ def _slide(
         added -= families[first, 0] + families[second, 0]
         if _remove(families[second], first):
             _mend(terms, rules, work, graph, left)
-        if rules.allowed[first, second]:
-            if _score_with(terms, work, first, families[first], second) > scores[first]:
-                _mend(terms, rules, work, graph, left + 1)
+        allowed = rules.allowed[first, second]
+        if allowed and _score_with(terms, work, first, families[first], second) > scores[first]:
+            _mend(terms, rules, work, graph, left + 1)
         gain += scores[first] + scores[second]
         added += families[first, 0] + families[second, 0]
         if gain > most + _LEAST_GAIN:
@@ -279,6 +279,18 @@ def _new_score(terms: Terms, work: _Work, child: int, family: Ints) -> float:
         count += 2 if members[count + 1] >= 0 else 1
         toll += terms.tolls[child, parent]
     members[count] = child
-    without = joint_score(terms.moments, work.cholesky, members, count) + terms.shift
-    within = joint_score(terms.moments, work.cholesky, members, count + 1) + terms.shift
+    without, within = _joint(terms, work, count), _joint(terms, work, count + 1)
     return within - without - toll if within > -np.inf else -np.inf
+
+
+@kernel(helper=True, inline=True)
+def _joint(terms: Terms, work: _Work, count: int) -> float:
+    """Of the first members, on the grid. Many families share one set."""
+    key = 1
+    for member in work.members[:count]:
+        key += work.codes[1, member]
+    slot = key & (len(work.keys) - 1)
+    if work.keys[slot] != key:
+        score = joint_score(terms.moments, work.cholesky, work.members, count)
+        work.keys[slot], work.memo[slot] = key, (score + terms.shift) - terms.shift
+    return work.memo[slot]

@@ -101,7 +101,7 @@ def search(
     scorer = Scorer(counter, score or BIC())
     constraints = constraints or Constraints.of(scorer.names)
     arcs = constraints.first_graph(start if algorithm.resumes else None)
-    constraints = _narrowed(constraints, scorer, arcs, algorithm.screened)
+    constraints = narrowed(constraints, scorer, arcs, algorithm.screened)
 
     dataset = counter.dataset
     if algorithm.automatic and start is None:
@@ -118,23 +118,23 @@ def search(
     return FoundGraph(parents, total, counter.passes - passes_before, int((arcs ^ kept).sum()))
 
 
-def _narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bool) -> Constraints:
+def narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bool) -> Constraints:
     """The constraints, less the arcs that are not worth trying. The first arcs stay allowed."""
     # A parent with one state tells nothing, but its gaps would change which rows are scored.
     allowed = arcs | (constraints.allowed & (scorer.sizes[:-1] > 1))
     if screened and len(scorer) > _WIDE:
-        allowed = arcs | _sparse_candidates(scorer, allowed)
+        allowed = arcs | sparse_candidates(scorer, allowed, _CANDIDATES)
     most = constraints.max_parents
     if scorer.score.max_parents is not None and most >= len(scorer):
         most = max(scorer.score.max_parents, int(arcs.sum(axis=1).max()))
     return replace(constraints, allowed=allowed, max_parents=most)
 
 
-def _sparse_candidates(scorer: Scorer, allowed: Bools) -> Bools:
+def sparse_candidates(scorer: Scorer, allowed: Bools, most: int) -> Bools:
     """The allowed arcs between each variable and those that tell most about it alone."""
     each = families_of([()] * len(scorer))
     gains = scorer.gains(each, allowed)
     kept = np.zeros(gains.shape, np.bool_)
-    kept[each, np.argsort(-gains, axis=1, kind="stable")[:, :_CANDIDATES]] = True
+    kept[each, np.argsort(-gains, axis=1, kind="stable")[:, :most]] = True
     kept &= gains > 0
     return (kept | kept.T) & allowed

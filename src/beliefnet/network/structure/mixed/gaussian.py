@@ -1,0 +1,154 @@
+"""Plain `Normal` nodes from moments, and tests of whether they describe their columns."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from beliefnet.core.types import Bools, Floats
+from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.graphical.additive import Columns, columns_of
+from beliefnet.graphical.normal import Normal
+from beliefnet.network.parameters import normals
+from beliefnet.network.structure.mixed.design import Design, covariances, grouped_grams
+from beliefnet.network.structure.mixed.determinants import LEAST_VARIANCE
+from beliefnet.optimize.selection import penalty
+
+_COMMON_SHARE, _CHANCE_TIES = 0.01, 3  # a value with more rows is an atom, or coarsely rounded
+_SLIGHT = 0.15  # a weaker correlation with a label is one that BIC has weighed, and turned down
+_EXACT = 1e-5  # of a column's deviation; smaller residuals are those of rounding
+_MEAN_DISTANCE = math.sqrt(2 / math.pi)  # of a standard normal from 0
+_DISTANCE_SPREAD = math.sqrt(1 - 3 / math.pi)  # that of Geary's (1935) ratio, times root n
+
+
+def most_repeats(numbers: Floats) -> int:
+    """How often the commonest number occurs."""
+    ordered = np.sort(numbers[~np.isnan(numbers)])
+    return int(np.diff(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True])).max())
+
+
+def is_coarse(numbers: Floats) -> bool:
+    """Whether a column has whole numbers, an atom, or steps of over a fiftieth of its deviation."""
+    seen = numbers[~np.isnan(numbers)]
+    whole = (seen == np.round(seen)).all()
+    return bool(whole or most_repeats(seen) > _CHANCE_TIES + _COMMON_SHARE * len(seen))
+
+
+def normal_node(dataset: Dataset, design: Design, child: int, parents: Sequence[int]) -> Normal:
+    """From complete rows and a straight design. Whether slopes and deviations differ by label is
+    chosen by BIC; intercepts always do."""
+    domain = design.variables
+    labels = [v for v in parents if not domain[v].numeric]
+    numbers = [*(v for v in parents if domain[v].numeric), child]
+    centre, ends = np.transpose([design.scales[v].values for v in numbers])
+    units = np.append(1, ends - centre)
+    full = tuple(len(domain[v].states) for v in labels)
+    grams = dataset.chunks.total(grouped_grams, design, labels, numbers)
+    sums = (grams * np.outer(units, units)).reshape(*full, len(units), len(units))
+
+    names, shared = [domain[v].name for v in numbers[:-1]], (1,) * len(labels)
+    by_label = _what_varies(grams) if labels else (False, False)
+    of_slopes, of_sd = (full if varies else shared for varies in by_label)
+    slopes, axes = dict.fromkeys(names, np.zeros(of_slopes)), [domain[v].name for v in labels]
+    form = Normal(domain[child], np.zeros(full), np.ones(of_sd), slopes, axes)
+    return normals.fitted_normal(form, sums, centre, normals.enough_cases(form))
+
+
+def _what_varies(grams: Floats) -> tuple[bool, bool]:
+    """Whether, by BIC, the slopes and whether the deviation differ between these groups."""
+    groups, inputs = len(grams), grams.shape[-1] - 2
+    cost = penalty("bic", grams[:, 0, 0].sum())
+    grams = grams[grams[:, 0, 0] > 2 * inputs + 2]  # smaller groups would fit by chance
+    if len(grams) < 2:
+        return False, False
+    weights, own = grams[:, 0, 0], covariances(grams)
+    pooled = np.average(own, axis=0, weights=weights)[None]
+    scores = {}
+    for own_slopes, source in ((False, pooled), (True, own)):
+        ridge = LEAST_VARIANCE * np.eye(inputs)
+        slopes = np.linalg.solve(source[:, :-1, :-1] + ridge, source[:, :-1, -1:])
+        contrasts = np.concatenate([slopes, -np.ones((len(source), 1, 1))], axis=1)
+        variances = np.maximum((contrasts * (own @ contrasts)).sum(axis=(1, 2)), LEAST_VARIANCE)
+        common = np.full(len(weights), np.average(variances, weights=weights))
+        for own_sd, used in ((False, common), (True, variances)):
+            extra = (groups - 1) * (own_slopes * inputs + own_sd)
+            scores[own_slopes, own_sd] = -weights @ np.log(used) / 2 - cost * extra
+    return max(scores, key=scores.__getitem__)
+
+
+def misfits(
+    nodes: Mapping[int, Normal], rows: Rows, design: Design, suspects: Bools, level: float
+) -> list[int]:
+    """The nodes whose residuals are not normal noise. `level` is the chance of a false alarm.
+
+    `suspects` is [child, variable]: those on which neither a residual nor its size may depend,
+    by line, curve or label.
+    """
+    from scipy.special import ndtri
+
+    columns = columns_of(design.variables, rows.codes, rows.numbers)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    residuals = np.empty((len(nodes), len(rows)), np.float32)
+    statistics = []
+    for out, node in zip(residuals, nodes.values()):
+        out[:] = own = _residuals(node, columns)
+        statistics.append(_departures(own, [columns[p].numbers for p in node.slopes], weights))
+    dependence = _dependence(residuals, rows, design, weights)
+    indicators = ~np.isin(design.owners, design.numeric)
+    dependence[indicators & (np.abs(dependence) < _SLIGHT * math.sqrt(weights.sum()))] = 0
+    found = []
+    for i, (v, node) in enumerate(nodes.items()):
+        tests = np.append(statistics[i], dependence[:, i, suspects[v, design.owners]])
+        exact = node.sd.max() < _EXACT * np.ptp(design.scales[v].values)
+        if not exact and not np.abs(tests).max() < -ndtri(level / len(tests) / 2):
+            found.append(v)
+    return found
+
+
+def _residuals(node: Normal, columns: Columns) -> Floats:
+    """In deviations."""
+
+    def by_row(array: Floats) -> Floats:
+        sizes = zip(node.labels, array.shape)
+        return array[tuple(columns[label].codes if size > 1 else 0 for label, size in sizes)]
+
+    errors = columns[node.name].numbers - by_row(node.intercept)
+    for parent, slope in node.slopes.items():
+        errors -= by_row(slope) * columns[parent].numbers
+    return errors / by_row(node.sd)
+
+
+def _departures(residuals: Floats, parents: list[Floats], weights: Floats) -> Floats:
+    """Statistics, each about standard normal, for skew, tails, an outlier and pairs of parents."""
+    from scipy.special import ndtr, ndtri
+
+    cases, weighted = weights.sum(), weights * residuals
+    variance = weighted @ residuals / cases
+    skew = weighted @ np.square(residuals) / math.sqrt(6 * cases)
+    distance = np.abs(weighted).sum() / cases / np.sqrt(variance)
+    tails = (distance - _MEAN_DISTANCE) * math.sqrt(cases) / _DISTANCE_SPREAD
+    outlier = ndtri(min(len(weights) * ndtr(-np.abs(residuals[weights > 0]).max()), 0.5))
+    if len(parents) < 2:
+        return np.array([skew, tails, outlier])
+    centred = np.array(parents) - np.mean(parents, axis=1, keepdims=True)
+    squares = np.square(centred)
+    products = (centred * weighted) @ centred.T / np.sqrt((squares * weights) @ squares.T + 1e-300)
+    return np.append([skew, tails, outlier], products[np.triu_indices(len(parents), 1)])
+
+
+def _dependence(residuals: np.ndarray, rows: Rows, design: Design, weights: Floats) -> Floats:
+    """[residual or its size, node, column of the design]: their correlation, times root n."""
+    cases = weights.sum()
+    responses = np.vstack([residuals, np.abs(residuals)])
+    shares = (weights / cases).astype(np.float32)
+    responses -= (responses @ shares)[:, None]
+    spreads = np.sqrt(np.square(responses) @ shares)
+    responses *= shares
+    products, means, squares = np.zeros((len(responses), len(design.owners))), 0.0, 0.0
+    for part in design.parts(rows):
+        matrix = design.matrix(rows, part, curves=True).astype(np.float32)
+        products += responses[:, part] @ matrix.T
+        means += matrix @ shares[part]
+        squares += np.square(matrix) @ shares[part]
+    scales = np.outer(spreads, np.sqrt(np.maximum(squares - np.square(means), 1e-6)))
+    return (products * math.sqrt(cases) / (scales + 1e-30)).reshape(2, len(residuals), -1)

@@ -1,0 +1,82 @@
+"""The graph of a mixed table: the default search, or one that was asked for by name."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from beliefnet.core.graph import Parents
+from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.network.counting.counter import families_of, padded
+from beliefnet.network.structure.constraints import Constraints, parents_of
+from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
+from beliefnet.network.structure.mixed.insertion import search_insertions
+from beliefnet.network.structure.search import narrowed, sparse_candidates
+from beliefnet.network.structure.spec import SearchSpec
+
+_WIDE, _CANDIDATES = 128, 32  # past so many variables, each is offered only its best parents
+_FALSE_ALARMS = 0.005  # the share of tables of pure noise that may get an arc
+
+
+def find_graph(
+    spec: SearchSpec, scorer: GramScorer, inflations: Floats | None, start: Parents | None = None
+) -> Parents:
+    """`inflations` are those of the gaps that were drawn in the scorer's rows, if any."""
+    algorithm, constraints = spec.algorithm, spec.constraints
+    arcs = constraints.first_graph((start or spec.start) if algorithm.resumes else None)
+    penalty, widths = scorer.score.penalty(scorer.cases), np.diff(scorer.design.starts)
+    if inflations is not None:
+        scorer.tolls[:, :-1] += (inflations - 1) * block_penalty(np.outer(widths, widths), penalty)
+    scorer.prefer_labels_first()
+    if spec.named:
+        known = {"seed": spec.seed, "target": spec.target}
+        settings = {name: known.get(name, value) for name, value in algorithm.settings.items()}
+        constraints = narrowed(constraints, scorer, arcs, algorithm.screened)
+        return parents_of(algorithm.run(scorer, constraints, arcs, **settings))
+
+    inflations = np.ones(arcs.shape) if inflations is None else inflations
+    # Among n variables, chance alone lifts each one's best arc by about log n.
+    scorer.tolls[:, :-1] += inflations * max(math.log(len(arcs) / 2) - penalty, 0)
+    if len(arcs) > _WIDE:
+        allowed = arcs | sparse_candidates(scorer, constraints.allowed, _CANDIDATES)
+        constraints = replace(constraints, allowed=allowed)
+    order = np.array(labels_first(constraints, scorer.design.numeric).order(arcs))
+    restarts = algorithm.settings["restarts"]
+    arcs = search_insertions(scorer.terms(), constraints, arcs, order, spec.seed, restarts)
+    return parents_of(_without_chance_bridges(scorer, constraints, arcs, inflations))
+
+
+def labels_first(constraints: Constraints, numeric: Ints) -> Constraints:
+    """Constraints whose `order` has the numbers last, unless there are tiers. It bars no arc."""
+    if constraints.earlier.any():
+        return constraints
+    is_number = np.isin(np.arange(len(constraints.names)), numeric)
+    return replace(constraints, earlier=np.outer(is_number, ~is_number))
+
+
+def _without_chance_bridges(
+    scorer: GramScorer, constraints: Constraints, arcs: Bools, inflations: Floats
+) -> Bools:
+    """Without the arcs between parts of the graph that nothing stronger than chance joins.
+
+    A penalty that suits one arc lets some of the many possible ones through. Between variables
+    that are related anyway they do little harm, but they must not relate those that are not.
+    """
+    from scipy.sparse.csgraph import connected_components
+    from scipy.special import chdtri
+
+    if not arcs.any():
+        return arcs
+    graph, pairs = parents_of(arcs), np.argwhere(arcs)
+    smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in pairs.tolist()]
+    within = scorer.families(families_of(graph))[pairs[:, 0]] - scorer.families(padded(smaller))
+    alone = scorer.families(pairs) - scorer.families(pairs[:, :1])
+    widths = np.diff(scorer.design.starts)[pairs].prod(axis=1)
+    # Either direction, and with a curve or without.
+    needed = chdtri(1, _FALSE_ALARMS / (2 * len(arcs) ** 2)) / 2
+    paid = max(scorer.score.penalty(scorer.cases), math.log(len(arcs) / 2))
+    margins = block_penalty(widths, needed) - block_penalty(widths, paid)
+    strong = constraints.required.copy()
+    strong[arcs] |= np.maximum(within, alone) > margins * inflations[arcs]
+    parts = connected_components(strong, directed=False)[1]
+    return arcs & (parts[:, None] == parts)
