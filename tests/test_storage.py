@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mixed_examples import clinic
 
 import beliefnet as bn
 
@@ -55,11 +56,29 @@ def test_what_is_not_a_document(data, path):
         bn.load(path)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"log_sd": {"bias"', '"log_sd": {"bais"', "in the variable 'dose': the field 'bias' is"),
+        ("[-1.0, 0.0, 0.0, 10.0,", "[-1.0, 0.0, 0.0, 50.0,", "variable 'dose': a scale must rise"),
+        ('"low": null', '"low": "x"', "variable 'dose': a scale's low and high"),
+        ("[0.0, 10.0, 40.0]}", "[0.0, 10.0]}", "'dose' on 'course' have 4 rows, not 3"),
+        ('"sd": [10.0]', '"sd": [-1]', "deviation of 'age'.*negative"),
+    ],
+)
+def test_a_damaged_node_is_named(old, new, message, path):
+    clinic().save(path)
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(bn.FormatError, match=message):
+        bn.load(path)
+
+
 def every_kind():
     coin, rows = bn.Table("a", [0, 1], [0.5, 0.5]), [[0.9, 0.1], [0.2, 0.8]]
     step, table = bn.Table("a", [0, 1], rows, "a[t-1]"), {"x": [1.5, 9.5] * 20, "y": [0, 1] * 20}
     text = "If {task(t), doc(d), role(d, r, t)} then r.id Qinf (Mean) d.folder"
     return {
+        "numbers": lambda: bn.Network(clinic().distributions[:4]),
         "markov-network": lambda: bn.MarkovNetwork([coin.variable], [bn.Factor(["a"], [1, 2])]),
         "dynamic-network": lambda: bn.DynamicNetwork([coin], [step]),
         "hmm": lambda: bn.HMM([0.5, 0.5], rows, bn.Gaussian([0, 1], [1, 1])),
@@ -80,7 +99,8 @@ def test_any_field_of_the_wrong_type_is_refused_or_harmless(kind, path):
 
     def places(node):
         keys = list(node) if isinstance(node, dict) else range(len(node))
-        for key in keys if isinstance(node, dict) or kind == "network" else keys[:1]:
+        whole = kind == "numbers" and node is document["variables"]
+        for key in keys if isinstance(node, dict) or kind == "network" or whole else keys[:1]:
             yield node, key
             if isinstance(node[key], dict | list):
                 yield from places(node[key])

@@ -105,10 +105,18 @@ def _from_document(document: Any) -> Model:
         if report is not None:
             model = model.with_report(Report.from_dict(report))
             str(model.report)  # fields of the wrong type fail here, and not when they are shown
-    except BeliefnetError:
+    except BeliefnetError as error:
+        if _place(error):
+            raise located(error, _place(error)) from None
         raise
-    except KeyError as error:
-        raise FormatError(f"this {kind} is damaged: the field {error} is missing") from None
-    except (TypeError, ValueError, IndexError, AttributeError, ArithmeticError, RuntimeError) as e:
-        raise FormatError(f"this {kind} is damaged: a field is out of place ({e})") from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as e:
+        damaged = f"this {kind} is damaged {_place(e)}".rstrip()
+        if isinstance(e, KeyError):
+            raise FormatError(f"{damaged}: the field {e} is missing") from None
+        raise FormatError(f"{damaged}: a field is out of place ({e})") from None
     return model
+
+
+def _place(error: Exception) -> str:
+    """The part of the file that `from_dict` was reading, if it noted that."""
+    return " ".join(getattr(error, "__notes__", ()))

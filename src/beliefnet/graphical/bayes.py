@@ -181,7 +181,14 @@ class BayesNet(GraphicalModel):
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        distributions = map(Distribution.from_dict, document["variables"])
+        distributions = []
+        for number, item in enumerate(document["variables"], 1):
+            try:
+                distributions.append(Distribution.from_dict(item))
+            except Exception as error:
+                name = item.get("name") if isinstance(item, dict) else None
+                error.add_note(f"in the variable {name or number!r}")  # `load` reports it
+                raise
         return cls(distributions, document["name"]).with_indicators(document["indicators"])
 
     def __eq__(self, other: object) -> bool:

@@ -47,6 +47,8 @@ class Numeric(Distribution):
         cases: float | None = None,
     ) -> None:
         super().__init__(name, variable_of(name, variable), None, parents)
+        if not isinstance(scale, Scale | dict | None):
+            raise ModelError(f"the scale of {name!r} must have latent points and values")
         if word_scores is not None:
             word_scores = Additive.of(word_scores, f"the scores of the words of {name!r}")
         self._set(

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +45,10 @@ class Scale:
         object.__setattr__(self, "latent", latent)
         object.__setattr__(self, "values", values)
         object.__setattr__(self, "step", float(arrays.numbers(self.step, "a scale's step")))
+        ends = [end for end in (self.low, self.high) if end is not None]
+        finite = all(isinstance(end, Real) and math.isfinite(end) for end in ends)
+        if not finite or ends != sorted(ends):
+            raise ModelError("a scale's low and high must be numbers, in that order")
 
     @cached_property
     def slopes(self) -> Floats:

@@ -13,7 +13,7 @@ const asGiven = (evidence) =>
   Object.fromEntries([...evidence].map(([name, keys]) => [name, keys.length > 1 ? keys : keys[0]]));
 
 function chance(log) {
-  if (log > -9) return `${+Math.exp(log).toPrecision(4)}`;
+  if (Math.abs(log) < 9) return `${+Math.exp(log).toPrecision(4)}`;
   const power = Math.floor(log / Math.LN10);
   return `${(10 ** (log / Math.LN10 - power)).toFixed(2)}e${power}`;
 }
@@ -35,9 +35,10 @@ async function ask(evidence) {
 function show(evidence, answer) {
   shown = evidence;
   paint(answer, evidence);
-  say(answer.exact ? "" : `Approximate, by ${answer.method}${answer.converged ? "" : "; NOT converged"}.`);
-  const measure = nodes.some((node) => node.input?.value && !node.input.value.includes("..")) ? "Density" : "Probability";
-  byId("status").textContent = `${measure} of the evidence: ${chance(answer.log_evidence)}`;
+  say(answer.converged ? "" : "NOT converged: these figures may be far off.");
+  const typed = nodes.some(({ input }) => input?.value && !input.value.includes(".."));
+  const how = answer.exact ? "" : `. Approximate, by ${answer.method}.`;
+  byId("status").textContent = `${typed ? "Density" : "Probability"} of the evidence: ${chance(answer.log_evidence)}${how}`;
   byId("findings").replaceChildren(...[...evidence].map(([name, keys]) => {
     const chip = make("button", { className: "chip", title: "Clear" }, `${name} = ${keys.join(" or ")}`);
     chip.onclick = () => ask(new Map([...wanted].filter(([other]) => other !== name)));
