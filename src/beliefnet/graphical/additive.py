@@ -25,6 +25,14 @@ class Column(NamedTuple):
     def at(self, rows: Array | slice) -> "Column":
         return Column(self.codes[rows], None if self.numbers is None else self.numbers[rows])
 
+    def replaced(self, rows: Array, other: "Column") -> "Column":
+        """A copy with the other's values in these rows."""
+        twin = self.at(np.arange(len(self.codes)))
+        twin.codes[rows] = other.codes
+        if twin.numbers is not None:
+            twin.numbers[rows] = other.numbers
+        return twin
+
 
 Columns = Mapping[str, Column]
 

@@ -118,6 +118,11 @@ class Numeric(Distribution):
         parts = {key: part.with_states(family, part.bias) for key, part in self.parts.items()}
         return self._copy(**parts)
 
+    def corrected(self, change: Additive, cases: float) -> "Numeric":
+        """With this added to its latent mean."""
+        parts = self.mean.plus(change), self.log_sd, self.scale, self.word_scores
+        return Numeric(self.name, self.variable, self.parents, *parts, cases)
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         parts = {key: part.renamed(names) for key, part in self.parts.items()}
         return super().renamed(names)._copy(**parts)

@@ -149,6 +149,13 @@ class Softmax(Distribution):
         counts = self.with_scores(grown, states=child).numbers
         return self.with_scores(scores, states=child, counts=counts)
 
+    def corrected(self, change: Additive, cases: float) -> "Softmax":
+        """With this added to its scores."""
+        scores = self.scores.plus(change)
+        return Softmax(
+            self.name, self.variable, scores.terms, self.parents, scores.bias, cases=cases
+        )
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         return super().renamed(names)._copy(scores=self.scores.renamed(names))
 

@@ -1,6 +1,6 @@
 """The features of a model's coefficients on some rows, and the terms that they add up to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -29,18 +29,18 @@ class Design:
             out = self.matrix[start : start + size].reshape(-1, *second.features.shape)
             np.multiply(first.features[:, None], second.features, out=out)
 
-    def on(self, copies: Mapping[str, Sequence[Column]], rows: int) -> "Design":
+    def on(self, copies: Callable[[str], Sequence[Column]], rows: int) -> "Design":
         """The same columns for other rows. `copies` are as for `basis_of`."""
         factors = {(f.parent, f.shape): f for group in self.groups for f in group}
         readings = {"": np.ones((1, rows), np.float32)}
         for key, factor in factors.items():
             name, _, knots, functions, _ = factor
             if name not in readings:
-                readings[name] = reading_of(copies[name], knots, len(functions))
+                readings[name] = reading_of(copies(name), knots, len(functions))
             factors[key] = factor._replace(features=functions.T.astype(np.float32) @ readings[name])
         groups = [(factors[a.parent, a.shape], factors[b.parent, b.shape]) for a, b in self.groups]
         lookups = [
-            one._replace(places=places_of(copies[one.parent][0], one.knots, one.size))
+            one._replace(places=places_of(copies(one.parent)[0], one.knots, one.size))
             for one in self.lookups
         ]
         return Design(groups, lookups, self.matrix.dtype.type)

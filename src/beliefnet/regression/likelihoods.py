@@ -1,11 +1,14 @@
 """What an additive model's outputs say of its child. Arrays have shape (outputs, rows)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core.types import Array, Floats
+from beliefnet.core.types import Floats
+from beliefnet.graphical.additive import Column
 from beliefnet.graphical.scale import log_normal_between, log_normal_density
 
 _NARROW = 0.1  # deviations; a narrower interval is as its midpoint, to one part in a thousand
@@ -29,15 +32,30 @@ class Likelihood(ABC):
     @abstractmethod
     def __call__(self, outputs: Floats) -> Derivatives: ...
 
+    def in_node_units(self, coefficients: Floats) -> Floats:
+        """As a node's scores, or as its latent mean."""
+        return coefficients
+
+    def for_other_rows(self) -> Callable[[Column], "Likelihood"]:
+        """A light, picklable function from the child's column to the same likelihood of that."""
+        raise NotImplementedError
+
 
 class Multinomial(Likelihood):
     """A label. Its states' log odds are `contrasts` times the outputs, plus an offset."""
 
-    def __init__(self, codes: Array, contrasts: Floats, offset: Floats) -> None:
+    def __init__(self, column: Column, contrasts: Floats, offset: Floats) -> None:
+        codes = column.codes
         self.contrasts, self.offset = contrasts, offset
         self.outputs = contrasts.shape[1]
         self._cells = codes.astype(np.int64) * len(codes) + np.arange(len(codes))
         self._observed = np.ascontiguousarray(contrasts[codes].T)
+
+    def in_node_units(self, coefficients: Floats) -> Floats:
+        return self.contrasts @ coefficients
+
+    def for_other_rows(self) -> Callable[[Column], Likelihood]:
+        return partial(Multinomial, contrasts=self.contrasts, offset=self.offset[:, :1])
 
     def __call__(self, outputs: Floats) -> Derivatives:
         scores = np.dot(self.contrasts, outputs) + self.offset
@@ -72,7 +90,7 @@ class Censored(Likelihood):
         self._log_spans = np.log(np.where(sides[wide] == 0, spans[wide], 1))
 
     @classmethod
-    def between(cls, low: Floats, high: Floats, deviations: Floats) -> "Censored":
+    def between(cls, low: Floats, high: Floats, deviations: Floats | float = 1.0) -> "Censored":
         return cls((low + high) / 2, high - low, np.zeros(len(low)), deviations)
 
     def __call__(self, outputs: Floats) -> Derivatives:

@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from beliefnet.core.types import Array, Floats
+from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.additive import Additive, Column, Columns
+from beliefnet.graphical.additive import Additive, Columns
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.regression.basis import Basis, Shape, basis_of, positions_of
+from beliefnet.regression.basis import Shape, positions_of
+from beliefnet.regression.family import Family
 from beliefnet.regression.fitting import CURVES, EVERYTHING, Fit, fit_additive
 from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
 from beliefnet.regression.tune import T
 from beliefnet.regression.warping import Warped
 
 _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outlier gets a wild one
+_MOST_ERRORS = 10_000  # rows whose means are worked out for the expected error
 _LEAST_SQUARE = 1e-4  # of an error, in the scale's units; an exact relation gets no narrower
 
 
@@ -32,39 +34,8 @@ class Fitted(NamedTuple):
     """The same, with no parents."""
     fit: Fit | None = None
     """Of a label's scores, or of a number's mean."""
-
-
-class Family(NamedTuple):
-    """A child and its possible parents, in some rows."""
-
-    child: Variable
-    parents: Sequence[Variable]
-    columns: Columns
-    weights: Floats
-    completions: Sequence[Columns] = ()
-
-    def at(self, rows: Array) -> "Family":
-        def chosen(columns: Columns) -> Columns:
-            return {
-                v.name: columns[v.name].at(rows)
-                for v in (self.child, *self.parents)
-                if v.name in columns
-            }
-
-        if rows.all():
-            return self
-        completions = [chosen(own) for own in self.completions]
-        return Family(
-            self.child, self.parents, chosen(self.columns), self.weights[rows], completions
-        )
-
-    def copies(self, name: str) -> list[Column]:
-        return [self.columns[name], *(own[name] for own in self.completions if name in own)]
-
-    def basis(self) -> Basis:
-        return basis_of(
-            [(parent, self.copies(parent.name)) for parent in self.parents], self.weights
-        )
+    errors: tuple[float, float] | None = None
+    """For a number, the root mean square error that goes with `loss`, and with `baseline`."""
 
 
 def learn_node(
@@ -127,7 +98,7 @@ def _scores(
     if size == 1 or not len(codes):
         return start, np.log(size), np.log(size), None
     contrasts = _contrasts(child)
-    likelihood = Multinomial(codes, contrasts, start(family.columns).T)
+    likelihood = Multinomial(family.columns[child.name], contrasts, start(family.columns).T)
     fit, alone = fit_additive(family.basis(), likelihood, weights, last, free_bias=base is None)
     if base is None and fit is alone:  # smoothed, as the frequencies of a table are
         return start, fit.loss / weights.sum(), fit.loss / weights.sum(), None
@@ -163,7 +134,8 @@ def _number(family: Family, base: Numeric | None, kept: set[str], last: int) -> 
     parents = _names(family, kept, node.mean, node.log_sd, words)
     node = Numeric(child.name, child, parents, node.mean, node.log_sd, node.scale, words, cases)
     share = numbers.weights.sum() / cases if cases else 0
-    return Fitted(node, loss + share * found.loss, baseline + share * found.baseline, found.fit)
+    loss, baseline = loss + share * found.loss, baseline + share * found.baseline
+    return Fitted(node, loss, baseline, found.fit, found.errors)
 
 
 def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
@@ -177,7 +149,8 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
 
     here = fit.likelihood(fit.left_out)
     squares = (np.square(here.scores) + 1 - here.information)[0] + _LEAST_SQUARE
-    squares *= 1 + 2 * fit.optimism / weights.sum()
+    inflation = 1 + 2 * fit.optimism / weights.sum()
+    squares *= inflation
     unsure = np.zeros(len(weights))  # the variance of the mean over the parents' gaps
     if family.completions:
         draws = [mean({**family.columns, **own})[:, 0] for own in family.completions]
@@ -189,10 +162,17 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
     log_sd = spread.design.additive(spread.coefficients).affine(np.log(unit), 1)
     node = Numeric(child.name, child, (), mean.affine(shift, unit), log_sd, scale, words)
     deviations = unit * np.sqrt(np.exp(2 * spread.left_out[0]) + unsure)
-    logs = scale.log_likelihood(numbers, shift + unit * fit.left_out[0], deviations)
+    means = shift + unit * fit.left_out[0]
+    logs = scale.log_likelihood(numbers, means, deviations)
     optimism = fit.optimism + fit.likelihood.freedom + spread.optimism
     loss = (optimism - logs @ weights) / weights.sum()
-    return Fitted(node, loss, alone.loss / weights.sum(), fit)
+    some = slice(None, None, 1 + len(numbers) // _MOST_ERRORS)
+    misses = numbers[some] - scale.moments(means[some], deviations[some])[0]
+    error = np.average(np.square(misses), weights=weights[some]) * inflation
+    constant = np.average(
+        np.square(numbers - np.average(numbers, weights=weights)), weights=weights
+    )
+    return Fitted(node, loss, alone.loss / weights.sum(), fit, (error**0.5, constant**0.5))
 
 
 def _corrected(family: Family, base: Numeric, last: int) -> Fitted:

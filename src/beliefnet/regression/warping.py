@@ -4,11 +4,14 @@ The column's range is cut into pieces, each with a latent length. The noise has 
 those lengths set both the shape of the map and the size of the noise.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core.types import Floats
+from beliefnet.graphical.additive import Column
 from beliefnet.graphical.scale import Scale
 from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Covariance
@@ -116,6 +119,12 @@ class Warped(Likelihood):
         freedom = free.sum() - np.trace(np.linalg.solve(hessian, penalty))
         return reached - occam, np.exp(logs), freedom
 
+    def in_node_units(self, coefficients: Floats) -> Floats:
+        return coefficients * self.scale()[2]
+
+    def for_other_rows(self) -> Callable[[Column], Likelihood]:
+        return partial(_through_scale, *self.scale())
+
     def scale(self) -> tuple[Scale, float, float]:
         """A scale whose latent is about in the column's units, and (shift, unit) that lead there."""
         edges, atoms, _, step, low, high = self.pieces
@@ -140,3 +149,8 @@ class Warped(Likelihood):
                 points.sort()
         latent, values = np.transpose(points)
         return Scale(shift + unit * latent, values, step, low, high), shift, unit
+
+
+def _through_scale(scale: Scale, shift: float, unit: float, column: Column) -> Likelihood:
+    low, high = scale.interval(np.asarray(column.numbers))
+    return Censored.between((low - shift) / unit, (high - shift) / unit)
