@@ -102,20 +102,30 @@ def learn(
     options |= {"candidates": candidates, "max_parents": max_parents, "start": start}
     spec = SearchSpec.read(frame, options, siblings=[children for _, children in hidden.values()])
 
-    if spec.dataset.numeric:
+    chosen = not spec.named and tables == "auto" and bins is None and prior is None
+    report = Report("", 0, 0.0, notes=spec.dataset.notes)
+    found: BayesNet | None = None
+    if chosen and spec.target is not None and not hidden:
+        from beliefnet.network.structure.target import learn_for_target
+
+        found, expected = learn_for_target(spec)
+        report = _joined(report, expected)
+    if found:
+        first_fit = replace(expected, notes=())
+    elif spec.dataset.numeric:
         from beliefnet.network.structure.mixed.learner import learn_mixed
 
-        report = Report("", 0, 0.0, notes=spec.dataset.notes)
         found = learn_mixed(spec, prior, fitting)
         first_fit = found.report
+    elif chosen:
+        plain, first_fit = _search_and_fit(spec, prior, fitting)
+        found = with_forms(spec, plain, fitting)
+        if found is not plain and found.report:
+            first_fit = _joined(first_fit, found.report)
     else:
         spec, smoothing, report = _settle_target(spec, prior)
         found, first_fit = _search_and_fit(spec, smoothing, fitting)
-        if not spec.named and tables == "auto" and all(x is None for x in (target, bins, prior)):
-            plain, found = found, with_forms(spec, found, fitting)
-            if found is not plain and found.report:
-                first_fit = _joined(first_fit, found.report)
-    net = Network(found.distributions)
+    net = Network(found.distributions, indicators=found.indicators)
     for name, (labels, children) in hidden.items():
         net = net.with_hidden(name, labels, children)
     if tables == "tree":

@@ -31,33 +31,35 @@ _MOST_CLASSES = 256  # each has its own Gram matrix
 _CELLS, _ROWS = 1 << 20, (2000, 50_000)  # of the sample that chooses the terms
 _COMPLETIONS = 6  # their mean has a sixth of a gap's own variance as noise
 _TELLING = 0.01  # the chance that any column's gaps pass as informative when none are
+_MARGIN = 3.0  # nats by which tables must win, since their search also saw these rows
 _NUMBER_GROUPS = 4  # of a numeric target, for that test
 
 
-def serves(spec: SearchSpec) -> bool:
-    """Whether the constraints let the target be nobody's parent, and its states are few enough."""
-    target, constraints = spec.target, spec.constraints
-    if target is None or len(spec.dataset.variables) < 2:
-        return False
-    has_children = (constraints.required | constraints.earlier)[:, target].any()
-    return not has_children and len(spec.dataset.variables[target].states) <= _MOST_CLASSES
+def learn_for_target(spec: SearchSpec) -> tuple[Network | None, Report]:
+    """The network, and the loss to expect of it.
 
-
-def learn_for_target(spec: SearchSpec) -> Network | None:
-    """The network, with its report; or None if a plain network of tables predicts as well."""
-    dataset, target = spec.dataset, spec.target
+    There is none if the ordinary search should run instead: because the constraints give the
+    target children, or because its network of tables predicts better.
+    """
+    dataset, target, constraints = spec.dataset, spec.target, spec.constraints
     assert target is not None
+    variable = dataset.variables[target]
+    has_children = (constraints.required | constraints.earlier)[:, target].any()
+    if has_children or len(dataset.variables) == 1 or len(variable.states) > _MOST_CLASSES:
+        return None, Report("", 0, details={"target": variable.name})
     seen, cases = dataset.chunks.total(_observed, target)
     if not seen:
-        raise DataError(f"no row observes the target {dataset.variables[target].name!r}")
+        raise DataError(f"no row observes the target {variable.name!r}")
     room = np.clip(_CELLS / len(dataset.variables), *_ROWS)
     sample = subsample(dataset, room / seen, target).collect()
     with progress.task("learning the target"):
         rest = Network(quick_network(dataset, spec.constraints, target))
         read = _Reader(dataset.variables, target, rest, _watched(spec, sample), spec.seed)
         fitted = _fitted(spec, read.family(sample))
-    if not dataset.numeric and _loss_of_tables(spec, sample) <= fitted.loss:
-        return None
+    if not dataset.numeric:
+        loss = _loss_of_tables(spec, sample)
+        if loss < fitted.loss - _MARGIN / cases:
+            return None, _report(fitted._replace(loss=loss), cases)
 
     node = fitted.distribution
     if len(sample) < seen and fitted.fit:
@@ -70,7 +72,7 @@ def learn_for_target(spec: SearchSpec) -> Network | None:
             counts = np.bincount(sample.codes[v] != MISSING, sample.weights, 2) + 0.5
             nodes.append(Table.from_counts(flag.name, flag, counts))
             indicators[dataset.variables[v].name] = flag.name
-    return Network(nodes, indicators=indicators).with_report(_report(fitted, cases))
+    return Network(nodes, indicators=indicators), _report(fitted, cases)
 
 
 def _observed(rows: Rows, target: int) -> tuple[int, float]:
@@ -208,7 +210,7 @@ def _report(fitted: Fitted, cases: float) -> Report:
         measure, (ours, constant) = "RMSE", fitted.errors
         details |= {"target_rmse": ours, "baseline_rmse": constant}
     note = f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
-    method = "an additive node for the target, and a quick network of the rest"
+    method = "an additive node for the target"
     return Report(
         method, 1, -fitted.loss * cases, notes=(note,), details={"target": name} | details
     )
