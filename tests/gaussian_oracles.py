@@ -64,7 +64,10 @@ def worlds(net, given, likelihood=None):
             inner = covariance[np.ix_(seen, seen)]
             weight *= stats.multivariate_normal.pdf(values, mean[seen], inner)
             gain = covariance[:, seen] @ np.linalg.inv(inner)
-            mean, covariance = mean + gain @ (values - mean[seen]), covariance - gain @ covariance[seen]
+            mean, covariance = (
+                mean + gain @ (values - mean[seen]),
+                covariance - gain @ covariance[seen],
+            )
         if weight > 0:
             yield World(states, weight, mean, covariance)
 
@@ -74,7 +77,9 @@ def _prior(net, numbers, states):
     for i, node in enumerate(map(net.distribution, numbers)):
         at = [states[label] for label in node.labels]
         own = [node.intercept, node.sd, *node.slopes.values()]
-        intercept, sd, *rest = (a[tuple(np.minimum(at, np.array(a.shape) - 1).astype(int))] for a in own)
+        intercept, sd, *rest = (
+            a[tuple(np.minimum(at, np.array(a.shape) - 1).astype(int))] for a in own
+        )
         intercepts.append(intercept)
         sds.append(sd)
         slopes[i, [numbers.index(parent) for parent in node.slopes]] = rest

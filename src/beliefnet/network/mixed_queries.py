@@ -34,7 +34,9 @@ class MixedCase(NamedTuple):
     def query(
         self, targets: Sequence[int], method: str, samples: int | None, seed: int | None
     ) -> MixedPosterior:
-        effort = Effort(samples and checks.whole(samples, "samples", 1), checks.seed(seed))
+        effort = Effort(
+            None if samples is None else checks.whole(samples, "samples", 1), checks.seed(seed)
+        )
         question = Question(tuple(targets))
         found = self._ask(self.evidence, question, method, effort)
         again = partial(self._ask, self.evidence, question._replace(mixtures=True), method, effort)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -135,7 +135,9 @@ def test_draws_have_the_posterior_moments(seed):
     weights, means, covariances = stacked(worlds(net, given))
     drawn = net.mixed.draws(net.mixed.case(given), 40_000)
     mean = weights @ means
-    covariance = np.einsum("w,wij->ij", weights, covariances) + np.cov(means.T, aweights=weights, ddof=0)
+    covariance = np.einsum("w,wij->ij", weights, covariances) + np.cov(
+        means.T, aweights=weights, ddof=0
+    )
     size = np.sqrt(np.diag(covariance) + 1e-9)
     assert drawn.exact.all()
     assert (drawn.numbers.mean(axis=1) - mean) / size == close(0, 0.025)
@@ -188,7 +190,10 @@ def test_evidence_on_a_sum_fixes_what_it_can():
     assert (post["a"].mean, post["a"].sd) == close((1 + 5 * 9 / 25, 12 / 5))
     assert (post["third"].mean, post["third"].sd) == (close(8 / 3), 0)
     agreeing = net.query(given={"sum": 8, "third": 8 / 3})
-    assert agreeing.log_evidence in (close(stats.norm.logpdf(8, 3, 5)), close(stats.norm.logpdf(8 / 3, 1, 5 / 3)))
+    assert agreeing.log_evidence in (
+        close(stats.norm.logpdf(8, 3, 5)),
+        close(stats.norm.logpdf(8 / 3, 1, 5 / 3)),
+    )
     assert net.query(given={"a": 0.1, "b": 0.2, "sum": 0.3})["third"].mean == close(0.1)
     for given in ({"sum": 8, "third": 2.667}, {"a": 1, "b": 2, "sum": 4}):
         with pytest.raises(bn.ImpossibleEvidence):
@@ -255,7 +260,7 @@ def test_a_range_matches_quadrature(low, high):
     edges = np.linspace(*ends, 41)
     mass, *rest = sum(
         integrate.fixed_quad(lambda x: integrand(x[:, None]), a, b, n=30)[0]
-        for a, b in zip(edges, edges[1:])
+        for a, b in pairwise(edges)
     )
     x, y = post["x"], post["y"]
     assert post.exact
@@ -313,7 +318,7 @@ def test_a_learned_number_matches_the_sum_over_its_values(span):
     assert post.exact
     assert post.log_evidence == close(math.log(weights.sum()) + stats.norm.logpdf(40, 50, 10))
     assert post["group"][1] == close(weights[1].sum() / weights.sum())
-    assert (found.mean, found.sd**2) == close((each @ values, each @ (values - found.mean) ** 2), 1e-4)
+    assert (found.mean, found.sd**2) == close((each @ values, each @ (values - found.mean) ** 2))
     assert found.cdf(values + 0.7) == close(each.cumsum())
     assert found.quantile(0.6) == values[np.searchsorted(each.cumsum(), 0.6)]
     free = net.query("visits", {"age": 40})["visits"]
@@ -324,12 +329,16 @@ def test_a_learned_number_matches_the_sum_over_its_values(span):
 def test_complete_rows_have_the_likelihood_of_their_nodes():
     stepless = Scale([-2, -1, 0, 1], [-1, 0, 0, 3])
     mean = Additive(np.zeros(1), (bn.Term("visits", [[0], [1], [-1]], {"visits": [0, 9]}),))
-    net = visits().replace(bn.Numeric("cost", bn.Variable.number("cost"), ["visits"], mean, 0, stepless))
+    net = visits().replace(
+        bn.Numeric("cost", bn.Variable.number("cost"), ["visits"], mean, 0, stepless)
+    )
     rows = gappy_rows(net, 300, 0, share=0)
     columns = columns_of(net.domain, rows.codes, rows.numbers)
     found = net.mixed.log_evidence(rows)
     assert found.exact.all()
-    assert found.log_evidence == close(sum(d.log_likelihood(columns) for d in net.distributions), 1e-8)
+    assert found.log_evidence == close(
+        sum(d.log_likelihood(columns) for d in net.distributions), 1e-8
+    )
 
 
 def test_a_softmax_with_a_hundred_parents_needs_no_table():
@@ -346,12 +355,16 @@ def test_a_softmax_with_a_hundred_parents_needs_no_table():
     post = net.query("y", given)
     assert post.exact
     assert list(post["y"].values()) == close(joint.reshape(-1, 3).sum(axis=0))
-    assert net.query("p0", given | {"y": 2})["p0"][1] == close(joint[1, ..., 2].sum() / joint[..., 2].sum())
+    assert net.query("p0", given | {"y": 2})["p0"][1] == close(
+        joint[1, ..., 2].sum() / joint[..., 2].sum()
+    )
 
 
 def test_a_wide_network_with_normal_leaves_answers_as_with_their_likelihoods():
     labels = grid(8, 4)
-    leaves = {name: bn.Normal(f"{name}!", range(4), 1, parents=[name]) for name in labels.variables[::3]}
+    leaves = {
+        name: bn.Normal(f"{name}!", range(4), 1, parents=[name]) for name in labels.variables[::3]
+    }
     values = np.random.default_rng(0).normal(1.5, 1, len(leaves))
     likelihood = {name: stats.norm.pdf(x, range(4)) for name, x in zip(leaves, values)}
     given = {leaf.name: x for leaf, x in zip(leaves.values(), values)}

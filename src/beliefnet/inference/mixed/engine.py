@@ -8,9 +8,10 @@ import numpy as np
 from beliefnet.core import checks, text
 from beliefnet.core.types import Floats, Ints
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.inference.exact.engine import DEFAULT_MEMORY
-from beliefnet.inference.mixed import draws, moments
+from beliefnet.inference.mixed import draws, moments, shared_gaps
 from beliefnet.inference.mixed.cases import CaseReader
 from beliefnet.inference.mixed.closed import ClosedForms
 from beliefnet.inference.mixed.marginals import Wanted
@@ -43,6 +44,12 @@ class MixedEngine:
         self._forms = ClosedForms(net, self.sampler.model)
         self._wanted = lru_cache(_KEPT_QUESTIONS)(partial(Wanted, self._forms))
         self._constants = _constants(net)
+        self._is_gaussian = (
+            all(isinstance(d, Normal) for d in net.distributions) and not self._forms.has_zeros
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[BayesNet]]:
+        return MixedEngine, (self._forms.net,)
 
     def marginals(
         self,
@@ -68,7 +75,12 @@ class MixedEngine:
     ) -> Marginals:
         """With no `effort`, a row that has no closed form gets a log evidence of NaN."""
         evidence = self._with_constants(evidence)
-        answer = self._wanted(question.wanted).answer(evidence, question, _budget(memory))
+        solve = self._wanted(question.wanted).answer
+        if self._is_gaussian and shared_gaps.applies(evidence, question):
+            probed = solve(shared_gaps.probes(evidence), question, _budget(memory))
+            if np.isfinite(probed.log_evidence).all():
+                return shared_gaps.extend(probed, evidence)
+        answer = solve(evidence, question, _budget(memory))
         if answer.log_evidence.min(initial=0) > -np.inf:  # and so none is NaN
             return answer
         rest = np.flatnonzero(np.isnan(answer.log_evidence))

@@ -38,7 +38,7 @@ def solve_row(
         if model.nodes[group.head].kind == TABLE:
             total += _look_up(model, w, labels, job, f)
             continue
-        if group.unknowns > 0 or w.nodes[group.head].linear:
+        if group.unknowns > 0 or w.nodes[group.head].rigid:
             for entry in range(first, first + group.entries):
                 found = gaussian.integrate(model, w, rows, entries, job.ranges, f, row)
                 w.logs[entry], w.atoms[entry] = found

@@ -77,6 +77,19 @@ def standard_range(w: Work, ranges: Floats, f: int) -> tuple[float, float, float
     return sd, (ranges[n, 0] - w.nodes[n].mean) / sd, (ranges[n, 1] - w.nodes[n].mean) / sd
 
 
+@kernel(helper=True, inline=True)
+def cut(w: Work, ranges: Floats, f: int, n: int) -> tuple[float, float, float, float]:
+    """The deviation of an unknown number of group f, then its cut, as `Components` has it."""
+    ranged, width = w.groups[f].ranged, w.groups[f].unknowns
+    sd, (ranged_sd, low, high) = deviation(w, n, width), standard_range(w, ranges, f)
+    if n == ranged or sd * ranged_sd == 0:
+        return sd, 1.0, low, high
+    correlation = dot(w.loadings, w.nodes[n].row, w.nodes[ranged].row, width) / (sd * ranged_sd)
+    if correlation < 0:
+        correlation, low, high = -correlation, -high, -low
+    return sd, min(correlation, 1.0), low, high
+
+
 @kernel(helper=True)
 def integrate(
     model: Nodes, w: Work, rows: Block, entries: Block, ranges: Floats, f: int, row: int

@@ -22,10 +22,11 @@ from beliefnet.inference.mixed.nodes import NONE, NUMBER, TABLE, Nodes, fields
 GAP, RANGED, KNOWN, WORD = range(4)  # a node's status; the first two are unknown
 _PRODUCTS = 1 << 17  # to sum out one row's labels; past this, a plan of the engine's pays
 
-# `value` is 0 where it is unknown. `link` is for union-find, and `following` lists a group's nodes.
+# A Normal is `linear`, and `rigid` if its deviation may be zero. `value` is 0 where it is unknown.
+# `link` is for union-find, and `following` lists a group's nodes.
 # An unknown number has a `mean`, a `prior_sd` and a `row` of loadings.
 _NODE = fields(
-    "linear variable status needed link mark following evaluated row", "value mean prior_sd"
+    "linear rigid variable status needed link mark following evaluated row", "value mean prior_sd"
 )
 _GROUP = fields("head tail entries unknowns ranged")
 # `first` and `end` are the rows in the block. A row is `stuck` if its labels are not summed out.
@@ -86,9 +87,10 @@ class Workspace(NamedTuple):
         nodes["row"] = numeric.cumsum()  # row 0 is scratch
         nodes["variable"] = np.arange(count)
         nodes["variable"][numeric] = [net.index(v.name) for v in net.numeric]
-        nodes["linear"][numeric] = [
-            isinstance(net.distribution(v.name), Normal) for v in net.numeric
-        ]
+        for node in nodes[len(net.domain) : len(net.domain) + len(net.numeric)]:
+            item = net.distributions[node["variable"]]
+            if isinstance(item, Normal):
+                node["linear"], node["rigid"] = True, not item.sd.all()
         work = Work(
             nodes.view(np.recarray),
             np.zeros(count, _GROUP).view(np.recarray),

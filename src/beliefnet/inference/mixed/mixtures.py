@@ -1,11 +1,10 @@
-"""Moments, probabilities and quantiles of numbers that are mixtures of normals, many at once."""
+"""Probabilities and quantiles of numbers that are mixtures of normals, many at once."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core.types import Array, Floats, Ints
-from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.inference.mixed import truncation
 from beliefnet.inference.mixed.records import Components
 
@@ -30,19 +29,6 @@ class Mixtures(NamedTuple):
         totals = np.where(totals > 0, totals, np.nan)
         return np.bincount(self.owners, self.parts.weights * values, self.size) / totals
 
-    def moments(self, scale: Scale | None) -> tuple[Floats, Floats]:
-        """The mean and the deviation of the values."""
-        parts = self.parts
-        if scale is None:
-            means, variances = parts.means.copy(), parts.sds**2
-        else:
-            means, variances = scale.moments(parts.means, parts.sds)
-        if parts.cuts is not None:
-            cut = np.isfinite(parts.cuts[:, 1:]).any(axis=1)
-            means[cut], variances[cut] = truncation.moments(parts.take(cut), scale or IDENTITY)
-        mean = self.average(means)
-        return mean, np.sqrt(self.average(variances + (means - mean[self.owners]) ** 2))
-
     def cdf(self, latent: Floats) -> Floats:
         """The probability of each mixture up to its own latent point, that included."""
         from scipy.special import ndtr
@@ -51,6 +37,16 @@ class Mixtures(NamedTuple):
         gaps = latent[self.owners] - means
         z = np.divide(gaps, sds, out=np.where(gaps >= 0, np.inf, -np.inf), where=sds > 0)
         return self.average(ndtr(z) if cuts is None else truncation.cdf(cuts, z))
+
+    def between(self, low: Floats, high: float) -> Floats:
+        """The probability of one mixture from `low` to `high`, both included."""
+        weights, means, sds, cuts = self.parts
+        if high >= low > self.average(means):  # the lower tail keeps its digits
+            cuts = None if cuts is None else cuts[:, [0, 2, 1]] * [1, -1, -1]
+            mirrored = self._replace(parts=Components(weights, -means, sds, cuts))
+            return mirrored.between(np.array([-high]), -low[0])
+        on_edge = self.average(np.where((sds == 0) & (means == low), 1.0, 0.0))
+        return np.clip(self.cdf(np.array([high])) - self.cdf(low) + on_edge, 0, 1)
 
     def quantile(self, levels: Floats) -> Floats:
         """For each mixture, the least latent point at which `cdf` reaches its own level."""

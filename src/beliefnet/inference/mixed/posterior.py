@@ -1,7 +1,7 @@
 """The answer to a query about a network that may have numbers."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,8 @@ class NumberMarginal:
         """The probability of a value up to x, that included. It takes one value, or an array."""
         values = np.asarray(x)
         if values.dtype.kind not in "iuf":
-            values = np.vectorize(partial(finite_number, self.variable), [float])(values)
+            numbers = [finite_number(self.variable, value) for value in values.ravel()]
+            values = np.reshape(numbers, values.shape)
         return _plain(self._each(Mixtures.cdf, self._scale.between(values, values)[1]))
 
     def density(self, x: ArrayLike) -> Any:
@@ -75,7 +76,7 @@ class NumberMarginal:
         if self._states[0] == 0:
             return 0.0
         low, high = self._scale.between(*bounds)
-        return self._states[0] * float(self._each(_mass, np.array(low), high))
+        return self._states[0] * self._each(Mixtures.between, np.array(low), high).item()
 
     def __getitem__(self, word: str) -> float:
         return self.words[word]
@@ -201,13 +202,6 @@ class MixedPosterior(Posterior):
 
 
 _CLOSED_FORM = Diagnostics("variable-elimination")
-
-
-def _mass(mixtures: Mixtures, low: Floats, high: Floats) -> Floats:
-    """From `low` to `high`, both included."""
-    atoms = (mixtures.parts.sds == 0) & (mixtures.parts.means == low)
-    between = mixtures.cdf(np.atleast_1d(high)) - mixtures.cdf(low) + mixtures.average(atoms * 1.0)
-    return np.clip(between, 0, 1)
 
 
 def _plain(values: Floats) -> Any:

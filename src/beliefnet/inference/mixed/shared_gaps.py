@@ -1,0 +1,42 @@
+"""Many rows of a Gaussian network that observe the same columns.
+
+Their means are linear in what they observe, and their deviations are all the same. So a few probing
+rows give a matrix, and one product answers the rest.
+"""
+
+import numpy as np
+
+from beliefnet.inference.mixed.records import Evidence, Marginals, Question
+
+_ROWS_PER_PROBE = 8  # fewer rows are as quickly answered one by one
+_STEP = 2.0**100  # so far beyond any number that dividing by it leaves a slope with all its digits
+
+
+def applies(evidence: Evidence, question: Question) -> bool:
+    codes, numbers, likelihood, ranges = evidence
+    if question.log_evidence or likelihood is not None or ranges is not None:
+        return False
+    if codes.shape[1] <= _ROWS_PER_PROBE * (1 + (codes[:, :1] == 0).sum()):
+        return False
+    return bool((codes == codes[:, :1]).all()) and not np.isnan(numbers[codes[:, 0] == 0]).any()
+
+
+def probes(evidence: Evidence) -> Evidence:
+    """The first row, and then that row with a step in each of its numbers."""
+    seen = np.flatnonzero(evidence.codes[:, 0] == 0)
+    rows = evidence.take(np.zeros(1 + len(seen), np.int64))
+    rows.numbers[seen, 1 + np.arange(len(seen))] += _STEP
+    return rows
+
+
+def extend(probed: Marginals, evidence: Evidence) -> Marginals:
+    """From the answers to the `probes`, those to all the rows. What never varies is not copied."""
+    seen, rows = evidence.numbers[evidence.codes[:, 0] == 0], evidence.codes.shape[1]
+    first = probed.means[:, :1]
+    means = (probed.means[:, 1:] - first) / _STEP @ (seen - seen[:, :1])
+    means += first
+    quantiles = means[:, None] + (probed.quantiles[..., :1] - first[:, None])
+    probabilities, sds = (
+        np.broadcast_to(a[:, :1], means.shape) for a in (probed.probabilities, probed.sds)
+    )
+    return Marginals(np.zeros(rows), probabilities, means, sds, quantiles, np.ones(rows, bool))
