@@ -7,7 +7,7 @@ gets the graph of the additive score, and each family the simplest form that fit
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
-from beliefnet.network.counting.counter import Counter
+from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
+from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import family_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.forms import choose_form
@@ -30,8 +31,10 @@ from beliefnet.network.structure.mixed import gaussian
 from beliefnet.network.structure.mixed.additive_score import AdditiveScorer
 from beliefnet.network.structure.mixed.conditional_score import MOST_LABELS, ConditionalScorer
 from beliefnet.network.structure.mixed.design import Design
+from beliefnet.network.structure.mixed.doubts import ill_suited, selective
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
+from beliefnet.network.structure.mixed.parity import with_interactions
 from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.spec import SearchSpec
 from beliefnet.regression.node import learn_node
@@ -44,16 +47,27 @@ _ROWS_PER_GROUP = 30  # with fewer, the effects of a number's labels are better 
 def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> BayesNet:
     """With a report. `fitting` has the options of `fit_network`."""
     learner = MixedLearner(spec)
-    net = learner.gaussian_network or learner.additive_network()
-    if spec.cases.gappy.any() or prior is not None:
-        return fit_network(net, spec.cases, prior=prior, **fitting)
-    return net.with_report(Report("regressions", 1, learner.score, True, (learner.score,)))
+    net, cases, notes = learner.gaussian_network, spec.cases, []
+    unsettled = cases.gappy.any() & np.ones(len(learner.domain), np.bool_)
+    if net is None:
+        net, unsettled = learner.additive_network()
+        if learner.sample.rows < spec.dataset.rows:
+            notes.append(f"the graph and its additive nodes are from {learner.sample.rows:,} rows")
+            cases = Cases(learner.sample) if cases.gappy.any() else cases
+    report = Report("regressions", 1, learner.score, True, (learner.score,))
+    if unsettled.any() or prior is not None:
+        nodes = zip(net.distributions, unsettled)
+        fixed = [node.name for node, open_ in nodes if not (open_ or isinstance(node, Table))]
+        net = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
+        report = net.report or report
+    return net.with_report(replace(report, notes=(*notes, *report.notes)))
 
 
 class MixedLearner:
     def __init__(self, spec: SearchSpec) -> None:
         self.spec, self.domain = spec, spec.dataset.variables
-        self.rows = bounded_sample(spec.dataset).collect()
+        self.sample = bounded_sample(spec.dataset)
+        self.rows = self.sample.collect()
         self.straight = Design.of(self.domain, self.rows, straight=True)
         self.inflations = inflations(self.rows) if spec.cases.gappy.any() else None
         self.score = 0.0
@@ -67,59 +81,73 @@ class MixedLearner:
             return None
         if any(map(gaussian.is_coarse, np.asarray(self.rows.numbers))):
             return None
-        sample = self.completed(self.straight)
-        parents = self.graph(sample, self.straight)
-        nodes = self._normals(sample, parents, self.straight.scales)
-        suspects = self.spec.constraints.allowed & ~_descendants(parents)
+        spec = self.widened if len(labels) > 1 else self.spec  # the tests catch other interactions
+        completed = self.completed(self.straight)
+        parents = self.graph(spec, self.straight, completed)
+        nodes = self._normals(completed, parents, self.straight.scales)
+        suspects = spec.constraints.allowed & ~_descendants(parents)
         level = _TABLE_LEVEL / len(nodes)
-        if gaussian.misfits(nodes, sample.collect(), self.straight, suspects, level):
+        if gaussian.misfits(nodes, completed.collect(), self.straight, suspects, level):
             return None
-        whole = self._whole(sample)
-        if whole is not sample:
-            parents = self.graph(whole, self.straight, parents)
+        if (whole := self._whole(completed)) is not completed:
+            parents = self.graph(spec, self.straight, whole, parents)
             nodes = self._normals(whole, parents, nodes)
-        return self._with_the_rest(nodes, sample, parents)
+        return self._with_the_rest(nodes, completed, parents)
 
-    def additive_network(self) -> Network:
+    def additive_network(self) -> tuple[Network, Bools]:
+        """The network, and the variables whose nodes still need EM."""
         design = Design.of(self.domain, self.rows)
-        sample = self.completed(design)
+        completed = self.completed(design)
         if self.spec.named:
-            parents = self.graph(self._whole(sample), self.straight)
+            parents = self.graph(self.spec, self.straight, self._whole(completed))
         else:
-            parents = self.graph(sample, design)
+            parents = self.graph(self.widened, design, completed)
         plain = [v for v in design.scales if self._may_be_normal(v, parents[v])]
-        nodes = self._normals(sample, parents, plain)
+        nodes, rows = self._normals(completed, parents, plain), completed.collect()
         if nodes:
             arcs = self.spec.constraints.first_graph(parents)
-            for v in gaussian.misfits(nodes, sample.collect(), self.straight, arcs, _NODE_LEVEL):
+            for v in gaussian.misfits(nodes, rows, self.straight, arcs, _NODE_LEVEL):
                 del nodes[v]
-        if self._whole(sample) is not sample:
-            nodes = self._normals(self._whole(sample), parents, nodes)
-        return self._with_the_rest(nodes, sample, parents)
+        if (whole := self._whole(completed)) is not completed:
+            nodes = self._normals(whole, parents, nodes)
+        net = self._with_the_rest(nodes, completed, parents)
+        if self.inflations is None:
+            return net, np.zeros(len(parents), np.bool_)
+        return net, selective(self.rows, design) | ill_suited(net, self.rows, rows)
 
     def plain_search(self) -> tuple[Dataset, Callable[[Dataset], Parents]]:
         """The completed rows that the graph is searched for in, and that search."""
-        straight = self.spec.named or self.gaussian_network is not None
-        design = self.straight if straight else Design.of(self.domain, self.rows)
-        sample = self.completed(design)
-        return self._whole(sample) if straight else sample, partial(self.graph, design=design)
+        spec = self.spec if self.spec.named else self.widened
+        if spec.named or self.gaussian_network:
+            whole = self._whole(self.completed(self.straight))
+            return whole, partial(self.graph, spec, self.straight)
+        design = Design.of(self.domain, self.rows)
+        return self.completed(design), partial(self.graph, spec, design)
+
+    @cached_property
+    def widened(self) -> SearchSpec:
+        """With the arcs of interactions that have no main effect."""
+        return replace(self.spec, constraints=with_interactions(self.spec, self.rows))
 
     def completed(self, design: Design) -> Dataset:
         rows = first_completion(self.rows, design, self.spec.seed)
-        return replace(self.spec.dataset, chunks=Chunks([rows]), rows=len(rows))
+        return replace(self.sample, chunks=Chunks([rows]))
 
-    def graph(self, complete: Dataset, design: Design, start: Parents | None = None) -> Parents:
+    def graph(
+        self, spec: SearchSpec, design: Design, complete: Dataset, start: Parents | None = None
+    ) -> Parents:
         """By the conditional Gaussian score for the straight design, or else the additive one."""
         kind = ConditionalScorer if design is self.straight else AdditiveScorer
-        scorer = kind(complete, design, self.spec.score)
-        parents = find_graph(self.spec, scorer, self.inflations, start)
+        scorer = kind(complete, design, spec.score)
+        parents = find_graph(spec, scorer, self.inflations, start)
+        scorer.tolls[:] = scorer.tolls * (kind is AdditiveScorer)
         self.score = scorer.total(parents)
         return parents
 
-    def _whole(self, sample: Dataset) -> Dataset:
-        """All the rows, if they are complete and the sample is only some of them."""
+    def _whole(self, completed: Dataset) -> Dataset:
+        """All the rows, if they have no gaps and the sample is only some of them."""
         dataset = self.spec.dataset
-        return sample if sample.rows == dataset.rows or self.inflations is not None else dataset
+        return dataset if completed.rows < dataset.rows and self.inflations is None else completed
 
     def _may_be_normal(self, child: int, parents: Sequence[int]) -> bool:
         """A repeated value shows rounding or an atom, which a `Normal` node would not keep."""
@@ -136,26 +164,28 @@ class MixedLearner:
         return {v: gaussian.normal_node(complete, self.straight, v, parents[v]) for v in children}
 
     def _with_the_rest(
-        self, normals: dict[int, Normal], sample: Dataset, parents: Parents
+        self, normals: dict[int, Normal], completed: Dataset, parents: Parents
     ) -> Network:
         """These nodes, a table for each label of labels, and an additive node for any other."""
         nodes: list[Distribution] = []
-        counter = cache(lambda: Counter(self._whole(sample)))
+        rows = completed.collect()
         with progress.task("fitting nodes", len(parents)) as advance:
             for v, above in enumerate(parents):
-                cells = math.prod(len(self.domain[m].states) for m in above)
-                if v in normals:
-                    nodes.append(normals[v])
-                elif any(self.domain[m].numeric for m in (v, *above)):
-                    nodes.append(self._additive(sample.collect(), v, above))
-                elif self.spec.named or not above:
-                    nodes += family_tables(counter(), [(v, *above)])
-                elif len(above) == 1 or cells * _ROWS_PER_GROUP <= counter().weight:
-                    nodes.append(choose_form(counter(), v, above))
-                else:
-                    nodes.append(self._additive(sample.collect(), v, above))
+                node = normals.get(v) or self._table(v, above) or self._additive(rows, v, above)
+                nodes.append(node)
                 advance()
         return Network(nodes)
+
+    def _table(self, child: int, parents: Sequence[int]) -> Distribution | None:
+        """From the rows that observe the family, if it is labels alone and not too large."""
+        if any(self.domain[v].numeric for v in (child, *parents)):
+            return None
+        counter = self.spec.cases.counter
+        if self.spec.named or not parents:
+            return family_tables(counter, [(child, *parents)])[0]
+        groups = math.prod(len(self.domain[v].states) for v in parents)
+        small = len(parents) == 1 or groups * _ROWS_PER_GROUP <= counter.weight
+        return choose_form(counter, child, parents) if small else None
 
     def _additive(self, rows: Rows, child: int, parents: Sequence[int]) -> Distribution:
         columns = columns_of(self.domain, rows.codes, rows.numbers)

@@ -1,0 +1,55 @@
+"""Which nodes need EM, having been learned from a first completion of the gaps.
+
+A node is learned from the rows that observe it, with its parents' gaps drawn from a joint normal.
+That is sound if those rows are a fair sample, and if the draws suit the node.
+"""
+
+import math
+
+import numpy as np
+
+from beliefnet.core.types import MISSING, Bools
+from beliefnet.data.chunks.dataset import Rows
+from beliefnet.graphical.additive import columns_of
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.network.structure.mixed.design import Design, covariances, fill_with_means, gram_of
+
+_FEW_GAPS = 0.02  # share of the rows; fewer bias nothing by much, however they were chosen
+_FALSE_ALARMS = 0.01  # the chance that gaps which fall by chance alone seem not to
+_HARM, _ERRORS = 0.05, 3  # nats a row, as from a variance a tenth too large; and standard errors
+
+
+def selective(rows: Rows, design: Design) -> Bools:
+    """The variables whose gaps go with the values of others."""
+    from scipy.special import ndtri
+
+    gaps = rows.codes == MISSING
+    tested = np.flatnonzero(np.average(gaps, axis=1, weights=rows.weights) > _FEW_GAPS)
+    matrix = design.matrix(rows, curves=len(design.scales) > 0)
+    fill_with_means(matrix)
+    covariance = covariances(gram_of(np.vstack([gaps[tested], matrix]), rows.weights))
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
+    correlations = (covariance / np.outer(spreads, spreads))[: len(tested), len(tested) :]
+    limit = -ndtri(_FALSE_ALARMS / 2 / max(correlations.size, 1)) / math.sqrt(rows.cases.sum())
+    found = np.zeros(len(gaps), np.bool_)
+    found[tested] = (np.abs(correlations) > limit).any(axis=1)
+    return found
+
+
+def ill_suited(net: BayesNet, rows: Rows, completed: Rows) -> Bools:
+    """The nodes that fit the rows with drawn values much worse than the others."""
+    seen, found = rows.codes != MISSING, np.zeros(len(net.domain), np.bool_)
+    columns = columns_of(net.domain, completed.codes, completed.numbers)
+    for v, (node, parents) in enumerate(zip(net.distributions, net.parent_indices)):
+        whole, weights = seen[list(parents)].all(axis=0)[seen[v]], rows.cases[seen[v]]
+        if whole.all() or not weights[whole].sum() or not isinstance(node, Numeric | Softmax):
+            continue
+        family = {name: columns[name].at(seen[v]) for name in (node.name, *node.parents)}
+        logs = node.log_likelihood(family)
+        mean, mean_of_whole = (np.average(logs, weights=w) for w in (weights, weights * whole))
+        variance = np.average(np.square(logs - mean), weights=weights)
+        error = math.sqrt(variance * max(1 / weights[whole].sum() - 1 / weights.sum(), 0))
+        found[v] = mean_of_whole - mean > max(_HARM, _ERRORS * error)
+    return found
