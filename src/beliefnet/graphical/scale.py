@@ -12,6 +12,7 @@ from beliefnet.core import arrays
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Document, Floats
 
+_MOST_STAIRS = 64  # with more rounded values than this, rounding hardly moves a mean
 _ON_STEP = 1e-6  # steps; 0.07 / 0.01 is not quite 7
 _NARROW = 1e-4  # deviations; across less, the density is constant to eight digits
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -93,6 +94,41 @@ class Scale:
         slopes = self.slopes[np.searchsorted(self.values[1:-1], values)]
         density = log_normal_density((low - mean) / sd) - arrays.log(sd * slopes)
         return np.where(high > low, logs, density)
+
+    def moments(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance of the value, for each normal distribution of the latent."""
+        from scipy.special import ndtr
+
+        edges, anchors, levels, slopes = self.pieces
+        mean, sd = np.broadcast_arrays(np.asarray(mean)[..., None], np.asarray(sd)[..., None])
+        bounds = np.clip((edges - mean) / sd, -40, 40)
+        density = np.exp(log_normal_density(bounds))
+        # For a standard normal u on each piece: the integrals of 1, u and u squared.
+        mass = np.diff(ndtr(bounds))
+        first = -np.diff(density)
+        second = mass - np.diff(bounds * density)
+        # On each piece the value is centre + offset + rise * u. Centring keeps the digits.
+        centre = self(mean)
+        offset, rise = levels + slopes * (mean - anchors) - centre, slopes * sd
+        shift = (offset * mass + rise * first).sum(axis=-1)
+        square = (offset**2 * mass + 2 * offset * rise * first + rise**2 * second).sum(axis=-1)
+        return centre[..., 0] + shift, np.maximum(square - shift**2, 0)
+
+    @cached_property
+    def pieces(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The latent edges of the straight pieces, and for each a point on it and its slope.
+
+        Coarse rounding makes the line a staircase, with straight tails.
+        """
+        latent, values = self.latent, self.values
+        if not self.step or values[-1] - values[0] > _MOST_STAIRS * self.step:
+            return np.r_[-np.inf, latent[1:-1], np.inf], latent[:-1], values[:-1], self.slopes
+        first, last = np.round(values[[0, -1]] / self.step)
+        stairs = np.arange(first - _MOST_STAIRS / 8, last + _MOST_STAIRS / 8 + 1) * self.step
+        edges = np.r_[self.interval(stairs)[0], self.interval(stairs[-1])[1]]
+        levels = np.r_[stairs[0] - self.step / 2, stairs, stairs[-1] + self.step / 2]
+        slopes = np.r_[self.slopes[0], np.zeros(len(stairs)), self.slopes[-1]]
+        return np.r_[-np.inf, edges, np.inf], np.r_[edges[0], edges], levels, slopes
 
     def to_dict(self) -> Document:
         points = {"latent": self.latent.tolist(), "values": self.values.tolist()}
