@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar, cast, overload
 
 import numba
-from numba.core import event, registry, types
+from numba.core import codegen, compiler, event, registry, types
 
 from beliefnet.core import progress
 from beliefnet.core.kernel_cache import KernelCache, is_ours
@@ -22,10 +22,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F, /) -> F: ...
 @overload
 def kernel(
-    *, reorder: bool = False, inline: bool = False, helper: bool = False
+    *, reorder: bool = False, inline: bool = False, helper: bool = False, linked: bool = False
 ) -> Callable[[F], F]: ...
 def kernel(
-    function: Any = None, /, *, reorder: bool = False, inline: bool = False, helper: bool = False
+    function: Any = None,
+    /,
+    *,
+    reorder: bool = False,
+    inline: bool = False,
+    helper: bool = False,
+    linked: bool = False,
 ) -> Any:
     """Compile a function on first use, and keep the result on disk.
 
@@ -33,9 +39,12 @@ def kernel(
     keep their meaning. `inline` copies a small function into the kernels that call it.
     A `helper` allocates and returns no array, and Python cannot call it. In exchange it compiles
     sooner and counts no references, so a hot loop may pass it named tuples of arrays.
+    A `linked` one is a helper that becomes machine code only within the kernels that call it.
+    Numba otherwise compiles it again at each level of calls, which is slow where they nest deeply.
     """
     if function is None:
-        return partial(kernel, reorder=reorder, inline=inline, helper=helper)
+        return partial(kernel, reorder=reorder, inline=inline, helper=helper, linked=linked)
+    helper = helper or linked
     compiled = numba.njit(  # type: ignore[call-overload]
         nogil=True,
         error_model="numpy",
@@ -44,6 +53,7 @@ def kernel(
         no_cfunc_wrapper=True,
         no_cpython_wrapper=helper,
         _nrt=not helper,
+        pipeline_class=_LinkingCompiler if linked else compiler.Compiler,
     )(function)
     if compiled is function:  # NUMBA_DISABLE_JIT is set
         return function
@@ -65,6 +75,25 @@ class _Helper(_Kernel):
 
     def __call__(self, *arguments: Any) -> NoReturn:
         raise TypeError(f"only kernels can call {self.py_func.__name__}")
+
+
+class _LinkedLibrary(codegen.JITCodeLibrary):
+    """Keeps its functions for callers to link to, and neither optimises nor emits them."""
+
+    def _optimize_final_module(self) -> None:
+        defined = list(self.get_defined_functions())
+        for function in defined:
+            function.linkage = "linkonce_odr"
+        self._shared_module = self._final_module.clone()
+        for function in defined:
+            function.linkage = "available_externally"
+
+
+class _LinkingCompiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _Announcer(event.Listener):

@@ -17,6 +17,9 @@ from beliefnet.inference.mixed.nodes import NONE, NUMBER, SOFTMAX, Nodes
 from beliefnet.inference.mixed.patches import Patch, set_outputs
 
 _UNLIKELY = 5.0  # below the best, in logs: what only the anchor's other values may rule out
+_FINEST = 1e-3  # units: no number is known better, or the elimination would cancel all its digits
+_SHARP = 30.0  # a child is sharp if it makes a number this many times more precise,
+_DOMINANT = 0.8  # and gives this share of the precision of its look-ahead
 _KEPT_CURVATURE = 0.1  # a label may flatten a number's look-ahead down to this share, not past it
 
 
@@ -26,16 +29,18 @@ class Form(NamedTuple):
     anchor: Floats
     linear: Floats
     quadratic: Floats
+    sharp: Ints
     moved: Ints
     """For each column of the block after the first, the feature that differs from the anchor."""
     vectors: Floats
-    """Four, each as long as the features, the columns and any label's states."""
+    """Five, each as long as the features, the columns and any label's states."""
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def linearise(model: Nodes, patch: Patch, block: Block, form: Form) -> None:
     for f in range(len(form.linear)):
-        form.linear[f] = 0.0
+        form.linear[f] = form.vectors[4, f] = 0.0
+        form.sharp[f] = NONE
         for g in range(f + 1):
             form.quadratic[f, g] = 0.0
     for n in patch.members[::-1]:
@@ -59,7 +64,7 @@ def linearise(model: Nodes, patch: Patch, block: Block, form: Form) -> None:
             form.linear[form.moved[b]] += messages[b] - messages[0] + curvatures[b] / 2
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _move_parents(model: Nodes, patch: Patch, block: Block, form: Form, n: int) -> int:
     """Put the anchor in column 0, and in each other column with one feature of a parent set to 1.
 
@@ -82,12 +87,13 @@ def _move_parents(model: Nodes, patch: Patch, block: Block, form: Form, n: int) 
             moved = scaled(model, parent, point + fact.unit, False) if node.kind == NUMBER else s
             block.values[parent, column] = moved
             form.moved[column] = fact.feature + s
-            form.vectors[2, column] = node.step / (moved - value) if moved > value else 0.0
+            rises = node.kind == NUMBER and moved > value
+            form.vectors[2, column] = max(node.step / (moved - value), _FINEST) if rises else 0.0
             column += 1
     return count
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _add_outer(form: Form, weight: float, vector: Floats, features: int) -> None:
     for f in range(features):
         if vector[f] != 0:
@@ -96,7 +102,7 @@ def _add_outer(form: Form, weight: float, vector: Floats, features: int) -> None
                 form.quadratic[f, g] += factor * vector[g]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _eliminate_number(
     model: Nodes, patch: Patch, block: Block, form: Form, n: int, count: int
 ) -> None:
@@ -143,8 +149,18 @@ def _eliminate_number(
         form.quadratic[form.moved[b], form.moved[b]] += spread
         curvatures[b] = curvature * slopes[form.moved[b]] ** 2 + spread
     _add_outer(form, curvature, slopes, f)
+    sharpest = form.vectors[4]  # for each feature, the most precision from one observed child
+    if not fact.hidden and count > 1:
+        last = 0
+        for b in range(1, count):
+            last = max(last, form.moved[b])
+        is_bent = count > 2 or rounding > variance / 2  # else the linearisation serves
+        if is_bent and curvature * slopes[last] ** 2 > sharpest[last]:
+            sharpest[last], form.sharp[last] = curvature * slopes[last] ** 2, n
     if not looks:
         return
+    if sharpest[f] < _DOMINANT * precision or sharpest[f] * variance < _SHARP:
+        form.sharp[f] = NONE
     couplings = form.quadratic[f]
     if node.gate != NONE and patch.facts[node.gate].hidden:
         for s in range(patch.facts[node.gate].features):
@@ -158,7 +174,7 @@ def _eliminate_number(
                 form.quadratic[g, e] += kept * shrinkage * both
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _eliminate_label(
     model: Nodes, patch: Patch, block: Block, form: Form, n: int, count: int
 ) -> None:
@@ -217,7 +233,7 @@ def _eliminate_label(
         _pass_couplings(patch, form, n, outputs)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _log_look_ahead(model: Nodes, patch: Patch, block: Block, form: Form, n: int, s: int) -> float:
     fact = patch.facts[n]
     if not fact.hidden:
@@ -227,7 +243,7 @@ def _log_look_ahead(model: Nodes, patch: Patch, block: Block, form: Form, n: int
     return own + (form.linear[f] - form.quadratic[f, f] / 2 if fact.features else 0.0)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _pass_couplings(patch: Patch, form: Form, n: int, posterior: Floats) -> None:
     """Sum a label out of its couplings with earlier nodes, to second order at the anchor."""
     f, states = patch.facts[n].feature, len(posterior)

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from beliefnet.core.jit import kernel
-from beliefnet.core.types import Array, Bools, Floats, Ints
+from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.inference.mixed.blocks import Block, add_term
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes, fields
 
 MOST_STATES = 128  # a label with more gets no features, since their cost is cubic
 MOST_FEATURES = 768  # in a patch, for the same reason
+_BLUR = 1e-11  # relative: far below any measurement, and far above a float's rounding
 
 # For each node, in the row at hand:
 #   hidden      it is not observed
@@ -21,8 +22,11 @@ MOST_FEATURES = 768  # in a patch, for the same reason
 #   feature     where its `features` begin in the look-ahead: one for a number, or for each state
 #   varying     how many of its terms have a hidden parent
 #   low, high   the latent interval that a number is known to lie in
+#   blur        the log deviation that stands in for none, in an observed number
 #   unit        the latent distance that a number's feature counts as 1
-_FACTS = fields("hidden informed soft wanted slot patch feature features varying", "low high unit")
+_FACTS = fields(
+    "hidden informed soft wanted slot patch feature features varying", "low high blur unit"
+)
 
 
 class Patch(NamedTuple):
@@ -37,10 +41,10 @@ class Patch(NamedTuple):
     """For each output of a label, the weight of that state."""
 
     @classmethod
-    def of(cls, model: Nodes, wanted: Bools, kept: Ints, likelihood: Floats) -> Self:
+    def of(cls, model: Nodes, wanted: Ints, kept: Ints, likelihood: Floats) -> Self:
         """Working memory for the patches of one question."""
         facts = np.zeros(len(model.nodes), _FACTS)
-        facts["wanted"] = wanted
+        facts["wanted"][wanted] = True
         facts["slot"] = NONE
         facts["slot"][kept] = np.arange(len(kept))
         facts["soft"] = np.logical_or.reduceat(likelihood != 1, model.nodes["first_output"])
@@ -48,7 +52,7 @@ class Patch(NamedTuple):
         return cls(members, facts.view(np.recarray), varying, np.empty(len(likelihood)), likelihood)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _root(facts: Array, n: int) -> int:
     while facts[n].patch != n:
         facts[n].patch = facts[facts[n].patch].patch
@@ -56,7 +60,7 @@ def _root(facts: Array, n: int) -> int:
     return n
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def split(model: Nodes, facts: Array, known: Floats, intervals: Floats) -> None:
     """Drop what is barren and not wanted, and number each patch by one of its nodes."""
     for n in range(len(facts)):
@@ -82,7 +86,7 @@ def split(model: Nodes, facts: Array, known: Floats, intervals: Floats) -> None:
             facts[n].patch = _root(facts, n)
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def gather(model: Nodes, patch: Patch, number: int) -> tuple[int, int, float, bool]:
     """List a patch's members and lay out their features.
 
@@ -108,7 +112,12 @@ def gather(model: Nodes, patch: Patch, number: int) -> tuple[int, int, float, bo
     return members, features, combinations, wanted
 
 
-@kernel(helper=True)
+@kernel(inline=True, linked=True)
+def _or_zero(value: float) -> float:
+    return 0.0 if math.isnan(value) else value
+
+
+@kernel(linked=True)
 def fold(model: Nodes, patch: Patch, block: Block, known: Floats) -> None:
     """Add up, once, the terms whose parents are all observed; put in what the others read."""
     for n in patch.members:
@@ -126,7 +135,7 @@ def fold(model: Nodes, patch: Patch, block: Block, known: Floats) -> None:
                 for parent in (axis.label, axis.number):
                     if parent != NONE:
                         for b in range(block.values.shape[1] if varies else 1):
-                            block.values[parent, b] = known[parent]
+                            block.values[parent, b] = _or_zero(known[parent])
             if varies:
                 patch.varying[node.first_term + fact.varying] = t
                 fact.varying += 1
@@ -134,13 +143,19 @@ def fold(model: Nodes, patch: Patch, block: Block, known: Floats) -> None:
                 add_term(model, block, t, 1)
         for o in range(node.first_output, node.first_output + node.width):
             patch.fixed[o] = block.outputs[o, 0]
+        # An exact function of a hidden, unrounded number has a density, as the limit of a blur.
+        fact.blur = -math.inf
+        for parent in model.parents[node.first_parent : node.end_parent]:
+            is_smooth = model.nodes[parent].kind == NUMBER and model.nodes[parent].step == 0
+            if is_smooth and patch.facts[parent].hidden and fact.low == fact.high:
+                fact.blur = math.log(_BLUR * (abs(fact.low) if fact.low else 1.0))
         for own in (n, node.gate):
             if own != NONE:
                 for b in range(block.values.shape[1]):
-                    block.values[own, b] = known[own]
+                    block.values[own, b] = _or_zero(known[own])
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) -> None:
     """As `blocks.evaluate`, with the work that `fold` did left out."""
     node = model.nodes[n]
@@ -149,3 +164,7 @@ def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) ->
             block.outputs[o, b] = patch.fixed[o]
     for t in patch.varying[node.first_term : node.first_term + patch.facts[n].varying]:
         add_term(model, block, t, count)
+    if patch.facts[n].blur > -math.inf:
+        for b in range(count):
+            log_sd = block.outputs[node.first_output + 1, b]
+            block.outputs[node.first_output + 1, b] = max(log_sd, patch.facts[n].blur)

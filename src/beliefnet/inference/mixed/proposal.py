@@ -19,7 +19,8 @@ from beliefnet.inference.mixed.nodes import NONE, NUMBER, SOFTMAX, Nodes
 from beliefnet.inference.mixed.patches import MOST_STATES, Patch, set_outputs
 
 COMPONENTS = 12  # each adds to the cost of every particle
-_SPREAD = 0.1  # of the particles give some label any possible state, in case the look-ahead errs
+_NEWTON_STEPS = 4
+SPREAD = 0.1  # of the particles give some label any possible state, in case the look-ahead errs
 
 
 class Mixture(NamedTuple):
@@ -37,6 +38,8 @@ class Mixture(NamedTuple):
     linear: Floats
     quadratic: Floats
     """Only the lower triangle is kept."""
+    sharp: Ints
+    """For a number's feature, an observed child that all but fixes it, or NONE."""
 
 
 class Particles(NamedTuple):
@@ -64,7 +67,7 @@ class Particles(NamedTuple):
         return cls(points, uniforms, components, log_weights, log_joints, ratios, twisted)
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def sweep(
     model: Nodes,
     patch: Patch,
@@ -97,8 +100,10 @@ def sweep(
                 _look_ahead(
                     patch, mixture, particles.points, k, n, s, particles.twisted[k, s, :count]
                 )
+        size = mixture.size[0] if fact.features else 1
         if node.kind == NUMBER and fact.hidden:
-            _draw_number(model, patch, mixture, block, particles, n, count, free)
+            _twist_number(model, patch, mixture, block, particles.twisted, n, size, count)
+            _draw_number(model, patch, block, particles, n, size, count, free)
         elif node.kind == NUMBER:
             log_sd = sd = math.nan
             for b in range(count):
@@ -107,8 +112,7 @@ def sweep(
                 log_weights[b] += log_chance(fact.low, fact.high, outputs[0, b], sd, log_sd)
         elif fact.hidden:
             _weigh_states(model, patch, block, log_weights[:count], n)
-            size = mixture.size[0] if fact.features else 1
-            _draw_label(outputs, block, particles, n, size, _SPREAD / labels, count, free)
+            _draw_label(outputs, block, particles, n, size, SPREAD / labels, count, free)
         else:
             _observe_label(model, patch, block, log_weights[:count], n)
     for b in range(count):
@@ -129,7 +133,7 @@ def sweep(
             log_weights[b] = -math.inf
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _look_ahead(
     patch: Patch, mixture: Mixture, points: Floats, k: int, n: int, s: int, slopes: Floats
 ) -> None:
@@ -156,7 +160,7 @@ def _look_ahead(
                 slopes[b] -= 0.0 if math.isnan(distance) else coupling * distance
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _observe_label(model: Nodes, patch: Patch, block: Block, log_weights: Floats, n: int) -> None:
     node, state = model.nodes[n], int(block.values[n, 0])
     outputs = block.outputs[node.first_output : node.first_output + node.width]
@@ -170,7 +174,7 @@ def _observe_label(model: Nodes, patch: Patch, block: Block, log_weights: Floats
             log_weights[b] -= block.scratch[0, b] + math.log(block.scratch[1, b])
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _weigh_states(model: Nodes, patch: Patch, block: Block, log_weights: Floats, n: int) -> None:
     """Make a hidden label's outputs its probabilities, given any likelihood of its own."""
     node = model.nodes[n]
@@ -189,7 +193,7 @@ def _weigh_states(model: Nodes, patch: Patch, block: Block, log_weights: Floats,
         log_weights[b] += math.log(total)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _draw_label(
     prior: Floats,
     block: Block,
@@ -232,39 +236,93 @@ def _draw_label(
             particles.log_joints[b] += math.log(prior[state, b])
 
 
-@kernel(inline=True, helper=True)
-def _draw_number(
+@kernel(linked=True)
+def _twist_number(
     model: Nodes,
     patch: Patch,
     mixture: Mixture,
     block: Block,
+    twisted: Floats,
+    n: int,
+    size: int,
+    count: int,
+) -> None:
+    """Turn the look-ahead in twisted[k, 0] into component k's mean, with its deviation next."""
+    fact, first = patch.facts[n], model.nodes[n].first_output
+    means, log_sds, sds = block.outputs[first], block.outputs[first + 1], twisted[0, 1]
+    for b in range(count):
+        twisted[0, 0, b] = means[b]
+        sds[b] = sds[b - 1] if b and log_sds[b] == log_sds[b - 1] else math.exp(log_sds[b])
+    for k in range(1, size):
+        anchor, unit = mixture.anchors[k, n], fact.unit
+        precision = max(mixture.quadratic[k, fact.feature, fact.feature], 0.0) / unit**2
+        if math.isnan(anchor):  # a word, so that there is no look-ahead
+            anchor, unit, precision = 0.0, math.inf, 0.0
+        for b in range(count):
+            variance = sds[b] ** 2 / (1 + precision * sds[b] ** 2)
+            pull = twisted[k, 0, b] / unit - precision * (means[b] - anchor)
+            twisted[k, 0, b], twisted[k, 1, b] = means[b] + variance * pull, math.sqrt(variance)
+        if mixture.sharp[k, fact.feature] != NONE:
+            _solve_for(model, patch, block, twisted, k, n, mixture.sharp[k, fact.feature], count)
+
+
+@kernel(linked=True)
+def _solve_for(
+    model: Nodes,
+    patch: Patch,
+    block: Block,
+    twisted: Floats,
+    k: int,
+    n: int,
+    child: int,
+    count: int,
+) -> None:
+    """Linearise again in each particle, for a sharp observed child whose other parents are drawn.
+
+    This follows a curved ridge, such as a sum of skewed numbers. Curves are straight in pieces, so
+    Newton's method ends exactly. Each particle takes every step, lest it depend on the others.
+    """
+    low, high, first = (
+        patch.facts[child].low,
+        patch.facts[child].high,
+        model.nodes[child].first_output,
+    )
+    means, sds, at_mean = twisted[k, 0], twisted[k, 1], twisted[k, 2]
+    values, nudge = block.values[n], patch.facts[n].unit / 64
+    for _ in range(_NEWTON_STEPS):
+        for b in range(count):
+            values[b] = scaled(model, n, means[b], False)
+        set_outputs(model, patch, block, child, count)
+        for b in range(count):
+            at_mean[b], sds[b] = block.outputs[first, b], values[b]
+            values[b] = scaled(model, n, means[b] + nudge, False)
+        set_outputs(model, patch, block, child, count)
+        for b in range(count):
+            rise = block.outputs[first, b] - at_mean[b]
+            stair = model.nodes[n].step * rise / (values[b] - sds[b]) if rise else 0.0
+            noise = math.exp(2 * block.outputs[first + 1, b]) + ((high - low) ** 2 + stair**2) / 12
+            prior_mean, variance, slope = twisted[0, 0, b], twisted[0, 1, b] ** 2, rise / nudge
+            surprise = (low + high) / 2 - at_mean[b] - slope * (prior_mean - means[b])
+            means[b], sds[b] = prior_mean, twisted[0, 1, b]
+            if 0 < noise < math.inf:
+                means[b] += variance * slope * surprise / (noise + variance * slope**2)
+                sds[b] *= math.sqrt(noise / (noise + variance * slope**2))
+
+
+@kernel(linked=True)
+def _draw_number(
+    model: Nodes,
+    patch: Patch,
+    block: Block,
     particles: Particles,
     n: int,
+    size: int,
     count: int,
     free: int,
 ) -> None:
-    """Rows 0 to 2 of `twisted` become each component's mean, deviation and log deviation."""
-    node, fact = model.nodes[n], patch.facts[n]
-    low, high, points, twisted = fact.low, fact.high, particles.points[n], particles.twisted
-    means, log_sds = block.outputs[node.first_output], block.outputs[node.first_output + 1]
+    gate, low, high = model.nodes[n].gate, patch.facts[n].low, patch.facts[n].high
+    points, twisted = particles.points[n], particles.twisted
     is_cut = low > -math.inf or high < math.inf
-    size = mixture.size[0] if fact.features else 1
-    for k in range(size):
-        precision = max(mixture.quadratic[k, fact.feature, fact.feature], 0) if k else 0.0
-        precision /= fact.unit**2 if k else 1.0
-        seen = variance = sd = log_sd = math.nan
-        for b in range(count):
-            if log_sds[b] != seen:
-                seen = log_sds[b]
-                variance = math.exp(2 * seen)
-                log_sd = seen - math.log1p(precision * variance) / 2 if k else seen
-                variance /= 1 + precision * variance
-                sd = math.sqrt(variance)
-            pull = 0.0
-            if k and not math.isnan(mixture.anchors[k, n]):
-                pull = twisted[k, 0, b] / fact.unit - precision * (means[b] - mixture.anchors[k, n])
-            twisted[k, 0, b] = means[b] + variance * pull
-            twisted[k, 1, b], twisted[k, 2, b] = sd, log_sd
     for b in range(count):
         k = particles.components[b] if size > 1 else 0
         mean, sd, chance = twisted[k, 0, b], twisted[k, 1, b], particles.uniforms[n, b]
@@ -277,23 +335,26 @@ def _draw_number(
         if b >= free and sd > 0 and not math.isnan(points[b]):
             point = points[b] + (point - points[b]) * (0.5 ** (b - free) if b < count - 1 else 0.0)
         block.values[n, b] = scaled(model, n, point, free == count)
-        points[b] = math.nan if node.gate != NONE and block.values[node.gate, b] > 0 else point
-    if size == 1 and not is_cut and free == count:
-        return
-    for b in range(count):
-        if math.isnan(points[b]):
-            continue
-        if twisted[0, 1, b] == 0:
-            particles.log_weights[b] += log_chance(low, high, points[b], 0.0, 0.0)
-            continue
-        log_prior = special.log_density((points[b] - means[b]) / twisted[0, 1, b]) - log_sds[b]
-        particles.log_joints[b] += log_prior
-        for k in range(size):
-            mean, sd, log_sd = twisted[k, 0, b], twisted[k, 1, b], twisted[k, 2, b]
-            log_proposal = special.log_density((points[b] - mean) / sd) - log_sd
-            if is_cut:
-                log_proposal -= special.log_between((low - mean) / sd, (high - mean) / sd)
-            if size > 1:
-                particles.ratios[k, b] += log_proposal - log_prior
-            else:
-                particles.log_weights[b] -= log_proposal - log_prior
+        points[b] = math.nan if gate != NONE and block.values[gate, b] > 0 else point
+    for b in range(count if is_cut or free < count else 0):
+        mean, sd = twisted[0, 0, b], twisted[0, 1, b]
+        if sd > 0 and not math.isnan(points[b]):
+            particles.log_joints[b] += special.log_density((points[b] - mean) / sd) - math.log(sd)
+        if is_cut:  # the weight is the prior's mass in the range, and the ratios are within it
+            mass = log_chance(low, high, mean, sd, 0.0)
+            particles.log_weights[b] += mass
+            particles.log_joints[b] -= mass if sd > 0 else 0.0
+            for k in range(1, size if sd > 0 else 1):
+                particles.ratios[k, b] += mass - log_chance(
+                    low, high, twisted[k, 0, b], twisted[k, 1, b], 0.0
+                )
+    for k in range(1, size):
+        ratio, log_ratio = 1.0, 0.0
+        for b in range(count):
+            if twisted[0, 1, b] > 0 and not math.isnan(points[b]):
+                if twisted[0, 1, b] / twisted[k, 1, b] != ratio:
+                    ratio = twisted[0, 1, b] / twisted[k, 1, b]
+                    log_ratio = math.log(ratio)
+                prior = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
+                own = (points[b] - twisted[k, 0, b]) / twisted[k, 1, b]
+                particles.ratios[k, b] += (prior**2 - own**2) / 2 + log_ratio

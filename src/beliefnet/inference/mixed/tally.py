@@ -13,9 +13,9 @@ from beliefnet.inference.mixed.proposal import Particles
 
 REPLICATES = 8  # independent shifts of the lattice, whose spread gives the standard errors
 _PROBABILITY = 0.005  # the tolerance in a probability
-_MEAN = 0.02  # in a mean, in deviations
-_EVIDENCE = 0.02  # and in the log evidence
+_MEAN = 0.02  # and in a mean, in deviations
 _ERRORS = 3.0  # this many standard errors must fit within each
+_ASTRAY = 1000.0  # below the peak, in logs: 45 deviations off a ridge
 
 
 class Tally(NamedTuple):
@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     peak: Floats
     sums: Floats
     """(outputs + 1, 3, replicates): of w, w y and w y^2, where y marks a state or is a number less
-    its centre. The last entry has y = w."""
+    its centre. The last entry has the sums of w and w^2, and the particles gone astray."""
     centres: Floats
     """For each node. They keep the digits of dates."""
     credits: Floats
@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     """(slots, 2, room): the first particles' points and log weights, for the nodes with a slot."""
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def add(
     model: Nodes,
     patch: Patch,
@@ -53,8 +53,7 @@ def add(
         best = b if log_weights[b] > log_weights[best] else best
     if start == 0 or log_weights[best] > tally.peak[0]:
         peak = max(log_weights[best], -1e300)
-        _rescale(model, patch, tally, math.exp(tally.peak[0] - peak) if start else 0.0)
-        tally.peak[0] = peak
+        _rescale(model, patch, tally, peak, start)
         for n in patch.members:
             tally.heaviest[n] = particles.points[n, best]
             tally.centres[n] = tally.centres[n] if start else block.values[n, best]
@@ -63,6 +62,8 @@ def add(
     for b in range(count):
         sums[-1, 0, b % REPLICATES] += weights[b]
         sums[-1, 1, b % REPLICATES] += weights[b] ** 2
+        is_far = -math.inf < log_weights[b] < tally.peak[0] - _ASTRAY
+        sums[-1, 2, b % REPLICATES] += is_far and particles.components[b] > 0
     for k in range(components):
         for b in range(count):
             tally.credits[k] += weights[b] * particles.ratios[k, b] if weights[b] > 0 else 0.0
@@ -72,8 +73,6 @@ def add(
             for b in range(min(count, tally.kept.shape[2] - start)):
                 tally.kept[fact.slot, 0, start + b] = particles.points[n, b]
                 tally.kept[fact.slot, 1, start + b] = log_weights[b]
-            if start + count < tally.kept.shape[2]:
-                tally.kept[fact.slot, 1, start + count] = math.inf
         if not (fact.hidden and fact.wanted):
             continue
         if model.nodes[n].kind == NUMBER:
@@ -92,13 +91,17 @@ def add(
                     sums[o, 1, b % REPLICATES] += weights[b] * block.outputs[o, b]
 
 
-@kernel(inline=True, helper=True)
-def _rescale(model: Nodes, patch: Patch, tally: Tally, factor: float) -> None:
+@kernel(inline=True, linked=True)
+def _rescale(model: Nodes, patch: Patch, tally: Tally, peak: float, start: int) -> None:
+    """Move the sums to a new peak; or clear them, at the start of a run."""
+    factor = math.exp(tally.peak[0] - peak) if start else 0.0
+    tally.peak[0] = peak
     for k in range(len(tally.credits)):
         tally.credits[k] *= factor
     for r in range(REPLICATES):
         tally.sums[-1, 0, r] *= factor
         tally.sums[-1, 1, r] *= factor**2
+        tally.sums[-1, 2, r] *= start > 0
     for n in patch.members:
         if patch.facts[n].hidden and patch.facts[n].wanted:
             first = model.nodes[n].first_output
@@ -108,28 +111,28 @@ def _rescale(model: Nodes, patch: Patch, tally: Tally, factor: float) -> None:
                         tally.sums[o, power, r] *= factor
 
 
-@kernel(helper=True)
-def _total(parts: Floats) -> float:
+@kernel(linked=True)
+def total_of(parts: Floats) -> float:
     total = 0.0
     for part in parts:
         total += part
     return total
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def summarise(
     model: Nodes, patch: Patch, tally: Tally, count: int, estimates: Floats
 ) -> tuple[float, float, float, float]:
-    """Fill the wanted outputs' rows of `estimates` with a mean, its error and a deviation.
+    """Fill the wanted outputs' rows of `estimates` with a mean, its error, a deviation and `count`.
 
-    Returns the log of the total weight, the effective samples, and two shortfalls: the largest
-    error, and that of the log evidence, over what is allowed. A `count` of 0 means no sampling.
+    Returns the log of the total weight, its error, the effective samples, and the shortfall: the
+    largest of the other errors over what is allowed. A `count` of 0 means no sampling.
     """
     weights = tally.sums[-1, 0]
-    total = _total(weights)
+    total = total_of(weights)
     if not total > 0:
-        return -math.inf, 0.0, math.inf, math.inf
-    effective = total**2 / _total(tally.sums[-1, 1])
+        return -math.inf, math.inf, 0.0, math.inf
+    effective = total**2 / total_of(tally.sums[-1, 1])
     correction = REPLICATES / (REPLICATES - 1) if count else 0.0
     unseen = 1 / effective if count else 0.0  # a share that all the replicates may have missed
     worst = 0.0
@@ -140,18 +143,20 @@ def summarise(
         is_number = node.kind == NUMBER
         for o in range(node.first_output, node.first_output + (1 if is_number else node.width)):
             own = tally.sums[o, 0] if is_number else weights
-            mass = _total(own)
-            mean, squares = _total(tally.sums[o, 1]) / mass, 0.0
+            mass = total_of(own)
+            mean, squares = total_of(tally.sums[o, 1]) / mass, 0.0
             for r in range(REPLICATES):
                 squares += (tally.sums[o, 1, r] - mean * own[r]) ** 2
-            sd = math.sqrt(max(_total(tally.sums[o, 2]) / mass - mean**2, 0)) if is_number else 1.0
-            error = math.sqrt(correction * squares / mass**2 + (unseen * sd) ** 2)
+            sd = (
+                math.sqrt(max(total_of(tally.sums[o, 2]) / mass - mean**2, 0)) if is_number else 1.0
+            )
+            error = math.sqrt(correction * squares / mass**2 + (unseen * sd * total / mass) ** 2)
             estimates[o, 0] = mean + (tally.centres[n] if is_number else 0.0)
-            estimates[o, 1], estimates[o, 2] = error, sd
-            if sd > 0 and mass > 0:
+            estimates[o, 1], estimates[o, 2], estimates[o, 3] = error, sd, count
+            if sd > 0 and mass > _PROBABILITY * total:  # not a number that is nearly always a word
                 worst = max(worst, error / (_MEAN * sd if is_number else _PROBABILITY))
     squares = 0.0
     for r in range(REPLICATES):
         squares += (weights[r] / total - 1 / REPLICATES) ** 2
     error = math.sqrt(correction * squares + unseen**2)
-    return tally.peak[0] + math.log(total), effective, _ERRORS * worst, _ERRORS * error / _EVIDENCE
+    return tally.peak[0] + math.log(total), error, effective, _ERRORS * worst
