@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 import beliefnet as bn
 from beliefnet.graphical.additive import Additive, columns_of
 from beliefnet.graphical.scale import Scale
-from beliefnet.inference.mixed.records import Evidence
+from beliefnet.inference.mixed.records import Effort, Evidence
 from benchmarks.networks import read_continuous
 
 pytestmark = [pytest.mark.kernels, pytest.mark.slow]
@@ -24,7 +24,7 @@ def close(expected, tolerance=1e-9):
 
 
 def gappy_rows(net, rows, seed, share=0.5):
-    codes, numbers = next(net.mixed.sampler.forward(rows, seed))
+    codes, numbers, *_ = net.mixed.draws(net.mixed.case({}), rows, effort=Effort(seed=seed))
     codes[np.random.default_rng(seed).random(codes.shape) < share] = -1
     numbers[codes[[net.index(v.name) for v in net.numeric]] < 0] = np.nan
     return Evidence(codes, numbers)
