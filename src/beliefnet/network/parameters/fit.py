@@ -107,6 +107,8 @@ def fit_network(
 def _shrinkage(net: BayesNet, learned: list[int], cases: Cases, seed: int) -> dict[str, Any]:
     """The prior counts that these data choose for the tables that are `shrunk`."""
     shrunk = [v for v in learned if getattr(net.distributions[v], "shrunk", False)]
+    # What a hidden variable does is not known before the fit, so it cannot be measured here.
+    shrunk = [v for v in shrunk if not cases.hidden[[v, *net.parent_indices[v]]].any()]
     if not shrunk:
         return {}
     counter = completed_counter(net, cases, seed) if net.tabular else cases.counter

@@ -1,61 +1,141 @@
-"""The default learner's second stage for labels: more arcs, and the form of each node."""
+"""The default learner's second stage for labels: a better graph, and the form of each node.
+
+Graphs and forms are compared by their leave-one-out log-likelihood.
+"""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from beliefnet.core import progress
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.report import Report
+from beliefnet.core.types import Bools, Floats
+from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter, families_of, padded
 from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
 from beliefnet.network.parameters.expectation import completed_counter
-from beliefnet.network.parameters.fit import fit_network
+from beliefnet.network.parameters.fit import count_tables, fit_network
+from beliefnet.network.structure import many_causes
 from beliefnet.network.structure.constraints import parents_of
+from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.scorer import Scorer
+from beliefnet.network.structure.search.thinning import all_by_chance, chance_gain, within_budget
 from beliefnet.network.structure.shrunk_search import ShrunkScorer, search_shrunk, too_costly
 from beliefnet.network.structure.spec import SearchSpec
 
+_SPARSE = 10  # cases for each cell; with fewer, a table that the user requires is to be shrunk
 _LEAST_TOL = 1e-5  # EM creeps on in sparse rows, long after it has ceased to help with new ones
 
 
 def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> BayesNet:
     """A better network than `net`, which is BIC's, with a report; or else `net` itself."""
-    arcs = spec.constraints.first_graph(net.parent_indices)
-    if not too_costly(spec.cases.counter, spec.constraints, arcs).any():
+    counter, constraints = spec.cases.counter, spec.constraints
+    arcs = constraints.first_graph(net.parent_indices)
+    if all_by_chance(Scorer(counter, spec.score), constraints, arcs):
+        arcs = constraints.required
+        net = _finished(spec, count_tables(counter, parents_of(arcs), None), counter, fitting)
+
+    costly = too_costly(counter, constraints, arcs)
+    cells = counter.sizes[families_of(net.parent_indices)].prod(axis=1)
+    sparse = (constraints.required.any(axis=1) & (cells * _SPARSE > counter.weight)).any()
+    additive = sparse or many_causes.suspected(counter, constraints, arcs, costly)
+    if not (additive or costly.any()):
         return net
-    counter = completed_counter(net, spec.cases, spec.seed)
-    passes_before = counter.passes
-    scorer = ShrunkScorer(counter)
-    found = search_shrunk(scorer, spec.constraints, arcs, spec.seed)
-    if found is None:
+
+    scorer = ShrunkScorer(completed_counter(net, spec.cases, spec.seed))
+    found = search_shrunk(scorer, constraints, arcs, spec.seed)
+    nodes = _additive_network(spec, scorer, found) if additive else None
+    if nodes is None and (sparse or found is not arcs):
+        nodes = _shrunk_tables(scorer.counter, _families(scorer, found))
+    try:
+        return net if nodes is None else _finished(spec, BayesNet(nodes), scorer.counter, fitting)
+    except TooLarge:  # for EM, which needs exact inference over each row's gaps
         return net
-    ranked = scorer.ranked(families_of(parents_of(found)))
-    better = BayesNet(_shrunk_tables(counter, [row[row >= 0].tolist() for row in ranked]))
-    score = Scorer(counter, spec.score).total(better.parent_indices)
-    report = Report("shrunk counts", counter.passes - passes_before, score, True, (score,))
-    if not spec.cases.gappy.any():
-        return better.with_report(report)
-    with suppress(TooLarge):
-        return fit_network(better, spec.cases, **fitting | {"tol": max(fitting["tol"], _LEAST_TOL)})
-    return net
 
 
 def choose_form(counter: Counter, child: int, parents: Sequence[int]) -> Distribution:
     """A label with all these labels as its parents, from complete rows."""
     pairs = padded([(child, parent) for parent in parents])
     order = np.argsort(-leave_one_out(counter, pairs)[0], kind="stable")
-    return _shrunk_tables(counter, [[child, *(parents[i] for i in order)]])[0]
+    family = [child, *(parents[i] for i in order)]
+    return _best_forms(counter, [family], np.ones((child + 1, len(counter.sizes)), np.bool_))[0][0]
 
 
-def _shrunk_tables(counter: Counter, families: list[list[int]]) -> list[Table]:
-    domain, tables = counter.dataset.variables, []
+def _additive_network(
+    spec: SearchSpec, scorer: ShrunkScorer, rival: Bools
+) -> list[Distribution] | None:
+    """The nodes of a graph that is made for additive ones, if they beat the `rival`'s tables."""
+    counter, constraints = scorer.counter, spec.constraints
+    arcs = many_causes.search_additive(counter, constraints, spec.seed)
+    arcs = within_budget(scorer, constraints, arcs, rival)
+    nodes, values = _best_forms(counter, _families(scorer, arcs), constraints.required)
+    gain = values.sum() - leave_one_out(counter, padded(_families(scorer, rival)))[0].sum()
+    tolls = chance_gain(len(arcs)) * (arcs & ~rival & ~rival.T).sum()
+    has_additive = any(not isinstance(node, Table) for node in nodes)
+    return (
+        nodes if has_additive and gain - tolls > many_causes.LEAST_GAIN * counter.weight else None
+    )
+
+
+def _best_forms(
+    counter: Counter, families: list[list[int]], kept: Bools
+) -> tuple[list[Distribution], Floats]:
+    """For each family a shrunk table or an additive node, and its leave-one-out log-likelihood.
+
+    An additive node keeps the parents that are `kept` [child, parent], and others that earn it.
+    """
+    from beliefnet.regression.node import learn_node
+
+    nodes = _shrunk_tables(counter, families)
+    values, _ = leave_one_out(counter, padded(families))
+    # A table loses about half a nat for each cell, which is the most that another form could save.
+    least = 2 * many_causes.LEAST_GAIN * counter.weight
+    tried = [
+        i for i, node in enumerate(nodes) if len(node.parents) > 1 and node.numbers.size > least
+    ]
+    if not tried:
+        return nodes, values
+    domain, rows = counter.dataset.variables, bounded_sample(counter.dataset).collect()
+    columns = columns_of(domain, rows.codes, rows.numbers)
+    with progress.task("additive nodes", len(tried)) as advance:
+        for i in tried:
+            child, *parents = families[i]
+            keep = [domain[v].name for v in parents if kept[child, v]]
+            above = [domain[v] for v in sorted(parents)]
+            fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
+            value = -fitted.loss * counter.weight
+            if value - values[i] > many_causes.LEAST_GAIN * counter.weight:
+                nodes[i], values[i] = fitted.distribution, value
+            advance()
+    return nodes, values
+
+
+def _families(scorer: ShrunkScorer, arcs: Bools) -> list[list[int]]:
+    return [row[row >= 0].tolist() for row in scorer.ranked(families_of(parents_of(arcs)))]
+
+
+def _shrunk_tables(counter: Counter, families: list[list[int]]) -> list[Distribution]:
+    domain = counter.dataset.variables
+    tables: list[Distribution] = []
     priors = shrinkage_priors(counter, families)
     for (child, *parents), counts, prior in zip(families, counter.tables(families), priors):
         variable, names = domain[child], [domain[v].name for v in parents]
         tables.append(Table.from_counts(variable.name, variable, counts + prior, names, True))
     return tables
+
+
+def _finished(
+    spec: SearchSpec, net: BayesNet, counter: Counter, fitting: dict[str, Any]
+) -> BayesNet:
+    """With a report. Where there are gaps, EM fits the tables to what was observed."""
+    if spec.cases.gappy.any():
+        additive = [node.name for node in net.distributions if not isinstance(node, Table)]
+        options = fitting | {"tol": max(fitting["tol"], _LEAST_TOL)}
+        return fit_network(net, spec.cases, fixed=additive, **options)
+    score = Scorer(counter, spec.score).total(net.parent_indices)
+    return net.with_report(Report("leave-one-out choice of forms", 1, score, True, (score,)))

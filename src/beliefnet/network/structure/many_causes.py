@@ -17,7 +17,7 @@ from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import Score
 from beliefnet.network.structure.search.orders import search_orders
 
-LEAST_ADDITIVE_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
+LEAST_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
 _NEIGHBOURS = 5, 24  # fewer fit in a table; of more, no node that is small enough could take all
 _CAUTION = 2.0  # standard errors
 _MOST_CELLS = 1 << 18  # of an additive node as a table, so that the network stays tabular
@@ -61,7 +61,7 @@ def _explained_away(counter: Counter, arcs: Bools) -> bool:
     excess = np.bincount(hub[missed], gains, len(arcs))
     errors = np.sqrt(np.bincount(hub[missed], degrees, len(arcs)) / 2)
     many = np.bincount(hub, independent, len(arcs)) >= math.comb(fewest, 2)
-    return bool((excess - _CAUTION * errors > LEAST_ADDITIVE_GAIN * counter.weight)[many].any())
+    return bool((excess - _CAUTION * errors > LEAST_GAIN * counter.weight)[many].any())
 
 
 def _gains(scorer: Scorer, families: Ints, extras: Ints) -> Floats:

@@ -95,22 +95,28 @@ def too_costly(counter: Counter, constraints: Constraints, arcs: Bools) -> Bools
     return costly & constraints.allowed & ~arcs
 
 
-def search_shrunk(
-    scorer: ShrunkScorer, constraints: Constraints, arcs: Bools, seed: int
-) -> Bools | None:
-    """A better graph than BIC's `arcs` that is cheap to query, or None if those should stay."""
+def search_shrunk(scorer: ShrunkScorer, constraints: Constraints, arcs: Bools, seed: int) -> Bools:
+    """A better graph than BIC's that is still cheap to query; or else `arcs` itself.
+
+    A first climb takes only the moves that are worthwhile by themselves. If those show BIC's graph
+    to be far off, a search over orders follows, in which any arc that beats chance is welcome.
+    """
     joined = arcs | arcs.T
     allowed = constraints.allowed & (scorer.candidates() | joined)
-    chance = _TOLL * (1 + math.log(len(scorer))) * ~joined
-    least = np.select([arcs, joined], [0, _WORTHWHILE / 2], _WORTHWHILE) * scorer.counter.weight
-    strict = scorer.with_tolls(np.maximum(chance, least))
     refused = allowed & too_costly(scorer.counter, constraints, arcs)
-    found = hill_climb(strict, replace(constraints, allowed=arcs | refused), arcs, seed, 0, 0)
+    chance = _TOLL * (1 + math.log(len(scorer))) * ~joined
+    # A reversal joins no new pair, and pays half.
+    worthwhile = np.select([arcs, joined], [0, 0.5], 1) * (_WORTHWHILE * scorer.counter.weight)
+    strict = scorer.with_tolls(np.maximum(chance, worthwhile))
+    first_moves = replace(constraints, allowed=arcs | refused)
+    found = hill_climb(strict, first_moves, arcs, seed, tabu=0, restarts=0)
     if not (found & ~arcs).any():
-        return None
+        return arcs
+
     scorer = scorer.with_tolls(chance)
     before = scorer.total(parents_of(arcs))
-    if len(scorer) <= _CANDIDATES or scorer.total(parents_of(found)) > before * (1 - _FAR_OFF):
+    far_off = scorer.total(parents_of(found)) - before > _FAR_OFF * abs(before)
+    if far_off or len(scorer) <= _CANDIDATES:  # a narrow table is soon searched anyway
         found = search_orders(scorer, replace(constraints, allowed=allowed), found, seed)
     found = within_budget(scorer, constraints, found, arcs)
-    return found if scorer.total(parents_of(found)) > before else None
+    return found if scorer.total(parents_of(found)) > before else arcs

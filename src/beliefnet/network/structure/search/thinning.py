@@ -38,15 +38,19 @@ def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
     return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
 
 
+def chance_gain(variables: int) -> float:
+    """The log-likelihood that the best pair among so many independent variables seldom gains."""
+    return math.log(max(math.comb(variables, 2), 1) / _FALSE_ALARMS)
+
+
 def all_by_chance(scorer: Scorer, constraints: Constraints, arcs: Bools) -> bool:
     """Whether there are arcs to drop, and none gains more than the best pair in noise would."""
     free = arcs & ~constraints.required
-    pairs = max(math.comb(len(arcs), 2), 1)
-    chance = math.log(pairs / _FALSE_ALARMS) - scorer.score.penalty(scorer.counter.weight)
+    chance = chance_gain(len(arcs)) - scorer.score.penalty(scorer.counter.weight)
     return bool(free.any() and _losses(scorer, arcs, free)[free].max() < chance)
 
 
-def is_cheap(scorer: Scorer, arcs: Bools, first: Bools) -> bool:
+def _is_cheap(scorer: Scorer, arcs: Bools, first: Bools) -> bool:
     """Whether exact inference is quick, or at least no slower than on the `first` graph."""
     entries = _entries(scorer, arcs, _CHEAP_ENTRIES)
     return entries <= _CHEAP_ENTRIES or entries <= _entries(scorer, first, _CHEAP_ENTRIES)
@@ -57,16 +61,16 @@ def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: 
 
     Those between variables that the `first` graph joins come before any others.
     """
-    if is_cheap(scorer, arcs, first):
-        return arcs
     kept = constraints.required | (arcs & first)
+    if (arcs == kept).all() or _is_cheap(scorer, arcs, first):
+        return arcs
     children, parents = (arcs & ~kept).nonzero()
     losses = _losses(scorer, arcs, arcs & ~kept)[children, parents]
     order = np.lexsort((-losses, ~first[parents, children]))
     for group in np.array_split(order, min(len(order), _MOST_TRIALS)):
         trial = kept.copy()
         trial[children[group], parents[group]] = True
-        if is_cheap(scorer, trial, first):
+        if _is_cheap(scorer, trial, first):
             kept = trial
     return kept
 
