@@ -68,7 +68,9 @@ def parity() -> Figure:
 
 
 def survey() -> Figure:
-    table = bn.read_table(data("causal/HI.csv.gz")).drop("rownames", "whrswk", "experience", "husby")
+    table = bn.read_table(data("causal/HI.csv.gz")).drop(
+        "rownames", "whrswk", "experience", "husby"
+    )
     arcs = len(bn.learn(bn.Source(table, weighting="survey"), weights="wght", bins="auto").arcs)
     noisy = table.with_columns(noise=np.random.default_rng(0).integers(0, 3, len(table)))
     rated = bn.arc_confidence(bn.Source(noisy, weighting="survey"), 50, weights="wght", bins="auto")

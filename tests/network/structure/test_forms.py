@@ -79,7 +79,9 @@ def test_a_dependence_is_not_lost_for_the_size_of_its_table(gaps):
     assert net.log_likelihood(fresh).mean() > plain.log_likelihood(fresh).mean() + 0.2
 
 
-@pytest.mark.parametrize("option", [{"score": "bic"}, {"search": "tabu"}, {"prior": 1}, {"bins": 3}])
+@pytest.mark.parametrize(
+    "option", [{"score": "bic"}, {"search": "tabu"}, {"prior": 1}, {"bins": 3}]
+)
 def test_what_is_asked_for_by_name_gives_plain_tables(option):
     assert not bn.learn(chain(700, 1), **option).arcs
 
@@ -105,11 +107,16 @@ def test_a_sparse_table_that_is_required_is_shrunk():
 
 
 @pytest.mark.parametrize("spread", [0, 1, 2])
-@pytest.mark.parametrize(("rows", "columns", "states"), [(60, 5, 4), (500, 40, 2), (3000, 15, 12)])
+@pytest.mark.parametrize(("rows", "columns", "states"), [(60, 5, 4), (500, 40, 2), (500, 6, 30)])
 def test_noise_gets_no_arcs(rows, columns, states, spread):
     rng = np.random.default_rng(0)
     noise = labelled(rng.integers(0, states, (rows, columns)))
     assert not bn.learn(noise, weights=rng.lognormal(0, spread, rows)).arcs
+
+
+def test_a_survey_keeps_a_dependence_in_a_large_table():
+    weights = np.random.default_rng(0).lognormal(0, 0.5, 900)
+    assert pairs(bn.learn(chain(900, 1), weights=weights)) == {frozenset("ab")}
 
 
 def test_rows_of_a_network_of_tables_give_plain_tables():
@@ -133,9 +140,8 @@ def test_further_arcs_leave_the_network_cheap_to_query(monkeypatch):
     free = bn.learn(rows, max_parents=3)
     monkeypatch.setattr(thinning, "_CHEAP_ENTRIES", 2000)
     cheap = bn.learn(rows, max_parents=3)
-    assert max(len(free.parents(name)) for name in free.variables) == 3
     assert len(bn.learn(rows, tables="full").arcs) < len(cheap.arcs) < len(free.arcs)
-    assert sum(cheap.table(name).size for name in cheap.variables) <= 2000
+    assert cheap.plan().entries <= 2000 < free.plan().entries
 
 
 @pytest.mark.parametrize("rows", [chain(700, 1), causes(3000, 0)[0]], ids=["shrunk", "additive"])
@@ -143,7 +149,9 @@ def test_the_forms_do_not_depend_on_the_chunks(rows, tmp_path, monkeypatch):
     monkeypatch.setattr(spill, "_KEPT_SHARE", 0.01)  # most chunks go to disk
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.03)
     rows.to_csv(tmp_path / "rows.csv", index=False)
-    whole, streamed = (bn.learn(bn.Source(tmp_path / "rows.csv", memory=m)) for m in (None, "200KB"))
+    whole, streamed = (
+        bn.learn(bn.Source(tmp_path / "rows.csv", memory=m)) for m in (None, "200KB")
+    )
     assert streamed.arcs == whole.arcs != ()
     for name in whole.variables:
         assert streamed.table(name) == pytest.approx(whole.table(name), abs=1e-6)

@@ -7,7 +7,8 @@ a binary grid on which every sum is exact, so neither the method nor the chunkin
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -99,6 +100,11 @@ class Counter:
         self.gappy: Bools = gappy > 0
         """Whether each variable has a gap."""
 
+    @cached_property
+    def squares(self) -> "Counter":
+        """A counter of the squared weights."""
+        return Counter(replace(self.dataset, chunks=self.dataset.chunks.map(_squared)))
+
     def cells(self, batch: FamilyBatch) -> Floats:
         """The size of each table, as a float because it may be past any integer."""
         own = self.sizes[batch.families].prod(axis=1, dtype=np.float64)
@@ -138,6 +144,10 @@ def in_jobs(run: Callable[[slice], None], work: Floats) -> None:
     jobs = int(max(min(total / _LEAST_JOB, each * threads.count()), total / _MOST_JOB))
     cuts = np.searchsorted(done, np.arange(1, jobs) * (total / jobs)).tolist()
     list(threads.in_order(run, [slice(a, b) for a, b in pairwise([0, *cuts, len(work)]) if a < b]))
+
+
+def _squared(rows: Rows) -> Rows:
+    return rows if rows.weights is None else replace(rows, weights=rows.weights**2)
 
 
 def _heaviest(rows: Rows) -> float:

@@ -3,6 +3,9 @@
 Level k of a table is the child given its first k parents. Each row of it has as its prior the row
 of level k - 1 that it refines, times that level's strength (MacKay and Peto, 1995). The strengths
 maximise the leave-one-out likelihood, level by level. That likelihood follows from the counts.
+
+A survey leaves out a row at a time, not a case. Its weight is taken as the mean over the cell's
+cases of their row's weight, which is exact for a cell with one row, where it matters most.
 """
 
 import math
@@ -33,18 +36,29 @@ def leave_one_out(counter: Counter, families: Ints) -> tuple[Floats, Floats]:
     sizes = np.where(families >= 0, counter.sizes[families], 0)
     values, strengths = np.empty(len(families)), np.zeros(families.shape)
 
-    def fill(first: int, counts: Floats, starts: Ints, job: slice) -> None:
+    def fill(first: int, counts: Floats, squares: Floats, starts: Ints, job: slice) -> None:
         own = slice(first + job.start, first + job.stop)
         bounds = starts[job.start : job.stop + 1]
         largest = np.diff(bounds).max()
-        levels = np.empty((2, sizes[own].cumprod(axis=1).sum(axis=1).max()))
+        levels = np.empty((3, sizes[own].cumprod(axis=1).sum(axis=1).max()))
         scratch, places = np.empty((4, largest)), np.empty(largest, np.int64)
         _leave_one_out(
-            counts, bounds, sizes[own], levels, scratch, places, values[own], strengths[own]
+            counts,
+            squares,
+            bounds,
+            sizes[own],
+            levels,
+            scratch,
+            places,
+            values[own],
+            strengths[own],
         )
 
-    for part, starts, counts in counter.count(FamilyBatch.plain(families)):
-        in_jobs(partial(fill, part.start, counts, starts), np.diff(starts) * _CELL_WORK)
+    batch = FamilyBatch.plain(families)
+    squared = counter.squares.count(batch) if counter.dataset.survey else None
+    for part, starts, counts in counter.count(batch):
+        squares = next(squared)[-1] if squared else np.empty(0)
+        in_jobs(partial(fill, part.start, counts, squares, starts), np.diff(starts) * _CELL_WORK)
     return values, strengths
 
 
@@ -66,6 +80,7 @@ def shrinkage_priors(counter: Counter, families: Sequence[Sequence[int]]) -> lis
 @kernel
 def _leave_one_out(
     counts: Floats,
+    squares: Floats,
     starts: Ints,
     sizes: Ints,
     levels: Floats,
@@ -76,16 +91,21 @@ def _leave_one_out(
 ) -> None:
     """`sizes[t]` are those of the child and its parents, then zeros. The child varies fastest.
 
-    `levels` holds the levels end to end: their counts, and their leave-one-out probabilities.
+    `squares` are the sums of a survey's squared weights, or empty. `levels` holds the levels end
+    to end: their counts, their squares and their leave-one-out probabilities.
     """
-    margins, chances = levels[0], levels[1]
+    margins, chances = levels[0], levels[2]
+    square_margins = levels[1] if len(squares) else squares
     for t in range(len(values)):
         states = sizes[t, 0]
         depth = _fill_margins(counts[starts[t] : starts[t + 1]], sizes[t], margins)
+        if len(squares):
+            _fill_margins(squares[starts[t] : starts[t + 1]], sizes[t], square_margins)
         begin, width, used = 0, 1, 0  # the level starts at `begin`; the last had `width` cells
         for level in range(depth):
             cells = width * sizes[t, level]
-            used = _gather(margins[begin : begin + cells], states, scratch, places)
+            end = begin + cells
+            used = _gather(margins[begin:end], square_margins[begin:end], states, scratch, places)
             for i in range(used):
                 coarser = chances[begin - width + places[i] % width] if level else 1 / states
                 scratch[_COARSER, i] = coarser
@@ -93,7 +113,7 @@ def _leave_one_out(
             for i in range(used):
                 shrunk = scratch[_OWN, i] + strength * scratch[_COARSER, i]
                 chances[begin + places[i]] = shrunk / (scratch[_ROW, i] + strength)
-            begin, width = begin + cells, cells
+            begin, width = end, cells
         values[t] = 0.0
         for i in range(used):
             values[t] += scratch[_COUNT, i] * math.log(chances[begin - width + places[i]])
@@ -123,7 +143,7 @@ def _fill_margins(table: Floats, sizes: Ints, margins: Floats) -> int:
 
 
 @kernel(helper=True)
-def _gather(level: Floats, states: int, scratch: Floats, places: Ints) -> int:
+def _gather(level: Floats, squares: Floats, states: int, scratch: Floats, places: Ints) -> int:
     """Note the cells that have cases, and return how many they are."""
     used = 0
     for row in range(0, len(level), states):
@@ -135,7 +155,7 @@ def _gather(level: Floats, states: int, scratch: Floats, places: Ints) -> int:
         for state in range(states):
             count = level[np.uint64(row + state)]
             if count > 0:
-                left_out = min(count, 1.0)
+                left_out = min(count, squares[row + state] / count if len(squares) else 1.0)
                 scratch[_COUNT, used] = count
                 scratch[_OWN, used] = count - left_out + _EVEN_CASES / states
                 scratch[_ROW, used] = total - left_out + _EVEN_CASES

@@ -129,9 +129,13 @@ def completed_counter(net: BayesNet, cases: Cases, seed: int) -> Counter:
     """Counts over complete rows: each case's gaps are drawn once, or it is left out."""
     if not cases.gappy.any():
         return cases.counter
-    unit = max(1.0, cases.weight / max(cases.dataset.rows, _MOST_COMPLETED_ROWS))
+    dataset = cases.dataset
+    unit = max(1.0, cases.weight / max(dataset.rows, _MOST_COMPLETED_ROWS))
+    if dataset.survey:  # whose rows stay whole
+        unit = np.inf
     chunks = complete(net, cases, unit, 1.0, seed).chunks.map(_without_gaps)
-    return Counter(Dataset.placed(cases.dataset.variables, chunks, list(chunks.each(len))))
+    lengths = list(chunks.each(len))
+    return Counter(Dataset.placed(dataset.variables, chunks, lengths, survey=dataset.survey))
 
 
 def _without_gaps(rows: Rows) -> Rows:

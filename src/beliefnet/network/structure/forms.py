@@ -29,7 +29,7 @@ from beliefnet.network.structure.shrunk_search import ShrunkScorer, search_shrun
 from beliefnet.network.structure.spec import SearchSpec
 
 _SPARSE = 10  # cases for each cell; with fewer, a table that the user requires is to be shrunk
-_LEAST_TOL = 1e-5  # EM creeps on in sparse rows, long after it has ceased to help with new ones
+_LEAST_TOL = 1e-4  # EM creeps on in sparse rows, long after it has ceased to help with new ones
 
 
 def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> BayesNet:
