@@ -138,10 +138,10 @@ def test_further_arcs_leave_the_network_cheap_to_query(monkeypatch):
     people = rng.integers(0, 6, (150, 9))  # each is seen ten times, so that every arc pays
     rows = labelled(people[rng.integers(0, 150, 1500)])
     free = bn.learn(rows, max_parents=3)
-    monkeypatch.setattr(thinning, "_CHEAP_ENTRIES", 2000)
+    monkeypatch.setattr(thinning, "_CHEAP_ENTRIES", 10_000)
     cheap = bn.learn(rows, max_parents=3)
     assert len(bn.learn(rows, tables="full").arcs) < len(cheap.arcs) < len(free.arcs)
-    assert cheap.plan().entries <= 2000 < free.plan().entries
+    assert cheap.plan().entries <= 10_000 < free.plan().entries
 
 
 @pytest.mark.parametrize("rows", [chain(700, 1), causes(3000, 0)[0]], ids=["shrunk", "additive"])

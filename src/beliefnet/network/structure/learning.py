@@ -117,7 +117,7 @@ def learn(
 
         found = learn_mixed(spec, prior, fitting)
         first_fit = found.report
-    elif chosen:
+    elif chosen and not hidden:
         plain, first_fit = _search_and_fit(spec, prior, fitting)
         found = with_forms(spec, plain, fitting)
         if found is not plain and found.report:
