@@ -37,9 +37,9 @@ class MixedCase(NamedTuple):
         effort = Effort(
             None if samples is None else checks.whole(samples, "samples", 1), checks.seed(seed)
         )
-        question = Question(tuple(targets))
-        found = self._ask(self.evidence, question, method, effort)
-        again = partial(self._ask, self.evidence, question._replace(mixtures=True), method, effort)
+        wanted = tuple(targets)
+        found = self._ask(self.evidence, Question(wanted), method, effort)
+        again = partial(self._ask, self.evidence, Question(wanted, mixtures=True), method, effort)
         given, _, do = self.findings
         return MixedPosterior(self.net, targets, found, by_name(given) | by_name(do), again)
 
@@ -106,7 +106,7 @@ class MixedCase(NamedTuple):
             raise TooLarge(
                 'this question has no closed form within the budget; method="auto" samples'
             )
-        if not found.log_evidence.max() > -math.inf:
+        if not max(found.log_evidence.tolist()) > -math.inf:
             error = impossible(*self.findings)
             if found.exact.all():
                 raise error

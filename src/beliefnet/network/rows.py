@@ -140,8 +140,12 @@ def _predictions(rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int
 def _modes(found: Marginals, net: QueryableNet, wanted: list[int]) -> Codes:
     """The most probable state of each wanted variable by itself, or MISSING if there is none."""
     ends = np.cumsum([len(net.domain[v].states) for v in wanted])
-    best = [part.argmax(axis=0) for part in np.split(found.probabilities, ends[:-1])]
-    return np.where(found.log_evidence > -np.inf, best, MISSING).astype(np.int16)
+    best = np.zeros((len(wanted), len(found.log_evidence)), np.int16)
+    for codes, part in zip(best, np.split(found.probabilities, ends[:-1])):
+        if len(part) > 1:
+            codes[:] = part.argmax(axis=0)
+    best[:, ~(found.log_evidence > -np.inf)] = MISSING
+    return best
 
 
 def _intervals(

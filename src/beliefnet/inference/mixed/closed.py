@@ -79,16 +79,6 @@ class ClosedForms:
             int(min(widest, self._most_entries + 1, memory / _ENTRY_BYTES)),
         )
 
-    def in_pieces(self, work: Callable[[slice], T], rows: int) -> Iterator[T]:
-        """`work` for each piece of the rows, on the pool."""
-        if rows <= _ROWS_PER_JOB:
-            yield work(slice(0, rows))
-            return
-        with progress.task("rows", rows) as advance:
-            for result in threads.in_order(work, threads.slices(rows, _ROWS_PER_JOB)):
-                yield result
-                advance(_ROWS_PER_JOB)
-
     def workspace(self, job: Job, memory: float) -> Workspace:
         """Each thread keeps its last one, unless that is large."""
         room = self._least_room + 2 * job.widest + int(min(_ROOM, self._most_entries))
@@ -138,6 +128,17 @@ class ClosedForms:
         active, stages = np.ones(len(sizes), bool), np.zeros_like(sizes)
         order = find_order(graph, active, sizes, stages, uses=0).variables
         return np.concatenate([np.setdiff1d(labels, order), order])
+
+
+def in_pieces(work: Callable[[slice], T], rows: int) -> Iterator[T]:
+    """`work` for each piece of the rows, on the pool."""
+    if rows <= _ROWS_PER_JOB:
+        yield work(slice(0, rows))
+        return
+    with progress.task("rows", rows) as advance:
+        for result in threads.in_order(work, threads.slices(rows, _ROWS_PER_JOB)):
+            yield result
+            advance(_ROWS_PER_JOB)
 
 
 def _writable(array: Any, dtype: type) -> Any:

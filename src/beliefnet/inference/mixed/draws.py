@@ -12,7 +12,7 @@ from beliefnet.inference.approximate.sampling import uniform
 from beliefnet.inference.exact.row_elimination import Elimination, draw_copies
 from beliefnet.inference.mixed import gaussian, special
 from beliefnet.inference.mixed.blocks import Block, complete, scaled
-from beliefnet.inference.mixed.closed import ClosedForms
+from beliefnet.inference.mixed.closed import ClosedForms, in_pieces
 from beliefnet.inference.mixed.factors import solve_row
 from beliefnet.inference.mixed.groups import KNOWN, Job, Work
 from beliefnet.inference.mixed.nodes import NONE, Nodes
@@ -60,7 +60,7 @@ def draw(
         is_number = drawn & (codes[numeric, own] == 0)
         np.copyto(numbers[:, own], values[variables : variables + len(numbers)], where=is_number)
 
-    list(forms.in_pieces(work, len(copies)))
+    list(in_pieces(work, len(copies)))
     return Draws(codes, numbers, job.log_evidence, np.ones(len(copies), bool))
 
 

@@ -10,7 +10,7 @@ from beliefnet.core.types import Floats, Ints
 from beliefnet.inference.exact.row_elimination import Elimination
 from beliefnet.inference.mixed import gaussian, truncation
 from beliefnet.inference.mixed.blocks import Block
-from beliefnet.inference.mixed.closed import ClosedForms
+from beliefnet.inference.mixed.closed import ClosedForms, in_pieces
 from beliefnet.inference.mixed.factors import solve_row
 from beliefnet.inference.mixed.groups import KNOWN, Job, Work, advance
 from beliefnet.inference.mixed.mixtures import Mixtures
@@ -66,7 +66,7 @@ class Wanted:
                     self._use_components(found, evidence.ranges is not None, question, answer)
                     found.listed[0] = 0
 
-        list(forms.in_pieces(work, rows))
+        list(in_pieces(work, rows))
         if question.levels:  # an observed number has no components
             np.copyto(quantiles, means[:, None], where=np.isnan(quantiles))
         return answer

@@ -12,7 +12,7 @@ from beliefnet.graphical.numeric import Numeric
 from beliefnet.inference.exact.row_elimination import Elimination
 from beliefnet.inference.mixed import gaussian
 from beliefnet.inference.mixed.blocks import Block
-from beliefnet.inference.mixed.closed import ClosedForms
+from beliefnet.inference.mixed.closed import ClosedForms, in_pieces
 from beliefnet.inference.mixed.factors import solve_row
 from beliefnet.inference.mixed.groups import KNOWN, Job, Work, advance
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes
@@ -48,7 +48,7 @@ def expect(
         list(forms.run(_add_rows, forms.workspace(job, memory), job, sums, rows, memory))
         return sums.totals
 
-    parts = np.split(sum(forms.in_pieces(work, len(weights))), firsts[1:])
+    parts = np.split(sum(in_pieces(work, len(weights))), firsts[1:])
     found: list[Floats | None] = [
         np.concatenate([parts[n] for n in nodes]) if nodes else None for nodes in owned
     ]

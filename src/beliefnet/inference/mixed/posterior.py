@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from beliefnet.inference.evidence import Given, as_range, finite_number
 from beliefnet.inference.mixed.mixtures import Mixtures
 from beliefnet.inference.mixed.records import Components, Marginals
 
+_CLOSED_FORM = Diagnostics("variable-elimination")
 _SHOWN = (0.05, 0.25, 0.5, 0.75, 0.95)  # the quantiles in a document
 _SMOOTHING = 1e-4, 0.15  # deviations across which a density is taken: if exact, and if sampled
 _MOST_CELLS = 1 << 16  # components times points, at one time
@@ -28,13 +30,13 @@ class NumberMarginal:
     If the variable has words, all but `words` and `probability` are given that it is a number.
     """
 
-    __slots__ = ("_answer", "_index", "_states", "mean", "sd")
+    __slots__ = ("_answer", "_index", "mean", "sd")
 
-    def __init__(
-        self, answer: "MixedPosterior", index: int, states: list[float], mean: float, sd: float
-    ) -> None:
-        self._answer, self._index, self._states = answer, index, states
-        self.mean, self.sd = mean, sd
+    def __init__(self, answer: "MixedPosterior", index: int, mean: float, sd: float) -> None:
+        self._answer = answer
+        self._index = index
+        self.mean = mean
+        self.sd = sd
 
     @property
     def variable(self) -> Variable:
@@ -80,6 +82,10 @@ class NumberMarginal:
 
     def __getitem__(self, word: str) -> float:
         return self.words[word]
+
+    @property
+    def _states(self) -> list[float]:
+        return self._answer.probabilities[self._index]
 
     @property
     def _scale(self) -> Scale:
@@ -130,6 +136,7 @@ class MixedPosterior(Posterior):
     """`posterior[variable]` is a `NumberMarginal` for a number, and a `Marginal` for a label."""
 
     model: BayesNet
+    _targets: Sequence[int]
 
     def __init__(
         self,
@@ -154,14 +161,22 @@ class MixedPosterior(Posterior):
         """Of the numbers that were not given."""
         return self._again().mixtures
 
+    @cached_property
+    def probabilities(self) -> dict[int, list[float]]:
+        """Of the states of each target, by its position."""
+        return self._by_target(self._found.probabilities)
+
     def _marginals(self) -> dict[str, Any]:
         if self._labelled is None:
-            found = self._found
-            moments = zip(found.means[:, 0].tolist(), found.sds[:, 0].tolist())
-            self._labelled = self._by_name(
-                found.probabilities,
-                lambda v, states: NumberMarginal(self, v, states, *next(moments)),
-            )
+            means, sds = self._found.means[::-1, 0].tolist(), self._found.sds[::-1, 0].tolist()
+            domain, named = self.model.domain, dict[str, Any]()
+            for v in self._targets:
+                variable = domain[v]
+                if variable.numeric:
+                    named[variable.name] = NumberMarginal(self, v, means.pop(), sds.pop())
+                else:
+                    named[variable.name] = Marginal(zip(variable.states, self.probabilities[v]))
+            self._labelled = named
         return self._labelled
 
     @property
@@ -170,25 +185,18 @@ class MixedPosterior(Posterior):
         found = self._found
         if self.exact or found.probability_errors is None or found.mean_errors is None:
             return None
-        means = iter(np.nan_to_num(found.mean_errors[:, 0]).tolist())
-
-        def of_number(v: int, errors: list[float]) -> Marginal:
-            return Marginal(zip(["mean", *self.model.domain[v].words], [next(means), *errors[1:]]))
-
-        return self._by_name(found.probability_errors, of_number)
-
-    def _by_name(
-        self, states: Floats, of_number: Callable[[int, list[float]], Any]
-    ) -> dict[str, Any]:
-        flat, domain, named, end = states[:, 0].tolist(), self.model.domain, {}, 0
-        for v in self._targets or ():
-            variable, start = domain[v], end
-            end += len(variable.states)
+        means, named = iter(np.nan_to_num(found.mean_errors[:, 0]).tolist()), {}
+        for v, errors in self._by_target(found.probability_errors).items():
+            variable = self.model.domain[v]
+            keys = variable.states
             if variable.numeric:
-                named[variable.name] = of_number(v, flat[start:end])
-            else:
-                named[variable.name] = Marginal(zip(variable.states, flat[start:end]))
+                keys, errors[0] = ("mean", *variable.words), next(means)
+            named[variable.name] = Marginal(zip(keys, errors))
         return named
+
+    def _by_target(self, states: Floats) -> dict[int, list[float]]:
+        flat = iter(states[:, 0].tolist())
+        return {v: list(islice(flat, len(self.model.all_states[v]))) for v in self._targets}
 
     def to_dict(self) -> Document:
         marginals = {n: m if isinstance(m, Marginal) else m.to_dict() for n, m in self.items()}
@@ -199,9 +207,6 @@ class MixedPosterior(Posterior):
             return super()._lines(name, marginal, errors)
         summary = marginal.summary(errors["mean"] if errors else 0.0)
         return [[name, summary], *super()._lines("", marginal.words, errors)]
-
-
-_CLOSED_FORM = Diagnostics("variable-elimination")
 
 
 def _plain(values: Floats) -> Any:

@@ -6,6 +6,7 @@ rows give a matrix, and one product answers the rest.
 
 import numpy as np
 
+from beliefnet.inference.mixed.closed import in_pieces
 from beliefnet.inference.mixed.records import Evidence, Marginals, Question
 
 _ROWS_PER_PROBE = 8  # fewer rows are as quickly answered one by one
@@ -18,7 +19,9 @@ def applies(evidence: Evidence, question: Question) -> bool:
         return False
     if codes.shape[1] <= _ROWS_PER_PROBE * (1 + (codes[:, :1] == 0).sum()):
         return False
-    return bool((codes == codes[:, :1]).all()) and not np.isnan(numbers[codes[:, 0] == 0]).any()
+    if (codes.min(axis=1) != codes.max(axis=1)).any():
+        return False
+    return not any(np.isnan(numbers[k].sum()) for k in np.flatnonzero(codes[:, 0] == 0))
 
 
 def probes(evidence: Evidence) -> Evidence:
@@ -31,10 +34,17 @@ def probes(evidence: Evidence) -> Evidence:
 
 def extend(probed: Marginals, evidence: Evidence) -> Marginals:
     """From the answers to the `probes`, those to all the rows. What never varies is not copied."""
-    seen, rows = evidence.numbers[evidence.codes[:, 0] == 0], evidence.codes.shape[1]
-    first = probed.means[:, :1]
-    means = (probed.means[:, 1:] - first) / _STEP @ (seen - seen[:, :1])
-    means += first
+    seen, rows = np.flatnonzero(evidence.codes[:, 0] == 0), evidence.codes.shape[1]
+    first, origin = probed.means[:, :1], evidence.numbers[seen, :1]
+    matrix = np.hstack([first, (probed.means[:, 1:] - first) / _STEP])
+    means = np.empty((len(matrix), rows))
+
+    def multiply(piece: slice) -> None:
+        inputs = np.ones((1 + len(seen), piece.stop - piece.start))
+        np.subtract(evidence.numbers[seen, piece], origin, out=inputs[1:])
+        np.matmul(matrix, inputs, out=means[:, piece])
+
+    list(in_pieces(multiply, rows))
     quantiles = means[:, None] + (probed.quantiles[..., :1] - first[:, None])
     probabilities, sds = (
         np.broadcast_to(a[:, :1], means.shape) for a in (probed.probabilities, probed.sds)
