@@ -86,7 +86,7 @@ def test_probabilities_and_densities():
     assert answers.columns == ["Sex=f", "Sex=m"]
     np.testing.assert_allclose(answers["Sex=m"], [0, 1, MAN])
     assert BODY.log_likelihood(PEOPLE)[0] == pytest.approx(np.log(0.5 * norm.pdf(170, 165, 6)))
-    with pytest.raises(bn.BeliefnetError, match="'Height' is a number.*predict_interval"):
+    with pytest.raises(bn.BeliefnetError, match=r"'Height' is a number.*predict_interval"):
         BODY.predict_proba(PEOPLE, "Height")
     with pytest.raises(bn.BeliefnetError, match="'Sex' is not a number"):
         BODY.predict_interval(PEOPLE, "Sex")
