@@ -20,8 +20,7 @@ from beliefnet.data.columns.decoding import values_of
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.base import QueryableNet
-from beliefnet.network.queries import Memory
-from beliefnet.network.rows import QUICK, marginals, steps_of
+from beliefnet.network.rows import Budget, marginals, steps_of
 
 _UNSEEN = math.log(1e9)  # the score of a value that the model does not know
 _LEVELS = (0.05, 0.5, 0.95)  # quantiles, since the strays that a model learned from move moments
@@ -37,15 +36,15 @@ class _Cells(NamedTuple):
     numbers: Floats
 
 
-def anomalies(net: QueryableNet, frame: Frame, memory: Memory) -> Frame:
+def anomalies(net: QueryableNet, frame: Frame, budget: Budget) -> Frame:
     domain = [replace(variable, learned=True) for variable in net.domain]  # no value is an error
     indicators = dict(net.indicators)
-    return rowwise.apply(frame, domain, _answer, net, memory, indicators=indicators, unread=True)
+    return rowwise.apply(frame, domain, _answer, net, budget, indicators=indicators, unread=True)
 
 
-def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, memory: Memory) -> pl.DataFrame:
+def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, budget: Budget) -> pl.DataFrame:
     evidence, count = Evidence.of(rows.codes, rows.numbers), len(rows)
-    logs = marginals(evidence, net, memory, [], log_evidence=True, effort=QUICK).log_evidence
+    logs = marginals(evidence, net, budget, [], log_evidence=True).log_evidence
     worst = _Cells(
         np.full(count, -np.inf),
         np.full(count, MISSING),
@@ -57,7 +56,7 @@ def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, memory: Memo
         for v in judged:
             held = np.append(np.flatnonzero(rows.codes[v] != MISSING), unread.get(v, ()))
             held = held.astype(np.int64)
-            cells = _judge(evidence.take(held), logs[held], v, net, memory)
+            cells = _judge(evidence.take(held), logs[held], v, net, budget)
             worse = cells.scores > worst.scores[held]
             for kept, found in zip(worst, cells):
                 kept[held[worse]] = found[worse]
@@ -66,7 +65,7 @@ def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, memory: Memo
     return _as_frame(worst._replace(scores=scores), net, judged)
 
 
-def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, memory: Memory) -> _Cells:
+def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, budget: Budget) -> _Cells:
     """One variable's cells, in rows of log evidence `logs`. A gap here is an unseen value.
 
     The score is NaN where the rest of the row is impossible.
@@ -77,7 +76,7 @@ def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, memory: 
     if variable.numeric:
         row = net.numeric.index(variable)
         rest.numbers[row] = np.nan
-    found = marginals(rest, net, memory, [v], _LEVELS, log_evidence=True, effort=QUICK)
+    found = marginals(rest, net, budget, [v], _LEVELS, log_evidence=True)
     states = arrays.log(found.probabilities)
     typical = states.max(axis=0)
     medians = np.full(len(codes), np.nan)

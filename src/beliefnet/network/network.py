@@ -22,6 +22,7 @@ from beliefnet.network.advice.results import Explanation, Ranking
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.queries import Memory
 
+_QUICK = 128  # samples for a row, which add about 1% to the squared error of a filled number
 _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
 
@@ -35,39 +36,61 @@ class Network(Advisable):
 
     In a table, each row has its own gaps, and a variable with no column is unobserved in all. A
     row of probability zero comes back null, and such rows are counted in one warning. pandas in
-    gives pandas out; anything else gives Polars.
+    gives pandas out; anything else gives Polars. A row that has no closed form takes `samples`
+    seeded samples; None is as many as make it as accurate as `query`.
     """
 
     # Every row of a table
 
-    def predict_proba(self, frame: Frame, targets: Names = None, *, memory: Memory = None) -> Frame:
+    def predict_proba(
+        self,
+        frame: Frame,
+        targets: Names = None,
+        *,
+        memory: Memory = None,
+        samples: int | None = None,
+    ) -> Frame:
         """A column "VAR=STATE" for each state of each target, or of every variable that has states.
 
         A named target's own column is not used as evidence.
         """
-        from beliefnet.network.rows import predict_proba
+        from beliefnet.network import rows
 
-        return predict_proba(self, frame, targets, memory)
+        return rows.predict_proba(self, frame, targets, rows.Budget(memory, samples))
 
-    def predict(self, frame: Frame, targets: Names, *, memory: Memory = None) -> Frame:
+    def predict(
+        self, frame: Frame, targets: Names, *, memory: Memory = None, samples: int | None = None
+    ) -> Frame:
         """For each target given the other columns: its most probable state, or a number's mean.
 
         A number that may also be a word is text: the word, where that is likelier than any number.
         """
-        from beliefnet.network.rows import predict
+        from beliefnet.network import rows
 
-        return predict(self, frame, targets, memory)
+        return rows.predict(self, frame, targets, rows.Budget(memory, samples))
 
     def predict_interval(
-        self, frame: Frame, targets: Names, level: float = 0.9, *, memory: Memory = None
+        self,
+        frame: Frame,
+        targets: Names,
+        level: float = 0.9,
+        *,
+        memory: Memory = None,
+        samples: int | None = None,
     ) -> Frame:
         """Columns "VAR_low" and "VAR_high", that hold a number with probability `level`."""
-        from beliefnet.network.rows import predict_interval
+        from beliefnet.network import rows
 
-        return predict_interval(self, frame, targets, level, memory)
+        return rows.predict_interval(self, frame, targets, level, rows.Budget(memory, samples))
 
     def impute(
-        self, frame: Frame, *, draws: int | None = None, seed: int | None = 0, memory: Memory = None
+        self,
+        frame: Frame,
+        *,
+        draws: int | None = None,
+        seed: int | None = 0,
+        memory: Memory = None,
+        samples: int | None = _QUICK,
     ) -> Frame:
         """The table with its gaps filled. Variables that have no column become new columns.
 
@@ -81,29 +104,34 @@ class Network(Advisable):
         from beliefnet.network import rows
 
         if draws is None:
-            return rows.impute(self, frame, memory)
+            return rows.impute(self, frame, rows.Budget(memory, samples))
         from beliefnet.network.imputation import imputations
 
         return imputations(self, frame, checks.whole(draws, "draws", 1), checks.seed(seed), memory)
 
-    def anomalies(self, frame: Frame, *, memory: Memory = None) -> Frame:
+    def anomalies(
+        self, frame: Frame, *, memory: Memory = None, samples: int | None = _QUICK
+    ) -> Frame:
         """Each row's "score", the "column" that fits the rest worst, and its "expected" value.
 
         The score is the log of how many times more probable a typical value would be in that cell.
         A value that the network has never seen counts as strange.
         """
         from beliefnet.network.anomalies import anomalies
+        from beliefnet.network.rows import Budget
 
-        return anomalies(self, frame, memory)
+        return anomalies(self, frame, Budget(memory, samples))
 
-    def log_likelihood(self, frame: Frame, *, memory: Memory = None) -> Floats:
+    def log_likelihood(
+        self, frame: Frame, *, memory: Memory = None, samples: int | None = None
+    ) -> Floats:
         """The natural log of the probability of what each row observes; -inf if that is zero.
 
         Numbers count by their density.
         """
-        from beliefnet.network.rows import log_likelihood
+        from beliefnet.network import rows
 
-        return log_likelihood(self, frame, memory)
+        return rows.log_likelihood(self, frame, rows.Budget(memory, samples))
 
     def sample(
         self, rows: int, seed: int | None = 0, *, given: Given | None = None, memory: Memory = None

@@ -1,7 +1,7 @@
 """Answers for every row of a table."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,11 +18,18 @@ from beliefnet.network import tabular_rows
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.queries import Memory, targets_of
 
-QUICK = Effort(samples=128)  # which adds under 1% to the squared error of a filled number
 _MOST_PROBABILITIES = 1 << 24  # that are held at once, to choose among states
 
 
-def predict_proba(net: QueryableNet, frame: Frame, targets: Names, memory: Memory) -> Frame:
+class Budget(NamedTuple):
+    """What inference may spend on a row."""
+
+    memory: Memory
+    samples: int | None
+    """If the row has no closed form. None is as many as the usual accuracy takes."""
+
+
+def predict_proba(net: QueryableNet, frame: Frame, targets: Names, budget: Budget) -> Frame:
     wanted = shown(net) if targets is None else _targets(net, targets)
     numbers = [v for v in wanted if net.domain[v].numeric and not net.domain[v].words]
     if numbers and (targets is not None or numbers == wanted):
@@ -31,16 +38,16 @@ def predict_proba(net: QueryableNet, frame: Frame, targets: Names, memory: Memor
             "use predict for its mean, or predict_interval for its range"
         )
     wanted = [v for v in wanted if v not in numbers]
-    return answer(_probabilities, net, frame, [] if targets is None else wanted, memory, wanted)
+    return answer(_probabilities, net, frame, [] if targets is None else wanted, budget, wanted)
 
 
-def predict(net: QueryableNet, frame: Frame, targets: Names, memory: Memory) -> Frame:
+def predict(net: QueryableNet, frame: Frame, targets: Names, budget: Budget) -> Frame:
     wanted = shown(net) if targets is None else _targets(net, targets)
-    return answer(_predictions, net, frame, [] if targets is None else wanted, memory, wanted)
+    return answer(_predictions, net, frame, [] if targets is None else wanted, budget, wanted)
 
 
 def predict_interval(
-    net: QueryableNet, frame: Frame, targets: Names, level: float, memory: Memory
+    net: QueryableNet, frame: Frame, targets: Names, level: float, budget: Budget
 ) -> Frame:
     level = checks.number(level, "the level", 0, 1, strict=True)
     wanted = _targets(net, targets)
@@ -50,15 +57,15 @@ def predict_interval(
             raise BeliefnetError(
                 f"{variable.name!r} is not a number, so it has no interval; use predict_proba{how}"
             )
-    return answer(_intervals, net, frame, wanted, memory, wanted, level)
+    return answer(_intervals, net, frame, wanted, budget, wanted, level)
 
 
-def log_likelihood(net: QueryableNet, frame: Frame, memory: Memory) -> Floats:
-    return answer(_log_evidence, net, frame, [], memory)
+def log_likelihood(net: QueryableNet, frame: Frame, budget: Budget) -> Floats:
+    return answer(_log_evidence, net, frame, [], budget)
 
 
-def impute(net: QueryableNet, frame: Frame, memory: Memory) -> Frame:
-    return answer(_completed, net, frame, [], memory, fill=True)
+def impute(net: QueryableNet, frame: Frame, budget: Budget) -> Frame:
+    return answer(_completed, net, frame, [], budget, fill=True)
 
 
 def answer(
@@ -92,16 +99,15 @@ def steps_of(net: QueryableNet) -> dict[str, float]:
 def marginals(
     evidence: Evidence,
     net: QueryableNet,
-    memory: Memory,
+    budget: Budget,
     wanted: list[int],
     levels: Sequence[float] = (),
     *,
     log_evidence: bool = False,
-    effort: Effort | None = None,
 ) -> Marginals:
     """As `net.mixed.marginals`, by the faster engine for a network of tables."""
     if net.tabular:
-        logs, probabilities = tabular_rows.marginals(evidence.codes, net, memory, wanted)
+        logs, probabilities = tabular_rows.marginals(evidence.codes, net, budget.memory, wanted)
         none = np.empty((0, len(logs)))
         return Marginals(logs, probabilities, none, none, none, np.ones(len(logs), bool))
     found = net.mixed.marginals(
@@ -109,10 +115,10 @@ def marginals(
         wanted,
         levels,
         log_evidence=log_evidence,
-        effort=effort or Effort(),
-        memory=memory,
+        effort=Effort(budget.samples),
+        memory=budget.memory,
     )
-    if effort is None and not found.converged:
+    if budget.samples is None and not found.converged:
         warn("some rows were answered by sampling that stopped short of its usual accuracy")
     return found
 
@@ -124,14 +130,14 @@ def _targets(net: QueryableNet, targets: Names) -> list[int]:
     return wanted
 
 
-def _probabilities(rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int]) -> Frame:
-    found = marginals(Evidence.of(rows.codes, rows.numbers), net, memory, wanted)
+def _probabilities(rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int]) -> Frame:
+    found = marginals(Evidence.of(rows.codes, rows.numbers), net, budget, wanted)
     return probability_frame([net.domain[v] for v in wanted], found.probabilities)
 
 
-def _predictions(rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int]) -> Frame:
+def _predictions(rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int]) -> Frame:
     variables = [net.domain[v] for v in wanted]
-    found = marginals(Evidence.of(rows.codes, rows.numbers), net, memory, wanted)
+    found = marginals(Evidence.of(rows.codes, rows.numbers), net, budget, wanted)
     steps = steps_of(net) if len(found.means) else {}
     days = {v.name: steps.get(v.name, 0.0) for v in variables if v.unit == "date"}
     return decode(variables, _modes(found, net, wanted), found.means, days)
@@ -149,12 +155,12 @@ def _modes(found: Marginals, net: QueryableNet, wanted: list[int]) -> Codes:
 
 
 def _intervals(
-    rows: Rows, net: QueryableNet, memory: Memory, wanted: list[int], level: float
+    rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int], level: float
 ) -> Frame:
     found = marginals(
         Evidence.of(rows.codes, rows.numbers),
         net,
-        memory,
+        budget,
         wanted,
         (0.5 - level / 2, 0.5 + level / 2),
     )
@@ -168,16 +174,17 @@ def _intervals(
     return pl.DataFrame(columns)
 
 
-def _log_evidence(rows: Rows, net: QueryableNet, memory: Memory) -> Floats:
+def _log_evidence(rows: Rows, net: QueryableNet, budget: Budget) -> Floats:
     return marginals(
-        Evidence.of(rows.codes, rows.numbers), net, memory, [], log_evidence=True
+        Evidence.of(rows.codes, rows.numbers), net, budget, [], log_evidence=True
     ).log_evidence
 
 
-def _completed(rows: Rows, net: QueryableNet, memory: Memory) -> rowwise.Completed:
+def _completed(rows: Rows, net: QueryableNet, budget: Budget) -> rowwise.Completed:
     evidence = Evidence.of(rows.codes, rows.numbers)
     if net.tabular:
-        codes = tabular_rows.most_probable(rows.codes, net, memory, list(range(len(net.domain))))
+        every = list(range(len(net.domain)))
+        codes = tabular_rows.most_probable(rows.codes, net, budget.memory, every)
         return rowwise.Completed(codes, evidence.numbers, {}, shown(net))
     codes, numbers = evidence.codes.copy(), evidence.numbers.copy()
     gaps = codes == MISSING
@@ -187,7 +194,7 @@ def _completed(rows: Rows, net: QueryableNet, memory: Memory) -> rowwise.Complet
     states = sum(len(net.domain[v].states) for v in wanted)
     for part in threads.slices(len(gappy), max(1, _MOST_PROBABILITIES // max(states, 1))):
         block = gappy[part]
-        found = marginals(evidence.take(block), net, memory, wanted, effort=QUICK)
+        found = marginals(evidence.take(block), net, budget, wanted)
         cells = np.ix_(wanted, block)
         codes[cells] = np.where(gaps[cells], _modes(found, net, wanted), codes[cells])
         numbers[np.ix_(number_rows, block)] = found.means
