@@ -6,8 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
-from sklearn.linear_model import LogisticRegression
+from scipy import optimize, special, stats
 
 import beliefnet as bn
 from beliefnet.core.errors import ModelError
@@ -135,8 +134,8 @@ def test_noise_gives_no_arcs(rows, gaps):
 @pytest.mark.parametrize("gaps", [0, 0.15])
 def test_a_curve_with_no_correlation_is_found(gaps):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=500)
-    frame = pd.DataFrame({"y": x**2 + rng.normal(0, 0.3, 500), "x": x})
+    x = rng.normal(size=2000)
+    frame = pd.DataFrame({"y": x**2 + rng.normal(0, 0.3, 2000), "x": x})
     net = bn.learn(frame.mask(rng.random(frame.shape) < gaps))
     assert net.arcs == (("x", "y"),)
     for at in (-1.5, 0, 1):
@@ -171,7 +170,11 @@ def test_the_risk_of_death_rises_smoothly_with_age(shared, target):
     net = bn.learn(frame, target=target)
     ages = pd.DataFrame({"age": np.arange(25, 75)})
     risks = net.predict_proba(ages, "death").iloc[:, -1].to_numpy()
-    logistic = LogisticRegression(C=1e6).fit(frame[["age"]], frame.death).predict_proba(ages)[:, 1]
+    signs = 2 * frame.death - 1
+    fit = optimize.minimize(
+        lambda b: -special.log_expit(signs * (b[0] + b[1] * frame.age)).mean(), [0, 0]
+    )
+    logistic = special.expit(fit.x[0] + fit.x[1] * ages.age.to_numpy())
     assert np.abs(risks - logistic)[[54 - 25, 74 - 25]].max() < 0.05
     assert -0.002 < np.diff(risks).min() and np.diff(risks).max() < 0.05
 

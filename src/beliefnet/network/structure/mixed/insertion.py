@@ -20,6 +20,7 @@ _LEAST_GAIN = 1 / 256  # less may be rounding
 _MOST_PARENTS, _MOST_COLUMNS = 48, 256  # of a family, unless more are required
 _SHAKE = 3  # random slides in a shake, for each unit of the log of the number of variables
 _PATIENCE = 10  # shakes in a row with no gain
+_CHEAP = 500_000  # families looked at; up to here a search is three times as patient
 _WORK = 3e7  # families looked at, after which the order is shaken no more: about two seconds
 _DETOUR = 4  # a slide ends once it has added so many arcs; few that go on come to a gain
 _SLIDES_AT_ONCE = 256  # between two looks for Ctrl-C
@@ -94,7 +95,7 @@ def search_insertions(
     with progress.task("searching") as advance:
         climb(best, np.full(size, np.nan))
         idle = 0
-        while idle < _PATIENCE * (1 + restarts) and work.looks[0] < _WORK * (1 + restarts):
+        while _goes_on(idle / (1 + restarts), work.looks[0] / (1 + restarts)):
             trial = best.copy()
             slide(trial, *random.integers(size, size=(2, math.ceil(_SHAKE * math.log(size + 1)))))
             climb(trial, best.scores)
@@ -104,6 +105,10 @@ def search_insertions(
                 best = trial
             advance(status=f"score {best.scores.sum():,.1f}")
     return _arcs(best.families, size)
+
+
+def _goes_on(idle: float, looks: float) -> bool:
+    return looks < _WORK and idle < (3 * _PATIENCE if looks < _CHEAP else _PATIENCE)
 
 
 def _arcs(families: Ints, size: int) -> Bools:
