@@ -52,12 +52,12 @@ def test_terms_are_ranked_and_capped():
     ids = bn.Table("id", [f"u{i}" for i in range(3000)], np.full(3000, 1 / 3000))
     y = bn.Softmax("y", ["no", "yes"], terms, ["id", *names])
     shown = words(bn.Network([ids, *map(bn.Normal, names), y]), tables="y", top=4)
-    titles = [word for word in shown if word == "id" or word.startswith("<x")]
-    assert titles == ["id", "<x0> & <x1>", "<x99>", "<x98>"]
+    titles = [word for word in shown if word == "id" or "<x" in word]
+    assert titles == ["id", "& <x1>", "<x0>", "<x99>", "<x98>"]
     best = offsets[:, 1].argmax()
     assert {f"u{best}", f"+{offsets[best, 1] - offsets[:, 1].mean():.0f}"} < set(shown)
     assert "the highest and lowest of 3,000" in shown
-    assert shown[-1] == "Smaller terms: '<x97>', '<x96>', '<x95>' and 95 more"
+    assert shown[-1] == "and 98 smaller terms"
 
 
 def test_the_command_line_and_the_report(cli, tmp_path):

@@ -43,7 +43,8 @@ def histogram(net: BayesNet, marginal: NumberMarginal) -> Histogram:
     heights = (masses / (masses.max() or 1)).round(3)
 
     unit = variable.unit
-    summary = f"{rough(marginal.mean, unit, 10 * marginal.sd)} ± {span_text(marginal.sd, unit, 2)}"
+    mean, sd = (rough(x, unit, 10 * marginal.sd) for x in (marginal.mean, marginal.sd))
+    summary = f"{mean} ± {span_text(marginal.sd, unit, 2) if unit == 'date' else sd}"
     first, last = (rough(end, unit, high - low) for end in (low, high))
     return Histogram(summary, first, last, tuple(heights.tolist()))
 
@@ -54,7 +55,7 @@ def rough(value: float, unit: str, spread: float) -> str:
         return dates.iso(round(value))[: 10 if spread > 3 * DAY else None]
     if not 1e-4 < spread < 1e12:
         return f"{value:.6g}"
-    decimals = max(0, 2 - math.floor(math.log10(spread)))
+    decimals = 2 - math.floor(math.log10(spread))
     commas = "," if abs(value) >= 10_000 else ""  # a year has none
-    shown = f"{value:z{commas}.{decimals}f}"
-    return shown.rstrip("0").rstrip(".") if decimals else shown
+    shown = f"{round(value, decimals):z{commas}.{max(decimals, 0)}f}"
+    return shown.rstrip("0").rstrip(".") if decimals > 0 else shown

@@ -12,7 +12,7 @@ from beliefnet.views.histograms import rough
 from beliefnet.views.scene import Box, Scene, Text, shorten, width_of
 from beliefnet.views.style import BLUE, INK, LINE, MUTED, RED, colour, tint
 
-WIDTH, HEIGHT = 310, 200  # pixels, margins included
+WIDTH, HEIGHT = 310, 216  # pixels, margins included
 MOST_ROWS = 9  # of bars, or of a heat map
 
 _PLOT = 126  # the height of the marks
@@ -27,14 +27,17 @@ class Panel(NamedTuple):
 
     @property
     def top(self) -> float:
-        return self.y + 28
+        return self.y + 40
 
     @property
     def right(self) -> float:
         return self.x + WIDTH - 24
 
-    def title(self, words: str) -> None:
-        self.scene.texts.append(Text(self.x, self.y + 10, shorten(words), INK, 12.5, "start", True))
+    def title(self, first: str, second: str = "") -> None:
+        """One or two lines, which end just above the marks."""
+        for above, words in zip((14, 29), filter(None, (second, first))):
+            line = Text(self.x, self.top - above, shorten(words), INK, 12.5, "start", bold=True)
+            self.scene.texts.append(line)
 
     def note(self, x: float, y: float, words: object, anchor: str = "start") -> None:
         self.scene.text((x, y), words, MUTED, 10, anchor)
@@ -57,7 +60,7 @@ class Panel(NamedTuple):
         for tick in _ticks(*span):
             y = float(np.interp(tick, span, [bottom, self.top]))
             self.scene.line([(left, y), (self.right, y)], LINE, 0.4 if tick else 1)
-            self.note(left - 5, y, f"{tick:z.6g}", "end")
+            self.note(left - 5, y, rough(tick, "number", np.ptp(span)), "end")
         for i, curve in enumerate(np.interp(values.T, span, [bottom, self.top]).tolist()):
             shade = colour(self.first_colour + i)
             self.scene.line(list(zip(xs, curve)), shade)

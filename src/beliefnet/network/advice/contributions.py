@@ -92,13 +92,13 @@ def _mean(node: Numeric, known: Columns, grids: Grids) -> tuple[float, Amounts]:
     if scale is None:
         return float(start), {parents: float(shift[0]) for parents, shift in shifts.items()}
 
-    from beliefnet.inference.mixed.truncation import CASE_STAIRS, moments
+    from beliefnet.inference.mixed.truncation import ROW_STAIRS, moments
+
+    points, uncut = np.concatenate([scale.latent, scale.values]), (-np.inf, np.inf)
 
     def value(mean: float, log_sd: float) -> float:
-        points = np.concatenate([scale.latent, scale.values])
-        return moments(points, scale.step, mean, math.exp(log_sd), (-np.inf, np.inf), CASE_STAIRS)[
-            0
-        ]
+        """As the engine finds it for a row of a batch."""
+        return moments(points, scale.step, mean, math.exp(log_sd), uncut, ROW_STAIRS)[0]
 
     # On a bent scale, the deviation moves the mean too. It goes first.
     (narrow,), (wide,), spreads = _shifts(node.log_sd, known, grids)

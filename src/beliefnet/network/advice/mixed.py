@@ -159,6 +159,8 @@ def _in_batches(ask: Callable[[Evidence], Scores], cases: list[Evidence]) -> Sco
         batches.setdefault(key, []).append(i)
     values, errors, exact = np.empty(len(cases)), np.zeros(len(cases)), True
     for members in batches.values():
+        if len(members) == 1:  # a lone row's mean is rounded more finely, which would be a change
+            members *= 2
         codes = np.hstack([cases[i].codes for i in members])
         numbers = np.hstack([cases[i].numbers for i in members])
         found = ask(cases[members[0]]._replace(codes=codes, numbers=numbers))

@@ -8,7 +8,7 @@ from beliefnet.core import dates, text
 from beliefnet.core.errors import unknown
 from beliefnet.core.types import Document, Label
 
-_MOST_SUMMANDS = 15  # that are listed one by one
+_MOST_LINES = 15  # of contributions, or of findings
 DAY = 86_400  # seconds
 
 
@@ -120,9 +120,9 @@ class Contributions:
     def summands(self) -> list[tuple[str, float]]:
         """What leads from the baseline to the total, with the smallest of many terms as one."""
         found = [(str(term), term.amount) for term in self.terms]
-        if len(found) > _MOST_SUMMANDS:
-            others = [amount for _, amount in found[_MOST_SUMMANDS - 1 :]]
-            found[_MOST_SUMMANDS - 1 :] = [(f"{len(others)} smaller terms", sum(others))]
+        if len(found) > _MOST_LINES:
+            others = [amount for _, amount in found[_MOST_LINES - 1 :]]
+            found[_MOST_LINES - 1 :] = [(f"{len(others)} smaller terms", sum(others))]
         if self.rest:
             unknown = text.counted(len(self.unknown), "unknown parent")
             found.append((f"{unknown}, and the rest" if self.unknown else "the rest", self.rest))
@@ -176,9 +176,11 @@ class Explanation:
         if self.findings:
             rows = [
                 [f.variable, value_text(f.without, unit), change_text(f.change, unit, f.error)]
-                for f in self.findings
+                for f in self.findings[:_MOST_LINES]
             ]
             parts.append(text.columns([["finding", "without it", "change"], *rows]))
+            if len(self.findings) > _MOST_LINES:
+                parts[-1] += f"\nand {len(self.findings) - _MOST_LINES:,} more, in `findings`"
         if self.sensitivities:
             entries = [[str(s), s.probability, f"{s.slope:+.4g}"] for s in self.sensitivities]
             parts.append(text.columns([["table entry", "value", "slope"], *entries]))
