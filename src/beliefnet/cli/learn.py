@@ -72,6 +72,7 @@ def learn(
     bins: Annotated[
         Texts, _model("auto|N|COL=N|COL=X,Y", "Cut numbers into bins: how many, or where.")
     ] = None,
+    numeric: Annotated[Texts, _model("COL", "A number, though it looks like labels.")] = None,
     states: Annotated[Texts, _model("COL=A,B,...", "A column's labels, in order.")] = None,
     prior: Annotated[float | None, _model("N", "The count added to each cell.")] = None,
     tables: Annotated[str, _model("KIND", "auto, full, or tree for thin data.")] = "auto",
@@ -93,6 +94,7 @@ def learn(
     names = tuple(opened.names)
     options: dict[str, Any] = {"target": target, "ignore": ignore or (), "weights": weights}
     options |= {"states": _lists(states, names), "bins": _bins(bins or [], names)}
+    options |= {"numeric": numeric or ()}
     options |= {"score": score, "ess": ess, "search": search, "seed": seed}
     options |= {"tabu": tabu, "restarts": restarts, "alpha": alpha, "max_parents": max_parents}
     options |= {"required": _arcs(require, "--require"), "forbidden": _arcs(forbid, "--forbid")}

@@ -23,8 +23,9 @@ from beliefnet.network.base import QueryableNet
 from beliefnet.network.rows import Budget, marginals, steps_of
 
 _UNSEEN = math.log(1e9)  # the score of a value that the model does not know
-_LEVELS = (0.05, 0.5, 0.95)  # quantiles, since the strays that a model learned from move moments
-_PEAK = 2 * 1.6449 / math.sqrt(2 * math.pi)  # a normal's greatest density, times that 90% range
+_LEVELS = (0.1, 0.5, 0.9)  # quantiles, since the strays that a model learned from move moments
+_PRIOR_SAMPLES = 4096  # for the spreads, which need only be right to a few per cent
+_PEAK = 2 * 1.281552 / math.sqrt(2 * math.pi)  # a normal's greatest density, times that 80% range
 
 
 class _Cells(NamedTuple):
@@ -37,12 +38,28 @@ class _Cells(NamedTuple):
 
 
 def anomalies(net: QueryableNet, frame: Frame, budget: Budget) -> Frame:
+    spreads = _spreads(net, budget)
     domain = [replace(variable, learned=True) for variable in net.domain]  # no value is an error
     indicators = dict(net.indicators)
-    return rowwise.apply(frame, domain, _answer, net, budget, indicators=indicators, unread=True)
+    return rowwise.apply(
+        frame, domain, _answer, net, budget, spreads, indicators=indicators, unread=True
+    )
 
 
-def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, budget: Budget) -> pl.DataFrame:
+def _spreads(net: QueryableNet, budget: Budget) -> Floats:
+    """The range that holds most values of each number, when nothing else is known."""
+    if not net.numeric:
+        return np.empty(0)
+    wanted = [net.index(variable.name) for variable in net.numeric]
+    found = marginals(
+        net.mixed.case(None), net, budget._replace(samples=_PRIOR_SAMPLES), wanted, _LEVELS
+    )
+    return found.quantiles[:, -1, 0] - found.quantiles[:, 0, 0]
+
+
+def _answer(
+    rows: Rows, unread: dict[int, Ints], net: QueryableNet, budget: Budget, spreads: Floats
+) -> pl.DataFrame:
     evidence, count = Evidence.of(rows.codes, rows.numbers), len(rows)
     logs = marginals(evidence, net, budget, [], log_evidence=True).log_evidence
     worst = _Cells(
@@ -56,7 +73,7 @@ def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, budget: Budg
         for v in judged:
             held = np.append(np.flatnonzero(rows.codes[v] != MISSING), unread.get(v, ()))
             held = held.astype(np.int64)
-            cells = _judge(evidence.take(held), logs[held], v, net, budget)
+            cells = _judge(evidence.take(held), logs[held], v, net, budget, spreads)
             worse = cells.scores > worst.scores[held]
             for kept, found in zip(worst, cells):
                 kept[held[worse]] = found[worse]
@@ -65,7 +82,9 @@ def _answer(rows: Rows, unread: dict[int, Ints], net: QueryableNet, budget: Budg
     return _as_frame(worst._replace(scores=scores), net, judged)
 
 
-def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, budget: Budget) -> _Cells:
+def _judge(
+    evidence: Evidence, logs: Floats, v: int, net: QueryableNet, budget: Budget, spreads: Floats
+) -> _Cells:
     """One variable's cells, in rows of log evidence `logs`. A gap here is an unseen value.
 
     The score is NaN where the rest of the row is impossible.
@@ -86,7 +105,7 @@ def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, budget: 
             node, numbers = net.distribution(variable.name), evidence.numbers[row]
             assert isinstance(node, Numeric)
             medians = found.quantiles[0, 1]
-            peaks = _peaks(node, numbers, found.quantiles[0])
+            peaks = _peaks(node, numbers, found.quantiles[0], spreads[row])
             peaks = np.where(numbers == medians, observed - states[0], peaks)  # it may be an atom
             typical += np.where(codes == 0, peaks, 0)
         scores = typical - observed
@@ -95,7 +114,7 @@ def _judge(evidence: Evidence, logs: Floats, v: int, net: QueryableNet, budget: 
     return _Cells(scores, np.full(len(codes), v), expected.astype(np.int16), medians)
 
 
-def _peaks(node: Numeric, numbers: Floats, quantiles: Floats) -> Floats:
+def _peaks(node: Numeric, numbers: Floats, quantiles: Floats, spread: float) -> Floats:
     """The log density of a typical number: the peak of a normal that has the same spread.
 
     So a normal variable scores half its squared z-score. A far value that the model has learned
@@ -103,6 +122,8 @@ def _peaks(node: Numeric, numbers: Floats, quantiles: Floats) -> Floats:
     """
     low, median, high = quantiles
     widths = np.where(high > low, high - low, np.abs(numbers - median))  # nearly all on one value
+    if spread > 0:  # a row must not excuse its value by a spread that was fitted to that value
+        widths = widths.clip(max=spread)
     peaks = math.log(_PEAK) - arrays.log(widths)
     if node.scale is not None and not node.scale.step:
         first, last = node.scale.interval(numbers)

@@ -13,6 +13,7 @@ import numpy as np
 from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Names
+from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import States
 from beliefnet.inference.evidence import Given, by_name, read_value
 from beliefnet.network import editing
@@ -335,14 +336,16 @@ class Network(Advisable):
         title = f"{text.plain(self.name)}: " if self.name else ""
         size = f"{len(self.domain):,} variables, {len(self.arcs):,} arcs"
         rows = [
-            [d.name, ", ".join(d.parents) or "-", _brief(list(map(str, d.states)))]
-            for d in self.distributions
+            [d.name, ", ".join(d.parents) or "-", _brief(d.variable)] for d in self.distributions
         ]
         table = text.columns([["variable", "parents", "states"], *rows])
         return f"{title}{size}, {self.free_parameters:,} free parameters\n{table}"
 
 
-def _brief(states: list[str], room: int = 50) -> str:
+def _brief(variable: Variable, room: int = 50) -> str:
+    states = list(map(str, variable.states))
+    if variable.numeric:
+        states[0] = f"a {variable.unit}"
     ends = accumulate(len(state) + 2 for state in states)
     shown = max(1, sum(end - 2 <= room for end in ends))
     return ", ".join(states[:shown]) + (f", ... ({len(states)})" if shown < len(states) else "")
