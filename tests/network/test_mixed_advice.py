@@ -201,6 +201,21 @@ def test_items_by_their_expected_rating(items):
         assert [found[item] for item in range(items)] == pytest.approx(scores)
 
 
+@pytest.mark.parametrize("way", ["high", "low"])
+def test_the_best_of_many_sampled_options(way):
+    effects = np.random.default_rng(0).permutation(np.linspace(-3, 3, 100))
+    weights = [np.c_[np.zeros(100), effects], [0, 0.6], [0, 0.8]]
+    liked = bn.Softmax("liked", [0, 1], weights, ["item", "a", "b"])
+    items = bn.Table("item", range(100), np.full(100, 0.01))
+    net = bn.Network([items, bn.Normal("a"), bn.Normal("b"), liked])
+    found = net.recommend("item", {"liked": way}, top=3)
+    points, shares = special.roots_hermitenorm(40)
+    best = np.argsort(effects if way == "low" else -effects)[:3]
+    expected = special.expit(effects[best, None] + points) @ shares / shares.sum()
+    assert dict(found) == pytest.approx(dict(zip(best.tolist(), expected)), abs=0.005)
+    assert not found.exact
+
+
 def test_dates_are_shown_as_dates():
     sent = bn.Normal(bn.Variable.number("sent", "date"), 1.7e9, 1e6)
     came = bn.Normal(bn.Variable.number("came", "date"), [86400, 864000], 0, {"sent": 1}, ["by"])

@@ -13,12 +13,13 @@ from beliefnet.core.labels import is_several
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.inference.evidence import Case, Given, impossible
-from beliefnet.inference.mixed.records import Evidence
+from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.results import Explanation, Finding
 from beliefnet.network.queries import Memory
 
 NOISE = 3.0  # standard errors; of 100 findings that do nothing, 0.3 would be shown with an effect
+_SCREENING = Effort(samples=128)  # enough to drop most options, at a sixtieth of the cost
 _ROUNDING = 1e-12  # a smaller relative change in an exact answer is none
 
 
@@ -38,6 +39,21 @@ def offers(net: Advisable, options: list[int], given: Given) -> Evidence:
     return rows
 
 
+def best(ask: Callable[..., Scores], rows: Evidence, top: int | None, sign: int) -> Scores:
+    """Scores in full accuracy for the rows that may be among the `top` by `sign` times the score."""
+    if top is None or top >= rows.codes.shape[1]:
+        return ask(rows)
+    values, errors = rough = ask(rows, effort=_SCREENING)
+    if errors is None:
+        return rough
+    bar = np.sort(np.nan_to_num(sign * values - NOISE * errors, nan=-np.inf))[-top]
+    beaten = sign * values + NOISE * errors < bar
+    fine = ask(rows.take(np.flatnonzero(~beaten)))
+    values[beaten], values[~beaten] = np.nan, fine.values
+    errors[~beaten] = 0 if fine.errors is None else fine.errors
+    return Scores(values, errors)
+
+
 def levels(variable: Variable) -> list[float]:
     """The states of a label such as a rating, if they are all numbers."""
     found = [variable.measure(state) for state in variable.states]
@@ -45,15 +61,15 @@ def levels(variable: Variable) -> list[float]:
     return numbers if len(numbers) == len(found) else []
 
 
-def means(net: Advisable, rows: Evidence, v: int, memory: Memory) -> Scores:
-    """Of a number, or of a label whose states are numbers."""
+def means(net: Advisable, rows: Evidence, v: int, **how: Any) -> Scores:
+    """Of a number, or of a label whose states are numbers. `how` is for the engine."""
     if not net.domain[v].numeric:
-        return _weighted_states(net, rows, v, np.array(levels(net.domain[v])), memory)
-    found = net.mixed.marginals(rows, [v], log_evidence=False, memory=memory)
+        return _weighted_states(net, rows, v, np.array(levels(net.domain[v])), **how)
+    found = net.mixed.marginals(rows, [v], log_evidence=False, **how)
     return Scores(found.means[0], None if found.mean_errors is None else found.mean_errors[0])
 
 
-def chances(net: Advisable, rows: Evidence, outcome: Given, memory: Memory) -> Scores:
+def chances(net: Advisable, rows: Evidence, outcome: Given, **how: Any) -> Scores:
     """The probability of an outcome in each row, which does not observe it."""
     wanted = net.mixed.case({name: _event(net, name, value) for name, value in outcome.items()})
     goals = net.positions(list(outcome))
@@ -62,11 +78,11 @@ def chances(net: Advisable, rows: Evidence, outcome: Given, memory: Memory) -> S
         starts = arrays.offsets([len(states) for states in net.all_states])
         weights = Case(wanted.codes[:, 0], wanted.likelihood).weights(starts)
         weights = weights[starts[v] : starts[v + 1]]
-        values, errors = _weighted_states(net, rows, v, weights, memory)
+        values, errors = _weighted_states(net, rows, v, weights, **how)
         return Scores(np.minimum(values, 1), errors)
 
-    before = net.mixed.log_evidence(rows, memory=memory)
-    after = net.mixed.log_evidence(_together(rows, wanted, goals), memory=memory)
+    before = net.mixed.log_evidence(rows, **how)
+    after = net.mixed.log_evidence(_together(rows, wanted, goals), **how)
     with np.errstate(invalid="ignore"):
         values = np.exp(np.minimum(after.log_evidence - before.log_evidence, 0))
     parts = [f.log_evidence_errors for f in (before, after) if f.log_evidence_errors is not None]
@@ -100,10 +116,8 @@ def _together(rows: Evidence, outcome: Evidence, goals: list[int]) -> Evidence:
     return Evidence(codes, rows.numbers, likelihood, ranges)
 
 
-def _weighted_states(
-    net: Advisable, rows: Evidence, v: int, weights: Floats, memory: Memory
-) -> Scores:
-    found = net.mixed.marginals(rows, [v], log_evidence=False, memory=memory)
+def _weighted_states(net: Advisable, rows: Evidence, v: int, weights: Floats, **how: Any) -> Scores:
+    found = net.mixed.marginals(rows, [v], log_evidence=False, **how)
     values = weights @ found.probabilities
     if found.probability_errors is None:
         return Scores(values, None)

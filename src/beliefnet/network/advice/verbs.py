@@ -1,6 +1,7 @@
 """The three kinds of advice: their arguments, the engine that answers, and the order of results."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -26,6 +27,7 @@ def recommend(
 ) -> Ranking:
     """Every option by P(outcome | option, given), or by the mean of a number."""
     outcome = by_name(outcome, "outcome")
+    top = None if top is None else checks.whole(top, "top", 1)
     ranked, goals = targets_of(net, options), net.positions(list(outcome))
     unstated = not goals or any(map(is_gap, outcome.values()))
     if not ranked or unstated or set(ranked) & set(goals):
@@ -40,20 +42,21 @@ def recommend(
 
     if direction:
         goal = net.domain[goals[0]]
-        scores, errors = mixed.means(net, mixed.offers(net, ranked, given), goals[0], memory)
         found = Ranking(subject, f"mean of {goal.name}", {}, unit=goal.unit)
+        ask = partial(mixed.means, net, v=goals[0], memory=memory)
     else:
-        if net.tabular:
-            scores, errors = tabular.chances(net, ranked, outcome, given, memory), None
-        else:
-            scores, errors = mixed.chances(net, mixed.offers(net, ranked, given), outcome, memory)
         event = ", ".join(f"{name}={_spelled(value)}" for name, value in outcome.items())
         found = Ranking(subject, f"P({event})", {})
+        ask = partial(mixed.chances, net, outcome=outcome, memory=memory)
+    if net.tabular and not direction:
+        scores, errors = tabular.chances(net, ranked, outcome, given, memory), None
+    else:
+        scores, errors = mixed.best(ask, mixed.offers(net, ranked, given), top, direction or 1)
     if np.isnan(scores).all():
         raise impossible(given, None, None)
     states = [choice.states for choice in choices]
     labels = states[0] if len(states) == 1 else list(product(*states))
-    return _ranked(found, labels, scores, errors, top, lowest=direction == "low")
+    return _ranked(found, labels, scores, errors, top, direction or 1)
 
 
 def next_questions(
@@ -61,6 +64,7 @@ def next_questions(
 ) -> Ranking:
     """Every unobserved variable by its mutual information with the target."""
     index = net.index(target)
+    top = None if top is None else checks.whole(top, "top", 1)
     candidates = [v for v in net.positions(net.variables if among is None else among) if v != index]
     errors = None
     if net.tabular:
@@ -84,8 +88,8 @@ def explain(
     return replace(found, contributions=contributions(net, found, given))
 
 
-def _direction(net: Advisable, outcome: Given) -> str | None:
-    """Whether the outcome is that a number be "high" or "low". A state of that name comes first."""
+def _direction(net: Advisable, outcome: Given) -> int:
+    """1 or -1 if a number is wanted "high" or "low", and else 0. A state so named comes first."""
     for name, wanted in outcome.items():
         variable = net.variable(name)
         if not isinstance(wanted, str) or wanted not in ("high", "low"):
@@ -93,8 +97,8 @@ def _direction(net: Advisable, outcome: Given) -> str | None:
         if variable.find(wanted) is None and (variable.numeric or mixed.levels(variable)):
             if len(outcome) > 1:
                 raise BeliefnetError(f"that {name!r} be {wanted} cannot join another outcome")
-            return wanted
-    return None
+            return 1 if wanted == "high" else -1
+    return 0
 
 
 def _refuse_given(asked: list[Variable], given: Given) -> None:
@@ -111,14 +115,12 @@ def _ranked(
     scores: Floats,
     errors: Floats | None,
     top: int | None,
-    lowest: bool = False,
+    sign: int = 1,
 ) -> Ranking:
     """The options in order, but for those whose score is NaN."""
-    fractions, powers = np.frexp(scores if lowest else -scores)
+    fractions, powers = np.frexp(-sign * scores)
     order = np.argsort(np.ldexp(fractions.round(_TIE_DIGITS), powers), kind="stable")
-    order = order[~np.isnan(scores[order])]
-    if top is not None:
-        order = order[: checks.whole(top, "top", 1)]
+    order = order[~np.isnan(scores[order])][:top]
     shown = [options[i] for i in order.tolist()]
     found = replace(empty, scores=dict(zip(shown, scores[order].tolist())))
     if errors is None:
