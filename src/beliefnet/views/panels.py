@@ -87,10 +87,11 @@ class Panel(NamedTuple):
         for (row, i), x in np.ndenumerate(np.interp(values, span, ends)):
             y = self.top + row * each + 2 + i * thick
             self.scene.boxes.append(Box(min(x, zero), y, abs(x - zero), thick, colour(i)))
-        for row, own in enumerate(values):
-            largest = own[np.argmax(np.abs(own))]
-            words = ("+" if largest > 0 else "") + rough(largest, "number", np.ptp(span))
-            self.note(self.right, self.top + (row + 0.5) * each, words, "end")
+        main = int(np.argmax(values.var(axis=0)))  # the one whose figures are given
+        for row, value in enumerate(values[:, main]):
+            words = ("+" if value > 0 else "") + rough(value, "number", np.ptp(span))
+            at = self.right, self.top + (row + 0.5) * each
+            self.scene.text(at, words, colour(main), 10, "end")
         self.scene.line([(zero, self.top), (zero, self.top + each * len(labels))], LINE, 1)
 
     def heat(self, rows: Sequence[object], columns: Sequence[object], values: Floats) -> float:

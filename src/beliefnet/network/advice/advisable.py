@@ -6,6 +6,7 @@ import numpy as np
 
 from beliefnet.core.types import Floats
 from beliefnet.graphical.additive import Column
+from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.advice.shapes import POINTS, Grid
 from beliefnet.network.base import QueryableNet
 
@@ -26,21 +27,25 @@ class Advisable(QueryableNet):
         found = self.mixed.marginals(self.mixed.case({}), wanted, levels, log_evidence=False)
         ends = np.cumsum([len(v.states) for v in domain])
         numbers = zip(found.quantiles[..., 0], found.means[:, 0])
-        return {
-            v.name: _number_grid(p, *next(numbers)) if v.numeric else _label_grid(p)
-            for v, p in zip(domain, np.split(found.probabilities[:, 0], ends))
-        }
+        grids = {}
+        for v, p in zip(domain, np.split(found.probabilities[:, 0], ends)):
+            node = self.distribution(v.name)
+            grids[v.name] = _number_grid(node, p, *next(numbers)) if v.numeric else _label_grid(p)
+        return grids
 
 
 def _label_grid(probabilities: Floats) -> Grid:
     return Grid(Column(np.arange(len(probabilities))), probabilities)
 
 
-def _number_grid(probabilities: Floats, quantiles: Floats, mean: float) -> Grid:
+def _number_grid(node: Distribution, probabilities: Floats, quantiles: Floats, mean: float) -> Grid:
     words = np.arange(1, len(probabilities))
     numbers = np.r_[quantiles, np.full(len(words), np.nan)]
     # The quantiles miss the far end of a long tail. The last point on that side makes up for it.
     missed = POINTS * mean - quantiles.sum()
     numbers[POINTS - 1 if missed > 0 else 0] += missed
+    scale = getattr(node, "scale", None)
+    if scale is not None and None not in (scale.low, scale.high):
+        numbers = numbers.clip(min(scale.low, quantiles[0]), max(scale.high, quantiles[-1]))
     points = Column(np.r_[np.zeros(POINTS, np.int64), words], numbers)
     return Grid(points, np.r_[np.full(POINTS, probabilities[0] / POINTS), probabilities[1:]])

@@ -40,7 +40,7 @@ def offers(net: Advisable, options: list[int], given: Given) -> Evidence:
 
 
 def best(ask: Callable[..., Scores], rows: Evidence, top: int | None, sign: int) -> Scores:
-    """Scores in full accuracy for the rows that may be among the `top` by `sign` times the score."""
+    """Scores for the rows that may be among the `top` by `sign` times the score; else NaN."""
     if top is None or top >= rows.codes.shape[1]:
         return ask(rows)
     values, errors = rough = ask(rows, effort=_SCREENING)
