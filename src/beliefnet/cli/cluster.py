@@ -42,6 +42,9 @@ def cluster(
         ),
     ] = None,
     ignore: Ignore = None,
+    bins: Annotated[
+        str | None, typer.Option(metavar="auto|N", help="Cut numbers into bins: how many.")
+    ] = None,
     weights: Weights = None,
     restarts: Restarts = None,
     seed: Seed = 0,
@@ -61,6 +64,7 @@ def cluster(
             clusters,
             labels=labels,
             ignore=ignore or (),
+            bins=int(bins) if bins and bins.isdecimal() else bins,
             weights=weights,
             restarts=restarts,
             seed=seed,

@@ -141,3 +141,44 @@ def test_a_pattern_that_lacks_most_columns_names_the_others():
 def test_a_hidden_variable_with_too_many_states_is_refused_at_once():
     with pytest.raises(bn.TooLarge, match="'H'"):
         bn.examples.everyday().with_hidden("H", 10**12, ["weather"])
+
+
+def mixed_groups(rows=600):
+    rng = np.random.default_rng(0)
+    group = rng.choice(3, rows, p=[0.5, 0.3, 0.2])
+    spend = np.where(rng.random(rows) < 0.9 - 0.4 * group, 0, rng.lognormal(group))
+    columns = {"size": rng.normal(6 * group), "income": rng.lognormal(2 * group, 0.5)}
+    return pl.DataFrame(columns | {"spend": spend, "visits": rng.poisson(3 + 5 * group)}), group
+
+
+def test_numbers_stay_numbers_however_skewed_and_often_zero(blank):
+    rows, group = mixed_groups()
+    found = bn.cluster(blank(rows, 0.1))
+    assert [variable.name for variable in found.numeric] == rows.columns
+    assert np.mean(found.predict(rows, "cluster")["cluster"].to_numpy() == group) > 0.99
+    assert found.distribution("size").intercept == pytest.approx([0, 6, 12], abs=0.2)
+    for trait in found.traits[2]:
+        above = rows[trait.variable].to_numpy() > float(trait.state.removeprefix(">"))
+        shares = above[group == 2].mean(), above[group != 2].mean()
+        assert (trait.inside, trait.outside) == pytest.approx(shares, abs=0.1)
+    assert not bn.cluster(rows, 2, bins="auto").numeric
+
+
+def test_columns_that_are_independent_are_one_cluster_whatever_their_ties():
+    rows, group = mixed_groups(1500)
+    rows = rows.filter(group == 1).with_columns(pl.col("size").round(), fixed=pl.lit(3.5))
+    assert len(bn.cluster(rows).sizes) == 1
+
+
+def test_a_few_labels_name_the_clusters_of_numbers():
+    rows, group = mixed_groups()
+    names = np.array(["low", "mid", "high"])[group]
+    labelled = rows.with_columns(kind=pl.Series([*names[:30], *[None] * 570], dtype=pl.String))
+    found = bn.cluster(labelled, labels="kind")
+    assert np.mean(found.predict(rows, "kind")["kind"].to_numpy() == names) > 0.99
+
+
+def test_gaps_are_traced_to_a_number():
+    rows, _ = mixed_groups()
+    (column,) = bn.missing(rows.with_columns(pl.when(pl.col("size") < 5).then("spend"))).columns
+    assert (column.name, column.depends_on[0].column) == ("spend", "size")

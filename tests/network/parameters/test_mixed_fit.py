@@ -182,6 +182,126 @@ def test_a_node_written_by_hand_rests_on_its_strength_and_takes_new_labels():
     assert node.sd[1] == pytest.approx(7) and 3 < node.sd[2] < 9
 
 
+def risk(slope=0.0, bias=0.0, dose=0.0):
+    return bn.Network(
+        [
+            bn.Normal("age", 0, 1),
+            bn.Normal("dose", 0, 1, {"age": dose}),
+            bn.Softmax("ill", [0, 1], [[0, slope]], ["dose"], [0, bias]),
+        ]
+    )
+
+
+def log_odds(net, doses):
+    chances = net.predict_proba(pl.DataFrame({"dose": doses}), "ill")["ill=1"].to_numpy()
+    return np.log(chances / (1 - chances))
+
+
+@pytest.fixture(scope="module")
+def doses():
+    """Four in five of the ill have no dose on record, so that the others mislead."""
+    rows = risk(1.5, -0.5, 0.5).sample(3000)
+    return hide(rows, "dose", np.random.default_rng(0).random(3000) < 0.8 * rows["ill"].to_numpy())
+
+
+def test_monte_carlo_em_is_unbiased_where_gaps_depend_on_what_is_observed(doses):
+    net, dropped = risk().fit(doses), risk().fit(doses.drop_nulls())
+    assert net.report.method == "monte-carlo em" and net.report.converged
+    assert numbers(net.distribution("dose")) == pytest.approx([0, 1, 0.5], abs=0.07)
+    assert log_odds(net, [-1.0, 0.0, 1.0]) == pytest.approx([-2, -0.5, 1], abs=0.25)
+    assert dropped.distribution("dose").intercept < -0.2 and log_odds(dropped, [0.0]) < -1.5
+    assert not net.fit(doses, max_iter=2).report.converged
+
+
+def test_chunks_on_disk_give_the_same_fit(doses, tmp_path):
+    doses[:600].write_csv(tmp_path / "rows.csv")
+    source = bn.Source(tmp_path / "rows.csv", memory="20KB")
+    small, whole = (risk(1, 0, 1).fit(t, prior=0, max_iter=3) for t in (source, doses[:600]))
+    assert_alike(small, whole, 1e-4)
+
+
+def test_no_prior_makes_a_softmax_written_by_hand_a_logistic_regression():
+    rows = risk(1.5, -0.5).sample(500)
+    dose, sign = rows["dose"].to_numpy(), 2 * rows["ill"].to_numpy() - 1
+    best = optimize.minimize(
+        lambda t: -stats.logistic.logcdf(sign * (t[0] + t[1] * dose)).sum(), [0, 0]
+    )
+    wanted = np.cumsum(best.x)
+    assert log_odds(risk().fit(rows, prior=0), [0.0, 1.0]) == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_declared_gap_in_a_number_corrects_its_mean():
+    truth = bn.Network([bn.Normal("x"), bn.Normal("y", 0, 0.5, {"x": 1})])
+    rows = truth.sample(1500)
+    shy = np.random.default_rng(0).logistic(size=1500) < 2 * rows["y"].to_numpy() - 1
+    rows = hide(rows, "y", shy)
+    means = [truth.fit(rows, missing=m).query("y")["y"].mean for m in (None, {"y": "y"})]
+    assert means[0] < -0.1 and means[1] == pytest.approx(0, abs=0.08)
+
+
+def skewed(rows, shift=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    x, g = rng.normal(size=rows), rng.choice(["a", "b"], rows)
+    y = np.exp(np.sin(x) + (g == "a") + shift + 0.3 * rng.normal(size=rows))
+    ill = rng.logistic(size=rows) < 2 * x + 2 * shift
+    return pl.DataFrame({"x": x, "g": g, "y": y, "ill": ill})
+
+
+@pytest.fixture(scope="module")
+def curved():
+    nodes = [
+        bn.Normal("x"),
+        bn.Table("g", bn.Variable("g", ("a", "b"), learned=True), [0.5, 0.5]),
+        bn.Numeric("y", bn.Variable.number("y"), ["x", "g"], 0, 0),
+        bn.Softmax("ill", [False, True], [], ["x", "g"]),
+    ]
+    return bn.Network(nodes).fit(skewed(500))
+
+
+def test_additive_nodes_move_by_the_weight_of_the_new_rows(curved):
+    def level(net):
+        return np.log(net.query("y", {"x": 0, "g": "b"})["y"].quantile(0.5)), log_odds_at_0(net)
+
+    def log_odds_at_0(net):
+        return stats.logistic.ppf(net.query("ill", {"x": 0, "g": "b"})["ill"][True])
+
+    news = skewed(500, 0.4, seed=1)
+    for decay, share in ((1, 0.5), (0.1, 0.91)):
+        moved = np.subtract(level(curved.update(news, decay)), level(curved))
+        assert moved == pytest.approx([0.4 * share, 0.8 * share], rel=0.35)
+    assert level(curved.update(news[:1])) == pytest.approx(level(curved), abs=0.03)
+
+
+def test_many_small_updates_learn_as_one_large_one_does(curved):
+    news, unseen, net = skewed(300, 0.2, seed=1), skewed(2000, 0.1, seed=2), curved
+    for part in news.iter_slices(60):
+        net = net.update(part)
+    before, small, large = (
+        n.log_likelihood(unseen).mean() for n in (curved, net, curved.update(news))
+    )
+    assert small == pytest.approx(large, abs=0.01) and small > before + 0.02
+    assert net.distribution("y").cases == pytest.approx(800)
+
+
+def test_additive_nodes_learn_a_new_label_of_a_parent(curved):
+    news = skewed(200, 1.0, seed=1).filter(pl.col("g") == "a").with_columns(g=pl.lit("c"))
+    net = curved.update(news)
+    found = [net.query("y", {"x": 0, "g": g})["y"].quantile(0.5) for g in "bc"]
+    assert np.log(found) == pytest.approx([0, 2], abs=0.3)
+
+
+def test_a_hidden_label_is_found_above_additive_nodes():
+    rng = np.random.default_rng(0)
+    kind = rng.random(400) < 0.4
+    rows = pl.DataFrame({name: np.exp(3 * kind + rng.normal(size=400)) for name in "ab"})
+    rows = rows.with_columns(c=pl.Series(kind ^ (rng.random(400) < 0.1)))
+    nodes = [bn.Numeric(name, bn.Variable.number(name), [], 0, 0) for name in "ab"]
+    net = bn.Network([*nodes, bn.Softmax("c", [False, True], [], [])])
+    net = net.with_hidden("kind", 2, net.variables).fit(rows, restarts=1)
+    agreement = np.mean(net.predict(rows, "kind")["kind"].to_numpy() == kind)
+    assert max(agreement, 1 - agreement) > 0.93
+
+
 def test_gradient_ascent_is_refused():
     with pytest.raises(bn.BeliefnetError, match='method="em"'):
         BLANK.fit(body().sample(10), method="gradient")

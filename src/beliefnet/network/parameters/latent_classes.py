@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Bools, Floats
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.table import Table
 from beliefnet.network.parameters.expectation import Cases
@@ -34,11 +35,11 @@ class ClassSearch:
     def __init__(self, cases: Cases, criterion: str, prior: Prior, options: FitOptions) -> None:
         self.cases, self.criterion, self.prior, self.options = cases, criterion, prior, options
         self.cost = penalty(criterion, cases.weight)
-        self.fits: dict[int, BayesNet] = {}
+        self.fits: dict[int, Any] = {}
         """The best so far for each number of classes."""
         self.passes = 0
 
-    def run(self, allowed: Sequence[int] | None) -> Selection[BayesNet]:
+    def run(self, allowed: Sequence[int] | None) -> Selection[Any]:
         """Choose among these rising numbers, or else among all up to the top of `LADDER`."""
         best = self._choose(allowed or LADDER, self._by_splitting, _PATIENCE).best
         larger = [count for count in self.fits if count > best]
@@ -48,46 +49,36 @@ class ClassSearch:
         return self._choose(sorted(self.fits), self.fits.__getitem__, None)
 
     def _choose(
-        self, counts: Sequence[int], fit: Callable[[int], BayesNet], patience: int | None
-    ) -> Selection[BayesNet]:
+        self, counts: Sequence[int], fit: Callable[[int], Any], patience: int | None
+    ) -> Selection[Any]:
         return choose_size(
             counts, fit, lambda net: self.cost * net.free_parameters, self.criterion, patience
         )
 
-    def _by_splitting(self, count: int) -> BayesNet:
+    def _by_splitting(self, count: int) -> Any:
         if not self.fits:
-            return self._fit(alike(self.cases, count), 1e-6)
+            return self._fit(self.alike(count), 1e-6)
         smaller = self.fits[max(self.fits)]
         rng = np.random.default_rng([self.options.seed or 0, count])
-        counts = _counts(smaller)
-        sources = np.resize(np.argsort(self._fit_of(counts), kind="stable"), count)  # worst first
-        pieces = np.bincount(sources)[sources, None]
-        draws = rng.gamma(_SPLIT_NOISE, 1 / _SPLIT_NOISE, (count, counts.shape[1]))
-        noise = np.where(pieces > 1, draws, 1)
-        noise[:, 0] = 1
-        return self._fit(_network(self.cases, counts[sources] / pieces * noise), self._tol(smaller))
+        counts = self.counts(smaller)
+        sources = np.resize(np.argsort(self.fit_of(counts), kind="stable"), count)  # worst first
+        pieces = np.bincount(sources)[sources]
+        start = self.parted(counts[sources] / pieces[:, None], pieces > 1, rng)
+        return self._fit(start, self._tol(smaller))
 
-    def _by_merging(self, count: int) -> BayesNet:
+    def _by_merging(self, count: int) -> Any:
         if count == max(self.fits):
             return self.fits[count]
         larger = self.fits[min(other for other in self.fits if other > count)]
-        return self._fit(
-            _network(self.cases, self._merged(_counts(larger), count)), self._tol(larger)
-        )
-
-    def _fit_of(self, counts: Floats) -> Floats:
-        """For each class, the log-likelihood of its cases under its own tables."""
-        cells, columns = counts[:, 1:], len(self.cases.dataset.variables) - 1
-        shares = cells * columns / np.maximum(cells.sum(axis=1, keepdims=True), 1e-300)
-        return (cells * np.log(np.where(shares > 0, shares, 1))).sum(axis=1)
+        return self._fit(self._merged(self.counts(larger), count), self._tol(larger))
 
     def _merged(self, counts: Floats, wanted: int) -> Floats:
         """Keep pooling the two classes whose cases lose the least likelihood by it."""
         alive, losses = np.ones(len(counts), bool), np.empty((len(counts), len(counts)))
 
         def compare(k: int) -> None:
-            apart = self._fit_of(counts)
-            loss = apart[k] + apart - self._fit_of(counts[k] + counts)
+            apart = self.fit_of(counts)
+            loss = apart[k] + apart - self.fit_of(counts[k] + counts)
             losses[k] = losses[:, k] = np.where(alive, loss, np.inf)
             losses[k, k] = np.inf
 
@@ -101,30 +92,45 @@ class ClassSearch:
             compare(kept)
         return counts[alive]
 
-    def _tol(self, near: BayesNet) -> float:
-        each = self.cost * near.free_parameters / len(near.domain[0].states)
-        return _ROUGH * each / max(-log_likelihood(near), 1)
+    def _tol(self, near: Any) -> float:
+        each = self.cost * near.free_parameters / len(self.counts(near))
+        return _ROUGH * each / max(abs(log_likelihood(near)), 1)
 
-    def _fit(self, start: BayesNet, tol: float) -> BayesNet:
-        count = len(start.domain[0].states)
+    def _fit(self, start: Floats, tol: float) -> Any:
+        count = len(start)
         restarts = self.options.restarts or (_FEW if 1 < count <= _FEW else 1)
-        options = replace(self.options, tol=tol, restarts=restarts)
-        net = fit_network(start, self.cases, prior=self.prior, **vars(options))
-        assert net.report
-        self.passes += net.report.iterations
-        self.fits[count] = max(self.fits.get(count, net), net, key=log_likelihood)
+        model = self.fitted(start, replace(self.options, tol=tol, restarts=restarts))
+        self.passes += model.report.iterations
+        self.fits[count] = max(self.fits.get(count, model), model, key=log_likelihood)
         return self.fits[count]
 
+    # The model of a class, which is here a table for each variable
 
-def alike(cases: Cases, count: int) -> BayesNet:
-    """Classes that do not differ, in whose place a fit takes random starts."""
-    states = sum(len(variable.states) for variable in cases.dataset.variables[1:])
-    return _network(cases, np.ones((count, 1 + states)))
+    def alike(self, count: int) -> Floats:
+        """The counts of classes that do not differ, in whose place a fit takes random starts."""
+        states = sum(len(variable.states) for variable in self.cases.dataset.variables[1:])
+        return np.ones((count, 1 + states))
 
+    def counts(self, model: Any) -> Floats:
+        """A row for each class: its cases, then those in each state of each other variable."""
+        return np.column_stack([np.asarray(item.counts) for item in model.distributions])
 
-def _counts(net: BayesNet) -> Floats:
-    """A row for each class: its cases, then those in each state of each other variable."""
-    return np.column_stack([np.asarray(item.counts) for item in net.distributions])
+    def fitted(self, counts: Floats, options: FitOptions) -> Any:
+        start = _network(self.cases, counts)
+        return fit_network(start, self.cases, prior=self.prior, **vars(options))
+
+    def fit_of(self, counts: Floats) -> Floats:
+        """For each class, the log-likelihood of its cases under its own tables."""
+        cells, columns = counts[:, 1:], len(self.cases.dataset.variables) - 1
+        shares = cells * columns / np.maximum(cells.sum(axis=1, keepdims=True), 1e-300)
+        return (cells * np.log(np.where(shares > 0, shares, 1))).sum(axis=1)
+
+    def parted(self, counts: Floats, split: Bools, rng: np.random.Generator) -> Floats:
+        """With noise in the classes that are parts of one."""
+        draws = rng.gamma(_SPLIT_NOISE, 1 / _SPLIT_NOISE, counts.shape)
+        noise = np.where(split[:, None], draws, 1)
+        noise[:, 0] = 1
+        return counts * noise
 
 
 def _network(cases: Cases, counts: Floats) -> BayesNet:

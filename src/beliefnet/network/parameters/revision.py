@@ -20,6 +20,7 @@ from beliefnet.graphical.additive import Additive, Column, Columns, columns_of, 
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
+from beliefnet.regression.node import learn_node
 
 Loss = Callable[[Floats], tuple[float, Floats]]
 """Of the outputs, of shape (rows, outputs), and its gradient."""
@@ -34,9 +35,6 @@ def refitted(
     """Learned afresh with the same parents; or, given a prior for a `Softmax`, the same terms."""
     columns = columns_of(family, rows.codes, rows.numbers)
     if precision is None or not isinstance(node, Softmax):
-        import beliefnet.regression.node as later
-
-        learn_node = later.learn_node
         *parents, child = family
         return learn_node(child, parents, columns, rows.weights, keep=node.parents).distribution
     blank = node.with_numbers(np.zeros_like(node.numbers))
