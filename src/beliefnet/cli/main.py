@@ -33,6 +33,7 @@ COMMANDS = (
     "track",
     "refine",
     "recommend",
+    "personalise",
     "explain",
     "serve",
 )

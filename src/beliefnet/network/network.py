@@ -220,24 +220,24 @@ class Network(Advisable):
         history: Frame,
         adapt: Names = None,
         *,
-        strength: float = 3.0,
+        by: str | None = None,
+        strength: float | None = None,
         decay: float = 1.0,
     ) -> Self:
         """This population model, adapted to one person's rows, given oldest first.
 
-        Each row of each table in `adapt` (by default, of all) counts as `strength` of their own
-        observations, however many people it came from. With `decay` below 1, an observation counts
-        that much less than the one after it. Carry on with `update`.
-        """
-        from beliefnet.data.tables import read_table
+        The person is shrunk towards the population by an amount that their rows choose. Carry on
+        with `update`.
 
-        chosen = self.positions(self.variables if adapt is None else adapt)
-        fixed = [name for v, name in enumerate(self.variables) if v not in chosen]
-        weights = None
-        if decay != 1:
-            decay = checks.number(decay, "decay", 0, 1, strict=True)
-            weights = decay ** np.arange(len(read_table(history)))[::-1]
-        return self.update(history, strength=strength, fixed=fixed, weights=weights)
+        adapt: the variables whose distributions may change; by default, all.
+        by: the column that says whose each row is. Everyone is then adapted to at once, and that
+            column becomes a parent of the adapted variables.
+        strength: let each row of each table or term count as this many of a person's own rows.
+        decay: a row counts this much less than the same person's next one.
+        """
+        from beliefnet.network import people
+
+        return people.personalise(self, history, adapt, by, strength, decay)
 
     # Advice. From tables it is exact, and past `memory` raises `TooLarge`. With numbers or wide
     # additive nodes it may be sampled, and then says so and gives its errors.

@@ -1,0 +1,109 @@
+"""Each person's offset from a population's node, shrunk by empirical Bayes.
+
+The variance of the offsets is one of a grid. People share a prior over that grid, which is learned
+from them all; for one person alone it is uniform.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import arrays
+from beliefnet.core.types import Array, Floats
+
+_VARIANCES = (0.1, 0.3, 1.0, 3.0, 9.0)  # of log odds, or of a mean in deviations
+# Where people differ, a population's effects partly reflect who tends to be in each situation. So
+# any share of them may hold within one person.
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_NONE = 1e-9  # the variance of people who do not differ
+DOUBT = 0.05  # cells get offsets only if it is less probable than this that they need none
+_PRIOR_PEOPLE = 5.0  # the weight of the uniform prior over the grid
+_PRIOR_CASES = 10.0  # that the population's deviation counts for
+_EM_STEPS = 20
+_NEWTON_STEPS, _LONGEST_STEP, _SETTLED = 50, 2.0, 0.01  # steps are in log odds
+
+
+class Groups(NamedTuple):
+    """Some rows, each in one group."""
+
+    members: Array
+    weights: Floats
+    size: int
+
+    def sums(self, values: Floats) -> Floats:
+        """Weighted, for each group and each column of `values`."""
+        columns = values.T * self.weights
+        return np.column_stack([np.bincount(self.members, own, self.size) for own in columns])
+
+
+def personal_scores(scores: Floats, codes: Array, people: Groups) -> tuple[float, Floats]:
+    """The share of the population's `scores` that holds, and what to add to it for each person.
+
+    Scores have shape (rows, states), and the offsets (people, states).
+    """
+    cases = people.sums(np.ones((len(codes), 1)))
+    usual = (people.sums(scores) + 1e-9 * scores.mean(axis=0)) / (cases + 1e-9)
+    shares, variances = np.transpose([(1.0, _NONE), *product(_SHARES, _VARIANCES)])
+    starts = (share * scores + (1 - share) * usual[people.members] for share in shares)
+    fits = (_mode(start, codes, people, variance) for start, variance in zip(starts, variances))
+    offsets, evidence = zip(*fits)
+    chances = _posterior(np.transpose(evidence))
+    share = float(np.mean(chances @ shares))
+    return share, np.einsum("pg,gps->ps", chances, offsets) + (1 - share) * usual
+
+
+def further_scores(scores: Floats, codes: Array, cells: Groups) -> Floats | None:
+    """What to add in each cell, such as one person's rows for one item; None if there is no
+    evidence that cells differ. They share one variance."""
+    fits = (_mode(scores, codes, cells, variance) for variance in (_NONE, *_VARIANCES))
+    offsets, evidence = zip(*fits)
+    (chances,) = _posterior(np.sum(evidence, axis=1)[None])
+    return np.tensordot(chances, offsets, 1) if chances[0] < DOUBT else None
+
+
+def _mode(scores: Floats, codes: Array, groups: Groups, variance: float) -> tuple[Floats, Floats]:
+    """Each group's likeliest offsets, and Laplace's log evidence, as if its rows were alike."""
+    chosen = codes[:, None] == np.arange(scores.shape[1])
+    observed = groups.sums(chosen)
+    offsets = np.zeros_like(observed)
+    for _ in range(_NEWTON_STEPS):
+        logs = arrays.log_softmax(scores + offsets[groups.members])
+        expected = groups.sums(np.exp(logs)) + 1e-100
+        # The curvature is diagonal less rank one, so Sherman and Morrison's formula inverts it.
+        diagonal = expected + 1 / variance
+        spare = (expected / (variance * diagonal)).sum(axis=1, keepdims=True)
+        step = (observed - expected - offsets / variance) / diagonal
+        step += expected / diagonal * (expected * step).sum(axis=1, keepdims=True) / spare
+        lengths = np.abs(step).max(axis=1, keepdims=True)
+        if lengths.max() < _SETTLED:
+            break
+        offsets += step / np.maximum(lengths / _LONGEST_STEP, 1)
+    occam = np.log(variance * diagonal).sum(axis=1) + np.log(spare[:, 0] / expected.sum(axis=1))
+    fit = groups.sums(logs[chosen][:, None])[:, 0]
+    return offsets, fit - (np.square(offsets).sum(axis=1) / variance + occam) / 2
+
+
+def number_offsets(errors: Floats, sds: Floats, people: Groups) -> tuple[Floats, float]:
+    """From the errors of the population's means: what to add to each person's, and the factor by
+    which the deviations then change."""
+    members, weights, _ = people
+    precisions = sds**-2.0
+    information, pull = (people.sums(own[:, None]) for own in (precisions, precisions * errors))
+    variances = np.average(sds, weights=weights) ** 2 * np.array([0, *_VARIANCES])
+    offsets = pull * variances / (1 + information * variances)
+    evidence = (pull * offsets - np.log1p(information * variances)) / 2
+    chances = _posterior(evidence)
+    shifts = (chances * offsets).sum(axis=1)
+    doubts = (chances * variances / (1 + information * variances)).sum(axis=1)
+    squares = (weights * precisions) @ (np.square(errors - shifts[members]) + doubts[members])
+    return shifts, float(np.sqrt((squares + _PRIOR_CASES) / (weights.sum() + _PRIOR_CASES)))
+
+
+def _posterior(evidence: Floats) -> Floats:
+    """Over the grid, for each person, whose prior is learned from the others by EM."""
+    prior = start = np.full(evidence.shape, _PRIOR_PEOPLE / evidence.shape[1])
+    for _ in range(_EM_STEPS):
+        chances = np.exp(arrays.log_softmax(evidence + np.log(prior)))
+        prior = start + np.maximum(chances.sum(axis=0) - chances, 0)
+    return chances
