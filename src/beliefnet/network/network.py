@@ -8,8 +8,6 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self
 
-import numpy as np
-
 from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Names

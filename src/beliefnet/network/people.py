@@ -9,7 +9,7 @@ import numpy as np
 from beliefnet.core import arrays, checks
 from beliefnet.core.errors import DataError, ModelError
 from beliefnet.core.report import Report
-from beliefnet.core.types import Floats, Frame, Ints, Names
+from beliefnet.core.types import Array, Floats, Frame, Ints, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Rows
 from beliefnet.data.columns.frames import find_column
@@ -35,6 +35,11 @@ N = TypeVar("N", bound=BayesNet)
 _STRENGTH = 3.0  # the cases that the population counts for, where the data cannot choose
 _LARGEST_TERM = 1 << 22  # entries, for people's own ways with one parent
 _TRACE = 1e-4  # stands for a probability of zero, so that a person can overturn it
+# Where people differ, the population's curves partly reflect who meets which values, such as who
+# shops where prices are low. So any share of them may hold within one person.
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_CLEAR_GAIN = 3.0  # in log-likelihood, odds of 20 to 1
+_CORRELATION = 0.5  # of rows in one situation: a taste for it is as likely as a general leaning
 _COPIES = 16  # of a row whose gaps are drawn
 
 
@@ -143,42 +148,56 @@ def _adapted(net: BayesNet, v: int, chunks: Chunks[Rows], who: list[Variable]) -
         node.variable, family[:-1], history.columns, rows.cases, base=node, pairs=bool(who)
     )
     gain = (found.baseline - found.loss) * rows.cases.sum()
-    return found.distribution if gain > -math.log(offsets.DOUBT) else node
+    return found.distribution if gain > _CLEAR_GAIN else node
 
 
 def _label(node: Distribution, history: History) -> Distribution:
     """With each person's leaning towards the states, and then their own ways with each label."""
     parents, codes = history.parents, history.columns[node.name].codes
-    cells = [[parent] for parent in parents if not parent.numeric]
-    if isinstance(node, Softmax):
-        scores = node.scores
-    else:
-        logs = np.log(np.maximum(node.dense(parents), _TRACE))
-        scores = Additive(logs)
-        if parents:
-            scores = Additive(np.zeros(len(node.states)), (Term(node.parents, logs),))
-        cells += [parents] * (len(parents) > 1)
-    people, seen = history.grouped([])
-    share, shifts = offsets.personal_scores(scores(history.columns), codes, people)
-    scores = history.added(scores.affine(0, share), [], seen, shifts)
+    scores = _leaning(_scores_of(node, parents), codes, history)
+    if not history.who and not isinstance(node, Softmax):
+        counts = np.zeros(node.shape(parents))
+        cells = tuple(history.columns[name].codes for name in (*node.parents, node.name))
+        np.add.at(counts, cells, history.weights)
+        table = np.exp(arrays.log_softmax(scores.table(parents)))
+        counts += offsets.dirichlet_strength(table, counts) * table
+        return Table.from_counts(node.name, node.variable, counts, node.parents)
+
+    labels = [parent for parent in parents if not parent.numeric]
     present = scores(history.columns)
-    for labels in cells:
-        if math.prod(len(v.states) for v in (*history.who, *labels, node.variable)) > _LARGEST_TERM:
-            continue
-        groups, seen = history.grouped(labels)
-        further = offsets.further_scores(present, codes, groups)
-        if further is not None:
-            scores = history.added(scores, labels, seen, further)
-            present += further[groups.members]
-    if history.who or isinstance(node, Softmax):
-        names = [parent.name for parent in (*history.who, *parents)]
-        cases = history.weights.sum() + _STRENGTH
-        return Softmax(node.name, node.variable, scores.terms, names, scores.bias, cases=cases)
-    groups, seen = history.grouped(parents)
-    behind = np.full(node.shape(parents)[:-1], _STRENGTH)
-    behind.reshape(-1)[seen] += np.bincount(groups.members, groups.weights)
-    counts = behind[..., None] * np.exp(arrays.log_softmax(scores.table(parents)))
-    return Table.from_counts(node.name, node.variable, counts, node.parents)
+    for label in labels:
+        if math.prod(len(v.states) for v in (*history.who, label, node.variable)) <= _LARGEST_TERM:
+            groups, seen = history.grouped([label])
+            further = offsets.further_scores(present, codes, groups, 1 / len(labels))
+            if further is not None:
+                scores = history.added(scores, [label], seen, further)
+                present += further[groups.members]
+    names = [parent.name for parent in (*history.who, *parents)]
+    cases = history.weights.sum() + _STRENGTH
+    return Softmax(node.name, node.variable, scores.terms, names, scores.bias, cases=cases)
+
+
+def _scores_of(node: Distribution, parents: list[Variable]) -> Additive:
+    if isinstance(node, Softmax):
+        return node.scores
+    logs = np.log(np.maximum(node.dense(parents), _TRACE))
+    if not parents:
+        return Additive(logs)
+    return Additive(np.zeros(len(node.states)), (Term(node.parents, logs),))
+
+
+def _leaning(scores: Additive, codes: Array, history: History) -> Additive:
+    people, seen = history.grouped([])
+    has_curves = any(parent.numeric for parent in history.parents)
+    if history.parents and not has_curves:
+        # Rows of one situation tell less of a general leaning than as many of different ones.
+        situations, _ = history.grouped(history.parents)
+        repeats = np.bincount(situations.members, situations.weights)[situations.members]
+        design_effects = 1 + _CORRELATION * np.maximum(repeats - 1, 0)
+        people = people._replace(weights=people.weights / design_effects)
+    shares = _SHARES if has_curves else (1.0,)
+    share, shifts = offsets.personal_scores(scores(history.columns), codes, people, shares)
+    return history.added(scores.affine(0, share), [], seen, shifts)
 
 
 def _number(node: Numeric, history: History) -> Numeric:

@@ -4,6 +4,7 @@ The variance of the offsets is one of a grid. People share a prior over that gri
 from them all; for one person alone it is uniform.
 """
 
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -13,11 +14,9 @@ from beliefnet.core import arrays
 from beliefnet.core.types import Array, Floats
 
 _VARIANCES = (0.1, 0.3, 1.0, 3.0, 9.0)  # of log odds, or of a mean in deviations
-# Where people differ, a population's effects partly reflect who tends to be in each situation. So
-# any share of them may hold within one person.
-_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_STRENGTHS = 2.0 ** np.arange(-1, 8)[:, None]  # of a Dirichlet prior, in cases
 _NONE = 1e-9  # the variance of people who do not differ
-DOUBT = 0.05  # cells get offsets only if it is less probable than this that they need none
+_ALIKE = 0.9  # cells that are so probably alike are not worth a term
 _PRIOR_PEOPLE = 5.0  # the weight of the uniform prior over the grid
 _PRIOR_CASES = 10.0  # that the population's deviation counts for
 _EM_STEPS = 20
@@ -37,29 +36,47 @@ class Groups(NamedTuple):
         return np.column_stack([np.bincount(self.members, own, self.size) for own in columns])
 
 
-def personal_scores(scores: Floats, codes: Array, people: Groups) -> tuple[float, Floats]:
-    """The share of the population's `scores` that holds, and what to add to it for each person.
+def personal_scores(
+    scores: Floats, codes: Array, people: Groups, among: Sequence[float]
+) -> tuple[float, Floats]:
+    """Which share of the population's `scores` holds, and what to add to it for each person.
 
     Scores have shape (rows, states), and the offsets (people, states).
     """
     cases = people.sums(np.ones((len(codes), 1)))
     usual = (people.sums(scores) + 1e-9 * scores.mean(axis=0)) / (cases + 1e-9)
-    shares, variances = np.transpose([(1.0, _NONE), *product(_SHARES, _VARIANCES)])
+    shares, variances = np.transpose([(1.0, _NONE), *product(among, _VARIANCES)])
     starts = (share * scores + (1 - share) * usual[people.members] for share in shares)
     fits = (_mode(start, codes, people, variance) for start, variance in zip(starts, variances))
     offsets, evidence = zip(*fits)
     chances = _posterior(np.transpose(evidence))
     share = float(np.mean(chances @ shares))
-    return share, np.einsum("pg,gps->ps", chances, offsets) + (1 - share) * usual
+    # Probabilities are averaged, in each person's usual situation: log odds would be overconfident.
+    averaged = np.einsum("pg,gps->ps", chances, np.exp(arrays.log_softmax(usual + offsets)))
+    return share, np.log(averaged) - share * usual
 
 
-def further_scores(scores: Floats, codes: Array, cells: Groups) -> Floats | None:
-    """What to add in each cell, such as one person's rows for one item; None if there is no
-    evidence that cells differ. They share one variance."""
+def further_scores(scores: Floats, codes: Array, cells: Groups, odds: float) -> Floats | None:
+    """What to add in each cell, such as one person's rows for one item; None if they seem alike.
+
+    The cells share one variance. `odds` are the prior odds that it is not zero.
+    """
     fits = (_mode(scores, codes, cells, variance) for variance in (_NONE, *_VARIANCES))
     offsets, evidence = zip(*fits)
-    (chances,) = _posterior(np.sum(evidence, axis=1)[None])
-    return np.tensordot(chances, offsets, 1) if chances[0] < DOUBT else None
+    prior = np.log([1, *[odds / len(_VARIANCES)] * len(_VARIANCES)])
+    chances = np.exp(arrays.log_softmax(prior + np.sum(evidence, axis=1)))
+    return np.tensordot(chances, offsets, 1) if chances[0] < _ALIKE else None
+
+
+def dirichlet_strength(table: Floats, counts: Floats) -> float:
+    """The cases that each row of `table` should count for beside these counts, by the evidence."""
+    from scipy.special import gammaln
+
+    totals = counts.sum(axis=-1)
+    prior, seen, totals = _STRENGTHS * table[counts > 0], counts[counts > 0], totals[totals > 0]
+    evidence = (gammaln(prior + seen) - gammaln(prior)).sum(axis=1)
+    evidence -= (gammaln(_STRENGTHS + totals) - gammaln(_STRENGTHS)).sum(axis=1)
+    return float(np.exp(np.exp(arrays.log_softmax(evidence)) @ np.log(_STRENGTHS[:, 0])))
 
 
 def _mode(scores: Floats, codes: Array, groups: Groups, variance: float) -> tuple[Floats, Floats]:
