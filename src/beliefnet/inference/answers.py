@@ -79,6 +79,9 @@ class Diagnostics:
 class Posterior(Drawable, Mapping[str, Any]):
     """The answer to a query: `posterior[variable][state]` is a probability."""
 
+    log_evidence_error: float | None = None
+    """Its standard error, if it was sampled in a network with numbers."""
+
     def __init__(
         self,
         model: GraphicalModel,
@@ -181,13 +184,14 @@ class Posterior(Drawable, Mapping[str, Any]):
             "residual": how.residual,
             "effective_samples": how.effective_samples,
             "standard_errors": self.standard_errors,
+            "log_evidence_error": self.log_evidence_error,
         }
         return document | {key: value for key, value in extras.items() if value is not None}
 
     def __repr__(self) -> str:
         errors = self.standard_errors or {}
         rows = [row for name in self for row in self._lines(name, self[name], errors.get(name))]
-        footer = _footer(self.log_evidence, self.diagnostics)
+        footer = _footer(self.log_evidence, self.diagnostics, self.log_evidence_error)
         return f"{text.columns(rows)}\n{footer}" if rows else footer
 
     def _lines(self, name: str, marginal: Any, errors: Marginal | None) -> list[list[str]]:
@@ -307,7 +311,8 @@ def _probability(p: float) -> str:
     return f"{p:.6f}" if p == 0 or p >= 1e-4 else f"{p:.2e}"
 
 
-def _footer(log_evidence: float | None, how: object) -> str:
+def _footer(log_evidence: float | None, how: object, error: float | None = None) -> str:
     if log_evidence is None:
         return str(how)
-    return f"log evidence {0.0 if abs(log_evidence) < 1e-12 else log_evidence:.6g}; {how}"
+    shown = 0.0 if abs(log_evidence) < 1e-12 else log_evidence
+    return f"log evidence {shown:.6g}{f' ± {error:.2g}' if error else ''}; {how}"

@@ -18,7 +18,8 @@ from beliefnet.inference.mixed.records import Effort, Evidence, Marginals, Quest
 
 _EXACT = ("junction-tree", "variable-elimination")
 _SAMPLED = ("importance-sampling", "likelihood-weighting")
-_MOST_CASES = 1 << 14  # that a joint distribution may ask about; each may have to be sampled
+_METHODS = ("auto", *_EXACT, *_SAMPLED)
+_MOST_CASES = 1 << 12  # that a joint distribution may ask about; each may have to be sampled
 
 
 class MixedCase(NamedTuple):
@@ -34,14 +35,33 @@ class MixedCase(NamedTuple):
     def query(
         self, targets: Sequence[int], method: str, samples: int | None, seed: int | None
     ) -> MixedPosterior:
-        effort = Effort(
-            None if samples is None else checks.whole(samples, "samples", 1), checks.seed(seed)
-        )
-        wanted = tuple(targets)
-        found = self._ask(self.evidence, Question(wanted), method, effort)
-        again = partial(self._ask, self.evidence, Question(wanted, mixtures=True), method, effort)
+        if method not in _METHODS:
+            raise BeliefnetError(
+                f"a network with numbers takes the methods {listing(_METHODS)}, not {method!r}"
+            )
+        count = None if samples is None else checks.whole(samples, "samples", 1)
+        effort, wanted = Effort(count, checks.seed(seed)), tuple(targets)
+        found = None if method in _SAMPLED else self._in_closed_form(wanted, effort)
+        whole = Question(wanted, log_evidence=found is None, mixtures=True)
+        found = found or self._ask(self.evidence, Question(wanted), method, effort)
+        again = partial(self._ask, self.evidence, whole, method, effort)
         given, _, do = self.findings
-        return MixedPosterior(self.net, targets, found, by_name(given) | by_name(do), again)
+        return MixedPosterior(self.net, wanted, found, by_name(given) | by_name(do), again)
+
+    def _in_closed_form(self, wanted: tuple[int, ...], effort: Effort) -> Marginals | None:
+        """Exact marginals, even if the probability of some other evidence has to be sampled."""
+        for with_evidence in (True, False):
+            question = Question(wanted, log_evidence=with_evidence)
+            found = self.engine.answer(self.evidence, question, None, self.memory)
+            if found.log_evidence.item() > -math.inf:
+                break
+        else:
+            return None
+        if not with_evidence:
+            rest = self._ask(self.evidence, Question(()), "auto", effort)
+            found.log_evidence = rest.log_evidence
+            found.log_evidence_errors = rest.log_evidence_errors
+        return found
 
     def joint(self, targets: Sequence[int], method: str = "auto") -> Joint:
         """By the chain rule: each label, given every possible combination of those before it."""
@@ -63,10 +83,8 @@ class MixedCase(NamedTuple):
         for v, size in zip(targets, shape):
             found = self._ask(rows, Question((v,), log_evidence=False), method, Effort())
             states, kept = np.nonzero(found.probabilities > 0)
-            places, weights = (
-                places[kept] * size + states,
-                weights[kept] * found.probabilities[states, kept],
-            )
+            places = places[kept] * size + states
+            weights = weights[kept] * found.probabilities[states, kept]
             exact &= bool(found.exact.all())
             rows = rows.take(kept)
             rows.codes[v] = states
@@ -82,35 +100,24 @@ class MixedCase(NamedTuple):
         states = max(joint, key=joint.__getitem__)
         log_probability = joint.log_evidence + math.log(joint[states])
         assignment = dict(zip(joint.variables, states))
-        return MostProbable(
-            assignment,
-            log_probability,
-            joint.exact,
-            partial(float, joint.log_evidence),
-            _SAMPLED[0],
-        )
+        log_evidence = partial(float, joint.log_evidence)
+        return MostProbable(assignment, log_probability, joint.exact, log_evidence, _SAMPLED[0])
 
     def _ask(self, rows: Evidence, question: Question, method: str, effort: Effort) -> Marginals:
         if method in _SAMPLED:
             found = self.engine.sampler.marginals(rows, question, effort)
-        elif method == "auto" or method in _EXACT:
-            found = self.engine.answer(
-                rows, question, effort if method == "auto" else None, self.memory
-            )
         else:
-            methods = listing(["auto", *_EXACT, *_SAMPLED])
-            raise BeliefnetError(
-                f"a network with numbers takes the methods {methods}, not {method!r}"
-            )
+            allowed = effort if method == "auto" else None
+            found = self.engine.answer(rows, question, allowed, self.memory)
         if method in _EXACT and np.isnan(found.log_evidence).any():
             raise TooLarge(
                 'this question has no closed form within the budget; method="auto" samples'
             )
-        if not max(found.log_evidence.tolist()) > -math.inf:
+        if not np.fmax.reduce(found.log_evidence) > -math.inf:
             error = impossible(*self.findings)
             if found.exact.all():
                 raise error
             raise ImpossibleEvidence(f"{error}; or it is so unlikely that no sample agreed with it")
-        if not (found.converged or question.mixtures):
-            warn("sampling fell short of its tolerance; see the standard errors, or raise samples=")
+        if not found.converged and effort.samples is None and not question.mixtures:
+            warn("sampling fell short of its tolerance; see the standard errors, or set samples=")
         return found

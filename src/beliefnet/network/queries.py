@@ -111,9 +111,8 @@ class Queryable(GraphicalModel):
         """
         if not self.tabular and (self.numeric or method == "auto"):
             asked = range(len(self.domain)) if targets is None else targets_of(self, targets)
-            return self._mixed_case(given, likelihood, do, memory).query(
-                asked, method, samples, seed
-            )
+            mixed = self._mixed_case(given, likelihood, do, memory)
+            return mixed.query(asked, method, samples, seed)
         model, engine, case = self._prepare(given, likelihood, do, memory)
         wanted = None if targets is None else targets_of(self, targets)
         options = (samples, seed, max_iter, tol, damping)
@@ -149,7 +148,12 @@ class Queryable(GraphicalModel):
     ) -> Joint:
         """The joint distribution of some labels, given the evidence."""
         if not self.tabular:
-            return self._mixed_case(given, likelihood, do, memory).joint(targets_of(self, targets))
+            labels = targets_of(self, targets)
+            try:
+                return self._mixed_case(given, likelihood, do, memory).joint(labels)
+            except TooLarge:
+                if self.numeric:  # without numbers, the full tables may still fit
+                    raise
         _, engine, case = self._prepare(given, likelihood, do, memory)
         keep = targets_of(self, targets)
         log_evidence, probabilities = engine.joint(keep, *case)

@@ -172,6 +172,17 @@ def test_what_has_no_closed_form_is_sampled_and_says_so(players):
         players.query(given={"Plays": "yes"}, method="junction-tree")
 
 
+def test_evidence_that_needs_sampling_elsewhere_leaves_a_marginal_exact(players):
+    net = players.replace(bn.Normal("Load", 0, 2, {"Weight": 0.5}))
+    post = net.query("Load", {"Weight": 80, "Plays": "yes"})
+    assert post.exact
+    assert (post["Load"].mean, post["Load"].sd, post["Load"].cdf(40)) == pytest.approx((40, 2, 0.5))
+    plays = net.query("Plays", {"Weight": 80}, samples=100_000)["Plays"]["yes"]
+    expected = np.log(plays) + net.query([], {"Weight": 80}).log_evidence
+    assert post.log_evidence == pytest.approx(expected, abs=4 * post.log_evidence_error + 1e-3)
+    assert "±" in repr(post).splitlines()[-1]
+
+
 def test_questions_that_numbers_do_not_allow_say_what_to_do(people):
     for ask, words in [
         (people.plan, "has no plan"),
@@ -179,6 +190,7 @@ def test_questions_that_numbers_do_not_allow_say_what_to_do(people):
         (lambda: people.most_probable(over="Height"), "about labels"),
         (lambda: people.query(method="gibbs"), "takes the methods"),
         (lambda: people.query(samples=0), "samples"),
+        (lambda: people.query()["Height"][170], "is a number"),
     ]:
         with pytest.raises(bn.BeliefnetError, match=words):
             ask()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.errors import BeliefnetError, UnknownName
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.bayes import BayesNet
@@ -81,6 +81,11 @@ class NumberMarginal:
         return self._states[0] * self._each(Mixtures.between, np.array(low), high).item()
 
     def __getitem__(self, word: str) -> float:
+        if word not in self.variable.words:
+            raise UnknownName(
+                f"{self.variable.name!r} is a number, with no state {word!r}; ask for its .mean, "
+                ".sd, .quantile(p), .cdf(x) or .probability(Between(low, high))"
+            )
         return self.words[word]
 
     @property
@@ -150,6 +155,8 @@ class MixedPosterior(Posterior):
         self.model, self._targets, self._given = model, targets, given
         self._found, self._again, self._labelled = found, again, None
         self.log_evidence = found.log_evidence.item()
+        if found.log_evidence_errors is not None:
+            self.log_evidence_error = found.log_evidence_errors.item()
         self.diagnostics = _CLOSED_FORM
         if not found.exact[0]:
             assert found.effective_samples is not None
