@@ -374,3 +374,13 @@ def test_a_wide_network_with_normal_leaves_answers_as_with_their_likelihoods():
     assert post.log_evidence == close(expected.log_evidence)
     for name in labels.variables:
         assert post[name] == close(expected[name])
+
+
+def test_a_long_chain_of_unknown_labels_does_not_overflow():
+    table = (np.ones((4, 4)) + 0.1 * np.eye(4)) / 4.1
+    chain = [bn.Table(f"k{i}", range(4), table, [f"k{i - 1}"]) for i in range(1, 700)]
+    reading = bn.Normal("x", range(4), parents=["k699"])
+    net = bn.Network([bn.Table("k0", range(4), [0.25] * 4), *chain, reading])
+    post, densities = net.query("k698", {"x": 1}), stats.norm.pdf(1, range(4))
+    assert post.log_evidence == close(math.log(densities.mean()))
+    assert list(post["k698"].values()) == close(table @ densities / densities.sum())

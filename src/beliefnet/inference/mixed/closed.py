@@ -84,7 +84,7 @@ class ClosedForms:
         room = self._least_room + 2 * job.widest + int(min(_ROOM, self._most_entries))
         unknowns = int(min(len(self.scales), memory / 8 / (len(self.scales) + 1)))
         size, space = getattr(self._local, "kept", (None, None))
-        if size != (room, unknowns):
+        if space is None or size != (room, unknowns):
             space = Workspace.of(self.net, self.model, self._order, room, unknowns)
         if job.widest <= _ROOM:
             self._local.kept = (room, unknowns), space

@@ -6,6 +6,7 @@ import numpy as np
 from numpy import uint64 as u
 
 from beliefnet.core.arrays import offsets
+from beliefnet.core.errors import TooLarge
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import MISSING, Array, Codes, Floats, Ints
 from beliefnet.inference.approximate.sampling import uniform
@@ -53,7 +54,10 @@ def draw(
         for row, tables in forms.run(_draw, space, job, piece, rows, memory):
             if tables and job.log_evidence[row] > -np.inf and copies[row]:
                 first, end = columns[row - rows.start :][:2]
-                labels[:, first:end] = tables.draw(copies[row], int(piece.streams[first]))
+                try:
+                    labels[:, first:end] = tables.draw(copies[row], int(piece.streams[first]))
+                except TooLarge:
+                    job.log_evidence[row] = np.nan
         complete(forms.model, space.entries, values, piece.streams)  # what no evidence lies below
         drawn = (job.log_evidence[rows] > -np.inf).repeat(copies[rows])
         np.copyto(codes[:, own], values[:variables], "unsafe", drawn)
@@ -105,7 +109,7 @@ def _draw(
 
 
 @kernel(helper=True, inline=True)
-def _draw_noise(w: Work, ranges: Floats, f: int, stream: int, noise: Floats) -> None:
+def _draw_noise(w: Work, ranges: Floats, f: int, stream: u, noise: Floats) -> None:
     """The standard normals of group f. Each takes the place in the stream of one of its numbers."""
     group = w.groups[f]
     width, n = 0, group.head

@@ -35,37 +35,56 @@ def solve_row(
     total = 0.0
     for f in range(progress.groups):
         group, first = w.groups[f], labels.value_starts[f]
-        if model.nodes[group.head].kind == TABLE:
-            total += _look_up(model, w, labels, job, f)
-            continue
-        if group.unknowns > 0 or w.nodes[group.head].rigid:
+        kind, head = model.nodes[group.head].kind, w.nodes[group.head]
+        if kind == TABLE:
+            _look_up(model, w, labels, job, f)
+        elif group.unknowns > 0 or head.rigid:
             for entry in range(first, first + group.entries):
                 found = gaussian.integrate(model, w, rows, entries, job.ranges, f, row)
                 w.logs[entry], w.atoms[entry] = found
                 advance(w, labels, labels.begin[f], labels.end[f])
         else:
             _add_up(model, w, labels, rows, entries, job, f, row)
-        total += _exponentiate(w, labels, first, first + group.entries)
+        if kind != TABLE:
+            total += _exponentiate(w, labels, first, first + group.entries)
+        states = labels.sizes[group.head] if head.status == GAP else 1
+        if kind == TABLE or states > 1:
+            total += _rescale(w, labels, first, first + group.entries, states)
     return total + _sum_out(w, labels, job) if total > -math.inf else total
 
 
 @kernel(helper=True, inline=True)
-def _look_up(model: Nodes, w: Work, labels: Elimination, job: Job, f: int) -> float:
-    """Slice a node's own table, and scale it to a peak of 1. Returns the log of that scale."""
+def _look_up(model: Nodes, w: Work, labels: Elimination, job: Job, f: int) -> None:
+    """Slice a node's own table."""
     n, first = w.groups[f].head, labels.value_starts[f]
-    node, end, peak = model.nodes[n], first + w.groups[f].entries, 0.0
-    for entry in range(first, end):
+    node = model.nodes[n]
+    for entry in range(first, first + w.groups[f].entries):
         state = int(w.nodes[n].value)
         if node.first_term == node.end_term:
             value = model.biases[node.first_output + state]
         else:
             value = model.constants[gaussian.first_value(model, w, node.first_term) + state]
         labels.values[entry] = value * job.likelihood[node.first_output + state]
-        peak = max(peak, labels.values[entry])
         advance(w, labels, labels.begin[f], labels.end[f])
+
+
+@kernel(helper=True, inline=True)
+def _rescale(w: Work, labels: Elimination, first: int, end: int, states: int) -> float:
+    """Make a table's largest sum over its own states 1, and return the log of the divisor.
+
+    Then, as in a network, no message exceeds 1, which `row_elimination` relies on.
+    """
+    largest = 0.0
+    for start in range(first, end, states):
+        total = 0.0
+        for entry in range(start, start + states):
+            total += labels.values[entry]
+        largest = max(largest, total)
+    log = math.log(largest) if largest > 0 else -math.inf
     for entry in range(first, end):
-        labels.values[entry] /= peak
-    return math.log(peak) if peak > 0 else -math.inf
+        labels.values[entry] /= largest
+        w.logs[entry] -= log
+    return log
 
 
 @kernel(helper=True, inline=True)

@@ -1,5 +1,6 @@
 """The E-step in closed form: each family's expected counts, or its expected moments."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def expect(
     model, job = forms.model, forms.job(evidence, forms.nowhere, True, memory)
     families, owned = _families(forms)
     shapes = [_shape(model, family) for family in families]
-    firsts = offsets([np.prod(shape) for shape in shapes])
+    firsts = offsets([math.prod(shape) for shape in shapes])
     members = np.array([member for family in families for member in family], np.int64)
     by_node = np.zeros(len(families))
     by_node[list(forms.number_nodes.values())] = centres

@@ -48,7 +48,7 @@ class Tables:
         graph, engine = self._graph, self._engine
         log, self._posterior[:] = engine.families(engine.unobserved())
         lost = (graph.values == 0) & (self._logs > -np.inf)
-        most_lost = LEAST_LOG + np.log(graph.sizes).sum()
+        most_lost = LEAST_LOG + math.log(len(graph.values))
         if not lost.any() or log > most_lost + _DIGITS:
             return log
         log, families = self._conditionals()
@@ -56,10 +56,11 @@ class Tables:
             return log
         # Tables of ones leave the posterior as it is, and are each told their own part of it.
         ones = [(graph.scope(f), np.ones_like(graph.table(f))) for f in range(len(graph))]
-        both = FactorGraph.build(graph.sizes, *zip(*ones, *families), directed=False)
+        scopes, tables = zip(*ones, *families)
+        both = FactorGraph.build(graph.sizes, scopes, tables, directed=False)
         engine = Engine(both, memory=engine.memory)
         self._posterior[:] = engine.families(engine.unobserved())[1][: len(graph.values)]
-        return log - self._penalty() * round(self._posterior @ self._atoms)
+        return log - self._penalty() * round(float(self._posterior @ self._atoms))
 
     def draw(self, copies: int, seed: int) -> Codes:
         """From the posterior, with shape (nodes, copies)."""

@@ -45,6 +45,12 @@ class UnrolledNetwork(Network):
     def case(self, given: Given | None, likelihood: Likelihoods | None = None) -> Case:
         return super().case({**self.known, **by_name(given)}, likelihood)
 
+    def _mixed_case(
+        self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Any
+    ) -> Any:
+        known = {name: value for name, value in self.known.items() if name not in by_name(do)}
+        return super()._mixed_case(known | by_name(given), likelihood, do, memory)
+
     def replace(self, *distributions: Distribution) -> Self:
         """A variable that gets a new distribution, as by `do`, is no longer known."""
         names = {item.name for item in distributions}
