@@ -112,6 +112,12 @@ def positions_of(label: Variable) -> Floats | None:
     return None
 
 
+def contrasts(size: int) -> Floats:
+    """Orthonormal columns that sum to zero: a trend along the states, a bend, and so on."""
+    angles = np.pi * np.outer(np.arange(size) + 0.5, np.arange(1, size)) / size
+    return np.cos(angles) * np.sqrt(2 / size)
+
+
 def places_of(column: Column, knots: Floats | None, size: int) -> Array:
     """Each row's place in a lookup; `size` for a gap, a word, or a number that is no knot."""
     if knots is None:
@@ -141,11 +147,13 @@ def _of_label(parent: Variable, column: Column) -> _Parts:
     size = len(parent.states)
     if size > _MOST_OFFSETS:
         return None, {}, Lookup(parent.name, Shape.IDS, None, size, places_of(column, None, size))
+    if size == 1:
+        return None, {}, None
     if size == 2:
         return None, {Shape.SLOPE: np.array([[0.0], [1.0]])}, None
     positions = positions_of(parent)
     if positions is None:
-        return None, {Shape.OFFSETS: np.eye(size)}, None
+        return None, {Shape.OFFSETS: contrasts(size)}, None
     groups = {Shape.SLOPE: positions[:, None] - positions.min()}
     return None, groups | _cosines(positions.argsort().argsort() / (size - 1)), None
 

@@ -1,11 +1,12 @@
 """The features of a model's coefficients on some rows, and the terms that they add up to."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import Array, Floats, Ints
+from beliefnet.core.types import Array, Bools, Floats, Ints
 from beliefnet.graphical.additive import Additive, Column, Term, merged
 from beliefnet.regression.basis import Factor, Lookup, places_of, reading_of
 
@@ -26,7 +27,9 @@ class Design:
         self.dense = sum(sizes)
         self.matrix: Array = np.empty((self.dense, groups[0][0].features.shape[1]), dtype)
         for (first, second), start, size in zip(groups, self.starts.tolist(), sizes):
-            out = self.matrix[start : start + size].reshape(-1, *second.features.shape)
+            out = self.matrix[start : start + size].reshape(
+                len(first.features), *second.features.shape
+            )
             np.multiply(first.features[:, None], second.features, out=out)
 
     def on(self, copies: Callable[[str], Sequence[Column]], rows: int) -> "Design":
@@ -43,6 +46,12 @@ class Design:
             one._replace(places=places_of(copies(one.parent)[0], one.knots, one.size))
             for one in self.lookups
         ]
+        return Design(groups, lookups, self.matrix.dtype.type)
+
+    def within(self, kept: Bools) -> "Design":
+        """With these of the groups and lookups."""
+        groups = list(compress(self.groups, kept))
+        lookups = list(compress(self.lookups, kept[len(self.groups) :]))
         return Design(groups, lookups, self.matrix.dtype.type)
 
     def parts(self, coefficients: Floats) -> list[Floats]:

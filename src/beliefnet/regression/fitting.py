@@ -17,14 +17,18 @@ from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Covariance, Curvature, Point
 from beliefnet.regression.likelihoods import Likelihood
 from beliefnet.regression.prior import Prior
+from beliefnet.regression.pruning import earning
 from beliefnet.regression.tune import T
 from beliefnet.regression.warping import Warped
 
 LINES, CURVES, EVERYTHING = int(Shape.TREND), PAIRS, FAMILIES
 """The stages, each as the first family that it leaves out."""
 _ROUNDS = {LINES: T("r1", 2), CURVES: T("r2", 2), EVERYTHING: T("r3", 3)}
+_WIDER_ROUNDS, _GROWTH = 2, T("growth", 0.01)  # nats for each row
 _SOLVES = T("sweeps", 2)  # for the variances, in a round
 _MARGIN = T("margin", 1.0)  # nats that a stage must gain over a simpler one
+_DOUBT = 0.3
+_SLACK_SHARE = T("share", 0.001)
 _SLACK = T("slack", 0.3)  # nats that may be given up to be rid of the weakest terms
 
 # A group is taken in if its prior leaves the data this share of each coefficient to determine,
@@ -34,6 +38,7 @@ _SURPRISE = T(
 )  # or if it beats the best that chance gives in its family by so many nats.
 # Columns cost their square times the rows, so longer tables get fewer, within these limits.
 _OPERATIONS, _COLUMNS, _COLUMNS_PER_ROW = T("flops", 4e8), (T("fewest", 350), T("most", 600)), 3
+_WIDEST, _MOST_OPERATIONS = 1600, 3e10
 _STRONG_SIGNAL = 300  # variance of the outputs, past which single precision is too coarse
 
 
@@ -41,6 +46,7 @@ class Fit(NamedTuple):
     design: Design
     coefficients: Floats
     precisions: Floats
+    curvature: Curvature
     likelihood: Likelihood
     left_out: Floats
     """Each row's outputs, had it been left out."""
@@ -56,24 +62,34 @@ def fit_additive(
     """The best fit of the stages up to `last`, and the fit of the bias alone."""
     search = _Search(basis, likelihood, weights, free_bias)
     search.round(1)
-    best = alone = search.fit()
+    before = best = alone = search.fit()
     for stage, rounds in _ROUNDS.items():
-        if stage > last or not search.enter(stage):
-            continue
-        for done in range(1, rounds + 1):
-            search.round(stage, choose=done < max(rounds, 2), prune=done == rounds)
-        fit = search.fit()
-        if T("verbose", 0):
-            print(
-                stage,
-                search.design.dense,
-                round(fit.loss, 1),
-                round(fit.optimism, 1),
-                round(alone.loss, 1),
-            )
+        if stage <= last and search.enter(stage):
+            before, fit = best, search.run(stage, rounds)
+            margin = _MARGIN + (_DOUBT * fit.optimism if best is alone else 0)
+            if fit.loss < best.loss - margin:
+                best = fit
+    # While pairs pay well and some have found no room, make more.
+    while before.loss - best.loss > _GROWTH * weights.sum() and search.widen():
+        before, fit = best, search.run(last, _WIDER_ROUNDS)
         if fit.loss < best.loss - _MARGIN:
             best = fit
-    return best, alone
+    if best is alone:
+        return alone, alone
+    return _pruned(best, weights, _SLACK + _SLACK_SHARE * (alone.loss - best.loss)), alone
+
+
+def _pruned(fit: Fit, weights: Floats, slack: float) -> Fit:
+    """Without its weakest terms. The loss stays, since one found afterwards would flatter."""
+    kept = earning(fit.design, fit.curvature, fit.precisions, fit.coefficients, slack)
+    columns = np.repeat(kept, fit.design.sizes)
+    design, curvature = fit.design.within(kept), fit.curvature.within(columns)
+    precisions, start = fit.precisions[:, columns], fit.coefficients[:, columns]
+    covariance = Covariance(curvature, precisions)
+    point = laplace.mode(design, fit.likelihood, weights, precisions, covariance, start)
+    return fit._replace(
+        design=design, coefficients=point.coefficients, precisions=precisions, curvature=curvature
+    )
 
 
 class _Search:
@@ -82,6 +98,8 @@ class _Search:
         self.candidates = Candidates(basis)
         self.prior = Prior(self.candidates, likelihood.outputs, free_bias)
         self.inside = np.arange(len(self.candidates)) == 0
+        self.room, self.crowded = self._first_room(), False
+        """The most dense columns, and whether more were wanted."""
         self.luck: dict[int, float] = {}
         """The optimism of each group that was taken in for standing out."""
         self.groups, self.design = self.candidates.design(self.inside, np.float32)
@@ -106,7 +124,22 @@ class _Search:
         families = self.candidates.families
         return bool(((earlier <= families) & (families < stage)).any())
 
-    def round(self, stage: int, choose: bool = False, prune: bool = False) -> None:
+    def widen(self) -> bool:
+        """Allow twice the columns, if that is needed and can be afforded."""
+        self.room *= 2
+        cost = self.room**2 * len(self.weights) * self.likelihood.outputs
+        return (
+            self.crowded
+            and self.room <= min(_WIDEST, _COLUMNS_PER_ROW * len(self.weights))
+            and cost <= _MOST_OPERATIONS
+        )
+
+    def run(self, stage: int, rounds: int) -> Fit:
+        for done in range(1, rounds + 1):
+            self.round(stage, choose=done < max(rounds, 2))
+        return self.fit()
+
+    def round(self, stage: int, choose: bool = False) -> None:
         scores = self.point.here.scores * self.weights
         information = self.point.here.information * self.weights
         if choose:
@@ -119,11 +152,8 @@ class _Search:
         self.freedom = 0.0
         if stage > 1 or not self.prior.free_bias:
             for _ in range(_SOLVES):
-                sizes = self._learn_variances(curvature, pull)
-            if prune:
-                kept = self._earning(curvature, pull, sizes)
-                curvature = curvature.within(np.repeat(kept, self.design.sizes))
-                self._use(np.isin(np.arange(len(self.candidates)), self.groups[kept]))
+                self._learn_variances(curvature, pull)
+        self.curvature = curvature
         self.precisions = self.prior.precisions(self.groups)
         self.covariance = Covariance(curvature, self.precisions)
         self._find_mode()
@@ -152,7 +182,7 @@ class _Search:
         """The groups that their prior, or a surprising score, makes worth their columns."""
         candidates, outputs = self.candidates, self.likelihood.outputs
         everyone = np.arange(len(candidates))
-        squares, total = candidates.screen(scores, information)
+        squares, total = candidates.screen(scores, information / self.point.here.overlap)
         total += 1e-30
         each = total / (candidates.sizes * outputs)
         excess = np.maximum(squares / total - 1, 0)
@@ -171,54 +201,35 @@ class _Search:
         ranked = np.argsort(-merits, kind="stable")
         ranked = ranked[offered[ranked] & (merits[ranked] > _LEAST_DETERMINED)]
         columns = np.where(candidates.first == LOOKUP, 0, candidates.sizes)[ranked]
-        return np.isin(everyone, ranked[columns.cumsum() <= self._most_columns(stage)])
+        self.crowded = columns.sum() > self.room
+        return np.isin(everyone, ranked[columns.cumsum() <= self.room])
 
-    def _most_columns(self, stage: int) -> float:
+    def _first_room(self) -> float:
         rows = len(self.weights)
         most = np.clip(np.sqrt(_OPERATIONS / rows), *_COLUMNS) / np.cbrt(self.likelihood.outputs)
-        lines = self.candidates.families < LINES
-        needed = self.candidates.sizes[lines & (self.candidates.first != LOOKUP)].sum()
-        return max(min(most, _COLUMNS_PER_ROW * rows), min(needed, 2 * _COLUMNS[1]))
+        lines = (self.candidates.families < LINES) & (self.candidates.first != LOOKUP)
+        return max(
+            min(most, _COLUMNS_PER_ROW * rows), min(self.candidates.sizes[lines].sum(), _WIDEST)
+        )
 
-    def _learn_variances(self, curvature: Curvature, pull: Floats) -> Floats:
-        """One step. Returns each group's squared coefficients over their variance."""
+    def _learn_variances(self, curvature: Curvature, pull: Floats) -> None:
         design, precisions = self.design, self.prior.precisions(self.groups)
         covariance = Covariance(curvature, precisions)
         squares = np.square(covariance.times(pull))
         determined = np.maximum(1 - covariance.diagonal() * precisions, 0)
         sizes = squares * precisions
         leverage = design.totals(sizes * determined * (1 - determined))
-        self.freedom = self.prior.freedom(self.groups, leverage, design.totals(determined**2))
+        determined /= self._overlap()
+        self.freedom = self.prior.freedom(
+            self.groups, leverage, design.totals(determined**2 * self._overlap())
+        )
         by_group = (np.add.reduceat(part, design.starts[:-1], 1) for part in (squares, determined))
         self.prior.update(self.groups, *by_group)
-        return design.totals(sizes)
 
-    def _earning(self, curvature: Curvature, pull: Floats, sizes: Floats) -> Bools:
-        """The groups of all but the weakest terms, which together add next to nothing."""
-        design, precisions = self.design, self.prior.precisions(self.groups)
-        dense = len(design.groups)
-        parents: Ints = self.candidates.parents[:, self.groups[:dense]]
-        _, terms = np.unique(
-            parents[0] * len(self.prior.by_parent) + parents[1], return_inverse=True
-        )
-        strengths = np.bincount(terms, sizes[:dense])
-        strengths[0] = np.inf
-        ranks = np.argsort(np.argsort(-strengths, kind="stable"))[terms]
-        column_ranks = np.repeat(ranks, design.sizes[:dense])
-        order = np.argsort(column_ranks, kind="stable")
-        gains = np.bincount(
-            column_ranks[order], laplace.nested_gains(curvature, precisions, pull, order)
-        )
-        from_here = gains[::-1].cumsum()[::-1]
-        from_here[0] = np.inf
-
-        # A lookup must raise the evidence by itself.
-        own, known = precisions[:, design.dense :], curvature.diagonal
-        evidence = np.zeros_like(pull)
-        evidence[:, design.dense :] = pull[:, design.dense :] ** 2 / (known + own) - np.log1p(
-            known / own
-        )
-        return np.append(from_here[ranks] > _SLACK, design.totals(evidence)[dense:] / 2 > _MARGIN)
+    def _overlap(self) -> Floats:
+        here = self.point.here
+        shared, own = here.information, here.information / here.overlap
+        return (shared @ self.weights / (own @ self.weights))[:, None]
 
     def fit(self) -> Fit:
         left_out = laplace.left_out(self.design, self.covariance, self.point, self.weights)
@@ -228,4 +239,13 @@ class _Search:
         )
         loss = likelihood(left_out).losses @ self.weights + optimism + likelihood.freedom
         coefficients = self.point.coefficients
-        return Fit(self.design, coefficients, self.precisions, likelihood, left_out, optimism, loss)
+        return Fit(
+            self.design,
+            coefficients,
+            self.precisions,
+            self.curvature,
+            likelihood,
+            left_out,
+            optimism,
+            loss,
+        )

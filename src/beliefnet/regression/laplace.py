@@ -148,13 +148,3 @@ def left_out(design: Design, covariance: Covariance, point: Point, weights: Floa
     variances = covariance.of_outputs(design) * np.minimum(weights, 1)
     leverages = np.minimum(variances * point.here.information, _MOST_LEVERAGE)
     return point.outputs - variances * point.here.scores / (1 - leverages)
-
-
-def nested_gains(curvature: Curvature, precisions: Floats, pull: Floats, order: Array) -> Floats:
-    """The log posterior that each dense column adds to those before it in this order."""
-    (solve,) = get_blas_funcs(("trsv",), (curvature.grams,))
-    gains = np.zeros(len(order))
-    for gram, own, row in zip(curvature.grams, precisions, pull):
-        factor = cholesky(gram.take(order, 0).take(order, 1), own[order])
-        gains += np.square(solve(factor, row[order], lower=1)) / 2
-    return gains

@@ -22,6 +22,8 @@ class Derivatives(NamedTuple):
     """The negative log-likelihood of each row."""
     scores: Floats
     information: Floats
+    overlap: Floats | float = 1.0
+    """For each row, how many outputs share each direction of its information."""
 
 
 class Likelihood(ABC):
@@ -63,12 +65,19 @@ class Multinomial(Likelihood):
         probabilities = np.exp(scores)
         totals = probabilities.sum(axis=0)
         probabilities /= totals
-        means = self.contrasts.T @ probabilities
-        variances = np.square(self.contrasts.T) @ probabilities - np.square(means)
         losses = np.log(totals) - scores.take(self._cells)
-        return Derivatives(
-            losses, self._observed - means, np.maximum(variances, _LEAST_INFORMATION)
-        )
+        if self.outputs < len(self.contrasts):
+            means = self.contrasts.T @ probabilities
+            variances = np.square(self.contrasts.T) @ probabilities - np.square(means)
+            return Derivatives(losses, self._observed - means, variances + _LEAST_INFORMATION)
+
+        # With an output for each state, raising one is much like lowering its rivals. Taken one
+        # at a time they would each seem free, so each is given the whole curvature that it shares.
+        variances = probabilities * (1 - probabilities) + _LEAST_INFORMATION
+        squares = np.square(probabilities)
+        across = (squares * (squares.sum(axis=0) - squares)).sum(axis=0)
+        overlap = 1 + np.minimum(across / np.square(variances).sum(axis=0), 1)
+        return Derivatives(losses, self._observed - probabilities, variances * overlap, overlap)
 
 
 class Censored(Likelihood):

@@ -14,7 +14,7 @@ from beliefnet.graphical.additive import Additive, Columns
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.regression.basis import Shape, positions_of
+from beliefnet.regression.basis import Shape, contrasts, positions_of
 from beliefnet.regression.family import Family
 from beliefnet.regression.fitting import CURVES, EVERYTHING, Fit, fit_additive
 from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
@@ -97,24 +97,23 @@ def _scores(
     start = base or Additive(np.log(counts / counts.sum()))
     if size == 1 or not len(codes):
         return start, np.log(size), np.log(size), None
-    contrasts = _contrasts(child)
-    likelihood = Multinomial(family.columns[child.name], contrasts, start(family.columns).T)
+    meanings = _meanings(child)
+    likelihood = Multinomial(family.columns[child.name], meanings, start(family.columns).T)
     fit, alone = fit_additive(family.basis(), likelihood, weights, last, free_bias=base is None)
     if base is None and fit is alone:  # smoothed, as the frequencies of a table are
         return start, fit.loss / weights.sum(), fit.loss / weights.sum(), None
-    scores = start.plus(fit.design.additive(contrasts @ fit.coefficients))
+    scores = start.plus(fit.design.additive(meanings @ fit.coefficients))
     return scores, fit.loss / weights.sum(), alone.loss / weights.sum(), fit
 
 
-def _contrasts(child: Variable) -> Floats:
+def _meanings(child: Variable) -> Floats:
     """The scores that each output stands for. With an order: a trend, a bend, and so on."""
     size, positions = len(child.states), positions_of(child)
     if size == 2:
         return np.array([[0.0], [1.0]])
     if positions is None or not T("ordinal", 1):
         return np.eye(size)
-    ranks = positions.argsort().argsort()
-    return np.cos(np.pi * np.outer(ranks + 0.5, np.arange(1, size)) / size) * np.sqrt(2 / size)
+    return contrasts(size)[positions.argsort().argsort()]
 
 
 def _number(family: Family, base: Numeric | None, kept: set[str], last: int) -> Fitted:

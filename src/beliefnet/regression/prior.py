@@ -14,7 +14,7 @@ from beliefnet.regression.candidates import FAMILIES, PAIRS, Candidates
 from beliefnet.regression.tune import T
 
 # Each factor has an inverse gamma prior, worth so many well-determined coefficients.
-_GROUP_STRENGTH, _PARENT_STRENGTH = T("nu", 2.0), T("nurho", 2.0)
+_GROUP_STRENGTH, _PARENT_STRENGTH = T("nu", 2.0), T("nurho", 3.0)
 _OUTPUT_STRENGTH, _FAMILY_STRENGTH = T("nuout", 4.0), 1e-9
 _PAIR_POWER = T("alpha", 0.75)  # of each parent's factor in a pair
 _CYCLES = 3  # over the four factors, for one solve
@@ -38,6 +38,7 @@ class Prior:
         self.by_family = np.zeros(FAMILIES)
         self.by_family[:PAIRS] = [_FIRST_VARIANCES.get(shape, 1) for shape in Shape]
         self.by_family[1:] *= T("c0", 1.5) / max(candidates.parent_count - 1, 1)
+        self.by_family[Shape.IDS] = T("ids", 1.0)
         self.by_parent = np.ones(candidates.parent_count)
         self.by_group = np.ones(len(candidates))
         self.by_output = np.ones((outputs, 1))
