@@ -12,14 +12,11 @@ import numpy as np
 from beliefnet.core.types import Array, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Column, neighbours
-from beliefnet.regression.tune import T
 
-_PIECES = T("pieces", 16)  # of a curve
-_BY_VALUE = T(
-    "raw", 0.3
-)  # knots are spaced by this much of the values, and the rest of their ranks
+_PIECES = 16  # of a curve
+_BY_VALUE = 0.3  # knots are spaced by this much of the values, and the rest of their ranks
 _LARGEST_SHARE = 1 / 8  # of that spacing, which one common value or one wide gap may take
-_REACH = T("reach", 0.1)  # of the range; past the data, the slope goes on this far and then stops
+_REACH = 0.1  # of the range; past the data, the slope goes on this far and then stops
 _MOST_OFFSETS = 40  # states; more are looked up, outside the dense algebra
 _MOST_VALUES = 256  # different numbers that may each have an offset, as prices and doses may need
 _LEAST_REPEATS = 4  # rows for each value, below which an offset cannot be told from noise

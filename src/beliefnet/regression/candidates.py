@@ -6,13 +6,12 @@ from beliefnet.core.arrays import offsets
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.regression.basis import Basis, Shape
 from beliefnet.regression.design import Design, sums
-from beliefnet.regression.tune import T
 
 LOOKUP = -1
 PAIRS = len(Shape)
 """A parent's own groups have their shape as their family. The families of pairs start here."""
 
-_LEADERS = T("leaders", 14)  # parents whose pairs may bend
+_LEADERS = 14  # parents whose pairs may bend
 _MOST_PAIRED = 200  # functions of all the others, whose pairs are tried without bends
 _FEW_STATES = 6  # a label with more is paired only if it leads
 _ROUGHNESS = {Shape.TREND: 0, Shape.OFFSETS: 0, Shape.BEND: 1, Shape.WAVE: 2}  # of a pair's side

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.types import Bools, Floats
 from beliefnet.regression import laplace
 from beliefnet.regression.basis import Basis, Shape
 from beliefnet.regression.candidates import FAMILIES, LOOKUP, PAIRS, Candidates
@@ -18,26 +18,23 @@ from beliefnet.regression.laplace import Covariance, Curvature, Point
 from beliefnet.regression.likelihoods import Likelihood
 from beliefnet.regression.prior import Prior
 from beliefnet.regression.pruning import earning
-from beliefnet.regression.tune import T
 from beliefnet.regression.warping import Warped
 
 LINES, CURVES, EVERYTHING = int(Shape.TREND), PAIRS, FAMILIES
 """The stages, each as the first family that it leaves out."""
-_ROUNDS = {LINES: T("r1", 2), CURVES: T("r2", 2), EVERYTHING: T("r3", 3)}
-_WIDER_ROUNDS, _GROWTH = 2, T("growth", 0.01)  # nats for each row
-_SOLVES = T("sweeps", 2)  # for the variances, in a round
-_MARGIN = T("margin", 1.0)  # nats that a stage must gain over a simpler one
+_ROUNDS = {LINES: 2, CURVES: 2, EVERYTHING: 3}
+_WIDER_ROUNDS, _GROWTH = 2, 0.01  # nats for each row
+_SOLVES = 2  # for the variances, in a round
+_MARGIN = 1.0  # nats that a stage must gain over a simpler one
 _DOUBT = 0.3
-_SLACK_SHARE = T("share", 0.001)
-_SLACK = T("slack", 0.3)  # nats that may be given up to be rid of the weakest terms
+_SLACK_SHARE = 0.001
+_SLACK = 0.3  # nats that may be given up to be rid of the weakest terms
 
 # A group is taken in if its prior leaves the data this share of each coefficient to determine,
-_LEAST_DETERMINED = T("merit", 0.02)
-_SURPRISE = T(
-    "bf0", 1.0
-)  # or if it beats the best that chance gives in its family by so many nats.
+_LEAST_DETERMINED = 0.02
+_SURPRISE = 1.0  # or if it beats the best that chance gives in its family by so many nats.
 # Columns cost their square times the rows, so longer tables get fewer, within these limits.
-_OPERATIONS, _COLUMNS, _COLUMNS_PER_ROW = T("flops", 4e8), (T("fewest", 350), T("most", 600)), 3
+_OPERATIONS, _COLUMNS, _COLUMNS_PER_ROW = 4e8, (350, 600), 3
 _WIDEST, _MOST_OPERATIONS = 1600, 3e10
 _STRONG_SIGNAL = 300  # variance of the outputs, past which single precision is too coarse
 
@@ -192,7 +189,7 @@ class _Search:
         found = np.flatnonzero(offered & ~self.inside & (log_factors > bar))
         wanted = excess[found] / each[found] / self.prior.variances(found)
         self.prior.by_group[found] *= np.sqrt(np.maximum(wanted, 1))
-        luck = T("luck", 2.0) * bar[found] * np.exp(bar[found] - log_factors[found])
+        luck = 2.0 * bar[found] * np.exp(bar[found] - log_factors[found])
         self.luck |= zip(found.tolist(), luck.tolist())
 
         merits = each * self.prior.variances(everyone)
@@ -234,9 +231,7 @@ class _Search:
     def fit(self) -> Fit:
         left_out = laplace.left_out(self.design, self.covariance, self.point, self.weights)
         likelihood = copy.copy(self.likelihood)
-        optimism = T("free", 1.0) * self.freedom + sum(
-            self.luck.get(group, 0) for group in self.groups.tolist()
-        )
+        optimism = self.freedom + sum(self.luck.get(group, 0) for group in self.groups.tolist())
         loss = likelihood(left_out).losses @ self.weights + optimism + likelihood.freedom
         coefficients = self.point.coefficients
         return Fit(

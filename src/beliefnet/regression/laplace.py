@@ -12,12 +12,11 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from beliefnet.core.types import Array, Bools, Floats
 from beliefnet.regression.design import Design
 from beliefnet.regression.likelihoods import Derivatives, Likelihood
-from beliefnet.regression.tune import T
 
 _DAMPING = 300  # rounding errors, added to the diagonal so that a Gram matrix stays definite
 _MOST_STEPS, _SETTLED = (
-    T("cg", 12),
-    T("dec", 0.2),
+    12,
+    0.2,
 )  # a step that would gain so few nats ends the search
 _MOST_HALVINGS, _ENOUGH = 20, 0.2  # a step must gain this share of what its slope promised
 _MOST_LEVERAGE = 0.95

@@ -18,7 +18,6 @@ from beliefnet.regression.basis import Shape, contrasts, positions_of
 from beliefnet.regression.family import Family
 from beliefnet.regression.fitting import CURVES, EVERYTHING, Fit, fit_additive
 from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
-from beliefnet.regression.tune import T
 from beliefnet.regression.warping import Warped
 
 _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outlier gets a wild one
@@ -111,7 +110,7 @@ def _meanings(child: Variable) -> Floats:
     size, positions = len(child.states), positions_of(child)
     if size == 2:
         return np.array([[0.0], [1.0]])
-    if positions is None or not T("ordinal", 1):
+    if positions is None:
         return np.eye(size)
     return contrasts(size)[positions.argsort().argsort()]
 

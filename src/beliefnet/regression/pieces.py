@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core.types import Bools, Floats, Ints
-from beliefnet.regression.tune import T
 
-_ROWS_PER_PIECE, _MOST_PIECES = T("rpp", 25), T("mp", 14)
+_ROWS_PER_PIECE, _MOST_PIECES = 25, 14
 _FURTHEST_CUT = 2.5  # deviations of a normal with the column's ranks
 # An atom has this share of the rows, so many of them, and is so much commoner than its neighbours.
 _ATOM_SHARE, _LEAST_TIES, _ATOM_EXCESS = 0.02, 4, 3

@@ -11,12 +11,11 @@ import numpy as np
 from beliefnet.core.types import Floats, Ints
 from beliefnet.regression.basis import Shape
 from beliefnet.regression.candidates import FAMILIES, PAIRS, Candidates
-from beliefnet.regression.tune import T
 
 # Each factor has an inverse gamma prior, worth so many well-determined coefficients.
-_GROUP_STRENGTH, _PARENT_STRENGTH = T("nu", 2.0), T("nurho", 3.0)
-_OUTPUT_STRENGTH, _FAMILY_STRENGTH = T("nuout", 4.0), 1e-9
-_PAIR_POWER = T("alpha", 0.75)  # of each parent's factor in a pair
+_GROUP_STRENGTH, _PARENT_STRENGTH = 2.0, 3.0
+_OUTPUT_STRENGTH, _FAMILY_STRENGTH = 4.0, 1e-9
+_PAIR_POWER = 0.75  # of each parent's factor in a pair
 _CYCLES = 3  # over the four factors, for one solve
 _TINY = 1e-12
 
@@ -28,7 +27,7 @@ _FIRST_VARIANCES = {
     Shape.RIPPLE: 0.01,
     Shape.VALUES: 0.01,
 }
-_FIRST_PAIR_SHARE, _ROUGHER_PAIR = T("pairshare", 0.4), 0.4
+_FIRST_PAIR_SHARE, _ROUGHER_PAIR = 0.4, 0.4
 _FLAT = 100  # times the outputs' size, for a bias that is free
 
 
@@ -37,8 +36,8 @@ class Prior:
         self.candidates, self.free_bias = candidates, free_bias
         self.by_family = np.zeros(FAMILIES)
         self.by_family[:PAIRS] = [_FIRST_VARIANCES.get(shape, 1) for shape in Shape]
-        self.by_family[1:] *= T("c0", 1.5) / max(candidates.parent_count - 1, 1)
-        self.by_family[Shape.IDS] = T("ids", 1.0)
+        self.by_family[1:] *= 1.5 / max(candidates.parent_count - 1, 1)
+        self.by_family[Shape.IDS] = 1.0
         self.by_parent = np.ones(candidates.parent_count)
         self.by_group = np.ones(len(candidates))
         self.by_output = np.ones((outputs, 1))

@@ -7,11 +7,8 @@ from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.regression.basis import Shape
 from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Curvature, cholesky
-from beliefnet.regression.tune import T
 
-_REFUTED = T(
-    "refuted", -0.5
-)  # nats of evidence; a term that is merely weak stays, pooled with its like
+_REFUTED = -1.5  # nats of evidence; a term that is merely weak stays, pooled with its like
 _LOOKUP_ODDS = 2.0  # nats of evidence that a lookup must bring
 
 

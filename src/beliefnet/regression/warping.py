@@ -17,10 +17,9 @@ from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Covariance
 from beliefnet.regression.likelihoods import Censored, Derivatives, Likelihood
 from beliefnet.regression.pieces import pieces_of
-from beliefnet.regression.tune import T
 
 _ROUGHNESS = (0.001, 0.1, 0.4, 1.5)  # deviations of the change in log slope from piece to piece
-_ODDS_OF_STRAIGHT = T("straight", 2.0)  # in nats: a straight scale is simpler to read
+_ODDS_OF_STRAIGHT = 2.0  # in nats: a straight scale is simpler to read
 _LONGEST = 1e5  # deviations of the noise across the range; an exact relation stops here
 _MOST_STEPS, _SETTLED, _LARGEST_MOVE = 20, 0.05, 2  # of Newton's method on the log lengths
 _SLIVER, _FAR = 1e-3, 1e3  # an atom at an end: the ramp onto it; its length over the others'
