@@ -22,8 +22,8 @@ from beliefnet.network.counting.counter import Counter, FamilyBatch, in_jobs, pa
 # Each row also gets this many cases, spread evenly. Without them, a state that no level has seen
 # would grow less probable with every level, far past what the data can tell.
 _EVEN_CASES = 0.1
-_WEAKEST, _STRONGEST = math.log(0.01), math.log(1e5)  # logarithms of a strength, in cases
-_BISECTIONS = 7  # find a strength to within 7%, where the likelihood is flat
+_WEAKEST = 0.01  # of strengths, in cases
+_BISECTIONS = 7  # find a strength to within about 7%, where the likelihood is flat
 _CELL_WORK = 10.0  # nanoseconds
 
 # The rows of the kernel's scratch space, with a column for each cell of a level that has cases:
@@ -166,8 +166,14 @@ def _gather(level: Floats, squares: Floats, states: int, scratch: Floats, places
 
 @kernel(helper=True, reorder=True)
 def _best_strength(scratch: Floats, used: int) -> float:
-    """By bisection on the sign of the likelihood's slope."""
-    low, high = _WEAKEST, _STRONGEST
+    """By bisection on the sign of the likelihood's slope.
+
+    A prior is worth no more cases than it came from, or later rows could never move the table.
+    """
+    cases = 1.0
+    for i in range(used):
+        cases += scratch[_COUNT, i]
+    low, high = math.log(_WEAKEST), math.log(cases)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         strength, slope = math.exp(middle), 0.0

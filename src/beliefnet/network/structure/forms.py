@@ -3,7 +3,8 @@
 Graphs and forms are compared by their leave-one-out log-likelihood.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from beliefnet.network.structure.shrunk_search import ShrunkScorer, search_shrun
 from beliefnet.network.structure.spec import SearchSpec
 
 _SPARSE = 10  # cases for each cell; with fewer, a table that the user requires is to be shrunk
+_NOISE = "no arc gains more than the best one in a table of noise would, so none was kept"
 _LEAST_TOL = 1e-4  # EM creeps on in sparse rows, long after it has ceased to help with new ones
 
 
@@ -38,7 +40,8 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
     arcs = constraints.first_graph(net.parent_indices)
     if all_by_chance(Scorer(counter, spec.score), constraints, arcs):
         arcs = constraints.required
-        net = _finished(spec, count_tables(counter, parents_of(arcs), None), counter, fitting)
+        bare = count_tables(counter, parents_of(arcs), None)
+        net = _finished(spec, bare, Report("counts", notes=(_NOISE,)), fitting)
 
     costly = too_costly(counter, constraints, arcs)
     cells = counter.sizes[families_of(net.parent_indices)].prod(axis=1)
@@ -47,13 +50,18 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
     if not (additive or costly.any()):
         return net
 
-    scorer = ShrunkScorer(completed_counter(net, spec.cases, spec.seed))
+    counter = completed_counter(net, spec.cases, spec.seed)
+    passes_before = counter.passes
+    scorer = ShrunkScorer(counter)
     found = search_shrunk(scorer, constraints, arcs, spec.seed)
     nodes = _additive_network(spec, scorer, found) if additive else None
     if nodes is None and (sparse or found is not arcs):
-        nodes = _shrunk_tables(scorer.counter, _families(scorer, found))
+        nodes = _shrunk_tables(counter, _families(scorer, found))
+    if nodes is None:
+        return net
+    report = Report("forms by leave-one-out loss", counter.passes - passes_before)
     try:
-        return net if nodes is None else _finished(spec, BayesNet(nodes), scorer.counter, fitting)
+        return _finished(spec, BayesNet(nodes), report, fitting)
     except TooLarge:  # for EM, which needs exact inference over each row's gaps
         return net
 
@@ -63,7 +71,8 @@ def choose_form(counter: Counter, child: int, parents: Sequence[int]) -> Distrib
     pairs = padded([(child, parent) for parent in parents])
     order = np.argsort(-leave_one_out(counter, pairs)[0], kind="stable")
     family = [child, *(parents[i] for i in order)]
-    return _best_forms(counter, [family], np.ones((child + 1, len(counter.sizes)), np.bool_))[0][0]
+    nodes, _ = _best_forms(counter, [family], {child: parents})
+    return nodes[0]
 
 
 def _additive_network(
@@ -73,7 +82,8 @@ def _additive_network(
     counter, constraints = scorer.counter, spec.constraints
     arcs = many_causes.search_additive(counter, constraints, spec.seed)
     arcs = within_budget(scorer, constraints, arcs, rival)
-    nodes, values = _best_forms(counter, _families(scorer, arcs), constraints.required)
+    required = dict(enumerate(parents_of(constraints.required)))
+    nodes, values = _best_forms(counter, _families(scorer, arcs), required)
     gain = values.sum() - leave_one_out(counter, padded(_families(scorer, rival)))[0].sum()
     tolls = chance_gain(len(arcs)) * (arcs & ~rival & ~rival.T).sum()
     has_additive = any(not isinstance(node, Table) for node in nodes)
@@ -83,11 +93,11 @@ def _additive_network(
 
 
 def _best_forms(
-    counter: Counter, families: list[list[int]], kept: Bools
+    counter: Counter, families: list[list[int]], kept: Mapping[int, Sequence[int]]
 ) -> tuple[list[Distribution], Floats]:
     """For each family a shrunk table or an additive node, and its leave-one-out log-likelihood.
 
-    An additive node keeps the parents that are `kept` [child, parent], and others that earn it.
+    An additive node has the parents that are `kept` for its child, and those others that earn it.
     """
     from beliefnet.regression.node import learn_node
 
@@ -105,7 +115,7 @@ def _best_forms(
     with progress.task("additive nodes", len(tried)) as advance:
         for i in tried:
             child, *parents = families[i]
-            keep = [domain[v].name for v in parents if kept[child, v]]
+            keep = [domain[v].name for v in kept[child]]
             above = [domain[v] for v in sorted(parents)]
             fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
             value = -fitted.loss * counter.weight
@@ -129,13 +139,15 @@ def _shrunk_tables(counter: Counter, families: list[list[int]]) -> list[Distribu
     return tables
 
 
-def _finished(
-    spec: SearchSpec, net: BayesNet, counter: Counter, fitting: dict[str, Any]
-) -> BayesNet:
+def _finished(spec: SearchSpec, net: BayesNet, report: Report, fitting: dict[str, Any]) -> BayesNet:
     """With a report. Where there are gaps, EM fits the tables to what was observed."""
     if spec.cases.gappy.any():
         additive = [node.name for node in net.distributions if not isinstance(node, Table)]
         options = fitting | {"tol": max(fitting["tol"], _LEAST_TOL)}
-        return fit_network(net, spec.cases, fixed=additive, **options)
-    score = Scorer(counter, spec.score).total(net.parent_indices)
-    return net.with_report(Report("leave-one-out choice of forms", 1, score, True, (score,)))
+        net = fit_network(net, spec.cases, fixed=additive, **options)
+        assert net.report
+        passes = report.iterations + net.report.iterations
+        both = replace(net.report, method=f"{report.method} and em", iterations=passes)
+        return net.with_report(replace(both, notes=report.notes + both.notes))
+    score = Scorer(spec.cases.counter, spec.score).total(net.parent_indices)
+    return net.with_report(replace(report, objective=score, trace=(score,)))
