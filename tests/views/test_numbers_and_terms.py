@@ -30,13 +30,13 @@ def test_a_card_has_the_mean_the_deviation_and_the_words():
 def test_a_histogram_follows_the_distribution():
     net = body()
     masses = np.diff(stats.norm.cdf(np.linspace(*stats.norm.interval(0.99), 33)))
-    drawn = histogram(net, net.query("Luck")["Luck"])
+    drawn = histogram(net.distribution("Luck"), net.query("Luck")["Luck"])
     assert drawn.heights == pytest.approx(masses / masses.max(), abs=1e-3)
 
     whole = Scale(np.array([0.0, 1]), np.array([0.0, 1]), step=1)
     net = bn.Network([bn.Numeric("n", bn.Variable.number("n"), [], 5, 0, whole)])
     masses = np.diff(stats.norm.cdf(np.arange(1.5, 9), 5))
-    drawn = histogram(net, net.query("n")["n"])
+    drawn = histogram(net.distribution("n"), net.query("n")["n"])
     assert (drawn.low, drawn.high) == ("2", "8")
     assert drawn.heights == pytest.approx(masses / masses.max(), abs=1e-3)
 

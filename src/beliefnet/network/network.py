@@ -15,7 +15,6 @@ from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import States
 from beliefnet.inference.evidence import Given, by_name, read_value
 from beliefnet.network import editing
-from beliefnet.network.advice import verbs as advice
 from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.results import Explanation, Ranking
 from beliefnet.network.parameters.priors import Prior
@@ -256,7 +255,9 @@ class Network(Advisable):
 
         For a number, the outcome is a range; or "high" or "low", to rank by its mean.
         """
-        return advice.recommend(self, options, outcome, by_name(given), top, memory)
+        from beliefnet.network.advice.verbs import recommend
+
+        return recommend(self, options, outcome, by_name(given), top, memory)
 
     def next_questions(
         self,
@@ -268,7 +269,9 @@ class Network(Advisable):
         memory: Memory = None,
     ) -> Ranking:
         """Rank the unobserved variables by the bits that each is expected to tell of `target`."""
-        return advice.next_questions(self, target, by_name(given), among, top, memory)
+        from beliefnet.network.advice.verbs import next_questions
+
+        return next_questions(self, target, by_name(given), among, top, memory)
 
     def explain(
         self,
@@ -285,7 +288,9 @@ class Network(Advisable):
         For a number, its mean is explained; or the probability of `state`, a range or a word.
         If the target is an additive node, `contributions` gives the answer as a sum.
         """
-        return advice.explain(self, target, by_name(given), state, top, memory)
+        from beliefnet.network.advice.verbs import explain
+
+        return explain(self, target, by_name(given), state, top, memory)
 
     # The graph
 

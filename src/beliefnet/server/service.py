@@ -39,7 +39,7 @@ MOST_SECONDS = 10.0  # for a batch
 MOST_TABLE_ROWS = 500
 
 _PIECE_SECONDS = 0.2  # pieces of a batch double while they take less; it can stop between them
-_SAMPLES = 10_000  # by default, from a network of tables
+_SAMPLES = 10_000  # by default, if a method of sampling is named
 _TERMS = 6  # that are drawn of an additive node
 _ROW, _VISIBLE_ROWS, _NUMBER = 20, 8, (200, 80)  # as in the page's style sheet
 
@@ -118,16 +118,17 @@ class Service:
         net = self.net
         options: Document = vars(body) | {"targets": body.targets or None}
         drawn = options.pop("histograms")
-        if not net.tabular:
-            _limit((body.samples or 0) * len(net.domain), MOST_DRAWS, "samples times variables")
-        elif body.method in ("likelihood-weighting", "gibbs"):
-            samples = options["samples"] = body.samples or _SAMPLES
-            _limit(samples * len(net.factor_graph), MOST_DRAWS, "samples times variables")
+        if body.method in ("likelihood-weighting", "gibbs"):
+            options["samples"] = body.samples or _SAMPLES
+        elif net.tabular:
+            options["samples"] = None
+        size = len(net.factor_graph if net.tabular else net.domain)
+        _limit((options["samples"] or 0) * size, MOST_DRAWS, "samples times variables")
         answer = net.query(**options, memory=self.memory)
         if not drawn:
             return answer.to_dict()
-        numbers = [v.name for v in net.numeric if v.name in answer]
-        bars = {name: histogram(answer.model, answer[name])._asdict() for name in numbers}
+        nodes = [net.distribution(v.name) for v in net.numeric if v.name in answer]
+        bars = {node.name: histogram(node, answer[node.name])._asdict() for node in nodes}
         return answer.to_dict() | {"histograms": bars}
 
     def predict(self, body: requests.Predict) -> Iterator[Document | None]:
@@ -241,8 +242,8 @@ def _card_size(variable: Variable) -> tuple[float, float]:
     if variable.numeric and variable.unit == "date":
         width += 90
     rows = [width_of(state) + BAR + 88 for state in states]
-    width = max(width, width_of(variable.name, 13) + 24, *rows)
-    return width, height + TITLE + 8 + _ROW * min(len(states), _VISIBLE_ROWS)
+    height += TITLE + 8 + _ROW * min(len(states), _VISIBLE_ROWS)
+    return max(width, width_of(variable.name, 13) + 24, *rows), height
 
 
 def _records(variables: list[Variable], found: Marginals) -> list[Document | None]:

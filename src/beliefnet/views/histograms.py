@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import dates
-from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import Distribution
 from beliefnet.inference.mixed.posterior import NumberMarginal
 from beliefnet.network.advice.results import DAY, span_text
 
@@ -24,14 +24,14 @@ class Histogram(NamedTuple):
     """Of bars of equal width from `low` to `high`. The tallest is 1. A known value has none."""
 
 
-def histogram(net: BayesNet, marginal: NumberMarginal) -> Histogram:
+def histogram(node: Distribution, marginal: NumberMarginal) -> Histogram:
     variable = marginal.variable
     if not math.isfinite(marginal.mean):  # it is a word
         return Histogram()
     if marginal.sd == 0:
         return Histogram(variable.show(marginal.mean))
     low, high = marginal.quantile(np.array([_TAIL, 1 - _TAIL]))
-    step = getattr(getattr(net.distribution(variable.name), "scale", None), "step", 0)
+    step = getattr(getattr(node, "scale", None), "step", 0)
     if step:  # each bar takes the same number of rounded values
         values = round((high - low) / step) + 1
         each = math.ceil(values / BARS)

@@ -64,9 +64,10 @@ def _card(answer: Posterior, name: str, finding: object) -> Card:
     if name not in answer:
         return replace(card, note=str(finding) if seen else "")
     marginal: Any = answer[name]
-    if not answer.model.variable(name).numeric:
+    net = answer.model
+    if not (isinstance(net, BayesNet) and net.variable(name).numeric):
         return replace(card, bars=dict(marginal))
-    drawn = histogram(answer.model, marginal)
+    drawn = histogram(net.distribution(name), marginal)
     words = marginal.words if drawn.heights or not seen else {}
     note = drawn.summary or (str(finding) if seen else "")
     return replace(card, bars=words, note=note, histogram=drawn)

@@ -75,8 +75,8 @@ class Panel(NamedTuple):
         self.note(left, bottom + 17, rough(numbers[0], variable.unit, spread))
         self.note(right, bottom + 17, rough(numbers[-1], variable.unit, spread), "end")
         if variable.unit != "date" and not words:
-            middle = rough(numbers[0] + spread / 2, variable.unit, spread)
-            self.note((left + right) / 2, bottom + 17, middle, "middle")
+            halfway = rough(numbers[0] + spread / 2, variable.unit, spread)
+            self.note((left + right) / 2, bottom + 17, halfway, "middle")
 
     def bars(self, labels: Sequence[object], values: Floats, span: Floats) -> None:
         """`values` is (labels, bars), and `span` the ends of the horizontal axis."""

@@ -16,6 +16,7 @@ from beliefnet.graphical.additive import Additive, Column, Columns, columns_of
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.inference.evidence import Given
+from beliefnet.inference.mixed.cases import CaseReader
 from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.information import is_known
 from beliefnet.network.advice.results import Contribution, Contributions, Explanation
@@ -32,7 +33,7 @@ def contributions(net: Advisable, found: Explanation, given: Given) -> Contribut
     node = net.distribution(found.target)
     if not isinstance(node, Softmax | Numeric) or not node.parents:
         return None
-    case = net.mixed.case(given)
+    case = CaseReader(net)(given)  # a network of tables needs no mixed engine
     columns = columns_of(net.domain, case.codes, case.numbers)
     known = {name: columns[name] for name in node.parents if is_known(columns[name])}
     if isinstance(node, Softmax) and 0 < found.answer < 1:

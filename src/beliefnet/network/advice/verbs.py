@@ -65,7 +65,10 @@ def next_questions(
     """Every unobserved variable by its mutual information with the target."""
     index = net.index(target)
     top = None if top is None else checks.whole(top, "top", 1)
-    candidates = [v for v in net.positions(net.variables if among is None else among) if v != index]
+    if among is None:  # an indicator that a learner added is nothing to ask about
+        added = {name for name in net.indicators.values() if net.variable(name).learned}
+        among = [name for name in net.variables if name not in added]
+    candidates = [v for v in net.positions(among) if v != index]
     errors = None
     if net.tabular:
         bits = tabular.mutual_information(net, index, given, candidates, memory)
