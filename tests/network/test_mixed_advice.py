@@ -216,6 +216,14 @@ def test_the_best_of_many_sampled_options(way):
     assert not found.exact
 
 
+def test_a_number_that_was_set_to_a_word(net):
+    cut = net.intervene({"dose": "never"})
+    found = cut.explain("course", {"age": 64, "dose": "never", "ward": "b"})
+    assert parts(found)["dose",] == pytest.approx(0) and adds_up(found)
+    with pytest.raises(bn.BeliefnetError, match="'dose' cannot be a number here"):
+        cut.explain("dose")
+
+
 def test_dates_are_shown_as_dates():
     sent = bn.Normal(bn.Variable.number("sent", "date"), 1.7e9, 1e6)
     came = bn.Normal(bn.Variable.number("came", "date"), [86400, 864000], 0, {"sent": 1}, ["by"])

@@ -26,7 +26,8 @@ class Advisable(QueryableNet):
         levels = tuple((np.arange(POINTS) + 0.5) / POINTS)
         found = self.mixed.marginals(self.mixed.case({}), wanted, levels, log_evidence=False)
         ends = np.cumsum([len(v.states) for v in domain])
-        numbers = zip(found.quantiles[..., 0], found.means[:, 0])
+        # A variable that is always a word has no numbers. Any will do, since they weigh nothing.
+        numbers = zip(np.nan_to_num(found.quantiles[..., 0]), np.nan_to_num(found.means[:, 0]))
         grids = {}
         for v, p in zip(domain, np.split(found.probabilities[:, 0], ends)):
             node = self.distribution(v.name)

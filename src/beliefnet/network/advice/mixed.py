@@ -145,6 +145,8 @@ def explain(net: Advisable, target: str, given: Given, state: Any, memory: Memor
     others = [{name: value for name, value in given.items() if name != left} for left in given]
     values, errors = _in_batches(ask, [now, *map(net.mixed.case, [{}, *others])])
     if np.isnan(values[0]):
+        if state is None and net.mixed.log_evidence(now).log_evidence[0] > -np.inf:
+            raise BeliefnetError(f"{target!r} cannot be a number here; name a word as the state")
         raise impossible(given, None, None)
     spreads = np.zeros(len(values)) if errors is None else errors
     answer, prior, *withouts = values.tolist()
