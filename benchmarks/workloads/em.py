@@ -21,6 +21,7 @@ import beliefnet as bn
 from beliefnet.network.parameters import fit
 from beliefnet.optimize import em
 from benchmarks.harness import Figure, Speed, data, measure
+from benchmarks.workloads.numbers import drawn
 
 PEER_ROWS = 300
 
@@ -56,6 +57,20 @@ def one_pass(name: str, count: int, case: str) -> Iterator[Speed]:
         np.testing.assert_allclose(ours.table(variable), table.toarray(), atol=1e-5)
     timing = measure(lambda: net.fit(rows, prior=1, max_iter=1), count)
     yield Speed(case, timing, {"pyAgrum": theirs}, 500, "for one row")
+
+
+def gaussian_pass(case: str) -> Iterator[Figure]:
+    full, arcs = drawn("ecoli70", 10_000)
+    rows = blank(pl.from_pandas(full), 0.2)
+    blank_net = bn.Network(bn.Normal(n, slopes={p: 0 for p, c in arcs if c == n}) for n in full)
+    net = blank_net.fit(full[:100])
+    timing = measure(lambda: net.fit(rows, max_iter=1), len(rows))
+    fitted = net.fit(rows)
+    assert fitted.report.converged
+    assert fitted.report.objective >= blank_net.fit(full).log_likelihood(rows).sum()
+    figure = f"{timing.seconds * 1e6:.0f} µs; {fitted.report.iterations} passes to converge"
+    reference = "at most 60 µs, a hundredth of the 6 ms of bnlearn's hard EM (timed elsewhere)"
+    yield Figure(case, figure, reference, timing.seconds <= 60e-6)
 
 
 def acceleration(case: str) -> Iterator[Figure]:
@@ -116,6 +131,7 @@ def votes(case: str) -> Iterator[Figure]:
 CASES = {
     "one EM pass, alarm, 10,000 rows": partial(one_pass, "alarm", 10_000),
     "one EM pass, hepar2, 5,000 rows": partial(one_pass, "hepar2", 5000),
+    "one EM pass for a row, ecoli70, 10,000 rows": gaussian_pass,
     "passes to converge, five latent-class problems": acceleration,
     "structural EM, alarm, 10,000 rows, 30% missing: held out": structural,
     "error in a marginal whose high values are mostly blank": mechanism,
