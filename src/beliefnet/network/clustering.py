@@ -160,7 +160,8 @@ def cluster(
     search = (MixtureSearch if dataset.numeric else ClassSearch)(cases, criterion, prior, options)
     model = _unlabelled(search, allowed) if labels is None else _labelled(search)
     assert model.report
-    return model.with_report(replace(model.report, notes=dataset.notes + model.report.notes))
+    notes = dataset.notes + model.report.notes
+    return model.with_report(replace(model.report, rows=dataset.rows, notes=notes))
 
 
 def _counts(clusters: int | Iterable[int]) -> list[int]:

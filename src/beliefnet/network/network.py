@@ -170,8 +170,8 @@ class Network(Advisable):
         """The same graph with numbers learned from `frame`, and a `report`.
 
         A variable with no column is hidden. A `Normal` node keeps the shapes of its arrays, and an
-        additive one its parents. The present numbers are only where the search starts;
-        use `update` to keep them as evidence.
+        additive one its parents. The present numbers are only where the search starts; use
+        `update` to keep them as evidence.
 
         method: "auto" counts complete data and uses EM otherwise; or "em"; or "gradient".
         prior: the count added to each cell, or a mapping from variables to counts. By default
@@ -205,8 +205,8 @@ class Network(Advisable):
         """The network after these further rows. A label that is new becomes a new state.
 
         decay: the counts so far are multiplied by this, once, before the rows are added.
-        strength: take each row of each table or term to rest on this many cases. By default that is the
-            counts kept from learning, or 10 for a model that has none.
+        strength: take each row of each table or term to rest on this many cases. By default that is
+            the counts kept from learning, or 10 for a model that has none.
         fixed, weights: as for `fit`.
         """
         from beliefnet.network.parameters.update import update_network

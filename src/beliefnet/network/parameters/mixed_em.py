@@ -155,8 +155,7 @@ class MixedEM:
         return self.layout.network(own.net, vector, last), replace(report, details=details)
 
     def _monte_carlo(self, state: State, options: Search) -> tuple[BayesNet, Report]:
-        """Every pass draws with the same seed, so that the passes settle. That is taken to have
-        happened when the later half of them has gained next to nothing."""
+        """Every pass draws with the same seed, so that the passes settle."""
         weight, rows = self.cases.weight, self.cases.dataset.rows
         unit = max(min(1, weight / rows) / _COPIES, weight / max(_DRAWN_ROWS, 2 * rows))
         trace: list[float] = []
@@ -168,12 +167,22 @@ class MixedEM:
                 trace.append(float(likelihood))
                 state = self._advance(state, completed)
                 tell(status=f"objective {trace[-1]:,.3f}")
-                gain = trace[-1] - trace[(len(trace) - 1) // 2]
-                small = gain <= max(_NEGLIGIBLE, options.tol * abs(trace[-1]))
-                converged = small and len(trace) >= _LEAST_PASSES
+                converged = _has_settled(trace, options.tol)
         details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
         report = Report("monte-carlo em", len(trace), trace[-1], converged, tuple(trace))
         return state.net, replace(report, details=details)
+
+
+def _has_settled(trace: list[float], tol: float) -> bool:
+    """Whether the later half of the passes has gained next to nothing, or no more than its noise.
+
+    Exact steps never fall, so the falls measure that noise.
+    """
+    later = trace[(len(trace) - 1) // 2 :]
+    gain, noise = later[-1] - later[0], -np.diff(later).min(initial=0)
+    if len(trace) < _LEAST_PASSES:
+        return len(trace) > 1 and abs(gain) < _NEGLIGIBLE / 10
+    return bool(gain <= max(_NEGLIGIBLE, 2 * noise, tol * abs(trace[-1])))
 
 
 def _refitted(net: BayesNet, refits: Mapping[int, Refit], chunks: Chunks[Rows]) -> BayesNet:

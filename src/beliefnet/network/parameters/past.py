@@ -19,7 +19,7 @@ from beliefnet.network.parameters.mixed import NormalPrior, Refit
 from beliefnet.network.parameters.revision import revised
 
 STRENGTH = 10.0  # cases behind each row of a table or a term, where the model does not say
-_REPLAYED = 4000  # rows, enough to show where the parents' values lie
+_REPLAYED = 2000  # rows, enough to show where the parents' values lie
 
 
 class Past:
