@@ -3,27 +3,22 @@
 Graphs and forms are compared by their leave-one-out log-likelihood.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from beliefnet.core import progress
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.report import Report
-from beliefnet.core.types import Bools, Floats
-from beliefnet.graphical.additive import columns_of
+from beliefnet.core.types import Bools
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
-from beliefnet.network.counting.counter import Counter, families_of, padded
-from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
+from beliefnet.network.counting.counter import families_of, padded
+from beliefnet.network.counting.shrinkage import leave_one_out
 from beliefnet.network.parameters.expectation import completed_counter
 from beliefnet.network.parameters.fit import count_tables, fit_network
 from beliefnet.network.structure import many_causes
 from beliefnet.network.structure.constraints import parents_of
-from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.label_nodes import LEAST_GAIN, best_forms, shrunk_tables
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.search.thinning import all_by_chance, chance_gain, within_budget
 from beliefnet.network.structure.shrunk_search import ShrunkScorer, search_shrunk, too_costly
@@ -51,12 +46,14 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
         return net
 
     counter = completed_counter(net, spec.cases, spec.seed)
+    if counter.weight < spec.cases.weight / 2:  # most rows' gaps are too entangled to draw
+        return net
     passes_before = counter.passes
     scorer = ShrunkScorer(counter)
     found = search_shrunk(scorer, constraints, arcs, spec.seed)
     nodes = _additive_network(spec, scorer, found) if additive else None
     if nodes is None and (sparse or found is not arcs):
-        nodes = _shrunk_tables(counter, _families(scorer, found))
+        nodes = shrunk_tables(counter, _families(scorer, found))
     if nodes is None:
         return net
     report = Report("forms by leave-one-out loss", counter.passes - passes_before)
@@ -64,15 +61,6 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
         return _finished(spec, BayesNet(nodes), report, fitting)
     except TooLarge:  # for EM, which needs exact inference over each row's gaps
         return net
-
-
-def choose_form(counter: Counter, child: int, parents: Sequence[int]) -> Distribution:
-    """A label with all these labels as its parents, from complete rows."""
-    pairs = padded([(child, parent) for parent in parents])
-    order = np.argsort(-leave_one_out(counter, pairs)[0], kind="stable")
-    family = [child, *(parents[i] for i in order)]
-    nodes, _ = _best_forms(counter, [family], {child: parents})
-    return nodes[0]
 
 
 def _additive_network(
@@ -83,60 +71,16 @@ def _additive_network(
     arcs = many_causes.search_additive(counter, constraints, spec.seed)
     arcs = within_budget(scorer, constraints, arcs, rival)
     required = dict(enumerate(parents_of(constraints.required)))
-    nodes, values = _best_forms(counter, _families(scorer, arcs), required)
+    nodes, values = best_forms(counter, _families(scorer, arcs), required)
     gain = values.sum() - leave_one_out(counter, padded(_families(scorer, rival)))[0].sum()
     tolls = chance_gain(len(arcs)) * (arcs & ~rival & ~rival.T).sum()
-    has_additive = any(not isinstance(node, Table) for node in nodes)
-    return (
-        nodes if has_additive and gain - tolls > many_causes.LEAST_GAIN * counter.weight else None
-    )
-
-
-def _best_forms(
-    counter: Counter, families: list[list[int]], kept: Mapping[int, Sequence[int]]
-) -> tuple[list[Distribution], Floats]:
-    """For each family a shrunk table or an additive node, and its leave-one-out log-likelihood.
-
-    An additive node has the parents that are `kept` for its child, and those others that earn it.
-    """
-    from beliefnet.regression.node import learn_node
-
-    nodes = _shrunk_tables(counter, families)
-    values, _ = leave_one_out(counter, padded(families))
-    # A table loses about half a nat for each cell, which is the most that another form could save.
-    least = 2 * many_causes.LEAST_GAIN * counter.weight
-    tried = [
-        i for i, node in enumerate(nodes) if len(node.parents) > 1 and node.numbers.size > least
-    ]
-    if not tried:
-        return nodes, values
-    domain, rows = counter.dataset.variables, bounded_sample(counter.dataset).collect()
-    columns = columns_of(domain, rows.codes, rows.numbers)
-    with progress.task("additive nodes", len(tried)) as advance:
-        for i in tried:
-            child, *parents = families[i]
-            keep = [domain[v].name for v in kept[child]]
-            above = [domain[v] for v in sorted(parents)]
-            fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
-            value = -fitted.loss * counter.weight
-            if value - values[i] > many_causes.LEAST_GAIN * counter.weight:
-                nodes[i], values[i] = fitted.distribution, value
-            advance()
-    return nodes, values
+    if all(isinstance(node, Table) for node in nodes):
+        return None
+    return nodes if gain - tolls > LEAST_GAIN * counter.weight else None
 
 
 def _families(scorer: ShrunkScorer, arcs: Bools) -> list[list[int]]:
     return [row[row >= 0].tolist() for row in scorer.ranked(families_of(parents_of(arcs)))]
-
-
-def _shrunk_tables(counter: Counter, families: list[list[int]]) -> list[Distribution]:
-    domain = counter.dataset.variables
-    tables: list[Distribution] = []
-    priors = shrinkage_priors(counter, families)
-    for (child, *parents), counts, prior in zip(families, counter.tables(families), priors):
-        variable, names = domain[child], [domain[v].name for v in parents]
-        tables.append(Table.from_counts(variable.name, variable, counts + prior, names, True))
-    return tables
 
 
 def _finished(spec: SearchSpec, net: BayesNet, report: Report, fitting: dict[str, Any]) -> BayesNet:

@@ -12,12 +12,12 @@ import numpy as np
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import Counter, FamilyBatch
 from beliefnet.network.structure.constraints import Constraints
+from beliefnet.network.structure.label_nodes import LEAST_GAIN
 from beliefnet.network.structure.mixed.additive_score import AdditiveScorer
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import Score
 from beliefnet.network.structure.search.orders import search_orders
 
-LEAST_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
 _NEIGHBOURS = 5, 24  # fewer fit in a table; of more, no node that is small enough could take all
 _CAUTION = 2.0  # standard errors
 _MOST_CELLS = 1 << 18  # of an additive node as a table, so that the network stays tabular

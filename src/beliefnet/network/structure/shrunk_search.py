@@ -107,7 +107,7 @@ def search_shrunk(scorer: ShrunkScorer, constraints: Constraints, arcs: Bools, s
     chance = _TOLL * (1 + math.log(len(scorer))) * ~joined
     # A reversal joins no new pair, and pays half.
     worthwhile = np.select([arcs, joined], [0, 0.5], 1) * (_WORTHWHILE * scorer.counter.weight)
-    strict = scorer.with_tolls(np.maximum(chance, worthwhile))
+    strict = scorer.with_tolls(np.maximum(chance, worthwhile, dtype=float))
     first_moves = replace(constraints, allowed=arcs | refused)
     found = hill_climb(strict, first_moves, arcs, seed, tabu=0, restarts=0)
     if not (found & ~arcs).any():

@@ -26,7 +26,7 @@ from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import family_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.structure.forms import choose_form
+from beliefnet.network.structure.label_nodes import choose_form
 from beliefnet.network.structure.mixed import gaussian
 from beliefnet.network.structure.mixed.additive_score import AdditiveScorer
 from beliefnet.network.structure.mixed.conditional_score import MOST_LABELS, ConditionalScorer
