@@ -1,6 +1,7 @@
 """Models saved by earlier releases open whole, and answer as they did when they were saved."""
 
 import json
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,14 @@ from beliefnet.core.model import FORMAT_VERSION
 
 SAVED = sorted(p for p in Path(__file__).parent.glob("v*/*.json") if p.stem != "answers")
 READINGS = [[1.0, 2.0], [None, 0.0], [4.0, 3.0]]
+DAYS = [date(2024, 1, 1), date(2024, 1, 3), date(2024, 1, 8)]
+PATIENTS = {
+    "ward": ["a", "b", "c", "a"],
+    "age": [41.0, 58.0, 95.0, 20.0],
+    "dose": ["0", "never", "12", "70"],
+    "course": ["better", "same", "worse", "same"],
+    "call": [False, None, True, None],
+}
 FACTS = {
     "doc": {"id": [0, 1], "folder": ["a", None]},
     "source": {"from": [0], "to": [1]},
@@ -26,7 +35,17 @@ def smoothed(model):
     return model.smooth(READINGS).probabilities
 
 
+def heights(model):
+    answer = model.query(given={"Weight": 80})
+    return [answer["Sex"]["m"], answer["Height"].mean, answer["Height"].sd, answer.log_evidence]
+
+
 QUESTIONS = {
+    "normal": heights,
+    "additive": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
+    "learned": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
+    "tree-gaps": lambda model: model.predict_proba(pl.DataFrame({"dose": [None, "never", "2"]})),
+    "kalman-dated": lambda model: model.smooth({"x": [1.0, None, 4.0], "day": DAYS}).means,
     "network": lambda model: marginals(model, {"age": 61.5, "income": None, "softmax": "b"}),
     "markov-network": lambda model: marginals(model, {"a": True}),
     "dynamic-network": lambda model: model.smooth({"seen": ["yes", None, "no"]})["rain"],

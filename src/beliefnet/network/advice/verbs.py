@@ -35,7 +35,10 @@ def recommend(
     choices = [net.domain[v] for v in ranked]
     for choice in choices:
         if choice.numeric:
-            raise BeliefnetError(f"{choice.name!r} is a number; the options to rank must be labels")
+            raise BeliefnetError(
+                f"{choice.name!r} is a number, and the options to rank must be labels; if it "
+                "holds ids, learn it from text, or list them in states="
+            )
     _refuse_given([net.domain[v] for v in (*ranked, *goals)], given)
     subject = ", ".join(choice.name for choice in choices)
     direction = _direction(net, outcome)
