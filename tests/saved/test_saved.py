@@ -13,7 +13,7 @@ from beliefnet.core.model import FORMAT_VERSION
 
 SAVED = sorted(p for p in Path(__file__).parent.glob("v*/*.json") if p.stem != "answers")
 READINGS = [[1.0, 2.0], [None, 0.0], [4.0, 3.0]]
-DAYS = [date(2024, 1, 1), date(2024, 1, 3), date(2024, 1, 8)]
+DAYS = [date(2024, 1, 1), date(2024, 1, 3), date(2024, 1, 8), date(2024, 1, 9)]
 PATIENTS = {
     "ward": ["a", "b", "c", "a"],
     "age": [41.0, 58.0, 95.0, 20.0],
@@ -45,7 +45,7 @@ QUESTIONS = {
     "additive": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
     "learned": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
     "tree-gaps": lambda model: model.predict_proba(pl.DataFrame({"dose": [None, "never", "2"]})),
-    "kalman-dated": lambda model: model.smooth({"x": [1.0, None, 4.0], "day": DAYS}).means,
+    "kalman-dated": lambda model: model.smooth({"x": [1.0, None, 4.0, 2.0], "day": DAYS}).means,
     "network": lambda model: marginals(model, {"age": 61.5, "income": None, "softmax": "b"}),
     "markov-network": lambda model: marginals(model, {"a": True}),
     "dynamic-network": lambda model: model.smooth({"seen": ["yes", None, "no"]})["rain"],
