@@ -1,1 +1,1 @@
-"""Learning an additive node: which terms earn a place, how much to shrink each, and its numbers."""
+"""Learning an additive node: which terms earn a place, and how far to shrink each."""

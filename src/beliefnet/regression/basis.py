@@ -223,10 +223,7 @@ def _standardised(
     weights: Floats,
 ) -> list[Factor]:
     """The groups centred and scaled on these rows, but for any that is constant there."""
-    functions = np.hstack(list(groups.values()))
-    functions /= np.repeat(
-        [np.abs(g).max() for g in groups.values()], [g.shape[1] for g in groups.values()]
-    )
+    functions = np.hstack([group / np.abs(group).max() for group in groups.values()])
     reading = reading_of(copies, knots, len(functions))
     shares = (weights / weights.sum()).astype(np.float32)
     mass = (reading @ shares).astype(float)

@@ -1,9 +1,12 @@
 """The groups of coefficients that a model may take in, and a cheap test of them all at once."""
 
+from typing import Any
+
 import numpy as np
 
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.threads import slices
+from beliefnet.core.types import Floats, Ints
 from beliefnet.regression.basis import Basis, Shape
 from beliefnet.regression.design import Design, sums
 
@@ -13,9 +16,13 @@ PAIRS = len(Shape)
 
 _LEADERS = 14  # parents whose pairs may bend
 _MOST_PAIRED = 200  # functions of all the others, whose pairs are tried without bends
+_AT_ONCE = 64  # features that are squared together, and stay in the cache
 _FEW_STATES = 6  # a label with more is paired only if it leads
 _ROUGHNESS = {Shape.TREND: 0, Shape.OFFSETS: 0, Shape.BEND: 1, Shape.WAVE: 2}  # of a pair's side
 FAMILIES = PAIRS + 2 * max(_ROUGHNESS.values()) + 1
+
+LINES, CURVES, EVERYTHING = int(Shape.TREND), PAIRS, FAMILIES
+"""The stages of a search, each as the first family that it leaves out."""
 
 
 class Candidates:
@@ -40,7 +47,6 @@ class Candidates:
         self.sizes: Ints = np.array(widths + [lookup.size for lookup in basis.lookups])
         self._starts = offsets(self.sizes)[:-1]
         self._features = np.vstack([factor.features for factor in basis.factors])
-        self._squares = np.square(self._features)
         self._paired = np.zeros(0, np.int64)
 
     def __len__(self) -> int:
@@ -53,7 +59,7 @@ class Candidates:
         roughness = np.array([_ROUGHNESS.get(shape, -1) for shape in shapes])
         alone = np.bincount(owners)[owners] == 1
         roughness[alone & (shapes == Shape.SLOPE)] = 0
-        ranks = np.argsort(np.argsort(-importance, kind="stable"))[owners]
+        ranks = np.argsort(np.argsort(-importance[1:], kind="stable"))[owners - 1]
         smooth = np.flatnonzero((roughness == 0) & (widths <= _FEW_STATES))
         smooth = smooth[np.argsort(ranks[smooth], kind="stable")]
         smooth = smooth[widths[smooth].cumsum() <= _MOST_PAIRED]
@@ -72,35 +78,45 @@ class Candidates:
 
         If the group is of no use, the first is about the second, or less.
         """
-        lookups = self.basis.lookups
-        pull, weight = scores.astype(np.float32), information.sum(axis=0, keepdims=True)
-        own = np.hstack([pull @ self._features.T, *(sums(one, scores) for one in lookups)])
-        known = np.hstack(
-            [weight.astype(np.float32) @ self._squares.T, *(sums(one, weight) for one in lookups)]
-        )
-        found = [np.add.reduceat(part.sum(axis=0), self._starts) for part in (own**2, known)]
+        squares, total = self._screen_singles(scores, information.sum(axis=0, keepdims=True))
         if len(self) == len(self._starts):
-            return found[0].astype(float), found[1].astype(float)
+            return squares, total
+        more = self._screen_pairs(scores, information.sum(axis=0))
+        return np.append(squares, more[0]), np.append(total, more[1])
 
+    def _screen_singles(self, scores: Floats, information: Floats) -> tuple[Floats, Floats]:
+        features = self._features
+        pulls = [scores.astype(np.float32) @ features.T]
+        weights = information[0].astype(np.float32)
+        known = [np.square(features[part]) @ weights for part in slices(len(features), _AT_ONCE)]
+        for lookup in self.basis.lookups:
+            pulls.append(sums(lookup, scores))
+            known.append(sums(lookup, information)[0])
+        squares = np.square(np.hstack(pulls), dtype=float).sum(axis=0)
+        total = np.concatenate(known, dtype=float)
+        return np.add.reduceat(squares, self._starts), np.add.reduceat(total, self._starts)
+
+    def _screen_pairs(self, scores: Floats, information: Floats) -> tuple[Floats, Floats]:
+        """The scores of all products are one weighted product of matrices for each output."""
         widths = self.sizes[self._paired]
-        rows = np.concatenate(
-            [np.arange(w) + s for w, s in zip(widths, self._starts[self._paired])]
-        )
-        features = self._features[rows]
-        squares = sum(np.square((features * row) @ features.T) for row in pull)
-        roots = self._squares[rows] * np.sqrt(weight, dtype=np.float32)
+        firsts = self._starts[self._paired]
+        features = np.vstack([self._features[s : s + w] for s, w in zip(firsts, widths)])
+        pulls = ((features * row) @ features.T for row in scores.astype(np.float32))
+        squares = sum(np.square(pull, dtype=float) for pull in pulls)
+        roots = np.square(features) * np.sqrt(information, dtype=np.float32)
         starts = offsets(widths)[:-1]
-        for i, matrix in enumerate((squares, roots @ roots.T)):
-            blocks = np.add.reduceat(np.add.reduceat(matrix, starts, 0, float), starts, 1)
-            found[i] = np.append(found[i], blocks[self._pairs])
-        return found[0], found[1]
 
-    def design(self, inside: Bools, dtype: type) -> tuple[Ints, Design]:
-        """These groups, in the order in which their design has them."""
-        dense = np.flatnonzero(inside & (self.first != LOOKUP))
-        sparse = np.flatnonzero(inside & (self.first == LOOKUP))
+        def by_pair(matrix: Any) -> Floats:
+            return np.add.reduceat(np.add.reduceat(matrix, starts, 0, float), starts, 1)[
+                self._pairs
+            ]
+
+        return by_pair(squares), by_pair(roots @ roots.T)
+
+    def design(self, groups: Ints, dtype: type) -> tuple[Ints, Design]:
+        """These groups in the order in which their design has them, and that design."""
+        dense, sparse = groups[self.first[groups] != LOOKUP], groups[self.first[groups] == LOOKUP]
         factors, lookups = self.basis
-        groups = [(factors[a], factors[b]) for a, b in zip(self.first[dense], self.second[dense])]
-        return np.append(dense, sparse), Design(
-            groups, [lookups[i] for i in self.second[sparse]], dtype
-        )
+        products = [(factors[a], factors[b]) for a, b in zip(self.first[dense], self.second[dense])]
+        design = Design(products, [lookups[i] for i in self.second[sparse]], dtype)
+        return np.append(dense, sparse), design

@@ -1,7 +1,7 @@
 """The features of a model's coefficients on some rows, and the terms that they add up to."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -56,11 +56,15 @@ class Design:
 
     def parts(self, coefficients: Floats) -> list[Floats]:
         """For each group, and then for each lookup."""
-        return np.split(coefficients, self.starts[1:-1], axis=1)
+        return [coefficients[:, start:stop] for start, stop in pairwise(self.starts.tolist())]
 
     def totals(self, values: Floats) -> Floats:
         """For each group and lookup, the sum of a value that each coefficient has."""
         return np.add.reduceat(values.sum(axis=0), self.starts[:-1])
+
+    def strengths(self, coefficients: Floats) -> Floats:
+        """About the variance that each group and lookup adds to the outputs."""
+        return self.totals(np.square(coefficients)) / self.sizes
 
     def outputs(self, coefficients: Floats) -> Floats:
         dense = coefficients[:, : self.dense].astype(self.matrix.dtype) @ self.matrix

@@ -14,12 +14,9 @@ from beliefnet.regression.design import Design
 from beliefnet.regression.likelihoods import Derivatives, Likelihood
 
 _DAMPING = 300  # rounding errors, added to the diagonal so that a Gram matrix stays definite
-_MOST_STEPS, _SETTLED = (
-    12,
-    0.2,
-)  # a step that would gain so few nats ends the search
+_MOST_STEPS, _SETTLED = 12, 0.2  # a step that would gain so few nats ends the search
 _MOST_HALVINGS, _ENOUGH = 20, 0.2  # a step must gain this share of what its slope promised
-_MOST_LEVERAGE = 0.95
+_MOST_LEVERAGE = 0.95  # the variances are approximate, and could sum to more than 1
 
 
 class Curvature(NamedTuple):

@@ -15,8 +15,9 @@ from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.basis import Shape, contrasts, positions_of
+from beliefnet.regression.candidates import CURVES, EVERYTHING
 from beliefnet.regression.family import Family
-from beliefnet.regression.fitting import CURVES, EVERYTHING, Fit, fit_additive
+from beliefnet.regression.fitting import Fit, fit_additive
 from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
 from beliefnet.regression.warping import Warped
 

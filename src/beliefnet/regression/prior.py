@@ -8,48 +8,52 @@ parents that matter by themselves are the likeliest to matter together.
 
 import numpy as np
 
+from beliefnet.core.arrays import offsets
 from beliefnet.core.types import Floats, Ints
 from beliefnet.regression.basis import Shape
 from beliefnet.regression.candidates import FAMILIES, PAIRS, Candidates
 
 # Each factor has an inverse gamma prior, worth so many well-determined coefficients.
-_GROUP_STRENGTH, _PARENT_STRENGTH = 2.0, 3.0
-_OUTPUT_STRENGTH, _FAMILY_STRENGTH = 4.0, 1e-9
+_GROUP, _PARENT, _OUTPUT = 2.0, 3.0, 4.0
 _PAIR_POWER = 0.75  # of each parent's factor in a pair
 _CYCLES = 3  # over the four factors, for one solve
-_TINY = 1e-12
+_STEEPEST_FALL = 1e-3  # of a family's factor in a cycle, since a zero could never rise again
+_TINY = 1e-9
 
-# Where the search starts: the variance of all parents' groups of a shape, and of all pairs.
+# Where the search starts: the variance that all the groups of a shape have together.
 _FIRST_VARIANCES = {
-    Shape.TREND: 0.3,
-    Shape.BEND: 0.1,
-    Shape.WAVE: 0.03,
-    Shape.RIPPLE: 0.01,
-    Shape.VALUES: 0.01,
+    Shape.SLOPE: 1.5,
+    Shape.OFFSETS: 1.5,
+    Shape.TREND: 0.45,
+    Shape.BEND: 0.15,
+    Shape.WAVE: 0.045,
+    Shape.RIPPLE: 0.015,
+    Shape.VALUES: 0.015,
 }
-_FIRST_PAIR_SHARE, _ROUGHER_PAIR = 0.4, 0.4
-_FLAT = 100  # times the outputs' size, for a bias that is free
+_ROUGHER_PAIR = 0.4  # likewise for each family of pairs, over the one before it
+_FLAT = 100  # the variance of a bias that is free
 
 
 class Prior:
     def __init__(self, candidates: Candidates, outputs: int, free_bias: bool) -> None:
         self.candidates, self.free_bias = candidates, free_bias
-        self.by_family = np.zeros(FAMILIES)
-        self.by_family[:PAIRS] = [_FIRST_VARIANCES.get(shape, 1) for shape in Shape]
-        self.by_family[1:] *= 1.5 / max(candidates.parent_count - 1, 1)
-        self.by_family[Shape.IDS] = 1.0
+        self.by_family = np.ones(FAMILIES)
+        for shape, variance in _FIRST_VARIANCES.items():
+            self.by_family[shape] = variance / max(candidates.parent_count - 1, 1)
+        if free_bias:
+            self.by_family[Shape.CONSTANT] = _FLAT
         self.by_parent = np.ones(candidates.parent_count)
         self.by_group = np.ones(len(candidates))
-        self.by_output = np.ones((outputs, 1))
-        if free_bias:
-            self.by_family[0] = _FLAT
+        self.by_output = np.ones(outputs)
+        self.freedom = 0.0
+        """The degrees of freedom of having chosen the factors."""
 
     def add_pairs(self, signal: float) -> None:
-        """Start the candidates' new pairs at a share of the variance that the model explains."""
+        """Start the candidates' new pairs with as much variance as the model explains."""
         self.by_group = np.append(self.by_group, np.ones(len(self.candidates) - len(self.by_group)))
         self.by_family[PAIRS:] = _ROUGHER_PAIR ** np.arange(FAMILIES - PAIRS)
         total = self.variances(np.flatnonzero(self.candidates.families >= PAIRS)).sum()
-        self.by_family[PAIRS:] *= _FIRST_PAIR_SHARE * signal / (total + _TINY)
+        self.by_family[PAIRS:] *= signal / (total + _TINY)
 
     def variances(self, groups: Ints) -> Floats:
         """Of these groups, before the outputs' factors."""
@@ -60,57 +64,63 @@ class Prior:
     def precisions(self, groups: Ints) -> Floats:
         """Shape (outputs, columns)."""
         each = np.repeat(self.variances(groups), self.candidates.sizes[groups])
-        return 1 / (self.by_output * each)
+        return 1 / np.outer(self.by_output, each)
 
     def _powers(self, groups: Ints) -> Floats:
         return np.where(self.candidates.families[groups] >= PAIRS, _PAIR_POWER, 1)
 
-    def update(self, groups: Ints, squares: Floats, determined: Floats) -> None:
+    def update(self, groups: Ints, means: Floats, variances: Floats, overlap: Floats) -> None:
         """MacKay's (1992) step: a variance is the squared coefficients over their effective number.
 
-        Both have shape (outputs, groups).
+        `means` and `variances` are the posterior's. Each output shares a direction with `overlap`.
         """
+        starts, precisions = offsets(self.candidates.sizes[groups])[:-1], self.precisions(groups)
+        shares = np.maximum(1 - variances * precisions, 0)  # of each, that the data determine
+        determined = shares / overlap[:, None]
+        by_column = [
+            np.square(means),
+            determined,
+            np.square(means) * precisions * shares * (1 - shares),
+            determined * shares,
+        ]
+        totals = np.add.reduceat(by_column, starts, axis=2)
         if self.free_bias:
-            groups, squares, determined = groups[1:], squares[:, 1:], determined[:, 1:]
+            groups, totals = groups[1:], totals[..., 1:]
+        squares, counts, leverage, curvature = totals
+        self.freedom = self._freedom(groups, leverage.sum(axis=0), curvature.sum(axis=0))
+        for _ in range(_CYCLES):
+            self._cycle(groups, squares, counts)
+
+    def _cycle(self, groups: Ints, squares: Floats, counts: Floats) -> None:
+        """Each factor in turn. Both arrays have shape (outputs, groups)."""
         families, parents = self.candidates.families[groups], self.candidates.parents[:, groups]
         powers = self._powers(groups)
-        counts = determined.sum(axis=0)
 
         def sizes() -> Floats:
-            return squares / (self.by_output * self.variances(groups))
+            return squares / (self.by_output[:, None] * self.variances(groups))
 
         def of_families(values: Floats) -> Floats:
-            return np.bincount(families, values, FAMILIES)
+            return np.bincount(families, values.sum(axis=0), FAMILIES) + _TINY
 
         def of_parents(values: Floats) -> Floats:
-            return sum(np.bincount(side, values * powers, len(self.by_parent)) for side in parents)
+            shares = np.tile(values.sum(axis=0) * powers, 2)
+            return np.bincount(parents.ravel(), shares, len(self.by_parent))
 
-        for _ in range(_CYCLES):
-            ratios = _step(
-                1.0, of_families(sizes().sum(axis=0)), of_families(counts), _FAMILY_STRENGTH
-            )
-            self.by_family *= np.maximum(ratios, 1e-3)
-            found = of_parents(sizes().sum(axis=0))
-            self.by_parent = _step(self.by_parent, found, of_parents(counts), _PARENT_STRENGTH)
-            self.by_parent[0] = 1
-            found = sizes().sum(axis=0)
-            self.by_group[groups] = _step(self.by_group[groups], found, counts, _GROUP_STRENGTH)
-            if len(squares) > 1:
-                found, each = (
-                    sizes().sum(axis=1, keepdims=True),
-                    determined.sum(axis=1, keepdims=True),
-                )
-                self.by_output = _step(self.by_output, found, each, _OUTPUT_STRENGTH)
+        self.by_family *= np.maximum(of_families(sizes()) / of_families(counts), _STEEPEST_FALL)
+        self.by_parent = _step(self.by_parent, of_parents(sizes()), of_parents(counts), _PARENT)
+        self.by_parent[0] = 1
+        own = self.by_group[groups]
+        self.by_group[groups] = _step(own, sizes().sum(axis=0), counts.sum(axis=0), _GROUP)
+        if len(squares) > 1:
+            self.by_output = _step(self.by_output, sizes().sum(axis=1), counts.sum(axis=1), _OUTPUT)
 
-    def freedom(self, groups: Ints, leverage: Floats, curvature: Floats) -> float:
-        """The degrees of freedom of having chosen the factors, by Stein's (1981) lemma.
-
-        For each group: how far its fit follows its log variance, and how sharply that is known.
-        """
+    def _freedom(self, groups: Ints, leverage: Floats, curvature: Floats) -> float:
+        """By Stein's (1981) lemma: how far each fit follows its log variance, over how sharply
+        that is known."""
         levels = [
-            (groups, _GROUP_STRENGTH),
+            (groups, _GROUP),
             (self.candidates.families[groups], 1.0),
-            (self.candidates.parents[1, groups], _PARENT_STRENGTH),
+            (self.candidates.parents[1, groups], _PARENT),
         ]
         total = 0.0
         for owners, strength in levels:
@@ -119,5 +129,5 @@ class Prior:
         return total
 
 
-def _step(factors: Floats | float, sizes: Floats, counts: Floats, strength: float) -> Floats:
+def _step(factors: Floats, sizes: Floats, counts: Floats, strength: float) -> Floats:
     return (factors * sizes + strength) / (counts + strength)

@@ -53,10 +53,11 @@ def _statistics(
     coefficients: Floats,
 ) -> tuple[Floats, Curvature]:
     whole = read(rows)
-    grams = np.zeros((len(coefficients), design.dense, design.dense))
+    outputs, columns = coefficients.shape
+    grams = np.zeros((outputs, design.dense, design.dense))
     total = (
-        np.zeros_like(coefficients),
-        Curvature(grams, np.zeros_like(coefficients[:, design.dense :])),
+        np.zeros((outputs, columns)),
+        Curvature(grams, np.zeros((outputs, columns - design.dense))),
     )
     for part in threads.slices(len(whole.weights), _ROWS_AT_ONCE):
         family = whole.at(part)

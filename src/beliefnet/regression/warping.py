@@ -91,7 +91,7 @@ class Warped(Likelihood):
         return float(self.lengths[self.open == 0].sum() / before)
 
     def _best_lengths(self, objective: _Objective, roughness: float) -> tuple[float, Floats, float]:
-        """With a random walk on the log slopes: the log evidence, lengths and degrees of freedom."""
+        """With a random walk on the log slopes: the log evidence, the lengths, their freedom."""
         counts, curvature, pull = objective
         steps = np.diff(np.eye(len(counts))[~self.pieces.atoms], axis=0) / roughness
         penalty, origin, free = steps.T @ steps, np.log(self.widths), self.open == 0
@@ -125,11 +125,11 @@ class Warped(Likelihood):
         return partial(_through_scale, *self.scale())
 
     def scale(self) -> tuple[Scale, float, float]:
-        """A scale whose latent is about in the column's units, and (shift, unit) that lead there."""
+        """A scale whose latent is about in the column's units; the shift and unit of that."""
         edges, atoms, _, step, low, high = self.pieces
         lengths = np.where(self.open == 0, self.lengths, 0)
         latent = np.append(0, lengths.cumsum()) - self._centres @ lengths
-        # The least-squares line through the middle of each piece, by the rows that it holds.
+        # A line of the pieces' mean slope and height, by the rows that they hold.
         plain = ~atoms
         mass = np.bincount(self.pieces.of_rows, self.weights, len(atoms))[plain] + 1e-9
         unit = np.average(np.diff(edges)[plain], weights=mass) / np.average(

@@ -182,7 +182,7 @@ def _importance(fitted: Fitted, parent: str) -> float:
     if fitted.fit is None:
         return 0.0
     design = fitted.fit.design
-    strengths = design.totals(np.square(fitted.fit.coefficients)) / design.sizes
+    strengths = design.strengths(fitted.fit.coefficients)
     members = [*design.groups, *((lookup,) for lookup in design.lookups)]
     return sum(s for s, own in zip(strengths, members) if parent in [one.parent for one in own])
 
