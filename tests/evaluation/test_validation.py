@@ -7,7 +7,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import beliefnet as bn
-from beliefnet.sklearn import NetworkClassifier, TreeClassifier
+from beliefnet.sklearn import NetworkClassifier, NetworkImputer, NetworkRegressor, TreeClassifier
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +145,30 @@ def test_scikit_learn_accepts_the_classifier(classifier):
     X = pd.DataFrame({"class": ["a", "b", None] * 20})
     y = ["NA", "?", "NA"] * 20
     assert classifier.fit(X, y).predict(X.head(2)).tolist() == ["NA", "?"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [NetworkRegressor(), NetworkImputer()], ids=repr)
+def test_scikit_learn_accepts_the_regressor_and_the_imputer(estimator):
+    check_estimator(estimator, on_skip=None)
+
+
+def test_a_feature_that_counts_the_rows_is_used_and_filled():
+    x = np.arange(60.0)
+    y = 2 * x + np.random.default_rng(0).normal(size=60)
+    model = NetworkRegressor().fit(x[:, None], y)
+    ((low, high),) = model.predict_interval([[30.0]])
+    assert 55 < low < model.predict([[30.0]])[0] < high < 65
+    frame = pd.DataFrame({0: np.where(x == 30, np.nan, x), 1: y}, index=x + 100)
+    assert NetworkImputer().fit_transform(frame).loc[130, 0] == pytest.approx(30, abs=2)
+
+
+def test_the_seed_shuffles_the_folds_of_a_numeric_target():
+    net = bn.Network([bn.Normal("x"), bn.Normal("y", slopes={"x": 2})])
+    rows = net.sample(500)
+    first, second = (bn.cross_validate(net, rows, "y", seed=seed) for seed in (0, 1))
+    assert first.rmse != second.rmse and first.rmse == pytest.approx(1, abs=0.1)
+    assert first.baseline == pytest.approx(rows["y"].std(ddof=0))
 
 
 def test_arguments_in_other_forms():
