@@ -1,7 +1,9 @@
 """Multiple imputation: each completed table comes from a network refitted to a bootstrap sample."""
 
+import math
 import zlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from beliefnet.network.queries import Memory
 from beliefnet.network.rows import answer, shown, steps_of
 
 _MOST_SIMULATED = 50_000  # rows; the parameters of a network that rests on more are all but known
+_LEFT = 0.1  # of the way to a bootstrap sample's own optimum, when EM may stop
 
 
 def imputations(
@@ -55,7 +58,11 @@ def _bootstrap(
     fewest = min(filter(None, cases.values()))
     same_size = net.report is not None and net.report.rows == dataset.rows
     unweighted = fewest < 2 * dataset.rows
-    own_table = same_size and unweighted and dataset.chunks.total(_observations).all()
+    observed = dataset.chunks.total(_observations).min()
+    own_table = same_size and unweighted and observed > 0
+    options: dict[str, Any] = {"fixed": fixed, "restarts": 1}
+    if own_table and any(type(node) in (Numeric, Softmax) for node in net.distributions):
+        options["max_iter"] = _passes(1 - observed / dataset.rows)  # each is slow
 
     def refitted(seed: int) -> QueryableNet:
         if own_table:
@@ -64,9 +71,14 @@ def _bootstrap(
             rows = max(2, min(round(fewest), _MOST_SIMULATED))
             drawn = synthesis.draws(net, rows, seed, None, memory)
             other = Dataset.of(net.domain, concatenated(list(drawn)))
-        return fit_network(net, other, fixed=fixed, restarts=1, seed=seed)
+        return fit_network(net, other, seed=seed, **options)
 
     return refitted
+
+
+def _passes(gaps: float) -> int:
+    """A pass of EM leaves about the share of `gaps` of the distance to the optimum."""
+    return math.ceil(math.log(_LEFT) / math.log(gaps)) if gaps else 1
 
 
 def _cases(node: Distribution) -> float | None:
