@@ -21,6 +21,8 @@ _SAMPLED = ("importance-sampling", "likelihood-weighting")
 _METHODS = ("auto", *_EXACT, *_SAMPLED)
 _MOST_CASES = 1 << 12  # that a joint distribution may ask about; each may have to be sampled
 
+_question = partial(Question, one_case=True)
+
 
 class MixedCase(NamedTuple):
     """A case, as it was given and as the engine reads it, in the network that `do` has cut."""
@@ -42,8 +44,8 @@ class MixedCase(NamedTuple):
         count = None if samples is None else checks.whole(samples, "samples", 1)
         effort, wanted = Effort(count, checks.seed(seed)), tuple(targets)
         found = None if method in _SAMPLED else self._in_closed_form(wanted, effort)
-        whole = Question(wanted, log_evidence=found is None, mixtures=True)
-        found = found or self._ask(self.evidence, Question(wanted), method, effort)
+        whole = _question(wanted, log_evidence=found is None, mixtures=True)
+        found = found or self._ask(self.evidence, _question(wanted), method, effort)
         again = partial(self._ask, self.evidence, whole, method, effort)
         given, _, do = self.findings
         return MixedPosterior(self.net, wanted, found, by_name(given) | by_name(do), again)
@@ -51,14 +53,14 @@ class MixedCase(NamedTuple):
     def _in_closed_form(self, wanted: tuple[int, ...], effort: Effort) -> Marginals | None:
         """Exact marginals, even if the probability of some other evidence has to be sampled."""
         for with_evidence in (True, False):
-            question = Question(wanted, log_evidence=with_evidence)
+            question = _question(wanted, log_evidence=with_evidence)
             found = self.engine.answer(self.evidence, question, None, self.memory)
             if found.log_evidence.item() > -math.inf:
                 break
         else:
             return None
         if not with_evidence:
-            rest = self._ask(self.evidence, Question(()), "auto", effort)
+            rest = self._ask(self.evidence, _question(()), "auto", effort)
             found.log_evidence = rest.log_evidence
             found.log_evidence_errors = rest.log_evidence_errors
         return found
@@ -77,11 +79,11 @@ class MixedCase(NamedTuple):
                 f"these labels have {text.count(math.prod(shape))} combinations, too many to go "
                 "through in a network with numbers or wide additive nodes; name fewer"
             )
-        rows, found = self.evidence, self._ask(self.evidence, Question(()), method, Effort())
+        rows, found = self.evidence, self._ask(self.evidence, _question(()), method, Effort())
         log_evidence, exact = found.log_evidence.item(), bool(found.exact.all())
         places, weights = np.zeros(1, np.int64), np.ones(1)
         for v, size in zip(targets, shape):
-            found = self._ask(rows, Question((v,), log_evidence=False), method, Effort())
+            found = self._ask(rows, _question((v,), log_evidence=False), method, Effort())
             states, kept = np.nonzero(found.probabilities > 0)
             places = places[kept] * size + states
             weights = weights[kept] * found.probabilities[states, kept]

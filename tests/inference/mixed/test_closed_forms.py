@@ -326,6 +326,14 @@ def test_a_learned_number_matches_the_sum_over_its_values(span):
     assert free.probability("never") == close(table[:, -1].sum())
 
 
+def test_a_rounded_mean_does_not_depend_on_the_other_rows():
+    net = visits()
+    case = net.mixed.case({"age": 40})
+    alone, among = (net.mixed.marginals(case.take([0] * rows), [2]).means for rows in (1, 3))
+    precise = net.query("visits", {"age": 40})["visits"]
+    assert alone[0, 0] == among[0, 2] == pytest.approx(precise.mean, abs=0.001 * precise.sd)
+
+
 def test_complete_rows_have_the_likelihood_of_their_nodes():
     stepless = Scale([-2, -1, 0, 1], [-1, 0, 0, 3])
     mean = Additive(np.zeros(1), (bn.Term("visits", [[0], [1], [-1]], {"visits": [0, 9]}),))

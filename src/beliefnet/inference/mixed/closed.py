@@ -18,12 +18,12 @@ from beliefnet.graphical.numeric import Numeric
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.inference.mixed.groups import Job, Workspace
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, TABLE, Nodes
-from beliefnet.inference.mixed.records import Evidence
+from beliefnet.inference.mixed.records import Evidence, Question
 from beliefnet.inference.mixed.wide import Tables
 
 T = TypeVar("T")
 
-_ENTRIES = 1 << 21  # of one table, for all the rows of a call: about a second's work
+_ENTRIES = 1 << 21  # of one table, for one case: about a second's work
 _ROW_ENTRIES = 1 << 11  # and what any row may have, which takes as long as sampling it
 _ROOM = 1 << 16  # entries for all the tables of a row, beside the widest and the network's own
 _ENTRY_BYTES = 160  # in the workspace, and as a component of a mixture
@@ -55,7 +55,7 @@ class ClosedForms:
         self.nowhere = np.full(len(widths), NONE)
         self._local = threading.local()
 
-    def job(self, evidence: Evidence, places: Ints, needs_evidence: bool, memory: float) -> Job:
+    def job(self, evidence: Evidence, places: Ints, question: Question, memory: float) -> Job:
         likelihood, weighted, ranges = self._ones, self._unweighted, self._unbounded
         if evidence.likelihood is not None:
             likelihood = np.append(evidence.likelihood, self._ones[len(evidence.likelihood) :])
@@ -65,7 +65,7 @@ class ClosedForms:
             for (v, scale), bounds in zip(self.scales.items(), evidence.ranges):
                 ranges[self.number_nodes[v]] = bounds if scale is None else scale.between(*bounds)
         rows = evidence.codes.shape[1]
-        widest = max(_ROW_ENTRIES, _ENTRIES // max(rows, 1))
+        widest = max(_ROW_ENTRIES, _ENTRIES // rows) if question.one_case else _ROW_ENTRIES
         return Job(
             _writable(evidence.codes, np.int16),
             _writable(evidence.numbers, np.float64),
@@ -74,7 +74,7 @@ class ClosedForms:
             weighted,
             places,
             np.empty(rows),
-            needs_evidence,
+            question.log_evidence,
             self.has_zeros or evidence.likelihood is not None or evidence.ranges is not None,
             int(min(widest, self._most_entries + 1, memory / _ENTRY_BYTES)),
         )

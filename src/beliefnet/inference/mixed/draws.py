@@ -17,7 +17,7 @@ from beliefnet.inference.mixed.closed import ClosedForms, in_pieces
 from beliefnet.inference.mixed.factors import solve_row
 from beliefnet.inference.mixed.groups import KNOWN, Job, Work
 from beliefnet.inference.mixed.nodes import NONE, Nodes
-from beliefnet.inference.mixed.records import Draws, Evidence
+from beliefnet.inference.mixed.records import Draws, Evidence, Question
 
 
 class _Copies(NamedTuple):
@@ -38,7 +38,7 @@ def draw(
     forms: ClosedForms, evidence: Evidence, copies: Ints, streams: Array, memory: float
 ) -> Draws:
     """Each copy has a stream of random numbers. A row with no closed form keeps its gaps."""
-    job, starts = forms.job(evidence, forms.nowhere, True, memory), offsets(copies)
+    job, starts = forms.job(evidence, forms.nowhere, Question(()), memory), offsets(copies)
     codes, numbers = job.codes.repeat(copies, axis=1), job.numbers.repeat(copies, axis=1)
     variables, nodes = len(codes), len(forms.model.nodes)
     numeric = list(forms.scales)

@@ -24,6 +24,8 @@ _NO_COMPONENTS = np.zeros(1, np.int64), np.empty((3, 0), np.int64), np.empty((6,
 class _Found(NamedTuple):
     nodes: Ints
     """The wanted ones."""
+    stairs: int
+    """As `truncation.moments` takes them."""
     probabilities: Floats
     means: Floats
     sds: Floats
@@ -49,18 +51,19 @@ class Wanted:
     def answer(self, evidence: Evidence, question: Question, memory: float) -> Marginals:
         """A row with no closed form gets a log evidence of NaN."""
         forms, rows = self._forms, evidence.codes.shape[1]
-        job = forms.job(evidence, self._places, question.log_evidence, memory)
+        job = forms.job(evidence, self._places, question, memory)
         probabilities, exact = np.zeros((self._states, rows)), np.ones(rows, bool)
         moments = np.full((2 + len(question.levels), len(self._numbers), rows), np.nan)
         means, sds, quantiles = moments[0], moments[1], moments[2:].swapaxes(0, 1)
         answer = Marginals(job.log_evidence, probabilities, means, sds, quantiles, exact)
+        stairs = truncation.CASE_STAIRS if question.one_case else truncation.ROW_STAIRS
 
         def work(piece: slice) -> None:
             space, lists = forms.workspace(job, memory), _NO_COMPONENTS
             if question.levels or question.mixtures:
                 room = _COMPONENTS + len(space.work.logs)
                 lists = np.zeros(1, np.int64), np.empty((3, room), np.int64), np.empty((6, room))
-            found = _Found(self._nodes, probabilities, means, sds, *lists)
+            found = _Found(self._nodes, stairs, probabilities, means, sds, *lists)
             for _ in forms.run(_collect, space, job, found, piece, memory):
                 if found.listed[0]:
                     self._use_components(found, evidence.ranges is not None, question, answer)
@@ -167,7 +170,7 @@ def _add_numbers(
         place = job.places[n]
         if place != NONE and w.nodes[n].status < KNOWN:
             mean, cut = w.nodes[n].mean, gaussian.cut(w, job.ranges, f, n)
-            own = _moments(model, job, n, mean, cut)
+            own = _moments(model, found.stairs, n, mean, cut)
             if mass > 0:
                 before = found.means[place, row], found.sds[place, row] ** 2
                 own = truncation.pooled(before, own, weight / (mass + weight))
@@ -184,14 +187,13 @@ def _add_numbers(
 
 @kernel(helper=True, inline=True)
 def _moments(
-    model: Nodes, job: Job, n: int, mean: float, cut: tuple[float, float, float, float]
+    model: Nodes, stairs: int, n: int, mean: float, cut: tuple[float, float, float, float]
 ) -> tuple[float, float]:
     """Of one component. A number with a scale is alone in its group, so its correlation is 1."""
     node, (sd, correlation, low, high) = model.nodes[n], cut
     if node.points == 0 and low == -math.inf and high == math.inf:
         return mean, sd * sd
     scale = model.constants[node.scale : node.scale + 2 * node.points]
-    stairs = truncation.ROW_STAIRS if len(job.log_evidence) > 1 else truncation.CASE_STAIRS
     mean, explained = truncation.moments(
         scale, node.step, mean, correlation * sd, (low, high), stairs
     )

@@ -17,7 +17,7 @@ from beliefnet.inference.mixed.closed import ClosedForms, in_pieces
 from beliefnet.inference.mixed.factors import solve_row
 from beliefnet.inference.mixed.groups import KNOWN, Job, Work, advance
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes
-from beliefnet.inference.mixed.records import Evidence, Moments
+from beliefnet.inference.mixed.records import Evidence, Moments, Question
 
 
 class _Sums(NamedTuple):
@@ -35,7 +35,7 @@ class _Sums(NamedTuple):
 def expect(
     forms: ClosedForms, evidence: Evidence, weights: Floats, centres: Floats, memory: float
 ) -> Moments:
-    model, job = forms.model, forms.job(evidence, forms.nowhere, True, memory)
+    model, job = forms.model, forms.job(evidence, forms.nowhere, Question(()), memory)
     families, owned = _families(forms)
     shapes = [_shape(model, family) for family in families]
     firsts = offsets([math.prod(shape) for shape in shapes])

@@ -47,6 +47,9 @@ class Question(NamedTuple):
     """If not, that holds only -inf for an impossible row, and anything finite for the others."""
     mixtures: bool = False
     """Whether to keep the whole distribution of each wanted number. For one row only."""
+    one_case: bool = False
+    """Whether closed forms may take the time that one case deserves, shared among the rows.
+    If not, a row's answer does not depend on how many others there are."""
 
 
 class Components(NamedTuple):
