@@ -50,19 +50,14 @@ def all_by_chance(scorer: Scorer, constraints: Constraints, arcs: Bools) -> bool
     return bool(free.any() and _losses(scorer, arcs, free)[free].max() < chance)
 
 
-def _is_cheap(scorer: Scorer, arcs: Bools, first: Bools) -> bool:
-    """Whether exact inference is quick, or at least no slower than on the `first` graph."""
-    entries = _entries(scorer, arcs, _CHEAP_ENTRIES)
-    return entries <= _CHEAP_ENTRIES or entries <= _entries(scorer, first, _CHEAP_ENTRIES)
-
-
 def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: Bools) -> Bools:
     """As many of the arcs, the most valuable first, as leave the graph cheap.
 
-    Those between variables that the `first` graph joins come before any others.
+    It may always cost as much as the `first` graph, whose pairs come before any others.
     """
     kept = constraints.required | (arcs & first)
-    if (arcs == kept).all() or _is_cheap(scorer, arcs, first):
+    budget = max(_CHEAP_ENTRIES, _entries(scorer, first, _CHEAP_ENTRIES))
+    if (arcs == kept).all() or _entries(scorer, arcs, budget) <= budget:
         return arcs
     children, parents = (arcs & ~kept).nonzero()
     losses = _losses(scorer, arcs, arcs & ~kept)[children, parents]
@@ -70,7 +65,7 @@ def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: 
     for group in np.array_split(order, min(len(order), _MOST_TRIALS)):
         trial = kept.copy()
         trial[children[group], parents[group]] = True
-        if _is_cheap(scorer, trial, first):
+        if _entries(scorer, trial, budget) <= budget:
             kept = trial
     return kept
 
