@@ -222,6 +222,21 @@ def test_constraints_hold(search, skewed):
     assert set(net.parents("x2")) <= {"x0"} and max(map(len, net.parent_indices)) <= 2
 
 
+def test_common_values_stay_common():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=1000)
+    price = np.round(1000 + 200 * size + rng.normal(0, 100, 1000))
+    price = np.where(rng.random(1000) < 0.5, np.round(price / 25) * 25, price)
+    drawn = bn.learn({"size": size, "price": price}).sample(5000, seed=0)
+    assert (drawn["price"] % 25 == 0).mean() == pytest.approx(np.mean(price % 25 == 0), abs=0.12)
+    assert drawn["price"].std() == pytest.approx(price.std(), rel=0.05)
+
+
+def test_more_columns_than_rows_give_few_arcs():
+    frame, arcs = gaussian_table(40, 25, seed=0, degree=1)
+    assert len(bn.learn(frame).arcs) <= 2 * len(arcs)
+
+
 def test_a_start_is_checked_and_improved():
     frame, arcs = gaussian_table(6, 1000, seed=3)
     backwards = [(child, parent) for parent, child in arcs]
@@ -261,7 +276,7 @@ def test_a_hidden_class_parts_two_clusters():
     rng = np.random.default_rng(0)
     centres = 4.0 * (rng.random(300) < 0.3)
     frame = {name: rng.normal(centres) for name in "abc"}
-    net = bn.learn(frame, hidden={"H": (2, list("abc"))}, max_iter=30)
+    net = bn.learn(frame, hidden={"H": (2, list("abc"))}, max_iter=8)
     assert sorted(net.query("H")["H"].values()) == pytest.approx([0.3, 0.7], abs=0.06)
 
 

@@ -1,6 +1,6 @@
 """Learning a network, graph and all, from a table; and measuring a graph against a table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, ModelError, listing, warn
+from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
 from beliefnet.core.types import Frame, Label, Names
+from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.chunks.resampling import resample
 from beliefnet.data.discovery import Bins
 from beliefnet.data.encoding import encode
@@ -103,28 +105,7 @@ def learn(
     spec = SearchSpec.read(frame, options, siblings=[children for _, children in hidden.values()])
 
     chosen = not spec.named and tables == "auto" and bins is None and prior is None
-    report = Report("", 0, 0.0, notes=spec.dataset.notes)
-    found: BayesNet | None = None
-    if chosen and spec.target is not None and not hidden:
-        from beliefnet.network.structure.target import learn_for_target
-
-        found, expected = learn_for_target(spec)
-        report = _joined(report, expected)
-    if found:
-        first_fit = replace(expected, notes=())
-    elif spec.dataset.numeric:
-        from beliefnet.network.structure.mixed.learner import learn_mixed
-
-        found = learn_mixed(spec, prior, fitting)
-        first_fit = found.report
-    elif chosen and not hidden:
-        plain, first_fit = _search_and_fit(spec, prior, fitting)
-        found = with_forms(spec, plain, fitting)
-        if found is not plain and found.report:
-            first_fit = _joined(first_fit, found.report)
-    else:
-        spec, smoothing, report = _settle_target(spec, prior)
-        found, first_fit = _search_and_fit(spec, smoothing, fitting)
+    found, first_fit = _first_network(spec, chosen and not hidden, prior, fitting)
     net = Network(found.distributions, indicators=found.indicators)
     for name, (labels, children) in hidden.items():
         net = net.with_hidden(name, labels, children)
@@ -138,8 +119,8 @@ def learn(
     elif tables == "tree" and spec.cases.gappy.any():
         net = fit_network(net, spec.cases, prior=prior, **fitting)
 
-    for later in filter(None, [first_fit, net.report]):
-        report = _joined(report, later)
+    report = _joined(Report("", 0, notes=spec.dataset.notes), first_fit)
+    report = _joined(report, net.report) if net.report else report
     method = f"{search} search by {spec.score.name}, then {first_fit.method}"
     details = report.details | {"search": search, "score": spec.score.name}
     return net.with_report(replace(report, method=method, rows=spec.rows, details=details))
@@ -154,17 +135,46 @@ def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
     raise ModelError('hidden must map a name to its states and children: {"H": (2, ["A", "B"])}')
 
 
-def _settle_target(spec: SearchSpec, prior: Prior) -> tuple[SearchSpec, Prior, Report]:
-    """Fix the families around a target, and their smoothing. The report is of all so far."""
+def _first_network(
+    spec: SearchSpec, chosen: bool, prior: Prior, fitting: dict[str, Any]
+) -> tuple[BayesNet, Report]:
+    """Over the table's own columns. `chosen` is whether the form of each node is ours to choose."""
+    report = Report("", 0)
+    if spec.target is not None:
+        report = replace(report, details={"target": spec.constraints.names[spec.target]})
+    if chosen and spec.target is not None:
+        from beliefnet.network.structure.target import learn_for_target
+
+        around, report = learn_for_target(spec)
+        if around:
+            return around, report
+    if spec.dataset.numeric:
+        from beliefnet.network.structure.mixed.learner import learn_mixed
+
+        net, later = learn_mixed(spec, prior, fitting)
+        return net, _joined(report, later)
+    if not chosen:
+        spec, prior, report = _settle_target(spec, prior, report)
+    plain, later = _search_and_fit(spec, prior, fitting)
+    net = with_forms(spec, plain, fitting) if chosen else plain
+    if net is not plain and net.report:
+        later = _joined(later, net.report)
+    return net, _joined(report, later)
+
+
+def _settle_target(
+    spec: SearchSpec, prior: Prior, report: Report
+) -> tuple[SearchSpec, Prior, Report]:
+    """Fix the tables around a target, and their smoothing."""
     counter = spec.cases.counter
-    report = Report("", 0, 0.0, notes=counter.dataset.notes)
-    if spec.target is None:
+    if spec.target is None or not spec.algorithm.automatic:
         return spec, prior, report
-    details: dict[str, Any] = {"target": spec.constraints.names[spec.target]}
-    if spec.algorithm.automatic and counter.sizes[spec.target] <= MOST_CLASSES:
-        spec, smoothing, details["target_log_loss"] = around_target(spec, spec.target)
-        if prior is None or isinstance(prior, Mapping):
-            prior = smoothing | {str(name): counts for name, counts in (prior or {}).items()}
+    if counter.sizes[spec.target] > MOST_CLASSES:
+        return spec, prior, report
+    spec, smoothing, loss = around_target(spec, spec.target)
+    if prior is None or isinstance(prior, Mapping):
+        prior = smoothing | {str(name): counts for name, counts in (prior or {}).items()}
+    details = report.details | {"target_log_loss": loss}
     return spec, prior, replace(report, iterations=counter.passes, details=details)
 
 
@@ -234,11 +244,7 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
     spec = SearchSpec.read(frame, options)
     directed = spec.constraints.required | ~spec.constraints.allowed.T
     votes = np.zeros(directed.shape)  # [child, parent]
-    dataset, search = spec.dataset, lambda drawn: spec.search(Counter(drawn)).parents
-    if dataset.numeric:
-        from beliefnet.network.structure.mixed.learner import MixedLearner
-
-        dataset, search = MixedLearner(spec).plain_search()
+    dataset, search = _plain_search(spec)
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):
             graph = search(resample(dataset, spec.seed, number))
@@ -253,3 +259,12 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
                 votes[child, list(pdag.undirected[child])] += 0.5
             advance()
     return ArcConfidence.from_votes(spec.constraints.names, votes, resamples)
+
+
+def _plain_search(spec: SearchSpec) -> tuple[Dataset, Callable[[Dataset], Parents]]:
+    """The rows to resample, and the search for a graph in each resample."""
+    if not spec.dataset.numeric:
+        return spec.dataset, lambda drawn: spec.search(Counter(drawn)).parents
+    from beliefnet.network.structure.mixed.learner import MixedLearner
+
+    return MixedLearner(spec).plain_search()

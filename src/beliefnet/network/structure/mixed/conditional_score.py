@@ -42,8 +42,7 @@ def score_graph(dataset: Dataset, parents: Parents, score: Score) -> float:
         )
     design = Design.of(dataset.variables, bounded_sample(dataset).collect(), straight=True)
     complete = replace(dataset, chunks=dataset.chunks.map(first_completion, design, 0))
-    batch = FamilyBatch.plain(families_of(parents))
-    return math.fsum(ConditionalScorer(complete, design, score).unrounded(batch))
+    return ConditionalScorer(complete, design, score).total(parents)
 
 
 class ConditionalScorer(GramScorer):
@@ -68,9 +67,13 @@ class ConditionalScorer(GramScorer):
         return scores
 
     def exact(self, batch: FamilyBatch) -> Floats:
-        return rounded(self.unrounded(batch, self.grid.shift) - self.paid(batch), self.grid.shift)
+        return rounded(self._plain(batch, self.grid.shift) - self.paid(batch), self.grid.shift)
 
-    def unrounded(self, batch: FamilyBatch, shift: float = 0.0) -> Floats:
+    def total(self, parents: Parents) -> float:
+        """The textbook's score: with no tolls, and not rounded."""
+        return math.fsum(self._plain(FamilyBatch.plain(families_of(parents)), 0.0))
+
+    def _plain(self, batch: FamilyBatch, shift: float) -> Floats:
         """The penalised likelihood of each family. Each joint one is put on the grid of `shift`."""
         members = np.column_stack([batch.families[batch.owners, 1:], batch.extras, batch.children])
         joint = self._joint(members)

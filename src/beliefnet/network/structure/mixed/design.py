@@ -9,7 +9,7 @@ import numpy as np
 
 from beliefnet.core import threads
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import MISSING, Floats, Ints
+from beliefnet.core.types import MISSING, Array, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Rows
 
@@ -113,10 +113,12 @@ class Design:
         linear = np.arange(len(self.variables)).repeat(np.diff(self.starts))
         return np.append(linear, self.numeric.repeat(len(HINGES)))
 
-    def matrix(self, rows: Rows, part: slice = slice(None), curves: bool = False) -> Floats:
+    def matrix(
+        self, rows: Rows, part: slice = slice(None), curves: bool = False, dtype: type = np.float64
+    ) -> Array:
         """The blocks of some rows, with NaN in a gap; then with `curves` each number's hinges."""
         codes, linear = rows.codes[:, part], self.starts[-1]
-        matrix = np.empty((len(self.owners) if curves else linear, codes.shape[1]))
+        matrix = np.empty((len(self.owners) if curves else linear, codes.shape[1]), dtype)
         for j, (v, scale) in enumerate(self.scales.items()):
             assert rows.numbers is not None
             matrix[self.starts[v]] = scale(rows.numbers[j, part])
@@ -129,7 +131,9 @@ class Design:
                 block[:, codes[v] == MISSING] = np.nan
         if curves:
             bent = matrix[linear:].reshape(len(self.scales), len(HINGES), codes.shape[1])
-            np.subtract(matrix[self.starts[self.numeric], None], HINGES[:, None], out=bent)
+            np.subtract(
+                matrix[self.starts[self.numeric], None], HINGES[:, None].astype(dtype), out=bent
+            )
             np.abs(bent, out=bent)
         return matrix
 
@@ -166,6 +170,24 @@ def design_gram(rows: Rows, design: Design, curves: bool) -> Floats:
             fill_with_means(matrix)
         gram += gram_of(matrix, None if rows.weights is None else rows.weights[part])
     return gram
+
+
+def correlations(responses: Array, rows: Rows, design: Design) -> Floats:
+    """[response, column of the design with its curves], to about five digits."""
+    shares = (rows.cases / rows.cases.sum()).astype(np.float32)
+    centred = responses - (responses @ shares)[:, None]
+    spreads = np.sqrt(np.square(centred) @ shares)
+    centred *= shares
+    products, means, squares = np.zeros((len(centred), len(design.owners))), 0.0, 0.0
+    for part in design.parts(rows):
+        matrix = design.matrix(rows, part, curves=True, dtype=np.float32)
+        if rows.codes[:, part].min() == MISSING:
+            fill_with_means(matrix)
+        products += centred[:, part] @ matrix.T
+        means += matrix @ shares[part]
+        squares += np.square(matrix) @ shares[part]
+    scales = np.outer(spreads, np.sqrt(np.maximum(squares - np.square(means), 1e-6)))
+    return products / (scales + 1e-30)
 
 
 def fill_with_means(matrix: Floats) -> None:

@@ -14,7 +14,7 @@ from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.network.structure.mixed.design import Design, covariances, fill_with_means, gram_of
+from beliefnet.network.structure.mixed.design import Design, correlations
 
 _FEW_GAPS = 0.02  # share of the rows; fewer bias nothing by much, however they were chosen
 _FALSE_ALARMS = 0.01  # the chance that gaps which fall by chance alone seem not to
@@ -27,14 +27,10 @@ def selective(rows: Rows, design: Design) -> Bools:
 
     gaps = rows.codes == MISSING
     tested = np.flatnonzero(np.average(gaps, axis=1, weights=rows.weights) > _FEW_GAPS)
-    matrix = design.matrix(rows, curves=len(design.scales) > 0)
-    fill_with_means(matrix)
-    covariance = covariances(gram_of(np.vstack([gaps[tested], matrix]), rows.weights))
-    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
-    correlations = (covariance / np.outer(spreads, spreads))[: len(tested), len(tested) :]
-    limit = -ndtri(_FALSE_ALARMS / 2 / max(correlations.size, 1)) / math.sqrt(rows.cases.sum())
+    statistics = correlations(gaps[tested], rows, design) * math.sqrt(rows.cases.sum())
+    limit = -ndtri(_FALSE_ALARMS / 2 / max(statistics.size, 1))
     found = np.zeros(len(gaps), np.bool_)
-    found[tested] = (np.abs(correlations) > limit).any(axis=1)
+    found[tested] = (np.abs(statistics) > limit).any(axis=1)
     return found
 
 

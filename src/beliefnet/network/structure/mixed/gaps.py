@@ -55,8 +55,7 @@ def inflations(rows: Rows) -> Floats:
     Only the rows that observe both tell anything, and the draws in the others add noise.
     """
     seen = (rows.codes != MISSING).astype(np.float32)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    shares = (seen * (weights / weights.sum()).astype(np.float32)) @ seen.T
+    shares = (seen * (rows.cases / rows.cases.sum()).astype(np.float32)) @ seen.T
     shares = np.clip(shares.astype(np.float64).round(3), 1e-3, 1)
     return 1 / shares + 1 - shares
 

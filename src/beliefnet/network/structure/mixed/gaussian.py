@@ -10,12 +10,18 @@ from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.graphical.additive import Columns, columns_of
 from beliefnet.graphical.normal import Normal
 from beliefnet.network.parameters import normals
-from beliefnet.network.structure.mixed.design import Design, covariances, grouped_grams
+from beliefnet.network.structure.mixed.design import (
+    Design,
+    correlations,
+    covariances,
+    grouped_grams,
+)
 from beliefnet.network.structure.mixed.determinants import LEAST_VARIANCE
 from beliefnet.optimize.selection import penalty
 
 _COMMON_SHARE, _CHANCE_TIES = 0.01, 3  # a value with more rows is an atom, or coarsely rounded
 _SLIGHT = 0.15  # a weaker correlation with a label is one that BIC has weighed, and turned down
+_AMPLE = 30  # cases for each number of a family; with more, least squares needs no safeguard
 _EXACT = 1e-5  # of a column's deviation; smaller residuals are those of rounding
 _MEAN_DISTANCE = math.sqrt(2 / math.pi)  # of a standard normal from 0
 _DISTANCE_SPREAD = math.sqrt(1 - 3 / math.pi)  # that of Geary's (1935) ratio, times root n
@@ -46,12 +52,28 @@ def normal_node(dataset: Dataset, design: Design, child: int, parents: Sequence[
     grams = dataset.chunks.total(grouped_grams, design, labels, numbers)
     sums = (grams * np.outer(units, units)).reshape(*full, len(units), len(units))
 
+    if not labels and grams[0, 0, 0] > _AMPLE * len(numbers):
+        return _regression(design, numbers, normals.as_moments(sums, centre))
     names, shared = [domain[v].name for v in numbers[:-1]], (1,) * len(labels)
     by_label = _what_varies(grams) if labels else (False, False)
     of_slopes, of_sd = (full if varies else shared for varies in by_label)
     slopes, axes = dict.fromkeys(names, np.zeros(of_slopes)), [domain[v].name for v in labels]
     form = Normal(domain[child], np.zeros(full), np.ones(of_sd), slopes, axes)
     return normals.fitted_normal(form, sums, centre, normals.enough_cases(form))
+
+
+def _regression(design: Design, numbers: list[int], moments: Floats) -> Normal:
+    """The last number on the others, by least squares."""
+    cases, means, scatter = moments[0, 0], moments[0, 1:], moments[1:, 1:]
+    units = np.sqrt(scatter.diagonal())
+    correlation = scatter / np.outer(units, units)
+    slopes = np.linalg.lstsq(correlation[:-1, :-1], correlation[:-1, -1], LEAST_VARIANCE)[0]
+    share = max(1 - slopes @ correlation[:-1, -1], np.finfo(float).eps)
+    slopes *= units[-1] / units[:-1]
+    *parents, child = (design.variables[v] for v in numbers)
+    by_parent = {parent.name: slope for parent, slope in zip(parents, slopes)}
+    intercept, sd = means[-1] - slopes @ means[:-1], units[-1] * math.sqrt(share / cases)
+    return Normal(child, intercept, sd, by_parent, (), cases, moments)
 
 
 def _what_varies(grams: Floats) -> tuple[bool, bool]:
@@ -87,15 +109,17 @@ def misfits(
     from scipy.special import ndtri
 
     columns = columns_of(design.variables, rows.codes, rows.numbers)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.cases
     residuals = np.empty((len(nodes), len(rows)), np.float32)
     statistics = []
     for out, node in zip(residuals, nodes.values()):
         out[:] = own = _residuals(node, columns)
         statistics.append(_departures(own, [columns[p].numbers for p in node.slopes], weights))
-    dependence = _dependence(residuals, rows, design, weights)
+    responses = np.vstack([residuals, np.abs(residuals)])
+    dependence = correlations(responses, rows, design).reshape(2, len(nodes), -1)
     indicators = ~np.isin(design.owners, design.numeric)
-    dependence[indicators & (np.abs(dependence) < _SLIGHT * math.sqrt(weights.sum()))] = 0
+    dependence[indicators & (np.abs(dependence) < _SLIGHT)] = 0
+    dependence *= math.sqrt(weights.sum())
     found = []
     for i, (v, node) in enumerate(nodes.items()):
         tests = np.append(statistics[i], dependence[:, i, suspects[v, design.owners]])
@@ -134,21 +158,3 @@ def _departures(residuals: Floats, parents: list[Floats], weights: Floats) -> Fl
     squares = np.square(centred)
     products = (centred * weighted) @ centred.T / np.sqrt((squares * weights) @ squares.T + 1e-300)
     return np.append([skew, tails, outlier], products[np.triu_indices(len(parents), 1)])
-
-
-def _dependence(residuals: np.ndarray, rows: Rows, design: Design, weights: Floats) -> Floats:
-    """[residual or its size, node, column of the design]: their correlation, times root n."""
-    cases = weights.sum()
-    responses = np.vstack([residuals, np.abs(residuals)])
-    shares = (weights / cases).astype(np.float32)
-    responses -= (responses @ shares)[:, None]
-    spreads = np.sqrt(np.square(responses) @ shares)
-    responses *= shares
-    products, means, squares = np.zeros((len(responses), len(design.owners))), 0.0, 0.0
-    for part in design.parts(rows):
-        matrix = design.matrix(rows, part, curves=True).astype(np.float32)
-        products += responses[:, part] @ matrix.T
-        means += matrix @ shares[part]
-        squares += np.square(matrix) @ shares[part]
-    scales = np.outer(spreads, np.sqrt(np.maximum(squares - np.square(means), 1e-6)))
-    return (products * math.sqrt(cases) / (scales + 1e-30)).reshape(2, len(residuals), -1)

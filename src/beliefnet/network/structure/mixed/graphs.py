@@ -15,6 +15,7 @@ from beliefnet.network.structure.search import narrowed, sparse_candidates
 from beliefnet.network.structure.spec import SearchSpec
 
 _WIDE, _CANDIDATES = 128, 32  # past so many variables, each is offered only its best parents
+_CASES_PER_PARENT = 8  # with fewer, each further parent fits the noise better than the last
 _FALSE_ALARMS = 0.005  # the share of tables of pure noise that may get an arc
 
 
@@ -24,6 +25,8 @@ def find_graph(
     """`inflations` are those of the gaps that were drawn in the scorer's rows, if any."""
     algorithm, constraints = spec.algorithm, spec.constraints
     arcs = constraints.first_graph((start or spec.start) if algorithm.resumes else None)
+    most = max(int(scorer.cases / _CASES_PER_PARENT), int(arcs.sum(axis=1).max()), 1)
+    constraints = replace(constraints, max_parents=min(constraints.max_parents, most))
     penalty, widths = scorer.score.penalty(scorer.cases), np.diff(scorer.design.starts)
     if inflations is not None:
         scorer.tolls[:, :-1] += (inflations - 1) * block_penalty(np.outer(widths, widths), penalty)

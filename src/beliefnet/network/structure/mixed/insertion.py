@@ -81,9 +81,10 @@ def search_insertions(
         families[child, : row.sum() + 1] = row.sum(), *np.flatnonzero(row)
     best = _Graph(order.copy(), families, np.full(size, np.nan))
 
-    def slide(graph: _Graph, variables: Ints, places: Ints) -> None:
+    def slide(graph: _Graph, variables: Ints, places: Ints, further: int = 0) -> None:
+        own = rules._replace(detour=_DETOUR + further)
         for part in threads.slices(len(variables), _SLIDES_AT_ONCE):
-            _slide_each(terms, rules, work, graph, graph.copy(), variables[part], places[part])
+            _slide_each(terms, own, work, graph, graph.copy(), variables[part], places[part])
 
     def climb(graph: _Graph, before: Floats) -> None:
         """Slide the members of the families and sets whose scores have changed, until none does."""
@@ -94,10 +95,11 @@ def search_insertions(
 
     with progress.task("searching") as advance:
         climb(best, np.full(size, np.nan))
-        idle = 0
+        idle, shake = 0, math.ceil(_SHAKE * math.log(size + 1))
         while _goes_on(idle / (1 + restarts), work.looks[0] / (1 + restarts)):
             trial = best.copy()
-            slide(trial, *random.integers(size, size=(2, math.ceil(_SHAKE * math.log(size + 1)))))
+            variables, places = random.integers(size, size=(2, shake))
+            slide(trial, variables, places, further=idle)
             climb(trial, best.scores)
             gain = trial.scores.sum() - best.scores.sum()
             idle = 0 if gain > _LEAST_GAIN else idle + 1
@@ -122,9 +124,10 @@ def _workspace(terms: Terms, constraints: Constraints, limit: int) -> _Work:
     size, starts = len(constraints.names), terms.moments.starts
     widths = np.append(np.diff(starts), 0)
     needed = (constraints.required * (widths[:size] + widths[terms.curves[:, :size]])).sum(axis=1)
+    columns = int(min(_MOST_COLUMNS, terms.moments.weights[0] / 2 + 1))  # more would fit anything
     slots = min(_MOST_MEMO, 1 << (_MEMO_PER_PAIR * size**2).bit_length())
     return _Work(
-        Cholesky.of(min(starts[-1], needed.max() + _MOST_COLUMNS)),
+        Cholesky.of(min(starts[-1], needed.max() + widths.max() + columns)),
         np.empty(2 * limit + 3, np.int64),
         np.random.default_rng(0).integers(1, 2**62, (2, len(starts))),
         np.zeros(slots, np.int64),

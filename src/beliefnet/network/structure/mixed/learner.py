@@ -18,9 +18,9 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.graphical.additive import columns_of
-from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
+from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases
@@ -34,6 +34,7 @@ from beliefnet.network.structure.mixed.design import Design
 from beliefnet.network.structure.mixed.doubts import ill_suited, selective
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
+from beliefnet.network.structure.mixed.heaps import with_heaps
 from beliefnet.network.structure.mixed.parity import with_interactions
 from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.spec import SearchSpec
@@ -44,11 +45,11 @@ _TABLE_LEVEL, _NODE_LEVEL = 0.002, 0.05
 _ROWS_PER_GROUP = 30  # with fewer, the effects of a number's labels are better added up and shrunk
 
 
-def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> BayesNet:
-    """With a report. `fitting` has the options of `fit_network`."""
+def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tuple[Network, Report]:
+    """`fitting` has the options of `fit_network`."""
     learner = MixedLearner(spec)
     net, cases, notes = learner.gaussian_network, spec.cases, []
-    unsettled = cases.gappy.any() & np.ones(len(learner.domain), np.bool_)
+    unsettled = np.full(len(learner.domain), cases.gappy.any())
     if net is None:
         net, unsettled = learner.additive_network()
         if learner.sample.rows < spec.dataset.rows:
@@ -60,7 +61,7 @@ def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> Baye
         fixed = [node.name for node, open_ in nodes if not (open_ or isinstance(node, Table))]
         net = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
         report = net.report or report
-    return net.with_report(replace(report, notes=(*notes, *report.notes)))
+    return net, replace(report, notes=(*notes, *report.notes))
 
 
 class MixedLearner:
@@ -140,7 +141,6 @@ class MixedLearner:
         kind = ConditionalScorer if design is self.straight else AdditiveScorer
         scorer = kind(complete, design, spec.score)
         parents = find_graph(spec, scorer, self.inflations, start)
-        scorer.tolls[:] = scorer.tolls * (kind is AdditiveScorer)
         self.score = scorer.total(parents)
         return parents
 
@@ -194,7 +194,12 @@ class MixedLearner:
         required = self.spec.constraints.required[child]
         keep = [self.domain[v].name for v in parents if self.spec.named or required[v]]
         above = [self.domain[v] for v in parents]
-        return learn_node(self.domain[child], above, columns, rows.weights, keep=keep).distribution
+        node = learn_node(self.domain[child], above, columns, rows.weights, keep=keep).distribution
+        if not isinstance(node, Numeric):
+            return node
+        numbers = self.rows.codes[child] == 0
+        family = {member: columns[member].at(numbers) for member in (name, *node.parents)}
+        return with_heaps(node, family, rows.cases[numbers])
 
 
 def _descendants(parents: Parents) -> Bools:
