@@ -111,7 +111,7 @@ def test_gaussian_rows_give_a_gaussian_network_as_good_as_the_true_one(seed):
 
 
 def test_slopes_and_deviations_differ_by_label_only_where_the_rows_do(grouped):
-    net = bn.learn(grouped)
+    net = bn.learn(grouped, forbidden=[("b", "a")])  # the rows cannot tell which way that runs
     assert set(net.arcs) == {("g", "a"), ("g", "b"), ("a", "b")}
     a, b = net.distribution("a"), net.distribution("b")
     assert a.sd == pytest.approx([1], abs=0.05)
