@@ -220,7 +220,7 @@ def test_the_learn_command(cli, fork, table, tmp_path):
     data, model = tmp_path / "t.csv", tmp_path / "m.json"
     numbers = pl.Series("x, y", np.random.default_rng(0).normal(size=4000))
     table.with_columns(numbers, id=pl.format("row{}", pl.int_range(4000))).write_csv(data)
-    outcome = cli("learn", data, "-o", model, "--ignore", "E")
+    outcome = cli("learn", data, "-o", model, "--ignore", "E", "--bins", "auto")
     assert "left out column 'id'" in outcome.err and "binned 'x, y'" in outcome.err
     assert set(bn.load(model).arcs) == set(fork.arcs) - {("C", "E")}
     outcome = cli(
