@@ -30,7 +30,8 @@ _FIRST_VARIANCES = {
     Shape.RIPPLE: 0.015,
     Shape.VALUES: 0.015,
 }
-_ROUGHER_PAIR = 0.4  # likewise for each family of pairs, over the one before it
+_FIRST_PAIRS = 0.5  # that of all pairs, over what the parents explain by themselves
+_ROUGHER_PAIR = 0.4  # that of each family of pairs, over the one before it
 _FLAT = 100  # the variance of a bias that is free
 
 
@@ -49,11 +50,11 @@ class Prior:
         """The degrees of freedom of having chosen the factors."""
 
     def add_pairs(self, signal: float) -> None:
-        """Start the candidates' new pairs with as much variance as the model explains."""
+        """Start the candidates' new pairs with a share of the variance that the model explains."""
         self.by_group = np.append(self.by_group, np.ones(len(self.candidates) - len(self.by_group)))
         self.by_family[PAIRS:] = _ROUGHER_PAIR ** np.arange(FAMILIES - PAIRS)
         total = self.variances(np.flatnonzero(self.candidates.families >= PAIRS)).sum()
-        self.by_family[PAIRS:] *= signal / (total + _TINY)
+        self.by_family[PAIRS:] *= _FIRST_PAIRS * signal / (total + _TINY)
 
     def variances(self, groups: Ints) -> Floats:
         """Of these groups, before the outputs' factors."""

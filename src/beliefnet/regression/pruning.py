@@ -8,7 +8,9 @@ from beliefnet.regression.basis import Shape
 from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Curvature, cholesky
 
-_REFUTED = -1.5  # nats of evidence; a term that is merely weak stays, pooled with its like
+# A term that is merely weak stays, pooled with its like. One goes if it gains no more nats than
+# chance would give it, where its prior promised more, so that its log evidence is below this.
+_CHANCE, _REFUTED = 2.0, -0.7
 _LOOKUP_ODDS = 2.0  # nats of evidence that a lookup must bring
 
 
@@ -27,7 +29,8 @@ def earning(
     nested = _nested(curvature, precisions, pull, order)
     gains, occam = (np.bincount(column_ranks[order], part) for part in nested)
     from_here_on = gains[::-1].cumsum()[::-1]
-    kept = (from_here_on > slack) & (gains - occam > _REFUTED)
+    refuted = (gains < _CHANCE) & (gains - occam < _REFUTED)
+    kept = (from_here_on > slack) & ~refuted
     kept[0] = True
 
     known, own = curvature.diagonal, precisions[:, design.dense :]

@@ -204,11 +204,11 @@ def _loss_of_tables(spec: SearchSpec, sample: Rows) -> float:
 
 def _report(fitted: Fitted, cases: float) -> Report:
     name = fitted.distribution.name
-    details = {"target_log_loss": fitted.loss, "baseline_log_loss": fitted.baseline}
+    details = {"target_log_loss": float(fitted.loss), "baseline_log_loss": float(fitted.baseline)}
     measure, ours, constant = "log loss", fitted.loss, fitted.baseline
     if fitted.errors:
         measure, (ours, constant) = "RMSE", fitted.errors
-        details |= {"target_rmse": ours, "baseline_rmse": constant}
+        details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
     note = f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
     method = "an additive node for the target"
     return Report(
