@@ -122,7 +122,7 @@ def test_imputing_keeps_types_and_what_was_there():
     text = TYPED.impute({"day": ["25/01/2024", None], "count": ["$90", "?"]})
     assert text["day"].to_list() == ["25/01/2024", "01/01/2024"]
     unrounded = BODY.impute({"Height": [170, 170], "Weight": [70, None]})
-    assert unrounded["Weight"].to_list() == [70, 67.5]
+    assert unrounded["Weight"].to_list() == [70, 67.5] and unrounded["Height"].dtype == pl.Int64
 
 
 def test_numbers_among_words_stay_numbers_in_a_column_of_objects():

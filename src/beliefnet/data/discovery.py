@@ -1,8 +1,7 @@
 """Finding a table's variables: one pass to read and summarise, and cheap ones over what it kept."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from numbers import Real
@@ -10,65 +9,49 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.types import MISSING, Codes, Floats, Frame, Label
+from beliefnet.core.types import MISSING, Floats, Frame, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.dataset import Chunks, Dataset, Narrow, Rows
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
-from beliefnet.data.columns.cell_types import FEW_NUMBERS, markers_in
+from beliefnet.data.columns.cell_types import FEW_NUMBERS
 from beliefnet.data.columns.codes import recode, split_numbers
-from beliefnet.data.columns.factorise import Factorised, Few, factorise, over_columns
+from beliefnet.data.columns.factorise import Few, over_columns
 from beliefnet.data.columns.frames import (
-    ColumnBatch,
     find_column,
-    height,
     match_columns,
-    series_of,
     series_of_labels,
 )
-from beliefnet.data.columns.numbers import as_measured, measurements
+from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Unseen, notes_on_gaps
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.columns.states import Assessment, LeftOut, ToBin, Verdict, with_new_labels
-from beliefnet.data.columns.summary import ColumnSummary, summarise
 from beliefnet.data.source import open_table
-from beliefnet.data.weights import Weights, weights_of, with_weights
+from beliefnet.data.staging import (
+    Staged,
+    Survey,
+    merged,
+    plainly_real,
+    stage,
+    stage_and_survey,
+    summarised,
+)
+from beliefnet.data.weights import Weights, with_weights
 
 _MOST_CLASSES = 256  # of a target that bins are fitted to
 _MOST_BINS = 1000
-_HEAD = 64  # values that are looked at for a fraction
 
 Bins = int | str | Mapping[str, int | Sequence[float]] | None
-
-
-class _Staged(NamedTuple):
-    """A chunk that has been read, but whose states are not known yet."""
-
-    columns: list[Factorised]
-    positions: Codes
-    weights: Floats | None
-    markers: dict[int, Counter[str]]
-    """The gaps' text in the columns that are parsed already."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Staged, (self.columns, Narrow(self.positions), self.weights, self.markers)
 
 
 @dataclass(frozen=True, eq=False)
 class _Encoded(Rows):
     infinite: list[tuple[Variable, Counter[str]]] = field(default_factory=list)
     """The values that a numeric variable could not take, and which are now gaps."""
-
-
-class _Survey(NamedTuple):
-    lengths: list[int]
-    weight: float
-    summaries: list[ColumnSummary]
 
 
 class _Choice(NamedTuple):
@@ -154,14 +137,14 @@ def discover(
     measured = {*bins_for, *(find_column(name, table.names) for name in checks.names(numeric))}
     reals: set[str] = set()
     if plan.keep_numbers:
-        reals = _plainly_real(table, names, FEW_NUMBERS + 1) - {*declared}
+        reals = plainly_real(table, names, FEW_NUMBERS + 1) - {*declared}
     elif apart:
-        reals = _plainly_real(table, names, 1) - {target, *declared}
+        reals = plainly_real(table, names, 1) - {target, *declared}
 
     chunks = stream(table, [*names, weight] if weight else names)
-    staged = chunks.map(_stage, names, weight, rules, reals)
+    staged = chunks.map(stage, names, weight, rules, reals)
     unsurveyed = {j for j, name in enumerate(names) if name in reals}
-    survey = _merged(staged.each(_survey, rules, unsurveyed), rules)
+    survey = merged(staged.each(summarised, rules, unsurveyed), rules)
     rows = sum(survey.lengths)
     if not rows:
         raise DataError("the table has no rows")
@@ -201,8 +184,8 @@ def extend(frame: Frame, variables: Sequence[Variable]) -> tuple[Variable, ...]:
     if not found:
         return tuple(variables)
     columns = list(found.values())
-    surveys = stream(table, columns).each(_stage_and_survey, columns, table.rules)
-    for name, summary in zip(found, _merged(surveys, table.rules).summaries):
+    surveys = stream(table, columns).each(stage_and_survey, columns, table.rules)
+    for name, summary in zip(found, merged(surveys, table.rules).summaries):
         open_ended[name] = with_new_labels(open_ended[name], summary, table.rules)
     return tuple(open_ended.get(variable.name, variable) for variable in variables)
 
@@ -241,74 +224,6 @@ def _bin_count(asked: Any) -> int:
     return checks.whole(asked, "bins")
 
 
-def _plainly_real(table: OpenTable, names: list[str], distinct: int) -> set[str]:
-    """The columns whose first values show fractions, and so many different ones.
-
-    As numbers, they need no summary.
-    """
-    if not table.resident:
-        return set()
-    reals = set()
-    for name, array in next(iter(table.readers(names)))().items():
-        if isinstance(array, pl.Series) and array.dtype.is_float():
-            array = array.head(_HEAD).to_numpy()
-        if name and isinstance(array, np.ndarray) and array.dtype.kind == "f":
-            head = set(filter(math.isfinite, array[:_HEAD].tolist())) - table.rules.numeric_gaps
-            if len(head) >= distinct and not all(map(float.is_integer, head)):
-                reals.add(name)
-    return reals
-
-
-def _stage(
-    batch: ColumnBatch, names: list[str], weight: str | None, rules: Rules, reals: Collection[str]
-) -> _Staged:
-    positions = np.zeros((len(names), height(batch)), np.int16)
-    markers = {}
-
-    def work(j: int) -> Factorised:
-        if names[j] in reals:
-            return series_of(batch[names[j]])
-        column = factorise(batch[names[j]], positions[j])
-        if isinstance(column, Few) or column.dtype != pl.String:
-            return column
-        parsed = as_measured(column, rules)
-        if parsed.count() < column.count():
-            markers[j] = markers_in(column.filter(parsed.is_null()), rules)
-        return parsed
-
-    columns = over_columns(work, *positions.shape)
-    return _Staged(columns, positions, weights_of(batch, weight, rules), markers)
-
-
-def _survey(staged: _Staged, rules: Rules, skipped: Collection[int] = ()) -> _Survey:
-    columns, positions, weights, markers = staged
-
-    def work(j: int) -> ColumnSummary:
-        if j in skipped:
-            return ColumnSummary()
-        return summarise(columns[j], positions[j], weights, rules)
-
-    summaries = over_columns(work, *positions.shape)
-    for j, found in markers.items():
-        summaries[j].markers += found
-    rows = positions.shape[1]
-    return _Survey([rows], rows if weights is None else float(weights.sum()), summaries)
-
-
-def _stage_and_survey(batch: ColumnBatch, names: list[str], rules: Rules) -> _Survey:
-    return _survey(_stage(batch, names, None, rules, ()), rules)
-
-
-def _merged(surveys: Iterator[_Survey], rules: Rules) -> _Survey:
-    lengths, weight, summaries = next(surveys)
-    for survey in surveys:
-        lengths += survey.lengths
-        weight += survey.weight
-        for j, other in enumerate(survey.summaries):  # in place, since a histogram may be large
-            summaries[j] = summaries[j].merge(other, rules)
-    return _Survey(lengths, weight, summaries)
-
-
 def _edges(found: ToBin, asked: int | Sequence[float] | None) -> list[float]:
     dates = found.variable.unit == "date"
     if asked is not None and not isinstance(asked, int):
@@ -318,7 +233,7 @@ def _edges(found: ToBin, asked: int | Sequence[float] | None) -> list[float]:
 
 
 def _cut_by_target(
-    plan: _Plan, free: list[int], target: int, staged: Chunks[_Staged], rules: Rules, scale: float
+    plan: _Plan, free: list[int], target: int, staged: Chunks[Staged], rules: Rules, scale: float
 ) -> None:
     """Bins that tell the target's states apart. A column with no such cut keeps its quantiles."""
     if not free or len(plan.coded[target].variable.states) > _MOST_CLASSES:
@@ -337,7 +252,7 @@ def _cut_by_target(
             plan.cut(j, binning.round_edges(values, cuts, one.unit == "date"))
 
 
-def _cross(staged: _Staged, choices: list[_Choice], rules: Rules) -> list[Floats]:
+def _cross(staged: Staged, choices: list[_Choice], rules: Rules) -> list[Floats]:
     """For each choice but the first, the weight of each of its states with each of the first's."""
     classes, *others = _encode(staged, choices, [], rules).codes.astype(np.int64) - MISSING
     width = len(choices[0].variable.states) + 1
@@ -349,7 +264,7 @@ def _cross(staged: _Staged, choices: list[_Choice], rules: Rules) -> list[Floats
     return tables
 
 
-def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules) -> Dataset:
+def _encoded(plan: _Plan, staged: Chunks[Staged], survey: Survey, rules: Rules) -> Dataset:
     coded = list(plan.coded.values())
     chosen = {one.column: one for one in plan.numeric} | plan.coded
     if plan.to_bin:
@@ -371,7 +286,7 @@ def _encoded(plan: _Plan, staged: Chunks[_Staged], survey: _Survey, rules: Rules
     )
 
 
-def _encode(staged: _Staged, coded: list[_Choice], apart: list[_Choice], rules: Rules) -> Rows:
+def _encode(staged: Staged, coded: list[_Choice], apart: list[_Choice], rules: Rules) -> Rows:
     rows = staged.positions.shape[1]
     numeric = apart or [choice for choice in coded if choice.variable.numeric]
     number_rows = {choice.column: row for row, choice in enumerate(numeric)}

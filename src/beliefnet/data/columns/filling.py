@@ -1,6 +1,7 @@
 """Imputed values, written into the gaps of the columns that they came from."""
 
 import ast
+import math
 from contextlib import suppress
 from datetime import time
 from itertools import pairwise
@@ -45,11 +46,15 @@ def filled_numbers(
     Integers stay integers if the variable's `step` is whole, and otherwise become floats.
     """
     rows = _fillable(column, before, after, rules)
-    codes = after[rows]
-    rounds = variable.unit == "date" or not (column.dtype.is_float() or column.dtype == pl.Null)
-    values = typed_numbers(variable, numbers[rows], step if rounds else 0.0)
+    if len(column) and not len(rows):  # with no rows at all, Dask is asking for the type
+        return column
     if column.dtype == pl.Date:
-        values = typed_numbers(variable, numbers[rows], DAY)
+        step = DAY
+    elif variable.unit == "number" and (column.dtype.is_float() or column.dtype == pl.Null):
+        step = 0.0
+    codes, values = after[rows], typed_numbers(variable, numbers[rows], step)
+    if variable.symbol and 0 < step < 1 and column.dtype == pl.String:
+        values = values.round(math.ceil(-math.log10(step)))  # money is written in whole cents
     fitted = None if codes.any() else _in_type(values, column.dtype)
     if fitted is not None:
         return _written(column, rows, fitted, np.arange(len(rows)))
@@ -214,6 +219,8 @@ def _as_before(column: Frame, before: Frame, values: pl.Series) -> Frame:
         return column.astype(before.dtype if known else "category")
     if column.dtype.kind == "M" and getattr(before.dt, "tz", None):
         return column.dt.tz_localize("UTC").astype(before.dtype)
+    if column.dtype == before.dtype:
+        return column
     restored = column.astype(before.dtype)
     unchanged = (restored.dropna().astype(object) == column.dropna().astype(object)).all()
     return restored if unchanged else column
