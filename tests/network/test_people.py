@@ -79,6 +79,12 @@ def test_a_leaning_carries_over_to_unseen_items_and_a_taste_does_not():
     assert own.distribution("item") == ITEMS.distribution("item")
 
 
+def test_a_change_of_taste_is_followed_unless_no_decay_is_asked_for():
+    history = pl.DataFrame({"price": 0.0, "buys": [0] * 30 + [1] * 30})
+    found = [chances(SHOP.personalise(history, "buys", decay=d), history[:1])[0] for d in (None, 1)]
+    assert found[0] > 0.8 and found[1] == pytest.approx(0.5, abs=0.01)
+
+
 def test_a_strength_gives_everyone_the_table_that_they_would_get_alone():
     rows = ITEMS.sample(60).with_columns(who=pl.Series(["ann", "bo", "cy"] * 20))
     everyone = ITEMS.personalise(rows, "likes", by="who", strength=2, decay=0.9)

@@ -23,7 +23,9 @@ def personalise(
     strength: Annotated[
         float | None, Option(help="The cases that the population counts for; else from the data.")
     ] = None,
-    decay: Annotated[float, Option(help="How much a row counts beside the person's next.")] = 1.0,
+    decay: Annotated[
+        float | None, Option(help="How much a row counts beside the person's next.")
+    ] = None,
 ) -> None:
     """Adapt a network to the person whose rows, oldest first, are DATA."""
     from beliefnet import formats

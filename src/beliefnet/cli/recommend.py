@@ -27,7 +27,9 @@ def recommend(
     history: Annotated[
         Path | None, Option(help="One person's rows, oldest first, to adapt the model to.")
     ] = None,
-    decay: Annotated[float, Option(help="How much a row counts beside the next one.")] = 1.0,
+    decay: Annotated[
+        float | None, Option(help="How much a row counts beside the next one.")
+    ] = None,
     top: Annotated[int, Option(min=1, help="How many to list.")] = 10,
     json: Json = False,
 ) -> None:

@@ -220,7 +220,7 @@ class Network(Advisable):
         *,
         by: str | None = None,
         strength: float | None = None,
-        decay: float = 1.0,
+        decay: float | None = None,
     ) -> Self:
         """This population model, adapted to one person's rows, given oldest first.
 
@@ -231,7 +231,8 @@ class Network(Advisable):
         by: the column that says whose each row is. Everyone is then adapted to at once, and that
             column becomes a parent of the adapted variables.
         strength: let each row of each table or term count as this many of a person's own rows.
-        decay: a row counts this much less than the same person's next one.
+        decay: a row counts this much less than the same person's next one. By default one person's
+            rows choose how fast their leaning fades, and nothing else fades.
         """
         from beliefnet.network import people
 

@@ -52,6 +52,8 @@ class History(NamedTuple):
     weights: Floats
     who: list[Variable]
     """The variable that says whose row each is; none if they are one person's."""
+    drifts: bool
+    """Whether the rows are to choose how fast a leaning fades."""
 
     def grouped(self, labels: list[Variable]) -> tuple[offsets.Groups, Ints]:
         """By person and by these labels; and the place of each group among all combinations."""
@@ -72,10 +74,18 @@ class History(NamedTuple):
 
 
 def personalise(
-    net: N, history: Frame, adapt: Names, by: str | None, strength: float | None, decay: float
+    net: N,
+    history: Frame,
+    adapt: Names,
+    by: str | None,
+    strength: float | None,
+    decay: float | None,
 ) -> N:
     """See `Network.personalise`."""
-    if decay != 1:
+    drifts = decay is None and by is None
+    if decay is None or decay == 1:
+        decay = 1.0
+    else:
         decay = checks.number(decay, "decay", 0, 1, strict=True)
     chosen = [net.variables[v] for v in net.positions(net.variables if adapt is None else adapt)]
     person, weights = _people(net, history, by, decay)
@@ -102,7 +112,7 @@ def personalise(
         chunks = chunks.map(completions.drawn, net, 1 / _COPIES, 0)
     who = [] if person is None else [person.variable]
     learned, _ = priors.to_learn(net, _all_but(net, chosen), Cases(dataset).hidden)
-    nodes = [_adapted(net, v, chunks, who) for v in learned]
+    nodes = [_adapted(net, v, chunks, who, drifts) for v in learned]
     report = Report("personalise", rows=dataset.rows, notes=dataset.notes)
     return net.replace(*nodes).with_report(report)
 
@@ -116,7 +126,9 @@ def _people(
 ) -> tuple[Table | None, Floats | None]:
     """A node for who the person is, and weights that fade within each person's rows."""
     if by is None:
-        return None, None if decay == 1 else decay ** np.arange(len(read_table(history)))[::-1]
+        if decay == 1:
+            return None, None
+        return None, decay ** np.arange(len(read_table(history)), dtype=np.float64)[::-1]
     name = find_column(by, column_names(history))
     if name in net.variables:
         raise ModelError(f"{name!r} is already a variable of the network; use update for its rows")
@@ -132,14 +144,18 @@ def _people(
     return node, None if decay == 1 else decay**later
 
 
-def _adapted(net: BayesNet, v: int, chunks: Chunks[Rows], who: list[Variable]) -> Distribution:
+def _adapted(
+    net: BayesNet, v: int, chunks: Chunks[Rows], who: list[Variable], drifts: bool
+) -> Distribution:
     node = net.distributions[v]
     parents = net.parent_variables(node.name)
     family = [*who, *parents, node.variable]
     rows = completions.family(chunks, net, [net.index(member.name) for member in family])
     if not len(rows):
         return node
-    history = History(parents, columns_of(family, rows.codes, rows.numbers), rows.cases, who)
+    history = History(
+        parents, columns_of(family, rows.codes, rows.numbers), rows.cases, who, drifts
+    )
     node = _number(node, history) if isinstance(node, Numeric) else _label(node, history)
     if not isinstance(node, Softmax | Numeric) or not parents:
         return node
@@ -188,6 +204,10 @@ def _scores_of(node: Distribution, parents: list[Variable]) -> Additive:
 
 def _leaning(scores: Additive, codes: Array, history: History) -> Additive:
     people, seen = history.grouped([])
+    present = scores(history.columns)
+    if history.drifts:
+        recency = offsets.recency(present, codes, people.weights)
+        people = people._replace(weights=people.weights * recency)
     has_curves = any(parent.numeric for parent in history.parents)
     if history.parents and not has_curves:
         # Rows of one situation tell less of a general leaning than as many of different ones.
@@ -196,7 +216,7 @@ def _leaning(scores: Additive, codes: Array, history: History) -> Additive:
         design_effects = 1 + _CORRELATION * np.maximum(repeats - 1, 0)
         people = people._replace(weights=people.weights / design_effects)
     shares = _SHARES if has_curves else (1.0,)
-    share, shifts = offsets.personal_scores(scores(history.columns), codes, people, shares)
+    share, shifts = offsets.personal_scores(present, codes, people, shares)
     return history.added(scores.affine(0, share), [], seen, shifts)
 
 

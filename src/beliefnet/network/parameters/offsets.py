@@ -15,6 +15,9 @@ from beliefnet.core.types import Array, Floats
 
 _VARIANCES = (0.1, 0.3, 1.0, 3.0, 9.0)  # of log odds, or of a mean in deviations
 _STRENGTHS = 2.0 ** np.arange(-1, 8)[:, None]  # of a Dirichlet prior, in cases
+_DECAYS = np.array([1, 0.95, 0.9, 0.8])  # from one row to the next
+_FORETOLD = 300  # rows; the cost is their square
+_SMOOTHING = 0.5  # cases of each state, in a ratio of observed to expected
 _NONE = 1e-9  # the variance of people who do not differ
 _ALIKE = 0.9  # cells that are so probably alike are not worth a term
 _PRIOR_PEOPLE = 5.0  # the weight of the uniform prior over the grid
@@ -54,6 +57,23 @@ def personal_scores(
     # Probabilities are averaged, in each person's usual situation: log odds would be overconfident.
     averaged = np.einsum("pg,gps->ps", chances, np.exp(arrays.log_softmax(usual + offsets)))
     return share, np.log(averaged) - share * usual
+
+
+def recency(scores: Floats, codes: Array, weights: Floats) -> Floats:
+    """How much each of one person's rows still counts: an average over rates of forgetting, each
+    weighted by how well it foretells their latest rows from the ones before."""
+    ages = weights.sum() - weights.cumsum()
+    latest = slice(-_FORETOLD, None)
+    expected = np.exp(arrays.log_softmax(scores[latest]))
+    chosen = codes[latest, None] == np.arange(scores.shape[1])
+    lags = ages[latest] - ages[latest, None]  # (row, earlier row)
+    # Copies of one row are under a case apart, and may not foretell each other.
+    memories = (
+        np.where(lags > 1 - 1e-9, _DECAYS[:, None, None] ** np.abs(lags), 0) * weights[latest]
+    )
+    ratios = (memories @ chosen + _SMOOTHING) / (memories @ expected + _SMOOTHING)
+    evidence = arrays.log_softmax(scores[latest] + np.log(ratios))[:, chosen] @ weights[latest]
+    return np.exp(arrays.log_softmax(evidence)) @ _DECAYS[:, None] ** ages
 
 
 def further_scores(scores: Floats, codes: Array, cells: Groups, odds: float) -> Floats | None:
