@@ -22,18 +22,26 @@ class Block(NamedTuple):
     values: Floats
     """For each node: a label's state, or a number on its own scale."""
     outputs: Floats
+    lefts: Ints
+    shares: Floats
+    """For each basis: the state, or the knot to the left and the share of the way to the next."""
+    stamps: Ints
+    """For each basis, when it was worked out. The last is now: add 1 when values change."""
     places: Ints
     scratch: Floats
-    """Two rows, or one more than the most numbers in a term."""
+    """Two rows."""
 
     @classmethod
     def of(cls, model: Nodes, columns: int = COLUMNS) -> Self:
-        axes = (model.terms["end_axis"] - model.terms["first_axis"]).max(initial=1)
+        bases = model.axes["basis"].max(initial=0) + 1
         return cls(
             np.zeros((len(model.nodes), columns)),
             np.empty((len(model.biases), columns)),
+            np.empty((bases, columns), np.int64),
+            np.zeros((bases, columns)),
+            np.zeros(bases + 1, np.int64),
             np.empty(columns, np.int64),
-            np.empty((axes + 1, columns)),
+            np.empty((2, columns)),
         )
 
 
@@ -48,52 +56,78 @@ def _piece(constants: Floats, first: int, points: int, x: float) -> int:
     return first
 
 
+@kernel(inline=True, helper=True)
+def locate(model: Nodes, block: Block, a: int, count: int) -> int:
+    """Bring the basis of axis a up to date, and return it."""
+    axis = model.axes[a]
+    if block.stamps[axis.basis] != block.stamps[-1]:
+        block.stamps[axis.basis] = block.stamps[-1]
+        lefts, shares = block.lefts[axis.basis, :count], block.shares[axis.basis]
+        knots = model.constants[axis.first_knot : axis.first_knot + axis.knots]
+        _locate(block.values, axis.label, axis.number, knots, lefts, shares)
+    return axis.basis
+
+
+@kernel(helper=True)
+def _locate(
+    values: Floats, label: int, number: int, knots: Floats, lefts: Ints, shares: Floats
+) -> None:
+    for b in range(len(lefts)):
+        lefts[b] = int(values[label, b]) if number == NONE else 0
+    if number == NONE:
+        return
+    for b in range(len(lefts)):
+        x, left = values[number, b], 0
+        for i in range(1, len(knots) - 1):
+            left += x >= knots[u(i)]
+        lefts[b], shares[b] = left, (x - knots[u(left)]) / (knots[u(left + 1)] - knots[u(left)])
+    for b in range(len(lefts) if label != NONE else 0):
+        if values[label, b] > 0:  # the words follow the knots
+            lefts[b], shares[b] = len(knots) - 2 + int(values[label, b]), 1.0
+
+
+@kernel(inline=True, helper=True, reorder=True)
+def on_line(table: Floats, place: int, stride: int, share: float) -> float:
+    return (1 - share) * table[u(place)] + share * table[u(place + stride)]
+
+
 @kernel(helper=True)
 def add_term(model: Nodes, block: Block, t: int, count: int) -> None:
     """Add term t to its outputs, in the first `count` columns."""
-    term, constants = model.terms[t], model.constants
-    values, outputs, places, shares = block
+    term, table, places, weights = model.terms[t], model.constants, block.places, block.scratch[0]
     for b in range(count):
         places[b] = term.first_value
-    numbers = 0
+    numbers = stride = basis = 0
     for a in range(term.first_axis, term.end_axis):
-        axis = model.axes[a]
-        label, number, first, knots = axis.label, axis.number, axis.first_knot, axis.knots
-        stride = axis.stride
-        if number == NONE:
-            for b in range(count):
-                places[b] += int(values[label, b]) * stride
-            continue
-        numbers += 1
+        own, step = locate(model, block, a, count), model.axes[a].stride
         for b in range(count):
-            left = _piece(constants, first, knots, values[number, b])
-            below, above = constants[u(left)], constants[u(left + 1)]
-            share = (values[number, b] - below) / (above - below)
-            if label != NONE and values[label, b] > 0:  # the words follow the knots
-                left, share = first + knots - 2 + int(values[label, b]), 1.0
-            places[b] += (left - first) * stride
-            shares[numbers, b] = share
-    for corner in range(1 << numbers):
+            places[b] += block.lefts[own, b] * step
+        if model.axes[a].number != NONE or numbers == 0:
+            basis, stride = own, step if model.axes[a].number != NONE else 0
+            numbers += model.axes[a].number != NONE
+    shares = block.shares[basis]
+    # Along the last number the term is a line. There is one at each corner of the other numbers.
+    for corner in range(1 << max(numbers - 1, 0)):
         for b in range(count):
-            shares[0, b] = 1.0
+            weights[b] = 1.0
         offset = seen = 0
         for a in range(term.first_axis, term.end_axis):
-            if model.axes[a].number != NONE:
-                is_right = (corner >> seen) & 1
-                offset += is_right * model.axes[a].stride
-                seen += 1
+            if model.axes[a].number != NONE and seen < numbers - 1:
+                is_right, others = (corner >> seen) & 1, block.shares[model.axes[a].basis]
+                offset, seen = offset + is_right * model.axes[a].stride, seen + 1
                 for b in range(count):
-                    shares[0, b] *= shares[seen, b] if is_right else 1 - shares[seen, b]
+                    weights[b] *= others[b] if is_right else 1 - others[b]
         for o in range(term.width):
-            output = outputs[term.first_output + o]
+            output = block.outputs[term.first_output + o]
             for b in range(count):
-                output[b] += shares[0, b] * constants[u(places[b] + offset + o)]
+                output[b] += weights[b] * on_line(table, places[b] + offset + o, stride, shares[b])
 
 
 @kernel(helper=True)
 def evaluate(model: Nodes, block: Block, n: int, count: int) -> None:
     """Set the outputs of node n from its parents' values."""
     node = model.nodes[n]
+    block.stamps[-1] += 1
     for o in range(node.first_output, node.first_output + node.width):
         for b in range(count):
             block.outputs[o, b] = model.biases[o]

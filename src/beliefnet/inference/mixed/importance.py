@@ -73,6 +73,10 @@ def solve(
     for r in range(len(rows.known)):
         tally = Tally(*sums[:-1], rows.kept[r % len(rows.kept)])
         split(model, blank.facts, rows.known[r], rows.intervals[r])
+        for n in range(len(model.nodes)):
+            value = 0.0 if blank.facts[n].hidden else rows.known[r, n]
+            for b in range(work.block.values.shape[1]):
+                work.block.values[n, b] = value
         for number in range(len(model.nodes)):
             if blank.facts[number].patch != number or not rows.reports[r].log_evidence > -math.inf:
                 continue
@@ -80,7 +84,8 @@ def solve(
             if not (wanted or settings.evidence or combinations == 1):
                 continue
             patch = Patch(blank.members[:members], *blank[1:])
-            fold(model, patch, work.block, rows.known[r])
+            for n in patch.members:
+                fold(model, patch, work.block, n)
             linear = np.empty((COMPONENTS, features))
             quadratic = np.empty((COMPONENTS, features, features))
             sharp = np.empty((COMPONENTS, features), np.int64)

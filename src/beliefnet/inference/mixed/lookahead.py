@@ -18,7 +18,7 @@ from beliefnet.inference.mixed.patches import Patch, set_outputs
 
 _UNLIKELY = 5.0  # below the best, in logs: what only the anchor's other values may rule out
 _FINEST = 1e-3  # units: no number is known better, or the elimination would cancel all its digits
-_SHARP = 30.0  # a child is sharp if it makes a number this many times more precise,
+_SHARP = 400.0  # a child is sharp if it makes a number this many times more precise,
 _DOMINANT = 0.8  # and gives this share of the precision of its look-ahead
 _KEPT_CURVATURE = 0.1  # a label may flatten a number's look-ahead down to this share, not past it
 
@@ -75,6 +75,7 @@ def _move_parents(model: Nodes, patch: Patch, block: Block, form: Form, n: int) 
     for parent in parents:
         count += patch.facts[parent].features if patch.facts[parent].hidden else 0
     column = 1
+    block.stamps[-1] += 1
     for parent in parents:
         node, fact, point = model.nodes[parent], patch.facts[parent], form.anchor[parent]
         if not fact.hidden:

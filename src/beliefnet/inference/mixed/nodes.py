@@ -34,7 +34,7 @@ _NODE = fields(
     "kind width gate first_output first_parent end_parent first_term end_term scale points", "step"
 )
 _TERM = fields("first_axis end_axis first_value first_output width")
-_AXIS = fields("label number first_knot knots stride")
+_AXIS = fields("label number first_knot knots size stride basis")
 
 
 class Nodes(NamedTuple):
@@ -46,7 +46,8 @@ class Nodes(NamedTuple):
     parents: Ints
     terms: Array
     axes: Array
-    """An axis reads a label's node, or a number's and its gate; what it lacks is NONE."""
+    """An axis reads a label's node, or a number's and its gate; what it lacks is NONE. Axes that
+    read the same node through the same knots have the same `basis`."""
     biases: Floats
     """For every output. Those of the domain's labels are laid out as a likelihood is."""
     constants: Floats
@@ -165,6 +166,7 @@ class _Packer:
         self.biases: list[float] = []
         self.constants: list[Floats] = []
         self._stored = 0
+        self._bases: dict[tuple[int, int, bytes], int] = {}
 
     def add(self, node: _Node, parents: Sequence[int]) -> None:
         head = node.kind, len(node.bias), node.gate, len(self.biases)
@@ -187,7 +189,8 @@ class _Packer:
         stride = term.values.size
         for (label, number, knots), size in zip(term.axes, term.values.shape):
             stride //= size
-            self.axes.append((label, number, self._store(knots), len(knots), stride))
+            basis = self._bases.setdefault((label, number, knots.tobytes()), len(self._bases))
+            self.axes.append((label, number, self._store(knots), len(knots), size, stride, basis))
 
     def _store(self, array: Floats) -> int:
         self.constants.append(array.ravel())

@@ -5,14 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Floats, Ints
-from beliefnet.inference.mixed.blocks import Block, add_term
+from beliefnet.inference.mixed.blocks import COLUMNS, Block, add_term, locate, on_line
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes, fields
 
 MOST_STATES = 128  # a label with more gets no features, since their cost is cubic
 MOST_FEATURES = 768  # in a patch, for the same reason
 _BLUR = 1e-11  # relative: far below any measurement, and far above a float's rounding
+
+_SPENT, _WHOLE = -1, -2  # a term that was added to something else; one that is evaluated as it is
 
 # For each node, in the row at hand:
 #   hidden      it is not observed
@@ -20,23 +23,23 @@ _BLUR = 1e-11  # relative: far below any measurement, and far above a float's ro
 #   slot        where its particles are kept, or NONE
 #   patch       the number of its patch, or NONE if it is not needed
 #   feature     where its `features` begin in the look-ahead: one for a number, or for each state
-#   varying     how many of its terms have a hidden parent
 #   low, high   the latent interval that a number is known to lie in
 #   blur        the log deviation that stands in for none, in an observed number
 #   unit        the latent distance that a number's feature counts as 1
-_FACTS = fields(
-    "hidden informed soft wanted slot patch feature features varying", "low high blur unit"
-)
+_FACTS = fields("hidden informed soft wanted slot patch feature features", "low high blur unit")
 
 
 class Patch(NamedTuple):
     members: Ints
     """Hidden nodes and their observed children, parents first."""
     facts: Array
-    varying: Ints
-    """From each node's `first_term` on, those of its terms that have a hidden parent."""
     fixed: Floats
-    """For each output, the bias plus the other terms."""
+    """For each output, the bias plus the terms whose parents are all observed."""
+    roles: Ints
+    """For each term: _SPENT, _WHOLE, or the one axis along which its curve runs."""
+    first_curves: Ints
+    curves: Floats
+    """A row for each output of each term."""
     likelihood: Floats
     """For each output of a label, the weight of that state."""
 
@@ -48,8 +51,16 @@ class Patch(NamedTuple):
         facts["slot"] = NONE
         facts["slot"][kept] = np.arange(len(kept))
         facts["soft"] = np.logical_or.reduceat(likelihood != 1, model.nodes["first_output"])
-        members, varying = np.empty(len(facts), np.int64), np.empty(len(model.terms), np.int64)
-        return cls(members, facts.view(np.recarray), varying, np.empty(len(likelihood)), likelihood)
+        first_curves = offsets(model.terms["width"])
+        return cls(
+            np.empty(len(facts), np.int64),
+            facts.view(np.recarray),
+            np.empty(len(likelihood)),
+            np.empty(len(model.terms), np.int64),
+            first_curves,
+            np.empty((first_curves[-1], COLUMNS)),
+            likelihood,
+        )
 
 
 @kernel(inline=True, linked=True)
@@ -112,59 +123,80 @@ def gather(model: Nodes, patch: Patch, number: int) -> tuple[int, int, float, bo
     return members, features, combinations, wanted
 
 
-@kernel(inline=True, linked=True)
-def _or_zero(value: float) -> float:
-    return 0.0 if math.isnan(value) else value
+@kernel(linked=True)
+def fold(model: Nodes, patch: Patch, block: Block, n: int) -> None:
+    """Work out, once, what node n takes from its observed parents, which the block must hold."""
+    node, fact = model.nodes[n], patch.facts[n]
+    for o in range(node.first_output, node.first_output + node.width):
+        block.outputs[o, 0] = model.biases[o]
+    block.stamps[-1] += 1
+    for t in range(node.first_term, node.end_term):
+        patch.roles[t] = _SPENT
+        for a in range(model.terms[t].first_axis, model.terms[t].end_axis):
+            axis = model.axes[a]
+            if patch.facts[axis.label if axis.number == NONE else axis.number].hidden:
+                patch.roles[t] = a if patch.roles[t] == _SPENT and axis.size <= COLUMNS else _WHOLE
+        if patch.roles[t] == _SPENT:
+            add_term(model, block, t, 1)
+    for o in range(node.first_output, node.first_output + node.width):
+        patch.fixed[o] = block.outputs[o, 0]
+    for t in range(node.first_term, node.end_term):
+        if patch.roles[t] >= 0:
+            _merge(model, patch, block, t, node.end_term)
+    # An exact function of a hidden, unrounded number has a density, as the limit of a blur.
+    fact.blur = -math.inf
+    for parent in model.parents[node.first_parent : node.end_parent]:
+        is_smooth = model.nodes[parent].kind == NUMBER and model.nodes[parent].step == 0
+        if is_smooth and patch.facts[parent].hidden and fact.low == fact.high:
+            fact.blur = math.log(_BLUR * (abs(fact.low) if fact.low else 1.0))
 
 
 @kernel(linked=True)
-def fold(model: Nodes, patch: Patch, block: Block, known: Floats) -> None:
-    """Add up, once, the terms whose parents are all observed; put in what the others read."""
-    for n in patch.members:
-        node, fact = model.nodes[n], patch.facts[n]
-        fact.varying = 0
-        for o in range(node.first_output, node.first_output + node.width):
-            block.outputs[o, 0] = model.biases[o]
-        for t in range(node.first_term, node.end_term):
-            axes = model.axes[model.terms[t].first_axis : model.terms[t].end_axis]
-            varies = False
-            for axis in axes:
-                for parent in (axis.label, axis.number):
-                    varies |= parent != NONE and patch.facts[parent].hidden != 0
-            for axis in axes:
-                for parent in (axis.label, axis.number):
-                    if parent != NONE:
-                        for b in range(block.values.shape[1] if varies else 1):
-                            block.values[parent, b] = _or_zero(known[parent])
-            if varies:
-                patch.varying[node.first_term + fact.varying] = t
-                fact.varying += 1
-            else:
-                add_term(model, block, t, 1)
-        for o in range(node.first_output, node.first_output + node.width):
-            patch.fixed[o] = block.outputs[o, 0]
-        # An exact function of a hidden, unrounded number has a density, as the limit of a blur.
-        fact.blur = -math.inf
-        for parent in model.parents[node.first_parent : node.end_parent]:
-            is_smooth = model.nodes[parent].kind == NUMBER and model.nodes[parent].step == 0
-            if is_smooth and patch.facts[parent].hidden and fact.low == fact.high:
-                fact.blur = math.log(_BLUR * (abs(fact.low) if fact.low else 1.0))
-        for own in (n, node.gate):
-            if own != NONE:
-                for b in range(block.values.shape[1]):
-                    block.values[own, b] = _or_zero(known[own])
+def _merge(model: Nodes, patch: Patch, block: Block, first: int, end: int) -> None:
+    """Sum into one curve a term with one hidden parent, and the later terms that are like it."""
+    term, a = model.terms[first], patch.roles[first]
+    axis = model.axes[a]
+    for b in range(axis.size):
+        if axis.number != NONE:
+            block.values[axis.number, b] = model.constants[axis.first_knot + min(b, axis.knots - 1)]
+        if axis.label != NONE:
+            block.values[axis.label, b] = b if axis.number == NONE else max(b + 1 - axis.knots, 0)
+        for o in range(term.width):
+            block.outputs[term.first_output + o, b] = 0.0
+    block.stamps[-1] += 1
+    for t in range(first, end):
+        is_alike = patch.roles[t] >= 0 and model.axes[patch.roles[t]].basis == axis.basis
+        if is_alike and model.terms[t].first_output == term.first_output:
+            add_term(model, block, t, axis.size)
+            patch.roles[t] = a if t == first else _SPENT
+    for b in range(axis.size):
+        for o in range(term.width):
+            patch.curves[patch.first_curves[first] + o, b] = block.outputs[term.first_output + o, b]
+        if axis.label != NONE:  # a gate may be known to say "a number"
+            block.values[axis.label, b] = 0.0
 
 
 @kernel(linked=True)
 def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) -> None:
-    """As `blocks.evaluate`, with the work that `fold` did left out."""
+    """As `blocks.evaluate`, from what `fold` left. The caller keeps the block's stamps."""
     node = model.nodes[n]
     for o in range(node.first_output, node.first_output + node.width):
+        fixed = patch.fixed[o]
         for b in range(count):
-            block.outputs[o, b] = patch.fixed[o]
-    for t in patch.varying[node.first_term : node.first_term + patch.facts[n].varying]:
-        add_term(model, block, t, count)
+            block.outputs[o, b] = fixed
+    for t in range(node.first_term, node.end_term):
+        if patch.roles[t] == _WHOLE:
+            add_term(model, block, t, count)
+        elif patch.roles[t] != _SPENT:
+            basis = locate(model, block, patch.roles[t], count)
+            lefts, shares = block.lefts[basis], block.shares[basis]
+            stride = int(model.axes[patch.roles[t]].number != NONE)
+            for o in range(model.terms[t].width):
+                curve = patch.curves[patch.first_curves[t] + o]
+                output = block.outputs[model.terms[t].first_output + o]
+                for b in range(count):
+                    output[b] += on_line(curve, lefts[b], stride, shares[b])
     if patch.facts[n].blur > -math.inf:
+        log_sds = block.outputs[node.first_output + 1]
         for b in range(count):
-            log_sd = block.outputs[node.first_output + 1, b]
-            block.outputs[node.first_output + 1, b] = max(log_sd, patch.facts[n].blur)
+            log_sds[b] = max(log_sds[b], patch.facts[n].blur)

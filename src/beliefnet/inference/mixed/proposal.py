@@ -88,6 +88,7 @@ def sweep(
     for k in range(mixture.size[0]):
         for b in range(count):
             ratios[k, b] = 0.0
+    block.stamps[-1] += 1
     labels = 0
     for n in patch.members:
         labels += patch.facts[n].features > 1
@@ -124,7 +125,7 @@ def sweep(
     if mixture.size[0] > 1:
         exponentiate(ratios[: mixture.size[0]], block.scratch, count)
         for b in range(count):
-            log_weights[b] -= block.scratch[0, b] + math.log(block.scratch[1, b])
+            log_weights[b] -= block.scratch[0, b] + special.log(block.scratch[1, b])
     else:
         for b in range(count):
             log_weights[b] -= ratios[0, b]
@@ -171,7 +172,7 @@ def _observe_label(model: Nodes, patch: Patch, block: Block, log_weights: Floats
     if node.kind == SOFTMAX:
         exponentiate(outputs, block.scratch, len(log_weights))
         for b in range(len(log_weights)):
-            log_weights[b] -= block.scratch[0, b] + math.log(block.scratch[1, b])
+            log_weights[b] -= block.scratch[0, b] + special.log(block.scratch[1, b])
 
 
 @kernel(inline=True, linked=True)
@@ -231,7 +232,7 @@ def _draw_label(
         block.values[n, b] = particles.points[n, b]
         state = int(particles.points[n, b])
         for k in range(1, size):
-            particles.ratios[k, b] += math.log(particles.twisted[k, state, b] / prior[state, b])
+            particles.ratios[k, b] += special.log(particles.twisted[k, state, b] / prior[state, b])
         if free < count:
             particles.log_joints[b] += math.log(prior[state, b])
 
@@ -293,10 +294,12 @@ def _solve_for(
         for b in range(count):
             values[b] = scaled(model, n, means[b], False)
         set_outputs(model, patch, block, child, count)
+        block.stamps[-1] += 1
         for b in range(count):
             at_mean[b], sds[b] = block.outputs[first, b], values[b]
             values[b] = scaled(model, n, means[b] + nudge, False)
         set_outputs(model, patch, block, child, count)
+        block.stamps[-1] += 1
         for b in range(count):
             rise = block.outputs[first, b] - at_mean[b]
             stair = model.nodes[n].step * rise / (values[b] - sds[b]) if rise else 0.0
@@ -349,12 +352,8 @@ def _draw_number(
                     low, high, twisted[k, 0, b], twisted[k, 1, b], 0.0
                 )
     for k in range(1, size):
-        ratio, log_ratio = 1.0, 0.0
         for b in range(count):
-            if twisted[0, 1, b] > 0 and not math.isnan(points[b]):
-                if twisted[0, 1, b] / twisted[k, 1, b] != ratio:
-                    ratio = twisted[0, 1, b] / twisted[k, 1, b]
-                    log_ratio = math.log(ratio)
-                prior = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
-                own = (points[b] - twisted[k, 0, b]) / twisted[k, 1, b]
-                particles.ratios[k, b] += (prior**2 - own**2) / 2 + log_ratio
+            prior = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
+            own = (points[b] - twisted[k, 0, b]) / twisted[k, 1, b]
+            ratio = (prior**2 - own**2) / 2 + special.log(twisted[0, 1, b] / twisted[k, 1, b])
+            particles.ratios[k, b] += 0.0 if math.isnan(ratio) else ratio  # a word, or no deviation

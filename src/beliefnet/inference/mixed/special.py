@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from beliefnet.core.jit import kernel
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -42,6 +44,8 @@ _TAIL_BELOW = (
     3.754408661907416,
     1.0,
 )
+_ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
+_LOG_SERIES = tuple(2 / k for k in range(15, 0, -2))
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 
 
@@ -60,6 +64,17 @@ def exp(x: float) -> float:
     for _ in range(10):
         power *= power
     return power if x > -700 else 0.0
+
+
+@kernel(inline=True, helper=True)
+def log(x: float) -> float:
+    """Of a positive, normal float, to twelve digits; loops over it vectorise too."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # from root 1/2 to root 2
+    t = (mantissa - 1) / (mantissa + 1)
+    logarithm = exponent * math.log(2) + t * _polynomial(_LOG_SERIES, t * t)
+    return logarithm if x < math.inf else x
 
 
 @kernel(helper=True)
