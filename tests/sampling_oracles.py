@@ -19,7 +19,9 @@ SCALES = [
 
 
 def random_term(rng, parents, outputs, strength):
-    knots = {p.name: np.sort(rng.normal(0, 0.2, 4) + [-2, -0.7, 0.7, 2]) for p in parents if p.numeric}
+    knots = {
+        p.name: np.sort(rng.normal(0, 0.2, 4) + [-2, -0.7, 0.7, 2]) for p in parents if p.numeric
+    }
     shape = [4 + len(p.words) if p.numeric else len(p.states) for p in parents]
     return Term([p.name for p in parents], rng.normal(0, strength, (*shape, outputs)), knots)
 
@@ -72,7 +74,9 @@ def simulate(net, rng, count, given=None):
             columns[node.name] = Column(np.full(count, code), np.full(count, number))
             with np.errstate(divide="ignore"):
                 is_number = node.variable.numeric and code == 0
-                log_weights += node.log_likelihood(columns) if is_number else np.log(chances[:, code])
+                log_weights += (
+                    node.log_likelihood(columns) if is_number else np.log(chances[:, code])
+                )
             continue
         codes = (rng.random((count, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
         numbers = None

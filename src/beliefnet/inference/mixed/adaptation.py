@@ -13,7 +13,10 @@ from beliefnet.inference.mixed.lookahead import Form, linearise
 from beliefnet.inference.mixed.nodes import Nodes
 from beliefnet.inference.mixed.patches import Patch
 from beliefnet.inference.mixed.proposal import COMPONENTS, Mixture, Particles, sweep
+from beliefnet.inference.mixed.tally import Tally
 
+FEW_STARTS, MANY_STARTS = 2, 8  # searches for another mode, for each one that is found
+_MILD = 2.5  # the weight of the starts over that of the best, past which few need no search
 _UNIT = 0.02  # of a number's deviation: the step of a finite difference
 _STEPS = 20  # of Gauss-Newton, at most
 _LINE = 8  # columns of a line search
@@ -44,6 +47,11 @@ def find_modes(
     best = 0
     for b in range(count):
         best = b if particles.log_weights[b] > particles.log_weights[best] else best
+    # With little to spend, search only as far as likelihood weighting fails.
+    total = 0.0
+    for b in range(count):
+        total += math.exp(particles.log_weights[b] - particles.log_weights[best])
+    is_mild = starts == FEW_STARTS and total > _MILD
     for n in patch.members:
         low, high = math.inf, -math.inf
         for b in range(count):
@@ -53,20 +61,23 @@ def find_modes(
         patch.facts[n].unit = _UNIT * ((high - low) / 4 if high > low else 1.0)
     heaviest = -math.inf
     for i in range(-1, count):
-        propose(model, patch, mixture, work, work.starts[best if i < 0 else i])
-        _climb(model, patch, mixture, work, 1 / starts**2)
+        _propose(model, patch, mixture, work, work.starts[best if i < 0 else i])
+        if is_mild:
+            _accept(mixture)
+            break
+        _climb(model, patch, mixture, work, 2 / starts**2)
         # At a new mode, the weight is Laplace's estimate of its mass.
         responsibility = particles.ratios[mixture.size[0], _LINE - 1]
         log_weight = particles.log_weights[_LINE - 1]
         if i < 0 or (responsibility > _COVERED and log_weight > heaviest + math.log(_IDLE)):
             heaviest = max(heaviest, log_weight)
-            accept(mixture)
+            _accept(mixture)
         if i + 1 >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
 
 
 @kernel(linked=True)
-def propose(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, anchor: Floats) -> None:
+def _propose(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, anchor: Floats) -> None:
     """Linearise at a particle, in the first component that is not in use."""
     k = mixture.size[0]
     for n in patch.members:
@@ -103,11 +114,11 @@ def _climb(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, settle
             break
         for n in patch.members:
             anchor[n] = particles.points[n, best]
-        propose(model, patch, mixture, work, anchor)
+        _propose(model, patch, mixture, work, anchor)
 
 
 @kernel(linked=True)
-def accept(mixture: Mixture) -> None:
+def _accept(mixture: Mixture) -> None:
     """Put the proposed component to use, with an equal share."""
     k, shares = mixture.size[0], mixture.shares
     if k == 1:
@@ -121,7 +132,7 @@ def accept(mixture: Mixture) -> None:
 
 
 @kernel(linked=True)
-def refit(mixture: Mixture, credits: Floats, room: int) -> int:
+def _refit(mixture: Mixture, credits: Floats, room: int) -> int:
     """A step of EM on the shares. Returns the busiest component.
 
     Idle components go, and then the idlest, until there is `room` for more.
@@ -144,10 +155,16 @@ def refit(mixture: Mixture, credits: Floats, room: int) -> int:
 
 
 @kernel(linked=True)
-def widen(mixture: Mixture, k: int) -> None:
-    """Add a tempered copy of a component, for a posterior whose tails are heavier."""
-    _copy(mixture, k, mixture.size[0], _WIDER)
-    accept(mixture)
+def adapt(
+    model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, tally: Tally, is_uneven: bool
+) -> None:
+    """Learn from a run. Uneven weights mean heavier tails, or a region that was neglected."""
+    busiest = _refit(mixture, tally.credits, 2 if is_uneven else 0)
+    if is_uneven:
+        _copy(mixture, busiest, mixture.size[0], _WIDER)
+        _accept(mixture)
+        _propose(model, patch, mixture, work, tally.heaviest)
+        _accept(mixture)
 
 
 @kernel(linked=True)

@@ -2,7 +2,7 @@
 
 The proposal gets a component at each mode that a Gauss-Newton search finds. After each run of
 particles its shares are fitted again, and it gets more components if the weights were uneven.
-Runs grow until the errors are small enough, and only the last one counts.
+Once it has settled, one run goes on until the errors are small enough. Only that run counts.
 """
 
 import math
@@ -27,9 +27,10 @@ PILOT = 32  # particles in the first run
 ENUMERATED = 4  # a patch of labels is summed, up to this many times the least particles
 _PER_COPY = 4  # effective particles for each further draw, so that few are drawn twice
 _EVIDENCE_ERROR = 0.007  # three of these are 2% of the evidence
-_EVEN = 0.6  # with this share of effective samples, a proposal needs no more components
+_EVEN = 0.45  # with this share of effective samples, a proposal needs no more components
 _POOR = 0.25  # and with less than this, a better proposal is tried before a longer run
 _RETRIES = 10
+_SETTLED = 1 << 12  # particles in a run, after which only a poor proposal is changed
 _ASTRAY = 0.02  # if more of the particles miss a ridge by far, parts of it may never be seen
 _HOPELESS = 1 << 16  # particles, after which a run with no possible one is the last
 
@@ -41,7 +42,6 @@ class Settings(NamedTuple):
     most: int
     """Particles in the last run: powers of two."""
     starts: int
-    """Searches for another mode, for each one found: a power of two, up to 8."""
     evidence: bool
     """Whether the log evidence is wanted."""
 
@@ -140,16 +140,11 @@ def _sample(
     copies, adapts = rows.first_draws[r + 1] - rows.first_draws[r], mixture.linear.shape[1] > 0
     if adapts:
         adaptation.find_modes(model, patch, mixture, work, settings.starts, stream)
-    count, retries = PILOT, 0
+    done, count, retries = 0, PILOT, min(_RETRIES, settings.most // (2 * PILOT))
     while True:
-        stream = u(uniform(stream, -1) * 2.0**53)
-        for start in range(0, count, COLUMNS):
-            columns, particles = min(COLUMNS, count - start), work.particles
-            lay_out(
-                patch, mixture, particles, work.block.scratch, stream, REPLICATES, start, columns
-            )
-            sweep(model, patch, mixture, work.block, particles, columns, columns)
-            add(model, patch, work.block, particles, tally, mixture.size[0], start, columns)
+        stream = stream if done else u(uniform(stream, -1) * 2.0**53)
+        replicates = REPLICATES if count >= settings.least and not copies else 1
+        _run(model, patch, mixture, work, tally, stream, replicates, done, count)
         log_total, error, effective, shortfall = summarise(
             model, patch, tally, count, rows.estimates[r]
         )
@@ -160,31 +155,56 @@ def _sample(
         is_hopeless = effective == 0 and count >= _HOPELESS
         if count >= settings.most or (count >= settings.least and shortfall <= 1) or is_hopeless:
             break
+        is_uneven = 0 < effective < (_EVEN if count < _SETTLED else _POOR) * count
+        if count >= settings.least and not (adapts and is_uneven):
+            done, count = count, 2 * count
+            continue
         if adapts and effective > 0:
-            is_uneven = effective < _EVEN * count
-            busiest = adaptation.refit(mixture, tally.credits, 2 if is_uneven else 0)
-            if is_uneven:
-                adaptation.widen(mixture, busiest)
-                adaptation.propose(model, patch, mixture, work, tally.heaviest)
-                adaptation.accept(mixture)
-            if effective < _POOR * count and retries < _RETRIES and 4 * count <= settings.most:
-                retries += 1 + _RETRIES * PILOT // settings.most
-                continue
-        if count < settings.least:
-            count = min(8 * count, settings.least)
+            adaptation.adapt(model, patch, mixture, work, tally, is_uneven)
+        done = 0
+        if 0 < effective < _POOR * count and retries > 0 and count <= _SETTLED:
+            retries -= 1
         else:
-            count = min(
-                count * (8 if shortfall > 3 else 4 if shortfall > 1.5 else 2), settings.most
+            count = (
+                min(8 * count, settings.least)
+                if count < settings.least
+                else min(4 * count, settings.most)
             )
-    report, astray = rows.reports[r], total_of(tally.sums[-1, 2]) / count
-    has_labels = False
-    for n in patch.members:
-        has_labels |= patch.facts[n].features > 1
-    report.converged &= shortfall <= 1 and astray <= _ASTRAY + SPREAD * has_labels
+    report = rows.reports[r]
+    report.converged &= shortfall <= 1 and not _is_astray(patch, tally, count)
     report.log_evidence += log_total - math.log(count) if effective > 0 else math.nan
     report.variance += error**2
     report.effective, report.samples = min(report.effective, effective), max(report.samples, count)
     return count
+
+
+@kernel(linked=True)
+def _run(
+    model: Nodes,
+    patch: Patch,
+    mixture: Mixture,
+    work: Workspace,
+    tally: Tally,
+    stream: u,
+    replicates: int,
+    begin: int,
+    end: int,
+) -> None:
+    for start in range(begin, end, COLUMNS):
+        count = min(COLUMNS, end - start)
+        lay_out(
+            patch, mixture, work.particles, work.block.scratch, stream, replicates, start, count
+        )
+        sweep(model, patch, mixture, work.block, work.particles, count, count)
+        add(model, patch, work.block, work.particles, tally, mixture.size[0], start, count)
+
+
+@kernel(linked=True)
+def _is_astray(patch: Patch, tally: Tally, count: int) -> bool:
+    has_labels = False
+    for n in patch.members:
+        has_labels |= patch.facts[n].features > 1
+    return total_of(tally.sums[-1, 2]) / count > _ASTRAY + SPREAD * has_labels
 
 
 @kernel(linked=True)

@@ -105,6 +105,7 @@ def sweep(
         if node.kind == NUMBER and fact.hidden:
             _twist_number(model, patch, mixture, block, particles.twisted, n, size, count)
             _draw_number(model, patch, block, particles, n, size, count, free)
+            _weigh_number(patch, particles, n, size, count, free)
         elif node.kind == NUMBER:
             log_sd = sd = math.nan
             for b in range(count):
@@ -339,21 +340,31 @@ def _draw_number(
             point = points[b] + (point - points[b]) * (0.5 ** (b - free) if b < count - 1 else 0.0)
         block.values[n, b] = scaled(model, n, point, free == count)
         points[b] = math.nan if gate != NONE and block.values[gate, b] > 0 else point
-    for b in range(count if is_cut or free < count else 0):
-        mean, sd = twisted[0, 0, b], twisted[0, 1, b]
-        if sd > 0 and not math.isnan(points[b]):
-            particles.log_joints[b] += special.log_density((points[b] - mean) / sd) - math.log(sd)
-        if is_cut:  # the weight is the prior's mass in the range, and the ratios are within it
-            mass = log_chance(low, high, mean, sd, 0.0)
-            particles.log_weights[b] += mass
-            particles.log_joints[b] -= mass if sd > 0 else 0.0
-            for k in range(1, size if sd > 0 else 1):
-                particles.ratios[k, b] += mass - log_chance(
-                    low, high, twisted[k, 0, b], twisted[k, 1, b], 0.0
-                )
+
+
+@kernel(linked=True)
+def _weigh_number(
+    patch: Patch, particles: Particles, n: int, size: int, count: int, free: int
+) -> None:
+    low, high, points = patch.facts[n].low, patch.facts[n].high, particles.points[n]
+    twisted, prior = particles.twisted, particles.twisted[0, 2]
+    for b in range(count):
+        prior[b] = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
+    for b in range(count if free < count else 0):
+        if not math.isnan(prior[b]):
+            particles.log_joints[b] += special.log_density(prior[b]) - math.log(twisted[0, 1, b])
+    # A range weighs the prior's mass in it, and the ratios are then of densities within it.
+    for b in range(count if low > -math.inf or high < math.inf else 0):
+        mass = log_chance(low, high, twisted[0, 0, b], twisted[0, 1, b], 0.0)
+        particles.log_weights[b] += mass
+        if twisted[0, 1, b] > 0:
+            particles.log_joints[b] -= mass
+            for k in range(1, size):
+                own = log_chance(low, high, twisted[k, 0, b], twisted[k, 1, b], 0.0)
+                particles.ratios[k, b] += mass - own
     for k in range(1, size):
         for b in range(count):
-            prior = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
-            own = (points[b] - twisted[k, 0, b]) / twisted[k, 1, b]
-            ratio = (prior**2 - own**2) / 2 + special.log(twisted[0, 1, b] / twisted[k, 1, b])
+            inverse = 1 / twisted[k, 1, b]
+            own = (points[b] - twisted[k, 0, b]) * inverse
+            ratio = (prior[b] ** 2 - own**2) / 2 + special.log(twisted[0, 1, b] * inverse)
             particles.ratios[k, b] += 0.0 if math.isnan(ratio) else ratio  # a word, or no deviation

@@ -11,7 +11,7 @@ from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import MISSING, Array, Floats, Ints
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.scale import IDENTITY
-from beliefnet.inference.mixed.adaptation import Workspace
+from beliefnet.inference.mixed.adaptation import FEW_STARTS, MANY_STARTS, Workspace
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, complete
 from beliefnet.inference.mixed.importance import ENUMERATED, PILOT, REPORT, Rows, Settings, solve
 from beliefnet.inference.mixed.nodes import NUMBER, lower
@@ -121,7 +121,7 @@ class Sampler:
         served = np.minimum(copies[owners] - laps * _COPIES, _COPIES)
         keys, seed = numbered[owners] + (laps << 40), checks.seed(effort.seed)
         least = min(_power_of_two(effort.samples or PILOT), _MOST_FOR_DRAWS)
-        settings = Settings(least, _MOST_FOR_DRAWS, 2, True)
+        settings = Settings(least, _MOST_FOR_DRAWS, FEW_STARTS, True)
         every = np.arange(len(self.model.nodes))
 
         def answer(piece: Ints) -> tuple[Array, Floats]:
@@ -244,11 +244,11 @@ def _repeated(counts: Ints) -> tuple[Ints, Ints]:
 
 def _settings(samples: int | None, evidence: bool) -> Settings:
     if samples is None:
-        return Settings(_LEAST, _MOST, 8, evidence)
+        return Settings(_LEAST, _MOST, MANY_STARTS, evidence)
     if checks.whole(samples, "samples", 1) > _LIMIT:
         raise TooLarge(f"samples={samples:,} is past the limit of {_LIMIT:,}")
     count = _power_of_two(samples)
-    return Settings(count, count, 2 if count < _LEAST else 8, evidence)
+    return Settings(count, count, FEW_STARTS if count < _LEAST else MANY_STARTS, evidence)
 
 
 def _power_of_two(samples: int) -> int:

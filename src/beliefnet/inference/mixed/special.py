@@ -8,6 +8,7 @@ from beliefnet.core.jit import kernel
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _FAR = -30.0  # below this `erfc` nears underflow, and the asymptotic series is exact
+_UNDERFLOW = -700.0
 _NARROW = 0.05  # across less, a midpoint rule of second order is right to eight digits
 
 # Acklam's rational approximations of the quantile, with a relative error near 1e-9.
@@ -46,7 +47,7 @@ _TAIL_BELOW = (
 )
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
 _LOG_SERIES = tuple(2 / k for k in range(15, 0, -2))
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 
 
 @kernel(inline=True, helper=True, reorder=True)
@@ -59,11 +60,12 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 @kernel(inline=True, helper=True)
 def exp(x: float) -> float:
-    """Of a number up to 0, to twelve digits, by scaling and squaring: loops over it vectorise."""
-    power = _polynomial(_EXP_SERIES, x / 1024)
-    for _ in range(10):
-        power *= power
-    return power if x > -700 else 0.0
+    """Of a number up to 0, to fourteen digits. Unlike the C library's, loops over it vectorise."""
+    bounded = max(x, _UNDERFLOW)
+    exponent = np.rint(bounded * (1 / math.log(2)))
+    power_of_two = np.int64((np.int64(exponent) + 1023) << 52).view(np.float64)
+    power = power_of_two * _polynomial(_EXP_SERIES, bounded - exponent * math.log(2))
+    return power if x > _UNDERFLOW else 0.0
 
 
 @kernel(inline=True, helper=True)
