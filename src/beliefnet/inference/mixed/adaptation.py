@@ -11,11 +11,14 @@ from beliefnet.inference.mixed.blocks import Block
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
 from beliefnet.inference.mixed.nodes import Nodes
+from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch
-from beliefnet.inference.mixed.proposal import COMPONENTS, Mixture, Particles, sweep
+from beliefnet.inference.mixed.proposal import sweep
 from beliefnet.inference.mixed.tally import Tally
 
 FEW_STARTS, MANY_STARTS = 2, 8  # searches for another mode, for each one that is found
+_GRID = 8  # particles to choose from, for each of those
+_STEEP = 0.2  # in logs: a gentler peak among them is broad enough for likelihood weighting
 _MILD = 2.5  # the weight of the starts over that of the best, past which few need no search
 _UNIT = 0.02  # of a number's deviation: the step of a finite difference
 _STEPS = 20  # of Gauss-Newton, at most
@@ -40,40 +43,72 @@ class Workspace(NamedTuple):
 def find_modes(
     model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, starts: int, stream: u
 ) -> None:
-    """Climb from the best particle of likelihood weighting, and from `starts` more for a mode."""
-    particles, count = work.particles, 8 * starts
+    """Climb from the best of some spread-out particles, and from `starts` more for each mode."""
+    particles, count = work.particles, _GRID * starts
     lay_out(patch, mixture, particles, work.block.scratch, stream, 1, 0, count)
-    sweep(model, patch, mixture, work.block, particles, count, count)
-    best = 0
-    for b in range(count):
-        best = b if particles.log_weights[b] > particles.log_weights[best] else best
-    # With little to spend, search only as far as likelihood weighting fails.
-    total = 0.0
-    for b in range(count):
-        total += math.exp(particles.log_weights[b] - particles.log_weights[best])
-    is_mild = starts == FEW_STARTS and total > _MILD
     for n in patch.members:
-        low, high = math.inf, -math.inf
-        for b in range(count):
-            point = work.starts[b, n] = particles.points[n, b]
-            if not math.isnan(point):
-                low, high = min(low, point), max(high, point)
-        patch.facts[n].unit = _UNIT * ((high - low) / 4 if high > low else 1.0)
+        for b in range(count):  # further into the tails, whose small modes can move a mean
+            chance = particles.uniforms[n, b]
+            particles.uniforms[n, b] = chance**2 * (3 - 2 * chance)
+    sweep(model, patch, mixture, work.block, particles, count, count)
+    count, total = _keep_starts(patch, work, count, mixture.linear.shape[1] == 1)
     heaviest = -math.inf
-    for i in range(-1, count):
-        _propose(model, patch, mixture, work, work.starts[best if i < 0 else i])
-        if is_mild:
+    for i in range(count):
+        _propose(model, patch, mixture, work, work.starts[i])
+        if starts == FEW_STARTS and total > _MILD:
             _accept(mixture)
             break
         _climb(model, patch, mixture, work, 2 / starts**2)
         # At a new mode, the weight is Laplace's estimate of its mass.
         responsibility = particles.ratios[mixture.size[0], _LINE - 1]
         log_weight = particles.log_weights[_LINE - 1]
-        if i < 0 or (responsibility > _COVERED and log_weight > heaviest + math.log(_IDLE)):
+        if i == 0 or (responsibility > _COVERED and log_weight > heaviest + math.log(_IDLE)):
             heaviest = max(heaviest, log_weight)
             _accept(mixture)
-        if i + 1 >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
+        if i >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
+
+
+@kernel(linked=True)
+def _keep_starts(patch: Patch, work: Workspace, count: int, is_lone: bool) -> tuple[int, float]:
+    """Keep the heaviest particle and then the others, and set each number's unit by their spread.
+
+    For a lone number they are a grid, of which only the peaks need be kept. Returns how many
+    are, and the total weight over the heaviest.
+    """
+    points, log_weights = work.particles.points, work.particles.log_weights
+    best = lone = kept = 0
+    for b in range(count):
+        best = b if log_weights[b] > log_weights[best] else best
+    for n in patch.members:
+        low, high = math.inf, -math.inf
+        for b in range(count):
+            if not math.isnan(points[n, b]):
+                low, high = min(low, points[n, b]), max(high, points[n, b])
+        patch.facts[n].unit = _UNIT * ((high - low) / 5 if high > low else 1.0)
+        lone = n if patch.facts[n].features else lone
+    total = 0.0
+    for i in range(count):
+        b = best if i == 0 else i - (i <= best)
+        total += math.exp(log_weights[b] - log_weights[best])
+        if i == 0 or not is_lone or _is_peak(points[lone, :count], log_weights, b):
+            for n in patch.members:
+                work.starts[kept, n] = points[n, b]
+            kept += 1
+    return kept, total
+
+
+@kernel(linked=True)
+def _is_peak(points: Floats, heights: Floats, b: int) -> bool:
+    """Whether point b is as high as its two neighbours, and well above one of them."""
+    below = above = b
+    for other in range(len(points)):
+        if points[other] < points[b] and (below == b or points[other] > points[below]):
+            below = other
+        if points[other] > points[b] and (above == b or points[other] < points[above]):
+            above = other
+    lower, higher = min(heights[below], heights[above]), max(heights[below], heights[above])
+    return heights[b] >= higher and heights[b] > lower + _STEEP
 
 
 @kernel(linked=True)

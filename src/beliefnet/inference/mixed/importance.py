@@ -19,8 +19,9 @@ from beliefnet.inference.mixed.adaptation import Workspace
 from beliefnet.inference.mixed.blocks import COLUMNS, scaled
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.nodes import Nodes, fields
+from beliefnet.inference.mixed.particles import COMPONENTS, Mixture
 from beliefnet.inference.mixed.patches import Patch, fold, gather, split
-from beliefnet.inference.mixed.proposal import COMPONENTS, SPREAD, Mixture, sweep
+from beliefnet.inference.mixed.proposal import SPREAD, sweep
 from beliefnet.inference.mixed.tally import REPLICATES, Tally, add, summarise, total_of
 
 PILOT = 32  # particles in the first run

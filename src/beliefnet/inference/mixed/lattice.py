@@ -8,8 +8,8 @@ from numpy import uint64 as u
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.approximate.sampling import uniform
+from beliefnet.inference.mixed.particles import Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch
-from beliefnet.inference.mixed.proposal import Mixture, Particles
 
 # A rank-1 lattice, chosen component by component to suit every size from 2^3 to 2^15 at once.
 # Further dimensions take independent uniforms.

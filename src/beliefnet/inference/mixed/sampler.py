@@ -15,8 +15,8 @@ from beliefnet.inference.mixed.adaptation import FEW_STARTS, MANY_STARTS, Worksp
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, complete
 from beliefnet.inference.mixed.importance import ENUMERATED, PILOT, REPORT, Rows, Settings, solve
 from beliefnet.inference.mixed.nodes import NUMBER, lower
+from beliefnet.inference.mixed.particles import COMPONENTS, Particles
 from beliefnet.inference.mixed.patches import MOST_FEATURES, MOST_STATES, Patch
-from beliefnet.inference.mixed.proposal import COMPONENTS, Particles
 from beliefnet.inference.mixed.records import (
     Components,
     Draws,

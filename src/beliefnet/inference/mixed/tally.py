@@ -8,8 +8,8 @@ from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block
 from beliefnet.inference.mixed.nodes import NUMBER, Nodes
+from beliefnet.inference.mixed.particles import Particles
 from beliefnet.inference.mixed.patches import Patch
-from beliefnet.inference.mixed.proposal import Particles
 
 REPLICATES = 8  # independent shifts of the lattice, whose spread gives the standard errors
 _PROBABILITY = 0.005  # the tolerance in a probability
@@ -63,7 +63,9 @@ def add(
         sums[-1, 0, b % REPLICATES] += weights[b]
         sums[-1, 1, b % REPLICATES] += weights[b] ** 2
         is_far = -math.inf < log_weights[b] < tally.peak[0] - _ASTRAY
-        sums[-1, 2, b % REPLICATES] += is_far and particles.components[b] > 0
+        sums[-1, 2, b % REPLICATES] += (
+            is_far and particles.components[b] > 0 and particles.misfits[b] > _ASTRAY
+        )
     for k in range(components):
         for b in range(count):
             tally.credits[k] += weights[b] * particles.ratios[k, b] if weights[b] > 0 else 0.0

@@ -1,0 +1,152 @@
+"""Draws a hidden number from its own normal distribution, times each component's look-ahead."""
+
+import math
+
+from beliefnet.core.jit import kernel
+from beliefnet.core.types import Floats
+from beliefnet.inference.mixed import special
+from beliefnet.inference.mixed.blocks import Block, log_chance, scaled
+from beliefnet.inference.mixed.nodes import NONE, Nodes
+from beliefnet.inference.mixed.particles import Mixture, Particles
+from beliefnet.inference.mixed.patches import Patch, set_outputs
+
+_NEWTON_STEPS = 4
+# Shared among a patch's features. Weights that fall off in the tails let a lattice converge quickly,
+# above all for the mean of a skewed number.
+_WIDENING = 0.7
+
+
+@kernel(linked=True)
+def twist_number(
+    model: Nodes,
+    patch: Patch,
+    mixture: Mixture,
+    block: Block,
+    twisted: Floats,
+    n: int,
+    size: int,
+    count: int,
+) -> None:
+    """Turn the look-ahead in twisted[k, 0] into component k's mean, with its deviation next."""
+    fact, first = patch.facts[n], model.nodes[n].first_output
+    means, log_sds, sds = block.outputs[first], block.outputs[first + 1], twisted[0, 1]
+    for b in range(count):
+        twisted[0, 0, b] = means[b]
+        sds[b] = sds[b - 1] if b and log_sds[b] == log_sds[b - 1] else math.exp(log_sds[b])
+    widening = 1 + _WIDENING / mixture.linear.shape[1]
+    for k in range(1, size):
+        anchor, unit = mixture.anchors[k, n], fact.unit
+        precision = max(mixture.quadratic[k, fact.feature, fact.feature], 0.0) / unit**2
+        if math.isnan(anchor):  # a word, so that there is no look-ahead
+            anchor, unit, precision = 0.0, math.inf, 0.0
+        for b in range(count):
+            variance = sds[b] ** 2 / (1 + precision * sds[b] ** 2)
+            pull = twisted[k, 0, b] / unit - precision * (means[b] - anchor)
+            twisted[k, 0, b], twisted[k, 1, b] = (
+                means[b] + variance * pull,
+                widening * math.sqrt(variance),
+            )
+        if mixture.sharp[k, fact.feature] != NONE:
+            _solve_for(model, patch, block, twisted, k, n, mixture.sharp[k, fact.feature], count)
+
+
+@kernel(linked=True)
+def _solve_for(
+    model: Nodes,
+    patch: Patch,
+    block: Block,
+    twisted: Floats,
+    k: int,
+    n: int,
+    child: int,
+    count: int,
+) -> None:
+    """Linearise again in each particle, for a sharp observed child whose other parents are drawn.
+
+    This follows a curved ridge, such as a sum of skewed numbers. Curves are straight in pieces, so
+    Newton's method ends exactly. Each particle takes every step, lest it depend on the others.
+    """
+    low, high, first = (
+        patch.facts[child].low,
+        patch.facts[child].high,
+        model.nodes[child].first_output,
+    )
+    means, sds, at_mean = twisted[k, 0], twisted[k, 1], twisted[k, 2]
+    values, nudge = block.values[n], patch.facts[n].unit / 64
+    for _ in range(_NEWTON_STEPS):
+        for b in range(count):
+            values[b] = scaled(model, n, means[b], False)
+        set_outputs(model, patch, block, child, count)
+        block.stamps[-1] += 1
+        for b in range(count):
+            at_mean[b], sds[b] = block.outputs[first, b], values[b]
+            values[b] = scaled(model, n, means[b] + nudge, False)
+        set_outputs(model, patch, block, child, count)
+        block.stamps[-1] += 1
+        for b in range(count):
+            rise = block.outputs[first, b] - at_mean[b]
+            stair = model.nodes[n].step * rise / (values[b] - sds[b]) if rise else 0.0
+            noise = math.exp(2 * block.outputs[first + 1, b]) + ((high - low) ** 2 + stair**2) / 12
+            prior_mean, variance, slope = twisted[0, 0, b], twisted[0, 1, b] ** 2, rise / nudge
+            surprise = (low + high) / 2 - at_mean[b] - slope * (prior_mean - means[b])
+            means[b], sds[b] = prior_mean, twisted[0, 1, b]
+            if 0 < noise < math.inf:
+                means[b] += variance * slope * surprise / (noise + variance * slope**2)
+                sds[b] *= math.sqrt(noise / (noise + variance * slope**2))
+
+
+@kernel(linked=True)
+def draw_number(
+    model: Nodes,
+    patch: Patch,
+    block: Block,
+    particles: Particles,
+    n: int,
+    size: int,
+    count: int,
+    free: int,
+) -> None:
+    gate, low, high = model.nodes[n].gate, patch.facts[n].low, patch.facts[n].high
+    points, twisted = particles.points[n], particles.twisted
+    is_cut = low > -math.inf or high < math.inf
+    for b in range(count):
+        k = particles.components[b] if size > 1 else 0
+        mean, sd, chance = twisted[k, 0, b], twisted[k, 1, b], particles.uniforms[n, b]
+        if is_cut and sd > 0:
+            point = mean + sd * special.quantile_between(
+                chance, (low - mean) / sd, (high - mean) / sd
+            )
+        else:
+            point = mean + sd * special.quantile(chance)
+        if b >= free and sd > 0 and not math.isnan(points[b]):
+            point = points[b] + (point - points[b]) * (0.5 ** (b - free) if b < count - 1 else 0.0)
+        block.values[n, b] = scaled(model, n, point, free == count)
+        points[b] = math.nan if gate != NONE and block.values[gate, b] > 0 else point
+
+
+@kernel(linked=True)
+def weigh_number(
+    patch: Patch, particles: Particles, n: int, size: int, count: int, free: int
+) -> None:
+    low, high, points = patch.facts[n].low, patch.facts[n].high, particles.points[n]
+    twisted, prior = particles.twisted, particles.twisted[0, 2]
+    for b in range(count):
+        prior[b] = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
+    for b in range(count if free < count else 0):
+        if not math.isnan(prior[b]):
+            particles.log_joints[b] += special.log_density(prior[b]) - math.log(twisted[0, 1, b])
+    # A range weighs the prior's mass in it, and the ratios are then of densities within it.
+    for b in range(count if low > -math.inf or high < math.inf else 0):
+        mass = log_chance(low, high, twisted[0, 0, b], twisted[0, 1, b], 0.0)
+        particles.log_weights[b] += mass
+        if twisted[0, 1, b] > 0:
+            particles.log_joints[b] -= mass
+            for k in range(1, size):
+                own = log_chance(low, high, twisted[k, 0, b], twisted[k, 1, b], 0.0)
+                particles.ratios[k, b] += mass - own
+    for k in range(1, size):
+        for b in range(count):
+            inverse = 1 / twisted[k, 1, b]
+            own = (points[b] - twisted[k, 0, b]) * inverse
+            ratio = (prior[b] ** 2 - own**2) / 2 + special.log(twisted[0, 1, b] * inverse)
+            particles.ratios[k, b] += 0.0 if math.isnan(ratio) else ratio  # a word, or no deviation
