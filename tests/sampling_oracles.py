@@ -19,9 +19,7 @@ SCALES = [
 
 
 def random_term(rng, parents, outputs, strength):
-    knots = {
-        p.name: np.sort(rng.normal(0, 0.2, 4) + [-2, -0.7, 0.7, 2]) for p in parents if p.numeric
-    }
+    knots = {p.name: np.sort(rng.normal([-2, -0.7, 0.7, 2], 0.2)) for p in parents if p.numeric}
     shape = [4 + len(p.words) if p.numeric else len(p.states) for p in parents]
     return Term([p.name for p in parents], rng.normal(0, strength, (*shape, outputs)), knots)
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core import checks, progress, threads
+from beliefnet.core.errors import warn
 from beliefnet.core.types import Floats
 from beliefnet.data.chunks.dataset import Rows, concatenated
 from beliefnet.data.columns.decoding import decode
@@ -69,6 +70,8 @@ def _mixed_draws(
         drawn = net.mixed.draws(case, part.stop - part.start, effort=effort, memory=memory)
         if not drawn.log_evidence[0] > -np.inf:
             raise impossible(given, None, None)
+        if not drawn.converged and part.start == 0:
+            warn("too few samples agreed with the evidence; rows may repeat or miss some cases")
         keep_in_range(net, drawn.numbers, by_name(given))
         return Rows(drawn.codes, numbers=drawn.numbers)
 

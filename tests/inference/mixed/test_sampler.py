@@ -1,4 +1,4 @@
-"""The sampler against long simulation, quadrature and closed forms, and its errors against itself."""
+"""The sampler against long simulation, quadrature and closed forms."""
 
 import numpy as np
 import pytest
@@ -156,6 +156,8 @@ def test_a_ridge_that_cannot_be_followed_is_not_called_converged():
     net = bn.Network([*parts, total, reading])
     for seed in range(3):
         assert not everything(net, net.mixed.case({"y": 9.0}), samples=1 << 15, seed=seed).converged
+    with pytest.warns(UserWarning, match="too few"):
+        net.sample(300, given={"y": 9.0}, seed=0)
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,7 @@ class MixedEngine:
             found.codes[:, columns], found.numbers[:, columns] = sampled.codes, sampled.numbers
             found.log_evidence[rest] = np.fmax(sampled.log_evidence, -np.inf)
             found.exact[rest] = sampled.exact
+            return found._replace(converged=sampled.converged)
         return found
 
     def moments(

@@ -30,7 +30,7 @@ _PER_COPY = 4  # effective particles for each further draw, so that few are draw
 _EVIDENCE_ERROR = 0.007  # three of these are 2% of the evidence
 _EVEN = 0.45  # with this share of effective samples, a proposal needs no more components
 _POOR = 0.25  # and with less than this, a better proposal is tried before a longer run
-_RETRIES = 10
+_RETRIES = 10  # of that, at most
 _SETTLED = 1 << 12  # particles in a run, after which only a poor proposal is changed
 _ASTRAY = 0.02  # if more of the particles miss a ridge by far, parts of it may never be seen
 _HOPELESS = 1 << 16  # particles, after which a run with no possible one is the last
@@ -93,14 +93,12 @@ def solve(
             mixture = Mixture(size, shares, anchors, linear, quadratic, sharp)
             size[0], shares[0] = 1, 1.0
             stream = u(uniform(rows.streams[r], number) * 2.0**53)
-            if combinations <= max(
-                ENUMERATED * settings.least, model.nodes[patch.members[0]].width
-            ):
+            states = model.nodes[patch.members[0]].width  # a lone label is summed, however large
+            if combinations <= max(ENUMERATED * settings.least, states):
                 count = int(combinations)
                 _enumerate(model, patch, mixture, work, tally, count)
-                rows.reports[r].log_evidence += summarise(
-                    model, patch, tally, 0, rows.estimates[r]
-                )[0]
+                log_total = summarise(model, patch, tally, 0, rows.estimates[r])[0]
+                rows.reports[r].log_evidence += log_total
             else:
                 count = _sample(model, patch, mixture, work, tally, settings, rows, r, stream)
             _resample(model, patch, tally, count, rows, r, stream)
@@ -165,12 +163,10 @@ def _sample(
         done = 0
         if 0 < effective < _POOR * count and retries > 0 and count <= _SETTLED:
             retries -= 1
+        elif count < settings.least:
+            count = min(8 * count, settings.least)
         else:
-            count = (
-                min(8 * count, settings.least)
-                if count < settings.least
-                else min(4 * count, settings.most)
-            )
+            count = min(4 * count, settings.most)
     report = rows.reports[r]
     report.converged &= shortfall <= 1 and not _is_astray(patch, tally, count)
     report.log_evidence += log_total - math.log(count) if effective > 0 else math.nan
@@ -202,10 +198,13 @@ def _run(
 
 @kernel(linked=True)
 def _is_astray(patch: Patch, tally: Tally, count: int) -> bool:
-    has_labels = False
+    """A lone number has no ridge. A label sends some particles to unlikely states on purpose."""
+    features, allowed = 0, _ASTRAY
     for n in patch.members:
-        has_labels |= patch.facts[n].features > 1
-    return total_of(tally.sums[-1, 2]) / count > _ASTRAY + SPREAD * has_labels
+        features += patch.facts[n].features
+        if patch.facts[n].features > 1:
+            allowed = _ASTRAY + SPREAD
+    return features > 1 and total_of(tally.sums[-1, 2]) / count > allowed
 
 
 @kernel(linked=True)
@@ -227,7 +226,6 @@ def _resample(
         place = first + int(uniform(stream, -3 - copy) * (copy + 1))
         for n in patch.members:
             if patch.facts[n].hidden:
+                point = tally.kept[patch.facts[n].slot, 0, chosen]
                 rows.draws[n, first + copy] = rows.draws[n, place]
-                rows.draws[n, place] = scaled(
-                    model, n, tally.kept[patch.facts[n].slot, 0, chosen], True
-                )
+                rows.draws[n, place] = scaled(model, n, point, True)  # a label's is its state

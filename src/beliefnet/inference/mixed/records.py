@@ -109,6 +109,8 @@ class Draws(NamedTuple):
     log_evidence: Floats
     """One for each row, not for each copy; and so is `exact`."""
     exact: Bools
+    converged: bool = True
+    """Whether every sampled row had enough effective samples for its copies."""
 
 
 class Moments(NamedTuple):

@@ -139,11 +139,12 @@ class Sampler:
             return rows.reports, values
 
         pieces = self._in_pieces(answer, len(owners), _PIECE // _MOST_FOR_DRAWS)
-        reports = np.concatenate([own for own, _ in pieces])[laps == 0]
+        reports = np.concatenate([own for own, _ in pieces])
         values = np.concatenate([own for _, own in pieces], axis=1)
         codes = np.nan_to_num(values[: self._variables], nan=MISSING).astype(np.int16, order="C")
         numbers = np.where(codes[self._gates] == 0, values[self._numbers], np.nan)
-        return Draws(codes, numbers, reports["log_evidence"].copy(), reports["samples"] == 0)
+        first, converged = reports[laps == 0], bool(reports["converged"].all())
+        return Draws(codes, numbers, first["log_evidence"].copy(), first["samples"] == 0, converged)
 
     def _in_pieces(self, answer: Callable[[Ints], T], count: int, most: int) -> list[T]:
         step = max(1, min(most, _CELLS // len(self.model.biases)))

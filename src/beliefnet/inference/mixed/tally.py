@@ -15,7 +15,7 @@ REPLICATES = 8  # independent shifts of the lattice, whose spread gives the stan
 _PROBABILITY = 0.005  # the tolerance in a probability
 _MEAN = 0.02  # and in a mean, in deviations
 _ERRORS = 3.0  # this many standard errors must fit within each
-_ASTRAY = 1000.0  # below the peak, in logs: 45 deviations off a ridge
+_ASTRAY = 1e5  # in logs: 450 deviations off a ridge, which is then hardly ever hit by chance
 
 
 class Tally(NamedTuple):
@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     peak: Floats
     sums: Floats
     """(outputs + 1, 3, replicates): of w, w y and w y^2, where y marks a state or is a number less
-    its centre. The last entry has the sums of w and w^2, and the particles gone astray."""
+    its centre. The last has the sums of w and w^2, and the particles gone astray."""
     centres: Floats
     """For each node. They keep the digits of dates."""
     credits: Floats
@@ -62,10 +62,9 @@ def add(
     for b in range(count):
         sums[-1, 0, b % REPLICATES] += weights[b]
         sums[-1, 1, b % REPLICATES] += weights[b] ** 2
-        is_far = -math.inf < log_weights[b] < tally.peak[0] - _ASTRAY
-        sums[-1, 2, b % REPLICATES] += (
-            is_far and particles.components[b] > 0 and particles.misfits[b] > _ASTRAY
-        )
+        is_light = -math.inf < log_weights[b] < tally.peak[0] - _ASTRAY
+        is_off = particles.components[b] > 0 and particles.misfits[b] > _ASTRAY
+        sums[-1, 2, b % REPLICATES] += is_light and is_off
     for k in range(components):
         for b in range(count):
             tally.credits[k] += weights[b] * particles.ratios[k, b] if weights[b] > 0 else 0.0
@@ -80,7 +79,7 @@ def add(
         if model.nodes[n].kind == NUMBER:
             for b in range(count):
                 weight = 0.0 if math.isnan(particles.points[n, b]) else weights[b]
-                y = block.values[n, b] - tally.centres[n]
+                y = block.values[n, b] - tally.centres[n] if weight > 0 else 0.0
                 sums[first, 0, b % REPLICATES] += weight
                 sums[first, 1, b % REPLICATES] += weight * y
                 sums[first, 2, b % REPLICATES] += weight * y * y
@@ -110,7 +109,7 @@ def _rescale(model: Nodes, patch: Patch, tally: Tally, peak: float, start: int) 
             for o in range(first, first + model.nodes[n].width):
                 for power in range(3):
                     for r in range(REPLICATES):
-                        tally.sums[o, power, r] *= factor
+                        tally.sums[o, power, r] = tally.sums[o, power, r] * factor if start else 0.0
 
 
 @kernel(linked=True)

@@ -10,9 +10,9 @@ from beliefnet.inference.mixed.nodes import NONE, Nodes
 from beliefnet.inference.mixed.particles import Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch, set_outputs
 
-_NEWTON_STEPS = 4
-# Shared among a patch's features. Weights that fall off in the tails let a lattice converge quickly,
-# above all for the mean of a skewed number.
+_NEWTON_STEPS = 4  # enough to reach the right piece of a skewed scale
+# Shared among a patch's features. Weights that fall off in the tails let a lattice converge
+# quickly, above all for the mean of a skewed number.
 _WIDENING = 0.7
 
 
@@ -42,10 +42,8 @@ def twist_number(
         for b in range(count):
             variance = sds[b] ** 2 / (1 + precision * sds[b] ** 2)
             pull = twisted[k, 0, b] / unit - precision * (means[b] - anchor)
-            twisted[k, 0, b], twisted[k, 1, b] = (
-                means[b] + variance * pull,
-                widening * math.sqrt(variance),
-            )
+            twisted[k, 0, b] = means[b] + variance * pull
+            twisted[k, 1, b] = widening * math.sqrt(variance)
         if mixture.sharp[k, fact.feature] != NONE:
             _solve_for(model, patch, block, twisted, k, n, mixture.sharp[k, fact.feature], count)
 
@@ -66,11 +64,8 @@ def _solve_for(
     This follows a curved ridge, such as a sum of skewed numbers. Curves are straight in pieces, so
     Newton's method ends exactly. Each particle takes every step, lest it depend on the others.
     """
-    low, high, first = (
-        patch.facts[child].low,
-        patch.facts[child].high,
-        model.nodes[child].first_output,
-    )
+    low, high = patch.facts[child].low, patch.facts[child].high
+    first = model.nodes[child].first_output
     means, sds, at_mean = twisted[k, 0], twisted[k, 1], twisted[k, 2]
     values, nudge = block.values[n], patch.facts[n].unit / 64
     for _ in range(_NEWTON_STEPS):
@@ -113,11 +108,10 @@ def draw_number(
         k = particles.components[b] if size > 1 else 0
         mean, sd, chance = twisted[k, 0, b], twisted[k, 1, b], particles.uniforms[n, b]
         if is_cut and sd > 0:
-            point = mean + sd * special.quantile_between(
-                chance, (low - mean) / sd, (high - mean) / sd
-            )
+            noise = special.quantile_between(chance, (low - mean) / sd, (high - mean) / sd)
         else:
-            point = mean + sd * special.quantile(chance)
+            noise = special.quantile(chance)
+        point = mean + sd * noise
         if b >= free and sd > 0 and not math.isnan(points[b]):
             point = points[b] + (point - points[b]) * (0.5 ** (b - free) if b < count - 1 else 0.0)
         block.values[n, b] = scaled(model, n, point, free == count)
@@ -132,8 +126,7 @@ def weigh_number(
     twisted, prior = particles.twisted, particles.twisted[0, 2]
     for b in range(count):
         prior[b] = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
-    for b in range(count if free < count else 0):
-        if not math.isnan(prior[b]):
+        if free < count and not math.isnan(prior[b]):
             particles.log_joints[b] += special.log_density(prior[b]) - math.log(twisted[0, 1, b])
     # A range weighs the prior's mass in it, and the ratios are then of densities within it.
     for b in range(count if low > -math.inf or high < math.inf else 0):
