@@ -159,7 +159,7 @@ def test_a_word_among_numbers_is_a_state(saved, tmp_path):
     assert len({dataset.variables[0] for dataset in found}) == 1
     assert all([v == "never" for v in labels(dataset)] == never.tolist() for dataset in found)
 
-    net = bn.learn({"days": days, "buys": buys}, target="buys")
+    net = bn.learn({"days": days, "buys": buys}, target="buys", bins="auto")
     for name in "net.json", "net.net", "net.bif", "net.xdsl", "net.xmlbif":
         net.save(tmp_path / name)
         again = bn.load(tmp_path / name)

@@ -33,7 +33,8 @@ class NormalScores(NamedTuple):
         from scipy.special import ndtr, ndtri
 
         seen = numbers[~np.isnan(numbers)]
-        spread = seen.std() if len(seen) else 0.0
+        unit = np.abs(seen).max(initial=0.0)  # squares of huge numbers would overflow
+        spread = (seen / unit).std() * unit if unit else 0.0
         if not spread > 0:
             return cls(np.array([0.0, 1.0]) + seen[:1].sum(), np.array([0.0, 1.0]))
         line = cls(seen.mean() + np.array([0.0, spread]), np.array([0.0, 1.0]))
@@ -45,7 +46,7 @@ class NormalScores(NamedTuple):
         values = np.unique(seen[places.astype(np.int64)])
         ranks = (seen.searchsorted(values, "left") + seen.searchsorted(values, "right")) / 2
         scores = ndtri(ranks / len(seen))
-        if len(values) < 3 or np.corrcoef(values, scores)[0, 1] > _ALREADY_NORMAL:
+        if len(values) < 3 or np.corrcoef(values / unit, scores)[0, 1] > _ALREADY_NORMAL:
             return line
         return cls(values, scores)
 

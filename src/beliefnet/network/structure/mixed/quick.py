@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from beliefnet.core.types import Bools, Floats
-from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.graphical.additive import Additive, Column, Term, columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
@@ -58,13 +58,14 @@ def quick_network(
         sample = bounded_sample(dataset, _ROWS)
         rows = sample.collect()
         design = Design.of(domain, rows)
-        scorer = AdditiveScorer(sample, design, curves=False)
+        completed = first_completion(rows, design, 0)
+        scorer = AdditiveScorer(replace(sample, chunks=Chunks([completed])), design, curves=False)
         graph = parents_of(_grown(scorer, constraints, allowed & numeric[:, None], _PARENTS))
         columns = columns_of(domain, rows.codes, rows.numbers)
         for v in np.flatnonzero(numeric & used).tolist():
             nodes[v] = _linear_node(scorer, v, graph[v], columns[domain[v].name])
         for v in np.flatnonzero(~numeric & ~tabled & used).tolist():
-            nodes[v] = _required_node(first_completion(rows, design, 0), design, v, graph[v])
+            nodes[v] = _required_node(completed, design, v, graph[v])
     return [nodes[v] for v in sorted(nodes)]
 
 
@@ -80,20 +81,25 @@ def _linear_node(
     design, covariance = scorer.design, scorer.covariance
     variable, own = design.variables[child], design.starts[child]
     inputs = np.flatnonzero(np.isin(design.owners[: len(covariance)], parents))
-    # The latent point has variance 1, which scores lack where values are tied or missing.
-    shared = covariance[inputs, own] / np.sqrt(max(covariance[own, own], _LEAST_VARIANCE))
-    slopes = np.linalg.solve(
-        covariance[np.ix_(inputs, inputs)] + 1e-9 * np.eye(len(inputs)), shared
-    )
+    # The scale makes the observed rows standard normal, which their scores are not where tied.
+    seen = np.sort(np.asarray(column.numbers)[column.codes == 0])
+    scores = design.scales[child](seen) if len(seen) else np.zeros(1)
+    centre, spread = scores.mean(), scores.std() or 1.0
+    among = covariance[np.ix_(inputs, inputs)] + 1e-9 * np.eye(len(inputs))
+    shared = covariance[inputs, own] / spread
+    slopes = np.linalg.solve(among, shared)
     terms = tuple(_term(design, v, slopes[design.owners[inputs] == v]) for v in sorted(parents))
-    mean = Additive(np.array([-slopes @ scorer.means[inputs]]), terms)
-    log_sd = np.log(max(1 - slopes @ shared, _LEAST_VARIANCE)) / 2
+    bias = (scorer.means[own] - centre) / spread - slopes @ scorer.means[inputs]
+    # Rows with a word have no part in the number's variance.
+    share = 1 - scorer.means[own + 1 : design.starts[child + 1]].sum()
+    variance = (covariance[own, own] / spread**2 - slopes @ shared) / max(share, _LEAST_VARIANCE)
+    mean, log_sd = Additive(np.array([bias]), terms), np.log(max(variance, _LEAST_VARIANCE)) / 2
     words = None
     if variable.words:
         counts = np.bincount(column.codes[column.codes >= 0], minlength=len(variable.states))
         words = Additive(np.log(counts + 1 / len(counts)))
     names = [design.variables[v].name for v in parents]
-    scale = _marginal_scale(np.asarray(column.numbers))
+    scale = _marginal_scale(seen)
     return Numeric(variable.name, variable, names, mean, log_sd, scale, words, scorer.cases)
 
 
@@ -109,11 +115,10 @@ def _term(design: Design, parent: int, slopes: Floats) -> Term:
     return Term(variable.name, values[:, None], {variable.name: knots})
 
 
-def _marginal_scale(numbers: Floats) -> Scale | None:
-    """From a standard normal to the column's quantiles. Those that are equal make an atom."""
+def _marginal_scale(seen: Floats) -> Scale | None:
+    """From a standard normal to the quantiles of sorted numbers. Equal ones make an atom."""
     from scipy.special import ndtr, ndtri
 
-    seen = np.sort(numbers[~np.isnan(numbers)])
     if not len(seen):
         return None
     reach = -ndtri(0.5 / (len(seen) + 1))
