@@ -184,7 +184,7 @@ def test_a_model_learned_from_integers_predicts_the_same_after_bif(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)
     frame = pl.DataFrame({"x": x, "a": (x > 0) * 10, "y": (x + rng.normal(size=300) > 0) * 1})
-    model = bn.learn(frame, target="y")
+    model = bn.learn(frame, target="y", bins="auto")
     with pytest.warns(bn.BeliefnetWarning, match="no room for the counts behind the tables of '"):
         model.save(tmp_path / "a.bif")
     back = bn.load(tmp_path / "a.bif")

@@ -53,7 +53,7 @@ def folder(table, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def learned(table):
-    return bn.learn(table)
+    return bn.learn(table, bins="auto")
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_streamed_is_the_same_as_in_memory(table, folder, learned, tmp_path, mon
     monkeypatch.setattr(spill, "_KEPT_SHARE", 0.01)  # most chunks go to disk
     table.write_csv(tmp_path / "t.csv")
     for data in (folder, tmp_path / "t.csv", table.lazy()):
-        assert_same(bn.learn(bn.Source(data, memory=SMALL)), learned)
+        assert_same(bn.learn(bn.Source(data, memory=SMALL), bins="auto"), learned)
 
 
 def test_bins_do_not_depend_on_the_chunks(tmp_path):
@@ -126,10 +126,18 @@ def test_a_column_is_typed_by_all_its_chunks(tmp_path):
 
 
 def test_a_cluster_gives_the_same_model(cli, client, partitions, folder, learned, tmp_path):
-    assert_same(bn.learn(partitions), learned)
-    address = client.scheduler.address
-    assert cli("learn", folder, "-o", tmp_path / "net.json", "--scheduler", address).status == 0
+    assert_same(bn.learn(partitions, bins="auto"), learned)
+    options = "--bins", "auto", "--scheduler", client.scheduler.address
+    assert cli("learn", folder, "-o", tmp_path / "net.json", *options).status == 0
     assert_same(bn.load(tmp_path / "net.json"), learned)
+
+
+def test_numbers_give_the_same_model_wherever_they_are(client, table, folder):
+    here, rows = bn.learn(table), table.drop_nulls()
+    for source in (bn.Source(folder, memory=SMALL), bn.Source(folder, scheduler=client)):
+        there = bn.learn(source)
+        assert there.arcs == here.arcs
+        np.testing.assert_allclose(there.log_likelihood(rows), here.log_likelihood(rows), atol=1e-4)
 
 
 def process(_):

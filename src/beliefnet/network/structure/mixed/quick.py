@@ -86,13 +86,13 @@ def _linear_node(
     scores = design.scales[child](seen) if len(seen) else np.zeros(1)
     centre, spread = scores.mean(), scores.std() or 1.0
     among = covariance[np.ix_(inputs, inputs)] + 1e-9 * np.eye(len(inputs))
-    shared = covariance[inputs, own] / spread
+    # Rows with a word stand at 0, which dilutes the number's moments.
+    share = max(len(seen), 1) / max(np.count_nonzero(column.codes >= 0), 1)
+    shared = covariance[inputs, own] / spread / share
     slopes = np.linalg.solve(among, shared)
     terms = tuple(_term(design, v, slopes[design.owners[inputs] == v]) for v in sorted(parents))
-    bias = (scorer.means[own] - centre) / spread - slopes @ scorer.means[inputs]
-    # Rows with a word have no part in the number's variance.
-    share = 1 - scorer.means[own + 1 : design.starts[child + 1]].sum()
-    variance = (covariance[own, own] / spread**2 - slopes @ shared) / max(share, _LEAST_VARIANCE)
+    bias = (scorer.means[own] / share - centre) / spread - slopes @ scorer.means[inputs]
+    variance = covariance[own, own] / spread**2 / share - slopes @ shared
     mean, log_sd = Additive(np.array([bias]), terms), np.log(max(variance, _LEAST_VARIANCE)) / 2
     words = None
     if variable.words:
