@@ -29,13 +29,15 @@ Amounts = dict[tuple[str, ...], float]
 
 
 def contributions(net: Advisable, found: Explanation, given: Given) -> Contributions | None:
-    """None unless a sum makes the answer: log odds that are finite, or a mean."""
+    """None unless a parent is known and a sum makes the answer: finite log odds, or a mean."""
     node = net.distribution(found.target)
-    if not isinstance(node, Softmax | Numeric) or not node.parents:
+    if not isinstance(node, Softmax | Numeric):
         return None
     case = CaseReader(net)(given)  # a network of tables needs no mixed engine
     columns = columns_of(net.domain, case.codes, case.numbers)
     known = {name: columns[name] for name in node.parents if is_known(columns[name])}
+    if not known:
+        return None
     if isinstance(node, Softmax) and 0 < found.answer < 1:
         scale = f"log odds of {node.name}={found.state}"
         total = math.log(found.answer) - math.log1p(-found.answer)
