@@ -149,7 +149,7 @@ def _first_network(
         if around:
             return around, report
     if spec.dataset.numeric:
-        from beliefnet.network.structure.mixed.learner import learn_mixed
+        from beliefnet.network.structure.mixed_learning import learn_mixed
 
         net, later = learn_mixed(spec, prior, fitting)
         return net, _joined(report, later)
@@ -265,6 +265,6 @@ def _plain_search(spec: SearchSpec) -> tuple[Dataset, Callable[[Dataset], Parent
     """The rows to resample, and the search for a graph in each resample."""
     if not spec.dataset.numeric:
         return spec.dataset, lambda drawn: spec.search(Counter(drawn)).parents
-    from beliefnet.network.structure.mixed.learner import MixedLearner
+    from beliefnet.network.structure.mixed_learning import MixedLearner
 
     return MixedLearner(spec).plain_search()
