@@ -59,7 +59,7 @@ class Candidates:
         roughness = np.array([_ROUGHNESS.get(shape, -1) for shape in shapes])
         alone = np.bincount(owners)[owners] == 1
         roughness[alone & (shapes == Shape.SLOPE)] = 0
-        ranks = np.argsort(np.argsort(-importance[1:], kind="stable"))[owners - 1]
+        ranks = np.append(0, np.argsort(np.argsort(-importance[1:], kind="stable")))[owners]
         smooth = np.flatnonzero((roughness == 0) & (widths <= _FEW_STATES))
         smooth = smooth[np.argsort(ranks[smooth], kind="stable")]
         smooth = smooth[widths[smooth].cumsum() <= _MOST_PAIRED]
