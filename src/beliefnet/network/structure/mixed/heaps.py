@@ -53,8 +53,9 @@ def with_heaps(node: Numeric, columns: Columns, weights: Floats) -> Numeric:
     moved = latent.copy()
     after = before[0] + np.append(0, masses.cumsum()) * total / masses.sum()
     moved[inner] = np.interp(after, below, grid)
-    if not (np.diff(moved) > 0).all():
+    heights = np.maximum.accumulate(replace(scale, step=0.0)(latent))  # despite rounding error
+    if not (np.diff(moved) > 0).all() or not np.diff(heights)[[0, -1]].all():
         return node
-    heaped = replace(scale, latent=moved, values=replace(scale, step=0.0)(latent))
+    heaped = replace(scale, latent=moved, values=heights)
     parts = node.mean, node.log_sd, heaped, node.word_scores, node.cases
     return Numeric(node.name, node.variable, node.parents, *parts)
