@@ -26,8 +26,8 @@ from beliefnet.regression.warping import Warped
 _ROUNDS = {LINES: 2, CURVES: 2, EVERYTHING: 3}
 _WIDER_ROUNDS, _SOLVES = 2, 2
 _GROWTH = 0.01  # nats for each row that a step must have gained, to be followed by a wider one
-_MARGIN = 1.0  # nats that a stage must gain over a simpler one,
-_DOUBT = 0.6  # and, over a constant, this share of its optimism, which is itself an estimate
+_MARGIN, _FIRST_MARGIN = 1.0, 2.0  # nats to gain over a simpler stage, and over a constant
+_DOUBT = 0.6  # how far short the optimism of pairs that are all noise can fall
 _SLACK, _SLACK_SHARE = 0.3, 0.001  # nats, and share of all the gain, given up for fewer terms
 _LEAST_SIGNAL = 0.1  # variance that pairs start with, where the parents alone explain nothing
 _STRONG_SIGNAL = 300  # variance of the outputs, past which single precision is too coarse
@@ -57,8 +57,7 @@ def fit_additive(
         for stage, rounds in _ROUNDS.items():
             if stage <= last and search.enter(stage):
                 before, fit = best, search.run(stage, rounds)
-                doubt = _DOUBT * fit.optimism if best is alone else 0
-                if fit.loss < best.loss - _MARGIN - doubt:
+                if fit.loss < best.loss - _margin(fit, stage, best is alone):
                     best = fit
                 advance()
         while before.loss - best.loss > _GROWTH * weights.sum() and search.selection.widen():
@@ -69,6 +68,13 @@ def fit_additive(
     if best is alone:
         return alone, alone
     return _pruned(best, weights, _SLACK + _SLACK_SHARE * (alone.loss - best.loss)), alone
+
+
+def _margin(fit: Fit, stage: int, first: bool) -> float:
+    """What a stage must gain. The `first` to claim any effect at all is held to more."""
+    if not first:
+        return _MARGIN
+    return _FIRST_MARGIN + (_DOUBT * fit.optimism if stage == EVERYTHING else 0)
 
 
 def _pruned(fit: Fit, weights: Floats, slack: float) -> Fit:
@@ -108,7 +114,7 @@ class _Search:
     def enter(self, stage: int) -> bool:
         """Whether the stage has anything new to offer."""
         candidates = self.candidates
-        if stage == EVERYTHING:
+        if stage == EVERYTHING and candidates.parent_count > 2:
             owners = candidates.parents[1, self.groups]
             strengths = self.design.strengths(self.point.coefficients)
             candidates.add_pairs(np.bincount(owners, strengths, candidates.parent_count))

@@ -23,7 +23,7 @@ from beliefnet.regression.warping import Warped
 
 _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outlier gets a wild one
 _MOST_ERRORS = 10_000  # rows whose means are worked out for the expected error
-_LEAST_SQUARE = 1e-4  # of an error, in the scale's units; an exact relation gets no narrower
+_SQUARES = (1e-4, 36)  # of errors in deviations: exact relations and stray values stop here
 
 
 class Fitted(NamedTuple):
@@ -147,7 +147,7 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
     mean = fit.design.additive(fit.coefficients)
 
     here = fit.likelihood(fit.left_out)
-    squares = (np.square(here.scores) + 1 - here.information)[0] + _LEAST_SQUARE
+    squares = np.clip(np.square(here.scores[0]) + 1 - here.information[0], *_SQUARES)
     inflation = 1 + 2 * fit.optimism / weights.sum()
     squares *= inflation
     unsure = np.zeros(len(weights))  # the variance of the mean over the parents' gaps
