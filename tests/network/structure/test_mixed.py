@@ -222,16 +222,6 @@ def test_constraints_hold(search, skewed):
     assert set(net.parents("x2")) <= {"x0"} and max(map(len, net.parent_indices)) <= 2
 
 
-def test_common_values_stay_common():
-    rng = np.random.default_rng(0)
-    size = rng.normal(size=1000)
-    price = np.round(1000 + 200 * size + rng.normal(0, 100, 1000))
-    price = np.where(rng.random(1000) < 0.5, np.round(price / 25) * 25, price)
-    drawn = bn.learn({"size": size, "price": price}).sample(5000, seed=0)
-    assert (drawn["price"] % 25 == 0).mean() == pytest.approx(np.mean(price % 25 == 0), abs=0.12)
-    assert drawn["price"].std() == pytest.approx(price.std(), rel=0.05)
-
-
 def test_more_columns_than_rows_give_few_arcs():
     frame, arcs = gaussian_table(40, 25, seed=0, degree=1)
     assert len(bn.learn(frame).arcs) <= 2 * len(arcs)

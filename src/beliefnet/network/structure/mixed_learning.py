@@ -20,7 +20,6 @@ from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
-from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.table import Table
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases
@@ -34,7 +33,6 @@ from beliefnet.network.structure.mixed.design import Design
 from beliefnet.network.structure.mixed.doubts import ill_suited, selective
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
-from beliefnet.network.structure.mixed.heaps import with_heaps
 from beliefnet.network.structure.mixed.parity import with_interactions
 from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.spec import SearchSpec
@@ -194,12 +192,7 @@ class MixedLearner:
         required = self.spec.constraints.required[child]
         keep = [self.domain[v].name for v in parents if self.spec.named or required[v]]
         above = [self.domain[v] for v in parents]
-        node = learn_node(self.domain[child], above, columns, rows.weights, keep=keep).distribution
-        if not isinstance(node, Numeric):
-            return node
-        numbers = self.rows.codes[child] == 0
-        family = {member: columns[member].at(numbers) for member in (name, *node.parents)}
-        return with_heaps(node, family, rows.cases[numbers])
+        return learn_node(self.domain[child], above, columns, rows.weights, keep=keep).distribution
 
 
 def _descendants(parents: Parents) -> Bools:
