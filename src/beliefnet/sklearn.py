@@ -130,7 +130,7 @@ class NetworkRegressor(base.RegressorMixin, _Estimator):
         y = validation.validate_data(self, y=y, y_numeric=True)
         values = pl.Series(np.asarray(y, np.float64))
         table = self._with_target(self._table(X, reset=True), "y", values)
-        numeric = {*_measured(table), self._target}
+        numeric = [*_measured(table), self._target]
         self.model_ = learn(table, self._target, seed=self.seed, numeric=numeric)
         return self
 

@@ -75,8 +75,8 @@ def _answer(
             held = held.astype(np.int64)
             cells = _judge(evidence.take(held), logs[held], v, net, budget, spreads)
             worse = cells.scores > worst.scores[held]
-            for kept, found in zip(worst, cells):
-                kept[held[worse]] = found[worse]
+            for field in _Cells._fields:
+                getattr(worst, field)[held[worse]] = getattr(cells, field)[worse]
             advance()
     scores = np.where(logs == -np.inf, np.inf, worst.scores.clip(0))
     return _as_frame(worst._replace(scores=scores), net, judged)

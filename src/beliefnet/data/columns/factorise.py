@@ -76,7 +76,7 @@ def _from_categories(
     if len(categories) >= MAX_STATES:
         return _from_polars(series_of(array), positions)
     positions[:] = codes
-    ordered = getattr(array, "type", array).ordered  # Arrow's type, or pandas' array
+    ordered = array.type.ordered if hasattr(array, "type") else array.ordered  # Arrow, or pandas
     return Few([*map(label, categories), None], declared=True, ordered=bool(ordered))
 
 
