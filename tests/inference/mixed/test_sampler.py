@@ -249,3 +249,27 @@ def test_cut_normals_agree_with_scipy(p, low, high):
     log_mass = float(log_normal_between(np.float64(low), np.float64(high)))
     expected = log_mass, stats.truncnorm.ppf(p, low, high), np.exp(log_mass), np.log(p)
     assert cut_normal(p, float(low), float(high)) == pytest.approx(expected, rel=1e-7, abs=1e-300)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("states", [100, 300, 3000])
+def test_a_label_with_many_states_above_a_date(states):
+    """Past 64 states there is no merged curve, and past 128 no look-ahead."""
+    offsets = 1.7e9 + np.random.default_rng(0).normal(0, 1, states)
+    net = bn.Network(
+        [
+            bn.Table("id", list(range(states)), np.full(states, 1 / states)),
+            bn.Normal("sent", offsets, 1, parents=["id"]),
+            bn.Normal("read", 60, 0.5, {"sent": 1}),
+        ]
+    )
+    evidence = net.mixed.case({"read": 1.7e9 + 62})
+    truth, found = (
+        net.mixed.marginals(evidence, range(3), (0.9,)),
+        everything(net, evidence, (0.9,)),
+    )
+    assert truth.exact.all() and found.converged
+    assert found.probabilities == pytest.approx(truth.probabilities, abs=0.005)
+    assert found.means == pytest.approx(truth.means, abs=0.01)
+    assert found.sds == pytest.approx(truth.sds, abs=0.01)
+    assert found.quantiles == pytest.approx(truth.quantiles, abs=0.03)
