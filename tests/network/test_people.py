@@ -61,8 +61,8 @@ def test_everyone_is_shrunk_by_how_much_people_differ(spread, most):
 
 def test_a_long_history_is_believed_and_an_empty_one_changes_nothing():
     rng = np.random.default_rng(0)
-    price = rng.normal(size=1000)
-    history = pl.DataFrame({"price": price, "buys": (rng.random(1000) < expit(1 - 3 * price)) * 1})
+    price = rng.normal(size=4000)
+    history = pl.DataFrame({"price": price, "buys": (rng.random(4000) < expit(1 - 3 * price)) * 1})
     grid = pl.DataFrame({"price": np.linspace(-1, 1, 9)})
     found = chances(SHOP.personalise(history, "buys"), grid)
     assert found == pytest.approx(expit(1 - 3 * grid["price"].to_numpy()), abs=0.06)

@@ -66,7 +66,9 @@ class History(NamedTuple):
     def added(self, part: Additive, labels: list[Variable], seen: Ints, values: Floats) -> Additive:
         """With these values for the groups that were `seen`."""
         axes = [*self.who, *labels]
-        full = np.zeros([*(len(axis.states) for axis in axes), len(part.bias)])
+        shape = [*(len(axis.states) for axis in axes), len(part.bias)]
+        checks.fits_in_memory(8 * math.prod(shape), "everyone's own offsets")
+        full = np.zeros(shape)
         full.reshape(-1, len(part.bias))[seen] = values
         if not axes:
             return Additive(part.bias + full, part.terms)
@@ -83,20 +85,16 @@ def personalise(
 ) -> N:
     """See `Network.personalise`."""
     drifts = decay is None and by is None
-    if decay is None or decay == 1:
-        decay = 1.0
-    else:
+    if decay not in (None, 1):
         decay = checks.number(decay, "decay", 0, 1, strict=True)
     chosen = [net.variables[v] for v in net.positions(net.variables if adapt is None else adapt)]
-    person, weights = _people(net, history, by, decay)
+    person, weights = _people(net, history, by, decay or 1.0)
     if person is not None:
         net = net.replace(person)
     if strength is not None:
         if person is not None:
-            learned, _ = priors.to_learn(
-                net, _all_but(net, chosen), np.zeros(len(net.domain), bool)
-            )
-            net = net.replace(*(net.distributions[v].with_parent(person.variable) for v in learned))
+            free = filter(priors.is_free, map(net.distribution, chosen))
+            net = net.replace(*(node.with_parent(person.variable) for node in free))
         return update_network(net, history, 1.0, strength, _all_but(net, chosen), weights)
 
     # Compact tables keep their form, which has no place for an offset.
@@ -132,6 +130,7 @@ def _people(
     name = find_column(by, column_names(history))
     if name in net.variables:
         raise ModelError(f"{name!r} is already a variable of the network; use update for its rows")
+    # A variable needs one state to start from. Extending it keeps ids that are numbers as labels.
     (found,) = extend(history, [Variable(name, ("\0",), learned=True)])
     if len(found.states) == 1:
         raise DataError(f"column {name!r} names nobody")

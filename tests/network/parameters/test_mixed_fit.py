@@ -80,7 +80,7 @@ def test_rare_and_unseen_combinations_borrow_from_the_others():
     node = net.fit(pl.concat([rows, lone])).distribution("y")
     levels = node.intercept + 1e6 * node.slopes["x"]
     assert levels[3:] == pytest.approx([50, 70, rows["y"].mean()], abs=0.5)
-    assert (1 < node.slopes["x"][3:]).all() and (node.slopes["x"][3:] < 3).all()
+    assert (node.slopes["x"][3:] > 1).all() and (node.slopes["x"][3:] < 3).all()
     assert node.sd[3:5] == pytest.approx([2.2, 2.2], abs=0.3)
     assert node.sd[5] == pytest.approx(rows["y"].std(), rel=0.15)
 
@@ -92,7 +92,7 @@ def test_em_reaches_the_peak_of_the_observed_likelihood(blank):
 
     def likelihood(share, height, sd, intercept, slope, noise):
         total = 0
-        for s, state in enumerate("fm"):
+        for s in range(2):
             centre = intercept + slope * np.where(np.isnan(h), height[s], h)
             spread = np.hypot(noise, slope * sd[s] * np.isnan(h))
             parts = [stats.norm.pdf(h, height[s], sd[s]), stats.norm.pdf(w, centre, spread)]
@@ -210,7 +210,7 @@ def test_monte_carlo_em_is_unbiased_where_gaps_depend_on_what_is_observed(doses)
     assert numbers(net.distribution("dose")) == pytest.approx([0, 1, 0.5], abs=0.07)
     assert log_odds(net, [-1.0, 0.0, 1.0]) == pytest.approx([-2, -0.5, 1], abs=0.25)
     assert dropped.distribution("dose").intercept < -0.2 and log_odds(dropped, [0.0]) < -1.5
-    assert not net.fit(doses, max_iter=2).report.converged
+    assert not risk().fit(doses, max_iter=2).report.converged
 
 
 def test_chunks_on_disk_give_the_same_fit(doses, tmp_path):

@@ -22,12 +22,12 @@ Prior = float | Mapping[str, Counts] | None
 def to_learn(net: BayesNet, fixed: Iterable[str], hidden: Bools) -> tuple[list[int], list[int]]:
     """The variables to learn, and those of which the data can say nothing."""
     held = set(map(net.index, fixed))
-    free = [v for v, item in enumerate(net.distributions) if _is_free(item) and v not in held]
+    free = [v for v, item in enumerate(net.distributions) if is_free(item) and v not in held]
     informed = graph.reachable(net.parent_indices, np.flatnonzero(~hidden).tolist())
     return [v for v in free if v in informed], [v for v in free if v not in informed]
 
 
-def _is_free(item: Distribution) -> bool:
+def is_free(item: Distribution) -> bool:
     """A `Normal` node with no noise is deterministic, and stays as it is."""
     if isinstance(item, Normal):
         return bool(item.sd.any())
