@@ -148,7 +148,7 @@ class Term(Immutable):
         """The values with these axes, of length 1 where the term has no such parent."""
         order = sorted(range(len(self.parents)), key=lambda i: parents.index(self.parents[i]))
         absent = [i for i, name in enumerate(parents) if name not in self.parents]
-        return np.expand_dims(self.values.transpose(*order, -1), absent)
+        return np.expand_dims(self.values.transpose(*order, -1), tuple(absent))
 
     def on_knots(self, knots: Mapping[str, Floats]) -> Floats:
         """The values at these knots of each number, and then at its words."""
@@ -256,7 +256,8 @@ class Additive(NamedTuple):
         terms = []
         for term in self.terms:
             old = term.values.shape
-            values = np.full([*map(sizes.get, term.parents, old), len(bias)], float(fill))
+            shape = [sizes.get(name, size) for name, size in zip(term.parents, old)]
+            values = np.full([*shape, len(bias)], float(fill))
             values[tuple(map(slice, old))] = term.values
             terms.append(term.with_values(values))
         return Additive(bias, tuple(terms))

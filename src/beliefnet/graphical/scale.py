@@ -57,6 +57,7 @@ class Scale:
 
     def __call__(self, latent: ArrayLike) -> Floats:
         """The values at these latent points, rounded."""
+        latent = np.asarray(latent, np.float64)
         piece = np.searchsorted(self.latent[1:-1], latent)
         values = self.values[piece] + self.slopes[piece] * (latent - self.latent[piece])
         if not self.step:

@@ -127,7 +127,7 @@ class Softmax(Distribution):
 
     def with_scores(self, scores: Additive, **changes: Any) -> Self:
         """With these scores, and any other `states`, `parents`, `counts` or `cases`."""
-        kept = {"states": self.variable, "parents": self.parents, "cases": self.cases}
+        kept: Document = {"states": self.variable, "parents": self.parents, "cases": self.cases}
         return type(self)(self.name, weights=scores.terms, bias=scores.bias, **kept | changes)
 
     def with_parent(self, parent: Variable) -> Self:

@@ -3,7 +3,7 @@
 Verbs that take or give a table import their modules when called, since Polars is slow to load.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self
@@ -341,16 +341,19 @@ class Network(Advisable):
         title = f"{text.plain(self.name)}: " if self.name else ""
         size = f"{len(self.domain):,} variables, {len(self.arcs):,} arcs"
         rows = [
-            [d.name, ", ".join(d.parents) or "-", _brief(d.variable)] for d in self.distributions
+            [d.name, _brief(d.parents, 70) or "-", _brief(_values(d.variable))]
+            for d in self.distributions
         ]
         table = text.columns([["variable", "parents", "states"], *rows])
         return f"{title}{size}, {self.free_parameters:,} free parameters\n{table}"
 
 
-def _brief(variable: Variable, room: int = 50) -> str:
-    states = list(map(str, variable.states))
-    if variable.numeric:
-        states[0] = f"a {variable.unit}"
-    ends = accumulate(len(state) + 2 for state in states)
+def _values(variable: Variable) -> list[str]:
+    first = f"a {variable.unit}" if variable.numeric else str(variable.states[0])
+    return [first, *map(str, variable.states[1:])]
+
+
+def _brief(names: Sequence[str], room: int = 50) -> str:
+    ends = accumulate(len(name) + 2 for name in names)
     shown = max(1, sum(end - 2 <= room for end in ends))
-    return ", ".join(states[:shown]) + (f", ... ({len(states)})" if shown < len(states) else "")
+    return ", ".join(names[:shown]) + (f", ... ({len(names)})" if shown < len(names) else "")

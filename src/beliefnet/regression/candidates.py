@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core.arrays import offsets
 from beliefnet.core.threads import slices
 from beliefnet.core.types import Floats, Ints
-from beliefnet.regression.basis import Basis, Shape
+from beliefnet.regression.basis import Basis, Factor, Lookup, Shape
 from beliefnet.regression.design import Design, sums
 
 LOOKUP = -1
@@ -34,7 +34,7 @@ class Candidates:
 
     def __init__(self, basis: Basis) -> None:
         self.basis = basis
-        singles = [*basis.factors, *basis.lookups]
+        singles: list[Factor | Lookup] = [*basis.factors, *basis.lookups]
         names = {name: i for i, name in enumerate(dict.fromkeys(one.parent for one in singles))}
         self.parent_count = len(names)
         counts = [len(basis.factors), len(basis.lookups)]

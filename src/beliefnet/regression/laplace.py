@@ -140,7 +140,10 @@ def mode(
 
 
 def left_out(design: Design, covariance: Covariance, point: Point, weights: Floats) -> Floats:
-    """Each row's outputs had one case of it been left out, by a Newton step from the mode."""
-    variances = covariance.of_outputs(design) * np.minimum(weights, 1)
+    """Each row's outputs had it been left out, by a Newton step from the mode.
+
+    A whole weight counts cases, of which one is left out. Any other is that of a single draw.
+    """
+    variances = covariance.of_outputs(design) * np.where(weights % 1, weights, 1)
     leverages = np.minimum(variances * point.here.information, _MOST_LEVERAGE)
     return point.outputs - variances * point.here.scores / (1 - leverages)

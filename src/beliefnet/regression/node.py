@@ -164,13 +164,12 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
     means = shift + unit * fit.left_out[0]
     logs = scale.log_likelihood(numbers, means, deviations)
     optimism = fit.optimism + fit.likelihood.freedom + spread.optimism
-    loss = (optimism - logs @ weights) / weights.sum()
+    loss = float(optimism - logs @ weights) / weights.sum()
     some = slice(None, None, 1 + len(numbers) // _MOST_ERRORS)
     misses = numbers[some] - scale.moments(means[some], deviations[some])[0]
     error = np.average(np.square(misses), weights=weights[some]) * inflation
-    constant = np.average(
-        np.square(numbers - np.average(numbers, weights=weights)), weights=weights
-    )
+    centre = np.average(numbers, weights=weights)
+    constant = np.average(np.square(numbers - centre), weights=weights)
     return Fitted(node, loss, alone.loss / weights.sum(), fit, (error**0.5, constant**0.5))
 
 
@@ -189,7 +188,8 @@ def _corrected(family: Family, base: Numeric, last: int) -> Fitted:
     node = Numeric(child.name, child, (), mean, base.log_sd, base.scale, base.word_scores)
     after = scale.log_likelihood(numbers, means + unit * fit.left_out[0], deviations) @ weights
     before = scale.log_likelihood(numbers, means, deviations) @ weights
-    return Fitted(node, (fit.optimism - after) / weights.sum(), -before / weights.sum(), fit)
+    cases = weights.sum()
+    return Fitted(node, float(fit.optimism - after) / cases, float(-before) / cases, fit)
 
 
 def _names(family: Family, kept: set[str], *parts: Additive | None) -> list[str]:

@@ -98,7 +98,8 @@ class Warped(Likelihood):
 
         def value(logs: Floats) -> float:
             lengths, bends = np.exp(logs), steps @ (logs - origin)
-            return counts @ logs - lengths @ (curvature @ lengths / 2 + pull) - bends @ bends / 2
+            quadratic = lengths @ (curvature @ lengths / 2 + pull) + bends @ bends / 2
+            return float(counts @ logs - quadratic)
 
         logs = np.log(self.lengths)
         reached = value(logs)

@@ -183,8 +183,9 @@ def _importance(fitted: Fitted, parent: str) -> float:
         return 0.0
     design = fitted.fit.design
     strengths = design.strengths(fitted.fit.coefficients)
-    members = [*design.groups, *((lookup,) for lookup in design.lookups)]
-    return sum(s for s, own in zip(strengths, members) if parent in [one.parent for one in own])
+    members = [{first.parent, second.parent} for first, second in design.groups]
+    members += [{lookup.parent} for lookup in design.lookups]
+    return sum(strength for strength, own in zip(strengths, members) if parent in own)
 
 
 def _loss_of_tables(spec: SearchSpec, sample: Rows) -> float:
@@ -210,7 +211,7 @@ def _report(fitted: Fitted, cases: float) -> Report:
         measure, (ours, constant) = "RMSE", fitted.errors
         details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
     note = f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
-    method = "an additive node for the target"
+    method = "an additive target"
     return Report(
-        method, 1, -fitted.loss * cases, notes=(note,), details={"target": name} | details
+        method, 1, -float(fitted.loss) * cases, notes=(note,), details={"target": name} | details
     )
