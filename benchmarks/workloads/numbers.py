@@ -86,7 +86,9 @@ def search(name: str):
 
 
 def table(name: str) -> pd.DataFrame:
-    return pd.read_csv(data(f"real/{name}.csv.gz")).dropna().reset_index(drop=True)
+    frame = pd.read_csv(data(f"real/{name}.csv.gz")).dropna().reset_index(drop=True)
+    texts = frame.select_dtypes(exclude="number").columns
+    return frame.assign(**{column: frame[column].str.strip() for column in texts})
 
 
 def as_matrix(frame: pd.DataFrame) -> np.ndarray:

@@ -61,7 +61,9 @@ def test_the_likelihood_is_that_of_leaving_out_each_row_and_the_strength_maximis
         return np.log(left).sum()
 
     assert values == pytest.approx([by_rows(strengths[k, : k + 1]) for k in range(3)])
-    best = minimize_scalar(lambda x: -by_rows([*strengths[2, :2], np.exp(x)]), bounds=(-4, np.log(121)))
+    best = minimize_scalar(
+        lambda x: -by_rows([*strengths[2, :2], np.exp(x)]), bounds=(-4, np.log(121))
+    )
     assert values[2] == pytest.approx(-best.fun, abs=0.05)
 
     counts = counter.tables([(0, 1, 2)])[0] + shrinkage_priors(counter, [(0, 1, 2)])[0]

@@ -222,6 +222,15 @@ def test_constraints_hold(search, skewed):
     assert set(net.parents("x2")) <= {"x0"} and max(map(len, net.parent_indices)) <= 2
 
 
+def test_a_copy_and_a_huge_number_upset_nothing():
+    x, y = np.random.default_rng(0).normal(size=(2, 200))
+    net = bn.learn({"x": x, "copy": x, "line": 2 * x + 1, "y": y})
+    assert len(net.arcs) == 2
+    assert net.query("line", {"copy": 0.5})["line"].mean == pytest.approx(2)
+    net = bn.learn({"x": np.append(x[1:], 1e120), "y": y})
+    assert net.query("x")["x"].quantile(0.5) == pytest.approx(0, abs=0.5)
+
+
 def test_more_columns_than_rows_give_few_arcs():
     frame, arcs = gaussian_table(40, 25, seed=0, degree=1)
     assert len(bn.learn(frame).arcs) <= 2 * len(arcs)

@@ -22,6 +22,7 @@ from beliefnet.optimize.selection import penalty
 _COMMON_SHARE, _CHANCE_TIES = 0.01, 3  # a value with more rows is an atom, or coarsely rounded
 _SLIGHT = 0.15  # a weaker correlation with a label is one that BIC has weighed, and turned down
 _AMPLE = 30  # cases for each number of a family; with more, least squares needs no safeguard
+_HUGE = 1e100  # the moments of larger numbers would overflow
 _EXACT = 1e-5  # of a column's deviation; smaller residuals are those of rounding
 _MEAN_DISTANCE = math.sqrt(2 / math.pi)  # of a standard normal from 0
 _DISTANCE_SPREAD = math.sqrt(1 - 3 / math.pi)  # that of Geary's (1935) ratio, times root n
@@ -34,10 +35,11 @@ def most_repeats(numbers: Floats) -> int:
 
 
 def is_coarse(numbers: Floats) -> bool:
-    """Whether a column has whole numbers, an atom, or steps of over a fiftieth of its deviation."""
+    """Whether a column has whole or huge numbers, an atom, or steps above 2% of its spread."""
     seen = numbers[~np.isnan(numbers)]
-    whole = (seen == np.round(seen)).all()
-    return bool(whole or most_repeats(seen) > _CHANCE_TIES + _COMMON_SHARE * len(seen))
+    if (seen == np.round(seen)).all() or np.abs(seen).max() > _HUGE:
+        return True
+    return bool(most_repeats(seen) > _CHANCE_TIES + _COMMON_SHARE * len(seen))
 
 
 def normal_node(dataset: Dataset, design: Design, child: int, parents: Sequence[int]) -> Normal:
@@ -147,7 +149,7 @@ def _departures(residuals: Floats, parents: list[Floats], weights: Floats) -> Fl
     from scipy.special import ndtr, ndtri
 
     cases, weighted = weights.sum(), weights * residuals
-    variance = weighted @ residuals / cases
+    variance = weighted @ residuals / cases or 1.0
     skew = weighted @ np.square(residuals) / math.sqrt(6 * cases)
     distance = np.abs(weighted).sum() / cases / np.sqrt(variance)
     tails = (distance - _MEAN_DISTANCE) * math.sqrt(cases) / _DISTANCE_SPREAD
