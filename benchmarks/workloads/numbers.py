@@ -72,7 +72,9 @@ def search(name: str):
     ours = measure(partial(bn.learn, frame), budget=2)
     gaussian = len(ours.result.numeric) == frame.shape[1]
     kind = pybnesian.GaussianNetworkType() if gaussian else pybnesian.CLGNetworkType()
-    peers = {"PyBNesian": measure(partial(pybnesian.hc, frame, kind, score="bic"))}
+    peers = {
+        "PyBNesian": measure(partial(pybnesian.hc, frame, kind, score="bic", operators=["arcs"]))
+    }
     if gaussian:
         standard = ((frame - frame.mean()) / frame.std()).to_numpy()
         peers["FLOP"] = measure(partial(flopsearch.flop, standard, 2.0, restarts=20))
