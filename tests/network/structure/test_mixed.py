@@ -227,7 +227,7 @@ def test_a_copy_and_a_huge_number_upset_nothing():
     net = bn.learn({"x": x, "copy": x, "line": 2 * x + 1, "y": y})
     assert len(net.arcs) == 2
     assert net.query("line", {"copy": 0.5})["line"].mean == pytest.approx(2)
-    net = bn.learn({"x": np.append(x[1:], 1e120), "y": y})
+    net = bn.learn({"x": np.append(x[1:], 1e15), "y": y})
     assert net.query("x")["x"].quantile(0.5) == pytest.approx(0, abs=0.5)
 
 

@@ -22,6 +22,7 @@ from beliefnet.optimize.selection import penalty
 _COMMON_SHARE, _CHANCE_TIES = 0.01, 3  # a value with more rows is an atom, or coarsely rounded
 _SLIGHT = 0.15  # a weaker correlation with a label is one that BIC has weighed, and turned down
 _AMPLE = 30  # cases for each number of a family; with more, least squares needs no safeguard
+_TIED_ROWS = 2500  # enough to show such a value
 _HUGE = 1e100  # the moments of larger numbers would overflow
 _EXACT = 1e-5  # of a column's deviation; smaller residuals are those of rounding
 _MEAN_DISTANCE = math.sqrt(2 / math.pi)  # of a standard normal from 0
@@ -39,7 +40,8 @@ def is_coarse(numbers: Floats) -> bool:
     seen = numbers[~np.isnan(numbers)]
     if (seen == np.round(seen)).all() or np.abs(seen).max() > _HUGE:
         return True
-    return bool(most_repeats(seen) > _CHANCE_TIES + _COMMON_SHARE * len(seen))
+    some = seen[:: len(seen) // _TIED_ROWS + 1]
+    return most_repeats(some) > _CHANCE_TIES + _COMMON_SHARE * len(some)
 
 
 def normal_node(dataset: Dataset, design: Design, child: int, parents: Sequence[int]) -> Normal:
