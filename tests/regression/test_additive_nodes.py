@@ -70,6 +70,17 @@ def test_noise_gives_about_the_base_rate_and_the_report_claims_no_more(rows):
     assert np.mean(claimed) < 2 / rows
 
 
+def test_columns_that_matter_only_by_their_difference_are_kept():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=1200)
+    frame = pl.DataFrame(
+        {name: size + own / 10 for name, own in numbers(rng, 1200, "abcd").items()}
+    )
+    truth = expit(30 * (frame["a"] - frame["b"]).to_numpy())
+    net = bn.learn(frame.with_columns(y=coin(rng, truth))[:200], target="y")
+    assert divergence(truth[200:], chance_of_yes(net, frame[200:])) < 0.04
+
+
 def test_many_ids_are_shrunk_as_their_true_variance_would_shrink_them():
     rng = np.random.default_rng(0)
     effects, who = rng.normal(0, 0.5, 2000), np.arange(2000).repeat(4)

@@ -8,9 +8,6 @@ from beliefnet.regression.basis import Shape
 from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Curvature, cholesky
 
-# A term that is merely weak stays, pooled with its like. One goes if it gains no more nats than
-# chance would give it, where its prior promised more, so that its log evidence is below this.
-_CHANCE, _REFUTED = 2.0, -0.7
 _LOOKUP_ODDS = 2.0  # nats of evidence that a lookup must bring
 
 
@@ -26,11 +23,8 @@ def earning(
     ranks = np.argsort(np.argsort(-strengths, kind="stable"))[terms]
     column_ranks = np.repeat(ranks, design.sizes[: len(ranks)])
     order = np.argsort(column_ranks, kind="stable")
-    nested = _nested(curvature, precisions, pull, order)
-    gains, occam = (np.bincount(column_ranks[order], part) for part in nested)
-    from_here_on = gains[::-1].cumsum()[::-1]
-    refuted = (gains < _CHANCE) & (gains - occam < _REFUTED)
-    kept = (from_here_on > slack) & ~refuted
+    gains = np.bincount(column_ranks[order], _nested_gains(curvature, precisions, pull, order))
+    kept = gains[::-1].cumsum()[::-1] > slack
     kept[0] = True
 
     known, own = curvature.diagonal, precisions[:, design.dense :]
@@ -51,14 +45,14 @@ def _terms(design: Design) -> Ints:
     return np.array(terms)
 
 
-def _nested(
-    curvature: Curvature, precisions: Floats, pull: Floats, order: Ints
-) -> tuple[Floats, Floats]:
-    """What each dense column adds to those before it: log posterior, and Occam's penalty."""
+def _nested_gains(curvature: Curvature, precisions: Floats, pull: Floats, order: Ints) -> Floats:
+    """The log posterior that each dense column adds to those before it in this order.
+
+    So only a tail of the order may go: an early term may do nothing until a later one joins it.
+    """
     (solve,) = get_blas_funcs(("trsv",), (curvature.grams,))
-    gains, occam = np.zeros((2, len(order)))
+    gains = np.zeros(len(order))
     for gram, own, row in zip(curvature.grams, precisions, pull):
         factor = cholesky(gram.take(order, 0).take(order, 1), own[order])
         gains += np.square(solve(factor, row[order], lower=1)) / 2
-        occam += np.log(np.square(factor.diagonal()) / own[order]) / 2
-    return gains, occam
+    return gains

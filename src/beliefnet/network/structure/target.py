@@ -50,7 +50,7 @@ def learn_for_target(spec: SearchSpec) -> tuple[Network | None, Report]:
     seen, cases = dataset.chunks.total(_observed, target)
     if not seen:
         raise DataError(f"no row observes the target {variable.name!r}")
-    room = np.clip(_CELLS / len(dataset.variables), *_ROWS)
+    room = np.clip(_CELLS / max(len(dataset.variables), len(variable.states)), *_ROWS)
     sample = subsample(dataset, room / seen, target).collect()
     with progress.task("learning the target"):
         rest = Network(quick_network(dataset, spec.constraints, target))
