@@ -151,8 +151,8 @@ def _first_network(
     if spec.dataset.numeric:
         from beliefnet.network.structure.mixed_learning import learn_mixed
 
-        net, later = learn_mixed(spec, prior, fitting)
-        return net, _joined(report, later)
+        mixed, later = learn_mixed(spec, prior, fitting)
+        return mixed, _joined(report, later)
     if not chosen:
         spec, prior, report = _settle_target(spec, prior, report)
     plain, later = _search_and_fit(spec, prior, fitting)

@@ -179,7 +179,8 @@ def correlations(responses: Array, rows: Rows, design: Design) -> Floats:
     centred = responses - (responses @ shares)[:, None]
     spreads = np.sqrt(np.square(centred) @ shares)
     centred *= shares
-    products, means, squares = np.zeros((len(centred), len(design.owners))), 0.0, 0.0
+    products = np.zeros((len(centred), len(design.owners)))
+    means, squares = np.zeros((2, len(design.owners)))
     for part in design.parts(rows):
         matrix = design.matrix(rows, part, curves=True, dtype=np.float32)
         if rows.codes[:, part].min() == MISSING:

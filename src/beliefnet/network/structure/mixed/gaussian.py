@@ -118,7 +118,8 @@ def misfits(
     statistics = []
     for out, node in zip(residuals, nodes.values()):
         out[:] = own = _residuals(node, columns)
-        statistics.append(_departures(own, [columns[p].numbers for p in node.slopes], weights))
+        parents = [np.asarray(columns[name].numbers) for name in node.slopes]
+        statistics.append(_departures(own, parents, weights))
     responses = np.vstack([residuals, np.abs(residuals)])
     dependence = correlations(responses, rows, design).reshape(2, len(nodes), -1)
     indicators = ~np.isin(design.owners, design.numeric)
@@ -140,9 +141,9 @@ def _residuals(node: Normal, columns: Columns) -> Floats:
         sizes = zip(node.labels, array.shape)
         return array[tuple(columns[label].codes if size > 1 else 0 for label, size in sizes)]
 
-    errors = columns[node.name].numbers - by_row(node.intercept)
+    errors = np.asarray(columns[node.name].numbers) - by_row(node.intercept)
     for parent, slope in node.slopes.items():
-        errors -= by_row(slope) * columns[parent].numbers
+        errors -= by_row(slope) * np.asarray(columns[parent].numbers)
     return errors / by_row(node.sd)
 
 

@@ -73,9 +73,9 @@ def search_insertions(
 ) -> Bools:
     """The best graph found from `arcs`, which agree with `order`. Restarts add the same effort."""
     size, random = len(arcs), np.random.default_rng(seed)
-    limit = min(constraints.max_parents, max(_MOST_PARENTS, arcs.sum(axis=1).max()))
-    rules = _Rules(constraints.allowed, constraints.required, int(limit), _DETOUR)
-    work = _workspace(terms, constraints, int(limit))
+    limit = min(constraints.max_parents, max(_MOST_PARENTS, int(arcs.sum(axis=1).max())))
+    rules = _Rules(constraints.allowed, constraints.required, limit, _DETOUR)
+    work = _workspace(terms, constraints, limit)
     families = np.zeros((size, limit + 2), np.int64)  # with room to try one parent too many
     for child, row in enumerate(arcs):
         families[child, : row.sum() + 1] = row.sum(), *np.flatnonzero(row)

@@ -87,7 +87,7 @@ def _linear_node(
     centre, spread = scores.mean(), scores.std() or 1.0
     among = covariance[np.ix_(inputs, inputs)] + 1e-9 * np.eye(len(inputs))
     # Rows with a word stand at 0, which dilutes the number's moments.
-    share = max(len(seen), 1) / max(np.count_nonzero(column.codes >= 0), 1)
+    share = max(len(seen), 1) / max(int((column.codes >= 0).sum()), 1)
     shared = covariance[inputs, own] / spread / share
     slopes = np.linalg.solve(among, shared)
     terms = tuple(_term(design, v, slopes[design.owners[inputs] == v]) for v in sorted(parents))
