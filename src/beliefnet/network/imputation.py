@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import progress
+from beliefnet.core.errors import warn
 from beliefnet.core.types import MISSING, Frame, Ints
 from beliefnet.data.chunks.dataset import Dataset, Rows, concatenated
 from beliefnet.data.chunks.resampling import resample
@@ -97,5 +98,7 @@ def _drawn(rows: Rows, net: QueryableNet, memory: Memory, seed: int) -> Complete
     # A chunk may not know its place in the table, so its content keeps its draws apart.
     seed = zlib.crc32(evidence.numbers.tobytes(), zlib.crc32(evidence.codes.tobytes(), seed))
     drawn = net.mixed.draws(evidence, effort=Effort(seed=seed), memory=memory)
+    if not drawn.converged:
+        warn("in some rows too few samples agreed with what is observed, so their draws are rough")
     synthesis.keep_in_range(net, drawn.numbers)
     return Completed(drawn.codes, drawn.numbers, steps_of(net), shown(net))
