@@ -14,6 +14,7 @@ from beliefnet.network.counting.counter import Counter, padded
 from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
 
 LEAST_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
+MANY_STATES = 32  # of a label; as an additive child it would cost as much as so many regressions
 _MOST_ROWS, _MOST_CELLS = 50_000, 1 << 24  # of the sample in memory that those learn from
 
 
@@ -38,7 +39,7 @@ def best_forms(
     least = LEAST_GAIN * counter.weight
     # A table loses about half a nat for each cell, which is the most that another form could save.
     large = [i for i, node in enumerate(nodes) if node.numbers.size / 2 > least]
-    tried = [i for i in large if len(nodes[i].parents) > 1]
+    tried = [i for i in large if len(nodes[i].parents) > 1 and len(nodes[i].states) <= MANY_STATES]
     if not tried:
         return nodes, values
     from beliefnet.regression.node import learn_node

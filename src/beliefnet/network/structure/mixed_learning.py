@@ -21,11 +21,12 @@ from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.table import Table
+from beliefnet.network.counting.shrinkage import leave_one_out
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import family_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
-from beliefnet.network.structure.label_nodes import choose_form
+from beliefnet.network.structure.label_nodes import MANY_STATES, choose_form
 from beliefnet.network.structure.mixed import gaussian
 from beliefnet.network.structure.mixed.additive_score import AdditiveScorer
 from beliefnet.network.structure.mixed.conditional_score import MOST_LABELS, ConditionalScorer
@@ -183,7 +184,20 @@ class MixedLearner:
             return family_tables(counter, [(child, *parents)])[0]
         groups = math.prod(len(self.domain[v].states) for v in parents)
         small = len(parents) == 1 or groups * _ROWS_PER_GROUP <= counter.weight
-        return choose_form(counter, child, parents) if small else None
+        if small:
+            return choose_form(counter, child, parents)
+        if len(self.domain[child].states) > MANY_STATES:
+            return self._table_of_one(child, parents)
+        return None
+
+    def _table_of_one(self, child: int, parents: Sequence[int]) -> Distribution:
+        """With the parents that are required, or else with the one that predicts best."""
+        counter = self.spec.cases.counter
+        kept = np.flatnonzero(self.spec.constraints.required[child]).tolist()
+        if not kept:
+            values = leave_one_out(counter, np.array([(child, parent) for parent in parents]))[0]
+            kept = [parents[int(values.argmax())]]
+        return choose_form(counter, child, kept)
 
     def _additive(self, rows: Rows, child: int, parents: Sequence[int]) -> Distribution:
         columns = columns_of(self.domain, rows.codes, rows.numbers)

@@ -9,6 +9,7 @@ from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import families_of, padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
+from beliefnet.network.structure.label_nodes import MANY_STATES
 from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
 from beliefnet.network.structure.mixed.insertion import search_insertions
 from beliefnet.network.structure.search import narrowed, sparse_candidates
@@ -37,6 +38,7 @@ def find_graph(
         constraints = narrowed(constraints, scorer, arcs, algorithm.screened)
         return parents_of(algorithm.run(scorer, constraints, arcs, **settings))
 
+    constraints = _with_ids_above_numbers(constraints, scorer, arcs)
     inflations = np.ones(arcs.shape) if inflations is None else inflations
     # Among n variables, chance alone lifts each one's best arc by about log n.
     scorer.tolls[:, :-1] += inflations * max(math.log(len(arcs) / 2) - penalty, 0)
@@ -47,6 +49,17 @@ def find_graph(
     restarts = algorithm.settings["restarts"]
     arcs = search_insertions(scorer.terms(), constraints, arcs, order, spec.seed, restarts)
     return parents_of(_without_chance_bridges(scorer, constraints, arcs, inflations))
+
+
+def _with_ids_above_numbers(
+    constraints: Constraints, scorer: GramScorer, arcs: Bools
+) -> Constraints:
+    """A label of many states takes no number as a parent, since each state would need a curve."""
+    variables = scorer.design.variables
+    barred = np.outer(
+        [len(v.states) > MANY_STATES for v in variables], [v.numeric for v in variables]
+    )
+    return replace(constraints, allowed=arcs | (constraints.allowed & ~barred))
 
 
 def labels_first(constraints: Constraints, numeric: Ints) -> Constraints:
