@@ -14,7 +14,7 @@ from beliefnet.regression.basis import Shape
 from beliefnet.regression.candidates import FAMILIES, PAIRS, Candidates
 
 # Each factor has an inverse gamma prior, worth so many well-determined coefficients.
-_GROUP, _PARENT, _OUTPUT = 2.0, 3.0, 4.0
+_GROUP, _PARENT, _OUTPUT = 2.0, 2.0, 4.0
 _PAIR_POWER = 0.75  # of each parent's factor in a pair
 _CYCLES = 3  # over the four factors, for one solve
 _STEEPEST_FALL = 1e-3  # of a family's factor in a cycle, since a zero could never rise again
