@@ -231,6 +231,16 @@ def test_a_copy_and_a_huge_number_upset_nothing():
     assert net.query("x")["x"].quantile(0.5) == pytest.approx(0, abs=0.5)
 
 
+def test_an_id_is_a_parent_of_what_it_goes_with():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(60, size=1200)
+    sales = np.round(rng.normal(50, 10, 60)[shop] + rng.normal(0, 3, 1200))
+    net = bn.learn({"sales": sales, "shop": [f"s{n}" for n in shop]})
+    assert net.arcs == (("shop", "sales"),)
+    expected = sales[shop == 7].mean()
+    assert net.query("sales", {"shop": "s7"})["sales"].mean == pytest.approx(expected, abs=1.5)
+
+
 def test_more_columns_than_rows_give_few_arcs():
     frame, arcs = gaussian_table(40, 25, seed=0, degree=1)
     assert len(bn.learn(frame).arcs) <= 2 * len(arcs)

@@ -38,7 +38,7 @@ def find_graph(
         constraints = narrowed(constraints, scorer, arcs, algorithm.screened)
         return parents_of(algorithm.run(scorer, constraints, arcs, **settings))
 
-    constraints = _with_ids_above_numbers(constraints, scorer, arcs)
+    constraints = _with_ids_as_parents(constraints, scorer, arcs)
     inflations = np.ones(arcs.shape) if inflations is None else inflations
     # Among n variables, chance alone lifts each one's best arc by about log n.
     scorer.tolls[:, :-1] += inflations * max(math.log(len(arcs) / 2) - penalty, 0)
@@ -51,14 +51,14 @@ def find_graph(
     return parents_of(_without_chance_bridges(scorer, constraints, arcs, inflations))
 
 
-def _with_ids_above_numbers(
-    constraints: Constraints, scorer: GramScorer, arcs: Bools
-) -> Constraints:
-    """A label of many states takes no number as a parent, since each state would need a curve."""
-    variables = scorer.design.variables
-    barred = np.outer(
-        [len(v.states) > MANY_STATES for v in variables], [v.numeric for v in variables]
-    )
+def _with_ids_as_parents(constraints: Constraints, scorer: GramScorer, arcs: Bools) -> Constraints:
+    """A label of many states takes no number as a parent, since each state would need a curve.
+
+    Nor does it take a smaller label, where the arc may run the other way.
+    """
+    many = scorer.sizes[:-1] > MANY_STATES
+    barred = np.outer(many, ~many) & constraints.allowed.T
+    barred[np.ix_(many, scorer.design.numeric)] = True
     return replace(constraints, allowed=arcs | (constraints.allowed & ~barred))
 
 
