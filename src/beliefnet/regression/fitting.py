@@ -26,8 +26,9 @@ from beliefnet.regression.warping import Warped
 _ROUNDS = {LINES: 2, CURVES: 2, EVERYTHING: 3}
 _WIDER_ROUNDS, _SOLVES = 2, 2
 _GROWTH = 0.01  # nats for each row that a step must have gained, to be followed by a wider one
-_MARGIN, _FIRST_MARGIN = 1.0, 2.0  # nats to gain over a simpler stage, and over a constant
-_DOUBT = 0.6  # how far short the optimism of pairs that are all noise can fall
+# What a stage must gain: nats, and for pairs a share of their optimism, which can fall far short
+# on noise. The first stage to claim any effect at all is held to more.
+_OVER_SIMPLER, _OVER_CONSTANT = (1.0, 0.15), (2.0, 0.6)
 _SLACK, _SLACK_SHARE = 0.3, 0.001  # nats, and share of all the gain, given up for fewer terms
 _LEAST_SIGNAL = 0.1  # variance that pairs start with, where the parents alone explain nothing
 _STRONG_SIGNAL = 300  # variance of the outputs, past which single precision is too coarse
@@ -57,24 +58,20 @@ def fit_additive(
         for stage, rounds in _ROUNDS.items():
             if stage <= last and search.enter(stage):
                 before, fit = best, search.run(stage, rounds)
-                if fit.loss < best.loss - _margin(fit, stage, best is alone):
+                margin, doubt = _OVER_CONSTANT if best is alone else _OVER_SIMPLER
+                if stage == EVERYTHING:
+                    margin += doubt * max(fit.optimism - best.optimism, 0)
+                if fit.loss < best.loss - margin:
                     best = fit
                 advance()
         while before.loss - best.loss > _GROWTH * weights.sum() and search.selection.widen():
             before, fit = best, search.run(last, _WIDER_ROUNDS)
-            if fit.loss < best.loss - _MARGIN:
+            if fit.loss < best.loss - _OVER_SIMPLER[0]:
                 best = fit
             advance()
     if best is alone:
         return alone, alone
     return _pruned(best, weights, _SLACK + _SLACK_SHARE * (alone.loss - best.loss)), alone
-
-
-def _margin(fit: Fit, stage: int, first: bool) -> float:
-    """What a stage must gain. The `first` to claim any effect at all is held to more."""
-    if not first:
-        return _MARGIN
-    return _FIRST_MARGIN + (_DOUBT * fit.optimism if stage == EVERYTHING else 0)
 
 
 def _pruned(fit: Fit, weights: Floats, slack: float) -> Fit:

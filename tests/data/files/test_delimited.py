@@ -120,7 +120,7 @@ def test_a_late_byte_of_another_encoding_is_refused_with_its_line(read, monkeypa
     [
         (b'<?xml version="1.0"?>\n<gpx version="1.1"><trk/></gpx>', "GPX"),
         (b"<!DOCTYPE html>\n<html><table>", "HTML"),
-        (gzip.compress(b"a,b\n1,2\n"), "compressed"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "compressed"),
         (b"PAR1\x15\x04\x15\xff", "Parquet"),
         (b"ARROW1\0\0\xff", "Feather"),
         (b"\x89PNG\x01\0\xff", "binary"),
