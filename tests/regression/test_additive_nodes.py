@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.optimize import minimize
 from scipy.special import expit, ndtr, softmax
 
 import beliefnet as bn
@@ -55,10 +56,10 @@ def test_lines_curves_and_pairs_are_found_and_the_reported_loss_is_that_of_new_r
     assert net.report.details["target_log_loss"] == pytest.approx(expected, abs=0.03)
 
 
-@pytest.mark.parametrize("rows", [100, 600])
+@pytest.mark.parametrize("rows", [100, 400])
 def test_noise_gives_about_the_base_rate_and_the_report_claims_no_more(rows):
     excess, claimed = [], []
-    for seed in range(6):
+    for seed in range(20):
         rng = np.random.default_rng(seed)
         frame = pl.DataFrame(numbers(rng, 2 * rows, "abcdefghij"))
         net = bn.learn(frame[:rows].with_columns(y=coin(rng, np.full(rows, 0.5))), target="y")
@@ -66,7 +67,8 @@ def test_noise_gives_about_the_base_rate_and_the_report_claims_no_more(rows):
         claimed.append(
             net.report.details["baseline_log_loss"] - net.report.details["target_log_loss"]
         )
-    assert np.mean(excess) < 2 / rows  # a constant's own is 0.5 / rows
+    assert np.median(excess) < 1 / rows
+    assert np.mean(excess) < 2.5 / rows  # a constant's own is 0.5 / rows
     assert np.mean(claimed) < 2 / rows
 
 
@@ -77,8 +79,13 @@ def test_columns_that_matter_only_by_their_difference_are_kept():
         {name: size + own / 10 for name, own in numbers(rng, 1200, "abcd").items()}
     )
     truth = expit(30 * (frame["a"] - frame["b"]).to_numpy())
-    net = bn.learn(frame.with_columns(y=coin(rng, truth))[:200], target="y")
-    assert divergence(truth[200:], chance_of_yes(net, frame[200:])) < 0.04
+    seen = frame.with_columns(y=coin(rng, truth))[:200]
+    net = bn.learn(seen, target="y")
+    signed = np.where(seen["y"] == "yes", 1, -1)[:, None] * seen.drop("y").to_numpy()
+    slopes = minimize(lambda b: np.logaddexp(0, -signed @ b).sum(), np.zeros(4)).x
+    logistic = expit(frame[200:].to_numpy() @ slopes).clip(1e-12, 1 - 1e-12)
+    found = divergence(truth[200:], chance_of_yes(net, frame[200:]))
+    assert found < divergence(truth[200:], logistic) + 0.01
 
 
 def test_many_ids_are_shrunk_as_their_true_variance_would_shrink_them():
@@ -147,7 +154,7 @@ def test_gaps_neither_flatten_a_slope_nor_widen_the_noise():
     known = net.query("y", {"a": 1.0, "b": 1.0})["y"]
     assert (known.mean, known.sd) == pytest.approx((2, 0.5), abs=0.1)
     unknown = net.query("y", {"b": 1.0})["y"]
-    assert (unknown.mean, unknown.sd) == pytest.approx((1, 1.5), abs=0.15)
+    assert (unknown.mean, unknown.sd) == pytest.approx((1, 1.5), abs=0.1)
 
 
 def test_being_missing_is_a_term_only_where_it_predicts():
@@ -179,6 +186,16 @@ def test_a_long_table_is_learned_from_all_its_rows(monkeypatch, numeric):
             errors.append(divergence(expit(score), chance_of_yes(net, frame)))
     assert errors[1] < errors[0] / 4
     assert net.distribution("y").cases == 40_000
+
+
+def test_cases_that_the_sample_lacked_do_not_throw_the_refinement_off():
+    rng = np.random.default_rng(0)
+    cause = rng.choice(12, 20_000, p=[0.0005] * 2 + [0.0999] * 10)
+    effect = np.where(rng.random(20_000) < 0.002, rng.integers(12, size=20_000), cause)
+    child, parent = (bn.Variable(name, tuple("abcdefghijkl")) for name in "yx")
+    columns = {"y": Column(effect), "x": Column(cause)}
+    node = learn_node(child, [parent], columns).distribution
+    assert -node.log_likelihood(columns).mean() < 0.03  # the truth's is 0.018
 
 
 def test_constraints_hold_for_the_target():

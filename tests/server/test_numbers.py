@@ -61,7 +61,9 @@ def test_predictions_with_intervals(client):
     assert first["dose=never"] + first["dose=any number"] == pytest.approx(1)
     assert answer["approximate"] == 3 and "call=True" in first
     assert post(client, "predict", rows=rows)["rows"][1]["dose"] is None
-    assert post(client, "predict", rows=[{}], targets=["Luck"])["rows"][0]["Luck"] == pytest.approx(0)
+    assert post(client, "predict", rows=[{}], targets=["Luck"])["rows"][0]["Luck"] == pytest.approx(
+        0
+    )
 
 
 def test_advice(client, net):

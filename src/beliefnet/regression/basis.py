@@ -16,7 +16,7 @@ from beliefnet.graphical.additive import Column, neighbours
 _PIECES = 16  # of a curve
 _BY_VALUE = 0.3  # knots are spaced by this much of the values, and the rest of their ranks
 _LARGEST_SHARE = 1 / 8  # of that spacing, which one common value or one wide gap may take
-_REACH = 0.1  # of the range; past the data, the slope goes on this far and then stops
+_REACH = 0.5  # of the range; past the data, the slope goes on this far and then stops
 _MOST_OFFSETS = 40  # states; more are looked up, outside the dense algebra
 _MOST_VALUES = 20_000  # different numbers that may each have an offset, as ids and doses need
 _LEAST_REPEATS = 4  # rows for each value, below which an offset cannot be told from noise

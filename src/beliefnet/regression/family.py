@@ -31,6 +31,11 @@ class Family(NamedTuple):
             completions=[chosen(own) for own in self.completions],
         )
 
+    def fitted_rows(self) -> "Family":
+        """Those that bear on a label's scores, or on a number's mean."""
+        codes = self.columns[self.child.name].codes
+        return self.at((codes == 0 if self.child.numeric else codes >= 0) & (self.weights > 0))
+
     def copies(self, name: str) -> list[Column]:
         """A parent's column, and then its completions."""
         return [self.columns[name], *(own[name] for own in self.completions if name in own)]

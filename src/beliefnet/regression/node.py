@@ -1,27 +1,29 @@
 """Learning one node from its family's columns."""
 
 from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.chunks.resampling import evenly
 from beliefnet.graphical.additive import Additive, Columns
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.basis import Shape, contrasts, positions_of
+from beliefnet.regression.blas import one_thread
 from beliefnet.regression.candidates import CURVES, EVERYTHING
 from beliefnet.regression.family import Family
 from beliefnet.regression.fitting import Fit, fit_additive
 from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
+from beliefnet.regression.refining import correction
 from beliefnet.regression.warping import Warped
 
 _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outlier gets a wild one
+_WORK, _FEWEST_ROWS = 16_000, 2000  # a fraction of a second, for one node of many
 _MOST_ERRORS = 10_000  # rows whose means are worked out for the expected error
 _SQUARES = (1e-4, 36)  # of errors in deviations: exact relations and stray values stop here
 
@@ -48,6 +50,7 @@ def learn_node(
     base: Softmax | Numeric | None = None,
     pairs: bool = True,
     completions: Sequence[Columns] = (),
+    work: float = _WORK,
 ) -> Fitted:
     """An additive node, with those of the parents that earn a term, and those to `keep`.
 
@@ -55,28 +58,33 @@ def learn_node(
     completions: copies of the parents that have gaps, each filled by a draw that did not look at
         the child. A gap counts as the mean over them (regression calibration) or, if there are
         none, over the column. Rows where the child is a gap say nothing.
+    work: the most rows, times outputs, that choose the terms. All the rows then refine them.
     """
     codes = columns[child.name].codes
     weights = np.ones(len(codes)) if weights is None else weights
     family = Family(child, parents, columns, weights, completions).at((codes >= 0) & (weights > 0))
     kept = {*keep, *(base.parents if base else ())}
     last = EVERYTHING if pairs else CURVES
+    share = max(work / max(len(child.states) - 1, 1), _FEWEST_ROWS) / max(len(family.weights), 1)
+    if base or share >= 1:
+        return _learned(family, base, kept, last)
+    fitted = _learned(family.at(evenly(0, len(family.weights), share)), None, kept, last)
+    if fitted.fit is None:
+        return _learned(
+            family._replace(parents=[p for p in parents if p.name in kept]), None, kept, 0
+        )
+    change = correction(fitted.fit, Chunks([family]), Family.fitted_rows)
+    node = fitted.distribution.corrected(change, float(family.weights.sum()))
+    return fitted._replace(distribution=node)
+
+
+def _learned(family: Family, base: Softmax | Numeric | None, kept: set[str], last: int) -> Fitted:
     with one_thread():
-        if not child.numeric:
+        if not family.child.numeric:
             assert not isinstance(base, Numeric)
             return _label(family, base, kept, last)
         assert not isinstance(base, Softmax)
         return _number(family, base, kept, last)
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """The matrices are too small to gain from BLAS's threads, whose count would change results."""
-    return _libraries().limit(limits=1, user_api="blas")
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _label(family: Family, base: Softmax | None, kept: set[str], last: int) -> Fitted:
@@ -121,7 +129,7 @@ def _number(family: Family, base: Numeric | None, kept: set[str], last: int) -> 
     words, loss, baseline = None, 0.0, 0.0
     if child.words:
         words, loss, baseline, _ = _scores(family, base.word_scores if base else None, last)
-    numbers = family.at(family.columns[child.name].codes == 0)
+    numbers = family.fitted_rows()
     if not len(numbers.weights):
         found = Fitted(base or Numeric(child.name, child, (), 0, 0, None, words), 0, 0)
     elif base:

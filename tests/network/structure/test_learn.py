@@ -185,7 +185,7 @@ def test_a_target_gets_an_interaction_that_no_single_arc_reveals():
     frame = pd.DataFrame(rng.integers(0, 2, (3000, 6)), columns=list("abcdef"))
     frame["y"] = frame.a ^ frame.b ^ (rng.random(3000) < 0.1)
     net = bn.learn(frame[:2000], "y")
-    ones = net.predict_proba(frame, "y")["y=1"]
+    ones = net.predict_proba(frame, "y").iloc[:, 1]
     assert ones.groupby([frame.a, frame.b]).std().max() < 0.01  # the other columns hardly matter
     assert log_loss(net, frame[2000:], "y") == pytest.approx(0.325, abs=0.04)
     assert net.report.details["target_log_loss"] == pytest.approx(0.325, abs=0.04)

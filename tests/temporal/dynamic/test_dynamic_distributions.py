@@ -103,6 +103,7 @@ def test_a_pass_of_em_is_that_of_a_network_on_the_enumerated_completions(model, 
         rows = pl.DataFrame(dict(zip((*item.parents, item.name), family)))
         roots = [bn.Table(name, range(size), np.full(size, 1 / size)) for name in item.parents]
         alone = bn.Network([*roots, item])
+        rows = bn.Source(rows, weighting="counts")
         alone = alone.fit(rows, weights=weights[weights > 0], max_iter=1, prior=0.5)
         assert type(found) is type(item)
         assert_allclose(fitted.later.table(item.name), alone.table(item.name), atol=1e-5)

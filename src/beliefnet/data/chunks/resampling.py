@@ -52,9 +52,14 @@ def observing(rows: Rows, target: int) -> Bools:
     return observed if rows.weights is None else observed & (rows.weights > 0)
 
 
+def evenly(start: int, count: int, share: float) -> Bools:
+    """Which of the rows from `start` on are in an even share of a table."""
+    places = np.arange(start, start + count) * _GOLDEN
+    return places - np.floor(places) < share
+
+
 def _pick(rows: Rows, share: float, target: int | None) -> Rows:
-    places = np.arange(rows.start, rows.start + len(rows)) * _GOLDEN
-    kept = places - np.floor(places) < share
+    kept = evenly(rows.start, len(rows), share)
     if target is not None:
         kept &= observing(rows, target)
     return _taken(rows, np.flatnonzero(kept))

@@ -71,8 +71,9 @@ def guessed(rows: Rows, net: BayesNet, rng: np.random.Generator) -> Rows:
         gaps = column.codes == MISSING
         if not gaps.all():
             donors = rng.choice(np.flatnonzero(~gaps), gaps.sum())
-            for values in column[: 1 + variable.numeric]:
-                values[gaps] = values[donors]
+            column.codes[gaps] = column.codes[donors]
+            if column.numbers is not None:
+                column.numbers[gaps] = column.numbers[donors]
             continue
         below = [columns[net.variables[child]] for child in children[v]]
         if column.numbers is None:

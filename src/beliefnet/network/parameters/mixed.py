@@ -148,7 +148,8 @@ class MixedVector:
 def tally(log_evidence: Floats, weights: Floats) -> tuple[float, int]:
     """The log-likelihood of the rows that are possible, and the number of the others."""
     possible = log_evidence > -math.inf
-    return log_evidence[possible] @ weights[possible], int((~possible & (weights > 0)).sum())
+    total = float(log_evidence[possible] @ weights[possible])
+    return total, int((~possible & (weights > 0)).sum())
 
 
 def _expect(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
+from beliefnet.inference.mixed.engine import MixedEngine
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters import completions
@@ -113,14 +114,10 @@ class MixedEM:
         numeric = [variable.numeric for variable in net.domain]
         entropies[numeric] += np.log(self.spread * np.sqrt(2 * np.pi * np.e))
         plain = -entropies @ (self.sample.codes >= 0).sum(axis=1)
-        return bool(
-            net.mixed.log_evidence(
-                Evidence.of(self.sample.codes, self.sample.numbers)
-            ).log_evidence.sum()
-            < plain
-        )
+        found = MixedEngine(net).log_evidence(Evidence.of(self.sample.codes, self.sample.numbers))
+        return bool(found.log_evidence.sum() < plain)
 
-    def _advance(self, state: State, completed: Chunks[Rows]) -> State:
+    def _advance(self, state: State, completed: Chunks[Any]) -> State:
         """The M-step on completed rows."""
         last = self.layout.step(*state, completed)
         net = _refitted(state.net, self.refits, completed)
@@ -142,7 +139,7 @@ class MixedEM:
 
         labels = self.layout.tables.parts[0].net
         if self.uncertain.any() or len(labels.factor_graph) > len(labels.domain):
-            stopping = {"max_iter": options.max_iter, "tol": options.tol}
+            stopping: Any = {"max_iter": options.max_iter, "tol": options.tol}
             vectors = [start.vector for start in starts]
             vector, report, last = run_em(step, vectors, valid=self.layout.valid, **stopping)
             if np.array_equal(vector, own.vector):  # which has no sums

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Array, Floats
 from beliefnet.graphical.normal import Normal
 
 Shape = tuple[int, ...]
@@ -176,7 +176,7 @@ def _least_squares(
     return [solution[own] for own in numbered]
 
 
-def _side_by_side(arrays: Sequence[Floats], shape: Shape) -> Floats:
+def _side_by_side(arrays: Sequence[Array], shape: Shape) -> Floats:
     """Each array broadcast to `shape`, along a new last axis."""
     result = np.empty((*shape, len(arrays)))
     for i, array in enumerate(arrays):

@@ -82,7 +82,7 @@ def _revised_scores(
 
     def loss(outputs: Floats) -> tuple[float, Floats]:
         logs = arrays.log_softmax(outputs)
-        return -np.vdot(wanted, logs), np.exp(logs) * weights[:, None] - wanted
+        return -float(np.vdot(wanted, logs)), np.exp(logs) * weights[:, None] - wanted
 
     return _minimised([scores], columns, weights, loss, [1 / len(scores.bias)], stiffness)[0]
 

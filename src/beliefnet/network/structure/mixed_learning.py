@@ -41,6 +41,7 @@ from beliefnet.regression.node import learn_node
 
 # The chance that the tests of the residuals turn down what is normal: a whole table, or one node.
 _TABLE_LEVEL, _NODE_LEVEL = 0.002, 0.05
+_LEAST_TOL = 1e-3  # each pass of Monte Carlo EM learns nodes again, which is slow and noisy
 _ROWS_PER_GROUP = 30  # with fewer, the effects of a number's labels are better added up and shrunk
 
 
@@ -58,6 +59,8 @@ def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tupl
     if unsettled.any() or prior is not None:
         nodes = zip(net.distributions, unsettled)
         fixed = [node.name for node, open_ in nodes if not (open_ or isinstance(node, Table))]
+        if not learner.gaussian_network:
+            fitting = fitting | {"tol": max(fitting["tol"], _LEAST_TOL)}
         net = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
         report = net.report or report
     return net, replace(report, notes=(*notes, *report.notes))

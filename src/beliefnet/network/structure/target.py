@@ -105,10 +105,7 @@ class _Reader:
         return Family(self.variables[self.target], parents, columns, rows.cases, completions)
 
     def for_refining(self, rows: Rows) -> Family:
-        chosen = observing(rows, self.target)
-        if self.variables[self.target].numeric:
-            chosen &= rows.codes[self.target] == 0
-        return self.family(rows).at(chosen)
+        return self.family(rows).fitted_rows()
 
     def _completions(self, columns: Columns, start: int) -> list[Columns]:
         codes = np.array([columns[name].codes for name in self.rest.variables])
@@ -164,7 +161,7 @@ def _fitted(spec: SearchSpec, family: Family) -> Fitted:
     def among(parents: Sequence[Variable]) -> Fitted:
         rows = family.columns, family.weights
         return learn_node(
-            family.child, parents, *rows, keep=required, completions=family.completions
+            family.child, parents, *rows, keep=required, completions=family.completions, work=np.inf
         )
 
     fitted = among([parent for parent in family.parents if parent.name not in barred])

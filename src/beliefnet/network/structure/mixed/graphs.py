@@ -58,7 +58,7 @@ def _with_ids_as_parents(constraints: Constraints, scorer: GramScorer, arcs: Boo
     """
     many = scorer.sizes[:-1] > MANY_STATES
     barred = np.outer(many, ~many) & constraints.allowed.T
-    barred[np.ix_(many, scorer.design.numeric)] = True
+    barred[:, scorer.design.numeric] |= many[:, None]
     return replace(constraints, allowed=arcs | (constraints.allowed & ~barred))
 
 
