@@ -2,7 +2,7 @@
 
 In the first 1,500 complete rows of each table, one number that is not 0 is multiplied by 100 in one
 row of twenty. The network is learned from the clean half of the rows, or from the spoilt table
-itself. Multiple imputation is tried on 200 synthetic tables of 300 rows, with 10 draws for each.
+itself. Multiple imputation is tried on 100 synthetic tables of 300 rows, with 5 draws for each.
 """
 
 import time
@@ -76,7 +76,7 @@ def outlier_factors(clean: pl.DataFrame | None, dirty: pl.DataFrame) -> np.ndarr
     return -peer.score_samples(dirty.select(names).to_numpy() / known.std(axis=0))
 
 
-def coverage(skewed: bool, trials: int = 200, rows: int = 300, draws: int = 10) -> Figure:
+def coverage(skewed: bool, trials: int = 100, rows: int = 300, draws: int = 5) -> Figure:
     """Of x's slope of 0.5, when 40% of x is blank, and more often where y is high."""
     hits, complete_hits, slopes = 0, 0, []
     for trial in range(trials):
