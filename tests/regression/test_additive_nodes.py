@@ -98,6 +98,15 @@ def test_many_ids_are_shrunk_as_their_true_variance_would_shrink_them():
     assert np.abs(found - best_linear_unbiased).mean() < 0.03
 
 
+def test_a_persons_own_taste_for_an_item_is_learned_where_they_meet_it_again():
+    rng = np.random.default_rng(0)
+    tastes, cells = rng.normal(size=2500), rng.choice(2500, 600, replace=False).repeat(5)
+    frame = pl.DataFrame({"user_id": cells // 50, "item_id": cells % 50})
+    net = bn.learn(frame.with_columns(y=tastes[cells] + rng.normal(size=3000)), target="y")
+    errors = net.predict(frame, "y")["y"].to_numpy() - tastes[cells]
+    assert np.square(errors).mean() == pytest.approx(1 / 6, abs=0.04)  # the posterior's variance
+
+
 def test_an_order_among_the_states_of_a_label_is_used():
     rng = np.random.default_rng(0)
     columns = numbers(rng, 1300, "abcdef")

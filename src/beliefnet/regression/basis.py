@@ -5,6 +5,7 @@ Each group is scaled so that standard normal coefficients give a function of var
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _LARGEST_SHARE = 1 / 8  # of that spacing, which one common value or one wide ga
 _REACH = 0.5  # of the range; past the data, the slope goes on this far and then stops
 _MOST_OFFSETS = 40  # states; more are looked up, outside the dense algebra
 _MOST_VALUES = 20_000  # different numbers that may each have an offset, as ids and doses need
+_MOST_PAIRED_IDS, _MOST_CELLS = 4, 1 << 16  # an offset for each person and item is saved in full
 _LEAST_REPEATS = 4  # rows for each value, below which an offset cannot be told from noise
 
 
@@ -35,7 +37,7 @@ class Shape(IntEnum):
     WAVE = 6
     RIPPLE = 7
     VALUES = 8
-    """An offset for each different number."""
+    """An offset for each different number, or for each pair of two ids."""
 
 
 _FREQUENCIES = {
@@ -67,6 +69,17 @@ class Lookup(NamedTuple):
     size: int
     places: Array
     """Of each row; `size` for a row that has none."""
+    partner: str = ""
+    partner_size: int = 1
+    """For a pair of ids: the second one, whose state changes fastest along the places."""
+
+    def on(self, column: Column, partner: Column | None) -> "Lookup":
+        """For other rows."""
+        if partner is None:
+            return self._replace(places=places_of(column, self.knots, self.size))
+        cells = column.codes.astype(np.int64) * self.partner_size + partner.codes
+        known = (column.codes >= 0) & (partner.codes >= 0)
+        return self._replace(places=np.where(known, cells, self.size))
 
 
 class Basis(NamedTuple):
@@ -94,6 +107,15 @@ def basis_of(parents: Sequence[tuple[Variable, Sequence[Column]]], weights: Floa
             basis.factors.extend(_standardised(parent.name, knots, groups, copies, weights))
         if lookup:
             basis.lookups.append(lookup)
+    columns = {parent.name: copies[0] for parent, copies in parents}
+    ids = [lookup for lookup in basis.lookups if lookup.shape == Shape.IDS]
+    for first, second in combinations(ids[:_MOST_PAIRED_IDS], 2):
+        size = first.size * second.size
+        if size <= _MOST_CELLS:
+            pair = Lookup(
+                first.parent, Shape.VALUES, None, size, first.places, second.parent, second.size
+            )
+            basis.lookups.append(pair.on(columns[first.parent], columns[second.parent]))
     return basis
 
 

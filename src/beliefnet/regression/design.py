@@ -8,7 +8,7 @@ import numpy as np
 from beliefnet.core.arrays import offsets
 from beliefnet.core.types import Array, Bools, Floats, Ints
 from beliefnet.graphical.additive import Additive, Column, Term, merged
-from beliefnet.regression.basis import Factor, Lookup, places_of, reading_of
+from beliefnet.regression.basis import Factor, Lookup, reading_of
 
 
 class Design:
@@ -43,7 +43,7 @@ class Design:
             factors[key] = factor._replace(features=functions.T.astype(np.float32) @ readings[name])
         groups = [(factors[a.parent, a.shape], factors[b.parent, b.shape]) for a, b in self.groups]
         lookups = [
-            one._replace(places=places_of(copies(one.parent)[0], one.knots, one.size))
+            one.on(copies(one.parent)[0], copies(one.partner)[0] if one.partner else None)
             for one in self.lookups
         ]
         return Design(groups, lookups, self.matrix.dtype.type)
@@ -106,7 +106,11 @@ class Design:
                 _term([first, second], values) if first.parent else _term([second], values[0])
             )
         for lookup, part in zip(self.lookups, parts[len(self.groups) - 1 :]):
-            terms.append(_term([lookup], part.T))
+            if lookup.partner:
+                values = part.T.reshape(-1, lookup.partner_size, len(part))
+                terms.append(Term.unchecked((lookup.parent, lookup.partner), values, {}))
+            else:
+                terms.append(_term([lookup], part.T))
         return Additive(bias[:, 0], merged(terms))
 
 

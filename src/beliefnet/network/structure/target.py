@@ -181,7 +181,7 @@ def _importance(fitted: Fitted, parent: str) -> float:
     design = fitted.fit.design
     strengths = design.strengths(fitted.fit.coefficients)
     members = [{first.parent, second.parent} for first, second in design.groups]
-    members += [{lookup.parent} for lookup in design.lookups]
+    members += [{lookup.parent, lookup.partner} for lookup in design.lookups]
     return sum(strength for strength, own in zip(strengths, members) if parent in own)
 
 
