@@ -48,7 +48,8 @@ def table(name: str):
     yield Figure(f"{name}: worst error of a converged query", found, "at most 1", worst <= 1)
 
 
-def run():
+def run(only: str):
     with warnings.catch_warnings(action="ignore"):
         for name in TABLES:
-            yield from table(name)
+            if only in name:
+                yield from table(name)
