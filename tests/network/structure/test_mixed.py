@@ -149,7 +149,7 @@ def test_interactions_with_no_main_effect_are_found():
     a, b, other = rng.normal(size=(3, 600))
     p, q = rng.random((2, 600)) < 0.5
     product = a * b + rng.normal(0, 0.2, 600)
-    net = bn.learn(dict(y=product, a=a, b=b, other=other, p=p, q=q, odd=p ^ q))
+    net = bn.learn({"y": product, "a": a, "b": b, "other": other, "p": p, "q": q, "odd": p ^ q})
     assert set(net.arcs) == {("a", "y"), ("b", "y"), ("p", "odd"), ("q", "odd")}
     assert net.query("y", {"a": 1, "b": -1})["y"].mean == pytest.approx(-1, abs=0.2)
     assert net.query("odd", {"p": True, "q": False})["odd"][True] > 0.95
@@ -176,7 +176,7 @@ def test_the_risk_of_death_rises_smoothly_with_age(shared, target):
     )
     logistic = special.expit(fit.x[0] + fit.x[1] * ages.age.to_numpy())
     assert np.abs(risks - logistic)[[54 - 25, 74 - 25]].max() < 0.05
-    assert -0.002 < np.diff(risks).min() and np.diff(risks).max() < 0.05
+    assert np.diff(risks).min() > -0.002 and np.diff(risks).max() < 0.05
 
 
 @pytest.mark.parametrize("skewed", [False, True])
