@@ -172,7 +172,8 @@ def test_each_kernel_has_one_signature():
     net.most_probable({"4_4": {0, 1}})
     net.sample(5, given={"4_4": 0})
     net.fit(net.impute(rows).mask(np.eye(200, 25, dtype=bool)), max_iter=2, restarts=1)
-    modules = [module for name, module in sys.modules.items() if "beliefnet.inference" in name]
+    packages = ("beliefnet.inference.exact", "beliefnet.inference.approximate")  # of these calls
+    modules = [module for name, module in sys.modules.items() if name.startswith(packages)]
     kernels = [each for module in modules for each in vars(module).values() if is_jitted(each)]
     assert max(len(each.signatures) for each in kernels) == 1
 
