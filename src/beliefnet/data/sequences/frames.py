@@ -105,6 +105,7 @@ def _by_keys(
         firsts, groups = group_keys(names.rank("dense").to_numpy().astype(np.int64))
         starts = offsets(np.bincount(groups))
         layout = replace(layout, starts=starts, names=tuple(names.gather(firsts)))
+        layout = replace(layout, sequence=names.name)
     ranks = [groups]
     if isinstance(time, str):
         stamps = _key_column(table, time)
@@ -112,7 +113,7 @@ def _by_keys(
         if len(stamps) and not (dated or stamps.dtype.is_numeric()):
             raise DataError(f"{stamps.name!r} must hold numbers or dates, not {stamps[0]!r}")
         times: Any = column.numbers_of(stamps, time)
-        layout = replace(layout, times=times, dated=dated)
+        layout = replace(layout, times=times, dated=dated, clock=stamps.clear())
         ranks.insert(0, stamps.to_physical().to_numpy())  # nanoseconds outrun a float
         changes = np.diff(times)[np.diff(groups) == 0]
         if changes.any() and (changes <= 0).all():  # newest first, and so are rows of equal times

@@ -1,7 +1,7 @@
 """Where sequences begin and end in an array of steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -31,6 +31,10 @@ class SequenceLayout:
     """Whether `times` are seconds that were made from dates or durations, not numbers as given."""
     index: Any = None
     """The index of the input's rows, if it came from pandas."""
+    sequence: str | None = None
+    """The name of a frame's sequence column."""
+    clock: "pl.Series | None" = None
+    """A frame's time column without its values: its name and its type."""
 
     @classmethod
     def of(cls, lengths: Sequence[int] | Ints) -> Self:
@@ -58,7 +62,7 @@ class SequenceLayout:
         """The layout of a forecast: so many steps for each of these sequences."""
         index = None if self.index is None else self.index[:0]
         starts = steps * np.arange(len(self) + 1)
-        return type(self)(starts, self.names, dated=self.dated, index=index)
+        return replace(self, starts=starts, times=None, order=None, index=index)
 
     def frame(self, table: "pl.DataFrame", per_step: bool = True) -> Frame:
         """A result as the input's kind of frame. Rows `per_step` get the index of a pandas one."""
