@@ -55,7 +55,7 @@ class Steps(Drawable):
         times = None if layout.times is None else layout.times[span]
         starts = layout.starts[index : index + 2] - span.start
         own = None if layout.index is None else layout.index[rows]
-        alone = SequenceLayout(starts, names, times, dated=layout.dated, index=own)
+        alone = replace(layout, starts=starts, names=names, times=times, order=None, index=own)
         return replace(self, layout=alone, **changes)
 
 

@@ -1,0 +1,97 @@
+"""The steps after the end of each sequence: their times, and the frame of a forecast."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from beliefnet.core.types import Array, Floats, Frame
+from beliefnet.data.sequences.layout import SequenceLayout
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_DAY = 86_400.0
+_MONTH = 365.25 * _DAY / 12
+
+
+def ahead(past: SequenceLayout, steps: int, interval: float | None = None) -> SequenceLayout:
+    """The layout of a forecast, with the times of `past` carried on.
+
+    Steps are `interval` apart, by default the median interval, which may be calendar months.
+    """
+    layout = past.ahead(steps)
+    if past.times is None or not past.lengths.all():
+        return layout
+    last = past.times[past.starts[1:] - 1].repeat(steps)
+    counts = np.tile(np.arange(1, steps + 1), len(past))
+    if interval is None:
+        elapsed = np.delete(np.diff(past.times), past.starts[1:-1] - 1)
+        if not (elapsed > 0).any():
+            return layout
+        interval = float(np.median(elapsed[elapsed > 0]))
+        if past.dated and past.clock is not None and interval >= _DAY:
+            dates = _by_calendar(past, last, counts, interval)
+            if dates is not None:
+                return replace(layout, times=dates)
+    return replace(layout, times=last + counts * interval)
+
+
+def _by_calendar(
+    past: SequenceLayout, last: Floats, counts: Array, interval: float
+) -> Floats | None:
+    """The times so many intervals after `last`, if the past moves in whole months or days."""
+    import polars as pl
+
+    assert past.times is not None and past.clock is not None
+    if past.clock.dtype not in (pl.Date, pl.Datetime):
+        return None
+    dates, starts = time_column(past.times, past.clock), time_column(last, past.clock)
+    months = round(interval / _MONTH)
+    month_ends = (dates == dates.dt.month_end()).all()
+    if months and (month_ends or dates.dt.day().n_unique() <= len(past)):
+        moved = starts.dt.offset_by(pl.Series(counts * months).cast(str) + "mo")
+        moved = moved.dt.month_end() if month_ends else moved
+    elif interval % _DAY == 0:  # a day has 23 or 25 hours when the clocks change
+        moved = starts.dt.offset_by(pl.Series(counts * round(interval / _DAY)).cast(str) + "d")
+    else:
+        return None
+    return moved.dt.epoch("us").to_numpy() / 1e6
+
+
+def time_column(times: Floats, clock: "pl.Series") -> "pl.Series":
+    """A layout's times, under the name and in the type that the user's frame had."""
+    import polars as pl
+
+    if not clock.dtype.is_temporal():
+        whole = clock.dtype.is_integer() and not (times % 1).any()
+        return pl.Series(clock.name, times).cast(pl.Int64 if whole else pl.Float64)
+    microseconds = pl.Series(clock.name, np.round(times * 1e6).astype(np.int64))
+    if clock.dtype == pl.Duration:
+        return microseconds.cast(pl.Duration("us")).cast(clock.dtype)
+    moments = microseconds.cast(pl.Datetime("us"))
+    return moments if clock.dtype == pl.Date and (times % _DAY).any() else moments.cast(clock.dtype)
+
+
+def forecast_frame(layout: SequenceLayout, columns: Mapping[str, Array]) -> Frame:
+    """Forecasts, after columns for the sequence, the number of steps ahead, and the time."""
+    import polars as pl
+
+    keys = []
+    if layout.names is not None or len(layout) > 1:
+        names = pl.Series(layout.sequence or "sequence", layout.names or range(len(layout)))
+        keys.append(names.gather(np.arange(len(layout)).repeat(layout.lengths)))
+    counts = np.arange(layout.steps) - layout.starts[:-1].repeat(layout.lengths) + 1
+    keys.append(pl.Series("step", counts))
+    if layout.times is not None:
+        clock = layout.clock
+        if clock is None:
+            clock = pl.Series("time", dtype=pl.Datetime("us") if layout.dated else pl.Float64)
+        keys.append(time_column(layout.times, clock))
+    table = pl.DataFrame(dict(columns), nan_to_null=True)
+    for key in reversed(keys):
+        while key.name in table.columns:  # the user's own "step" keeps its name
+            key = key.alias(f"{key.name}_")
+        table.insert_column(0, key)
+    return layout.frame(table, per_step=False)
