@@ -7,8 +7,8 @@ import pytest
 from structure_oracles import all_graphs, dataset_of, network_of
 
 import beliefnet as bn
+from beliefnet.core.pdag import PDAG
 from beliefnet.data.chunks.resampling import resample
-from beliefnet.network.structure.pdag import PDAG
 
 
 def test_a_class_directs_the_arcs_that_all_its_graphs_share():

@@ -8,9 +8,9 @@ import numpy as np
 from beliefnet.core import checks, text
 from beliefnet.core.errors import ModelError, listing
 from beliefnet.core.model import Drawable
+from beliefnet.core.pdag import PDAG
 from beliefnet.core.types import Document, Floats
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.network.structure.pdag import PDAG
 
 Pairs = tuple[tuple[str, str], ...]
 _LEAST_SHOWN, _CLEAR_DIRECTION = 0.1, 0.6  # in the text of an `ArcConfidence`

@@ -9,6 +9,7 @@ import numpy as np
 from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, ModelError, listing, warn
 from beliefnet.core.graph import Parents
+from beliefnet.core.pdag import PDAG
 from beliefnet.core.report import Report
 from beliefnet.core.types import Frame, Label, Names
 from beliefnet.data.chunks.dataset import Dataset
@@ -25,7 +26,6 @@ from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.comparison import ArcConfidence, check_network
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.forms import with_forms
-from beliefnet.network.structure.pdag import PDAG
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import Score, score_of
 from beliefnet.network.structure.spec import OPTIONS, SearchSpec
@@ -123,6 +123,9 @@ def learn(
     report = _joined(report, net.report) if net.report else report
     method = f"{search} search by {spec.score.name}, then {first_fit.method}"
     details = report.details | {"search": search, "score": spec.score.name}
+    if known := spec.directed(found.parent_indices):
+        arcs = {(found.variables[parent], found.variables[child]) for parent, child in known}
+        details["directed"] = [list(arc) for arc in net.arcs if arc in arcs]
     return net.with_report(replace(report, method=method, rows=spec.rows, details=details))
 
 
@@ -242,18 +245,12 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
     checks.keywords(options, (*OPTIONS, "resamples"), "arc_confidence")
     resamples = checks.whole(resamples, "resamples", 1)
     spec = SearchSpec.read(frame, options)
-    directed = spec.constraints.required | ~spec.constraints.allowed.T
-    votes = np.zeros(directed.shape)  # [child, parent]
+    votes = np.zeros(spec.constraints.allowed.shape)  # [child, parent]
     dataset, search = _plain_search(spec)
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):
             graph = search(resample(dataset, spec.seed, number))
-            pdag = PDAG.of(graph)
-            for child, parents in enumerate(graph):
-                for parent in parents:
-                    if directed[child, parent]:
-                        pdag.direct(parent, child)
-            pdag.propagate()
+            pdag = PDAG.of(graph, spec.directed(graph))
             for child in range(len(graph)):
                 votes[child, list(pdag.parents[child])] += 1
                 votes[child, list(pdag.undirected[child])] += 0.5

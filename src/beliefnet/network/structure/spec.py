@@ -85,6 +85,12 @@ class SearchSpec:
         named = "score" in given or not algorithm.automatic
         return cls(cases, score, algorithm, known, start, seed, target, dataset.rows, named)
 
+    def directed(self, graph: Parents) -> list[tuple[int, int]]:
+        """Those (parent, child) arcs of a graph that the constraints do not let turn round."""
+        fixed = self.constraints.required | ~self.constraints.allowed.T
+        arcs = ((parent, child) for child, above in enumerate(graph) for parent in above)
+        return [(a, b) for a, b in arcs if max(a, b) < len(fixed) and fixed[b, a]]
+
     def search(self, counter: Counter, start: Parents | None = None) -> FoundGraph:
         """The graph for this table, or for one derived from it."""
         how = self.score, self.algorithm, self.constraints

@@ -7,11 +7,11 @@ from itertools import combinations, count, islice
 import numpy as np
 
 from beliefnet.core import progress
+from beliefnet.core.pdag import PDAG
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import FamilyBatch, padded
 from beliefnet.network.counting.g_test import g_tests
 from beliefnet.network.structure.constraints import Constraints
-from beliefnet.network.structure.pdag import PDAG
 from beliefnet.network.structure.scorer import Scorer
 
 _MOST_SETS = 500  # conditioning sets of one size for one variable, from its strongest neighbours

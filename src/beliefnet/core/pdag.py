@@ -1,5 +1,6 @@
 """Partly directed graphs: a graph's equivalence class (CPDAG), and a graph within a class."""
 
+from collections.abc import Iterable
 from itertools import combinations
 
 from beliefnet.core.graph import Parents, reachable
@@ -15,13 +16,23 @@ class PDAG:
         self.parents: list[set[int]] = [set() for _ in adjacent]
 
     @classmethod
-    def of(cls, parents: Parents) -> "PDAG":
-        """The arcs that all graphs with the same independences share, and the other edges."""
+    def of(
+        cls, parents: Parents, known: Iterable[tuple[int, int]] = (), inferred: bool = True
+    ) -> "PDAG":
+        """The arcs that all graphs with the same independences share, and the other edges.
+
+        `known` are (parent, child) arcs of this graph whose direction is certain on other grounds.
+        Unless directions may be `inferred` from independences, they are the only ones.
+        """
         adjacent = [set(above) for above in parents]
         for child, above in enumerate(parents):
             for parent in above:
                 adjacent[parent].add(child)
         pdag = cls(adjacent)
+        for parent, child in known:
+            pdag._direct(parent, child)
+        if not inferred:
+            return pdag
         for child, above in enumerate(parents):
             for a, b in combinations(above, 2):
                 if a not in adjacent[b]:
