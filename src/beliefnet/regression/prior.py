@@ -95,25 +95,29 @@ class Prior:
     def _cycle(self, groups: Ints, squares: Floats, counts: Floats) -> None:
         """Each factor in turn. Both arrays have shape (outputs, groups)."""
         families, parents = self.candidates.families[groups], self.candidates.parents[:, groups]
-        powers = self._powers(groups)
-
-        def sizes() -> Floats:
-            return squares / (self.by_output[:, None] * self.variances(groups))
+        powers, count = self._powers(groups), counts.sum(axis=0)
+        sizes = (1 / self.by_output) @ squares / self.variances(groups)  # kept up to date below
 
         def of_families(values: Floats) -> Floats:
-            return np.bincount(families, values.sum(axis=0), FAMILIES) + _TINY
+            return np.bincount(families, values, FAMILIES) + _TINY
 
         def of_parents(values: Floats) -> Floats:
-            shares = np.tile(values.sum(axis=0) * powers, 2)
-            return np.bincount(parents.ravel(), shares, len(self.by_parent))
+            first, second = (np.bincount(p, values * powers, len(self.by_parent)) for p in parents)
+            return first + second
 
-        self.by_family *= np.maximum(of_families(sizes()) / of_families(counts), _STEEPEST_FALL)
-        self.by_parent = _step(self.by_parent, of_parents(sizes()), of_parents(counts), _PARENT)
-        self.by_parent[0] = 1
-        own = self.by_group[groups]
-        self.by_group[groups] = _step(own, sizes().sum(axis=0), counts.sum(axis=0), _GROUP)
+        change = np.maximum(of_families(sizes) / of_families(count), _STEEPEST_FALL)
+        self.by_family *= change
+        sizes /= change[families]
+
+        change = _change(self.by_parent, of_parents(sizes), of_parents(count), _PARENT)
+        change[0] = 1
+        self.by_parent *= change
+        sizes /= (change[parents[0]] * change[parents[1]]) ** powers
+
+        self.by_group[groups] *= _change(self.by_group[groups], sizes, count, _GROUP)
         if len(squares) > 1:
-            self.by_output = _step(self.by_output, sizes().sum(axis=1), counts.sum(axis=1), _OUTPUT)
+            sizes = squares @ (1 / self.variances(groups)) / self.by_output
+            self.by_output *= _change(self.by_output, sizes, counts.sum(axis=1), _OUTPUT)
 
     def _freedom(self, groups: Ints, leverage: Floats, curvature: Floats) -> float:
         """By Stein's (1981) lemma: how far each fit follows its log variance, over how sharply
@@ -130,5 +134,6 @@ class Prior:
         return total
 
 
-def _step(factors: Floats, sizes: Floats, counts: Floats, strength: float) -> Floats:
-    return (factors * sizes + strength) / (counts + strength)
+def _change(factors: Floats, sizes: Floats, counts: Floats, strength: float) -> Floats:
+    """What each factor is to be multiplied by."""
+    return (sizes + strength / factors) / (counts + strength)

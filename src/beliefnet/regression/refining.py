@@ -5,6 +5,7 @@ a step or two of Newton's method will do, at one pass each (Le Cam, 1956).
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +64,8 @@ def correction(fit: Fit, chunks: Chunks[Any], read: Callable[[Any], Family]) -> 
 def _statistics(chunk: Any, problem: _Problem, coefficients: Floats, curvature: bool) -> list[Any]:
     """The loss, the scores and, if it is wanted, the parts of the curvature."""
     whole = problem.read(chunk)
-    total: list[Any] = [0.0] * (4 if curvature else 2)
-    for part in threads.slices(len(whole.weights), _ROWS_AT_ONCE):
+
+    def sums_over(part: slice) -> list[Any]:
         family = whole.at(part)
         design, weights = problem.design.on(family.copies, len(family.weights)), family.weights
         likelihood = problem.likelihood_of(family.columns[family.child.name])
@@ -72,5 +73,7 @@ def _statistics(chunk: Any, problem: _Problem, coefficients: Floats, curvature: 
         sums = [here.losses @ weights, design.transposed(here.scores * weights)]
         if curvature:
             sums += Curvature.of(design, here.information * weights)
-        total = add(total, sums)
-    return total
+        return sums
+
+    parts = threads.in_order(sums_over, threads.slices(len(whole.weights), _ROWS_AT_ONCE))
+    return reduce(add, parts, [0.0] * (4 if curvature else 2))
