@@ -162,9 +162,10 @@ class MixedEM:
                 completed = self.chunks.map(completions.drawn, state.net, unit, options.seed)
                 likelihood, impossible = completed.total(attrgetter("tally"))
                 trace.append(float(likelihood))
-                state = self._advance(state, completed)
                 tell(status=f"objective {trace[-1]:,.3f}")
                 converged = _has_settled(trace, options.tol)
+                if not converged:
+                    state = self._advance(state, completed)
         details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
         report = Report("monte-carlo em", len(trace), trace[-1], converged, tuple(trace))
         return state.net, replace(report, details=details)
@@ -177,9 +178,10 @@ def _has_settled(trace: list[float], tol: float) -> bool:
     """
     later = trace[(len(trace) - 1) // 2 :]
     gain, noise = later[-1] - later[0], -np.diff(later).min(initial=0)
+    tolerance = tol * abs(trace[-1])
     if len(trace) < _LEAST_PASSES:
-        return len(trace) > 1 and abs(gain) < _NEGLIGIBLE / 10
-    return bool(gain <= max(_NEGLIGIBLE, 2 * noise, tol * abs(trace[-1])))
+        return len(trace) > 1 and abs(gain) < max(_NEGLIGIBLE / 10, tolerance)
+    return bool(gain <= max(_NEGLIGIBLE, 2 * noise, tolerance))
 
 
 def _refitted(net: BayesNet, refits: Mapping[int, Refit], chunks: Chunks[Rows]) -> BayesNet:

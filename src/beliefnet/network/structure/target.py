@@ -165,12 +165,11 @@ def _fitted(spec: SearchSpec, family: Family) -> Fitted:
         )
 
     fitted = among([parent for parent in family.parents if parent.name not in barred])
-    if len(
-        fitted.distribution.parents
-    ) <= constraints.max_parents or constraints.max_parents >= len(names):
+    found, most = fitted.distribution.parents, constraints.max_parents
+    if most >= min(len(found), len(names)):  # the second is no limit, with indicators or without
         return fitted
-    ranked = sorted(fitted.distribution.parents, key=lambda name: -_importance(fitted, name))
-    chosen = list(dict.fromkeys([*required, *ranked]))[: constraints.max_parents]
+    ranked = sorted(found, key=lambda name: -_importance(fitted, name))
+    chosen = list(dict.fromkeys([*required, *ranked]))[:most]
     return among([parent for parent in family.parents if parent.name in chosen])
 
 
