@@ -15,7 +15,8 @@ from beliefnet.core.types import Document, Floats
 _MOST_STAIRS = 64  # with more rounded values than this, rounding hardly moves a mean
 _ON_STEP = 1e-6  # steps; 0.07 / 0.01 is not quite 7
 _NARROW = 1e-4  # deviations; across less, the density is constant to eight digits
-_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+_UNDERFLOW = 1e-290  # smaller probabilities are worked out as logarithms
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Scale:
     low: float | None = None
     high: float | None = None
     """The range that was seen, which synthetic rows keep to."""
+    heaps: Floats | None = None
+    """Shape (2, points): a line that moves synthetic values onto common ones, as round prices."""
 
     def __post_init__(self) -> None:
         latent = arrays.numbers(self.latent, "a scale's latent points", signed=True)
@@ -49,6 +52,11 @@ class Scale:
         finite = all(isinstance(end, Real) and math.isfinite(end) for end in ends)
         if not finite or ends != sorted(ends):
             raise ModelError("a scale's low and high must be numbers, in that order")
+        if self.heaps is not None:
+            heaps = arrays.numbers(self.heaps, "a scale's heaps", signed=True)
+            if heaps.ndim != 2 or len(heaps) != 2 or not heaps.size or (np.diff(heaps) < 0).any():
+                raise ModelError("a scale's heaps must be two lists of numbers that never fall")
+            object.__setattr__(self, "heaps", heaps)
 
     @cached_property
     def slopes(self) -> Floats:
@@ -59,7 +67,20 @@ class Scale:
         """The values at these latent points, rounded."""
         latent = np.asarray(latent, np.float64)
         piece = np.searchsorted(self.latent[1:-1], latent)
-        values = self.values[piece] + self.slopes[piece] * (latent - self.latent[piece])
+        return self._rounded(
+            self.values[piece] + self.slopes[piece] * (latent - self.latent[piece])
+        )
+
+    def heaped(self, values: Floats, rng: np.random.Generator) -> Floats:
+        """Drawn values, with the common ones as common as they were in the column."""
+        if self.heaps is None:
+            return values
+        smooth, heaped = self.heaps
+        unrounded = values + self.step * (rng.random(len(values)) - 0.5)
+        inside = (smooth[0] <= unrounded) & (unrounded <= smooth[-1])
+        return np.where(inside, self._rounded(np.interp(unrounded, smooth, heaped)), values)
+
+    def _rounded(self, values: Floats) -> Floats:
         if not self.step:
             return values
         steps = np.round(values / self.step)
@@ -133,6 +154,8 @@ class Scale:
 
     def to_dict(self) -> Document:
         points = {"latent": self.latent.tolist(), "values": self.values.tolist()}
+        if self.heaps is not None:
+            points["heaps"] = self.heaps.tolist()
         return points | {"step": self.step, "low": self.low, "high": self.high}
 
 
@@ -140,15 +163,18 @@ IDENTITY = Scale(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 def log_normal_density(z: Floats) -> Floats:
-    return -np.square(z) / 2 - _LOG_ROOT_TWO_PI
+    return -np.square(z) / 2 - LOG_ROOT_TWO_PI
 
 
 def log_normal_between(low: Floats, high: Floats) -> Floats:
     """The log probability that a standard normal lies in each interval, however far out it is."""
-    from scipy.special import log_ndtr
+    from scipy.special import log_ndtr, ndtr
 
-    mirrored = low > -high  # the lower tail keeps its digits
-    low, high = np.where(mirrored, -high, low), np.where(mirrored, -low, high)
+    low, high = np.minimum(low, -high), np.minimum(high, -low)  # the lower tail keeps its digits
+    upper = ndtr(high)
+    mass = upper - ndtr(low)
+    if (mass > _NARROW * upper + _UNDERFLOW).all():
+        return np.log(mass)
     with np.errstate(divide="ignore", invalid="ignore"):
         upper = log_ndtr(high)
         wide = upper + np.log(-np.expm1(log_ndtr(low) - upper))

@@ -13,6 +13,7 @@ from beliefnet.core.types import Floats
 from beliefnet.data.chunks.dataset import Rows, concatenated
 from beliefnet.data.columns.decoding import decode
 from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.scale import Scale
 from beliefnet.inference.approximate.sampling import Sampler
 from beliefnet.inference.evidence import Given, by_name, impossible
 from beliefnet.inference.mixed.records import Effort
@@ -72,6 +73,8 @@ def _mixed_draws(
             raise impossible(given, None, None)
         if not drawn.converged and part.start == 0:
             warn("too few samples agreed with the evidence; rows may repeat or miss some cases")
+        for scale, values in _scales(net, drawn.numbers, by_name(given)):
+            values[:] = scale.heaped(values, rng)
         keep_in_range(net, drawn.numbers, by_name(given))
         return Rows(drawn.codes, numbers=drawn.numbers)
 
@@ -81,12 +84,20 @@ def _mixed_draws(
 
 def keep_in_range(net: QueryableNet, numbers: Floats, but: Collection[str] = ()) -> None:
     """Move drawn numbers into the ranges that their columns had, so that no age is negative."""
-    for variable, row in zip(net.numeric, numbers):
+    for scale, values in _scales(net, numbers, but):
+        low = -np.inf if scale.low is None else scale.low
+        high = np.inf if scale.high is None else scale.high
+        values.clip(low, high, out=values)
+
+
+def _scales(
+    net: QueryableNet, numbers: Floats, but: Collection[str]
+) -> Iterator[tuple[Scale, Floats]]:
+    """Each scale, with its variable's row of `numbers`."""
+    for variable, values in zip(net.numeric, numbers):
         node = net.distribution(variable.name)
         if isinstance(node, Numeric) and node.scale is not None and variable.name not in but:
-            low = -np.inf if node.scale.low is None else node.scale.low
-            high = np.inf if node.scale.high is None else node.scale.high
-            row.clip(low, high, out=row)
+            yield node.scale, values
 
 
 def _table(net: QueryableNet, rows: Rows, given: Given | None) -> pl.DataFrame:

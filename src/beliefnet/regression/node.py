@@ -1,6 +1,7 @@
 """Learning one node from its family's columns."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from beliefnet.regression.blas import one_thread
 from beliefnet.regression.candidates import CURVES, EVERYTHING
 from beliefnet.regression.family import Family
 from beliefnet.regression.fitting import Fit, fit_additive
+from beliefnet.regression.heaping import heaps_of
 from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
 from beliefnet.regression.refining import correction
 from beliefnet.regression.warping import Warped
@@ -166,6 +168,7 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
     spread, _ = fit_additive(smooth, Spread(squares, unsure, weights), weights, CURVES)
 
     scale, shift, unit = fit.likelihood.scale()
+    scale = replace(scale, heaps=heaps_of(numbers, weights, fit.likelihood.pieces))
     log_sd = spread.design.additive(spread.coefficients).affine(np.log(unit), 1)
     node = Numeric(child.name, child, (), mean.affine(shift, unit), log_sd, scale, words)
     deviations = unit * np.sqrt(np.exp(2 * spread.left_out[0]) + unsure)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from beliefnet.core.jit import kernel
+from beliefnet.graphical.scale import LOG_ROOT_TWO_PI
 
-LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _FAR = -30.0  # below this `erfc` nears underflow, and the asymptotic series is exact
 _UNDERFLOW = -700.0
 _NARROW = 0.05  # across less, a midpoint rule of second order is right to eight digits
