@@ -1,0 +1,1 @@
+"""The effect of one column on another, estimated from a table."""

@@ -1,0 +1,87 @@
+"""An estimated effect, as users read it."""
+
+from dataclasses import asdict, dataclass
+
+from beliefnet.core import text
+from beliefnet.core.types import Document, Label
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One value of the treatment against the baseline, or one more unit of a number."""
+
+    value: Label | None
+    baseline: Label | None
+    """Both are None for a number."""
+    state: Label | None
+    """The outcome's state whose probability changes; None for its mean."""
+    group: Label | None
+    """None for all the groups together."""
+    estimate: float
+    interval: tuple[float, float]
+    error: float
+    """The standard error."""
+    means: tuple[float, float] | None
+    """The outcome if everyone had the baseline, and if everyone had the value."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """`estimate`, `interval`, `error` and `means` are those of the first of the `contrasts`."""
+
+    treatment: str
+    outcome: str
+    on: str
+    by: str | None
+    level: float
+    contrasts: tuple[Contrast, ...]
+    adjusted: tuple[str, ...]
+    mediators: tuple[str, ...]
+    """Those of a front door; empty for a back door."""
+    poor_overlap: bool
+    rows: int
+    notes: tuple[str, ...]
+
+    @property
+    def estimate(self) -> float:
+        return self.contrasts[0].estimate
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.contrasts[0].interval
+
+    @property
+    def error(self) -> float:
+        return self.contrasts[0].error
+
+    @property
+    def means(self) -> tuple[float, float] | None:
+        return self.contrasts[0].means
+
+    def to_dict(self) -> Document:
+        first = {"estimate": self.estimate, "interval": self.interval, "error": self.error}
+        return first | asdict(self)
+
+    def __str__(self) -> str:
+        whom = "the treated" if self.on == "treated" else "everyone"
+        lines = [f"The effect of {self.treatment} on {self.outcome}, for {whom}"]
+        if self.mediators:
+            lines.append(f"through the front door {', '.join(self.mediators)}")
+        lines.append(f"adjusted for {', '.join(self.adjusted) or 'nothing'}")
+        head = [self.treatment, "outcome", "effect", f"{self.level * 100:g}% interval"]
+        head += ["from", "to"] if self.means else []
+        rows = [[self.by, *head], *map(self._cells, self.contrasts)]
+        table = text.columns(row if self.by else row[1:] for row in rows)
+        return "\n".join([*map(text.plain, lines), table, *map(text.plain, self.notes)])
+
+    def _cells(self, one: Contrast) -> list[object]:
+        group = "all" if one.group is None else str(one.group)
+        change = "one more" if one.value is None else f"{one.value} against {one.baseline}"
+        measure = "mean" if one.state is None else f"P({one.state})"
+        low, high = map(_number, one.interval)
+        means = map(_number, one.means or ())
+        return [group, change, measure, _number(one.estimate), f"{low} to {high}", *means]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
