@@ -14,11 +14,13 @@ def segment(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table with a row for each step.")],
     source: Reader,
     output: TableOutput = None,
-    states: Annotated[int | None, typer.Option(min=1, help="How many; by default, by BIC.")] = None,
+    states: Annotated[
+        str | None, typer.Option(metavar="N|auto", help="Cut by an HMM with so many states.")
+    ] = None,
     emission: Annotated[
-        str, typer.Option(help="auto, gaussian, poisson, categorical or mixture.")
+        str, typer.Option(help="Cut by an HMM of this family, such as gaussian or poisson.")
     ] = "auto",
-    covariance: Annotated[str, typer.Option(help="diagonal or full.")] = "diagonal",
+    covariance: Annotated[str | None, typer.Option(help="An HMM's: diagonal or full.")] = None,
     columns: Annotated[
         list[str] | None,
         typer.Option("--column", metavar="COL", help="A column of the series. Repeat it."),
@@ -41,19 +43,20 @@ def segment(
     plot: common.Plot = None,
     json: common.Json = False,
 ) -> None:
-    """Split a series into labelled stretches with a hidden Markov model.
+    """Split a series where its level, trend, spread or rate changes.
 
-    The result is a table with a row for each stretch. The time column, the kind of emission and
-    the number of states are found from the data unless given.
+    The result is a table with a row for each stretch; those that are alike share a state. The time
+    column is found from the data unless given. A table of dates alone is a log of events.
     """
     from beliefnet.data.files.writing import is_text, write_table
-    from beliefnet.temporal.hmm import segmenting
+    from beliefnet.temporal.segmenting import segment as segmenting
 
     for path in (output, steps):
         is_text(path)  # refuses an unknown format before the work
     reading = common.chosen(columns=columns, sequence=sequence, time=time)
     options = common.chosen(covariance=covariance, restarts=restarts, seed=seed)
-    result = segmenting.segment(source(data), states, emission, **reading, **options)
+    count = int(states) if states and states.isdecimal() else states
+    result = segmenting.segment(source(data), count, emission, **reading, **options)
     common.note(result)
     if model is not None:
         result.model.save(model)

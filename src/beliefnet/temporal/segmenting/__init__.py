@@ -1,0 +1,1 @@
+"""Splitting a series into labelled stretches."""

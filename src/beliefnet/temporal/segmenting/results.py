@@ -1,0 +1,90 @@
+"""What `segment` returns."""
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from beliefnet.core import text
+from beliefnet.core.types import Array, Document, Floats, Frame, Ints
+from beliefnet.temporal.hmm.model import HMM
+from beliefnet.temporal.hmm.results import Beliefs
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Segmentation(Beliefs):
+    """A series, the state of each step, and an HMM that has those states."""
+
+    model: HMM
+    path: Array
+    values: Floats = field(repr=False)
+    """Shape (steps, columns): the observations, or the positions of symbols; NaN for a gap."""
+    stamps: Array = field(repr=False)
+    """Each step's time or, with no time column, its number in its sequence."""
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.model.columns
+
+    @property
+    def segments(self) -> Frame:
+        """A row for each stretch: its first and last step, length, state and mean probability."""
+        return self.layout.frame(self._segments(), per_step=False)
+
+    def to_frame(self) -> Frame:
+        """A row for each step, in the order of the input: its state, and "state=..." columns."""
+        import polars as pl
+
+        columns = self._sequence_of(self.layout.restore(np.arange(self.layout.steps)))
+        columns["time" if self.model.time else "step"] = self.stamps
+        columns["state"] = self.path.tolist()
+        columns |= {f"state={s}": p for s, p in zip(self.states, self.probabilities.T)}
+        return self.layout.frame(pl.DataFrame(columns))
+
+    def _segments(self) -> "pl.DataFrame":
+        import polars as pl
+
+        layout = self.layout
+        rows = np.arange(layout.steps) if layout.order is None else layout.order
+        codes = (self.path[rows, None] == np.array(self.states, self.path.dtype)).argmax(axis=1)
+        cuts = np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, layout.starts)
+        firsts, lengths = cuts[:-1], np.diff(cuts)
+        columns = {
+            "first": self.stamps[rows[firsts]],
+            "last": self.stamps[rows[cuts[1:] - 1]],
+            "steps": lengths,
+            "state": self.path[rows[firsts]].tolist(),
+            "probability": np.add.reduceat(self.probabilities[rows, codes], firsts) / lengths,
+        }
+        return pl.DataFrame(self._sequence_of(firsts) | columns)
+
+    def _sequence_of(self, steps: Ints) -> dict[str, Any]:
+        layout = self.layout
+        if layout.names is None and len(layout) == 1:
+            return {}
+        names = layout.names or range(len(layout))
+        return {"sequence": [names[i] for i in np.searchsorted(layout.starts, steps, "right") - 1]}
+
+    def to_dict(self) -> Document:
+        assert self.model.report is not None
+        return {
+            "segments": json.loads(self._segments().write_json()),
+            "log_likelihood": self.log_likelihood,
+            "model": self.model.to_dict(),
+            "report": self.model.report.to_dict(),
+        }
+
+    def __str__(self) -> str:
+        report, time = self.model.report, self.model.time
+        assert report is not None
+        order = f", in order of {text.plain(time)}" if time else ""
+        lines = [f"stretches: {len(self._segments()):,}, over {self.layout.steps:,} steps{order}"]
+        if "selection" in report.details:
+            candidates = report.details["selection"]["candidates"]
+            scores = [f"{c['name']}: {c['score']:,.1f}" for c in candidates]
+            lines.append(f"BIC by number of states, higher is better: {'; '.join(scores)}")
+        return "\n".join([*lines, str(self.model), str(report)])
