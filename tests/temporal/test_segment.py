@@ -33,7 +33,7 @@ def test_noise_is_one_stretch():
     ],
 )
 def test_public_series_as_they_are(shared, cli, name, kind, firsts):
-    outcome = cli("segment", shared / "sequences" / name, "--json")
+    outcome = cli("segment", shared / "sequences" / name, "--states", "auto", "--json")
     document = json.loads(outcome.out)
     assert document["model"]["emission"]["kind"] == kind
     assert [row["first"] for row in document["segments"][:2]] == firsts
