@@ -44,11 +44,16 @@ from .relational.facts.tables import Facts as Facts
 from .relational.program import Program as Program
 from .storage import load as load
 from .temporal.dynamic.model import DynamicNetwork as DynamicNetwork
+from .temporal.hmm.emissions import Bernoulli as Bernoulli
 from .temporal.hmm.emissions import Categorical as Categorical
 from .temporal.hmm.emissions import Emission as Emission
+from .temporal.hmm.emissions import Gamma as Gamma
 from .temporal.hmm.emissions import Gaussian as Gaussian
 from .temporal.hmm.emissions import GaussianMixture as GaussianMixture
+from .temporal.hmm.emissions import Independent as Independent
 from .temporal.hmm.emissions import Poisson as Poisson
+from .temporal.hmm.emissions import Regression as Regression
+from .temporal.hmm.emissions import VonMises as VonMises
 from .temporal.hmm.model import HMM as HMM
 from .temporal.hmm.segmenting import segment as segment
 from .temporal.kalman.model import LinearGaussian as LinearGaussian
