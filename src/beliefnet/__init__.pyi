@@ -1,4 +1,5 @@
 from . import examples as examples
+from .causal.estimation import effect as effect
 from .core.errors import BeliefnetError as BeliefnetError
 from .core.errors import BeliefnetWarning as BeliefnetWarning
 from .core.errors import DataError as DataError

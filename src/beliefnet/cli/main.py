@@ -32,6 +32,7 @@ COMMANDS = (
     "segment",
     "track",
     "refine",
+    "effect",
     "recommend",
     "personalise",
     "explain",
