@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import beliefnet as bn
-from beliefnet.temporal.hmm import chain
+from beliefnet.temporal.hmm import chain, log_chain
 
 UMBRELLA = bn.HMM([0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]], bn.Categorical([[0.1, 0.9], [0.8, 0.2]]))
 KINDS = ["categorical", "columns", "poisson", "diagonal", "full", "mixture"]
@@ -146,8 +146,9 @@ def test_many_sequences_in_short_calls_on_two_threads(seed, size, contrast):
     evidence = chain.Evidence.of(logs, index, starts)
     beliefs, path = np.empty_like(logs), np.empty(len(logs), np.int64)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "_CALL", 3000)
-        patch.setattr(chain, "_WORTH_A_THREAD", 0)
+        patch.setattr(log_chain, "_CALL", 3000)
+        patch.setattr(chain, "WORTH_A_THREAD", 0)
+        patch.setattr(log_chain, "WORTH_A_THREAD", 0)
         totals, moves = chain.Chain(hmm.start, hmm.transition).expect(evidence, beliefs)
         scores = chain.Chain(hmm.start, hmm.transition).decode(evidence, path)
     for i in np.flatnonzero(lengths):

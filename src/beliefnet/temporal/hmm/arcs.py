@@ -1,15 +1,18 @@
 """A chain's transitions, in one direction, in the forms that the recursions read."""
 
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.core import simd
+from beliefnet.core import checks, simd
 from beliefnet.core.arrays import log, offsets
+from beliefnet.core.errors import ModelError, TooLarge
 from beliefnet.core.types import Floats, Ints
 
 LEAST = 1e-90  # a product of three such numbers cannot underflow
 _WORTH_ALIGNING = 1000  # steps
+_MOST_STAGES = 32_767  # Viterbi's algorithm keeps them in 16 bits
 
 # The rows of a recursion's `work`: what the first step predicts, and 1 in the lanes that hold a
 # state; then the message from the last step, the prediction for this one, and room for more.
@@ -37,14 +40,6 @@ class Arcs:
         return not any(((p > 0) & (p < LEAST)).any() for p in (self.first, self.matrix))
 
     @cached_property
-    def listed(self) -> tuple[Ints, Ints, Floats]:
-        """Arcs firsts[j] : firsts[j + 1] enter j; each has a source, and a weight with its log."""
-        targets, sources = np.nonzero(self.matrix.T)
-        weights = self.matrix[sources, targets]
-        firsts = offsets(np.bincount(targets, minlength=len(self.matrix)))
-        return firsts, sources.copy(), np.stack([weights, np.log(weights)], axis=1)
-
-    @cached_property
     def work(self) -> Floats:
         return _work(self.first)
 
@@ -60,6 +55,92 @@ class Arcs:
         copy = simd.workspace(*work.shape)
         copy[:] = work
         return copy
+
+
+class ArcList(NamedTuple):
+    """The arcs between stages. Arcs firsts[j] : firsts[j + 1] enter stage j."""
+
+    log_start: Floats
+    firsts: Ints
+    sources: Ints
+    cells: Ints
+    """Each arc's place in the flat transition matrix; one past its end, for an arc that is sure."""
+    weights: Floats
+    """Shape (2, cells, steps): probabilities, then their logs. One step stands for all."""
+
+    @classmethod
+    def of(
+        cls, log_start: Floats, sources: Ints, targets: Ints, cells: Ints, weights: Floats
+    ) -> "ArcList":
+        order = np.argsort(targets, kind="stable")
+        firsts = offsets(np.bincount(targets, minlength=len(log_start)))
+        return cls(log_start, firsts, sources[order], cells[order], weights)
+
+    @property
+    def targets(self) -> Ints:
+        return np.arange(len(self.log_start)).repeat(np.diff(self.firsts))
+
+    def reversed(self) -> "ArcList":
+        anywhere = np.zeros(len(self.log_start))
+        return self.of(anywhere, self.targets, self.sources, self.cells, self.weights)
+
+
+def least_durations(given: Any, size: int) -> Ints | None:
+    """A user's `min_duration`, for each state; or None if they are all 1."""
+    each = given if np.ndim(given) else [given] * size
+    durations = [checks.whole(duration, "min_duration", 1) for duration in each]
+    if len(durations) != size:
+        raise ModelError(f"min_duration must be one number, or one for each of {size} states")
+    if sum(durations) > _MOST_STAGES:
+        raise TooLarge(f"the states' least durations may add up to {_MOST_STAGES:,} at most")
+    return None if max(durations) == 1 else np.array(durations, np.int64)
+
+
+class Stages:
+    """A stage for each step that a state must last, numbered state by state."""
+
+    def __init__(self, durations: Ints) -> None:
+        self.durations = durations
+        self.owners = np.arange(len(durations)).repeat(durations)
+        self.count = len(self.owners)
+        self.firsts = offsets(durations)[:-1]
+        self.lasts = self.firsts + durations - 1
+
+    def start(self, start: Floats) -> Floats:
+        staged = np.zeros(self.count)
+        staged[self.firsts] = start
+        return staged
+
+    def merged(self, by_stage: Floats) -> Floats:
+        """Sums by state, along the second axis."""
+        if self.count == len(self.durations):
+            return by_stage
+        return np.add.reduceat(by_stage, self.firsts, axis=1)
+
+    def arcs(self, start: Floats, transition: Floats) -> ArcList:
+        matrices, size = np.atleast_3d(transition), len(start)
+        weights = np.ones((2, size**2 + 1, matrices.shape[2]))
+        weights[0, :-1] = matrices.reshape(weights[0, :-1].shape)
+        weights[1] = log(weights[0])
+        before, after = np.nonzero(matrices.any(axis=2))
+        entered = np.where(before == after, self.lasts[after], self.firsts[after])
+        waiting = np.flatnonzero(self.owners[1:] == self.owners[:-1])
+        sources = np.append(self.lasts[before], waiting)
+        targets = np.append(entered, waiting + 1)
+        cells = np.append(before * size + after, np.full(len(waiting), size**2))
+        return ArcList.of(log(self.start(start)), sources, targets, cells, weights)
+
+    def carried(self, beliefs: Floats, transition: Floats) -> Floats:
+        """beliefs[row, stage, ...] a step later, by one matrix or by transition[from, to, row]."""
+        if beliefs.ndim == transition.ndim == 2 and self.count == len(transition):
+            return beliefs @ transition
+        matrices = np.atleast_3d(transition)
+        leaving = matrices * (1 - np.eye(len(matrices)))[:, :, None]
+        free = beliefs[:, self.lasts]
+        later = np.roll(beliefs, 1, axis=1)
+        later[:, self.firsts] = np.einsum("ri...,ijr->rj...", free, leaving)
+        later[:, self.lasts] += np.einsum("ri...,iir->ri...", free, matrices)
+        return later
 
 
 def _in_strips(matrix: Floats, fill: float) -> Floats:

@@ -26,6 +26,8 @@ class Batch:
     """For each row, its state if that is known."""
     keys: Ints
     """A number for each sequence that does not depend on how the data were cut into batches."""
+    design: Floats | None = None
+    """For each step, the covariates of the transition into it."""
 
 
 class _Windows(NamedTuple):
@@ -33,6 +35,7 @@ class _Windows(NamedTuple):
     lengths: Ints
     rows: Floats
     labels: Codes
+    design: Floats
 
 
 def subsample(batches: Chunks[Batch], steps: int) -> Batch:
@@ -40,12 +43,13 @@ def subsample(batches: Chunks[Batch], steps: int) -> Batch:
     found = batches.each(_windows, steps)
     kept = next(found)
     for more in found:
-        ranks, lengths, rows, labels = (np.concatenate([a, b]) for a, b in zip(kept, more))
+        ranks, lengths, *by_step = (np.concatenate([a, b]) for a, b in zip(kept, more))
         picked, places = _lowest(ranks, lengths, offsets(lengths)[:-1], steps)
-        kept = _Windows(ranks[picked], lengths[picked], rows[places], labels[places])
+        kept = _Windows(ranks[picked], lengths[picked], *(part[places] for part in by_step))
     index = np.arange(len(kept.rows), dtype=np.int32)
     known = kept.labels if (kept.labels >= 0).any() else None
-    return Batch(kept.rows, index, offsets(kept.lengths), False, known, kept.ranks)
+    design = kept.design if kept.design.shape[1] else None
+    return Batch(kept.rows, index, offsets(kept.lengths), False, known, kept.ranks, design)
 
 
 def _windows(batch: Batch, steps: int) -> _Windows:
@@ -58,7 +62,10 @@ def _windows(batch: Batch, steps: int) -> _Windows:
     picked, places = _lowest(ranks, lengths, firsts, steps)
     rows = batch.index[places]
     labels = np.full(len(rows), MISSING) if batch.labels is None else batch.labels[rows]
-    return _Windows(ranks[picked], lengths[picked], batch.rows[rows], labels.astype(np.int16))
+    design = np.empty((len(rows), 0)) if batch.design is None else batch.design[places]
+    return _Windows(
+        ranks[picked], lengths[picked], batch.rows[rows], labels.astype(np.int16), design
+    )
 
 
 def _lowest(ranks: Ints, lengths: Ints, firsts: Ints, steps: int) -> tuple[Ints, Ints]:

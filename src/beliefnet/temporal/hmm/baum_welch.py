@@ -1,64 +1,25 @@
 """The Baum-Welch algorithm (Rabiner, 1989, section III.C), as a step for the shared EM driver."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.core import threads
 from beliefnet.core.report import Report
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Floats
 from beliefnet.data.chunks.dataset import Chunks, add
-from beliefnet.optimize.em import run_em, same_support
+from beliefnet.optimize.em import run_em
+from beliefnet.temporal.hmm import covariates
 from beliefnet.temporal.hmm.batches import Batch
-from beliefnet.temporal.hmm.chain import Chain, sum_by
-from beliefnet.temporal.hmm.emissions.base import Emission, FitSettings, log_dirichlet, smoothed
+from beliefnet.temporal.hmm.chain import sum_by
+from beliefnet.temporal.hmm.emissions.base import FitSettings, log_dirichlet, smoothed
 from beliefnet.temporal.hmm.observations import evidence_of
+from beliefnet.temporal.hmm.parameters import HMMParameters
 
 _BLOCK = 1 << 18  # weights whose statistics one thread takes at a time
-
-
-@dataclass(frozen=True)
-class HMMParameters:
-    start: Floats
-    transition: Floats
-    emission: Emission
-
-    def vector(self) -> Floats:
-        return np.concatenate(self._parts(), axis=None)
-
-    def _parts(self) -> list[Floats]:
-        return [self.start, self.transition, *self.emission.parts()]
-
-    def _cut(self, vector: Floats) -> list[Floats]:
-        pieces = []
-        for part in self._parts():
-            pieces.append(vector[: part.size].reshape(part.shape))
-            vector = vector[part.size :]
-        return pieces
-
-    def at(self, vector: Floats, settings: FitSettings) -> Self:
-        """Parameters of this shape from a vector."""
-        start, transition, *parts = self._cut(vector)
-        transition = transition / transition.sum(axis=1, keepdims=True)
-        emission = self.emission.with_parts(parts, settings)
-        return self.changed_to(type(self)(start / start.sum(), transition, emission), settings)
-
-    def changed_to(self, other: Self, settings: FitSettings) -> Self:
-        """The other parameters, but for those that are fixed."""
-        kept = {name: getattr(self, name) for name in settings.fixed}
-        return replace(other, **kept) if kept else other
-
-    def allows(self, proposal: Floats, origin: Floats) -> bool:
-        chain = slice(self.start.size + self.transition.size)
-        parts = self._cut(proposal)[2:]
-        return same_support(proposal[chain], origin[chain]) and self.emission.allows(parts)
-
-    def reordered(self, order: Ints) -> Self:
-        emission = self.emission.with_parts([part[order] for part in self.emission.parts()])
-        return type(self)(self.start[order], self.transition[np.ix_(order, order)], emission)
 
 
 class Optimum(NamedTuple):
@@ -77,31 +38,53 @@ def baum_welch(
 
     def step(vector: Floats) -> tuple[float, Floats, Floats]:
         now = first.at(vector, settings)
-        log_likelihood, begun, moves, statistics = batches.total(e_step, now)
+        log_likelihood, begun, visits, moves, statistics = batches.total(e_step, now)
         if not np.isfinite(log_likelihood):
             return -np.inf, vector, begun
-        onward = HMMParameters(
-            smoothed(begun, now.start, smoothing),
-            smoothed(moves, now.transition, smoothing),
-            now.emission.maximised(statistics, settings),
-        )
         prior = log_dirichlet(now.start, smoothing) + log_dirichlet(now.transition, smoothing)
-        objective = log_likelihood + prior + now.emission.log_prior(settings)
-        return objective, now.changed_to(onward, settings).vector(), begun + moves.sum(axis=0)
+        prior += now.emission.log_prior(settings)
+        if now.weights.size:
+            transition, weights = settings.prior.maximised(
+                now.transition, now.weights, moves, smoothing
+            )
+            prior += settings.prior.log_density(now.weights)
+        else:
+            transition, weights = smoothed(moves, now.transition, smoothing), now.weights
+        emission = now.emission.maximised(statistics, settings)
+        onward = HMMParameters(smoothed(begun, now.start, smoothing), transition, emission, weights)
+        return log_likelihood + prior, now.changed_to(onward, settings).vector(), visits
 
     vectors = [start.vector() for start in (first, *others)]
     best, report, visits = run_em(step, vectors, valid=first.allows, max_iter=max_iter, tol=tol)
-    return Optimum(first.at(best, settings), replace(report, method="baum-welch"), visits)
+    found = first.at(best, settings)
+    if found.weights.size:  # their prior is too large to pass for the log-likelihood
+        fit = report.objective - settings.prior.log_density(found.weights)
+        report = replace(report, details={"log_likelihood": fit})
+    return Optimum(found, replace(report, method="baum-welch"), visits)
 
 
-def e_step(batch: Batch, parameters: HMMParameters) -> tuple[float, Floats, Floats, Any]:
-    """The log-likelihood; the expected starts and transitions; the emission's statistics."""
-    emission = parameters.emission
+def e_step(batch: Batch, parameters: HMMParameters) -> tuple[float, Floats, Floats, Any, Any]:
+    """The log-likelihood; the expected starts and visits; the statistics of the transitions, which
+    without covariates are their expected numbers; and those of the emission."""
+    emission, design, chain = parameters.emission, batch.design, parameters.chain(batch.design)
     beliefs = np.empty((len(batch.index), emission.size))
-    chain = Chain(parameters.start, parameters.transition)
-    logs, moves = chain.expect(evidence_of(batch, emission), beliefs)
+    logs, counts = chain.expect(evidence_of(batch, emission), beliefs)
     firsts = batch.starts[:-1][batch.starts[1:] > batch.starts[:-1]]
     weights = sum_by(batch.index, beliefs, len(batch.rows)) if batch.shared else beliefs
-    blocks = threads.slices(len(weights), 1 + _BLOCK // emission.size) or [slice(0)]
-    parts = threads.in_order(lambda b: emission.statistics(batch.rows[b], weights[b]), blocks)
-    return logs.sum(), beliefs[firsts].sum(axis=0), moves, reduce(add, parts)
+    statistics = _total(
+        lambda b: emission.statistics(batch.rows[b], weights[b]), len(weights), emission.size
+    )
+    moves = counts
+    if design is not None:
+        moves = _total(
+            lambda b: covariates.statistics(design[b], chain.transition[..., b], counts[..., b]),
+            len(design),
+            emission.size * design.shape[1],
+        )
+    visits = np.einsum("tk->k", weights)
+    return logs.sum(), beliefs[firsts].sum(axis=0), visits, moves, statistics
+
+
+def _total(statistics: Callable[[slice], Any], rows: int, width: int) -> Any:
+    blocks = threads.slices(rows, 1 + _BLOCK // width) or [slice(0)]
+    return reduce(add, threads.in_order(statistics, blocks))

@@ -1,28 +1,27 @@
 """Learning an HMM from sequences in memory or on a cluster: the starts, and how many states."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from beliefnet.core import arrays, checks
 from beliefnet.core.errors import BeliefnetError, DataError, listing
 from beliefnet.core.report import Report
-from beliefnet.core.types import Ints, Label
+from beliefnet.core.types import Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
-from beliefnet.data.column import merged_states, states_of
-from beliefnet.data.sequences import frames
-from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.optimize.selection import choose_size, penalty
+from beliefnet.temporal.hmm.arcs import least_durations
 from beliefnet.temporal.hmm.batches import Batch, subsample
-from beliefnet.temporal.hmm.baum_welch import HMMParameters, Optimum, baum_welch
-from beliefnet.temporal.hmm.chain import BATCH
-from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING, Emission, FitSettings
-from beliefnet.temporal.hmm.observations import Encoded, Observed, Reading
-from beliefnet.temporal.hmm.starts import Starts, even_start
+from beliefnet.temporal.hmm.baum_welch import Optimum, baum_welch
+from beliefnet.temporal.hmm.coding import Coding
+from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING, Emission, FitSettings, slices_of
+from beliefnet.temporal.hmm.emissions.independent import Independent, narrowed
+from beliefnet.temporal.hmm.parameters import HMMParameters
+from beliefnet.temporal.hmm.starts import Starts
+from beliefnet.temporal.hmm.training import Request, TrainingData
 
 _MOST_CHOSEN = 20  # states that BIC may choose
 _STARTS = 10
@@ -32,77 +31,8 @@ _SAMPLE, _SAMPLE_PER_STATE = 20_000, 1000  # steps on which starts compete
 _ROUGH = 1e-6  # the tolerance of a fit that another follows
 _TRIAL = 12  # passes in which a split and merge has to beat the best so far
 _MIXTURE_CHANCES = 3  # rounds of split and merge that may fail; a mixture has many more optima
+_TIE = 1e-3  # of the objective, within which the covariates bear on the move into their step
 _UNSAMPLED = 1e-3  # the probability kept for transitions that a sample lacks
-
-
-class _Summary(NamedTuple):
-    steps: int
-    sequences: int
-    seen: bool
-    columns: tuple[str, ...] | None
-    symbols: list[list[Label]]
-    labels: list[Label]
-
-
-def _summarise(observed: Observed) -> _Summary:
-    names = observed.columns or ["y"] * len(observed.symbols)
-    symbols = list(map(states_of, observed.symbols, names))
-    labels = [] if observed.labels is None else states_of(observed.labels, "labels")
-    seen = any(symbols) if observed.numbers is None else not np.isnan(observed.numbers).all()
-    layout = observed.layout
-    return _Summary(layout.steps, len(layout), seen, observed.columns, symbols, labels)
-
-
-def _read_and_summarise(table: Any, reading: Reading) -> _Summary | None:
-    return _summarise(reading(table)) if len(table) else None
-
-
-class TrainingData:
-    """Observations after a first look, which settles their labels."""
-
-    def __init__(self, y: Any, reading: Reading) -> None:
-        tables = frames.on_cluster(y, reading.sequence)
-        self._whole = reading(y) if tables is None else None
-        if tables is None:
-            self._pieces: Chunks[Any] = Chunks([self._whole])
-        else:
-            # What to read is settled once, so that all the workers agree.
-            first = next(filter(None, tables.each(_read_and_summarise, reading)), None)
-            if first is not None:
-                reading = replace(reading, symbolic=bool(first.symbols), columns=first.columns)
-            self._pieces = tables.map(reading)
-        found = [part for part in self._pieces.each(_summarise) if part.steps]
-        if not any(part.seen for part in found):
-            raise DataError("there is nothing to learn from: no step has an observation")
-        self.steps = sum(part.steps for part in found)
-        self.sequences = sum(part.sequences for part in found)
-        self.columns = found[0].columns
-        self.symbols = list(map(merged_states, zip(*(part.symbols for part in found))))
-        self.labelled = reading.labels is not None
-        self.labels = merged_states(part.labels for part in found)
-
-    def batches(
-        self, family: type[Emission], symbols: Sequence[Variable], states: Variable | None
-    ) -> Chunks[Batch]:
-        if self._whole is None:
-            return self._pieces.map(_one_batch, family, symbols, states)
-        encoded, layout = Encoded(self._whole, family, symbols, states), self._whole.layout
-        keys, batches = _keys(layout), []
-        for steps, starts in layout.batches(BATCH):
-            batches.append(encoded.batch(steps, starts, keys[: len(starts) - 1]))
-            keys = keys[len(starts) - 1 :]
-        return Chunks(batches)
-
-
-def _one_batch(observed: Observed, *model: Any) -> Batch:
-    layout = observed.layout
-    return Encoded(observed, *model).batch(slice(None), layout.starts, _keys(layout))
-
-
-def _keys(layout: SequenceLayout) -> Ints:
-    if layout.names is None:
-        return np.arange(len(layout))
-    return np.array([zlib.crc32(str(name).encode()) for name in layout.names], np.int64)
 
 
 def fit_settings(
@@ -116,45 +46,55 @@ def fit_settings(
 
 
 def refit(
-    given: HMMParameters, states: Variable, data: TrainingData, settings: FitSettings
+    given: HMMParameters,
+    coding: Coding,
+    states: Variable,
+    data: TrainingData,
+    settings: FitSettings,
 ) -> tuple[HMMParameters, Report]:
     """From these parameters, and from fresh ones that have the same zeros."""
     emission, guesses = given.emission, [given]
-    batches = data.batches(type(emission), emission.variables, states)
-    settings = settings._replace(floor=emission.floor(batches, emission))
+    batches = data.batches(coding, states)
+    settings = settings._replace(
+        floor=emission.floor(batches, emission), prior=_prior(coding, batches)
+    )
     if settings.restarts and settings.restarts > 1:
-        starts = Starts(emission, _sample(batches, emission.size), settings)
+        starts = Starts(emission, _sample(batches, emission.size), settings, given.durations)
         for guess in starts.fresh(settings.restarts - 1):
             moves = arrays.normalised(np.where(given.transition > 0, guess.transition, 0.0))
-            guesses.append(HMMParameters(given.start, moves, guess.emission))
+            guesses.append(replace(guess, start=given.start, transition=moves))
     found = baum_welch(batches, guesses, settings)
     return found.parameters, _report(found, states.states, data.steps)
 
 
 def learn(
-    build: Any, data: TrainingData, states: Any, family: type[Emission], settings: FitSettings
+    build: Any, data: TrainingData, states: Any, request: Request, settings: FitSettings
 ) -> Any:
-    """From nothing. `build` makes the model from its start, transitions, emission and states."""
-    symbols = [Variable("y", tuple(found) or (0,), learned=True) for found in data.symbols]
+    """From nothing. `build` makes the model from its parameters, its covariates and its states."""
     names = _state_names(states, data)
-    batches = data.batches(family, symbols, None if names is None else Variable("labels", names))
-    settings = settings._replace(symbols=symbols, floor=family.floor(batches, None))
+    coding = data.coding(request, names and len(names))
+    batches = data.batches(coding, None if names is None else Variable("labels", names))
+    settings = settings._replace(floor=_floor(coding, batches), prior=_prior(coding, batches))
+    open_lag = coding.covariates.terms and request.covariate_lag is None
+    delayed = batches.map(_delayed) if open_lag else None
 
     def model_of(size: int) -> Any:
-        sample = _sample(batches, size)
-        blank = family.blank(size, sample.rows, settings)
-        if blank.width != sample.rows.shape[1]:
-            raise DataError(f"{blank!r} cannot be learned from {sample.rows.shape[1]} columns")
-        starts = Starts(blank, sample, settings)
+        sample, durations = _sample(batches, size), least_durations(request.min_duration, size)
+        starts = Starts(_blank(coding, size, sample.rows, settings), sample, settings, durations)
         count = _STARTS_IF_LARGE if names is None and size > _LARGE else _STARTS
         if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
             count = 1
         count = settings.restarts or count
-        best, report, visits = _search(starts, count, batches, data.steps, settings)
+        found, covariates = _search(starts, count, batches, data.steps, settings), coding.covariates
+        if delayed is not None:
+            rival = baum_welch(delayed, [found.parameters], settings)
+            if rival.report.objective > found.report.objective + _TIE:
+                found, covariates = rival, covariates._replace(lag=1)
+        best, report, visits = found
         if not data.labelled:
             order = best.emission.order()
             best, visits = best.reordered(order), visits[order]
-        model = build(best.start, best.transition, best.emission, names)
+        model = build(best, covariates, names)
         return model.with_report(_report(Optimum(best, report, visits), model.states, data.steps))
 
     def cost(model: Any) -> float:
@@ -173,18 +113,53 @@ def learn(
     return chosen.model.with_report(report)
 
 
+def _delayed(batch: Batch) -> Batch:
+    """With each step's covariates on the move out of it."""
+    assert batch.design is not None
+    return replace(batch, design=np.roll(batch.design, 1, axis=0))
+
+
+def _floor(coding: Coding, batches: Chunks[Batch]) -> Any:
+    """What the emission's own `floor` will be."""
+    blocks = coding.blocks
+    if len(blocks) == 1:
+        return blocks[0].family.floor(batches, None)
+    placed = zip(blocks, slices_of(block.span for block in blocks))
+    return [block.family.floor(batches.map(narrowed, places), None) for block, places in placed]
+
+
+def _blank(coding: Coding, size: int, rows: Floats, settings: FitSettings) -> Emission:
+    blocks, members = coding.blocks, []
+    floors = [settings.floor] if len(blocks) == 1 else settings.floor
+    for block, places, floor in zip(blocks, slices_of(block.span for block in blocks), floors):
+        family, width, symbols, regressors, lags = block
+        own = settings._replace(floor=floor, symbols=symbols, regressors=regressors, lags=lags)
+        members.append(family.blank(size, np.ascontiguousarray(rows[:, places]), own))
+        if members[-1].width != width:
+            raise DataError(f"{members[-1]!r} cannot be learned from {width} columns")
+    return members[0] if len(members) == 1 else Independent(members)
+
+
+def _prior(coding: Coding, batches: Chunks[Batch]) -> Any:
+    design = _sample(batches, 0).design if coding.covariates.terms else None
+    return None if design is None else coding.covariates.prior(design)
+
+
 def _search(
     starts: Starts, count: int, batches: Chunks[Batch], steps: int, settings: FitSettings
 ) -> Optimum:
     """The starts compete on their sample if the data are large, and the winner goes on."""
     if count == 1:
         return baum_welch(batches, starts.fresh(1), settings)
-    if 2 * len(starts.sample.index) >= steps:
+    # A window of the sample may cut a labelled stay short, and so break its least duration.
+    whole_stays = starts.durations is not None and starts.sample.labels is not None
+    if 2 * len(starts.sample.index) >= steps or whole_stays:
         return _climb(starts, count, batches, settings)
     roughly = starts.settings._replace(tol=max(settings.tol, _ROUGH))
     best = _climb(starts, count, Chunks([starts.sample]), roughly).parameters
     moves = (1 - _UNSAMPLED) * best.transition + _UNSAMPLED / len(best.start)
-    return baum_welch(batches, [even_start(moves, best.emission)], settings)
+    even = np.full(len(moves), 1 / len(moves))
+    return baum_welch(batches, [replace(best, start=even, transition=moves)], settings)
 
 
 def _climb(starts: Starts, count: int, batches: Chunks[Batch], settings: FitSettings) -> Optimum:

@@ -1,7 +1,8 @@
 """The hidden Markov model that users call."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +15,27 @@ from beliefnet.core.model import Model
 from beliefnet.core.types import Array, Document, Floats, Frame, Ints, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
-from beliefnet.temporal.hmm import learning
-from beliefnet.temporal.hmm.baum_welch import HMMParameters
-from beliefnet.temporal.hmm.chain import Chain
-from beliefnet.temporal.hmm.emissions import Categorical, Emission, Gaussian
-from beliefnet.temporal.hmm.emissions.base import SHOWN, degrees_of_freedom, emission_class
-from beliefnet.temporal.hmm.learning import TrainingData
-from beliefnet.temporal.hmm.observations import Encoded, Reading
+from beliefnet.graphical.additive import Term
+from beliefnet.temporal import horizon
+from beliefnet.temporal.hmm import forecasting, learning
+from beliefnet.temporal.hmm.arcs import least_durations
+from beliefnet.temporal.hmm.coding import Coding
+from beliefnet.temporal.hmm.covariates import Covariates
+from beliefnet.temporal.hmm.emissions.base import (
+    SHOWN,
+    Emission,
+    degrees_of_freedom,
+    emission_from,
+)
+from beliefnet.temporal.hmm.inputs import Named, input_columns
+from beliefnet.temporal.hmm.observations import Encoded, Reading, Verb, read_inputs
 from beliefnet.temporal.hmm.online import HMMFilter
-from beliefnet.temporal.hmm.results import Beliefs, StateForecast, StatePath
+from beliefnet.temporal.hmm.parameters import HMMParameters
+from beliefnet.temporal.hmm.results import Beliefs, Prediction, StateForecast, StatePath
+from beliefnet.temporal.hmm.training import Family, Request, TrainingData
 from beliefnet.temporal.results import Sample, default_columns, rule_out, sample_table, with_keys
+
+_FILTER, _SMOOTH, _DECODE = map(attrgetter, ("filter", "smooth", "decode"))
 
 
 @checks.public
@@ -32,6 +44,11 @@ class HMM(Model):
 
     `states` are labels, by default 0, 1, 2, ... `columns`, `sequence` and `time` say how the
     model reads a frame unless a call says otherwise.
+
+    `terms` add to the log odds of the move into a step or, with `covariate_lag=1`, out of it. They
+    have an output for each entry of the matrix. `covariates` has a `Variable` for each of their
+    parents that is a label. A state that is entered lasts `min_duration` steps, a number or one for
+    each, before it can move.
 
     Observations `y` are an array or list of shape (steps,) or (steps, columns) with NaN or None
     for gaps, a list of such arrays, or a frame. Every method that takes them also takes `columns`,
@@ -46,7 +63,13 @@ class HMM(Model):
     columns: tuple[str, ...] | None
     sequence: str | None
     time: Key
+    covariates: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    covariate_lag: int
+    min_duration: tuple[int, ...]
     _state: Variable
+    _coding: Coding
+    _parameters: HMMParameters
 
     def __init__(
         self,
@@ -58,6 +81,10 @@ class HMM(Model):
         columns: Names = None,
         sequence: Key = None,
         time: Key = None,
+        terms: Sequence[Term | Document] = (),
+        covariates: Named = None,
+        covariate_lag: int = 0,
+        min_duration: int | Sequence[int] = 1,
     ) -> None:
         first = arrays.distributions(start, "the start")
         moves = arrays.distributions(transition, "the transition matrix")
@@ -78,32 +105,44 @@ class HMM(Model):
         sequence, time = key_columns(None, (sequence, time))
         self._set(start=first, transition=moves, emission=emission, states=state.states)
         self._set(_state=state, columns=names, sequence=sequence, time=time)
+        effects, durations = (
+            Covariates.of(covariates, terms, covariate_lag, size),
+            least_durations(min_duration, size),
+        )
+        self._set(covariates=effects.variables, terms=effects.terms, covariate_lag=effects.lag)
+        self._set(min_duration=(1,) * size if durations is None else tuple(durations.tolist()))
+        self._set(_coding=Coding.of(emission, effects))
+        self._set(_parameters=HMMParameters(first, moves, emission, effects.weights, durations))
+        if self._coding.inputs and names is None:
+            raise ModelError("a model with covariates or regressors needs the observed columns=")
 
     @property
     def free_parameters(self) -> int:
-        chain = degrees_of_freedom(self.start) + degrees_of_freedom(self.transition)
+        each = self._coding.covariates.scores(len(self.states)).free_parameters
+        chain = degrees_of_freedom(self.start) + each * degrees_of_freedom(self.transition)
         return chain + self.emission.free_parameters
 
     def filter(self, y: Any, **reading: Any) -> Beliefs:
         """P(state | the observations up to that step), for every step."""
-        return self._beliefs(self._chain.filter, self._encoded(y, reading))
+        return self._beliefs(_FILTER, self._encoded(y, reading))
 
     def smooth(self, y: Any, *, lag: int | None = None, **reading: Any) -> Beliefs:
         """P(state | all the observations), or only those up to `lag` steps later."""
         if lag is None:
-            return self._beliefs(self._chain.smooth, self._encoded(y, reading))
-        method = partial(self._chain.smooth_with_lag, checks.whole(lag, "lag"))
-        return self._beliefs(method, self._encoded(y, reading))
+            return self._beliefs(_SMOOTH, self._encoded(y, reading))
+        lag = checks.whole(lag, "lag")
+        encoded = self._encoded(y, reading)
+        return self._beliefs(lambda chain: partial(chain.smooth_with_lag, lag), encoded)
 
     def log_likelihood(self, y: Any, **reading: Any) -> float:
         """log P(all the observations), which is -inf if the model rules them out."""
-        return float(self._encoded(y, reading).run(self._chain.filter, self.emission).sum())
+        return float(self._encoded(y, reading).run(_FILTER, self._parameters).sum())
 
     def decode(self, y: Any, **reading: Any) -> StatePath:
         """The most probable sequence of states, by the Viterbi algorithm."""
         encoded = self._encoded(y, reading)
         layout, path = encoded.layout, np.empty(encoded.layout.steps, np.int64)
-        logs = self._run(self._chain.decode, encoded, path)
+        logs = self._run(_DECODE, encoded, path)
         labels = self._labelled(layout.restore(path))
         return StatePath(layout=layout, path=labels, states=self.states, log_probabilities=logs)
 
@@ -115,33 +154,51 @@ class HMM(Model):
         checks.fits_in_memory(16 * paths * encoded.layout.steps, text.counted(paths, "path"))
         drawn = np.empty((paths, encoded.layout.steps), np.int64).T
         rng = np.random.default_rng(checks.seed(seed))
-        logs = self._chain.sample_paths(rng, encoded.evidence(self.emission), drawn)
+        chain = self._parameters.chain(encoded.design)
+        logs = chain.sample_paths(rng, encoded.evidence(self.emission), drawn)
         rule_out(encoded.layout, logs, drawn)
         return self._labelled(encoded.layout.restore(drawn).T)
 
-    def forecast(self, y: Any, steps: int = 1, **reading: Any) -> StateForecast:
-        """The states and observations of the `steps` steps after each sequence."""
-        encoded, steps = self._encoded(y, reading), checks.whole(steps, "steps")
-        layout, means = encoded.layout, self.emission.expected()
-        size = 8 * len(layout) * steps * sum(means.shape)
-        checks.fits_in_memory(size, text.counted(steps, "step"))
-        filtered = np.empty((layout.steps, len(self.states)))
-        logs = self._run(self._chain.filter, encoded, filtered)
-        beliefs = self._chain.predict(filtered, layout.starts, steps)
-        return StateForecast(
-            layout=layout.ahead(steps),
-            log_likelihoods=logs,
-            probabilities=beliefs,
-            states=self.states,
-            observations=beliefs @ (means if means.shape[1] > 1 else means[:, 0]),
-        )
+    def predict(self, y: Any, **reading: Any) -> Prediction:
+        """Each step's state and observations, given the earlier steps and its own inputs."""
+        encoded = self._encoded(y, reading)
+        found = forecasting.predict(self._parameters, encoded)
+        return Prediction(layout=encoded.layout, **found, **self._described(encoded))
 
-    def sample(self, steps: int, *, seed: int | None = 0) -> Sample:
-        """A synthetic sequence: its states and its observations."""
+    def forecast(
+        self, y: Any, steps: int = 1, *, future: Frame | None = None, **reading: Any
+    ) -> StateForecast:
+        """The states and observations of the `steps` steps after each sequence.
+
+        `future` has their covariates and regressors: `steps` rows for each sequence, or for all.
+        """
+        encoded, steps = self._encoded(y, reading), checks.whole(steps, "steps")
+        found = forecasting.forecast(self._parameters, encoded, steps, future)
+        layout = horizon.ahead(encoded.layout, steps)
+        return StateForecast(layout=layout, **found, **self._described(encoded))
+
+    def _described(self, encoded: Encoded) -> Document:
+        columns = encoded.columns or self.columns or default_columns(self.emission.width)
+        return {"states": self.states, "emission": self.emission, "columns": tuple(columns)}
+
+    def transitions(self, frame: Frame) -> Floats:
+        """The transition matrix at the covariates of each row, with shape (rows, from, to)."""
+        from beliefnet.data.tables import read_table
+
+        if not self.terms:
+            raise ModelError("this model has no covariates, so it has one matrix, .transition")
+        raw = read_inputs(read_table(frame), [variable.name for variable in self.covariates])
+        design = self._coding.covariates.design(input_columns(self.covariates, raw))
+        return np.moveaxis(self._parameters.chain(design).transition, 2, 0)
+
+    def sample(self, steps: int, *, inputs: Frame | None = None, seed: int | None = 0) -> Sample:
+        """A synthetic sequence: its states and its observations.
+
+        `inputs` has a row for each step, with any covariates and regressors.
+        """
         steps, rng = checks.whole(steps, "steps"), np.random.default_rng(checks.seed(seed))
-        checks.fits_in_memory(24 * steps * (1 + self.emission.width), text.counted(steps, "step"))
-        path = self._chain.walk(rng.random(steps))
-        drawn = self.emission.draw(path, rng)
+        checks.fits_in_memory(24 * steps * (1 + self.emission.span), text.counted(steps, "step"))
+        path, drawn = forecasting.simulate(self._parameters, self._coding, steps, inputs, rng)
         return Sample(self._labelled(path), drawn if self.emission.width > 1 else drawn[:, 0])
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
@@ -152,15 +209,20 @@ class HMM(Model):
     def online(self, lag: int = 0) -> HMMFilter:
         """A filter that takes one observation at a time, and can look `lag` steps back."""
         lag = checks.whole(lag, "lag")
-        return HMMFilter(self.start, self.transition, self.emission, self.columns, lag)
+        return HMMFilter(self._parameters, self._coding, self.columns, lag)
 
     @classmethod
     def learn(
         cls,
         y: Any,
         states: int | Sequence[Label] | None = None,
-        emission: str | type[Emission] = "auto",
+        emission: Family | Mapping[Any, Family] | Sequence[Family] = "auto",
         *,
+        covariates: Named | Mapping[str, ArrayLike | None] = None,
+        covariate_lag: int | None = None,
+        regressors: Named = None,
+        lags: int = 0,
+        min_duration: int = 1,
         covariance: str = "diagonal",
         components: int = 2,
         labels: Any = None,
@@ -176,21 +238,49 @@ class HMM(Model):
         """Learn by Baum-Welch from several starts.
 
         `states` is their number or their names; by default, those in `labels`, or else as many
-        as BIC favours. `emission` is "categorical", "poisson", "gaussian", "mixture" (of
-        `components` Gaussians) or a class; "auto" takes text as categorical, numbers as Gaussian.
-        `covariance` is "diagonal" or "full". `smoothing` is a count added to every probability.
+        as BIC favours. `emission` is "gaussian", "poisson", "categorical", "bernoulli", "gamma",
+        "von-mises", "mixture" (of `components` Gaussians) or a class; or a dict of those by column,
+        whose keys are the default `columns`. "auto" chooses for each column.
+
+        `covariates` are columns that move the transitions; a dict may give a number's knots.
+        Unless `covariate_lag` says which, they bear on the move into their step or on the move out
+        of it, whichever fits better.
+
+        `regressors` and `lags` move the means of the Gaussian columns. Every stay in a state lasts
+        `min_duration` steps or more. `covariance` is "diagonal" or "full". `smoothing` is a count
+        added to every probability.
         """
-        family = None if emission == "auto" else emission_class(emission)
         settings = learning.fit_settings(labels, smoothing, max_iter, tol, restarts, seed)._replace(
             full=checks.one_of(covariance, "covariance", ("diagonal", "full")) == "full",
             components=checks.whole(components, "components", 1),
         )
         sequence, time = key_columns(y, (sequence, time))
-        symbolic = None if family is None else family.symbolic
-        data = TrainingData(y, Reading(symbolic, None, columns, sequence, time, labels))
-        build = partial(cls, columns=data.columns, sequence=sequence, time=time)
-        family = family or (Categorical if data.symbols else Gaussian)
-        return learning.learn(build, data, states, family, settings)
+        lags, least = checks.whole(lags, "lags"), checks.whole(min_duration, "min_duration", 1)
+        request = Request(
+            emission, covariates, regressors, lags, settings.full, least, covariate_lag
+        )
+        if columns is None and isinstance(emission, Mapping):
+            columns = list(emission)
+        reading = Reading(
+            request.numeric, None, columns, sequence, time, labels, (), request.inputs
+        )
+        data = TrainingData(y, reading)
+        build = partial(cls._of, columns=data.columns, sequence=sequence, time=time)
+        return learning.learn(build, data, states, request, settings)
+
+    @classmethod
+    def _of(cls, found: HMMParameters, effects: Covariates, states: Any, **reading: Any) -> Self:
+        return cls(
+            found.start,
+            found.transition,
+            found.emission,
+            states,
+            terms=effects.with_weights(found.weights),
+            covariates=effects.variables,
+            covariate_lag=effects.lag,
+            min_duration=1 if found.durations is None else found.durations.tolist(),
+            **reading,
+        )
 
     def fit(
         self,
@@ -209,22 +299,17 @@ class HMM(Model):
     ) -> Self:
         """Baum-Welch from this model, whose zeros stay zeros. More `restarts` add fresh starts.
 
-        `fixed` names what is kept as it is: "start", "transition" or "emission".
+        `fixed` names what is kept as it is: "start", "transition" (with its terms) or "emission".
         """
         parts = ("start", "transition", "emission")
         kept = [checks.one_of(name, "part of an HMM", parts) for name in checks.names(fixed)]
         settings = learning.fit_settings(labels, smoothing, max_iter, tol, restarts, seed)
         data = TrainingData(y, self._reading(y, columns, sequence, time, labels))
-        given = HMMParameters(self.start, self.transition, self.emission)
-        best, report = learning.refit(given, self._state, data, settings._replace(fixed=kept))
+        settings = settings._replace(fixed=kept)
+        best, report = learning.refit(self._parameters, self._coding, self._state, data, settings)
         keys = kept_keys((sequence, time), (self.sequence, self.time))
-        numbers = best.start, best.transition, best.emission
-        fitted = type(self)(*numbers, self.states, columns=data.columns or self.columns, **keys)
-        return fitted.with_report(report)
-
-    @cached_property
-    def _chain(self) -> Chain:
-        return Chain(self.start, self.transition)
+        keys["columns"] = data.columns or self.columns
+        return self._of(best, self._coding.covariates, self.states, **keys).with_report(report)
 
     def _reading(
         self,
@@ -236,30 +321,27 @@ class HMM(Model):
     ) -> Reading:
         sequence, time = key_columns(y, (sequence, time), (self.sequence, self.time))
         columns = self.columns if columns is None else columns
-        emission = self.emission
+        coding, width = self._coding, self.emission.width
+        inputs = list(coding.inputs)
         return Reading(
-            emission.symbolic, emission.width, columns, sequence, time, labels, emission.variables
+            coding.numeric, width, columns, sequence, time, labels, coding.domain, inputs
         )
 
     def _encoded(self, y: Any, reading: Document) -> Encoded:
         checks.keywords(reading, ("columns", "sequence", "time", "labels"), "an HMM's methods")
         observed = self._reading(y, **reading)(y)
-        return Encoded(observed, type(self.emission), self.emission.variables, self._state)
+        return Encoded.of(observed, self._coding, self._state)
 
-    def _run(self, method: Callable[..., Floats], encoded: Encoded, out: Array) -> Floats:
+    def _run(self, verb: Verb, encoded: Encoded, out: Array) -> Floats:
         """Fill `out` by a method of the chain, and deal with impossible sequences."""
-
-        def first_impossible() -> int:
-            return self._chain.first_impossible(encoded.evidence(self.emission))
-
-        logs = encoded.run(method, self.emission, out)
-        rule_out(encoded.layout, logs, out, first_impossible)
+        logs = encoded.run(verb, self._parameters, out)
+        encoded.rule_out(self._parameters, logs, out)
         return logs
 
-    def _beliefs(self, method: Callable[..., Floats], encoded: Encoded) -> Beliefs:
+    def _beliefs(self, verb: Verb, encoded: Encoded) -> Beliefs:
         layout = encoded.layout
         out = np.empty((layout.steps, len(self.states)))
-        logs = self._run(method, encoded, out)
+        logs = self._run(verb, encoded, out)
         out = layout.restore(out)
         return Beliefs(layout=layout, log_likelihoods=logs, probabilities=out, states=self.states)
 
@@ -279,17 +361,23 @@ class HMM(Model):
             "columns": self.columns and list(self.columns),
             "sequence": self.sequence,
             "time": self.time,
+            "covariates": [variable.to_dict() for variable in self.covariates],
+            "covariate_lag": self.covariate_lag,
+            "terms": [term.to_dict() for term in self.terms],
+            "min_duration": list(self.min_duration),
         }
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        fields = dict(document["emission"])
-        family = emission_class(fields.pop("kind"))
-        others = {key: document.get(key) for key in ("states", "columns", "sequence", "time")}
-        return cls(document["start"], document["transition"], family(**fields), **others)
+        reading = ("states", "columns", "sequence", "time")
+        dynamics = ("terms", "covariates", "covariate_lag", "min_duration")
+        others = {key: document[key] for key in reading + dynamics if key in document}
+        emission = emission_from(document["emission"])
+        return cls(document["start"], document["transition"], emission, **others)
 
     def __repr__(self) -> str:
-        return f"<HMM: {len(self.states):,} states, {self.emission.kind} emissions>"
+        kinds = ", ".join(dict.fromkeys(member.kind for member in self.emission.members))
+        return f"<HMM: {len(self.states):,} states, {kinds} emissions>"
 
     def __str__(self) -> str:
         shown = self.emission.described(self.columns or default_columns(self.emission.width))
@@ -297,4 +385,9 @@ class HMM(Model):
         chain = np.column_stack([self.start, self.transition[:, :SHOWN]]).round(4)
         cells = np.column_stack([chain, *shown.values()]).tolist()
         rows = [[state, *row] for state, row in zip(self.states, cells)]
-        return f"{repr(self)[1:-1]}\n{text.columns([head, *rows])}"
+        lines = [repr(self)[1:-1], text.columns([head, *rows])]
+        if max(self.min_duration) > 1:
+            lines.append(f"a state can move only after this many steps: {list(self.min_duration)}")
+        if self.terms:
+            lines.append(self._coding.covariates.described(self.states))
+        return "\n".join(lines)

@@ -1,6 +1,7 @@
 """Where Baum-Welch starts: clusters of the steps, seen alone and with their neighbours."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ from beliefnet.core.arrays import normalised
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.temporal.hmm.batches import Batch
-from beliefnet.temporal.hmm.baum_welch import HMMParameters, baum_welch
+from beliefnet.temporal.hmm.baum_welch import baum_welch
 from beliefnet.temporal.hmm.chain import Chain, sum_by
 from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING, Emission, FitSettings
 from beliefnet.temporal.hmm.observations import evidence_of
+from beliefnet.temporal.hmm.parameters import HMMParameters
 
 _POINTS, _POINTS_PER_CLUSTER = 2000, 50  # from which k-means finds its centres
 _SPLITS = 10  # states that one round of split and merge tries to split
@@ -45,7 +47,10 @@ STRATEGIES = (
 class Starts:
     """Starting points for emissions like `blank`, from a sample of the data."""
 
-    def __init__(self, blank: Emission, sample: Batch, settings: FitSettings) -> None:
+    def __init__(
+        self, blank: Emission, sample: Batch, settings: FitSettings, durations: Ints | None = None
+    ) -> None:
+        self.durations = durations
         self.blank = blank
         self.sample = sample
         # What a sample lacks must not become a zero, which EM would keep.
@@ -66,7 +71,13 @@ class Starts:
                 scrambled = emission.randomised(rng)
                 if scrambled is not None:
                     emission, moves = scrambled, rng.dirichlet([1] * size, size)
-            yield even_start(moves, emission)
+            yield self._parameters(moves, emission)
+
+    def _parameters(self, transition: Floats, emission: Emission) -> HMMParameters:
+        """With the least durations, and with covariates that as yet do nothing."""
+        design = self.sample.design
+        weights = np.zeros((0 if design is None else design.shape[1], transition.size))
+        return replace(even_start(transition, emission), weights=weights, durations=self.durations)
 
     def split_and_merge(self, found: HMMParameters) -> Iterator[HMMParameters]:
         """Starts near an optimum, which EM cannot reach since the way leads through worse models.
@@ -74,7 +85,7 @@ class Starts:
         In a mixture it is the components that are split, and they are then grouped anew.
         """
         if self.components == 1:
-            yield from self._splits(found)
+            yield from (self._parameters(p.transition, p.emission) for p in self._splits(found))
             return
         weights, inner = found.emission.unmixed()
         moves = found.transition.repeat(self.components, axis=0).repeat(self.components, axis=1)
@@ -82,7 +93,7 @@ class Starts:
         for flats in ([flat], list(self._splits(flat))):
             clusters = self._grouped(flats)
             moves = _transitions(clusters // self.components, len(weights), 1)
-            yield even_start(moves, self._fitted(found.emission, clusters))
+            yield self._parameters(moves, self._fitted(found.emission, clusters))
 
     def _splits(self, found: HMMParameters) -> Iterator[HMMParameters]:
         """A state is split, and one that is little needed makes room."""
@@ -136,7 +147,7 @@ class Starts:
         The states are numbered so that each run of `components` have alike steps before and after.
         """
         briefly = self.settings._replace(max_iter=_BRIEF, tol=1e-4)
-        flat, _, visits = baum_welch(Chunks([self.sample]), flats, briefly)
+        flat, _, visits = baum_welch(Chunks([replace(self.sample, design=None)]), flats, briefly)
         links = visits[:, None] * flat.transition + 0.1
         profiles = np.sqrt(np.hstack([normalised(links), normalised(links.T)]))
         likeness = profiles @ profiles.T

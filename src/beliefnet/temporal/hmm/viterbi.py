@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import WIDTH, if_greater, load, load_some, store, store_int16, zeros
 from beliefnet.core.types import Codes, Floats, Ints
-from beliefnet.temporal.hmm.arcs import FIRST, MESSAGE, SCRATCH, Arcs
+from beliefnet.temporal.hmm.arcs import FIRST, MESSAGE, SCRATCH, ArcList, Arcs
 from beliefnet.temporal.hmm.evidence import Evidence
 
 _EVEN, _ODD = MESSAGE, SCRATCH  # the rows of `work` that hold the scores of even and of odd steps
@@ -35,6 +35,14 @@ def begin(arcs: Arcs, evidence: Evidence) -> Trellis:
     back = np.empty(steps * len(arcs.first) + WIDTH, np.int16)
     ends = np.zeros(sequences, np.int64)
     return Trellis(evidence, arcs.log_strips, work, back, ends, np.zeros(sequences))
+
+
+def begin_along(arcs: ArcList, evidence: Evidence) -> Trellis:
+    """For `viterbi_along`, whose `work` has the scores of the last step and of this one."""
+    size, sequences = len(arcs.log_start), len(evidence.starts) - 1
+    back = np.empty(len(evidence.index) * size, np.int16)
+    ends = np.zeros(sequences, np.int64)
+    return Trellis(evidence, arcs.weights, np.empty((2, size)), back, ends, np.zeros(sequences))
 
 
 def last_scores(trellis: Trellis) -> Floats:
@@ -87,6 +95,31 @@ def viterbi(trellis: Trellis, low: int, high: int) -> None:
                     for k in range(size):
                         work[here, k] -= top
         logs[s] += log
+
+
+@kernel
+def viterbi_along(trellis: Trellis, low: int, high: int, arcs: ArcList) -> None:
+    """`viterbi` for a list of arcs."""
+    (table, offsets, index, starts, _), _, work, back, ends, logs = trellis
+    log_start, firsts, sources, cells, weights = arcs
+    size = len(log_start)
+    for s in range(len(starts) - 1):
+        for t in range(max(starts[s], low), min(starts[s + 1], high)):
+            step, top = min(t, weights.shape[2] - 1), -np.inf
+            for j in range(size):
+                best, source = log_start[j] if t == starts[s] else -np.inf, 0
+                if t != starts[s]:
+                    for a in range(firsts[j], firsts[j + 1]):
+                        score = work[0, sources[a]] + weights[1, cells[a], step]
+                        if score > best:
+                            best, source = score, sources[a]
+                back[t * size + j] = source
+                work[1, j] = best + table[index[t], j]
+                if work[1, j] > top:
+                    top, ends[s] = work[1, j], j
+            for j in range(size):
+                work[0, j] = work[1, j] - top if top > -np.inf else top
+            logs[s] += top + offsets[index[t]]
 
 
 @kernel

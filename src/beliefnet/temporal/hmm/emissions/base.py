@@ -1,7 +1,9 @@
 """What every emission can do, and what those with rows of probabilities share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.optimize.em import same_support
 from beliefnet.temporal.hmm.batches import Batch
+from beliefnet.temporal.hmm.emissions.quantiles import mixture_quantiles
 
 Statistics = tuple[Floats, ...]
 
@@ -22,6 +25,7 @@ LEAST_SMOOTHING = 1e-9
 SHOWN = 12  # columns of a description
 
 _DRAWS, _ALIKE = 4, 0.02  # states are twins if so many draws differ by less in log-likelihood
+_CDF_DRAWS = 20_000  # from each state of an emission that has no `cdf` of its own
 _kinds: dict[str, type["Emission"]] = {}
 
 
@@ -40,6 +44,10 @@ class FitSettings(NamedTuple):
     """The labels of each column, for an emission that is `symbolic`."""
     floor: Any = None
     """What the emission's own `floor` found."""
+    regressors: tuple[Variable, ...] = ()
+    lags: int = 0
+    prior: Any = None
+    """On the weights of the covariates, if there are any."""
 
 
 class Emission(Immutable, ABC):
@@ -67,6 +75,8 @@ class Emission(Immutable, ABC):
     parameters: tuple[str, ...]
     """The attributes that the constructor takes, in order. Each has a first axis over states."""
     variables: tuple[Variable, ...] = ()
+    regressors: tuple[Variable, ...] = ()
+    lags: int = 0
 
     def __init_subclass__(cls) -> None:
         register_kind(cls, _kinds)
@@ -103,6 +113,34 @@ class Emission(Immutable, ABC):
     @abstractmethod
     def expected(self) -> Floats:
         """Each state's mean, with shape (size, width); for symbols, all their probabilities."""
+
+    @property
+    def members(self) -> tuple["Emission", ...]:
+        """The emissions of one family each that this is made of."""
+        return (self,)
+
+    @property
+    def span(self) -> int:
+        """The number of columns of `rows`, which is `width` unless they have inputs too."""
+        return self.width
+
+    def mixed(self, weights: Floats) -> Floats:
+        """As `expected`, for each of these mixtures of the states."""
+        return weights @ self.expected()
+
+    def quantiles(self, column: int, weights: Floats, share: float) -> Floats:
+        """The quantile of a column of numbers, in each of these mixtures of the states."""
+        return mixture_quantiles(partial(self.cdf, column), weights, share)
+
+    def cdf(self, column: int, values: Floats) -> Floats:
+        """Shape (observations, size), for `values` of shape (observations, 1); from draws."""
+        counts = [np.searchsorted(own[:, column], values, "right") for own in self._sorted_draws]
+        return np.hstack(counts) / _CDF_DRAWS
+
+    @cached_property
+    def _sorted_draws(self) -> Floats:
+        drawn = self.draw(np.arange(self.size).repeat(_CDF_DRAWS), np.random.default_rng(0))
+        return np.sort(drawn.reshape(self.size, _CDF_DRAWS, self.width), axis=1)
 
     @classmethod
     def outside(cls, rows: Floats) -> Bools | None:
@@ -179,6 +217,41 @@ class Emission(Immutable, ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.size} states, {self.width} observed at each step>"
+
+
+class ByColumn(Emission):
+    """Independent columns, with parameters[state, column], or [state] if there is one column."""
+
+    _full: list[Floats]
+
+    def _keep(self, **parameters: ArrayLike) -> None:
+        full = [
+            by_column(arrays.numbers(values, f"the {name}", signed=True), f"the {name}")
+            for name, values in parameters.items()
+        ]
+        if len({part.shape for part in full}) > 1:
+            raise ModelError(f"the {' and the '.join(parameters)} must have the same shape")
+        size, width = full[0].shape
+        self._set(_full=full, parameters=tuple(parameters), size=size, width=width)
+        self._set(**{name: p if width > 1 else p[:, 0] for name, p in zip(parameters, full)})
+
+    def parts(self) -> list[Floats]:
+        return self._full
+
+    def described(self, columns: Sequence[str]) -> dict[str, Floats]:
+        pairs = list(zip(self.parameters, self._full))
+        shown = enumerate(columns[: SHOWN // len(pairs)])
+        return {f"{key[:-1]} {name}": part[:, i] for i, name in shown for key, part in pairs}
+
+
+def emission_from(document: Document) -> Emission:
+    fields = dict(document)
+    return emission_class(fields.pop("kind"))(**fields)
+
+
+def slices_of(widths: Iterable[int]) -> list[slice]:
+    """Where pieces of these widths lie, side by side."""
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def emission_class(kind: str | type[Emission]) -> type[Emission]:

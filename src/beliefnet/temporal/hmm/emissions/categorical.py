@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from beliefnet.core import arrays, checks
-from beliefnet.core.errors import ModelError
+from beliefnet.core.errors import DataError, ModelError, listing
 from beliefnet.core.labels import label_array
 from beliefnet.core.types import Array, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
@@ -151,6 +151,46 @@ class Categorical(Emission):
             "symbols": [list(variable.states) for variable in self.variables],
             "learned": self.variables[0].learned,
         }
+
+
+class Bernoulli(Categorical):
+    """Yes or no, with probabilities[state] of yes, or [state, column] for independent columns.
+
+    `symbols` are the labels of no and yes, by default 0 and 1; or a pair for each column.
+    """
+
+    kind = "bernoulli"
+
+    @checks.public
+    def __init__(self, probabilities: Any, symbols: Any = None, learned: bool = False) -> None:
+        yes = base.by_column(arrays.numbers(probabilities, "the probabilities"), "probabilities").T
+        if yes.max() > 1:
+            raise ModelError(f"a probability cannot be {yes.max():g}")
+        if symbols is not None and np.ndim(symbols[0]) == 0:
+            symbols = [symbols] * len(yes)
+        super().__init__(np.stack([1 - yes, yes], axis=2), symbols, learned)
+
+    @property
+    def probabilities(self) -> Floats:
+        yes = self.expected()[:, 1::2]
+        return yes if self.width > 1 else yes[:, 0]
+
+    @classmethod
+    def blank(cls, size: int, rows: Floats, settings: FitSettings) -> Self:
+        for variable in settings.symbols:
+            if len(variable.states) != 2:
+                found = listing(variable.states)
+                raise DataError(f"a Bernoulli needs two values, but {variable.name!r} has {found}")
+        symbols = [variable.states for variable in settings.symbols]
+        return cls(np.full((size, len(symbols)), 0.5), symbols, learned=True)
+
+    def order(self) -> Ints:
+        return np.lexsort(self.expected()[:, 1::2].T[::-1])
+
+    def to_dict(self) -> Document:
+        document = super().to_dict()
+        del document["table"]
+        return {"probabilities": self.probabilities.tolist()} | document
 
 
 def _codes(rows: Floats) -> Ints:

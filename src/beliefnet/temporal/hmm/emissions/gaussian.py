@@ -166,6 +166,12 @@ class Gaussian(Emission):
     def expected(self) -> Floats:
         return self._means
 
+    def cdf(self, column: int, values: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        deviations = np.sqrt(self.variances.reshape(self.size, -1)[:, column])
+        return ndtr((values - self._means[:, column]) / deviations)
+
     def described(self, columns: Sequence[str]) -> dict[str, Floats]:
         deviations = np.sqrt(self.variances).reshape(self.size, -1).T
         shown = {f"sd {name}": column for name, column in zip(columns[:3], deviations)}

@@ -109,6 +109,10 @@ class GaussianMixture(Emission):
     def expected(self) -> Floats:
         return np.einsum("km,kmd->kd", self.weights, self._split(self.components.expected()))
 
+    def cdf(self, column: int, values: Floats) -> Floats:
+        shares = self.components.cdf(column, values).reshape(len(values), *self.weights.shape)
+        return np.vecdot(shares, self.weights)
+
     @property
     def free_parameters(self) -> int:
         return base.degrees_of_freedom(self.weights) + self.components.free_parameters

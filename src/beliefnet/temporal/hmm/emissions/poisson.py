@@ -9,24 +9,22 @@ from numpy.typing import ArrayLike
 from beliefnet.core import arrays, checks
 from beliefnet.core.types import Array, Bools, Floats, Ints
 from beliefnet.temporal.hmm.emissions import base
-from beliefnet.temporal.hmm.emissions.base import Emission, FitSettings, Statistics
+from beliefnet.temporal.hmm.emissions.base import ByColumn, FitSettings, Statistics
 
 
-class Poisson(Emission):
+class Poisson(ByColumn):
     """Counts, with a rate for each state, or rates[state, column] for independent columns."""
 
     kind = "poisson"
     discrete = True
     support = "a count"
-    parameters = ("rates",)
     rates: Floats
     _rates: Floats
 
     @checks.public
     def __init__(self, rates: ArrayLike) -> None:
-        full = base.by_column(arrays.numbers(rates, "the rates"), "the rates")
-        self._set(_rates=full, size=len(full), width=full.shape[1])
-        self._set(rates=full if self.width > 1 else full[:, 0])
+        self._keep(rates=arrays.numbers(rates, "the rates"))
+        self._set(_rates=self._full[0])
 
     def log_likelihoods(self, rows: Floats) -> Floats:
         from scipy.special import gammaln
@@ -42,7 +40,7 @@ class Poisson(Emission):
     def maximised(self, statistics: Statistics, settings: FitSettings) -> Self:
         events, steps = statistics
         rates = np.divide(events, steps, self._rates.copy(), where=steps > 0)
-        return self.with_parts([rates.reshape(self.rates.shape)], settings)
+        return self.with_parts([rates], settings)
 
     @classmethod
     def blank(cls, size: int, rows: Floats, settings: FitSettings) -> Self:
@@ -58,10 +56,16 @@ class Poisson(Emission):
     def with_parts(self, parts: Sequence[Floats], settings: FitSettings | None = None) -> Self:
         # A prior count would drag large rates by many deviations, so a floor keeps zero away.
         floor = 0.0 if settings is None else min(settings.smoothing, base.LEAST_SMOOTHING)
-        return type(self)(np.maximum(parts[0], np.where(self.rates > 0, floor, 0.0)))
+        return type(self)(np.maximum(parts[0], np.where(self._rates > 0, floor, 0.0)))
 
     def draw(self, states: Ints, rng: np.random.Generator) -> Array:
         return rng.poisson(self._rates[states])
 
     def expected(self) -> Floats:
         return self._rates
+
+    def cdf(self, column: int, values: Floats) -> Floats:
+        from scipy.special import pdtr
+
+        counts, places = np.unique(np.floor(np.maximum(values[:, 0], 0)), return_inverse=True)
+        return (values >= 0) * pdtr(counts[:, None], self._rates[:, column])[places]
