@@ -14,8 +14,9 @@ from beliefnet.core.errors import BeliefnetError, FormatError, listing, warn
 from beliefnet.core.text import count
 from beliefnet.core.types import FilePath
 from beliefnet.formats import bif, dot, hugin, netica, uai, xdsl, xmlbif
-from beliefnet.formats.builder import MAX_IMPLIED, Parsed, located
+from beliefnet.formats.builder import MAX_IMPLIED, Directed, Parsed, located
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.influence import Diagram
 from beliefnet.graphical.markov import MarkovField
 from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.table import Table
@@ -25,18 +26,18 @@ class _Format(NamedTuple):
     read: Callable[[str], Parsed] | None
     write: Callable[[Any], str] | None
     holds: Collection[str] = ()
-    """Any of "markov-network", "counts" of tables, "normal" nodes, variables of "one state"."""
+    """Kinds of model besides a network; "counts", "normal" nodes, variables of "one state"."""
 
 
 _FORMATS = {
     ".bif": _Format(bif.read, bif.write),
-    ".xmlbif": _Format(xmlbif.read, xmlbif.write, ["one state"]),
-    ".net": _Format(hugin.read, hugin.write, ["counts", "normal"]),
-    ".xdsl": _Format(xdsl.read, xdsl.write),
+    ".xmlbif": _Format(xmlbif.read, xmlbif.write, ["one state", Diagram.kind]),
+    ".net": _Format(hugin.read, hugin.write, ["counts", "normal", Diagram.kind]),
+    ".xdsl": _Format(xdsl.read, xdsl.write, [Diagram.kind]),
     ".uai": _Format(uai.read, uai.write, ["markov-network"]),
     ".dsc": _Format(bif.read, None),
     ".dne": _Format(netica.read, None),
-    ".dot": _Format(None, dot.write, ["markov-network"]),
+    ".dot": _Format(None, dot.write, ["markov-network", Diagram.kind]),
 }
 _FORMATS |= dict.fromkeys([".bifxml", ".xml", ".xml03"], _FORMATS[".xmlbif"])
 _FORMATS |= {".dnet": _FORMATS[".dne"], ".gv": _FORMATS[".dot"]}
@@ -68,25 +69,31 @@ def check_holds(path: FilePath, kind: str) -> None:
     extension = files.extension(path)
     if extension == ".json":
         return
-    if extension not in _WRITERS and kind.endswith("network"):
+    if extension not in _WRITERS and kind.endswith(("network", "diagram")):
         raise FormatError(
             f"cannot write {path}: the extension names the format, and the ones written are "
             + listing([".json", *_WRITERS], 20)
         )
     if extension not in _WRITERS or kind not in ("network", *_FORMATS[extension].holds):
         name = extension or "this format"
+        if kind == Diagram.kind:
+            raise FormatError(
+                f"cannot write {path}: {name} cannot hold an influence diagram; save it as .json, "
+                ".xdsl, .net or .xmlbif"
+            )
         raise FormatError(f"cannot write {path}: {name} cannot hold a {kind}; save it as .json")
 
 
-def write(model: BayesNet | MarkovField, path: FilePath) -> None:
+def write(model: Directed | MarkovField, path: FilePath) -> None:
     """Save a network in the format that the extension names, gzipped if .gz follows."""
     check_holds(path, model.kind)
     extension = files.extension(path)
     exchanged = extension in _READERS  # otherwise it is only a picture
+    chance = model.chance if isinstance(model, Diagram) else model
     try:
-        if exchanged and isinstance(model, BayesNet):
-            _check_numbers(model, extension)
-            _check_tables(model, extension)
+        if exchanged and isinstance(chance, BayesNet):
+            _check_numbers(chance, extension)
+            _check_tables(chance, extension)
         text = _WRITERS[extension](model)
     except BeliefnetError as error:
         raise located(error, f"cannot write {path}") from None
@@ -133,8 +140,13 @@ def _check_tables(net: BayesNet, extension: str) -> None:
             )
 
 
-def _warn_of_losses(model: BayesNet | MarkovField, extension: str) -> None:
+def _warn_of_losses(model: Directed | MarkovField, extension: str) -> None:
     constants = [v.name for v in model.domain if len(v.states) == 1 and not v.numeric]
+    if isinstance(model, Diagram):
+        constants = [name for name in constants if model.node(name).kind != "utility"]
+        if model.forgetting:
+            warn(f"{extension} has no room to say that decisions forget; .json keeps everything")
+        model = model.chance
     if constants and "one state" not in _FORMATS[extension].holds:
         warn(f"some tools, such as pyAgrum, refuse variables of one state: {listing(constants, 5)}")
     if not isinstance(model, BayesNet):

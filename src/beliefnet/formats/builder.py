@@ -16,8 +16,9 @@ from beliefnet.core.errors import BeliefnetError, FormatError, ModelError, TooLa
 from beliefnet.core.types import Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.formats import notes
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.deterministic import Deterministic
-from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.influence import UTILITY_STATES, Decision, Diagram, Node, Utility
 from beliefnet.graphical.table import Table
 
 MAX_PARENTS = 31  # of a full table: parts of NumPy stop at 32 axes
@@ -100,8 +101,15 @@ class Family(NamedTuple):
         nested = np.array(outcomes, object).reshape(shape)
         return Deterministic(self.child.name, self.child, nested, self.names)
 
+    def decision(self) -> Decision:
+        return Decision(self.child.name, self.child, self.names)
 
-Maker = Callable[[Family], Distribution]
+    def utility(self, values: Floats) -> Utility:
+        return Utility(self.child, self.fold(values)[..., 0], self.names)
+
+
+Maker = Callable[[Family], Node]
+Directed = BayesNet | Diagram
 
 
 @dataclass
@@ -110,6 +118,8 @@ class Declaration:
 
     name: str
     line: int
+    role: str = "chance"
+    """Or "decision", or "utility"."""
     states: Sequence[Label] = ()
     edges: tuple[float, ...] | None = None
     numeric: bool = False
@@ -153,6 +163,8 @@ class Declaration:
                 self.title = value.strip('"')
 
     def variable(self) -> Variable:
+        if self.role == "utility":
+            self.states, self.edges = UTILITY_STATES, None
         title = None if self.title == self.name else self.title
         fields = {"name": self.known_as or self.name, "states": self.states, "title": title}
         if self.note:
@@ -172,15 +184,16 @@ class NetworkBuilder:
         self.definitions: dict[str, tuple[Sequence[str], int, Maker]] = {}
         self._implied = 0
 
-    def declare(self, name: str, line: int) -> Declaration:
+    def declare(self, name: str, line: int, role: str = "chance") -> Declaration:
         if name in self.nodes:
             raise FormatError(f"line {line}: the variable {name!r} is declared twice")
-        node = self.nodes[name] = Declaration(name, line)
+        node = self.nodes[name] = Declaration(name, line, role)
         return node
 
     def define(self, name: str, parents: Sequence[str], line: int, make: Maker) -> None:
         """`make` is called once all the variables are known."""
-        if name in self.definitions:
+        is_decision = name in self.nodes and self.nodes[name].role == "decision"
+        if name in self.definitions and not (is_decision and parents == self.definitions[name][0]):
             raise FormatError(f"line {line}: {name!r} is given a second table")
         self.definitions[name] = (parents, line, make)
 
@@ -211,11 +224,16 @@ class NetworkBuilder:
             raise unknown("variable", name, self.variables)
         return self.variables[name]
 
-    def distributions(self) -> list[Distribution]:
+    def distributions(self) -> list[Any]:
+        """A decision needs only its parents; any table that a file gives it is an old policy."""
         made = {}
         for name in self.variables:
-            if name not in self.definitions:
-                raise FormatError(f"line {self.nodes[name].line}: {name!r} has no table")
+            node = self.nodes[name]
+            if node.role == "decision":
+                parents, line, _ = self.definitions.get(name, ((), node.line, None))
+                self.definitions[name] = (parents, line, Family.decision)
+            elif name not in self.definitions:
+                raise FormatError(f"line {node.line}: {name!r} has no table")
         for name, (parents, line, make) in self.definitions.items():
             try:
                 made[name] = make(Family(self.find(name), [self.find(p) for p in parents]))
@@ -224,7 +242,17 @@ class NetworkBuilder:
         return [made[name] for name in self.nodes]
 
     def network(self) -> Parsed:
-        return Parsed("network", (self.distributions(), self.name))
+        plain = all(node.role == "chance" for node in self.nodes.values())
+        return Parsed(BayesNet.kind if plain else Diagram.kind, (self.distributions(), self.name))
+
+
+def nodes_of(model: Directed) -> Sequence[Node]:
+    return model.nodes if isinstance(model, Diagram) else model.distributions
+
+
+def role_of(node: Node, chance: str) -> str:
+    """A format's word for the kind of a node. They differ only in that for a chance node."""
+    return node.kind if isinstance(node, Decision | Utility) else chance
 
 
 def located(error: BeliefnetError, where: str) -> BeliefnetError:
@@ -237,5 +265,5 @@ def located(error: BeliefnetError, where: str) -> BeliefnetError:
 def unsupported(name: str, line: int, kind: str) -> FormatError:
     return FormatError(
         f"line {line}: {name!r} is {'an' if kind[:1] in 'aeio' else 'a'} {kind} node; "
-        "only discrete chance nodes, and the continuous nodes of .net files, are supported"
+        "only discrete nodes, utilities and the continuous nodes of .net files are supported"
     )

@@ -3,8 +3,11 @@
 from itertools import combinations
 
 from beliefnet.core.text import plain
-from beliefnet.graphical.bayes import BayesNet
+from beliefnet.formats.builder import Directed
+from beliefnet.graphical.influence import Diagram
 from beliefnet.graphical.markov import MarkovField
+
+_SHAPES = {"decision": ", shape=box", "utility": ", shape=diamond"}
 
 
 def quote(text: object) -> str:
@@ -13,8 +16,8 @@ def quote(text: object) -> str:
     return '"' + "\\n".join(lines).replace('"', '\\"').replace("&", "&amp;") + '"'
 
 
-def write(model: BayesNet | MarkovField) -> str:
-    if isinstance(model, BayesNet):
+def write(model: Directed | MarkovField) -> str:
+    if isinstance(model, Directed):
         pairs = list(model.arcs)
         head, link = f"digraph {quote(model.name)}", "->"
     else:
@@ -24,6 +27,8 @@ def write(model: BayesNet | MarkovField) -> str:
     lines = [f"{head} {{"]
     for variable in model.domain:
         label = f"label={quote(variable.title or variable.name)}"
+        if isinstance(model, Diagram):
+            label += _SHAPES.get(model.node(variable.name).kind, "")
         if variable.position:
             x, y = variable.position
             label += f', pos="{x:g},{0 - y:g}"'  # Graphviz's y axis points up

@@ -5,13 +5,22 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from beliefnet.core.errors import FormatError, listing, warn
 from beliefnet.core.types import Floats
 from beliefnet.formats import hugin_normal, notes
-from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
+from beliefnet.formats.builder import (
+    Directed,
+    Family,
+    NetworkBuilder,
+    Parsed,
+    nodes_of,
+    role_of,
+    unsupported,
+)
 from beliefnet.formats.scanning import Scanner, Section, items, rows
-from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.influence import Decision, Node, Utility
 from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.table import Table
 
@@ -20,9 +29,10 @@ _NOTE = f"HR_{notes.KEY}"
 _TOP = f"{_NOTE}_top"  # the height in the file at which our y is 0
 _SHARED = f"{_NOTE}_shared"  # in the potential of a continuous node
 _MARGIN = 50  # below the lowest node, since UnBBayes takes only a positive y
-_OTHER_NODES = ("decision", "utility", "function", "instance")
+_ROLES = ("decision", "utility")
+_OTHER_NODES = ("function", "instance")
 _KEYWORDS = "net node potential class discrete continuous normal temporal data states"
-_LEGAL = notes.identifier(*_OTHER_NODES, *_KEYWORDS.split())
+_LEGAL = notes.identifier(*_ROLES, *_OTHER_NODES, *_KEYWORDS.split())
 
 
 def read(content: str) -> Parsed:
@@ -40,7 +50,11 @@ def read(content: str) -> Parsed:
             kind = scanner.word()
             scanner.accept("node")
             raise unsupported(scanner.word(), line, kind)
-        if scanner.accept("node"):
+        if scanner.token in _ROLES:
+            kind = scanner.word()
+            scanner.accept("node")
+            _node(Section(kind, scanner.word(), line).read(scanner), builder)
+        elif scanner.accept("node"):
             _node(Section(kind, scanner.word(), line).read(scanner), builder)
         elif scanner.accept("potential"):
             scanner.expect("(")
@@ -76,7 +90,8 @@ def _turn_over(builder: NetworkBuilder, header: Section) -> None:
 
 
 def _node(section: Section, builder: NetworkBuilder) -> None:
-    node = builder.declare(section.name, section.line)
+    role = section.kind if section.kind in _ROLES else "chance"
+    node = builder.declare(section.name, section.line, role)
     node.states = section.items("states")
     values = section.items("state_values")
     if section.kind == "continuous":
@@ -92,7 +107,7 @@ def _node(section: Section, builder: NetworkBuilder) -> None:
 
 def _potential(
     section: Section, builder: NetworkBuilder, parents: list[str], family: Family
-) -> Distribution:
+) -> Node:
     name = family.child.name
     if family.child.numeric:
         if "data" not in section:
@@ -104,18 +119,22 @@ def _potential(
     return _table(section, builder, family)
 
 
-def _table(section: Section, builder: NetworkBuilder, family: Family) -> Table:
+def _table(section: Section, builder: NetworkBuilder, family: Family) -> Table | Utility:
     name = family.child.name
     if section.items("model_data"):
         if "data" not in section:
             raise unsupported(name, section.line, "equation")
         warn(f"{name!r} has both an expression and a table; the table is used")
+    is_utility = builder.nodes[section.name].role == "utility"
     if "data" not in section:
         if section.fields:
             raise FormatError(f"expected 'data' in the potential of {name!r}")
         builder.imply(math.prod(family.shape()), name)
-        warn(f"the potential of {name!r} is empty, which Hugin takes to mean uniform")
-        return family.uniform()
+        meaning = "zero" if is_utility else "uniform"
+        warn(f"the potential of {name!r} is empty, which Hugin takes to mean {meaning}")
+        return family.utility(np.zeros(family.shape())) if is_utility else family.uniform()
+    if is_utility:
+        return family.utility(section.numbers("data"))
     values = family.fold(section.numbers("data"))
     sums = values.sum(axis=-1, keepdims=True)
     # Hugin scales any weights. Fractions that miss 1 are more likely a slip, and are refused.
@@ -125,7 +144,7 @@ def _table(section: Section, builder: NetworkBuilder, family: Family) -> Table:
     return family.table(values, section.numbers("experience") if "experience" in section else None)
 
 
-def write(net: BayesNet) -> str:
+def write(net: Directed) -> str:
     nodes = notes.spell(net.domain, _LEGAL, _legal_state, notes.quotable)
     heights = [round(node.position[1]) for node in nodes if node.position]
     top = max([0, *heights]) + _MARGIN
@@ -135,12 +154,14 @@ def write(net: BayesNet) -> str:
     if heights:
         lines.append(f'  {_TOP} = "{top}";')
     lines.append("}")
-    for node, variable in zip(nodes, net.domain):
-        if variable.numeric:
+    for node, item in zip(nodes, nodes_of(net)):
+        if item.variable.numeric:
             lines += [f"continuous node {node.name}", "{"]
+        elif isinstance(item, Utility):
+            lines += [f"utility {node.name}", "{"]
         else:
             states = " ".join(f'"{state}"' for state in node.states)
-            lines += [f"node {node.name}", "{", f"  states = ({states});"]
+            lines += [f"{role_of(item, 'node')} {node.name}", "{", f"  states = ({states});"]
         if node.title:
             lines.append(f'  label = "{node.title}";')
         if node.position:
@@ -149,15 +170,17 @@ def write(net: BayesNet) -> str:
         if node.note:
             lines.append(f'  {_NOTE} = "{node.note}";')
         lines.append("}")
-    for item, node, indices in zip(net.distributions, nodes, net.parent_indices):
+    for item, node, indices in zip(nodes_of(net), nodes, net.parent_indices):
         parents = [nodes[index].name for index in indices]
         given = " | " + " ".join(parents) if parents else ""
         lines += [f"potential ({node.name}{given})", "{", *_fields(net, item, parents), "}"]
     return "\n".join(lines) + "\n"
 
 
-def _fields(net: BayesNet, item: Distribution, parents: list[str]) -> list[str]:
+def _fields(net: Directed, item: Node, parents: list[str]) -> list[str]:
     """The lines of a potential. `parents` are as the file spells them."""
+    if isinstance(item, Decision):
+        return []
     if isinstance(item, Normal):
         labels = [net.variable(label) for label in item.labels]
         texts = hugin_normal.entries(item, labels, parents[len(labels) :])

@@ -10,7 +10,9 @@ from beliefnet.core.errors import FormatError, listing, warn
 from beliefnet.core.types import Array
 from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, Scanner, Section
-from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.influence import Node
+
+_ROLES = {"NATURE": "chance", "": "chance", "DECISION": "decision", "UTILITY": "utility"}
 
 
 def read(content: str) -> Parsed:
@@ -27,7 +29,7 @@ def read(content: str) -> Parsed:
     nodes = [section for section in nodes if constants.get(section.name) is not section]
     descending = {section.name for section in nodes if _descends(section)}
     for section in nodes:
-        if section.text("kind") not in ("NATURE", ""):
+        if section.text("kind") not in _ROLES:
             raise unsupported(section.name, section.line, section.text("kind").lower())
     for section in nodes:
         _node(section, builder, descending)
@@ -54,13 +56,13 @@ def _descends(section: Section) -> bool:
 
 
 def _node(section: Section, builder: NetworkBuilder, descending: set[str]) -> None:
-    node = builder.declare(section.name, section.line)
+    node = builder.declare(section.name, section.line, _ROLES[section.text("kind")])
     if set(section.items("delays")) - {"0"}:
         raise FormatError(
             f"line {section.line}: the time delays of {node.name!r} are not supported"
         )
     labels = section.items("states") or section.items("statetitles")
-    if section.text("discrete") == "FALSE":
+    if section.text("discrete") == "FALSE" and node.role != "utility":
         if "levels" not in section:
             raise unsupported(node.name, node.line, "continuous")
         step = -1 if node.name in descending else 1
@@ -75,14 +77,14 @@ def _node(section: Section, builder: NetworkBuilder, descending: set[str]) -> No
     node.title = section.text("title")
     for visual in section.sections:
         node.place(visual.raw("center"))
-    if "probs" in section or "functable" in section:
+    if "probs" in section or "functable" in section or node.role == "decision":
         make = partial(_distribution, section, descending)
         builder.define(node.name, section.items("parents"), node.line, make)
     elif "equation" in section:
         raise unsupported(node.name, node.line, "equation")
 
 
-def _distribution(section: Section, descending: set[str], family: Family) -> Distribution:
+def _distribution(section: Section, descending: set[str], family: Family) -> Node:
     shape = family.shape()
     count = math.prod(shape[:-1])
     axes = tuple(axis for axis, name in enumerate(family.names) if name in descending)
@@ -92,6 +94,10 @@ def _distribution(section: Section, descending: set[str], family: Family) -> Dis
         """Something for each row of the table. The family refuses any other number of them."""
         return np.flip(rows.reshape(shape[:-1]), axes).ravel() if rows.size == count else rows
 
+    if section.text("kind") == "UTILITY":
+        if "functable" not in section:
+            raise FormatError(f"expected a functable in the utility {section.name!r}")
+        return family.utility(in_order(section.numbers("functable")))
     if "probs" not in section:
         states = family.child.states[::step]
         meanings = {f"#{code}": state for code, state in enumerate(states)}

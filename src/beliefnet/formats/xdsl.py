@@ -1,4 +1,4 @@
-"""GeNIe's XDSL: tables, deterministic and noisy-max nodes, and arcs from one step to the next."""
+"""GeNIe's XDSL: tables, deterministic and noisy-max nodes, decisions, utilities, temporal arcs."""
 
 import re
 from collections import Counter
@@ -11,26 +11,39 @@ from beliefnet.core.errors import BeliefnetError, FormatError, warn
 from beliefnet.core.graph import topological_order
 from beliefnet.core.variable import earlier, previous
 from beliefnet.formats import markup, notes
-from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, located, unsupported
+from beliefnet.formats.builder import (
+    Directed,
+    Family,
+    Maker,
+    NetworkBuilder,
+    Parsed,
+    located,
+    nodes_of,
+    role_of,
+    unsupported,
+)
 from beliefnet.formats.markup import add, line, only, text
 from beliefnet.formats.scanning import numbers, rows
-from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.deterministic import Deterministic
 from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.influence import Decision, Node, Utility
 from beliefnet.graphical.noisy import NoisyMax
 
 _KINDS = ("cpt", "deterministic", "noisymax")
+_ROLES = ("decision", "utility")
 _BOX = (40, 20)  # half the width and height of a node that we write
 
 
 def read(content: str) -> Parsed:
     root, builder = markup.parse(content, "smile"), NetworkBuilder()
     builder.name = root.get("id", "")
-    elements = only(root, "nodes")
+    elements = [element for element in only(root, "nodes") if element.tag != "mau"]
+    weights = _utility_weights(only(root, "nodes"))
     reverse = _first_parent_is_fastest(root)
     for element in elements:
-        node = builder.declare(element.get("id", ""), line(element))
-        if element.tag not in _KINDS:
+        role = element.tag if element.tag in _ROLES else "chance"
+        node = builder.declare(element.get("id", ""), line(element), role)
+        if element.tag not in _KINDS + _ROLES:
             raise unsupported(node.name, node.line, element.tag)
         node.states = [state.get("id", "") for state in element.findall("state")]
         bounds = text(element.find("intervals")).split()
@@ -39,14 +52,40 @@ def read(content: str) -> Parsed:
         elif not any(node.states):
             node.states = text(element.find("pointvalues")).split()
         node.note = text(element.find(f"property[@id='{notes.KEY}']"))
-        make = partial(_distribution, element, builder)
+        make: Maker = partial(_distribution, element, builder)
+        if role == "utility":
+            make = partial(_utility, element, weights.get(node.name, 1.0))
         parents = _parents(element)
         builder.define(node.name, parents[::-1] if reverse else parents, node.line, make)
     _read_appearance(root, builder)
     if root.find("dynamic/*") is None and not any(e.get("dynamic") for e in elements):
         return builder.network()
+    if any(element.tag in _ROLES for element in elements):
+        raise FormatError("decisions and utilities in a model with temporal arcs are not supported")
     initial = builder.distributions()
     return Parsed("dynamic-network", (initial, _transition(root, builder, initial)))
+
+
+def _utility_weights(nodes: Element) -> dict[str, float]:
+    """What each utility counts for in the total, where MAU nodes make weighted sums of them."""
+    weights: dict[str, float] = {}
+    places = {e.get("id", ""): i for i, e in enumerate(nodes) if e.tag in ("utility", "mau")}
+    for element in reversed(nodes.findall("mau")):  # children follow their parents in a file
+        name, parents = element.get("id", ""), _parents(element)
+        own = numbers(text(element.find("weights")))
+        earlier_utilities = all(places.get(p, len(nodes)) < places[name] for p in parents)
+        if len(own) != len(parents) or not earlier_utilities:
+            raise FormatError(
+                f"line {line(element)}: the MAU node {name!r} is not a weighted sum of the "
+                "utilities before it, which is the only kind supported"
+            )
+        for parent, weight in zip(parents, own):
+            weights[parent] = weights.get(parent, 0.0) + weight * weights.get(name, 1.0)
+    return weights
+
+
+def _utility(element: Element, weight: float, family: Family) -> Node:
+    return family.utility(weight * numbers(text(only(element, "utilities"))))
 
 
 def _first_parent_is_fastest(root: Element) -> bool:
@@ -140,7 +179,7 @@ def _transition(
     return list(later.values())
 
 
-def write(net: BayesNet) -> str:
+def write(net: Directed) -> str:
     legal = notes.identifier()
     nodes = notes.spell(net.domain, legal, legal, markup.legal)
     title = notes.legalise([net.name or "unknown"], legal)[0]
@@ -148,12 +187,15 @@ def write(net: BayesNet) -> str:
     elements = add(root, "nodes")
     for index in topological_order(net.parent_indices):  # GeNIe needs parents before children
         node, parents = nodes[index], net.parent_indices[index]
-        element = add(elements, "cpt", id=node.name)
-        for state in node.states:
+        item = nodes_of(net)[index]
+        element = add(elements, role_of(item, "cpt"), id=node.name)
+        for state in () if isinstance(item, Utility) else node.states:
             add(element, "state", id=state)
         if parents:
             add(element, "parents", " ".join(nodes[parent].name for parent in parents))
-        add(element, "probabilities", " ".join(rows(net.table(net.variables[index]))))
+        if not isinstance(item, Decision):
+            tag = "utilities" if isinstance(item, Utility) else "probabilities"
+            add(element, tag, " ".join(rows(net.table(item.name))))
         if node.note:
             add(element, "property", node.note, id=notes.KEY)
     genie = add(add(root, "extensions"), "genie", version="1.0", app=notes.KEY, name=title)

@@ -4,13 +4,23 @@ import re
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from beliefnet.core.errors import FormatError
+import numpy as np
+
+from beliefnet.core.arrays import SUM_TOLERANCE
+from beliefnet.core.errors import FormatError, warn
 from beliefnet.formats import markup, notes
-from beliefnet.formats.builder import Family, NetworkBuilder, Parsed, unsupported
+from beliefnet.formats.builder import (
+    Directed,
+    Family,
+    NetworkBuilder,
+    Parsed,
+    nodes_of,
+    role_of,
+    unsupported,
+)
 from beliefnet.formats.markup import add, line, only, text
 from beliefnet.formats.scanning import numbers, rows
-from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.table import Table
+from beliefnet.graphical.influence import Decision, Node
 
 _TAGS = "bif|version|for|given|name|network|definition|property|table|type|outcome|variable"
 
@@ -27,7 +37,9 @@ def read(content: str) -> Parsed:
     for element in network.findall("variable"):
         node = builder.declare(_name(only(element, "name")), line(element))
         for kind in (element.get("type", "").lower(), text(element.find("type")).lower()):
-            if kind not in ("", "nature", "chance", "discrete"):
+            if kind in ("decision", "utility"):
+                node.role = kind
+            elif kind not in ("", "nature", "chance", "discrete"):
                 raise unsupported(node.name, node.line, kind)
         node.states = [_name(child) for child in element if child.tag in ("outcome", "value")]
         for child in element.findall("property"):
@@ -36,7 +48,7 @@ def read(content: str) -> Parsed:
         if element.tag in ("definition", "probability"):
             markup.allow(element, "for", "given", "table", "property")
             old = element.tag == "probability" and root.get("version") != "0.3"
-            make = partial(_table, text(only(element, "table")), old)
+            make = partial(_definition, element, builder, old)
             parents = [_name(given) for given in element.findall("given")]
             builder.define(_name(only(element, "for")), parents, line(element), make)
     return builder.network()
@@ -51,8 +63,19 @@ def _name(element: Element) -> str:
     return name
 
 
-def _table(values: str, child_slowest: bool, family: Family) -> Table:
-    return family.table(family.fold(numbers(values), child_slowest))
+def _definition(element: Element, builder: NetworkBuilder, old: bool, family: Family) -> Node:
+    values = numbers(text(only(element, "table")))
+    if builder.nodes[_name(only(element, "for"))].role == "utility":
+        return family.utility(values)
+    table = family.fold(values, child_slowest=old)
+    if values.max() > 2 and np.allclose(table.sum(axis=-1), 100, rtol=SUM_TOLERANCE):
+        warn(f"the table of {family.child.name!r} is read as percentages")
+        table = table / 100
+    return family.table(table)
+
+
+def _table(values: str, family: Family) -> Node:
+    return family.table(family.fold(numbers(values)))
 
 
 def _read_unbbayes(network: Element, builder: NetworkBuilder) -> None:
@@ -70,17 +93,17 @@ def _read_unbbayes(network: Element, builder: NetworkBuilder) -> None:
             if item.get("index") != str(index):
                 raise FormatError(f'line {line(item)}: expected index="{index}"')
         names = [parent.get("name", "") for parent in reversed(parents)]  # the first is fastest
-        make = partial(_table, " ".join(map(text, cells)), False)
+        make = partial(_table, " ".join(map(text, cells)))
         builder.define(only(element, "owner").get("name", ""), names, line(element), make)
 
 
-def write(net: BayesNet) -> str:
+def write(net: Directed) -> str:
     nodes = notes.spell(net.domain, _legal, _legal, notes.quotable)
     root = Element("BIF", VERSION="0.3")
     network = add(root, "NETWORK")
     add(network, "NAME", notes.legalise([net.name or "unknown"], _legal)[0])
-    for node in nodes:
-        element = add(network, "VARIABLE", TYPE="nature")
+    for item, node in zip(nodes_of(net), nodes):
+        element = add(network, "VARIABLE", TYPE=role_of(item, "nature"))
         add(element, "NAME", node.name)
         for state in node.states:
             add(element, "OUTCOME", state)
@@ -89,12 +112,13 @@ def write(net: BayesNet) -> str:
         for key, value in properties.items():
             if value:
                 add(element, "PROPERTY", f"{key} = {value}")
-    for name, node, indices in zip(net.variables, nodes, net.parent_indices):
+    for item, node, indices in zip(nodes_of(net), nodes, net.parent_indices):
         element = add(network, "DEFINITION")
         add(element, "FOR", node.name)
         for index in indices:
             add(element, "GIVEN", nodes[index].name)
-        add(element, "TABLE", " ".join(rows(net.table(name))))
+        if not isinstance(item, Decision):
+            add(element, "TABLE", " ".join(rows(net.table(item.name))))
     return markup.serialise(root)
 
 

@@ -1,0 +1,157 @@
+"""The best policies for decisions that depend on one another's, by dynamic programming over sets.
+
+The diagram is cut into a stage for each decision. A *tail* is a policy for each decision from some
+stage on, and is worth a vector: its expected utility for each state of the variables that cross
+the cut. Whatever comes earlier only weights those states, so a tail that is nowhere better than
+another can go. This is multiple policy updating (Mauá, de Campos and Zaffalon, 2012) along a chain.
+The problem is NP-hard, so the work is bounded, and is counted before it is done.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import graph
+from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.decisions.expectation import Potential, expect
+from beliefnet.decisions.problem import Problem, variables_of
+
+_MOST_ENTRIES = 1 << 22  # of any one array
+_MOST_WORK = 3e8  # entries computed or compared in all: about a second
+_CALL = 3000  # the entries that take as long as one round of a loop in Python
+_BITS = 40  # of a value that count in a comparison, so that rounding does not keep equal tails
+
+
+class _Stage(NamedTuple):
+    """Axes: the cut before, the decision's rows, its options, and then the cut after."""
+
+    transition: Floats
+    reward: Floats
+
+
+class _TooHard(Exception):
+    pass
+
+
+class _Budget:
+    def __init__(self, memory: float) -> None:
+        self._entries, self._work = min(_MOST_ENTRIES, memory / 64), _MOST_WORK
+
+    def spend(self, entries: float, rounds: int = 1) -> None:
+        self._work -= rounds * (min(entries, _MOST_WORK) + _CALL)
+        if entries > self._entries or self._work < 0:
+            raise _TooHard
+
+
+def best_policies(
+    problem: Problem, decisions: list[int], utilities: list[Potential]
+) -> dict[int, Ints] | None:
+    """The choices of each decision; or None, if proving any best would take too long."""
+    budget, values, steps = _Budget(problem.memory), np.zeros((1, 1)), []
+    try:
+        for stage in reversed(list(_stages(problem, decisions, utilities, budget))):
+            values, choices, sources = _extend(stage, values, budget)
+            kept = _undominated(values, budget)
+            values = values[kept]
+            steps.append((choices[kept], sources[kept]))
+    except _TooHard:
+        return None
+    found, tail = {}, values.argmax()  # nothing crosses the first cut, so a value is one number
+    for decision, (choices, sources) in zip(decisions, reversed(steps)):
+        found[decision] = choices[tail].reshape([problem.sizes[v] for v in problem.sees[decision]])
+        tail = sources[tail]
+    return found
+
+
+def _stages(
+    problem: Problem, decisions: list[int], utilities: list[Potential], budget: _Budget
+) -> Iterator[_Stage]:
+    """A utility goes with the last decision that affects it, a chance node where first needed."""
+    children = graph.children_of(problem.parents)
+    latest = {v: k for k, d in enumerate(decisions) for v in graph.reachable(children, [d])}
+    earned: list[list[Potential]] = [[] for _ in decisions]
+    for utility in utilities:
+        earned[max((latest.get(v, 0) for v in utility.scope), default=0)].append(utility)
+    placed: set[int] = set()
+    tables, last_use = [], {}
+    for k, decision in enumerate(decisions):
+        needed = [decision, *problem.findings, *variables_of(earned[k])]
+        nodes = sorted(graph.reachable(problem.parents, needed) - placed)
+        placed.update(nodes)
+        tables.append([problem.tables[v] for v in nodes if v != decision])
+        used = variables_of(tables[k] + earned[k]).union(problem.sees[decision])
+        last_use |= dict.fromkeys(used, k)
+    before: list[int] = []
+    for k, decision in enumerate(decisions):
+        present = variables_of(tables[k]).union(before, [decision])
+        after = sorted(v for v in present if last_use.get(v, k) > k)
+        groups = [before, list(problem.sees[decision]), [decision], after]
+        yield _stage(problem, groups, tables[k], earned[k], budget)
+        before = after
+
+
+def _stage(
+    problem: Problem,
+    groups: list[list[int]],
+    tables: list[Potential],
+    utilities: list[Potential],
+    budget: _Budget,
+) -> _Stage:
+    """`groups` holds the variables of each of the four axes. One variable may be in several."""
+    shape = [math.prod([problem.sizes[v] for v in group]) for group in groups]
+    budget.spend(math.prod(shape))
+    axes = [v for group in groups for v in group]
+    keep = list(dict.fromkeys(axes))
+    found = expect(problem.sizes, tables, utilities, keep, problem.memory)
+    weights = found.probability * shape[0] * shape[2]  # those two axes were taken to be uniform
+    both = np.zeros((2, *(problem.sizes[v] for v in axes)))
+    numbers = {v: number for number, v in enumerate(keep, 1)}
+    diagonal = np.einsum(both, [0, *(numbers[v] for v in axes)], [0, *numbers.values()])
+    diagonal[0], diagonal[1] = weights, weights * found.utility
+    transition, reward = both.reshape(2, *shape)
+    return _Stage(transition, reward.sum(axis=-1))
+
+
+def _extend(stage: _Stage, values: Floats, budget: _Budget) -> tuple[Floats, Ints, Ints]:
+    """Every tail that starts a stage earlier: its value, its choices there, and how it goes on."""
+    states, rows, options, _ = stage.transition.shape
+    budget.spend(len(values) * states * rows * options**2)
+    gains = (stage.transition @ values.T + stage.reward[..., None]).transpose(3, 1, 2, 0)
+    useful = _useful_options(_rounded(gains))  # axes: tails, rows, options
+    bits = np.log2(useful.sum(axis=2)).sum(axis=1)
+    budget.spend(np.exp2(np.minimum(bits, 60)).sum() * (states + rows / 4), rounds=rows)
+    sources = np.arange(len(values))
+    totals, choices = np.zeros((len(values), states)), np.zeros((len(values), rows), np.int16)
+    for row in range(rows):
+        tails, taken = useful[sources, row].nonzero()
+        sources, choices = sources[tails], choices[tails]
+        totals = totals[tails] + gains[sources, row, taken]
+        choices[:, row] = taken
+    return totals, choices, sources
+
+
+def _useful_options(gains: Floats) -> Bools:
+    """Those that no other option of the row dominates; of equal ones, the first."""
+    covered = (gains[:, :, :, None] <= gains[:, :, None]).all(axis=-1)  # one option, by another
+    earlier = np.tri(gains.shape[2], k=-1, dtype=bool)
+    return ~(covered & (earlier | ~covered.swapaxes(2, 3))).any(axis=-1)
+
+
+def _undominated(values: Floats, budget: _Budget) -> list[int]:
+    """The Pareto set. The tail with the greatest sum among those left is always in it."""
+    left = np.argsort(-values.sum(axis=1), kind="stable")
+    rounded, kept = _rounded(values[left]), []
+    while len(left):
+        budget.spend(rounded.size)
+        kept.append(left[0])
+        better = (rounded > rounded[0]).any(axis=1)
+        left, rounded = left[better], rounded[better]
+    return kept
+
+
+def _rounded(values: Floats) -> Floats:
+    """To `_BITS` significant bits, by Veltkamp's splitting."""
+    scaled = values * (2.0 ** (53 - _BITS) + 1)
+    return scaled - (scaled - values)

@@ -1,0 +1,128 @@
+"""Backward induction as far as it is sure to be right, and a search over the decisions left.
+
+A decision is *extremal* (Lauritzen and Nilsson, 2001) if what it sees screens the utilities that
+it affects from every other open decision. Its best policy then needs no other policy, and what it
+earns in each situation replaces those utilities. With memory, the last open decision always is.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import graph, progress, text
+from beliefnet.core.errors import TooLarge
+from beliefnet.core.types import Floats, Ints
+from beliefnet.decisions import pareto
+from beliefnet.decisions.expectation import Potential, expect
+from beliefnet.decisions.problem import Problem, variables_of
+
+_TIE = 1e-12  # options this close, as a share of the best, are equal; the first listed is taken
+_BYTES_PER_ENTRY = 64  # of a policy: the engine's three sums, and the arrays that are made of them
+
+
+class Rule(NamedTuple):
+    """One decision's policy, and what is needed to value its options."""
+
+    parents: tuple[int, ...]
+    choices: Ints
+    """Axes: the parents."""
+    stakes: Floats | None
+    """If it was extremal, the expectation of the utilities that it affects, for each option."""
+    rest: list[Potential]
+    """The utilities that `stakes` leaves out."""
+
+
+class Solution(NamedTuple):
+    rules: dict[int, Rule]
+    value: float | None
+    """The expected utility; None if the findings are impossible."""
+    exact: bool
+
+
+class _Requisites(NamedTuple):
+    """All that a decision's best policy depends on."""
+
+    parents: tuple[int, ...]
+    nodes: list[int]
+    """Those whose tables or policies matter."""
+    stakes: list[Potential]
+    rest: list[Potential]
+
+
+def solve(problem: Problem, names: tuple[str, ...]) -> Solution:
+    """This leaves each decision in `problem` seeing only what is relevant to it."""
+    rules, utilities = _induce(problem, names)
+    left = [decision for decision in problem.sees if decision not in rules]
+    policies, exact = {}, True
+    if left:
+        found = pareto.best_policies(problem, left, utilities)
+        exact = found is not None
+        if found is None:
+            from beliefnet.decisions.local_search import search
+
+            found = search(problem, left, utilities)
+        for decision, choices in found.items():
+            rules[decision] = Rule(problem.sees[decision], choices, None, utilities)
+            policies[decision] = problem.policy_table(decision, problem.sees[decision], choices)
+    if not problem.findings and not variables_of(utilities):
+        return Solution(rules, float(sum(utility.table for utility in utilities)), exact)
+    whole = problem.ask([], utilities, policies)
+    return Solution(rules, float(whole.utility) if whole.weight else None, exact)
+
+
+def _induce(problem: Problem, names: tuple[str, ...]) -> tuple[dict[int, Rule], list[Potential]]:
+    """The rules of all that are or become extremal, and utilities that hold what these earn."""
+    rules: dict[int, Rule] = {}
+    utilities, solved = problem.utilities, -1
+    with progress.task("solving", len(problem.sees)) as advance:
+        while solved < len(rules):
+            solved = len(rules)
+            for decision in [d for d in reversed(problem.sees) if d not in rules]:
+                needs = _requisites(problem, decision, utilities)
+                _afford(problem, decision, needs.parents, names[decision])
+                problem.sees[decision] = problem.parents[decision] = needs.parents
+                if all(v in problem.tables for v in needs.nodes):
+                    rules[decision], earned = _optimise(problem, decision, needs)
+                    utilities = [*needs.rest, earned]
+                    advance()
+    return rules, utilities
+
+
+def _requisites(problem: Problem, decision: int, utilities: list[Potential]) -> _Requisites:
+    """Arcs of memory are left out: they join observed nodes, so no active trail uses them."""
+    parents = problem.parents
+    below = graph.reachable(graph.children_of(parents), [decision])
+    stakes = [utility for utility in utilities if not below.isdisjoint(utility.scope)]
+    rest = [utility for utility in utilities if below.isdisjoint(utility.scope)]
+    touched = variables_of(stakes)
+    observed = {decision, *problem.sees[decision], *problem.findings}
+    nodes = []
+    if not touched <= observed:
+        hidden = graph.d_connected(parents, touched - observed, observed)
+        ancestors = graph.reachable(parents, touched | observed)
+        hidden &= ancestors
+        nodes = [v for v in sorted(ancestors) if v in hidden or not hidden.isdisjoint(parents[v])]
+        touched.update(nodes, *(parents[v] for v in nodes))
+    relevant = tuple(v for v in problem.sees[decision] if v in touched)
+    return _Requisites(relevant, nodes, stakes, rest)
+
+
+def _afford(problem: Problem, decision: int, parents: tuple[int, ...], name: str) -> None:
+    rows = math.prod([problem.sizes[v] for v in parents])
+    if rows * problem.sizes[decision] * _BYTES_PER_ENTRY > problem.memory:
+        raise TooLarge(
+            f"the policy for {name!r} would have {text.count(rows)} rows, for the states of the "
+            f"{len(parents)} variables that it knows and needs, which is past the budget of "
+            f"{text.size(problem.memory)}; let it see less, as forgetting=True (--forgetting) does"
+        )
+
+
+def _optimise(problem: Problem, decision: int, needs: _Requisites) -> tuple[Rule, Potential]:
+    tables = [problem.tables[v] for v in needs.nodes]
+    keep = [decision, *needs.parents]  # options first, since a short last axis is slow to reduce
+    stakes = expect(problem.sizes, tables, needs.stakes, keep, problem.memory).utility
+    best = stakes.max(axis=0)
+    choices = (stakes >= best - _TIE * abs(best)).argmax(axis=0)
+    by_row = stakes.transpose(*range(1, len(keep)), 0)
+    return Rule(needs.parents, choices, by_row, needs.rest), Potential(needs.parents, best)
