@@ -21,6 +21,7 @@ def convert(
 
     The extensions name the formats, and .gz may follow. Both read and written: .json, .bif,
     .xmlbif (or .bifxml, .xml), .net, .xdsl, .uai. Only read: .dne, .dsc. Only written: .dot.
+    An influence diagram fits .json, .xmlbif, .net, .xdsl and .dot.
     """
     from beliefnet.storage import load
 

@@ -22,10 +22,16 @@ def show(
     json: Json = False,
 ) -> None:
     """Describe a model of any kind, or draw it."""
+    from beliefnet.graphical.influence import Diagram
     from beliefnet.network.network import Network
     from beliefnet.storage import load
 
-    loaded = load_as(model, Network) if variables or tables or given else load(model)
+    loaded: Any = load_as(model, Network, Diagram) if variables or tables or given else load(model)
+    if isinstance(loaded, Diagram) and (given or (output and (variables or tables))):
+        raise BeliefnetError(
+            "an influence diagram's tables are shown as text; for a picture with evidence, use "
+            "`beliefnet decide --plot`"
+        )
     if output:
         from beliefnet.views import draw
 
@@ -41,6 +47,6 @@ def show(
         print_json({"kind": loaded.kind} | loaded.to_dict())
     else:
         parts = [] if variables else [str(loaded), str(loaded.report or "")]
-        if isinstance(loaded, Network):
+        if variables or tables:
             parts += map(loaded.describe, loaded.variables if tables else variables or [])
         print("\n\n".join(filter(None, parts)))

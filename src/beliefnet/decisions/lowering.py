@@ -71,8 +71,10 @@ def eliminate(graph: FactorGraph, kept: int, memory: float) -> tuple[Floats, Flo
     planner, wanted = engine.planner, tuple(range(1 + kept))
     draft = planner.for_rows(planner.goal("joint", wanted), planner.nothing, planner.nothing, 1)
     with engine.reserved(draft.bytes):
-        schedule = draft.lower()
-        work = engine.run(schedule, None, *one_case(engine))
+        schedule, job = draft.lower(), one_case(engine)
+        work = engine.run(schedule, None, *job)
+    if job.log_evidence[0] == -np.inf:
+        work = np.zeros(schedule.space)
     # The root lacks the variables of one state, and has the others in the plan's order.
     axes, root = draft.order.variables[draft.order.variables <= kept], schedule.tensors[-1]
     ends = work[root["start"] :][: root["size"]].reshape(graph.sizes[axes])

@@ -130,16 +130,15 @@ class Policy:
         problem, rule = self._plan._problem, self._rule
         keep = [*rule.parents, self._decision]
         others = {v: table for v, table in self._plan._tables.items() if v != self._decision}
-        found = problem.ask(keep, rule.rest, others)
-        utilities = np.where(found.probability > 0, found.utility, np.nan)
-        if rule.stakes is not None:
-            if not found.probability.all():  # it also knows what to do after earlier missteps
-                earlier = graph.reachable(problem.parents, keep)
-                later = {v: table for v, table in others.items() if v not in earlier}
-                astray = problem.ask(keep, rule.rest, later)
-                reached = (found.probability == 0) & (astray.probability > 0)
-                utilities[reached] = astray.utility[reached]
-            utilities += rule.stakes
+        found = problem.ask(keep, problem.utilities, others)
+        utilities = np.where(found.weight > 0, found.utility, np.nan)
+        if rule.extremal and not found.weight.all():
+            # Situations that the plan avoids are reached by earlier decisions made at random.
+            earlier = graph.reachable(problem.parents, keep)
+            later = {v: table for v, table in others.items() if v not in earlier}
+            astray = problem.ask(keep, problem.utilities, later)
+            reached = (found.weight == 0) & (astray.weight > 0)
+            utilities[reached] = astray.utility[reached]
         return np.asarray(found.probability.sum(axis=-1)), utilities
 
     def choose(self, given: Given | None = None) -> Label:

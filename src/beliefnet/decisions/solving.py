@@ -8,11 +8,9 @@ earns in each situation replaces those utilities. With memory, the last open dec
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from beliefnet.core import graph, progress, text
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Ints
 from beliefnet.decisions import pareto
 from beliefnet.decisions.expectation import Potential, expect
 from beliefnet.decisions.problem import Problem, variables_of
@@ -22,15 +20,13 @@ _BYTES_PER_ENTRY = 64  # of a policy: the engine's three sums, and the arrays th
 
 
 class Rule(NamedTuple):
-    """One decision's policy, and what is needed to value its options."""
+    """One decision's policy."""
 
     parents: tuple[int, ...]
     choices: Ints
     """Axes: the parents."""
-    stakes: Floats | None
-    """If it was extremal, the expectation of the utilities that it affects, for each option."""
-    rest: list[Potential]
-    """The utilities that `stakes` leaves out."""
+    extremal: bool
+    """If so, the choices are the best even in situations that the other policies avoid."""
 
 
 class Solution(NamedTuple):
@@ -47,6 +43,7 @@ class _Requisites(NamedTuple):
     nodes: list[int]
     """Those whose tables or policies matter."""
     stakes: list[Potential]
+    """The utilities that it can affect."""
     rest: list[Potential]
 
 
@@ -63,7 +60,7 @@ def solve(problem: Problem, names: tuple[str, ...]) -> Solution:
 
             found = search(problem, left, utilities)
         for decision, choices in found.items():
-            rules[decision] = Rule(problem.sees[decision], choices, None, utilities)
+            rules[decision] = Rule(problem.sees[decision], choices, extremal=False)
             policies[decision] = problem.policy_table(decision, problem.sees[decision], choices)
     if not problem.findings and not variables_of(utilities):
         return Solution(rules, float(sum(utility.table for utility in utilities)), exact)
@@ -124,5 +121,4 @@ def _optimise(problem: Problem, decision: int, needs: _Requisites) -> tuple[Rule
     stakes = expect(problem.sizes, tables, needs.stakes, keep, problem.memory).utility
     best = stakes.max(axis=0)
     choices = (stakes >= best - _TIE * abs(best)).argmax(axis=0)
-    by_row = stakes.transpose(*range(1, len(keep)), 0)
-    return Rule(needs.parents, choices, by_row, needs.rest), Potential(needs.parents, best)
+    return Rule(needs.parents, choices, extremal=True), Potential(needs.parents, best)
