@@ -56,8 +56,8 @@ from .temporal.hmm.emissions import Poisson as Poisson
 from .temporal.hmm.emissions import Regression as Regression
 from .temporal.hmm.emissions import VonMises as VonMises
 from .temporal.hmm.model import HMM as HMM
-from .temporal.hmm.segmenting import segment as segment
 from .temporal.kalman.model import LinearGaussian as LinearGaussian
+from .temporal.segmenting.segment import segment as segment
 from .tracking.tracks import track as track
 from .trees.tree import DecisionTree as DecisionTree
 from .views import draw as draw

@@ -12,9 +12,9 @@ from beliefnet.core.labels import natural_key
 from beliefnet.core.types import Floats, Ints, Names
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.hmm.results import Beliefs, StatePath
-from beliefnet.temporal.hmm.segmenting import Segmentation
 from beliefnet.temporal.kalman.results import Estimates
 from beliefnet.temporal.results import Steps
+from beliefnet.temporal.segmenting.results import Segmentation
 from beliefnet.tracking.result import Track
 from beliefnet.views.charts import chart
 from beliefnet.views.scene import paint, shorten
