@@ -3,16 +3,19 @@
 Each of 20 public tables is cross-validated, with row i in fold i mod 5. The loss is log loss for a
 label and RMSE for a number. The peers' losses on those folds come with the tables: logistic or
 ridge regression, the same on splines, scikit-learn's boosting, CatBoost and EBM. Times are CPU
-seconds to fit the first fold, and CatBoost's are taken in this run. Adult has its own test file,
+seconds to fit the first fold, and those of CatBoost and of EBM, with two bags, are taken in this
+run. Adult has its own test file,
 and the coupon survey is tested on every fifth row.
 """
 
 import time
+import warnings
 from statistics import geometric_mean
 
 import numpy as np
 import polars as pl
 from catboost import CatBoostClassifier, CatBoostRegressor
+from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
 import beliefnet as bn
 from benchmarks.harness import Figure, data, measure
@@ -47,6 +50,14 @@ def catboost_seconds(train: pl.DataFrame, target: str, numeric: bool) -> float:
     return cpu_seconds(lambda: model(cat_features=labels, **options).fit(frame, truth))[1]
 
 
+def ebm_seconds(train: pl.DataFrame, target: str, numeric: bool) -> float:
+    frame = train.to_pandas()
+    truth = frame.pop(target)
+    model = ExplainableBoostingRegressor if numeric else ExplainableBoostingClassifier
+    with warnings.catch_warnings(action="ignore"):
+        return cpu_seconds(lambda: model(outer_bags=2, n_jobs=1).fit(frame, truth))[1]
+
+
 def cross_validated(task: dict) -> dict:
     table, target = bn.read_table(data(f"real/{task['table']}.csv.gz")), task["target"]
     numeric, folds = task["kind"] == "number", np.arange(len(table)) % 5
@@ -62,6 +73,7 @@ def cross_validated(task: dict) -> dict:
         "coverage": np.mean(inside) if numeric else None,
         "seconds": seconds,
         "peer_seconds": catboost_seconds(train, target, numeric),
+        "ebm_seconds": ebm_seconds(train, target, numeric),
     }
 
 
@@ -74,16 +86,17 @@ def real_tables():
         ours = f"{found['loss']:.4g} in {found['seconds']:.2f} s"
         reference = (
             f"CatBoost {task['catboost']:.4g} in {found['peer_seconds']:.1f} s; EBM "
-            f"{task['ebm']:.4g}; linear {task['linear']:.4g}; constant {task['constant']:.4g}; "
-            f"{found['loss'] / task[best]:.2f} of the best"
+            f"{task['ebm']:.4g} in {found['ebm_seconds']:.1f} s; linear {task['linear']:.4g}; "
+            f"constant {task['constant']:.4g}; {found['loss'] / task[best]:.2f} of the best"
         )
         yield Figure(task["table"], ours, reference, bool(found["loss"] <= 1.1 * task[best]))
     ratio = geometric_mean(one["loss"] / one["catboost"] for one in results)
     yield Figure("loss over CatBoost's, geometric mean", f"{ratio:.3f}", "0.98", ratio <= 0.98)
-    ours, peer = (sum(one[key] for one in results) for key in ("seconds", "peer_seconds"))
-    yield Figure(
-        "one fold of all", f"{ours:.1f} s", f"CatBoost {peer:.0f} s; 10x", peer > 10 * ours
-    )
+    ours = sum(one["seconds"] for one in results)
+    for name, key, times in (("CatBoost", "peer_seconds", 10), ("EBM", "ebm_seconds", 20)):
+        peer = sum(one[key] for one in results)
+        reference = f"{name} {peer:.0f} s; {times}x"
+        yield Figure("one fold of all", f"{ours:.1f} s", reference, peer > times * ours)
     coverage = [one["coverage"] for one in results if one["coverage"]]
     low, high = min(coverage), max(coverage)
     met = bool(low >= 0.86 and high <= 0.94)
