@@ -249,3 +249,11 @@ def test_exact_relations_and_extreme_columns_give_finite_answers_that_can_be_sav
     assert np.isfinite(net.log_likelihood(frame)).all()
     net.save(tmp_path / "net.json")
     assert bn.load(tmp_path / "net.json") == net
+
+
+def test_one_strong_pair_brings_no_crowd_of_idle_ones():
+    rng = np.random.default_rng(0)
+    columns = dict(zip("abcdefgh", rng.normal(size=(8, 3000))))
+    y = coin(rng, expit(np.sin(2 * columns["a"]) + columns["b"] * columns["c"]))
+    terms = bn.learn(pl.DataFrame(columns | {"y": y}), "y").distribution("y").scores.terms
+    assert [term.parents for term in terms if len(term.parents) > 1] == [("b", "c")]

@@ -32,6 +32,11 @@ class Design:
             )
             np.multiply(first.features[:, None], second.features, out=out)
 
+    @property
+    def paired(self) -> Bools:
+        """Whether each group is of two parents."""
+        return np.array([bool(first.parent) for first, _ in self.groups])
+
     def on(self, copies: Callable[[str], Sequence[Column]], rows: int) -> "Design":
         """The same columns for other rows. `copies` are as for `basis_of`."""
         factors = {(f.parent, f.shape): f for group in self.groups for f in group}

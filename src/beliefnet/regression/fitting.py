@@ -1,7 +1,7 @@
 """Fitting an additive model: choose the groups, learn their variances, find the mode, repeat.
 
 There are three stages: straight lines and offsets, then curves, then pairs. The one that is
-expected to do best on new rows is kept.
+expected to do best on new rows is kept, or else the last with only the pairs that stand out.
 """
 
 import copy
@@ -18,7 +18,7 @@ from beliefnet.regression.design import Design
 from beliefnet.regression.laplace import Covariance, Curvature, Point
 from beliefnet.regression.likelihoods import Likelihood
 from beliefnet.regression.prior import Prior
-from beliefnet.regression.pruning import earning
+from beliefnet.regression.pruning import Posterior, earning, weak_pairs
 from beliefnet.regression.selection import Selection
 from beliefnet.regression.warping import Warped
 
@@ -47,13 +47,17 @@ class Fit(NamedTuple):
     loss: float
     """Expected of as many new rows, in all."""
 
+    @property
+    def posterior(self) -> Posterior:
+        return Posterior(self.design, self.curvature, self.precisions, self.coefficients)
+
 
 def fit_additive(
     basis: Basis, likelihood: Likelihood, weights: Floats, last: int, free_bias: bool = True
 ) -> tuple[Fit, Fit]:
     """The best fit of the stages up to `last`, and the fit of the bias alone."""
     search = _Search(basis, likelihood, weights, free_bias)
-    before = best = alone = search.bias_alone()
+    before = best = fit = alone = search.bias_alone()
     with progress.task("fitting terms") as advance:
         for stage, rounds in _ROUNDS.items():
             if stage <= last and search.enter(stage):
@@ -69,6 +73,9 @@ def fit_additive(
             if fit.loss < best.loss - _OVER_SIMPLER[0]:
                 best = fit
             advance()
+        sparse = search.with_leading_pairs(fit) if best.design.paired.any() else None
+        if sparse and sparse.loss < best.loss - _OVER_SIMPLER[0]:
+            best = sparse
     if best is alone:
         return alone, alone
     return _pruned(best, weights, _SLACK + _SLACK_SHARE * (alone.loss - best.loss)), alone
@@ -76,7 +83,7 @@ def fit_additive(
 
 def _pruned(fit: Fit, weights: Floats, slack: float) -> Fit:
     """Without its weakest terms. The loss stays, since one found afterwards would flatter."""
-    kept = earning(fit.design, fit.curvature, fit.precisions, fit.coefficients, slack)
+    kept = earning(fit.posterior, slack)
     columns = np.repeat(kept, fit.design.sizes)
     design, curvature = fit.design.within(kept), fit.curvature.within(columns)
     precisions, start = fit.precisions[:, columns], fit.coefficients[:, columns]
@@ -127,6 +134,21 @@ class _Search:
             self._use(self.selection.choose(stage, self.groups, self.prior, *sums))
             self._round(_SOLVES)
         return self._fit(*self._round(_SOLVES))
+
+    def with_leading_pairs(self, latest: Fit) -> Fit | None:
+        """Without the weak pairs, if they are most of the pairs but not all.
+
+        Pairs share a prior variance, so one strong pair lets in a crowd that may be only noise.
+        """
+        pairs = latest.design.paired.sum()
+        if not pairs:
+            return None
+        weak, luck = weak_pairs(latest.posterior)
+        if not pairs / 2 < weak.sum() < pairs:
+            return None
+        self._use(self.groups[~weak])
+        fit = self._fit(*self._round(_SOLVES))
+        return fit._replace(optimism=fit.optimism + luck, loss=fit.loss + luck)
 
     def _use(self, groups: Ints) -> None:
         """Change the groups. Those that stay keep their coefficients."""

@@ -52,8 +52,7 @@ class Selection:
         wanted = np.maximum(excess[found], merits[found])
         prior.by_group[found] *= np.sqrt(wanted / (merits[found] + 1e-30))
         merits[found] = wanted
-        # Stein's degrees of freedom for a threshold: its height times the density of being on it.
-        luck = 2 * bars[found] * np.exp(bars[found] - log_factors[found])
+        luck = threshold_optimism(bars[found], log_factors[found])
         self._luck.update(zip(found.tolist(), luck.tolist()))
 
         merits[0] = np.inf
@@ -66,3 +65,8 @@ class Selection:
     def optimism(self, groups: Ints) -> float:
         """The nats that these are expected to owe to having stood out by chance."""
         return sum(self._luck.get(group, 0.0) for group in groups.tolist())
+
+
+def threshold_optimism(bars: Floats | float, log_factors: Floats) -> Floats:
+    """Stein's degrees of freedom for a threshold: its height times the density of being on it."""
+    return 2 * bars * np.exp(-np.abs(log_factors - bars))
