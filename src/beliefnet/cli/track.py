@@ -15,7 +15,7 @@ def _column(text: str, *flags: str) -> Any:
 
 @reads_tables
 def track(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of times and positions.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A GPX file, or a table of fixes.")],
     source: Reader,
     output: TableOutput = None,
     time: Annotated[str | None, _column("The times: dates or numbers.")] = None,
@@ -32,7 +32,7 @@ def track(
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Smooth noisy timestamped positions, and give velocities and their uncertainty.
+    """Smooth noisy timestamped positions, and give velocities, step lengths and turning angles.
 
     Columns are found by name and type unless given. The noise is estimated from the data, and
     a row with a time but no position gets a prediction.

@@ -21,6 +21,11 @@ def to_space(latitude: Floats, longitude: Floats) -> Floats:
     return np.stack([ring * np.cos(lam), ring * np.sin(lam), normal * _SQUASH * np.sin(phi)], 1)
 
 
+def along_surface(chords: Floats) -> Floats:
+    """The distances over the ground between points that are so far apart in a straight line."""
+    return 2 * _RADIUS * np.arcsin(np.minimum(chords / (2 * _RADIUS), 1))
+
+
 def to_surface(points: Floats, velocities: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """The latitude and longitude that lie in line with each point from the centre, and the
     velocity to the east and to the north."""

@@ -8,16 +8,19 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core import checks
+from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import DataError, warn
 from beliefnet.core.text import counted
 from beliefnet.core.types import Array, Bools, Floats, Frame, Names
 from beliefnet.data.columns.frames import check_names, find_column, is_a
 from beliefnet.data.sequences.frames import Key, arrange, choose_columns, numbers_of
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.data.tables import like, read_table
 from beliefnet.tracking import earth, positions
 from beliefnet.tracking.columns import find_interleaved, find_position, find_sequence, find_times
 from beliefnet.tracking.motion import Fixes, Motion
 from beliefnet.tracking.result import Track
+from beliefnet.tracking.steps import steps_and_turns
 
 _FEWEST = 4  # intervals between fixes
 _FAR = 100  # times the extent of a track, between it and an origin that is no place on it
@@ -42,7 +45,8 @@ def track(
     The columns are found by name and type unless given: `latitude` and `longitude` in degrees,
     or `columns` for axes that share a unit. `sequence` tells animals or vehicles apart (False for
     none). `error` names a column in proportion to each fix's standard error. Rows may be in any
-    order, and a row with a time but no position gets a prediction.
+    order, and a row with a time but no position gets a prediction. The result also has the `step`
+    from each fix to the next and the `angle` turned there, as an HMM of movement takes them.
 
     A detour of one fix is a bad fix if `outliers`, and else a real move. By default it is a bad
     fix, unless such detours are a habit of an object that otherwise rests.
@@ -85,9 +89,14 @@ def track(
         results = _on_earth(names, measured, means, np.sqrt(variances))
     else:
         results = _on_axes(names, means, np.sqrt(variances))
+    results.append(("outlier", flagged))
+    points[flagged] = np.nan
+    taken_names = {*(key.name for key in keys), *names}
+    for name, values in _movement(points, layout, timeless, geographic).items():
+        results.append((f"{name}_" if name in taken_names else name, values))
     notes = _notes(table.get_column(clock.name), unfixed, geographic, motion)
     return Track(
-        frame=_as_given(frame, keys, [*results, ("outlier", flagged)]),
+        frame=_as_given(frame, keys, results),
         measured=measured,
         time=clock.name,
         columns=tuple(names),
@@ -100,6 +109,20 @@ def track(
         outliers=int(flagged.sum()),
         report=replace(report, notes=(*report.notes, *notes)),
     )
+
+
+def _movement(
+    points: Floats, layout: SequenceLayout, timeless: Bools, geographic: bool
+) -> dict[str, Floats]:
+    """The steps and turns between the fixes themselves, in the order of the table's rows."""
+    order = np.arange(layout.steps) if layout.order is None else layout.order
+    starts = offsets(~timeless[order])[layout.starts]
+    timed = order[~timeless[order]]
+    columns = {}
+    for name, values in steps_and_turns(points[timed], starts, geographic).items():
+        columns[name] = np.full(len(points), np.nan)
+        columns[name][timed] = values
+    return columns
 
 
 def _as_given(frame: Frame, keys: list[pl.Series], results: list[tuple[str, Array]]) -> Frame:

@@ -44,15 +44,7 @@ class Observed:
     """A column with the states, at the steps where they are known; or None."""
     inputs: dict[str, Any]
 
-    @property
-    def numbers(self) -> Floats | None:
-        return None if any(map(is_text, self.values)) else self.table()
-
-    @property
-    def symbols(self) -> Any:
-        return self.values
-
-    def table(self, places: slice = slice(None)) -> Floats:
+    def numbers(self, places: slice = slice(None)) -> Floats:
         """These columns, with shape (steps, columns)."""
         if self.columns is None:
             return as_numbers(self.values[places].T, self.layout)
@@ -148,7 +140,7 @@ def _coded(observed: Observed, block: Block, places: slice) -> list[Codes] | Flo
         if names:  # for messages
             symbols = [replace(v, name=name or v.name) for v, name in zip(symbols, names)]
         return list(map(codes_of, values, symbols))
-    numbers = observed.table(places)
+    numbers = observed.numbers(places)
     top = block.check(numbers, observed.layout.locate, names)
     if block.family.discrete and top < MAX_STATES and not (numbers < 0).any():
         return list(np.fmax(numbers.T, MISSING).astype(np.int16))
