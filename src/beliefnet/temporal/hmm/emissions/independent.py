@@ -102,6 +102,9 @@ class Independent(Emission):
             scaled.append(points * np.sqrt(member.width / max(points.var(axis=0).sum(), 1e-300)))
         return np.hstack(scaled)
 
+    def order(self) -> Ints:
+        return self.members[0].order()
+
     def twins(self) -> Sequence[Hashable]:
         return list(zip(*(member.twins() for member in self.members)))
 
