@@ -55,7 +55,9 @@ def random_diagram(seed):
             nodes.append(bn.Decision(name, range(size), parents))
         else:
             weights = rng.random([*shape, size]) * (rng.random([*shape, size]) > 0.15)
-            nodes.append(bn.Table.from_counts(name, range(size), weights, parents))
+            weights[~weights.any(axis=-1)] = 1
+            table = weights / weights.sum(axis=-1, keepdims=True)
+            nodes.append(bn.Table(name, range(size), table, parents))
         sizes[name] = size
     for i in range(rng.integers(1, 4)):
         parents, shape = some(1, 4)

@@ -12,25 +12,14 @@ from beliefnet.core import files
 
 pytestmark = pytest.mark.filterwarnings("ignore::beliefnet.BeliefnetWarning")
 
-DECISION, EQUATION = "is a decision node", "is an equation node"
+EQUATION = "is an equation node"
 REFUSED = {
     "agrum_dBN.bif": "'lasubt_1' is given a second table",
     "agrum_carpo.bifxml": "of 'N5' sums to 0",
     "agrum_BNUAIReader_file3.uai": "of '5' sums to 0.8",
     "rnetica_DiBelloSamejimaExample.dne": "'Skill' has no table",
-    "unbbayes_mildew3.net": "is a utility node",
     "makebelieve_Continuous_Test.xdsl": EQUATION,
     "smile_tutorial8.xdsl": EQUATION,
-    "rnetica_CostOfTesting.dne": DECISION,
-    "unbbayes_car_buyer.net": DECISION,
-    "agrum_Pinball.xdsl": DECISION,
-    "makebelieve_Bunce_s_Farm.xdsl": DECISION,
-    "makebelieve_Umbrella.xdsl": DECISION,
-    "mikolajww_Decision.xdsl": DECISION,
-    "smile_tutorial4.xdsl": DECISION,
-    "agrum_OilWildcatter.xml": DECISION,
-    "agrum_decAsia.xml": DECISION,
-    "agrum_mikailo.bifxml": DECISION,
 }
 
 

@@ -6,7 +6,6 @@ planning. A small diagram therefore loads no compiled code.
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,13 +45,16 @@ def expect(
     keep: Sequence[int],
     memory: float,
 ) -> Expectation:
-    scopes = [potential.scope for potential in (*tables, *utilities)]
-    variables = list(dict.fromkeys(chain(keep, *scopes)))
-    products = math.prod([sizes[v] for v in variables]) * (len(scopes) + 1)
-    small = products <= _MOST_ENUMERATED and max(len(tables), len(variables)) < _MOST_OPERANDS
+    axes = {v: axis for axis, v in enumerate(keep)}
+    numbered = [
+        [axes.setdefault(v, len(axes)) for v in scope] for scope, _ in (*tables, *utilities)
+    ]
+    shape = [sizes[v] for v in axes]
+    products = math.prod(shape) * (len(numbered) + 1)
+    small = products <= _MOST_ENUMERATED and max(len(tables), len(axes)) < _MOST_OPERANDS
     if small:
-        weight, total = _by_enumeration(sizes, tables, utilities, variables, len(keep))
-    if not small or weight.sum() < _LEAST_WEIGHT:
+        weight, total = _by_enumeration(shape, len(keep), tables, utilities, numbered)
+    if not small or weight.max() < _LEAST_WEIGHT:
         from beliefnet.decisions.lowering import eliminate, lowered
 
         weight, total = eliminate(lowered(sizes, tables, utilities, keep), len(keep), memory)
@@ -60,21 +62,23 @@ def expect(
 
 
 def _by_enumeration(
-    sizes: Sequence[int],
+    shape: list[int],
+    kept: int,
     tables: Sequence[Potential],
     utilities: Sequence[Potential],
-    variables: list[int],
-    kept: int,
+    axes: list[list[int]],
 ) -> tuple[Floats, Floats]:
-    """For each state of the first `kept` variables: the weight, and that times the utility."""
-    axes = {v: axis for axis, v in enumerate(variables)}
-    every = list(axes.values())
-    operands: list[Any] = [np.ones([sizes[v] for v in variables]), every]
-    for scope, table in tables:
-        operands += table, [axes[v] for v in scope]
+    """For each state of the first `kept` axes: the weight, and that times the utility.
+
+    `axes` are those of each table, and then of each utility.
+    """
+    every = list(range(len(shape)))
+    operands: list[Any] = [np.ones(shape), every]
+    for potential, own in zip(tables, axes):
+        operands += potential.table, own
     joint = np.einsum(*operands, every)
     weight = np.einsum(joint, every, every[:kept])
-    total = np.zeros(weight.shape)
-    for scope, table in utilities:
-        total += np.einsum(joint, every, table, [axes[v] for v in scope], every[:kept])
+    total = np.zeros(shape[:kept])
+    for utility, own in zip(utilities, axes[len(tables) :]):
+        total += np.einsum(joint, every, utility.table, own, every[:kept])
     return weight, total

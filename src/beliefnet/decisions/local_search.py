@@ -18,7 +18,7 @@ from beliefnet.inference.exact.engine import Engine
 _KICKED = 3  # successive decisions that get random policies at once
 _KICKS_PER_DECISION = 20
 _KICKING = 2e9  # products for all the kicks: a few seconds
-_CALL = 50_000  # the products that take as long as Python's part of one update
+_CALL = 150_000  # the products that take as long as Python's part of one update
 _SWEEPS = 3  # that a climb usually takes
 _GAIN = 1e-12  # a smaller share is rounding, and must not keep a climb going
 

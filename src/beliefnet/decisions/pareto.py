@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import graph
+from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.decisions.expectation import Potential, expect
 from beliefnet.decisions.problem import Problem, variables_of
@@ -25,14 +26,10 @@ _BITS = 40  # of a value that count in a comparison, so that rounding does not k
 
 
 class _Stage(NamedTuple):
-    """Axes: the cut before, the decision's rows, its options, and then the cut after."""
-
-    transition: Floats
-    reward: Floats
-
-
-class _TooHard(Exception):
-    pass
+    groups: list[list[int]]
+    """The variables of the cut before, the decision's rows, its options, and the cut after."""
+    tables: list[Potential]
+    utilities: list[Potential]
 
 
 class _Budget:
@@ -42,7 +39,7 @@ class _Budget:
     def spend(self, entries: float, rounds: int = 1) -> None:
         self._work -= rounds * (min(entries, _MOST_WORK) + _CALL)
         if entries > self._entries or self._work < 0:
-            raise _TooHard
+            raise TooLarge("too many strategies to prove one best")
 
 
 def best_policies(
@@ -51,12 +48,12 @@ def best_policies(
     """The choices of each decision; or None, if proving any best would take too long."""
     budget, values, steps = _Budget(problem.memory), np.zeros((1, 1)), []
     try:
-        for stage in reversed(list(_stages(problem, decisions, utilities, budget))):
-            values, choices, sources = _extend(stage, values, budget)
+        for stage in reversed(list(_stages(problem, decisions, utilities))):
+            values, choices, sources = _extend(*_matrices(problem, stage, budget), values, budget)
             kept = _undominated(values, budget)
             values = values[kept]
             steps.append((choices[kept], sources[kept]))
-    except _TooHard:
+    except TooLarge:
         return None
     found, tail = {}, values.argmax()  # nothing crosses the first cut, so a value is one number
     for decision, (choices, sources) in zip(decisions, reversed(steps)):
@@ -65,9 +62,7 @@ def best_policies(
     return found
 
 
-def _stages(
-    problem: Problem, decisions: list[int], utilities: list[Potential], budget: _Budget
-) -> Iterator[_Stage]:
+def _stages(problem: Problem, decisions: list[int], utilities: list[Potential]) -> Iterator[_Stage]:
     """A utility goes with the last decision that affects it, a chance node where first needed."""
     children = graph.children_of(problem.parents)
     latest = {v: k for k, d in enumerate(decisions) for v in graph.reachable(children, [d])}
@@ -88,18 +83,16 @@ def _stages(
         present = variables_of(tables[k]).union(before, [decision])
         after = sorted(v for v in present if last_use.get(v, k) > k)
         groups = [before, list(problem.sees[decision]), [decision], after]
-        yield _stage(problem, groups, tables[k], earned[k], budget)
+        yield _Stage(groups, tables[k], earned[k])
         before = after
 
 
-def _stage(
-    problem: Problem,
-    groups: list[list[int]],
-    tables: list[Potential],
-    utilities: list[Potential],
-    budget: _Budget,
-) -> _Stage:
-    """`groups` holds the variables of each of the four axes. One variable may be in several."""
+def _matrices(problem: Problem, stage: _Stage, budget: _Budget) -> tuple[Floats, Floats]:
+    """The transition, with an axis for each group; and the reward, which lacks the last.
+
+    A variable may be in several groups, and entries where they disagree about it are 0.
+    """
+    groups, tables, utilities = stage
     shape = [math.prod([problem.sizes[v] for v in group]) for group in groups]
     budget.spend(math.prod(shape))
     axes = [v for group in groups for v in group]
@@ -111,14 +104,16 @@ def _stage(
     diagonal = np.einsum(both, [0, *(numbers[v] for v in axes)], [0, *numbers.values()])
     diagonal[0], diagonal[1] = weights, weights * found.utility
     transition, reward = both.reshape(2, *shape)
-    return _Stage(transition, reward.sum(axis=-1))
+    return transition, reward.sum(axis=-1)
 
 
-def _extend(stage: _Stage, values: Floats, budget: _Budget) -> tuple[Floats, Ints, Ints]:
+def _extend(
+    transition: Floats, reward: Floats, values: Floats, budget: _Budget
+) -> tuple[Floats, Ints, Ints]:
     """Every tail that starts a stage earlier: its value, its choices there, and how it goes on."""
-    states, rows, options, _ = stage.transition.shape
+    states, rows, options, _ = transition.shape
     budget.spend(len(values) * states * rows * options**2)
-    gains = (stage.transition @ values.T + stage.reward[..., None]).transpose(3, 1, 2, 0)
+    gains = (transition @ values.T + reward[..., None]).transpose(3, 1, 2, 0)
     useful = _useful_options(_rounded(gains))  # axes: tails, rows, options
     bits = np.log2(useful.sum(axis=2)).sum(axis=1)
     budget.spend(np.exp2(np.minimum(bits, 60)).sum() * (states + rows / 4), rounds=rows)

@@ -15,7 +15,6 @@ from beliefnet.decisions import pareto
 from beliefnet.decisions.expectation import Potential, expect
 from beliefnet.decisions.problem import Problem, variables_of
 
-_TIE = 1e-12  # options this close, as a share of the best, are equal; the first listed is taken
 _BYTES_PER_ENTRY = 64  # of a policy: the engine's three sums, and the arrays that are made of them
 
 
@@ -87,21 +86,27 @@ def _induce(problem: Problem, names: tuple[str, ...]) -> tuple[dict[int, Rule], 
 
 
 def _requisites(problem: Problem, decision: int, utilities: list[Potential]) -> _Requisites:
-    """Arcs of memory are left out: they join observed nodes, so no active trail uses them."""
-    parents = problem.parents
-    below = graph.reachable(graph.children_of(parents), [decision])
+    """What the unobserved nodes join to the stakes, in the moral graph of all their ancestors.
+
+    Arcs of memory are left out, since they only join observed nodes.
+    """
+    parents, children = problem.parents, graph.children_of(problem.parents)
+    below = graph.reachable(children, [decision])
     stakes = [utility for utility in utilities if not below.isdisjoint(utility.scope)]
     rest = [utility for utility in utilities if below.isdisjoint(utility.scope)]
     touched = variables_of(stakes)
     observed = {decision, *problem.sees[decision], *problem.findings}
-    nodes = []
-    if not touched <= observed:
-        hidden = graph.d_connected(parents, touched - observed, observed)
-        ancestors = graph.reachable(parents, touched | observed)
-        hidden &= ancestors
-        nodes = [v for v in sorted(ancestors) if v in hidden or not hidden.isdisjoint(parents[v])]
-        touched.update(nodes, *(parents[v] for v in nodes))
-    relevant = tuple(v for v in problem.sees[decision] if v in touched)
+    unvisited = graph.reachable(parents, touched | observed)
+    nodes, hidden = [], sorted(touched - observed)
+    for v in hidden:
+        for node in (v, *children[v]):
+            if node in unvisited:
+                unvisited.remove(node)
+                nodes.append(node)
+                fresh = {node, *parents[node]} - touched
+                touched |= fresh
+                hidden += fresh - observed
+    relevant = tuple([v for v in problem.sees[decision] if v in touched])
     return _Requisites(relevant, nodes, stakes, rest)
 
 
@@ -119,6 +124,5 @@ def _optimise(problem: Problem, decision: int, needs: _Requisites) -> tuple[Rule
     tables = [problem.tables[v] for v in needs.nodes]
     keep = [decision, *needs.parents]  # options first, since a short last axis is slow to reduce
     stakes = expect(problem.sizes, tables, needs.stakes, keep, problem.memory).utility
-    best = stakes.max(axis=0)
-    choices = (stakes >= best - _TIE * abs(best)).argmax(axis=0)
+    best, choices = stakes.max(axis=0), stakes.argmax(axis=0)
     return Rule(needs.parents, choices, extremal=True), Potential(needs.parents, best)

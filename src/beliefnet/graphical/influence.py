@@ -21,6 +21,7 @@ from beliefnet.graphical.model import GraphicalModel
 from beliefnet.graphical.table import Table
 
 UTILITY_STATES = ("value",)  # a utility has a variable only for its name, title and position
+_MOST_UTILITY = 1e100  # so that no sum overflows
 
 
 class _Node(Immutable):
@@ -75,6 +76,8 @@ class Utility(_Node):
         variable = name if isinstance(name, Variable) else variable_of(name, UTILITY_STATES)
         super().__init__(replace(variable, states=UTILITY_STATES), parents)
         self._set(values=arrays.numbers(values, f"the utility {self.name!r}", signed=True))
+        if np.abs(self.values).max(initial=0) > _MOST_UTILITY:
+            raise ModelError(f"the utility {self.name!r} holds a value past ±{_MOST_UTILITY:g}")
 
     def resolved(self, parents: Sequence[Variable]) -> Self:
         """Checked against its parents' states."""
