@@ -33,14 +33,18 @@ def test_recommendations_and_questions(seed):
     finding = {seen: net.states(seen)[0]}
     table = slice_of(net, [item, other, target], finding)
 
-    ranking = net.recommend(item, {target: set(net.states(target)[1:])}, finding)
+    ranking = net.recommend(item, {target: set(net.states(target)[1:])}, finding, by="conditioning")
     rows = zip(net.states(item), table.sum(axis=1))
     assert dict(ranking) == pytest.approx(
         {s: row[1:].sum() / row.sum() for s, row in rows if row.any()}
     )
     assert (np.diff(list(ranking.values())) < 1e-11).all()
     (a, b), score = next(
-        iter(net.recommend([item, other], {target: net.states(target)[0]}, finding).items())
+        iter(
+            net.recommend(
+                [item, other], {target: net.states(target)[0]}, finding, by="conditioning"
+            ).items()
+        )
     )
     row = table[net.variable(item).code(a), net.variable(other).code(b)]
     assert score == pytest.approx(row[0] / row.sum())

@@ -43,6 +43,10 @@ def query(
     ] = None,
     do: Annotated[list[str] | None, Option(metavar="VAR=VALUE", help="An intervention.")] = None,
     evidence: Annotated[Path | None, Option(help="Evidence in a UAI .evid file.")] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add how unsure the learned numbers leave it, such as 0.95."),
+    ] = None,
     joint: Annotated[bool, _question("--joint", "The joint distribution of the VARs.")] = False,
     most_probable: Annotated[
         bool, _question("--most-probable", "The most probable states, taken together.")
@@ -72,6 +76,8 @@ def query(
 
     if [joint, most_probable, blanket, plan, bool(separated_from)].count(True) > 1:
         raise BeliefnetError("ask one of the other questions at a time")
+    if interval is not None and (joint or most_probable or blanket or plan or separated_from):
+        raise BeliefnetError("--interval is for marginals, and not for the other questions")
     if not variables and (joint or blanket or separated_from):
         raise BeliefnetError("this question needs at least one VAR")
     if blanket or separated_from:
@@ -101,7 +107,7 @@ def query(
         if working and method == "auto":
             method = "enumeration"
         options = {"samples": samples, "seed": seed, "max_iter": max_iter, "damping": damping}
-        answer = net.query(variables, method=method, **options, **case)
+        answer = net.query(variables, method=method, interval=interval, **options, **case)
     shown = _working(answer) if working and not (most_probable or joint or plan) else {}
     if json:
         print_json(answer.to_dict() | shown)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import product
-from typing import NamedTuple, Self
+from math import prod
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -244,6 +245,31 @@ class Additive(NamedTuple):
         for term in self.terms:
             total += term.spread_over(names)
         return total
+
+    def design(self, columns: Columns, rows: int) -> Any:
+        """A sparse matrix: how much each row reads the bias, and each place of each term."""
+        from scipy.sparse import csr_array
+
+        places, shares, start = [np.zeros(rows, np.int64)], [np.ones(rows)], 1
+        for term in self.terms:
+            shape = term.values.shape[:-1]
+            axes = [neighbours(columns[name], term.knots.get(name)) for name in term.parents]
+            for corner in product(*axes):
+                places.append(start + np.ravel_multi_index([place for place, _ in corner], shape))
+                shares.append(np.ones(rows) * prod(share for _, share in corner))
+            start += prod(shape)
+        where = np.tile(np.arange(rows), len(places)), np.concatenate(places)
+        return csr_array((np.concatenate(shares), where), (rows, start))
+
+    def moved(self, change: Floats) -> "Additive":
+        """With this added, which has a row for each column of the `design`."""
+        ends = np.cumsum([1, *(term.values[..., 0].size for term in self.terms)])
+        bias, *changes = np.split(change, ends)
+        terms = (
+            Term.unchecked(term.parents, term.values + own.reshape(term.values.shape), term.knots)
+            for term, own in zip(self.terms, changes)
+        )
+        return Additive(self.bias + bias[0], tuple(terms))
 
     def with_parent(self, parent: Variable) -> "Additive":
         """With a first term for this label, which as yet adds nothing."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +15,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.graphical.model import GraphicalModel
+from beliefnet.graphical.record import Record
 
 _MISSING = ("missing", "absent", "unobserved", "unknown", "not observed")
 _OBSERVED = ("observed", "present", "seen", "known", "not missing")
@@ -30,6 +32,8 @@ class BayesNet(GraphicalModel):
     name: str
     distributions: tuple[Distribution, ...]
     parent_indices: tuple[tuple[int, ...], ...]
+    record: Record | None = None
+    """Of the table that it was learned from."""
 
     @checks.public
     def __init__(
@@ -116,7 +120,14 @@ class BayesNet(GraphicalModel):
             old = self.states(item.name) if item.name in self._indices else item.states
             if old != item.states and set(old) == set(item.states):
                 self._refuse_reordering(item.name, replaced)
-        return type(self)(merged.values(), self.name).with_indicators(self._indicators)
+        net = type(self)(merged.values(), self.name).with_indicators(self._indicators)
+        net._set(record=self.record and replace(self.record, edited=True))
+        return net
+
+    def with_record(self, record: Record | None) -> Self:
+        twin = copy.copy(self)
+        twin._set(record=record)
+        return twin
 
     def _refuse_reordering(self, name: str, replaced: set[str]) -> None:
         """Tables go by position, so those that stay would silently change their meaning."""
@@ -177,7 +188,8 @@ class BayesNet(GraphicalModel):
 
     def to_dict(self) -> Document:
         variables = [item.to_dict() for item in self.distributions]
-        return {"name": self.name, "variables": variables, "indicators": dict(self.indicators)}
+        document = {"name": self.name, "variables": variables, "indicators": dict(self.indicators)}
+        return document | ({"record": self.record.to_dict()} if self.record else {})
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
@@ -189,7 +201,9 @@ class BayesNet(GraphicalModel):
                 name = item.get("name") if isinstance(item, dict) else None
                 error.add_note(f"in the variable {name or number!r}")  # `load` reports it
                 raise
-        return cls(distributions, document["name"]).with_indicators(document["indicators"])
+        net = cls(distributions, document["name"]).with_indicators(document["indicators"])
+        record = document.get("record")
+        return net.with_record(None if record is None else Record.from_dict(record))
 
     def __eq__(self, other: object) -> bool:
         return (

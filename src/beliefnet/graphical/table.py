@@ -1,7 +1,7 @@
 """The full conditional probability table."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,15 @@ from beliefnet.core import arrays, checks
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.distribution import Distribution, States
+from beliefnet.graphical import keyed
+from beliefnet.graphical.distribution import Distribution, States, variable_of
 
 
 class Table(Distribution):
     """A full conditional table. Axes: the parents in order, then the child.
+
+    Or `probabilities` maps each parent's label, or each tuple of the parents' labels, to a row. A
+    row is a list, or a mapping from states to probabilities.
 
     `counts`, of the same shape, are the Dirichlet weights behind the probabilities, smoothing
     included. They tell `Network.update` how far new rows may move each row of the table.
@@ -28,25 +32,38 @@ class Table(Distribution):
     extensible = True
 
     shrunk: bool
+    strengths: tuple[float, ...] = ()
+    """If it was shrunk: the cases that each level, from no parents to all, borrowed."""
+    _keys: tuple[keyed.Key, ...] | None = None
+    """Of the rows, until a network tells the order of the parents' states."""
 
     @checks.public
     def __init__(
         self,
         name: str,
         states: States,
-        probabilities: ArrayLike,
+        probabilities: ArrayLike | Mapping[Any, Any],
         parents: Sequence[str] = (),
         counts: ArrayLike | None = None,
         shrunk: bool = False,
     ) -> None:
         super().__init__(name, states, None, parents)
+        self._set(shrunk=bool(shrunk))
+        if isinstance(probabilities, Mapping):
+            keys, table = keyed.read_rows(self.variable, self.parents, probabilities, counts=False)
+            if counts is not None:
+                raise ModelError(f"to give counts by label for {name!r}, use Table.from_counts")
+            if self.parents:
+                self._set(_keys=keys, numbers=table)
+                return
+            probabilities = table[0]
         table = arrays.distributions(probabilities, f"the table of {name!r}")
         if table.ndim != len(self.parents) + 1 or table.shape[-1] != len(self.states):
             raise ModelError(
                 f"the table of {name!r} has shape {table.shape}; it needs an axis for each of "
                 f"its {len(self.parents)} parents, then one for its {len(self.states)} states"
             )
-        self._set(numbers=table, shrunk=bool(shrunk))
+        self._set(numbers=table)
         if counts is not None:
             self._set_counts(counts)
 
@@ -56,17 +73,32 @@ class Table(Distribution):
         cls,
         name: str,
         states: States,
-        counts: ArrayLike,
+        counts: ArrayLike | Mapping[Any, Any],
         parents: Sequence[str] = (),
         shrunk: bool = False,
     ) -> Self:
         """The table that is proportional to `counts`. A row with no counts is uniform."""
+        if isinstance(counts, Mapping):
+            child, parents = variable_of(name, states), checks.names(parents)
+            keys, rows = keyed.read_rows(child, parents, counts, counts=True)
+            if parents:
+                shares = dict(zip(keys, arrays.normalised(rows)))
+                return cls(name, child, shares, parents, None, shrunk)._copy(counts=rows)
+            counts = rows[0]
         weights = arrays.numbers(counts, f"the counts of {name!r}")
         return cls(name, states, arrays.normalised(weights), parents, weights, shrunk)
 
     @property
     def probabilities(self) -> Floats:
         return self.numbers
+
+    def resolved(self, parents: Sequence[Variable]) -> Self:
+        if self._keys is None:
+            return self
+        places = keyed.places(self.name, parents, self._keys)
+        counts = None if self.counts is None else self.counts[places]
+        table = self.numbers[places]
+        return type(self)(self.name, self.variable, table, self.parents, counts, self.shrunk)
 
     def check(self, parents: Sequence[Variable]) -> None:
         if self.numbers.shape != self.shape(parents):
@@ -95,7 +127,27 @@ class Table(Distribution):
             spread = arrays.normalised(counts.sum(axis=axis, keepdims=True))
             new = spread.repeat(shape[axis] - counts.shape[axis], axis)
             counts = np.concatenate([counts, new], axis)
-        return self.from_counts(self.name, family[-1], counts, self.parents, self.shrunk)
+        grown = self.from_counts(self.name, family[-1], counts, self.parents, self.shrunk)
+        return grown.with_strengths(self.strengths)
+
+    def drawn(self, probabilities: Floats) -> Self:
+        """With these, unchecked and with no counts: `with_numbers` for thousands of draws."""
+        twin = object.__new__(type(self))
+        twin._set(**vars(self) | {"numbers": probabilities, "counts": None})
+        return twin
+
+    def with_strengths(self, strengths: ArrayLike) -> Self:
+        own = arrays.numbers(strengths, f"the strengths of {self.name!r}")
+        if own.shape not in ((0,), (self.numbers.ndim,)):
+            raise ModelError(f"{self.name!r} needs a strength for each parent, and one more")
+        return self._copy(strengths=tuple(own.tolist()))
 
     def parameters(self) -> Document:
-        return {"probabilities": self.numbers.tolist()} | ({"shrunk": True} if self.shrunk else {})
+        shrunk = {"shrunk": True} if self.shrunk else {}
+        strengths = {"strengths": list(self.strengths)} if self.strengths else {}
+        return {"probabilities": self.numbers.tolist()} | shrunk | strengths
+
+    @classmethod
+    def restored(cls, variable: Variable, arguments: Document) -> Self:
+        strengths = arguments.pop("strengths", ())
+        return super().restored(variable, arguments).with_strengths(strengths)

@@ -81,6 +81,10 @@ class Posterior(Drawable, Mapping[str, Any]):
 
     log_evidence_error: float | None = None
     """Its standard error, if it was sampled in a network with numbers."""
+    interval: float | None = None
+    """The level of `intervals`, if they were asked for."""
+    intervals: dict[str, dict[Any, Any]] | None = None
+    """`intervals[variable][state]` is (low, high). A number has "mean", and its words."""
 
     def __init__(
         self,
@@ -185,14 +189,31 @@ class Posterior(Drawable, Mapping[str, Any]):
             "effective_samples": how.effective_samples,
             "standard_errors": self.standard_errors,
             "log_evidence_error": self.log_evidence_error,
+            "interval": self.interval,
+            "intervals": self.intervals,
         }
         return document | {key: value for key, value in extras.items() if value is not None}
 
     def __repr__(self) -> str:
         errors = self.standard_errors or {}
-        rows = [row for name in self for row in self._lines(name, self[name], errors.get(name))]
+        rows = []
+        for name in self:
+            lines = self._lines(name, self[name], errors.get(name))
+            for line, ends in zip(lines, (self.intervals or {}).get(name, {}).values()):
+                line[-1] += self._interval_text(name, line is lines[0], *ends)
+            rows += lines
         footer = _footer(self.log_evidence, self.diagnostics, self.log_evidence_error)
+        if self.interval:
+            footer += f"\nin brackets, {100 * self.interval:g}% intervals for what was learned"
         return f"{text.columns(rows)}\n{footer}" if rows else footer
+
+    def _interval_text(self, name: str, first: bool, low: float, high: float) -> str:
+        variable = self.model.variable(name)
+        if variable.numeric and first:
+            return (
+                "" if math.isnan(low) else f"  [mean {variable.show(low)} to {variable.show(high)}]"
+            )
+        return f"  [{_probability(low)} to {_probability(high)}]"
 
     def _lines(self, name: str, marginal: Any, errors: Marginal | None) -> list[list[str]]:
         rows = []

@@ -32,6 +32,7 @@ from beliefnet.network.parameters.latent_classes import LADDER, ClassSearch
 from beliefnet.network.parameters.mixed import tally
 from beliefnet.network.parameters.mixtures import MixtureSearch
 from beliefnet.network.parameters.priors import Prior, check_prior
+from beliefnet.network.parameters.recording import recorded
 
 _CLUSTER_LIMIT = 1000
 _TRAITS_SHOWN = 5
@@ -161,7 +162,7 @@ def cluster(
     model = _unlabelled(search, allowed) if labels is None else _labelled(search)
     assert model.report
     notes = dataset.notes + model.report.notes
-    return model.with_report(replace(model.report, rows=dataset.rows, notes=notes))
+    return recorded(model, cases).with_report(replace(model.report, rows=dataset.rows, notes=notes))
 
 
 def _counts(clusters: int | Iterable[int]) -> list[int]:

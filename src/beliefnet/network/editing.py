@@ -1,13 +1,15 @@
-"""Changes to a network's graph: hidden variables, and models of missingness."""
+"""Changes to a network's graph: names, removals, hidden variables, and models of missingness."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TypeVar
 
 import numpy as np
 
-from beliefnet.core import arrays, checks
-from beliefnet.core.errors import ModelError
+from beliefnet.core import arrays, checks, graph
+from beliefnet.core.errors import ModelError, listing
+from beliefnet.core.report import Report
 from beliefnet.core.types import Names
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Additive, Term
@@ -19,6 +21,80 @@ from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
 
 N = TypeVar("N", bound=BayesNet)
+
+
+def renamed(net: N, names: Mapping[str, str]) -> N:
+    if not isinstance(names, Mapping):
+        raise ModelError('rename takes a mapping from old names to new ones: {"old": "new"}')
+    names = {net.variable(old).name: variable_of(new, [0]).name for old, new in names.items()}
+
+    def new(name: str) -> str:
+        return names.get(name, name)
+
+    nodes = [node.renamed(names) for node in net.distributions]
+    indicators = {new(watched): new(flag) for watched, flag in net.indicators.items()}
+    twin = type(net)(nodes, net.name).with_indicators(indicators)
+    twin = twin.with_record(net.record and net.record.renamed(names))
+    if net.report is None:
+        return twin
+    details = dict(net.report.details)
+    if "target" in details:
+        details["target"] = new(details["target"])
+    if "directed" in details:
+        details["directed"] = [list(map(new, arc)) for arc in details["directed"]]
+    return twin.with_report(replace(net.report, details=details))
+
+
+def without(net: N, names: Names) -> N:
+    """Each is summed out, children before parents."""
+    gone = set(net.positions(names))
+    order = reversed(graph.topological_order(net.parent_indices))
+    for name in [net.variables[v] for v in order if v in gone]:
+        changed = _summed_out(net, name)
+        nodes = [changed.get(node.name, node) for node in net.distributions if node.name != name]
+        indicators = {a: b for a, b in net.indicators.items() if name not in (a, b)}
+        twin = type(net)(nodes, net.name).with_indicators(indicators)
+        net = twin.with_record(None if changed else net.record).with_report(
+            _report_without(net, name)
+        )
+    return net
+
+
+def _report_without(net: BayesNet, name: str) -> Report | None:
+    if net.report is None:
+        return None
+    details = dict(net.report.details)
+    if "directed" in details:
+        details["directed"] = [arc for arc in details["directed"] if name not in arc]
+    return replace(net.report, details=details)
+
+
+def _summed_out(net: BayesNet, name: str) -> dict[str, Distribution]:
+    """Its children as tables without it, by reversing its arcs in turn (Shachter, 1986)."""
+    order = graph.topological_order(net.parent_indices)
+    children = [v for v in order if net.index(name) in net.parent_indices[v]]
+    if not children:
+        return {}
+    v = net.index(name)
+    if any(net.domain[u].numeric for c in (v, *children) for u in (c, *net.parent_indices[c])):
+        raise ModelError(
+            f"{name!r} can be summed out only among labels; remove {listing(net.children(name))} "
+            "too, or learn again with ignore="
+        )
+    # `own` is its table given `above`, which gains each child and that child's parents.
+    above, own, tables = list(net.parent_indices[v]), net.table(name), dict[str, Distribution]()
+    for c in children:
+        child, family = net.domain[c], [*net.parent_indices[c], c]
+        parents = list(dict.fromkeys(u for u in (*family[:-1], *above) if u != v))
+        axes = [*parents, c, v]
+        arrays.check_table_size(child.name, (len(net.all_states[u]) for u in axes))
+        first, second = ([axes.index(u) for u in scope] for scope in ([*above, v], family))
+        joint = np.einsum(own, first, net.table(child.name), second, list(range(len(axes))))
+        tables[child.name] = Table(
+            child.name, child, joint.sum(axis=-1), [net.variables[u] for u in parents]
+        )
+        above, own = axes[:-1], arrays.normalised(joint)
+    return tables
 
 
 def with_hidden(net: N, name: str, states: int | States, children: Names) -> N:

@@ -19,13 +19,14 @@ from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.results import Explanation, Ranking
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.queries import Memory
+from beliefnet.network.uncertain import Uncertain
 
 _QUICK = 128  # samples for a row, which add about 1% to the squared error of a filled number
 _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
 
 @checks.public
-class Network(Advisable):
+class Network(Uncertain, Advisable):
     """A Bayesian network: named variables, and a conditional distribution for each.
 
     Build one from `Table`s, or get one from `load` or `learn`. It is immutable: `fit`, `update`,
@@ -47,14 +48,21 @@ class Network(Advisable):
         *,
         memory: Memory = None,
         samples: int | None = None,
+        interval: float | None = None,
     ) -> Frame:
         """A column "VAR=STATE" for each state of each target, or of every variable that has states.
 
-        A named target's own column is not used as evidence.
+        A named target's own column is not used as evidence. With `interval`, as for `query`, the
+        columns "VAR=STATE_low" and "VAR=STATE_high" follow.
         """
         from beliefnet.network import rows
 
-        return rows.predict_proba(self, frame, targets, rows.Budget(memory, samples))
+        budget = rows.Budget(memory, samples)
+        if interval is None:
+            return rows.predict_proba(self, frame, targets, budget)
+        from beliefnet.network.intervals import answers
+
+        return answers.predict_proba(self, interval, frame, targets, budget)
 
     def predict(
         self, frame: Frame, targets: Names, *, memory: Memory = None, samples: int | None = None
@@ -96,8 +104,8 @@ class Network(Advisable):
         tables, a row's states are the most probable ones taken together.
 
         With `draws`, a list of so many tables, whose gaps are drawn at random: multiple
-        imputations. Each comes from the network refitted to a bootstrap sample, so they carry the
-        uncertainty of its parameters too.
+        imputations. Each comes from another plausible version of the network, so they carry the
+        uncertainty of its numbers too.
         """
         from beliefnet.network import rows
 
@@ -244,22 +252,33 @@ class Network(Advisable):
     def recommend(
         self,
         options: Names,
-        outcome: Given,
+        outcome: Given | str,
         given: Given | None = None,
         *,
+        by: str = "auto",
+        utilities: float | Mapping[Any, float] | None = None,
+        costs: Mapping[Any, float] | None = None,
+        interval: float | None = None,
         top: int | None = None,
         memory: Memory = None,
     ) -> Ranking:
-        """Rank the states of a variable by the probability of the wanted `outcome`.
+        """Rank the states of a variable by the probability of the wanted `outcome`, or its worth.
 
         `options` may be the item, or, with the item given, the person or the situation. Several
         variables give their combinations. Options that the evidence rules out are not listed.
-
         For a number, the outcome is a range; or "high" or "low", to rank by its mean.
-        """
-        from beliefnet.network.advice.verbs import recommend
 
-        return recommend(self, options, outcome, by_name(given), top, memory)
+        by: "intervention" for what you can set, or "conditioning" for people and situations.
+            "auto" sets an option that has causes and can cause the outcome. The ranking says which.
+        utilities: the worth of the outcome, or of a unit of its mean. Or the worth of each state,
+            and then `outcome` is the name of that variable.
+        costs: of some options, in the same unit.
+        interval: as for `query`.
+        """
+        from beliefnet.network.advice.recommending import Request, recommend
+
+        request = Request.read(self, options, outcome, by_name(given), utilities, costs, memory)
+        return recommend(self, request, by, interval, top)
 
     def next_questions(
         self,
@@ -295,6 +314,17 @@ class Network(Advisable):
         return explain(self, target, by_name(given), state, top, memory)
 
     # The graph
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """The same network with other names for some variables: `{"old": "new"}`."""
+        return editing.renamed(self, names)
+
+    def remove(self, names: Names) -> Self:
+        """The network without these variables, and with the same probabilities for the others.
+
+        For that, a variable's children become tables, and gain its parents and arcs among them.
+        """
+        return editing.without(self, names)
 
     def with_hidden(self, name: str, states: int | States, children: Names) -> Self:
         """The network with a new parent of these variables, for `fit` to learn.

@@ -27,6 +27,7 @@ from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
 from beliefnet.network.parameters import completions, offsets, priors
 from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.parameters.recording import origin_of, recorded
 from beliefnet.network.parameters.update import update_network, with_new_states
 from beliefnet.regression.node import learn_node
 
@@ -84,7 +85,7 @@ def personalise(
     decay: float | None,
 ) -> N:
     """See `Network.personalise`."""
-    drifts = decay is None and by is None
+    drifts, record, origin = decay is None and by is None, net.record, origin_of(net)
     if decay not in (None, 1):
         decay = checks.number(decay, "decay", 0, 1, strict=True)
     chosen = [net.variables[v] for v in net.positions(net.variables if adapt is None else adapt)]
@@ -109,10 +110,11 @@ def personalise(
     if chunks.total(completions.uncertain, net.parent_indices).any():
         chunks = chunks.map(completions.drawn, net, 1 / _COPIES, 0)
     who = [] if person is None else [person.variable]
-    learned, _ = priors.to_learn(net, _all_but(net, chosen), Cases(dataset).hidden)
+    cases = Cases(dataset)
+    learned, _ = priors.to_learn(net, _all_but(net, chosen), cases.hidden)
     nodes = [_adapted(net, v, chunks, who, drifts) for v in learned]
-    report = Report("personalise", rows=dataset.rows, notes=dataset.notes)
-    return net.replace(*nodes).with_report(report)
+    report = Report("personalise", rows=dataset.rows, notes=dataset.notes, details=origin)
+    return recorded(net.replace(*nodes), cases, record).with_report(report)
 
 
 def _all_but(net: BayesNet, names: list[str]) -> list[str]:

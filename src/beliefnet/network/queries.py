@@ -77,6 +77,12 @@ class Queryable(GraphicalModel):
     ) -> "MixedCase":
         raise NotImplementedError  # only a `Network` can fail to be tabular
 
+    def _check_intervention(self, do: Given, targets: Names, *evidence: Any) -> None:
+        """Warn if the answer rests on directions that the data left open."""
+
+    def _query_interval(self, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
+        raise BeliefnetError("an undirected model has no record of data, and so no intervals")
+
     def _prepare(
         self, given: Given | None, likelihood: Likelihoods | None, do: Given | None, memory: Memory
     ) -> tuple[Self, "Engine", Case]:
@@ -98,6 +104,7 @@ class Queryable(GraphicalModel):
         max_iter: int = 200,
         tol: float = 1e-6,
         damping: float | None = None,
+        interval: float | None = None,
     ) -> Posterior:
         """The marginal of each target, or of every variable, given the evidence.
 
@@ -108,7 +115,20 @@ class Queryable(GraphicalModel):
 
         With numbers, "auto" is exact wherever there is a closed form, and otherwise samples until
         the errors are small, or as often as `samples` says.
+
+        With `interval=0.95`, the answer's `intervals` show how unsure its learned numbers are.
         """
+        if do is not None:
+            self._check_intervention(do, targets, given, likelihood)
+        if interval is not None:
+            arguments: Any = {
+                "likelihood": likelihood,
+                "do": do,
+                "method": method,
+                "memory": memory,
+            }
+            arguments |= {"samples": samples, "seed": seed, "max_iter": max_iter, "tol": tol}
+            return self._query_interval(interval, targets, given, damping=damping, **arguments)
         if not self.tabular and (self.numeric or method == "auto"):
             asked = range(len(self.domain)) if targets is None else targets_of(self, targets)
             mixed = self._mixed_case(given, likelihood, do, memory)
@@ -147,6 +167,8 @@ class Queryable(GraphicalModel):
         memory: Memory = None,
     ) -> Joint:
         """The joint distribution of some labels, given the evidence."""
+        if do is not None:
+            self._check_intervention(do, targets, given, likelihood)
         if not self.tabular:
             labels = targets_of(self, targets)
             try:
@@ -179,6 +201,8 @@ class Queryable(GraphicalModel):
         """
         if method not in _BY_ELIMINATION:
             raise unknown("method", method, _BY_ELIMINATION, "for the most probable states")
+        if do is not None:
+            self._check_intervention(do, over, given, likelihood)
         if not self.tabular:
             labels = None if over is None else targets_of(self, over)
             try:
@@ -252,9 +276,8 @@ class Queryable(GraphicalModel):
             write(self, path)  # type: ignore[arg-type]  # each subclass is one of the two
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            key: value for key, value in self.__dict__.items() if key not in ("engine", "mixed")
-        }
+        rebuilt = ("engine", "mixed", "versions")
+        return {key: value for key, value in self.__dict__.items() if key not in rebuilt}
 
 
 def targets_of(model: GraphicalModel, names: Names) -> list[int]:

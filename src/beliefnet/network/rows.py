@@ -27,9 +27,16 @@ class Budget(NamedTuple):
     memory: Memory
     samples: int | None
     """If the row has no closed form. None is as many as the usual accuracy takes."""
+    seed: int = 0
 
 
 def predict_proba(net: QueryableNet, frame: Frame, targets: Names, budget: Budget) -> Frame:
+    hidden, wanted = labels_asked(net, targets)
+    return answer(_probabilities, net, frame, hidden, budget, wanted)
+
+
+def labels_asked(net: QueryableNet, targets: Names) -> tuple[list[int], list[int]]:
+    """The variables whose columns are not evidence, and those whose probabilities are wanted."""
     wanted = shown(net) if targets is None else _targets(net, targets)
     numbers = [v for v in wanted if net.domain[v].numeric and not net.domain[v].words]
     if numbers and (targets is not None or numbers == wanted):
@@ -38,7 +45,7 @@ def predict_proba(net: QueryableNet, frame: Frame, targets: Names, budget: Budge
             "use predict for its mean, or predict_interval for its range"
         )
     wanted = [v for v in wanted if v not in numbers]
-    return answer(_probabilities, net, frame, [] if targets is None else wanted, budget, wanted)
+    return [] if targets is None else wanted, wanted
 
 
 def predict(net: QueryableNet, frame: Frame, targets: Names, budget: Budget) -> Frame:
@@ -115,7 +122,7 @@ def marginals(
         wanted,
         levels,
         log_evidence=log_evidence,
-        effort=Effort(budget.samples),
+        effort=Effort(budget.samples, budget.seed),
         memory=budget.memory,
     )
     if budget.samples is None and not found.converged:

@@ -19,7 +19,7 @@ from beliefnet.network.advice.results import Explanation, Finding
 from beliefnet.network.queries import Memory
 
 NOISE = 3.0  # standard errors; of 100 findings that do nothing, 0.3 would be shown with an effect
-_SCREENING = Effort(samples=128)  # enough to drop most options, at a sixtieth of the cost
+SCREENING = Effort(samples=128)  # enough to drop most options, at a sixtieth of the cost
 _ROUNDING = 1e-12  # a smaller relative change in an exact answer is none
 
 
@@ -43,7 +43,7 @@ def best(ask: Callable[..., Scores], rows: Evidence, top: int | None, sign: int)
     """Scores for the rows that may be among the `top` by `sign` times the score; else NaN."""
     if top is None or top >= rows.codes.shape[1]:
         return ask(rows)
-    values, errors = rough = ask(rows, effort=_SCREENING)
+    values, errors = rough = ask(rows, effort=SCREENING)
     if errors is None:
         return rough
     bar = np.sort(np.nan_to_num(sign * values - NOISE * errors, nan=-np.inf))[-top]
@@ -64,7 +64,7 @@ def levels(variable: Variable) -> list[float]:
 def means(net: Advisable, rows: Evidence, v: int, **how: Any) -> Scores:
     """Of a number, or of a label whose states are numbers. `how` is for the engine."""
     if not net.domain[v].numeric:
-        return _weighted_states(net, rows, v, np.array(levels(net.domain[v])), **how)
+        return weighted_states(net, rows, v, np.array(levels(net.domain[v])), **how)
     found = net.mixed.marginals(rows, [v], log_evidence=False, **how)
     return Scores(found.means[0], None if found.mean_errors is None else found.mean_errors[0])
 
@@ -78,7 +78,7 @@ def chances(net: Advisable, rows: Evidence, outcome: Given, **how: Any) -> Score
         starts = arrays.offsets([len(states) for states in net.all_states])
         weights = Case(wanted.codes[:, 0], wanted.likelihood).weights(starts)
         weights = weights[starts[v] : starts[v + 1]]
-        values, errors = _weighted_states(net, rows, v, weights, **how)
+        values, errors = weighted_states(net, rows, v, weights, **how)
         return Scores(np.minimum(values, 1), errors)
 
     before = net.mixed.log_evidence(rows, **how)
@@ -116,7 +116,7 @@ def _together(rows: Evidence, outcome: Evidence, goals: list[int]) -> Evidence:
     return Evidence(codes, rows.numbers, likelihood, ranges)
 
 
-def _weighted_states(net: Advisable, rows: Evidence, v: int, weights: Floats, **how: Any) -> Scores:
+def weighted_states(net: Advisable, rows: Evidence, v: int, weights: Floats, **how: Any) -> Scores:
     found = net.mixed.marginals(rows, [v], log_evidence=False, **how)
     values = weights @ found.probabilities
     if found.probability_errors is None:

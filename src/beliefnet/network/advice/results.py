@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from beliefnet.core import dates, text
-from beliefnet.core.errors import unknown
+from beliefnet.core.errors import listing, unknown
 from beliefnet.core.types import Document, Label
 
 _MOST_LINES = 15  # of contributions, or of findings
@@ -23,11 +23,21 @@ class Ranking(Mapping[Any, float]):
     """If the scores were sampled, their standard errors."""
     unit: str = "number"
     """Or "date", if the scores are seconds since 1970."""
+    by: str | None = None
+    """For a recommendation: "intervention" or "conditioning"."""
+    adjusted: tuple[str, ...] = ()
+    """The variables that an intervention leaves as they were, though they go with the options."""
+    notes: tuple[str, ...] = ()
+    tied: bool = False
+    """Whether the network holds nothing to choose by."""
+    interval: float | None = None
+    intervals: dict[Any, tuple[float, float]] | None = None
+    """The ends of each score, at the level `interval`."""
 
     @property
     def best(self) -> Any:
-        """The first option, or None if there are none."""
-        return next(iter(self.scores), None)
+        """The first option, or None if there are none or they are `tied`."""
+        return None if self.tied else next(iter(self.scores), None)
 
     @property
     def exact(self) -> bool:
@@ -48,7 +58,12 @@ class Ranking(Mapping[Any, float]):
         ranking = [{"option": option, "score": score} for option, score in self.items()]
         for entry, error in zip(ranking, (self.errors or {}).values()):
             entry["error"] = error
-        head = {"subject": self.subject, "measure": self.measure}
+        for entry, ends in zip(ranking, (self.intervals or {}).values()):
+            entry["interval"] = ends
+        head: Document = {"subject": self.subject, "measure": self.measure}
+        if self.by:
+            head |= {"by": self.by, "adjusted": self.adjusted, "notes": self.notes}
+            head |= {"tied": self.tied, "interval": self.interval}
         return head | {"ranking": ranking, "exact": self.exact}
 
     def __repr__(self) -> str:
@@ -57,7 +72,15 @@ class Ranking(Mapping[Any, float]):
             name = ", ".join(map(str, option)) if isinstance(option, tuple) else str(option)
             error = self.errors[option] if self.errors else 0.0
             rows.append([name, value_text(score, self.unit, error)])
-        return text.columns(rows) + ("" if self.exact else "\nAPPROXIMATE, by sampling")
+        if self.interval and self.intervals:
+            rows[0].append(f"{100 * self.interval:g}% interval")
+            for row, ends in zip(rows[1:], self.intervals.values()):
+                row.append(" to ".join(value_text(end, self.unit) for end in ends))
+        lines = [text.columns(rows)]
+        if self.by:
+            held = f", adjusted for {listing(self.adjusted)}" if self.adjusted else ""
+            lines += [f"by {self.by}{held}", *self.notes]
+        return "\n".join(lines if self.exact else [*lines, "APPROXIMATE, by sampling"])
 
 
 @dataclass(frozen=True)

@@ -21,16 +21,22 @@ def chances(
     net: Queryable, options: list[int], outcome: Given, given: Given, memory: Memory
 ) -> Floats:
     """P(outcome | options, given) for each combination of options, or NaN if it is ruled out."""
-    goals = net.positions(list(outcome))
-    names = [net.variables[v] for v in (*options, *goals)]
-    joint = net.joint(names, given, memory=memory).probabilities
-    possible = joint.reshape(*joint.shape[: len(options)], -1).sum(axis=-1)
     starts = net.factor_graph.state_starts
     wanted = read_case(net, net.engine.unobserved(), outcome, {}).weights(starts)
-    for v in reversed(goals):
-        joint = joint @ wanted[starts[v] : starts[v + 1]]
-    possible = np.where(possible > _RULED_OUT, possible, np.nan)
-    return np.minimum(joint / possible, 1).ravel()
+    worths = {v: wanted[starts[v] : starts[v + 1]] for v in net.positions(list(outcome))}
+    return np.minimum(expected(net, options, worths, given, memory), 1)
+
+
+def expected(
+    net: Queryable, options: list[int], worths: dict[int, Floats], given: Given, memory: Memory
+) -> Floats:
+    """Likewise, the mean of the product of these variables' worths, one for each state."""
+    names = [net.variables[v] for v in (*options, *worths)]
+    joint = net.joint(names, given, memory=memory).probabilities
+    possible = joint.reshape(*joint.shape[: len(options)], -1).sum(axis=-1)
+    for worth in reversed(worths.values()):
+        joint = joint @ worth
+    return (joint / np.where(possible > _RULED_OUT, possible, np.nan)).ravel()
 
 
 def mutual_information(

@@ -1,8 +1,6 @@
-"""The three kinds of advice: their arguments, the engine that answers, and the order of results."""
+"""Questions and explanations, and what all advice shares."""
 
 from dataclasses import replace
-from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,54 +10,14 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.labels import is_gap, is_several
 from beliefnet.core.types import Floats, Names
 from beliefnet.core.variable import Variable
-from beliefnet.inference.evidence import Given, by_name, impossible
+from beliefnet.inference.evidence import Given
 from beliefnet.network.advice import information, mixed, tabular
 from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.contributions import contributions
 from beliefnet.network.advice.results import Explanation, Ranking
-from beliefnet.network.queries import Memory, targets_of
+from beliefnet.network.queries import Memory
 
 _TIE_DIGITS = 12  # scores that agree this far keep their order
-
-
-def recommend(
-    net: Advisable, options: Names, outcome: Given, given: Given, top: int | None, memory: Memory
-) -> Ranking:
-    """Every option by P(outcome | option, given), or by the mean of a number."""
-    outcome = by_name(outcome, "outcome")
-    top = None if top is None else checks.whole(top, "top", 1)
-    ranked, goals = targets_of(net, options), net.positions(list(outcome))
-    unstated = not goals or any(map(is_gap, outcome.values()))
-    if not ranked or unstated or set(ranked) & set(goals):
-        raise BeliefnetError("name the options to rank, and an outcome on other variables")
-    choices = [net.domain[v] for v in ranked]
-    for choice in choices:
-        if choice.numeric:
-            raise BeliefnetError(
-                f"{choice.name!r} is a number, and the options to rank must be labels; if it "
-                "holds ids, learn it from text, or list them in states="
-            )
-    _refuse_given([net.domain[v] for v in (*ranked, *goals)], given)
-    subject = ", ".join(choice.name for choice in choices)
-    direction = _direction(net, outcome)
-
-    if direction:
-        goal = net.domain[goals[0]]
-        found = Ranking(subject, f"mean of {goal.name}", {}, unit=goal.unit)
-        ask = partial(mixed.means, net, v=goals[0], memory=memory)
-    else:
-        event = ", ".join(f"{name}={_spelled(value)}" for name, value in outcome.items())
-        found = Ranking(subject, f"P({event})", {})
-        ask = partial(mixed.chances, net, outcome=outcome, memory=memory)
-    if net.tabular and not direction:
-        scores, errors = tabular.chances(net, ranked, outcome, given, memory), None
-    else:
-        scores, errors = mixed.best(ask, mixed.offers(net, ranked, given), top, direction or 1)
-    if np.isnan(scores).all():
-        raise impossible(given, None, None)
-    states = [choice.states for choice in choices]
-    labels = states[0] if len(states) == 1 else list(product(*states))
-    return _ranked(found, labels, scores, errors, top, direction or 1)
 
 
 def next_questions(
@@ -78,7 +36,7 @@ def next_questions(
     else:
         bits, errors = information.from_draws(net, index, given, candidates, memory)
     found = Ranking("question", f"bits about {target}", {})
-    return _ranked(found, list(bits), np.fromiter(bits.values(), float), errors, top)
+    return ranked(found, list(bits), np.fromiter(bits.values(), float), errors, top)
 
 
 def explain(
@@ -86,7 +44,7 @@ def explain(
 ) -> Explanation:
     """Each finding left out in turn; and the answer as a sum, where the target is additive."""
     top = None if top is None else checks.whole(top, "top")
-    _refuse_given([net.variable(target)], given)
+    refuse_given([net.variable(target)], given)
     if net.tabular:
         found = tabular.explain(net, target, given, state, top, memory)
     else:
@@ -94,20 +52,7 @@ def explain(
     return replace(found, contributions=contributions(net, found, given))
 
 
-def _direction(net: Advisable, outcome: Given) -> int:
-    """1 or -1 if a number is wanted "high" or "low", and else 0. A state so named comes first."""
-    for name, wanted in outcome.items():
-        variable = net.variable(name)
-        if not isinstance(wanted, str) or wanted not in ("high", "low"):
-            continue
-        if variable.find(wanted) is None and (variable.numeric or mixed.levels(variable)):
-            if len(outcome) > 1:
-                raise BeliefnetError(f"that {name!r} be {wanted} cannot join another outcome")
-            return 1 if wanted == "high" else -1
-    return 0
-
-
-def _refuse_given(asked: list[Variable], given: Given) -> None:
+def refuse_given(asked: list[Variable], given: Given) -> None:
     """A label that is asked about may be limited to some of its states."""
     for variable in asked:
         value = given.get(variable.name)
@@ -115,7 +60,7 @@ def _refuse_given(asked: list[Variable], given: Given) -> None:
             raise BeliefnetError(f"{variable.name!r} is both asked about and given")
 
 
-def _ranked(
+def ranked(
     empty: Ranking,
     options: Any,
     scores: Floats,
@@ -132,7 +77,3 @@ def _ranked(
     if errors is None:
         return found
     return replace(found, errors=dict(zip(shown, errors[order].tolist())))
-
-
-def _spelled(value: Any) -> str:
-    return " or ".join(sorted(map(str, value))) if is_several(value) else str(value)

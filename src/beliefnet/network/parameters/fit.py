@@ -26,6 +26,7 @@ from beliefnet.network.parameters.expectation import (
     lazily,
 )
 from beliefnet.network.parameters.priors import Prior
+from beliefnet.network.parameters.recording import origin_of, recorded
 from beliefnet.network.parameters.vector import EvaluatedPoint, Learnable, ParameterVector
 from beliefnet.optimize.em import run_em
 from beliefnet.optimize.gradient import run_gradient
@@ -80,16 +81,18 @@ def family_tables(counter: Counter, families: Parents, prior: Prior = None) -> l
 def fit_network(
     net: N, data: Dataset | Cases, *, prior: Prior = None, fixed: Iterable[str] = (), **options: Any
 ) -> N:
-    """`net` with new numbers, from data whose variables are its own. See `FitOptions`."""
-    search = FitOptions(**options)
+    """`net` with new numbers, from data whose variables are its own. See `FitOptions`.
+
+    Given `Cases`, it is one step of some learner, which adds the table's notes and its record.
+    """
+    search, origin = FitOptions(**options), origin_of(net)
     prior = priors.check_prior(prior, net.variables)
     cases = data if isinstance(data, Cases) else Cases(data)
     if not cases.weight > 0 or cases.hidden.all():
         raise DataError("there is nothing to fit: the table has no rows, or observes nothing")
 
     learned, uninformed = priors.to_learn(net, fixed, cases.hidden)
-    if prior is None or isinstance(prior, Mapping):
-        prior = _shrinkage(net, learned, cases, search.seed or 0) | dict(prior or {})
+    net, prior = _with_shrinkage(net, learned, cases, prior, search.seed or 0)
     fit = _fit_tabular if net.tabular else _fit_mixed
     fitted, report = fit(net, cases, learned, prior, search)
 
@@ -101,19 +104,28 @@ def fit_network(
         names = listing(net.variables[v] for v in uninformed)
         notes.append(f"not fitted, since nothing at or below them is observed: {names}")
     report = replace(report, rows=cases.dataset.rows, notes=(*notes, *report.notes))
-    return cast(N, fitted).with_report(report)
+    fitted = fitted.with_report(replace(report, details=report.details | origin))
+    return cast(N, fitted if isinstance(data, Cases) else recorded(fitted, cases))
 
 
-def _shrinkage(net: BayesNet, learned: list[int], cases: Cases, seed: int) -> dict[str, Any]:
-    """The prior counts that these data choose for the tables that are `shrunk`."""
-    shrunk = [v for v in learned if getattr(net.distributions[v], "shrunk", False)]
-    # What a hidden variable does is not known before the fit, so it cannot be measured here.
-    shrunk = [v for v in shrunk if not cases.hidden[[v, *net.parent_indices[v]]].any()]
-    if not shrunk:
-        return {}
-    counter = completed_counter(net, cases, seed) if net.tabular else cases.counter
-    found = shrinkage_priors(counter, [(v, *net.parent_indices[v]) for v in shrunk])
-    return {net.variables[v]: counts for v, counts in zip(shrunk, found)}
+def _with_shrinkage(
+    net: N, learned: list[int], cases: Cases, prior: Prior, seed: int
+) -> tuple[N, Prior]:
+    """With the prior counts that these data choose for the `shrunk` tables, and their strengths."""
+    nodes: Any = net.distributions
+    tables = {v: nodes[v].with_strengths(()) for v in learned if getattr(nodes[v], "shrunk", False)}
+    if not tables:
+        return net, prior
+    if prior is None or isinstance(prior, Mapping):
+        prior = dict(prior or {})
+        families = [[v, *net.parent_indices[v]] for v in tables if net.variables[v] not in prior]
+        # What a hidden variable does is not known before the fit, so it cannot be measured here.
+        families = [family for family in families if not cases.hidden[family].any()]
+        if families:
+            counter = completed_counter(net, cases, seed) if net.tabular else cases.counter
+            for (v, *_), counts in zip(families, shrinkage_priors(counter, families)):
+                prior[net.variables[v]] = counts
+    return net.replace(*tables.values()), prior
 
 
 def _fit_tabular(

@@ -21,6 +21,7 @@ from beliefnet.network.parameters.expectation import Cases, EStep, Expectation, 
 from beliefnet.network.parameters.fit import FitOptions, maximise, warn_of_impossible
 from beliefnet.network.parameters.mixed_em import MixedEM, Search
 from beliefnet.network.parameters.past import STRENGTH, Past
+from beliefnet.network.parameters.recording import origin_of, recorded
 from beliefnet.network.parameters.starts import own_start
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
@@ -43,7 +44,8 @@ def update_network(
     learned, _ = priors.to_learn(net, fixed, cases.hidden)
     if not learned or not cases.weight > 0:
         notes = ("the rows change nothing: they observe nothing that can be learned",)
-        return net.with_report(Report("update", 1, rows=dataset.rows, notes=notes))
+        report = Report("update", 1, rows=dataset.rows, notes=notes, details=origin_of(before))
+        return net.with_record(before.record).with_report(report)
     counted, normal, additive = mixed.by_kind(net, learned)
     if net.tabular and not additive:
         expect = Expectation(net, cases)
@@ -59,7 +61,9 @@ def update_network(
         updated, report = MixedEM(net, cases, layout, moments, refits).run(start, search)
         report = warn_of_impossible(report)
     report = replace(report, notes=(*dataset.notes, *report.notes))
-    return cast(N, updated).with_report(replace(report, method="update", rows=dataset.rows))
+    report = replace(report, rows=dataset.rows, details=report.details | origin_of(before))
+    updated = recorded(updated, cases, before.record, decay)
+    return cast(N, updated).with_report(replace(report, method="update"))
 
 
 def _tables(

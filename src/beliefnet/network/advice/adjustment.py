@@ -1,0 +1,160 @@
+"""Whether options are set or observed, and what is held fixed when they are set."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.core import arrays, graph
+from beliefnet.core.labels import is_gap, is_several
+from beliefnet.core.types import Floats
+from beliefnet.graphical.additive import Column, columns_of
+from beliefnet.graphical.table import Table
+from beliefnet.inference.evidence import Given
+from beliefnet.inference.mixed.records import Effort, Evidence
+from beliefnet.network import directions
+from beliefnet.network.advice.advisable import Advisable
+from beliefnet.network.advice.mixed import SCREENING, Scores
+
+_CONTEXTS, _MOST_ROWS = (256, 4096), 1 << 18  # to average over; and those times the options
+_ATTRIBUTE = 0.7  # the share of a variable's variance, which leaves too little overlap to adjust
+
+
+class Setting(NamedTuple):
+    """How the options are set. With no `causes`, they are only observed."""
+
+    causes: tuple[str, ...] = ()
+    adjusted: tuple[str, ...] = ()
+    """What is taken to come before them."""
+    by_cutting: bool = True
+    """Whether that is just their parents, so that cutting those arcs will do."""
+    notes: tuple[str, ...] = ()
+    moot: bool = False
+    """Whether the search left them no effect, which does not show that they have none."""
+
+
+def setting(net: Advisable, options: list[str], goals: list[str], given: Given, by: str) -> Setting:
+    """With `by="auto"`, set the options that can cause the outcome and may be confounded."""
+    known = [net.variable(name).name for name, value in given.items() if not is_gap(value)]
+    causes = [name for name in options if by != "conditioning"]
+    if by == "auto":
+        causes = [name for name in options if _is_choice(net, name, goals, known)]
+    if not causes:
+        return Setting()
+    fixed = {*options, *(name for name in known if not is_several(given.get(name)))}
+    parents = {parent for name in causes for parent in net.parents(name)}
+    if not directions.unsettled(net, causes, goals):
+        return Setting(tuple(causes), _in_order(net, parents - fixed))
+
+    # A choice comes before its outcome, and is taken to come after all else that it goes with.
+    others = {other for _, other in directions.unsettled(net, causes, goals)} - {*goals}
+    below = others.intersection(child for name in causes for child in net.children(name))
+    others |= parents.union(*map(net.parents, below))
+    adjusted = _without_attributes(net, causes, _in_order(net, others - fixed - {*goals}))
+    if not adjusted:
+        return Setting(tuple(causes) if by == "intervention" else (), by_cutting=False)
+    doubt = directions.doubt_of_directions(net, causes, goals)
+    notes = [f"{doubt}; what is adjusted for is taken to come before the choice"]
+    moot = net.d_separated(options, goals, {*adjusted, *known} - {*options, *goals})
+    if moot:
+        notes.append(
+            "the search found no effect beyond that, so the options tie. To weigh a small one, "
+            f"learn with target={goals[0]!r} or use `effect`; to rank people or situations, ask "
+            "by conditioning"
+        )
+    return Setting(tuple(causes), adjusted, False, tuple(notes), moot)
+
+
+def _is_choice(net: Advisable, name: str, goals: list[str], known: list[str]) -> bool:
+    if directions.unsettled(net, [name], goals):
+        return True
+    below = graph.reachable(graph.children_of(net.parent_indices), [net.index(name)])
+    if not net.parents(name) or below.isdisjoint(net.positions(goals)):
+        return False
+    # What has already had its consequences is a person or a situation.
+    return below.isdisjoint(net.positions([other for other in known if other != name]))
+
+
+def _in_order(net: Advisable, names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=net.index))
+
+
+def _without_attributes(
+    net: Advisable, causes: list[str], names: tuple[str, ...]
+) -> tuple[str, ...]:
+    """An item's genre or price comes with the item, and cannot be held fixed."""
+    if not names:
+        return names
+    drawn = net.mixed.draws(net.mixed.case({}), 4 * _CONTEXTS[1])
+    columns = columns_of(net.domain, drawn.codes, drawn.numbers)
+    return tuple(
+        name
+        for name in names
+        if all(_explained(columns[name], columns[cause]) < _ATTRIBUTE for cause in causes)
+    )
+
+
+def _explained(column: Column, label: Column) -> float:
+    """The correlation ratio of a number, or Goodman and Kruskal's tau of a label."""
+    sizes = np.bincount(label.codes).clip(1)
+    if column.numbers is not None:
+        centred = np.nan_to_num(column.numbers - np.nanmean(column.numbers))
+        between = np.square(np.bincount(label.codes, centred)) @ (1 / sizes)
+        return float(between / (centred @ centred or 1))
+    (groups, _), counts = np.unique([label.codes, column.codes], axis=1, return_counts=True)
+    rows = len(label.codes)
+    within = (np.square(counts) / sizes[groups]).sum() / rows
+    alone = np.square(np.bincount(column.codes) / rows).sum()
+    return float((within - alone) / (1 - alone or 1))
+
+
+def cut(net: Advisable, causes: tuple[str, ...], given: Given) -> Advisable:
+    """With no arcs into the causes. A state that the evidence rules out stays so."""
+    marginals = net.query(causes, given).items()
+    return net.replace(*(Table(n, net.variable(n), list(p.values())) for n, p in marginals))
+
+
+def standardised(
+    net: Advisable,
+    ask: Callable[..., Scores],
+    offers: Evidence,
+    names: tuple[str, ...],
+    given: Given,
+) -> Scores:
+    """Each offer's score, averaged over what the evidence says of the named variables."""
+    places, count = net.positions(names), offers.codes.shape[1]
+    size = int(np.clip(_MOST_ROWS // count, *_CONTEXTS))
+    arrays.check_table_size("the options", (size, count, len(net.domain)))
+    shape = [len(net.all_states[v]) for v in places]
+    exact = math.prod(shape) <= size and not any(net.domain[v].numeric for v in places)
+    contexts, weights = _contexts(net, places, given, None if exact else size)
+    rows = offers.take(np.arange(count).repeat(len(weights)))
+    rows.codes[places] = np.tile(contexts.codes[places], count)
+    numeric = [k for k, variable in enumerate(net.numeric) if variable.name in names]
+    rows.numbers[numeric] = np.tile(contexts.numbers[numeric], count)
+
+    values, errors = ask(rows) if exact else ask(rows, effort=SCREENING)
+    values = values.reshape(count, -1)
+    shares = weights * ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        shares /= shares.sum(axis=1, keepdims=True)
+    scores = (shares * np.nan_to_num(values)).sum(axis=1)
+    if exact and errors is None:
+        return Scores(scores, None)
+    spread = errors.reshape(count, -1) if exact and errors is not None else values - scores[:, None]
+    return Scores(scores, np.linalg.norm(shares * np.nan_to_num(spread), axis=1))
+
+
+def _contexts(
+    net: Advisable, places: list[int], given: Given, draws: int | None
+) -> tuple[Evidence, Floats]:
+    """Values of these variables, with their weights: so many draws, or every combination."""
+    case = net.mixed.case(given)
+    if draws:
+        drawn = net.mixed.draws(case, draws, effort=Effort())
+        return Evidence(drawn.codes, drawn.numbers), np.ones(draws)
+    joint = net.joint([net.variables[v] for v in places], given).probabilities
+    rows = case.take(np.zeros(joint.size, np.int64))
+    rows.codes[places] = np.indices(joint.shape).reshape(len(places), -1)
+    return rows, joint.ravel()

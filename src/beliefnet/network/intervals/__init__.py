@@ -1,0 +1,1 @@
+"""Intervals for answers, from plausible versions of a learned network."""

@@ -1,0 +1,124 @@
+"""What gaps and weights do to the posterior of all the nodes together.
+
+Rows are replayed from the network, and given gaps and weights as its record says. The score of a
+row with gaps is the mean of its completions' scores (Louis, 1982), and the scores' products are the
+information. Weights make the covariance a sandwich of that and its weighted form (White, 1980).
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from beliefnet.core import arrays, progress, threads
+from beliefnet.core.types import MISSING, Bools, Floats, Ints
+from beliefnet.graphical.additive import columns_of
+from beliefnet.inference.mixed.records import Evidence
+from beliefnet.network.base import QueryableNet
+from beliefnet.network.intervals.posterior import MOST_JOINT, NodePosterior, scattered
+from beliefnet.network.parameters.completions import barren
+
+_COPIES = 8  # completions of a row
+_ROWS, _ROWS_AT_ONCE = 8000, 1000  # enough to find a variance to a few percent
+_LEAST_SHARE = (
+    0.02  # of the information that telling rows may keep; less is lost in the replay's noise
+)
+
+# Kinds of rows: all, completed; only those that observe something at or below a node, completed;
+# and those as they are.
+_COMPLETE, _TELLING, _OBSERVED = range(3)
+
+
+class Widening(NamedTuple):
+    """A root of the covariance of the nodes' coordinates, laid end to end, less the identity."""
+
+    joint: Ints
+    matrix: Floats
+    """Among the `joint` coordinates."""
+    factors: Floats
+    """For each coordinate by itself."""
+
+    def extra(self, noise: Floats) -> Floats:
+        extra = self.factors * noise
+        extra[:, self.joint] = noise[:, self.joint] @ self.matrix.T
+        return extra
+
+
+def widening(
+    net: QueryableNet,
+    posteriors: Sequence[NodePosterior],
+    cases: Sequence[float],
+    rows: Evidence,
+    weights: Floats,
+) -> Widening:
+    """`cases` are those behind each posterior, for which the `rows` stand."""
+    weights, copies = weights[:_ROWS], _COPIES if (rows.codes == MISSING).any() else 1
+    sums = _Information(posteriors)
+    with progress.task("measuring gaps and weights", len(weights)) as advance:
+        for part in threads.slices(len(weights), _ROWS_AT_ONCE):
+            some = rows.take(np.arange(part.start, part.stop))
+            drawn = net.mixed.draws(some, copies, first_row=part.start)
+            columns = columns_of(net.domain, drawn.codes.clip(0), np.nan_to_num(drawn.numbers))
+            both = np.array([np.ones_like(weights[part]), weights[part]])
+            both *= drawn.log_evidence > -np.inf
+            telling = ~barren(some.codes, net.parent_indices)
+            observed = []
+            for i, posterior in enumerate(posteriors):
+                scores = posterior.scores(columns) * np.sqrt(cases[i] / len(weights))
+                observed.append(sums.add(i, scores, telling[net.index(posterior.node.name)], both))
+            sums.matrices[_OBSERVED] += _grams(np.hstack(observed), both)
+            advance(both.shape[1])
+    factors = _root(sums.diagonals[..., None, None], copies).ravel() - 1
+    return Widening(sums.joint, _root(sums.matrices, copies) - np.eye(len(sums.joint)), factors)
+
+
+class _Information:
+    """The prior's plus the rows'. The first axes: the kind of rows; then plain, or weighted."""
+
+    def __init__(self, posteriors: Sequence[NodePosterior]) -> None:
+        prior = np.concatenate([posterior.prior_shares for posterior in posteriors])
+        self.starts = arrays.offsets([len(posterior.prior_shares) for posterior in posteriors])
+        self.joint = np.sort(np.argsort(prior, kind="stable")[:MOST_JOINT])
+        self.matrices = np.tile(np.diag(prior[self.joint]), (3, 2, 1, 1))
+        self.diagonals = np.tile(prior, (3, 2, 1))
+
+    def add(self, node: int, scores: csr_array, telling: Bools, weights: Floats) -> Floats:
+        """Add what concerns one node alone, from the scores of each row's copies.
+
+        Returns the rows' own scores of its joint coordinates, whose products span the nodes.
+        """
+        copies, (start, stop) = scores.shape[0] // len(telling), self.starts[node : node + 2]
+        span = slice(*self.joint.searchsorted([start, stop]))
+        own, squares = self.joint[span] - start, scores.power(2)
+        dense = scores[:, own].toarray()
+        for kind, counted in ((_COMPLETE, weights), (_TELLING, weights * telling)):
+            each = counted.repeat(copies, axis=1) / copies
+            self.diagonals[kind, :, start:stop] += each @ squares
+            self.matrices[kind, :, span, span] += _grams(dense, each)
+        places = np.arange(scores.shape[0]).reshape(-1, copies)
+        means = scattered(telling.repeat(copies) / copies, places, places.size) @ scores
+        self.diagonals[_OBSERVED, :, start:stop] += weights @ means.power(2)
+        return means[:, own].toarray()
+
+
+def _grams(scores: Floats, weights: Floats) -> Floats:
+    plain, weighted = (scores * np.sqrt(own)[:, None] for own in weights)
+    gram = plain.T @ plain
+    return np.array([gram, gram if np.array_equal(*weights) else weighted.T @ weighted])
+
+
+def _root(information: Floats, copies: int) -> Floats:
+    """Of the sandwich, in units where the replay's complete rows would give the identity."""
+    complete, telling, observed = information
+    if copies > 1:  # the mean of a few completions keeps some of their own information
+        observed = (copies * observed - telling) / (copies - 1)
+    unit = _power(telling[0], -0.5, 1e-12)
+    bread, meat = unit @ observed @ unit
+    root = _power(bread, -1, _LEAST_SHARE) @ _power(meat, 0.5, _LEAST_SHARE)
+    return _power(complete[0], 0.5, 0) @ unit @ root
+
+
+def _power(matrices: Floats, exponent: float, least: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrices)
+    return vectors * np.maximum(values, least)[..., None, :] ** exponent @ vectors.swapaxes(-1, -2)

@@ -1,0 +1,110 @@
+"""The posterior of one node's numbers, had its rows been complete and of equal weight."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from beliefnet.core import threads
+from beliefnet.core.types import Array, Floats, Ints
+from beliefnet.graphical.additive import Columns
+from beliefnet.graphical.distribution import Distribution
+
+MOST_JOINT = 1000  # coordinates whose correlations are kept, at a cubic cost; the best known ones
+VAGUE = 4.0  # the prior variance of a log, or of a number in its own deviations
+DIFFERENCE = 1e-5  # for central differences
+
+_ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 22, 1 << 27  # of the scores of replayed rows
+_PROBE = 16  # rows, to see how many scores a row has
+
+
+class NodePosterior(ABC):
+    """A map from uncorrelated noise of variance 1 to a plausible version of a node."""
+
+    node: Any
+    prior_shares: Floats
+    """For each coordinate of the noise, the share of its precision that is not from the rows."""
+
+    @abstractmethod
+    def scores(self, columns: Columns) -> csr_array:
+        """The derivatives of each complete row's log-likelihood by the coordinates."""
+
+    @abstractmethod
+    def at(self, noise: Floats, extra: Floats) -> list[Distribution]:
+        """The node at each row of noise, moved by the `extra` that gaps and weights add."""
+
+    def noise(self, rng: np.random.Generator, count: int) -> Floats:
+        return rng.standard_normal((count, len(self.prior_shares)))
+
+
+class Laplace(NodePosterior):
+    """A normal posterior of some coefficients, whose information is that of replayed rows."""
+
+    @abstractmethod
+    def gradients(self, columns: Columns) -> csr_array:
+        """As `scores`, by the coefficients."""
+
+    @abstractmethod
+    def variances(self, information: Floats) -> Floats:
+        """The prior's, given the information on each coefficient by itself."""
+
+    @abstractmethod
+    def moved(self, change: Floats) -> Distribution:
+        """The node with this added to its coefficients."""
+
+    def __init__(self, replayed: Columns, cases: float) -> None:
+        rows = len(next(iter(replayed.values())).codes)
+        probe = self.gradients(_at(replayed, slice(_PROBE)))
+        width = max(probe.nnz // _PROBE, min(probe.shape[1], MOST_JOINT))
+        rows = min(rows, _MOST_ENTRIES // width)
+
+        def blocks() -> Iterator[csr_array]:
+            for part in threads.slices(rows, max(1, _ENTRIES_AT_ONCE // width)):
+                yield self.gradients(_at(replayed, part)) * np.sqrt(cases / rows)
+
+        information = np.sum([block.power(2).sum(axis=0) for block in blocks()], axis=0)
+        deviations = np.sqrt(self.variances(information))
+        signal = information * np.square(deviations)
+        order = np.argsort(-signal, kind="stable")
+        joint, alone = order[:MOST_JOINT], order[MOST_JOINT:]
+        gram = np.zeros((len(joint), len(joint)))
+        for block in blocks():
+            scaled = block[:, joint].toarray() * deviations[joint]
+            gram += scaled.T @ scaled
+        values, vectors = np.linalg.eigh(gram)
+        self.prior_shares = 1 / (1 + np.maximum(np.r_[values, signal[alone]], 0))
+        shrinking = np.sqrt(self.prior_shares)
+        self._joint, self._root = joint, deviations[joint, None] * vectors * shrinking[: len(joint)]
+        self._alone, self._deviations = alone, deviations[alone] * shrinking[len(joint) :]
+
+    def scores(self, columns: Columns) -> csr_array:
+        gradients = self.gradients(columns)
+        together = csr_array(gradients[:, self._joint].toarray() @ self._root)
+        return csr_array(hstack([together, gradients[:, self._alone] * self._deviations]))
+
+    def at(self, noise: Floats, extra: Floats) -> list[Distribution]:
+        together, apart = np.hsplit(noise + extra, [len(self._joint)])
+        changes = np.empty_like(noise)
+        changes[:, self._joint] = together @ self._root.T
+        changes[:, self._alone] = apart * self._deviations
+        return list(map(self.moved, changes))
+
+
+def scattered(values: Floats, places: Ints, size: int) -> csr_array:
+    """A matrix with `size` columns, and each row's values at its places."""
+    starts = np.arange(len(places) + 1) * places.shape[1]
+    return csr_array((values.ravel(), places.ravel(), starts), (len(places), size))
+
+
+def cells(columns: Columns, names: tuple[str, ...], shape: tuple[int, ...]) -> Array:
+    """Each row's place in an array over these labels. An axis of length 1 is for all states."""
+    places = np.zeros(len(next(iter(columns.values())).codes), np.int64)
+    for name, size in zip(names, shape):
+        places = places * size + columns[name].codes % size
+    return places
+
+
+def _at(columns: Columns, rows: slice) -> Columns:
+    return {name: column.at(rows) for name, column in columns.items()}

@@ -1,0 +1,207 @@
+"""The posteriors of a `Normal` node and of an additive one.
+
+An additive node does not keep the penalties that it was learned with. They are found again from
+its terms: each band of smoothness has the variance that would have shrunk it to its present size.
+"""
+
+from functools import reduce
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import block_diag, csr_array, eye, hstack, kron
+
+from beliefnet.core import arrays
+from beliefnet.core.types import Floats
+from beliefnet.graphical.additive import Additive, Columns, Term
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.normal import Normal
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.scale import IDENTITY
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.network.intervals.posterior import DIFFERENCE, VAGUE, Laplace, cells, scattered
+from beliefnet.regression.basis import contrasts
+
+_BANDS = (1, 2, 3, 5, 9, 17)  # where those of a curve start: its slope, then ever faster cosines
+_OUTER = 2  # knots past each end of the data, along which only the slope goes on
+_STEPS = 12  # of MacKay's fixed point
+# A variance that is estimated from few coefficients may be far too small, and is zero for a band
+# that was left out. So each band of a parent's own term is allowed a signal of this many times its
+# noise, over the root of its size. Simulations chose these.
+_LEAST_SIGNALS = (8.0, 1.0, 0.5, 0.0, 0.0, 0.0)
+
+
+class Linear(Laplace):
+    """The coefficients are a `Normal` node's intercept, log deviation and slopes."""
+
+    def __init__(self, node: Normal, replayed: Columns, cases: float) -> None:
+        numbers: Any = {name: column.numbers for name, column in replayed.items()}
+        self.node, self.centres = node, {name: numbers[name].mean() for name in node.slopes}
+        slopes = [slope.shape for slope in node.slopes.values()]
+        self.shapes = [np.broadcast_shapes(node.intercept.shape, *slopes), node.sd.shape, *slopes]
+        self.sizes = [int(np.prod(shape)) for shape in self.shapes]
+        spread = numbers[node.name].var()
+        self.spreads = [spread, 1.0, *(spread / (numbers[x].var() or 1) for x in node.slopes)]
+        super().__init__(replayed, cases)
+
+    def gradients(self, columns: Columns) -> csr_array:
+        by_mean, by_log_sd = _number_gradients(self.node, columns)
+        by_slopes = (by_mean * (columns[x].numbers - c) for x, c in self.centres.items())
+        places = np.transpose([cells(columns, self.node.labels, shape) for shape in self.shapes])
+        starts = arrays.offsets(self.sizes)
+        values = np.transpose([by_mean, by_log_sd, *by_slopes])
+        return scattered(values, places + starts[:-1], starts[-1])
+
+    def variances(self, information: Floats) -> Floats:
+        return VAGUE * np.repeat(self.spreads, self.sizes)
+
+    def moved(self, change: Floats) -> Distribution:
+        node, parts = self.node, np.split(change, np.cumsum(self.sizes))
+        shift, growth, *turns = map(np.reshape, parts, self.shapes)
+        slopes = {x: slope + turn for (x, slope), turn in zip(node.slopes.items(), turns)}
+        intercept = node.intercept + shift - sum(map(np.multiply, turns, self.centres.values()))
+        return Normal(node.variable, intercept, node.sd * np.exp(growth), slopes, node.labels)
+
+
+class _Band(NamedTuple):
+    """Functions along one axis of a term, whose coefficients share a prior variance."""
+
+    functions: Any
+    """Shape (places, functions)."""
+    reader: Any
+    """Shape (any, places): gives numbers with the coefficients' sum of squares."""
+    rank: int
+    """From 0 for a slope or offsets, to the roughest."""
+    freedom: float = 1.0
+    """The share of the functions that is not a constant."""
+
+
+class _Group(NamedTuple):
+    """The coefficients of one band from each axis of a term, for all the outputs."""
+
+    size: int
+    squares: float
+    freedom: float
+    least_signal: float
+
+
+class Smooth(Laplace):
+    """The coefficients of each additive part in turn: its bias, then each group of each term."""
+
+    def __init__(self, node: Softmax | Numeric, replayed: Columns, cases: float) -> None:
+        self.node = node
+        self.parts = {"scores": node.scores} if isinstance(node, Softmax) else node.parts
+        self.outputs = {key: contrasts(len(part.bias)) for key, part in self.parts.items()}
+        """For each part, from the coefficients' outputs to its own."""
+        if isinstance(node, Numeric):
+            unit = np.sqrt(np.mean(np.square(node.latent(replayed)[1])))
+            self.outputs |= {"mean": np.full((1, 1), unit), "log_sd": np.ones((1, 1))}
+        self.groups: list[_Group] = []
+        self.bases = {key: self._basis(part, self.outputs[key]) for key, part in self.parts.items()}
+        super().__init__(replayed, cases)
+
+    def _basis(self, part: Additive, outputs: Floats) -> csr_array:
+        """From the coefficients of one output to the part's places. Its groups are noted."""
+        blocks, width = [eye(1)], outputs.shape[1]
+        self.groups.append(_Group(width, np.inf, 1.0, 0.0))
+        for term in part.terms:
+            values = term.values.reshape(-1, len(outputs)) @ np.linalg.pinv(outputs).T
+            functions = []
+            for bands in product(*(_bands(term, axis) for axis in range(len(term.parents)))):
+                functions.append(reduce(kron, (band.functions for band in bands)))
+                squares = np.square(reduce(kron, (band.reader for band in bands)) @ values).sum()
+                freedom = float(np.prod([band.freedom for band in bands]))
+                least = _LEAST_SIGNALS[bands[0].rank] if len(bands) == 1 else 0.0
+                self.groups.append(_Group(functions[-1].shape[1] * width, squares, freedom, least))
+            blocks.append(hstack(functions))
+        return csr_array(block_diag(blocks))
+
+    def gradients(self, columns: Columns) -> csr_array:
+        codes, by_output = columns[self.node.name].codes, {}
+        if isinstance(self.node, Numeric):
+            by_mean, by_log_sd = _number_gradients(self.node, columns)
+            by_output = {"mean": by_mean[:, None], "log_sd": by_log_sd[:, None]}
+        blocks = []
+        for key, part in self.parts.items():
+            if key not in by_output:
+                chosen = codes[:, None] == np.arange(len(part.bias))
+                by_output[key] = chosen - np.exp(arrays.log_softmax(part(columns)))
+            features = part.design(columns, len(codes)) @ self.bases[key]
+            blocks.append(_row_products(features, by_output[key] @ self.outputs[key]))
+        return csr_array(hstack(blocks))
+
+    def variances(self, information: Floats) -> Floats:
+        sizes, squares, freedom, least = map(np.array, zip(*self.groups))
+        starts = arrays.offsets(sizes)[:-1]
+        noise = sizes / np.maximum(np.add.reduceat(information, starts), 1e-9)
+        variances = np.minimum(squares / sizes, VAGUE) + noise
+        for _ in range(_STEPS):
+            signal = information * variances.repeat(sizes)
+            determined = np.add.reduceat(signal / (1 + signal), starts) * freedom
+            variances = np.where(np.isinf(squares), VAGUE, squares / np.maximum(determined, 1e-3))
+        return (variances + np.minimum(least / np.sqrt(sizes) * noise, 1e3)).repeat(sizes)
+
+    def moved(self, change: Floats) -> Distribution:
+        parts = {}
+        for key, part in self.parts.items():
+            basis, outputs = self.bases[key], self.outputs[key]
+            own, change = np.split(change, [basis.shape[1] * outputs.shape[1]])
+            parts[key] = part.moved(basis @ own.reshape(basis.shape[1], -1) @ outputs.T)
+        node = self.node
+        if isinstance(node, Softmax):
+            return node.with_scores(parts["scores"])
+        return Numeric(node.name, node.variable, node.parents, scale=node.scale, **parts)
+
+
+def _bands(term: Term, axis: int) -> list[_Band]:
+    size, knots = term.values.shape[axis], term.knots.get(term.parents[axis])
+    if knots is None:
+        return [_Band(eye(size), eye(size), 0, 1 - 1 / size)]
+    outer = _OUTER if len(knots) >= 2 * _OUTER + 2 else 0
+    inner = np.arange(outer, len(knots) - outer)
+    line = (knots - knots[inner].mean()) / np.ptp(knots[inner])
+    angles = np.pi * (np.arange(len(inner)) + 0.5) / len(inner)
+    cosines = np.cos(np.outer(angles, np.arange(1, min(len(inner), _BANDS[-1]) - 1)))
+    smooth = np.linalg.qr(np.column_stack([np.ones(len(inner)), line[inner], cosines]))[0]
+    functions, reader = np.zeros((2, size, smooth.shape[1]))
+    reader[inner] = smooth
+    functions[: len(knots)] = np.pad(smooth, [(outer, outer), (0, 0)], "edge")
+    functions[: len(knots), 1] = line * (smooth[-1, 1] / line[inner[-1]])
+    bands = [
+        _Band(csr_array(functions[:, start:stop]), csr_array(reader[:, start:stop].T), rank)
+        for rank, (start, stop) in enumerate(pairwise(_BANDS))
+        if start < smooth.shape[1]
+    ]
+    places = csr_array(eye(size))
+    if len(inner) > _BANDS[-1]:  # each value has an offset of its own
+        steps = (places[inner[1:]] - places[inner[:-1]]) / np.sqrt(2)
+        bands.append(_Band(places[:, inner], steps, len(bands)))
+    if size > len(knots):  # and so has each word
+        bands.append(_Band(places[:, len(knots) :], places[len(knots) :], 0))
+    return bands
+
+
+def _number_gradients(node: Numeric, columns: Columns) -> tuple[Floats, Floats]:
+    """Of each row's log-likelihood, by the latent mean and by the log deviation."""
+    mean, sd = node.latent(columns)
+    values, scale = np.asarray(columns[node.name].numbers), node.scale or IDENTITY
+
+    def slope(shift: float, growth: float) -> Floats:
+        above = scale.log_likelihood(values, mean + shift * sd, sd * np.exp(growth))
+        below = scale.log_likelihood(values, mean - shift * sd, sd * np.exp(-growth))
+        return (above - below) / (2 * DIFFERENCE)
+
+    with np.errstate(all="ignore"):  # a word, or a deviation of zero, says nothing of either
+        found = np.array([slope(DIFFERENCE, 0) / sd, slope(0, DIFFERENCE)])
+    by_mean, by_log_sd = np.where(np.isfinite(found), found, 0)
+    return by_mean, by_log_sd
+
+
+def _row_products(features: csr_array, outputs: Floats) -> csr_array:
+    """Each row's features times each of its outputs, which change fastest."""
+    (rows, size), width = features.shape, outputs.shape[1]
+    values = features.data[:, None] * outputs.repeat(np.diff(features.indptr), axis=0)
+    places = features.indices[:, None].astype(np.int64) * width + np.arange(width)
+    return csr_array(
+        (values.ravel(), places.ravel(), features.indptr * width), (rows, size * width)
+    )

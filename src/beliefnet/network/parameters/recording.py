@@ -1,0 +1,129 @@
+"""From a table to the `Record` of its gaps and weights, and from that to other rows with both."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from beliefnet.core.types import MISSING, Array, Document, Floats
+from beliefnet.data.chunks.resampling import subsample
+from beliefnet.graphical.additive import Column, Columns, columns_of
+from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.record import GROUPS, Record, Tendency
+from beliefnet.inference.mixed.records import Evidence
+from beliefnet.network.parameters.expectation import Cases
+
+N = TypeVar("N", bound=BayesNet)
+
+_SAMPLE = 4000  # rows, which give a group's share of gaps to within about 0.02
+_MOST_CANDIDATES = 128  # the fullest columns, so that the cost is linear in a table's width
+_FACTORS = 3  # of a survey's weights, which are seldom stratified by more variables
+_DIGITS = 4
+
+
+def recorded(net: N, cases: Cases, earlier: Record | None = None, decay: float = 1.0) -> N:
+    """The network with the record of these rows, joined to that of any `earlier` ones."""
+    record = _record_of(cases)
+    if earlier is not None:
+        record = record.joined(replace(earlier, cases=decay * earlier.cases))
+    return net.with_record(record)
+
+
+def origin_of(net: BayesNet) -> Document:
+    """What its report says of how the graph was chosen, which new numbers do not change."""
+    details = net.report.details if net.report else {}
+    return {key: details[key] for key in ("search", "target", "directed") if key in details}
+
+
+def _record_of(cases: Cases) -> Record:
+    dataset = cases.dataset
+    if not cases.weight > 0 or not (dataset.survey or cases.gappy.any()):
+        return Record(float(cases.weight))
+    rows = subsample(dataset, _SAMPLE / dataset.rows).collect()
+    columns = columns_of(dataset.variables, rows.codes, rows.numbers)
+    order = np.argsort(cases.gaps, kind="stable").tolist()
+    names = [dataset.variables[v].name for v in order]
+    candidates = _Candidates({name: columns[name] for name in names[:_MOST_CANDIDATES]}, rows.cases)
+
+    # Gaps may go only with a fuller column, so that they can be drawn in this order.
+    gaps = {
+        name: candidates.tendency(rows.codes[v] == MISSING, among=place)
+        for place, (v, name) in enumerate(zip(order, names))
+        if cases.gappy[v]
+    }
+    factors, left = [], rows.cases
+    for _ in range(_FACTORS if dataset.survey else 0):
+        factor = candidates.tendency(left, among=len(names))
+        if factor.by is not None:
+            factors.append(factor)
+            left = left / np.maximum(_expected(factor, columns), 10.0**-_DIGITS)
+    return Record(float(cases.weight), gaps, tuple(factors))
+
+
+class _Candidates:
+    """The columns that gaps or weights may go with."""
+
+    def __init__(self, columns: Columns, weights: Floats) -> None:
+        self.names, self.weights = list(columns), weights
+        groups = np.array([_groups(column) for column in columns.values()])
+        self.members = (groups[:, None] == np.arange(GROUPS)[:, None]).astype(np.float32)
+        """Shape (columns, groups, rows)."""
+        self.sizes = self.members @ weights.astype(np.float32)
+
+    def tendency(self, values: Array, among: int) -> Tendency:
+        """By whichever of the first `among` columns explains the values best by BIC, if any."""
+        total = self.weights.sum() or 1.0
+        mean = float(values @ self.weights / total)
+        variance = np.square(values - mean) @ self.weights / total
+        if not among or not variance > 0:
+            return Tendency(round(mean, _DIGITS))
+        sizes = self.sizes[:among].astype(float)
+        excess = self.members[:among] @ ((values - mean) * self.weights).astype(np.float32)
+        shifts = excess / (sizes + 1)  # as if each group had one more, average, case
+        freedom = (sizes > 0).sum(axis=1) - 1
+        gains = (shifts * excess).sum(axis=1) / variance - freedom * np.log1p(total)
+        best = int(gains.argmax())
+        if gains[best] < 1:
+            return Tendency(round(mean, _DIGITS))
+        means = np.maximum(mean + shifts[best], 0).round(_DIGITS)
+        return Tendency(round(mean, _DIGITS), self.names[best], tuple(means.tolist()))
+
+
+def _groups(column: Column) -> Array:
+    """Each row's group. Numbers go by rank, so that the record needs none of their values."""
+    groups = np.minimum(column.codes, GROUPS - 2)
+    known = column.codes == 0
+    if column.numbers is not None and known.any():
+        cuts = np.quantile(column.numbers[known], np.arange(1, GROUPS - 1) / (GROUPS - 1))
+        groups = np.searchsorted(cuts, column.numbers)
+    return np.where(column.codes == MISSING, GROUPS - 1, groups)
+
+
+def _expected(tendency: Tendency, columns: Columns) -> Floats | float:
+    if tendency.by is None or tendency.by not in columns:
+        return tendency.mean
+    return np.take(tendency.means, _groups(columns[tendency.by]))
+
+
+def as_recorded(
+    net: BayesNet, record: Record, complete: Evidence, seed: int
+) -> tuple[Evidence, Floats]:
+    """The rows with gaps like the record's; and weights like its, whose mean is 1."""
+    rows, rng = (
+        Evidence(complete.codes.copy(), complete.numbers.copy()),
+        np.random.default_rng(seed),
+    )
+    columns, weights = (
+        columns_of(net.domain, rows.codes, rows.numbers),
+        np.ones(rows.codes.shape[1]),
+    )
+    for name in dict.fromkeys([*net.indicators, *record.gaps]):
+        if name in net.indicators:
+            columns[name].codes[columns[net.indicators[name]].codes == 0] = MISSING
+        elif name in columns:
+            lost = rng.random(len(weights)) < _expected(record.gaps[name], columns)
+            columns[name].codes[lost] = MISSING
+    rows.numbers[rows.codes[[variable.numeric for variable in net.domain]] == MISSING] = np.nan
+    for factor in record.weights:
+        weights *= _expected(factor, columns)
+    return rows, weights / weights.mean()

@@ -1,0 +1,55 @@
+"""What a learned network needs to say how sure it is."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.types import Names
+from beliefnet.graphical.record import Record
+from beliefnet.graphical.table import Table
+from beliefnet.inference.answers import Posterior
+from beliefnet.network.base import QueryableNet
+
+if TYPE_CHECKING:
+    from beliefnet.network.intervals.versions import Versions
+
+
+class Uncertain(QueryableNet):
+    """A network with plausible versions of itself."""
+
+    resamples: tuple[Self, ...] = ()
+    """From `bootstrap`: networks that were learned afresh, graph and all. They are not saved."""
+
+    @cached_property
+    def versions(self) -> "Versions[Self]":
+        """`versions[i]` is a network with this graph, and numbers from their posterior."""
+        from beliefnet.network.intervals.versions import Versions
+
+        return Versions(self, self.record or Record(0.0))
+
+    @property
+    def has_intervals(self) -> bool:
+        return not self._why_no_intervals()
+
+    def check_has_intervals(self) -> None:
+        if reason := self._why_no_intervals():
+            raise BeliefnetError(
+                f"this network {reason}, so it has no intervals; `fit` it to its data, and use it "
+                "as it is or save it as .json"
+            )
+
+    def _why_no_intervals(self) -> str:
+        nodes, record = self.distributions, self.record
+        learned = [d for d in nodes if d.counts is not None or getattr(d, "cases", None)]
+        if not learned or (record is None and self.report is not None):
+            return "has no record of the data behind its numbers"
+        if record is None or not record.edited:
+            return ""
+        if record.gaps or record.weights or not all(isinstance(d, Table) for d in learned):
+            return "was changed after it was learned (to intervene, ask with do=)"
+        return ""
+
+    def _query_interval(self, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
+        from beliefnet.network.intervals import answers
+
+        return answers.query(self, level, targets, given, **how)
