@@ -4,7 +4,7 @@ Every fit has the default settings. The references for speed and accuracy (Dutil
 depmixS4's published fits, and that for elk (Morales et al., 2004) is the likelihood at moveHMM's
 parameters. statsmodels' `MarkovRegression` has a variance for each regime, as ours has, and on the
 federal funds rate it gets 20 random starts. The timed series is synthetic, with two regimes whose
-transitions follow one covariate; there statsmodels has its default single start, and we have ten.
+transitions follow one covariate; there statsmodels has its default single start, and we have four.
 """
 
 import warnings

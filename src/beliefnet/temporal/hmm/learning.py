@@ -25,7 +25,9 @@ from beliefnet.temporal.hmm.training import Request, TrainingData
 
 _MOST_CHOSEN = 20  # states that BIC may choose
 _STARTS = 10
-_STARTS_IF_LARGE, _LARGE = 4, 8  # candidates of more states take most of a search's time
+_FEW_STARTS = 4  # where passes are dear: in a search's large candidates, and with covariates
+_LARGE = 8  # states; candidates with more take most of a search's time
+_SMALL = 2  # states, which even with covariates have few optima
 _LABELLED_SMOOTHING = 0.1  # labels tie each state to few steps
 _SAMPLE, _SAMPLE_PER_STATE = 20_000, 1000  # steps on which starts compete
 _ROUGH = 1e-6  # the tolerance of a fit that another follows
@@ -81,7 +83,8 @@ def learn(
     def model_of(size: int) -> Any:
         sample, durations = _sample(batches, size), least_durations(request.min_duration, size)
         starts = Starts(_blank(coding, size, sample.rows, settings), sample, settings, durations)
-        count = _STARTS_IF_LARGE if names is None and size > _LARGE else _STARTS
+        few = (names is None and size > _LARGE) or (coding.covariates.terms and size <= _SMALL)
+        count = _FEW_STARTS if few else _STARTS
         if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
             count = 1
         count = settings.restarts or count
