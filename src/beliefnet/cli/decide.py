@@ -24,7 +24,7 @@ def decide(
     model: ModelPath,
     decision: Annotated[
         str | None,
-        Argument(help="Show only its policy; with --information, observe just before it."),
+        Argument(metavar="[DECISION]", help="Show only its policy; or observe just before it."),
     ] = None,
     given: Given = None,
     likelihood: Annotated[

@@ -1,5 +1,6 @@
 """`InfluenceDiagram`: the verbs that users call."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -47,9 +48,9 @@ class InfluenceDiagram(Diagram):
         forgetting = self.forgetting if forgetting is None else forgetting
         problem = self._pose(given, likelihood, forgetting, memory)
         solution = solving.solve(problem, self.variables)
-        if solution.value is None:
+        if math.isnan(solution.value):
             raise impossible(given, likelihood, None)
-        return Plan(self, problem, solution, {"given": given, "likelihood": likelihood})
+        return Plan(self, problem, solution, given, likelihood)
 
     def value_of_information(
         self,
@@ -76,7 +77,7 @@ class InfluenceDiagram(Diagram):
         with progress.task("valuing information", len(viewers)) as advance:
             for v, decisions in viewers.items():
                 _, value, proved = solving.solve(_revealed(problem, v, decisions), self.variables)
-                gain = (value or 0.0) - base.expected_utility
+                gain = value - base.expected_utility
                 rounding = _NO_GAIN * abs(base.expected_utility)
                 gains[self.variables[v]] = gain if gain > rounding else 0.0
                 exact &= proved

@@ -83,7 +83,7 @@ def search(problem: Problem, decisions: list[int], utilities: list[Potential]) -
     with progress.task("improving policies", kicks) as advance:
         record = climber.climb(np.arange(count)[::-1], best)
         for _ in range(kicks):
-            values, first = best.copy(), rng.integers(1 - _KICKED, count)
+            values, first = best.copy(), int(rng.integers(1 - _KICKED, count))
             for k in range(max(first, 0), min(first + _KICKED, count)):
                 policy = climber.policy(k, values)
                 rows, options = policy.shape

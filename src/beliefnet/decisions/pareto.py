@@ -15,7 +15,7 @@ import numpy as np
 
 from beliefnet.core import graph
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.types import Bools, Codes, Floats, Ints
 from beliefnet.decisions.expectation import Potential, expect
 from beliefnet.decisions.problem import Problem, variables_of
 
@@ -57,7 +57,8 @@ def best_policies(
         return None
     found, tail = {}, values.argmax()  # nothing crosses the first cut, so a value is one number
     for decision, (choices, sources) in zip(decisions, reversed(steps)):
-        found[decision] = choices[tail].reshape([problem.sizes[v] for v in problem.sees[decision]])
+        shape = [problem.sizes[v] for v in problem.sees[decision]]
+        found[decision] = choices[tail].astype(np.int64).reshape(shape)
         tail = sources[tail]
     return found
 
@@ -70,7 +71,8 @@ def _stages(problem: Problem, decisions: list[int], utilities: list[Potential]) 
     for utility in utilities:
         earned[max((latest.get(v, 0) for v in utility.scope), default=0)].append(utility)
     placed: set[int] = set()
-    tables, last_use = [], {}
+    last_use: dict[int, int] = {}
+    tables = []
     for k, decision in enumerate(decisions):
         needed = [decision, *problem.findings, *variables_of(earned[k])]
         nodes = sorted(graph.reachable(problem.parents, needed) - placed)
@@ -109,7 +111,7 @@ def _matrices(problem: Problem, stage: _Stage, budget: _Budget) -> tuple[Floats,
 
 def _extend(
     transition: Floats, reward: Floats, values: Floats, budget: _Budget
-) -> tuple[Floats, Ints, Ints]:
+) -> tuple[Floats, Codes, Ints]:
     """Every tail that starts a stage earlier: its value, its choices there, and how it goes on."""
     states, rows, options, _ = transition.shape
     budget.spend(len(values) * states * rows * options**2)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from beliefnet.decisions.problem import Problem
 from beliefnet.decisions.solving import Solution
 from beliefnet.graphical.influence import Diagram
 from beliefnet.graphical.table import Table
-from beliefnet.inference.evidence import Given, by_name
+from beliefnet.inference.evidence import Given, Likelihoods, by_name
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,11 +35,16 @@ class Plan(Drawable):
     """Whether it is proved that no other policies do better."""
 
     def __init__(
-        self, diagram: Diagram, problem: Problem, solution: Solution, evidence: dict[str, Any]
+        self,
+        diagram: Diagram,
+        problem: Problem,
+        solution: Solution,
+        given: Given,
+        likelihood: Likelihoods,
     ) -> None:
         self.diagram, self._problem = diagram, problem
-        self._rules, self.expected_utility, self.exact = solution  # type: ignore[assignment]
-        self.given, self.likelihood = evidence["given"], evidence["likelihood"]
+        self._rules, self.expected_utility, self.exact = solution
+        self.given, self.likelihood = given, likelihood
 
     @cached_property
     def policy(self) -> dict[str, "Policy"]:
@@ -88,6 +93,8 @@ class Plan(Drawable):
     def __repr__(self) -> str:
         verdict = "the best possible" if self.exact else "the best found, NOT PROVED best"
         head = f"expected utility {amount(self.expected_utility)}, {verdict}"
+        if self.policy:
+            head += "\nin each situation: the choice, then the expected utility of each option"
         return "\n\n".join([head, *map(repr, self.policy.values())])
 
 
@@ -179,7 +186,7 @@ class Policy:
 
         check_names(self._columns(), "the policy")
         arises = ~np.isnan(self.utilities[..., 0])
-        codes = [*np.argwhere(arises).T, self._rule.choices[arises]]
+        codes = np.vstack([np.argwhere(arises).T, self._rule.choices[arises]]).astype(np.int16)
         labels = map(labels_of, [*self._above, self._variable], codes)
         columns = [*labels, self.probabilities[arises], *self.utilities[arises].T]
         return pl.DataFrame(dict(zip(self._columns(), columns)))

@@ -30,8 +30,8 @@ class Rule(NamedTuple):
 
 class Solution(NamedTuple):
     rules: dict[int, Rule]
-    value: float | None
-    """The expected utility; None if the findings are impossible."""
+    value: float
+    """The expected utility; NaN if the findings are impossible."""
     exact: bool
 
 
@@ -64,7 +64,7 @@ def solve(problem: Problem, names: tuple[str, ...]) -> Solution:
     if not problem.findings and not variables_of(utilities):
         return Solution(rules, float(sum(utility.table for utility in utilities)), exact)
     whole = problem.ask([], utilities, policies)
-    return Solution(rules, float(whole.utility) if whole.weight else None, exact)
+    return Solution(rules, float(whole.utility) if whole.weight else math.nan, exact)
 
 
 def _induce(problem: Problem, names: tuple[str, ...]) -> tuple[dict[int, Rule], list[Potential]]:

@@ -69,7 +69,7 @@ def _definition(element: Element, builder: NetworkBuilder, old: bool, family: Fa
         return family.utility(values)
     table = family.fold(values, child_slowest=old)
     if values.max() > 2 and np.allclose(table.sum(axis=-1), 100, rtol=SUM_TOLERANCE):
-        warn(f"the table of {family.child.name!r} is read as percentages")
+        warn("tables whose rows sum to 100 are read as percentages")
         table = table / 100
     return family.table(table)
 

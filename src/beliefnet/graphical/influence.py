@@ -42,7 +42,12 @@ class _Node(Immutable):
         return self.variable.to_dict() | {"kind": self.kind, "parents": list(self.parents)}
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(self) == vars(other)
+        return (
+            isinstance(other, _Node)
+            and (self.kind, self.variable, self.parents)
+            == (other.kind, other.variable, other.parents)
+            and self.to_dict().get("values") == other.to_dict().get("values")
+        )
 
     def __hash__(self) -> int:
         return hash((self.variable, self.parents))
@@ -93,26 +98,12 @@ class Utility(_Node):
         fields = {key: value for key, value in super().to_dict().items() if key != "states"}
         return fields | {"values": self.values.tolist()}
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Utility)
-            and (self.variable, self.parents) == (other.variable, other.parents)
-            and np.array_equal(self.values, other.values)
-        )
-
-    __hash__ = _Node.__hash__
-
 
 Node = Distribution | Decision | Utility
 
 
 class Diagram(GraphicalModel):
-    """Chance nodes, decisions and utilities, with no cycle among them.
-
-    A network among the `nodes` stands for its distributions, less any whose name a decision takes.
-    With `forgetting`, a decision sees its parents alone. Otherwise it also recalls the earlier
-    decisions and all that they saw.
-    """
+    """Chance nodes, decisions and utilities, with no cycle among them."""
 
     kind = "influence-diagram"
     name: str

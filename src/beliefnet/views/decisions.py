@@ -2,7 +2,7 @@
 
 from beliefnet.decisions.diagram import InfluenceDiagram
 from beliefnet.decisions.plan import Plan, amount
-from beliefnet.graphical.influence import Decision, Utility
+from beliefnet.graphical.influence import Decision, Diagram, Utility
 from beliefnet.views.cards import TITLE, Arc, Card, card_graph
 from beliefnet.views.scene import Point, Scene, paint
 from beliefnet.views.style import AMBER, BLUE, GREEN, INK, MUTED, RED
@@ -50,7 +50,7 @@ def plan(found: Plan) -> Scene:
     return scene
 
 
-def _graph(model: InfluenceDiagram, found: Plan | None) -> Scene:
+def _graph(model: Diagram, found: Plan | None) -> Scene:
     cards: list[Card] = []
     arcs = []
     for child, node in enumerate(model.nodes):
