@@ -99,7 +99,7 @@ def _by_keys(
     table: "pl.DataFrame", layout: SequenceLayout, sequence: str | None, time: Key
 ) -> SequenceLayout:
     if sequence is None:
-        groups = np.arange(len(layout)).repeat(layout.lengths)
+        groups = layout.owners
     else:
         names = _key_column(table, sequence)
         firsts, groups = group_keys(names.rank("dense").to_numpy().astype(np.int64))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from beliefnet.core.arrays import offsets
-from beliefnet.core.types import Array, Floats, Frame, Ints
+from beliefnet.core.types import Array, Bools, Floats, Frame, Ints
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,6 +57,18 @@ class SequenceLayout:
     @cached_property
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The sequence of each step."""
+        return np.arange(len(self)).repeat(self.lengths)
+
+    @cached_property
+    def first_steps(self) -> Bools:
+        """For each step, whether it is the first of its sequence."""
+        first = np.zeros(self.steps + 1, np.bool_)
+        first[self.starts] = True
+        return first[:-1]
 
     def ahead(self, steps: int) -> Self:
         """The layout of a forecast: so many steps for each of these sequences."""

@@ -33,7 +33,7 @@ def by_dates(
     times = [column for column in times if column.count() > column.null_count()]
     if not times:
         return layout
-    groups = layout.restore(np.arange(len(layout)).repeat(layout.lengths))
+    groups = layout.restore(layout.owners)
     ranks = [rank_as_time(column, groups) for column in times]
     best = max(range(len(times)), key=ranks.__getitem__)
     column, order = times[best], ranks[best].order

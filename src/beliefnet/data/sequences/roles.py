@@ -13,6 +13,7 @@ from beliefnet.core.types import Floats, Ints
 from beliefnet.data.tables import read_table
 
 TIMES = (pl.Date, pl.Datetime, pl.Time)
+COUNTER = "a row number or a count of time"
 # Whole numbers under these names are times, even where they go round, as days of the week do.
 _CALENDAR = ("date", "year", "quarter", "month", "week", "weekday", "day", "hour", "minute")
 # These may as well name a reading, such as a reaction time or the length of a step.
@@ -170,7 +171,7 @@ def why_no_reading(column: pl.Series) -> str | None:
     if (named and (counts or rises)) or (surely and (steps <= 0).all()):
         return "a time"
     if counts or (whole and rises and name[:1] and name[0] in _ROW_NUMBERS):
-        return "a row number or a count of time"
+        return COUNTER
     return None
 
 

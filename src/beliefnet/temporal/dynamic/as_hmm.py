@@ -67,7 +67,7 @@ class AsHMM:
         # A row is a step's codes, the earlier ones that its emission needs, and if it is first.
         earlier = batch.one_step_back(slices.carried)
         earlier[self.linked & (batch.codes[slices.carried] < 0).any(axis=1)] = MISSING
-        steps = np.vstack([batch.codes, earlier, batch.first_steps()], dtype=np.int16)
+        steps = np.vstack([batch.codes, earlier, batch.layout.first_steps], dtype=np.int16)
         firsts, index = group_rows(steps, by_gaps=False)
         self.rows = steps[:-1].take(firsts, axis=1)
         self.is_first = steps[-1, firsts] == 1

@@ -1,7 +1,7 @@
 """Filtering and forecasting: exactly, or by particles from where that would cost too much."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -12,16 +12,19 @@ from beliefnet.core import checks, progress
 from beliefnet.core.errors import TooLarge, warn
 from beliefnet.core.types import MISSING, Codes, Floats
 from beliefnet.core.variable import Variable
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.as_hmm import AsHMM
 from beliefnet.temporal.dynamic.interface import InterfaceFilter, Message
+from beliefnet.temporal.dynamic.intervention import Plan, with_switches
 from beliefnet.temporal.dynamic.observations import StepCodes, read_one_step
 from beliefnet.temporal.dynamic.particles import ParticleFilter
 from beliefnet.temporal.dynamic.results import Marginals, by_variable
-from beliefnet.temporal.dynamic.two_slice import Slices
+from beliefnet.temporal.dynamic.two_slice import Slices, TwoSlice
 from beliefnet.temporal.online import OnlineFilter
 
 METHODS = ("auto", "exact", "particles")
+_PARTICLES = 10_000
 
 # Up to these, "auto" is exact: the states in a message, and the products in a step.
 _AFFORDABLE_STATES = 1 << 18
@@ -33,12 +36,16 @@ _APPROXIMATE = "exact filtering would cost too much, so the answer is approximat
 class StepFilter:
     """The state of a filter between two steps: an exact message, or else particles."""
 
-    def __init__(self, slices: Slices, method: str, particles: int, seed: int | None) -> None:
+    def __init__(
+        self, slices: Slices, method: str, particles: int | None, seed: int | None
+    ) -> None:
         self.slices = slices
         self.method = checks.one_of(method, "method", METHODS)
         limits = (_AFFORDABLE_STATES, _AFFORDABLE_PRODUCTS) if method == "auto" else ()
         self.interface = InterfaceFilter(slices, *limits)
-        self.particles = ParticleFilter(slices, particles, seed)
+        self.particles = ParticleFilter(
+            slices, _PARTICLES if particles is None else particles, seed
+        )
         self.state: Message | Codes = Message()
 
     @property
@@ -58,9 +65,12 @@ class StepFilter:
         log_evidence, marginals, self.state = self.particles.forward(particles, known)
         return log_evidence, marginals
 
-    def run(self, batch: StepCodes, out: Floats) -> Floats:
-        """Fill `out`, of shape (steps, all states). Returns each sequence's log-likelihood."""
-        if self.method != "particles":
+    def run(self, batch: StepCodes, out: Floats, predicting: bool = False) -> Floats:
+        """Fill `out`, of shape (steps, all states). Returns each sequence's log-likelihood.
+
+        With `predicting`, each step's marginals are those before its own observations.
+        """
+        if self.method != "particles" and not predicting:
             route = routes.routes_for(batch, self.slices)[0]
             if isinstance(route, AsHMM):
                 with suppress(TooLarge):  # a single slice may be too much for the engine
@@ -68,7 +78,7 @@ class StepFilter:
         if self.method == "exact":
             with self._unless_too_large():
                 self.interface.afford(self.slices.hidden_states(batch.codes).max(initial=1))
-        return self._step_by_step(batch, out)
+        return self._step_by_step(batch, out, predicting)
 
     @contextmanager
     def _unless_too_large(self) -> Iterator[None]:
@@ -79,9 +89,9 @@ class StepFilter:
             if self.method == "exact":
                 raise TooLarge(f'{error}; `filter` with method="particles" approximates') from None
 
-    def _step_by_step(self, batch: StepCodes, out: Floats) -> Floats:
+    def _step_by_step(self, batch: StepCodes, out: Floats, predicting: bool) -> Floats:
         slices, codes = self.slices, batch.codes
-        first = batch.first_steps()
+        first = batch.layout.first_steps
         earlier = batch.one_step_back(slices.carried)
         anchored = (earlier >= 0).all(axis=0) & ~first
         logs = np.zeros(len(out))
@@ -93,41 +103,59 @@ class StepFilter:
                 pairs = np.vstack([codes, earlier])[:, alone]
                 found, marginals = slices.later.marginals(pairs, range(len(codes)))
                 logs[alone] = found + slices.stand_in_logs(earlier[:, alone])
+                if predicting:
+                    pairs[: len(codes)] = MISSING
+                    _, marginals = slices.later.marginals(pairs, range(len(codes)))
                 out[alone] = marginals.T
                 waiting = ~alone
         with progress.task("filtering", int(waiting.sum())) as advance:
             for t in np.flatnonzero(waiting).tolist():
                 if first[t] or anchored[t]:
                     self.state = Message(None if first[t] else earlier[:, t])
-                logs[t], out[t] = self.update(codes[:, t])
+                if predicting:
+                    state = self.state
+                    _, out[t] = self.update(np.full_like(codes[:, t], MISSING))
+                    self.state = state
+                    logs[t], _ = self.update(codes[:, t])
+                else:
+                    logs[t], out[t] = self.update(codes[:, t])
                 advance()
-        lengths = batch.layout.lengths
-        sequences = np.arange(len(lengths)).repeat(lengths)
-        return np.asarray(np.bincount(sequences, logs, len(lengths)), np.float64)
+        return np.asarray(np.bincount(batch.layout.owners, logs, len(batch.layout)), np.float64)
 
 
-def filtered(domain: Sequence[Variable], observed: StepCodes, stepper: StepFilter) -> Marginals:
+def filtered(
+    domain: Sequence[Variable], observed: StepCodes, stepper: StepFilter, predicting: bool = False
+) -> Marginals:
     out = np.empty((observed.layout.steps, stepper.slices.state_starts[-1]))
-    logs = [stepper.run(batch, out[span]) for span, batch in observed.batches()]
+    logs = [stepper.run(batch, out[span], predicting) for span, batch in observed.batches()]
+    if predicting:  # so that nothing is written in as certain
+        observed = observed._replace(codes=np.full_like(observed.codes, MISSING))
     found = Marginals.of(domain, observed, np.concatenate([np.empty(0), *logs]), out)
     return replace(found, effective_particles=stepper.particles.effective)
 
 
 def forecast(
-    domain: Sequence[Variable], observed: StepCodes, steps: int, stepper: StepFilter
+    net: TwoSlice,
+    observed: StepCodes,
+    ahead: SequenceLayout,
+    plan: Plan,
+    stepper_for: Callable[[Slices], StepFilter],
 ) -> Marginals:
     """Filter each sequence with some unobserved steps after it, and keep those."""
-    total = steps * len(observed.layout)
-    size = total * (16 * int(stepper.slices.state_starts[-1]) + 16)  # the answer twice, and places
-    checks.fits_in_memory(size, f"a forecast of {total:,} steps")
-    ahead = observed.layout.ahead(steps)
-    ends = observed.layout.starts[1:].repeat(steps)
-    codes = np.insert(observed.codes, ends, MISSING, axis=1)
-    longer = replace(ahead, starts=observed.layout.starts + ahead.starts)
-    found = filtered(domain, StepCodes(codes, longer), stepper)
+    domain, layout = net.first.domain, observed.layout
+    net, switches = with_switches(net, plan)
+    ends = layout.starts[1:].repeat(len(plan))
     added = ends + np.arange(len(ends))
-    probabilities = {name: part[added] for name, part in found.probabilities.items()}
-    return replace(found, probabilities=probabilities, layout=ahead)
+    codes = np.insert(observed.codes, ends, MISSING, axis=1)
+    codes = np.pad(codes, [(0, len(switches)), (0, 0)])
+    codes[len(domain) :, added] = np.tile(switches, len(layout))
+    longer = SequenceLayout(layout.starts + ahead.starts, layout.names)
+    found = filtered(net.first.domain, StepCodes(codes, longer), stepper_for(net.slices))
+    probabilities = {v.name: found.probabilities[v.name][added] for v in domain}
+    # A switch is given at every step, so its uniform table is no part of the likelihood.
+    logs = found.log_likelihoods + longer.lengths * np.log(net.slices.sizes[len(domain) :]).sum()
+    found = replace(found, probabilities=probabilities, log_likelihoods=logs)
+    return replace(found, layout=ahead, domain=domain)
 
 
 @checks.public

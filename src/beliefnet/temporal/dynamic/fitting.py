@@ -12,6 +12,7 @@ from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.sequences.frames import Key, on_cluster
+from beliefnet.data.sequences.grid import Step
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.parameters.expectation import EStep, Expected
 from beliefnet.network.parameters.fit import FitOptions, fit_tables
@@ -25,13 +26,14 @@ _RESTARTS = 5  # where hidden variables give the likelihood many peaks
 
 
 def read_batches(
-    y: Any, domain: Sequence[Variable], sequence: str | None, time: Key
+    y: Any, domain: Sequence[Variable], sequence: str | None, time: Key, step: Step
 ) -> Chunks[StepCodes]:
     """Observations to learn from. A table on a cluster stays there."""
     tables = on_cluster(y, sequence)
     if tables is None:
-        return Chunks(batch for _, batch in read_codes(y, domain, sequence, time).batches())
-    return tables.map(read_codes, domain, sequence, time)
+        observed = read_codes(y, domain, sequence, time, step)
+        return Chunks(batch for _, batch in observed.batches())
+    return tables.map(read_codes, domain, sequence, time, step)
 
 
 def fit(

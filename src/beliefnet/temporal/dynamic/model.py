@@ -2,28 +2,38 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from beliefnet.core import checks, text
-from beliefnet.core.errors import DataError
+from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Frame, Label, Names
 from beliefnet.core.variable import Variable
+from beliefnet.data.sequences import grid
 from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
+from beliefnet.inference.evidence import Given
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.constraints import OPTIONS
-from beliefnet.temporal.dynamic import filtering, fitting, particles, routes
+from beliefnet.temporal.dynamic import filtering, fitting, mixed, particles, routes
 from beliefnet.temporal.dynamic.filtering import DynamicFilter, StepFilter
+from beliefnet.temporal.dynamic.history import History
+from beliefnet.temporal.dynamic.intervention import read_plan
 from beliefnet.temporal.dynamic.observations import StepCodes, keys_of, read_codes
+from beliefnet.temporal.dynamic.persistence import labelled
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.horizon import ahead
 from beliefnet.temporal.results import with_keys
 
-PARTICLES = 10_000
 _BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
 
 
@@ -38,6 +48,11 @@ class DynamicNetwork(Model):
     Observations `y` are a frame, a dict of lists, a list with a dict for each step, or a list of
     any of those for many sequences. Every method that takes them also takes `sequence` and `time`,
     the columns that split and order a frame: by default the constructor's, and False for none.
+
+    `step` is the time between steps, as a number or a duration. By default it is that of the grid
+    that a frame's times lie on, if any; with False, rows are one step apart. `ends` has the states
+    after which the other variables have no values, as `{"dead": [1]}`. `history` has the inputs
+    that `learn` makes from the times of an event log.
     """
 
     kind = "dynamic-network"
@@ -53,6 +68,9 @@ class DynamicNetwork(Model):
     """Any other step: the variables, then the interface one step back with uniform tables."""
     sequence: str | None
     time: Key
+    step: grid.Step
+    ends: Mapping[str, Sequence[Label]]
+    history: History | None
     _net: TwoSlice
 
     def __init__(
@@ -62,13 +80,17 @@ class DynamicNetwork(Model):
         *,
         sequence: Key = None,
         time: Key = None,
+        step: Any = None,
+        ends: Mapping[str, Sequence[Label]] | None = None,
+        history: History | None = None,
     ) -> None:
-        net = TwoSlice(initial, transition)
+        net = TwoSlice(initial, transition, ends, history)
+        self._set(step=grid.checked_step(step), ends=labelled(net.ends, net.first.domain))
         self._set(_net=net, first=net.first, later=net.later, interface=net.interface)
         self._set(initial=net.initial, transition=net.transition)
         self._set(variables=net.first.variables, domain=net.first.domain)
         sequence, time = key_columns(None, (sequence, time))
-        self._set(sequence=sequence, time=time)
+        self._set(sequence=sequence, time=time, history=history)
 
     def states(self, name: str) -> tuple[Label, ...]:
         return self.first.states(name)
@@ -90,6 +112,8 @@ class DynamicNetwork(Model):
     def unroll(self, steps: int) -> Network:
         """The ordinary network over this many steps, with variables "X[0]", "X[1]" and so on."""
         steps = checks.whole(steps, "steps", 1)
+        if self.history:
+            raise BeliefnetError("an event log's steps depend on their times, so it cannot unroll")
         size = steps * len(self.variables) * _BYTES_PER_DISTRIBUTION
         checks.fits_in_memory(size, f"a network of {steps:,} steps")
         return Network(item for step in range(steps) for item in self._net.at_step(step))
@@ -99,7 +123,7 @@ class DynamicNetwork(Model):
         y: Any,
         *,
         method: str = "auto",
-        particles: int = PARTICLES,
+        particles: int | None = None,
         seed: int | None = 0,
         sequence: Key = None,
         time: Key = None,
@@ -108,21 +132,58 @@ class DynamicNetwork(Model):
 
         `method` is "exact", "particles", or "auto": exact while that is affordable.
         """
-        stepper = StepFilter(self._net.slices, method, particles, seed)
-        return filtering.filtered(self.domain, self._read(y, sequence, time), stepper)
+        return self._forward("filter", self._read(y, sequence, time), method, particles, seed)
 
-    def smooth(self, y: Any, *, sequence: Key = None, time: Key = None) -> Marginals:
-        """P(variable | all the observations), for every variable and step."""
+    def predict(
+        self,
+        y: Any,
+        *,
+        method: str = "auto",
+        particles: int | None = None,
+        seed: int | None = 0,
+        sequence: Key = None,
+        time: Key = None,
+    ) -> Marginals:
+        """P(variable | the earlier steps, and an event's own time), at each step. See `filter`."""
+        return self._forward("predict", self._read(y, sequence, time), method, particles, seed)
+
+    def _forward(self, verb: str, observed: StepCodes, *how: Any) -> Marginals:
+        if not self._net.tabular:
+            return mixed.beliefs(self._net, observed, verb, mixed.Sampling(*how))
+        stepper = StepFilter(self._net.slices, *how)
+        return filtering.filtered(self.domain, observed, stepper, verb == "predict")
+
+    def smooth(
+        self,
+        y: Any,
+        *,
+        particles: int | None = None,
+        seed: int | None = 0,
+        sequence: Key = None,
+        time: Key = None,
+    ) -> Marginals:
+        """P(variable | all the observations), for every variable and step. Only gaps among numbers
+        take `particles`."""
         observed = self._read(y, sequence, time)
+        if not self._net.tabular:
+            return mixed.beliefs(
+                self._net, observed, "smooth", mixed.Sampling("auto", particles, seed)
+            )
         return Marginals.of(self.domain, observed, *routes.smooth(self._net.slices, observed))
 
     def decode(self, y: Any, *, sequence: Key = None, time: Key = None) -> Trajectory:
         """The most probable trajectory: the states of all that is not observed, taken together."""
+        self._needs_tables("decode", "`smooth` gives each variable's distribution")
         observed = self._read(y, sequence, time)
         return Trajectory.of(self.domain, observed, *routes.decode(self._net.slices, observed))
 
     def log_likelihood(self, y: Any, *, sequence: Key = None, time: Key = None) -> float:
-        """log P(all the observations), exactly; -inf if the model rules them out."""
+        """log P(all the observations), given the times; -inf if the model rules them out.
+
+        It is exact, but for gaps in a network with numbers, which are sampled.
+        """
+        if not self._net.tabular:
+            return mixed.log_likelihood(self._net, self._read(y, sequence, time))
         return routes.log_likelihood(self._net.slices, self._read(y, sequence, time))
 
     def forecast(
@@ -130,21 +191,48 @@ class DynamicNetwork(Model):
         y: Any,
         steps: int = 1,
         *,
+        do: Given | None = None,
         method: str = "auto",
-        particles: int = PARTICLES,
+        particles: int | None = None,
         seed: int | None = 0,
         sequence: Key = None,
         time: Key = None,
     ) -> Marginals:
-        """Every variable at the `steps` steps after each sequence. See `filter`."""
-        steps = checks.whole(steps, "steps")
-        stepper = StepFilter(self._net.slices, method, particles, seed)
-        return filtering.forecast(self.domain, self._read(y, sequence, time), steps, stepper)
+        """Every variable at the `steps` steps after each sequence. See `filter`.
+
+        `do` sets variables in those steps: to one value, or to a list with one for each step.
+        """
+        steps, observed = checks.whole(steps, "steps"), self._read(y, sequence, time)
+        total, width = steps * len(observed.layout), sum(len(v.states) + 1 for v in self.domain)
+        checks.fits_in_memory(16 * total * width, f"a forecast of {total:,} steps")
+        plan = read_plan(self.first, do, steps)
+        step = grid.find_step(observed.row_layout) if self.step is None else self.step
+        layout = ahead(observed.row_layout, steps, grid.length_of(step) if step else None)
+        if self._net.tabular:
+            stepper_for = partial(StepFilter, method=method, particles=particles, seed=seed)
+            found = filtering.forecast(self._net, observed, layout, plan, stepper_for)
+        else:
+            found = mixed.forecast(
+                self._net, observed, layout, plan, mixed.Sampling(method, particles, seed)
+            )
+        return replace(found, ahead=True)
+
+    def anomalies(
+        self, y: Any, period: Any = "1d", *, sequence: Key = None, time: Key = None
+    ) -> Frame:
+        """For each sequence and period of an event log: its start, `events` and `score`.
+
+        The score is how much more surprising its events and waits are than expected, in deviations.
+        """
+        from beliefnet.temporal.dynamic.unusual import unusual_periods
+
+        return unusual_periods(self._net, self._read(y, sequence, time), period)
 
     def online(
-        self, *, method: str = "auto", particles: int = PARTICLES, seed: int | None = 0
+        self, *, method: str = "auto", particles: int | None = None, seed: int | None = 0
     ) -> DynamicFilter:
         """A filter that takes one step's observations at a time. See `filter`."""
+        self._needs_tables("online", "`filter` takes the steps so far")
         return DynamicFilter(self.domain, StepFilter(self._net.slices, method, particles, seed))
 
     def sample(self, steps: int, *, sequences: int | None = None, seed: int | None = 0) -> Frame:
@@ -156,11 +244,17 @@ class DynamicNetwork(Model):
 
         steps = checks.whole(steps, "steps")
         many = 1 if sequences is None else checks.whole(sequences, "sequences", 1)
-        table = decode(self.domain, particles.sample(self._net.slices, steps, many, seed))
+        if self._net.tabular:
+            table = decode(self.domain, particles.sample(self._net.slices, steps, many, seed))
+        else:
+            table = mixed.sample(self._net, steps, many, seed)
         sequence = self.sequence or (None if sequences is None else "sequence")
         if sequence in self.variables:
             raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
-        return with_keys(table, sequence, self.time, many)
+        interval = np.timedelta64(self.step) if isinstance(self.step, timedelta) else self.step or 1
+        if isinstance(interval, float) and interval.is_integer():
+            interval = int(interval)
+        return with_keys(table, sequence, self.time, many, interval)
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """One sequence of `rows` steps, as `sample` draws it."""
@@ -184,11 +278,14 @@ class DynamicNetwork(Model):
         Zeros in tables stay zeros. `prior` is the count added to every other cell, by default one
         case for each row. The variables in `fixed` keep their distributions.
         """
+        self._needs_tables("fit", "`learn` takes the arcs as required= and candidates=")
         options = FitOptions("em", max_iter, tol, restarts, seed)
         given, own = (sequence, time), (self.sequence, self.time)
-        batches = fitting.read_batches(y, self.domain, *keys_of(y, self.variables, given, own))
+        keys = keys_of(y, self.variables, given, own)
+        batches = fitting.read_batches(y, self.domain, *keys, self.step)
         net, report = fitting.fit(self._net, batches, options, prior, checks.names(fixed))
-        return type(self)(net.initial, net.transition, **kept_keys(given, own)).with_report(report)
+        kept = kept_keys(given, own) | {"step": self.step, "ends": self.ends}
+        return type(self)(net.initial, net.transition, **kept).with_report(report)
 
     @classmethod
     def learn(
@@ -197,11 +294,14 @@ class DynamicNetwork(Model):
         *,
         sequence: Key = None,
         time: Key = None,
+        step: Any = None,
+        events: bool | None = None,
         hidden: Mapping[str, int | Sequence[Label]] | None = None,
         ignore: Names = (),
         states: Mapping[str, Sequence[Label]] | None = None,
         bins: Any = None,
-        score: Any = "bic",
+        numeric: Names = (),
+        score: Any = None,
         search: str = "auto",
         prior: Prior = None,
         max_iter: int = 500,
@@ -211,37 +311,55 @@ class DynamicNetwork(Model):
     ) -> Self:
         """Arcs and numbers from a frame, or a list of frames.
 
+        `step` puts uneven times on a grid. Without it, such a table is an event log, whose hours,
+        waits and earlier events become inputs; `events` says whether it is, whatever the times.
         `hidden` adds variables that are never observed, each with a number of states or their
         labels. `constraints` are `required`, `forbidden`, `tiers`, `candidates` and `max_parents`;
         they and the other options are those of `beliefnet.learn`.
         """
-        from beliefnet.temporal.dynamic.structure import TransitionSearch, read_steps
+        from beliefnet.temporal.dynamic.learning import Reading, learn
+        from beliefnet.temporal.dynamic.structure import SearchOptions
 
         known = [*OPTIONS, *inspect.getfullargspec(inspect.unwrap(cls.learn)).kwonlyargs]
         checks.keywords(constraints, known, "DynamicNetwork.learn")
-        options = FitOptions("em", max_iter, tol, 1, seed)
+        stopping = FitOptions("em", max_iter, tol, 1, seed)
+        options = SearchOptions(hidden or {}, constraints, score, search, prior, stopping)
         sequence, time = key_columns(y, (sequence, time))
-        steps = read_steps(y, sequence, time, checks.names(ignore), states or {}, bins, constraints)
-        learner = TransitionSearch(*steps, hidden or {}, constraints, score, search, prior, options)
-        net, report = learner.run()
-        return cls(net.initial, net.transition, sequence=sequence, time=time).with_report(report)
+        columns = checks.names(ignore), states or {}, bins, checks.names(numeric)
+        reading = Reading(sequence, time, grid.checked_step(step), events, *columns)
+        net, step, report = learn(y, reading, options)
+        ends = labelled(net.ends, net.first.domain)
+        timing = {"sequence": sequence, "time": time, "step": step, "history": net.history}
+        return cls(net.initial, net.transition, ends=ends, **timing).with_report(report)
 
     def _read(self, y: Any, sequence: Key, time: Key) -> StepCodes:
         keys = keys_of(y, self.variables, (sequence, time), (self.sequence, self.time))
-        return read_codes(y, self.domain, *keys)
+        return read_codes(y, self.domain, *keys, self.step)
+
+    def _needs_tables(self, verb: str, instead: str) -> None:
+        if not self._net.tabular:
+            raise BeliefnetError(
+                f"`{verb}` needs a network of labels alone, as bins='auto' learns; here, {instead}"
+            )
 
     def to_dict(self) -> Document:
+        step = self.step
         return {
             "initial": [item.to_dict() for item in self.initial],
             "transition": [item.to_dict() for item in self.transition],
             "sequence": self.sequence,
             "time": self.time,
+            "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
+            "ends": self.ends,
+            "history": self.history and self.history.to_dict(),
         }
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         lists = (map(Distribution.from_dict, document[key]) for key in ("initial", "transition"))
-        return cls(*lists, sequence=document.get("sequence"), time=document.get("time"))
+        kept = {key: document.get(key) for key in ("sequence", "time", "ends")}
+        history = History.from_dict(document["history"]) if document.get("history") else None
+        return cls(*lists, step=document.get("step", False), history=history, **kept)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.variables):,} variables, {len(self.interface):,} in the interface"

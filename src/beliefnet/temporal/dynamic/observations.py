@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefnet.core.errors import DataError, listing, unknown, warn
-from beliefnet.core.types import MISSING, Bools, Codes, Frame, Ints
+from beliefnet.core.types import MISSING, Array, Codes, Floats, Frame, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.column import codes_of
-from beliefnet.data.sequences import frames
+from beliefnet.data.sequences import frames, grid
 from beliefnet.data.sequences.arrays import pandas_index
 from beliefnet.data.sequences.frames import Key
 from beliefnet.data.sequences.layout import SequenceLayout
@@ -22,6 +22,39 @@ class StepCodes(NamedTuple):
 
     codes: Codes
     layout: SequenceLayout
+    numbers: Floats | None = None
+    """Shape (numeric variables, steps), if there are any."""
+    rows: SequenceLayout | None = None
+    """The layout of the input's rows, if they were put on a grid."""
+    places: Ints | None = None
+    """The step of each of those rows, in order of time."""
+
+    @property
+    def row_layout(self) -> SequenceLayout:
+        return self.layout if self.rows is None else self.rows
+
+    def by_row(self, per_step: Array) -> Array:
+        """An array over the steps as one over the input's rows, in their order."""
+        return self.row_layout.restore(per_step if self.places is None else per_step[self.places])
+
+    def on_grid(self, step: grid.Step, domain: Sequence[Variable]) -> "StepCodes":
+        """With gaps in the steps that have no row. Of several values in one, the last counts."""
+        step = grid.find_step(self.layout) if step is None else step
+        if not step or self.layout.times is None:
+            return self
+        layout, places = grid.on_grid(self.layout, step)
+        if layout.steps == len(places) and np.diff(places).all():
+            return self
+        codes = np.full((len(domain), layout.steps), MISSING, np.int16)
+        for own, given in zip(codes, self.codes):
+            own[places[given != MISSING]] = given[given != MISSING]
+        numbers = None
+        if self.numbers is not None:
+            numbers = np.full((len(self.numbers), layout.steps), np.nan)
+            observed = self.codes[[variable.numeric for variable in domain]] != MISSING
+            for row, values, seen in zip(numbers, self.numbers, observed):
+                row[places[seen]] = values[seen]
+        return StepCodes(codes, layout, numbers, self.layout, places)
 
     def batches(self, steps: int = BATCH) -> list[tuple[slice, "StepCodes"]]:
         """The parts that a thread takes at a time, each after the steps that it holds."""
@@ -30,16 +63,10 @@ class StepCodes(NamedTuple):
             for span, starts in self.layout.batches(steps)
         ]
 
-    def first_steps(self) -> Bools:
-        """For each step, whether it is the first of its sequence."""
-        first = np.zeros(self.layout.steps + 1, np.bool_)
-        first[self.layout.starts] = True
-        return first[:-1]
-
     def one_step_back(self, variables: Ints) -> Codes:
         """The codes of these variables at the step before each, or MISSING at the first."""
         earlier = np.roll(self.codes[variables], 1, axis=1)
-        earlier[:, self.first_steps()] = MISSING
+        earlier[:, self.layout.first_steps] = MISSING
         return earlier
 
 
@@ -73,10 +100,11 @@ class _Part(NamedTuple):
     keys: Frame = None
     table: Frame = None
     """All of it, unless it holds nothing but variables."""
+    numbers: Floats | None = None
 
 
 def read_codes(
-    y: Any, domain: Sequence[Variable], sequence: str | None = None, time: Key = None
+    y: Any, domain: Sequence[Variable], sequence: str | None, time: Key, step: grid.Step
 ) -> StepCodes:
     """Anything that `DynamicNetwork` takes as observations."""
     many = isinstance(y, list | tuple) and not all(map(frames.is_step, y))
@@ -92,7 +120,13 @@ def read_codes(
 
         names = [variable.name for variable in domain]
         layout = by_dates(layout, [part.table for part in parts], sequence, names)
-    return StepCodes(codes if layout.order is None else codes.take(layout.order, axis=1), layout)
+    numbers = (
+        None if parts[0].numbers is None else np.hstack([np.asarray(p.numbers) for p in parts])
+    )
+    if layout.order is not None:
+        codes = codes.take(layout.order, axis=1)
+        numbers = None if numbers is None else numbers.take(layout.order, axis=1)
+    return StepCodes(codes, layout, numbers).on_grid(step, domain)
 
 
 def read_one_step(observation: Any, domain: Sequence[Variable]) -> Codes:
@@ -133,6 +167,9 @@ def _from_columns(columns: Mapping[Any, Any], domain: Sequence[Variable], steps:
         if not match_columns(list(places), map(str, columns)):
             raise unknown("variable", next(iter(columns)), places)
         return _from_table(dict(columns), domain, None, None)
+    if any(variable.numeric for variable in domain):
+        blank = {variable.name: [None] * steps for variable in domain}
+        return _from_table(blank | dict(columns), domain, None, None)._replace(table=None)
     codes = np.full((len(domain), steps), MISSING, np.int16)
     for name, values in columns.items():
         codes[places[name]] = codes_of(values, domain[places[name]])
@@ -146,16 +183,18 @@ def _from_table(y: Frame, domain: Sequence[Variable], sequence: str | None, time
     from beliefnet.data.tables import read_table
 
     table = open_table(y, steps=True)
-    codes = encode(table, domain).collect().codes
+    rows = encode(table, domain).collect()
+    codes, numbers = rows.codes, rows.numbers
     index = pandas_index(y.data if isinstance(y, Source) else y)
     unread = sequence is None and "sequence" in {*table.names} - {v.name for v in domain}
     if unread and read_table(table, ["sequence"]).n_unique() > 1:  # as `sample` writes it
         warn("all rows count as one sequence; to split them, give sequence='sequence'")
     if not (sequence or time):
-        return _Part(codes, index, None, table)
+        return _Part(codes, index, None, table, numbers)
     keys = read_table(table, [key for key in (sequence, time) if key])
     filled = (codes >= 0).any(axis=0) | np.any([key.is_not_null() for key in keys], axis=0)
     # With one more column, a row that lacks its keys is refused, and not taken for a blank one.
     keys = keys.filter(filled).with_row_index(f"row of {sequence} {time}")
     index = None if index is None else index[filled]
-    return _Part(codes.compress(filled, axis=1), index, keys, table)
+    numbers = None if numbers is None else numbers.compress(filled, axis=1)
+    return _Part(codes.compress(filled, axis=1), index, keys, table, numbers)

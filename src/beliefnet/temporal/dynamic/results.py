@@ -3,35 +3,78 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from statistics import NormalDist
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from beliefnet.core import checks
 from beliefnet.core.errors import unknown
 from beliefnet.core.labels import label_array
 from beliefnet.core.types import Codes, Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.horizon import forecast_frame
 from beliefnet.temporal.results import Decoded, Result, column_table, rule_out
+
+# The quantiles that are kept of a number: those of the usual intervals, and enough in between.
+_TAIL = np.array([0.001, 0.005, 0.025, 0.05, 0.1, 0.25])
+LEVELS = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])
+DEVIATES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+
+
+class Numbers(NamedTuple):
+    """The distribution of a number at each step. Dates are seconds since 1970."""
+
+    summary: Floats
+    """For each step: the mean, the deviation, and the quantiles at `LEVELS`."""
+
+    @property
+    def mean(self) -> Floats:
+        return self.summary[:, 0]
+
+    @property
+    def sd(self) -> Floats:
+        return self.summary[:, 1]
+
+    def quantile(self, level: float) -> Floats:
+        """Between those that are kept, it is read off a line on the normal scale."""
+        deviate = NormalDist().inv_cdf(checks.number(level, "level", 0, 1, strict=True))
+        left = int(np.searchsorted(DEVIATES[1:-1], deviate))
+        share = (deviate - DEVIATES[left]) / (DEVIATES[left + 1] - DEVIATES[left])
+        below, above = self.summary[:, 2 + left], self.summary[:, 3 + left]
+        return below + share * (above - below)
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        tail = (1 - checks.number(level, "level", 0, 1, strict=True)) / 2
+        return self.quantile(tail), self.quantile(1 - tail)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Marginals(Result):
-    """The distribution of each variable at each step. `result["X"]` is that of one variable."""
+    """The distribution of each variable at each step.
+
+    `result["X"]` has shape (steps, states) for a label. For a number it has `mean`, `sd`,
+    `quantile(level)` and `interval(level)`, each over the steps.
+    """
 
     probabilities: dict[str, Floats]
     """For each variable, shape (steps, states)."""
     domain: Sequence[Variable] = field(repr=False)
     effective_particles: float = math.inf
     """At the worst step, how many equally weighted particles the weighted ones were worth."""
+    summaries: dict[str, Floats] = field(default_factory=dict, repr=False)
+    """For each number, as in `Numbers`."""
+    ahead: bool = field(default=False, repr=False)
+    """Whether it is a forecast."""
 
     @classmethod
     def of(cls, domain: Sequence[Variable], observed: StepCodes, logs: Floats, out: Floats) -> Self:
         """From each sequence's log-likelihood, and an array of shape (steps, all states)."""
-        codes, layout = observed
-        parts = by_variable(domain, codes, out)
-        rule_out(layout, logs, out)
-        probabilities = {name: layout.restore(part) for name, part in parts.items()}
+        parts = by_variable(domain, observed.codes, out)
+        rule_out(observed.layout, logs, out)
+        probabilities = {name: observed.by_row(part) for name, part in parts.items()}
+        layout = observed.row_layout
         return cls(layout=layout, log_likelihoods=logs, probabilities=probabilities, domain=domain)
 
     @property
@@ -47,20 +90,32 @@ class Marginals(Result):
             return super().__getitem__(index)
         if index not in self.probabilities:
             raise unknown("variable", index, self.probabilities)
+        if index in self.summaries:
+            return Numbers(self.summaries[index])
         return self.probabilities[index]
 
-    def _columns(self) -> dict[str, Floats]:
-        return {
-            f"{variable.name}={state}": column
-            for variable in self.domain
-            for state, column in zip(variable.states, self.probabilities[variable.name].T)
-        }
+    def _columns(self, level: float = 0.95) -> dict[str, Floats]:
+        columns = {}
+        for variable in self.domain:
+            name = variable.name
+            if variable.numeric:
+                low, high = self[name].interval(level)
+                columns |= {name: self[name].mean, f"{name}_low": low, f"{name}_high": high}
+            if variable.words or not variable.numeric:
+                heads = [f"{name}={state}" for state in variable.states]
+                columns |= zip(heads, self.probabilities[name].T)
+        return columns
 
-    def to_frame(self) -> Frame:
-        """A column "VAR=STATE" for each state: in pandas if the observations were, else Polars."""
+    def to_frame(self, level: float = 0.95) -> Frame:
+        """A column "VAR=STATE" for each state; for a number its mean, "VAR_low" and "VAR_high".
+
+        A forecast has its sequence, step and time in front. Pandas observations give pandas.
+        """
         import polars as pl
 
-        return self.layout.frame(pl.DataFrame(self._columns(), nan_to_null=True))
+        if self.ahead:
+            return forecast_frame(self.layout, self._columns(level))
+        return self.layout.frame(pl.DataFrame(self._columns(level), nan_to_null=True))
 
     def __str__(self) -> str:
         summary = f"{column_table(self._columns())}\nlog-likelihood {self.log_likelihood:,.4f}"
@@ -75,12 +130,11 @@ class Trajectory(Decoded):
     @classmethod
     def of(cls, domain: Sequence[Variable], observed: StepCodes, logs: Floats, out: Codes) -> Self:
         """From each sequence's log probability, and codes of shape (steps, variables)."""
-        layout = observed.layout
-        rule_out(layout, logs, out)
+        rule_out(observed.layout, logs, out)
         blank: list[Any] = [None] if np.isinf(logs).any() else []  # which the code -1 picks
-        columns = zip(domain, layout.restore(out).T)
+        columns = zip(domain, observed.by_row(out).T)
         path = {v.name: label_array([*v.states, *blank])[column] for v, column in columns}
-        return cls(layout=layout, path=path, log_probabilities=logs)
+        return cls(layout=observed.row_layout, path=path, log_probabilities=logs)
 
 
 def by_variable(domain: Sequence[Variable], codes: Codes, out: Floats) -> dict[str, Floats]:

@@ -5,26 +5,19 @@ hidden ones, and then all of them one step back.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from beliefnet.core import checks
-from beliefnet.core.errors import DataError, ModelError, warn
+from beliefnet.core.errors import ModelError
 from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
-from beliefnet.core.types import MISSING, Codes, Frame, Label
-from beliefnet.core.variable import Variable, earlier, previous
+from beliefnet.core.types import MISSING, Codes, Label
+from beliefnet.core.variable import Variable, earlier
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
-from beliefnet.data.columns.frames import find_column
-from beliefnet.data.encoding import discover
-from beliefnet.data.sequences import frames
-from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.data.sequences.roles import why_no_reading
-from beliefnet.data.source import open_table
 from beliefnet.graphical.distribution import Distribution, floored_log
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.fit import FitOptions, count_tables
@@ -35,7 +28,7 @@ from beliefnet.network.structure.search import search
 from beliefnet.network.structure.structural_em import Scored, structural_em
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.fitting import fit
-from beliefnet.temporal.dynamic.observations import StepCodes, read_codes
+from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.model import HMM
 
@@ -54,34 +47,34 @@ class _WholeModelBIC(BIC):
         return self.each
 
 
+class SearchOptions(NamedTuple):
+    """The options of `DynamicNetwork.learn` that concern the arcs and their numbers."""
+
+    hidden: Mapping[str, int | Sequence[Label]]
+    constraints: Mapping[str, Any]
+    score: str | Score | None
+    method: str
+    prior: Prior
+    fitting: FitOptions
+
+
 class TransitionSearch:
     """The search for the arcs of both slices, on some sequences."""
 
     def __init__(
-        self,
-        data: Dataset,
-        steps: StepCodes,
-        hidden: Mapping[str, int | Sequence[Label]],
-        constraints: Mapping[str, Any],
-        score: str | Score,
-        method: str,
-        prior: Prior,
-        options: FitOptions,
+        self, observed: Sequence[Variable], steps: StepCodes, options: SearchOptions
     ) -> None:
-        codes, layout = steps
-        self.score, self.method, self.prior, self.options = score_of(score), method, prior, options
-        self.seed = checks.seed(options.seed)
+        hidden, constraints, score, self.method, self.prior, self.options = options
+        self.score, self.seed = score_of(score or "bic"), checks.seed(self.options.seed)
+        codes, layout = steps.codes, steps.layout
         self.bic = _WholeModelBIC(layout.steps)
-        self.notes = data.notes
-        self.observed = len(data.variables)
-        self.domain = (*data.variables, *map(_hidden_variable, hidden, hidden.values()))
+        self.observed = len(observed)
+        self.domain = (*observed, *map(_hidden_variable, hidden, hidden.values()))
         self.both = (*self.domain, *map(earlier, self.domain))
         unseen = np.full((len(hidden), layout.steps), MISSING, np.int16)
         self.steps = StepCodes(np.vstack([codes, unseen]), layout)
         self.batches = Chunks(batch for _, batch in self.steps.batches(_BATCH_STEPS))
-        self.is_first = self.steps.first_steps()
-        if self.is_first.all():
-            raise DataError("learning how things change needs a sequence of at least two steps")
+        self.is_first = layout.first_steps
         rules = Constraints.of([variable.name for variable in self.both], **constraints)
         is_past = np.arange(len(self.both)) >= len(self.domain)
         if rules.required[is_past].any():
@@ -105,8 +98,7 @@ class TransitionSearch:
             model, _, _ = structural_em(
                 first, [self._completed], self._searched, self._judged, _ROUNDS
             )
-        model, report = fit(model, self.batches, self.options, self.prior)
-        return model, replace(report, notes=(*self.notes, *report.notes))
+        return fit(model, self.batches, self.options, self.prior)
 
     def _completed(self, model: TwoSlice) -> Codes:
         return routes.decode(model.slices, self.steps)[1].T
@@ -188,59 +180,3 @@ def _hidden_variable(name: object, states: int | Sequence[Label]) -> Variable:
     if not isinstance(states, Sequence):
         states = range(checks.whole(states, f"the states of {name!r}", 1))
     return Variable(str(name), states)  # type: ignore[arg-type]
-
-
-def read_steps(
-    y: Frame,
-    sequence: str | None,
-    time: frames.Key,
-    ignore: Sequence[str],
-    states: Mapping[str, Sequence[Label]],
-    bins: Any,
-    constraints: Mapping[str, Any],
-) -> tuple[Dataset, StepCodes]:
-    """The variables of a table, and its steps.
-
-    Times, row numbers and ids are no variables, unless `states`, `bins` or a constraint names them.
-    """
-    if not frames.is_frame(y):
-        raise DataError("a dynamic network is learned from a frame, or a list of frames")
-    table, layout = frames.arrange(y, sequence, time)
-    ignore = [*ignore, *(key for key in (sequence, time) if key)]
-    named = [*ignore, *states, *(bins if isinstance(bins, Mapping) else ())]
-    settled = {find_column(name, table.columns) for name in named}
-    settled |= {name.removesuffix(previous("")) for name in _names_in([*constraints.values()])}
-    reasons = {name: why_no_reading(table[name]) for name in table.columns if name not in settled}
-    if sequence is None and "sequence" in reasons:  # as `sample` writes it
-        reasons["sequence"] = "an id"
-    notes = []
-    for name, reason in reasons.items():
-        if reason and not _recurs(table[name], layout):
-            ignore.append(name)
-            notes.append(f"left out column {name!r}: it is {reason}")
-    if notes and not (sequence and time):
-        notes.append("if such a column splits or orders the rows, name it with sequence= or time=")
-        warn("; ".join(notes))
-    written = table if isinstance(y, list | tuple) else open_table(y, steps=True)
-    data = discover(written, ignore=ignore, states=states, bins=bins)
-    return replace(data, notes=(*notes, *data.notes)), read_codes(y, data.variables, sequence, time)
-
-
-def _names_in(option: Any) -> list[str]:
-    if isinstance(option, str) or not isinstance(option, Collection):
-        return [str(option)]
-    parts = option.items() if isinstance(option, Mapping) else option
-    return [name for part in parts for name in _names_in(part)]
-
-
-def _recurs(column: pl.Series, layout: SequenceLayout) -> bool:
-    """Whether values come back, and so can be learned from: within a sequence, as the day of the
-    week does, or as a trait that sequences share, such as the id of a ward.
-    """
-    if column.dtype.is_temporal():
-        return False
-    sequences = np.arange(len(layout)).repeat(layout.lengths)
-    pairs = pl.DataFrame({"sequence": sequences, "value": column}).drop_nulls()
-    distinct = pairs.n_unique()
-    runs = pairs.to_struct().rle().len()
-    return runs > distinct or pairs["sequence"].n_unique() == distinct > pairs["value"].n_unique()

@@ -1,6 +1,6 @@
 """The two-slice temporal Bayesian network (2TBN): as networks, and as engines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,31 +10,50 @@ import numpy as np
 from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import ModelError
 from beliefnet.core.graph import Parents
-from beliefnet.core.types import Codes, Floats, Ints
+from beliefnet.core.types import Codes, Floats, Ints, Label
 from beliefnet.core.variable import Variable, earlier, previous
-from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.table import Table
 from beliefnet.inference.approximate.sampling import Sampler
 from beliefnet.inference.exact.engine import Engine
+from beliefnet.network.base import QueryableNet
+from beliefnet.temporal.dynamic.history import History
+from beliefnet.temporal.dynamic.persistence import traits_of
 
 
 class TwoSlice:
     """A distribution for each variable at the first step, and one for every later step."""
 
-    def __init__(self, initial: Iterable[Distribution], transition: Iterable[Distribution]) -> None:
+    def __init__(
+        self,
+        initial: Iterable[Distribution],
+        transition: Iterable[Distribution],
+        ends: Mapping[str, Sequence[Label]] | None = None,
+        history: History | None = None,
+    ) -> None:
         at_first, at_later = _by_name(initial), _by_name(transition)
         at_later = at_first | at_later
         at_first = at_later | at_first
         _check_steps(at_first, at_later)
         used = {parent for item in at_later.values() for parent in item.parents}
-        self.first = BayesNet(at_first.values())
+        self.first = QueryableNet(at_first.values())
         carried = [variable for variable in self.first.domain if previous(variable.name) in used]
-        self.later = BayesNet([*at_later.values(), *map(_stand_in, carried)])
-        """The variables, then *stand-ins*: the interface one step back, with uniform tables."""
+        given = [*map(earlier, carried), *(history.inputs if history else ())]
+        self.later = QueryableNet([*at_later.values(), *map(_stand_in, given)])
+        """The variables, then *stand-ins*: the interface one step back, and any inputs."""
         self.initial = self.first.distributions
         self.transition = self.later.distributions[: len(at_later)]
         self.interface = tuple(variable.name for variable in carried)
+        self.history = history
+        self.tabular = self.first.tabular and self.later.tabular
+        self.traits = traits_of(self.transition)
+        self.ends = {
+            name: [*map(self.first.variable(name).code, states)]
+            for name, states in (ends or {}).items()
+        }
+        """The codes of the states after which the `mortal` variables have no values."""
+        self.mortal = [n for n in self.first.variables if n not in {*self.traits, *self.ends}]
 
     @cached_property
     def tied(self) -> tuple[bool, ...]:
@@ -51,6 +70,13 @@ class TwoSlice:
         names = {name: f"{name}[{step}]" for name in self.first.variables}
         names |= {previous(name): f"{name}[{step - 1}]" for name in self.interface}
         return [item.renamed(names) for item in (self.transition if step else self.initial)]
+
+    @cached_property
+    def waiting(self) -> QueryableNet:
+        """An event log's wait, with stand-ins for the step before it."""
+        assert self.history
+        before = [earlier(variable) for variable in (*self.first.domain, *self.history.inputs)]
+        return QueryableNet([self.history.wait, *map(_stand_in, before)])
 
     @cached_property
     def slices(self) -> "Slices":
@@ -114,11 +140,6 @@ def _by_name(distributions: Iterable[Distribution]) -> dict[str, Distribution]:
     for item in distributions:
         if not isinstance(item, Distribution):
             raise ModelError(f"a dynamic network is made of Tables and their kin, not of {item!r}")
-        if item.variable.numeric:
-            raise ModelError(
-                f"{item.name!r} is a number, and a dynamic network has only labels: give it bins, "
-                "or use an HMM or a LinearGaussian"
-            )
         if item.name in found:
             raise ModelError(f"the variable {item.name!r} appears twice")
         found[item.name] = item
@@ -139,6 +160,10 @@ def _check_steps(at_first: dict[str, Distribution], at_later: dict[str, Distribu
             )
 
 
-def _stand_in(variable: Variable) -> Table:
+def _stand_in(variable: Variable) -> Distribution:
+    """A node for what is always given. A label's is uniform."""
     size = len(variable.states)
-    return Table(previous(variable.name), earlier(variable), np.full(size, 1 / size))
+    if variable.numeric:
+        words = {"bias": np.zeros(size), "terms": []} if variable.words else None
+        return Numeric(variable.name, variable, (), 0, 0, word_scores=words)
+    return Table(variable.name, variable, np.full(size, 1 / size))

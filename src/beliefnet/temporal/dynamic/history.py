@@ -1,0 +1,166 @@
+"""What an event log's times and earlier rows say at each event, and when the next one comes."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from beliefnet.core.errors import DataError
+from beliefnet.core.types import MAX_STATES, MISSING, Array, Document, Floats, Label
+from beliefnet.core.variable import Variable, previous
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.graphical.additive import Column, Columns
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.temporal.dynamic.persistence import latest, one_back, taken
+
+WAIT = "log wait"
+TIME = ""  # the key of the times among a step's columns, which no variable can have
+DAY = 86_400
+
+_LAGS = ("[t-1]", "[t-2]", "[t-3]")  # further back, the time since each kind says more
+_MOST_KINDS = 12  # the commonest events, which each get the time since they last happened
+_UNIX = (3e8, 4e9)  # plain numbers in this range are taken for seconds since 1970: 1979 to 2096
+_WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1 January 1970
+_NONE = "(none)"
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The inputs of an event log's steps. Each is known as soon as the step's time is."""
+
+    time: str
+    dated: bool
+    per_second: int
+    """Units of time in a second; 0 if the times have no hour or weekday."""
+    zone: str | None
+    tick: float
+    """The shortest wait above zero. It is added to a duration before the logarithm is taken."""
+    event: str | None
+    events: Sequence[Label]
+    """The states of `event`."""
+    kinds: Sequence[int]
+    """The codes of those events whose last time is an input."""
+    sequence: str | None
+    people: Sequence[Label]
+    wait: Numeric
+    """The log wait until a step, given the variables and the inputs of the step before."""
+
+    @classmethod
+    def of(cls, event: Variable | None, columns: Columns, layout: SequenceLayout) -> Self:
+        """For this log, with a wait that is still to be learned."""
+        assert layout.times is not None and layout.clock is not None
+        waits = np.diff(layout.times)[~layout.first_steps[1:]]
+        low, high = layout.times.min(), layout.times.max()
+        units = (n for n in (1, 1000) if _UNIX[0] * n < low and high < _UNIX[1] * n)
+        counts = np.bincount(columns[event.name].codes + 1)[1:] if event else np.zeros(0)
+        names = layout.names or ()
+        return cls(
+            time=layout.clock.name,
+            dated=layout.dated,
+            per_second=1 if layout.dated else next(units, 0),
+            zone=getattr(layout.clock.dtype, "time_zone", None),
+            tick=float(waits[waits > 0].min()) if waits.any() else 1.0,
+            event=event.name if event else None,
+            events=list(event.states) if event else [],
+            kinds=sorted(np.argsort(-counts, kind="stable")[:_MOST_KINDS].tolist()),
+            sequence=layout.sequence if 1 < len(names) < MAX_STATES else None,
+            people=[str(name) for name in names if len(names) < MAX_STATES],
+            wait=Numeric(WAIT, Variable.number(WAIT), (), 0, 0),
+        )
+
+    @cached_property
+    def inputs(self) -> tuple[Variable, ...]:
+        found = [Variable.number(name, words=("never",)) for name in (WAIT, *self._since)]
+        if self.per_second:
+            found.append(Variable.number(f"hour of {self.time}"))
+            found.append(Variable(f"weekday of {self.time}", _WEEKDAYS))
+        if self.event:
+            found += [Variable(self.event + lag, (*self.events, _NONE)) for lag in _LAGS[1:]]
+        if self.sequence:
+            found.append(Variable(self.sequence, (*self.people, _NONE)))
+        return tuple(found)
+
+    @cached_property
+    def _since(self) -> dict[str, int]:
+        return {f"log time since {self.events[code]}": code for code in self.kinds}
+
+    def observed(self, columns: Columns, layout: SequenceLayout) -> dict[str, Column]:
+        """The inputs at every step of a log."""
+        times = layout.times
+        if times is None or layout.dated != self.dated or not np.isfinite(times).all():
+            kind = "dates" if self.dated else "numbers"
+            raise DataError(f"an event log needs a column of times, as {kind}; name it with time=")
+        now = _numbers(times)
+        found = self._clock(times) | {WAIT: self._log(times - one_back(now, layout).numbers)}
+        if self.event:
+            events = lagged = columns[self.event]
+            for name, code in self._since.items():
+                last = one_back(taken(now, latest(events.codes == code, layout)), layout)
+                found[name] = self._log(times - last.numbers)
+            for lag in _LAGS:
+                lagged = one_back(lagged, layout)
+                codes = np.where(lagged.codes == MISSING, len(self.events), lagged.codes)
+                found[self._lag(lag)] = Column(codes)
+        if self.sequence:
+            known = {name: code for code, name in enumerate(self.people)}
+            people = [known.get(str(n), len(known)) for n in layout.names or [_NONE] * len(layout)]
+            found[self.sequence] = Column(np.array(people, np.int16)[layout.owners])
+        return found
+
+    def following(self, last: Columns, wait: Column) -> dict[str, Column]:
+        """The inputs of the step after `last`, whose wait was drawn."""
+        longest = self.wait.scale and self.wait.scale.high  # a tail in logarithms goes far
+        waits = self.duration(np.clip(np.asarray(wait.numbers), np.log(self.tick), longest))
+        found = self._clock(last[TIME].numbers + waits) | {WAIT: self._log(waits)}
+        if self.event:
+            for name, code in self._since.items():
+                before = np.where(last[self.event].codes == code, 0, self.duration(last[name][1]))
+                found[name] = self._log(before + waits)
+            lags = [self._lag(lag) for lag in _LAGS]
+            found |= {lag: last[name] for lag, name in zip(lags, [self.event, *lags])}
+        if self.sequence:
+            found[self.sequence] = last[self.sequence]
+        return found
+
+    def duration(self, logs: Array | None) -> Floats:
+        return np.maximum(np.exp(np.asarray(logs)) - self.tick, 0)
+
+    def local(self, times: Floats) -> Floats:
+        """Seconds since 1970 on the clocks of the log's time zone."""
+        seconds = times / self.per_second
+        if self.zone is None:
+            return seconds
+        import polars as pl
+
+        moments = pl.Series(seconds * 1e3).cast(pl.Int64).cast(pl.Datetime("ms", self.zone))
+        return moments.dt.replace_time_zone(None).to_physical().to_numpy() / 1e3
+
+    def _clock(self, times: Floats) -> dict[str, Column]:
+        found = {TIME: _numbers(times)}
+        if self.per_second:
+            days, seconds = np.divmod(self.local(times), DAY)
+            found[f"hour of {self.time}"] = _numbers(seconds / 3600)
+            found[f"weekday of {self.time}"] = Column((days % 7).astype(np.int16))
+        return found
+
+    def _lag(self, lag: str) -> str:
+        """The nearest is kept only to become the next: as a parent, it is in the interface."""
+        return lag if lag == _LAGS[0] else f"{self.event}{lag}"
+
+    def _log(self, durations: Floats) -> Column:
+        """NaN becomes the word "never"."""
+        return Column(np.isnan(durations).astype(np.int16), np.log(durations + self.tick))
+
+    def to_dict(self) -> Document:
+        return asdict(replace(self, wait=None)) | {"wait": self.wait.to_dict()}  # type: ignore[arg-type]
+
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        return cls(**document | {"wait": Distribution.from_dict(document["wait"])})
+
+
+def _numbers(values: Floats) -> Column:
+    return Column(np.zeros(len(values), np.int16), values)
