@@ -9,7 +9,7 @@ import numpy as np
 
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import MAX_STATES, MISSING, Array, Document, Floats, Label
-from beliefnet.core.variable import Variable, previous
+from beliefnet.core.variable import Variable
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
 from beliefnet.graphical.distribution import Distribution
