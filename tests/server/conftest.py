@@ -1,16 +1,37 @@
-import shutil
-import socket
 import threading
 
 import pytest
 import uvicorn
-from playwright.sync_api import expect, sync_playwright
 
 import beliefnet as bn
 from beliefnet.server import create_app
+from beliefnet.server.listening import listen, settings
 
 MARKUP = "<img src=x onerror=alert(1)>"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+
+
+class Running:
+    """A real server on loopback."""
+
+    def __init__(self, app, port=0):
+        listener, self.address = listen("127.0.0.1", port)
+        self.port = listener.getsockname()[1]
+        self._server = uvicorn.Server(settings(app))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],))
+        self._thread.start()
+
+    def stop(self):
+        self._server.should_exit = True
+        self._thread.join()
+
+
+@pytest.fixture
+def run():
+    """Starts servers, which stop with the test."""
+    servers = []
+    yield lambda *arguments: servers.append(Running(*arguments)) or servers[-1]
+    for server in servers:
+        server.stop()
 
 
 @pytest.fixture(scope="module")
@@ -21,27 +42,6 @@ def net():
 
 @pytest.fixture(scope="module")
 def url(net):
-    """A real server on loopback, for the `net` of the module."""
-    listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(net), log_level="warning"))
-    thread = threading.Thread(target=server.run, args=([listener],))
-    thread.start()
-    yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-    server.should_exit = True
-    thread.join()
-
-
-@pytest.fixture
-def page(url):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        trouble = []
-        page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda r: r.url.startswith(url) or trouble.append(r.url))
-        page.goto(url)
-        yield page
-        assert trouble == []
+    server = Running(create_app(net))
+    yield server.address.removesuffix("/")
+    server.stop()

@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 import beliefnet as bn
 from beliefnet.inference.exact.engine import Engine
-from beliefnet.server import app, create_app, service
+from beliefnet.server import create_app, routing, service
 
 CALLS = {"JohnCalls": "yes", "MaryCalls": "yes"}
 
@@ -152,12 +152,12 @@ def test_a_batch_is_dropped_with_its_client(url, client, monkeypatch):
         left.wait(60)
         return marginals(self, *arguments)
 
-    class Ending(app.ClientDisconnect):
+    class Ending(routing.ClientDisconnect):
         def __init__(self):
             ended.set()
 
     monkeypatch.setattr(Engine, "marginals", held)
-    monkeypatch.setattr(app, "ClientDisconnect", Ending)
+    monkeypatch.setattr(routing, "ClientDisconnect", Ending)
     monkeypatch.setattr(service, "_PIECE_SECONDS", 0)
     body = json.dumps({"rows": [{}] * 10_000})
     with begin_request(url, "predict", body, len(body)):
@@ -169,7 +169,7 @@ def test_a_batch_is_dropped_with_its_client(url, client, monkeypatch):
 
 
 def test_a_stalled_upload_times_out(url, monkeypatch):
-    monkeypatch.setattr(app, "MOST_BODY_SECONDS", 0.05)
+    monkeypatch.setattr(routing, "MOST_BODY_SECONDS", 0.05)
     with begin_request(url, "query", "{", 100) as connection:
         reply = connection.makefile("rb").read()  # to the end: the server hangs up
     assert reply.startswith(b"HTTP/1.1 408")
@@ -180,7 +180,7 @@ def test_ctrl_c_ends_the_server_during_an_upload(net, tmp_path):
     net.save(tmp_path / "m.json")
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "import beliefnet.server.app; beliefnet.server.app.MOST_BODY_SECONDS = 1e6;"
+        "from beliefnet.server import routing; routing.MOST_BODY_SECONDS = 1e6;"
         "from beliefnet.cli.main import main; main()"
     )
     command = [sys.executable, "-c", script, "serve", tmp_path / "m.json", "--port", "0"]

@@ -1,11 +1,8 @@
-"""Every route, and the page, on a network with numbers."""
-
-import re
+"""Every route, on a network with numbers."""
 
 import pytest
 from fastapi.testclient import TestClient
 from mixed_examples import body, clinic
-from playwright.sync_api import expect
 from scipy import stats
 
 import beliefnet as bn
@@ -98,29 +95,11 @@ def test_refusals(client):
     assert "row 1" in post(client, "predict", 422, rows=rows)["detail"]
 
 
-def test_a_number_or_a_range_is_typed_on_the_page(page):
-    def card(name):
-        return page.get_by_role("group", name=name, exact=True)
-
-    expect(card("Height")).to_contain_text(re.compile(r"171\.. ± 9"))
-    card("Sex").get_by_title("m", exact=True).click()
-    card("Height").get_by_role("textbox").fill("190")
-    page.keyboard.press("Enter")
-    expect(card("Weight")).to_contain_text(re.compile(r"91\.. ± [78]"))
-    card("Weight").get_by_role("button").click()
-    expect(page.locator("#details")).to_contain_text("Height=190+14.")
-    expect(page.locator("#details img")).to_be_visible()
-
-    card("Height").get_by_role("textbox").fill("tall")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("takes a number")
-    card("Height").get_by_role("textbox").fill("178..")
-    page.keyboard.press("Enter")
-    card("dose").get_by_title("never").click()
-    expect(page.locator("#findings")).to_contain_text("dose = never")
-    page.reload()
-    expect(card("Height")).to_contain_text("183.")
-    expect(card("Height").get_by_role("textbox")).to_have_value("178..")
-    expect(card("dose").get_by_title("never")).to_contain_text("100%")
-    page.get_by_role("button", name="Clear all").click()
-    expect(card("Height").get_by_role("textbox")).to_have_value("")
+def test_a_curve_follows_a_mean_along_a_number(client):
+    man = {"variable": "Sex", "values": ["m"]}
+    points = post(client, "curve", findings=[man], target="Weight", along="Height")["points"]
+    assert len(points) > 9
+    for point in points:
+        mean = 91.5 + 0.85 * (point["x"] - 190)
+        assert point["y"] == pytest.approx(mean)
+        assert point["high"] - point["y"] == pytest.approx(point["y"] - point["low"], rel=1e-3)

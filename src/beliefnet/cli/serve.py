@@ -1,12 +1,11 @@
-"""`beliefnet serve`: a JSON API and a workbench in the browser."""
+"""`beliefnet serve`: a JSON API, and a viewer in the browser."""
 
-import socket
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from beliefnet.cli.common import ModelPath, load_as, note
-from beliefnet.core.errors import BeliefnetError, require
+from beliefnet.core.errors import require
 
 
 def serve(
@@ -18,20 +17,15 @@ def serve(
     ] = None,
     memory: Annotated[str, Option(help="The budget for exact inference in one request.")] = "250MB",
 ) -> None:
-    """Serve a network: a workbench for people, and a JSON API for programs."""
+    """Serve a model, read-only: a viewer for people, and a JSON API for programs."""
     uvicorn = require("uvicorn", "serve")
+    from beliefnet.decisions.diagram import InfluenceDiagram
     from beliefnet.network.network import Network
     from beliefnet.server.app import LOOPBACK, create_app
+    from beliefnet.server.listening import bracketed, listen, settings
 
-    name, family = (f"[{host}]", socket.AF_INET6) if ":" in host else (host, socket.AF_INET)
-    app = create_app(load_as(model, Network), [*LOOPBACK, name, *(allow_host or [])], memory)
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise BeliefnetError(f"cannot listen on {name}:{port}: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    port = listener.getsockname()[1]
-    note(f"Serving on http://{name}:{port}/ (the API is at /docs). Ctrl-C stops.")
-    config = uvicorn.Config(app, log_level="warning", proxy_headers=False)
-    config.timeout_graceful_shutdown = 1  # second, for the requests under way at Ctrl-C
-    uvicorn.Server(config).run([listener])
+    loaded: Any = load_as(model, Network, InfluenceDiagram)
+    app = create_app(loaded, [*LOOPBACK, bracketed(host), *(allow_host or [])], memory)
+    listener, address = listen(host, port)
+    note(f"Serving on {address} (the API is at /docs). Ctrl-C stops.")
+    uvicorn.Server(settings(app)).run([listener])

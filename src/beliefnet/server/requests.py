@@ -8,6 +8,7 @@ Value = bool | int | float | str
 Findings = dict[str, Value | list[Value] | None]
 
 MOST_ROWS = 10_000
+MOST_FINDINGS = 3_000
 
 
 class Body(BaseModel):
@@ -19,6 +20,7 @@ class WithEvidence(Body):
         None,
         description="A state or a list of states; a number, an ISO date, or 'LOW..HIGH'",
     )
+    do: dict[str, Value] | None = Field(None, description="Interventions")
 
 
 class Query(WithEvidence):
@@ -26,7 +28,6 @@ class Query(WithEvidence):
     likelihood: dict[str, list[float] | dict[str, float]] | None = Field(
         None, description="A weight for each state, in order or by label"
     )
-    do: dict[str, Value] | None = Field(None, description="Interventions")
     method: Literal[
         "auto",
         "junction-tree",
@@ -37,6 +38,7 @@ class Query(WithEvidence):
     ] = "auto"
     samples: int | None = Field(None, ge=1, description="By default 10,000; with numbers, enough")
     seed: int = Field(0, ge=0)
+    interval: float | None = Field(None, gt=0, lt=1, description="The level of intervals")
     histograms: bool = Field(False, description="Whether to add bars to draw for each number")
 
 
@@ -68,3 +70,24 @@ class Explain(WithEvidence):
         None, description="By default, the most probable, or a number's mean"
     )
     top: int = Field(10, ge=1, le=1_000)
+
+
+class Finding(Body):
+    variable: str
+    values: list[str] = Field(min_length=1, description="The allowed states, or one value")
+    forced: bool = Field(False, description="Whether it is set by intervention, and not observed")
+
+
+class Case(Body):
+    findings: list[Finding] = Field(
+        [], max_length=MOST_FINDINGS, description="The oldest first. A variable's last one counts"
+    )
+    interval: float | None = Field(None, gt=0, lt=1, description="The level of intervals")
+
+
+class Curve(Body):
+    findings: list[Finding] = Field([], max_length=MOST_FINDINGS)
+    target: str
+    state: str | None = Field(None, description="For a label. A number's mean needs none")
+    along: str = Field(description="The variable whose values are tried")
+    forced: bool = Field(False, description="Whether they are set by intervention")

@@ -1,16 +1,12 @@
-"""The answer to each request, as a JSON value, within limits on its cost."""
+"""The answer to each question of the API, as a JSON value, within limits on its cost."""
 
-import json
 import math
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
-from itertools import islice, product
 
 import numpy as np
-import orjson
 
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, TooLarge
@@ -19,29 +15,20 @@ from beliefnet.core.types import MISSING, Document
 from beliefnet.core.variable import Variable
 from beliefnet.data.encoding import Encoder
 from beliefnet.data.source import open_table
-from beliefnet.graphical.numeric import Numeric
-from beliefnet.graphical.softmax import Softmax
 from beliefnet.inference.mixed.records import Evidence, Marginals
 from beliefnet.network.advice.information import DRAWS
 from beliefnet.network.network import Network
 from beliefnet.server import requests
-from beliefnet.views.cards import BAR, TITLE
 from beliefnet.views.histograms import histogram
-from beliefnet.views.layout import lay_out
-from beliefnet.views.networks import arcs_of, distributions
-from beliefnet.views.scene import width_of
 
 MOST_PRODUCTS = 3e9  # multiplications of exact inference, a few seconds
 MOST_DRAWS = 2e7  # samples times variables
 MOST_NUMBERS = 1e6  # in one answer
 MOST_CELLS = 1e5  # cases times variables, where each case may have to be sampled
 MOST_SECONDS = 10.0  # for a batch
-MOST_TABLE_ROWS = 500
 
 _PIECE_SECONDS = 0.2  # pieces of a batch double while they take less; it can stop between them
 _SAMPLES = 10_000  # by default, if a method of sampling is named
-_TERMS = 6  # that are drawn of an additive node
-_ROW, _VISIBLE_ROWS, _NUMBER = 20, 8, (200, 80)  # as in the page's style sheet
 
 
 class Service:
@@ -56,62 +43,9 @@ class Service:
         # Compile before the first client waits.
         net.query([] if net.tabular else None, memory=memory)
 
-    def is_quick(self, body: requests.Body) -> bool:
+    def is_quick(self, body: requests.Query) -> bool:
         """Whether the answer takes less time than handing it to a thread would."""
-        plain = isinstance(body, requests.Query) and body.method == "auto" and not body.do
-        return self.small and plain
-
-    def model(self) -> Document:
-        """The variables with their states and parents."""
-        variables = [
-            item.variable.to_dict() | {"parents": item.parents, "kind": item.kind}
-            for item in self.net.distributions
-        ]
-        return {"name": self.net.name, "variables": variables, "arcs": self.net.arcs}
-
-    def layout(self) -> Document:
-        """Where the workbench draws each variable and arc."""
-        return self._layout
-
-    @cached_property
-    def _layout(self) -> Document:
-        domain = self.net.domain
-        sizes = list(map(_card_size, domain))
-        arcs = [(arc.tail, arc.head) for arc in arcs_of(self.net)]
-        found = lay_out(sizes, arcs, positions=[v.position for v in domain])
-        nodes = [
-            {"box": [*corner, *size], "keys": _keys(v)}
-            for v, corner, size in zip(domain, found.corners, sizes)
-        ]
-        lines = [
-            {"ends": ends, "path": a.path(), "head": a.head()}
-            for ends, a in zip(arcs, found.arrows)
-        ]
-        return {"width": found.width, "height": found.height, "nodes": nodes, "arcs": lines}
-
-    def table(self, variable: str) -> Document:
-        """The first rows of a variable's conditional table. An additive node's terms, as `text`
-        and as a picture in `svg`."""
-        item, parents = self.net.distribution(variable), self.net.parent_variables(variable)
-        if not isinstance(item, Numeric | Softmax):
-            return self._rows(variable)
-        scene = distributions(self.net, [variable], _TERMS, across=1)
-        terms = {"parents": item.parents, "text": item.describe(parents), "svg": scene.svg()}
-        numeric = any(one.numeric for one in (item.variable, *parents))
-        if numeric or math.prod(item.shape(parents)) > MOST_NUMBERS:
-            return terms
-        return terms | self._rows(variable)
-
-    def _rows(self, variable: str) -> Document:
-        item, parents = self.net.distribution(variable), self.net.parent_variables(variable)
-        entries = math.prod(item.shape(parents))
-        if entries > item.numbers.size:  # a compact form, which would have to be written out
-            _limit(entries, MOST_NUMBERS, "entries in this table")
-        rows = self.net.table(variable).reshape(-1, len(item.states))
-        shown = min(MOST_TABLE_ROWS, int(MOST_NUMBERS // rows.shape[1]))
-        labels = islice(product(*(parent.states for parent in parents)), shown)
-        listed = [{"given": g, "probabilities": p} for g, p in zip(labels, rows[:shown].tolist())]
-        return {"parents": item.parents, "states": item.states, "rows": listed, "total": len(rows)}
+        return self.small and body.method == "auto" and not (body.do or body.interval)
 
     def query(self, body: requests.Query) -> Document:
         """The marginals given the evidence, as `beliefnet query --json` prints them."""
@@ -123,7 +57,7 @@ class Service:
         elif net.tabular:
             options["samples"] = None
         size = len(net.factor_graph if net.tabular else net.domain)
-        _limit((options["samples"] or 0) * size, MOST_DRAWS, "samples times variables")
+        limit((options["samples"] or 0) * size, MOST_DRAWS, "samples times variables")
         answer = net.query(**options, memory=self.memory)
         if not drawn:
             return answer.to_dict()
@@ -137,7 +71,7 @@ class Service:
         net = self.net
         wanted = [net.index(name) for name in dict.fromkeys(body.targets or net.variables)]
         states = sum(len(net.all_states[v]) for v in wanted)
-        _limit(states * len(body.rows), MOST_NUMBERS, "probabilities in this answer")
+        limit(states * len(body.rows), MOST_NUMBERS, "probabilities in this answer")
         evidence, remarks = self._encode(body.rows, body.targets or ())
         deadline = time.monotonic() + MOST_SECONDS
         size = 500 if self.small else 8
@@ -198,52 +132,48 @@ class Service:
         """States ranked by the probability of a wanted outcome, or by the mean of a number."""
         names = checks.names(body.options)
         sizes = (len(self.net.states(name)) for name in {*names, *body.outcome})
-        _limit(math.prod(sizes), MOST_NUMBERS, "combinations")
+        limit(math.prod(sizes), MOST_NUMBERS, "combinations")
         if not self.net.tabular:
             self._afford(body, math.prod(len(self.net.states(name)) for name in set(names)))
-        return self.net.recommend(
-            names, body.outcome, body.given, top=body.top, memory=self.memory
-        ).to_dict()
+        return (
+            self._cut(body)
+            .recommend(names, body.outcome, body.given, top=body.top, memory=self.memory)
+            .to_dict()
+        )
 
     def questions(self, body: requests.Questions) -> Document:
         """Unobserved variables ranked by their expected information about a target, in bits."""
         if self.net.tabular:
             self._afford(body, len(self.net.states(body.target)))
         else:
-            _limit(DRAWS * len(self.net.domain), MOST_DRAWS, "samples times variables")
-        return self.net.next_questions(
-            body.target, body.given, among=body.among, top=body.top, memory=self.memory
-        ).to_dict()
+            limit(DRAWS * len(self.net.domain), MOST_DRAWS, "samples times variables")
+        return (
+            self._cut(body)
+            .next_questions(
+                body.target, body.given, among=body.among, top=body.top, memory=self.memory
+            )
+            .to_dict()
+        )
 
     def explain(self, body: requests.Explain) -> Document:
         """How far each finding moved an answer; its contributions, or the entries it hangs on."""
         self._afford(body, len(body.given or ()) + 4)
-        return self.net.explain(
-            body.target, body.given, state=body.state, top=body.top, memory=self.memory
-        ).to_dict()
+        return (
+            self._cut(body)
+            .explain(body.target, body.given, state=body.state, top=body.top, memory=self.memory)
+            .to_dict()
+        )
+
+    def _cut(self, body: requests.WithEvidence) -> Network:
+        return self.net.intervene(body.do) if body.do else self.net
 
     def _afford(self, body: requests.WithEvidence, queries: int) -> None:
         if not self.net.tabular:
-            _limit(queries * len(self.net.domain), MOST_CELLS, "cases times variables")
+            limit(queries * len(self.net.domain), MOST_CELLS, "cases times variables")
             return
-        products = self.net.plan(given=body.given, memory=self.memory).products
+        products = self.net.plan(given=body.given, do=body.do, memory=self.memory).products
         each = products + self.net.engine.planner.cost
-        _limit(queries * each, MOST_PRODUCTS, "multiplications")
-
-
-def _keys(variable: Variable) -> list[str]:
-    """The states or words, spelled as the keys of an answer are, which JavaScript would not do."""
-    return list(variable.words if variable.numeric else orjson.loads(to_json(variable.codes)))
-
-
-def _card_size(variable: Variable) -> tuple[float, float]:
-    states = variable.words if variable.numeric else variable.states
-    width, height = _NUMBER if variable.numeric else (0, 0)
-    if variable.numeric and variable.unit == "date":
-        width += 90
-    rows = [width_of(state) + BAR + 88 for state in states]
-    height += TITLE + 8 + _ROW * min(len(states), _VISIBLE_ROWS)
-    return max(width, width_of(variable.name, 13) + 24, *rows), height
+        limit(queries * each, MOST_PRODUCTS, "multiplications")
 
 
 def _records(variables: list[Variable], found: Marginals) -> list[Document | None]:
@@ -263,14 +193,6 @@ def _records(variables: list[Variable], found: Marginals) -> list[Document | Non
     return [dict(zip(columns, row)) if kept else None for row, kept in zip(values, possible)]
 
 
-def to_json(document: object) -> bytes:
-    """Labels that are not text, as keys, are spelled as JSON spells them."""
-    try:
-        return orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS)
-    except orjson.JSONEncodeError:  # a label that is a whole number of more than 64 bits
-        return json.dumps(document).encode()
-
-
-def _limit(amount: float, most: float, what: str) -> None:
+def limit(amount: float, most: float, what: str) -> None:
     if amount > most:
         raise TooLarge(f"{count(amount)} {what} are past this server's limit of {count(most)}")

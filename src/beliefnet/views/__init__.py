@@ -23,7 +23,7 @@ def draw(subject: object, **options: Any) -> Picture:
     if has_picture(type(subject)):
         _, *allowed = inspect.signature(paint.dispatch(type(subject))).parameters
         checks.keywords(options, allowed, f"a picture of a {type(subject).__name__}")
-    return Picture(subject, paint(subject, **options))
+    return Picture(subject, paint(subject, **options), options.get("given"))
 
 
 def notebook_svg(subject: object) -> str | None:

@@ -74,7 +74,7 @@ class Card:
             scene.text((at, middle), self.note, MUTED, 11, anchor)
 
     def _paint_histogram(self, scene: Scene, x: float, y: float, width: float) -> None:
-        _, low, high, heights = self.histogram
+        _, low, high, heights, _ = self.histogram
         tallest, each = (PLOT_ROWS - 1) * ROW, width / len(heights)
         for i, share in enumerate(heights):
             top = y + tallest * (1 - share)

@@ -22,6 +22,8 @@ class Histogram(NamedTuple):
     high: str = ""
     heights: tuple[float, ...] = ()
     """Of bars of equal width from `low` to `high`. The tallest is 1. A known value has none."""
+    ends: tuple[float, ...] = ()
+    """`low` and `high` as numbers."""
 
 
 def histogram(node: Distribution, marginal: NumberMarginal) -> Histogram:
@@ -29,7 +31,7 @@ def histogram(node: Distribution, marginal: NumberMarginal) -> Histogram:
     if not math.isfinite(marginal.mean):  # it is a word
         return Histogram()
     if marginal.sd == 0:
-        return Histogram(variable.show(marginal.mean))
+        return Histogram(variable.show(marginal.mean), ends=(marginal.mean, marginal.mean))
     low, high = marginal.quantile(np.array([_TAIL, 1 - _TAIL]))
     step = getattr(getattr(node, "scale", None), "step", 0)
     if step:  # each bar takes the same number of rounded values
@@ -46,7 +48,7 @@ def histogram(node: Distribution, marginal: NumberMarginal) -> Histogram:
     mean, sd = (rough(x, unit, 10 * marginal.sd) for x in (marginal.mean, marginal.sd))
     summary = f"{mean} ± {span_text(marginal.sd, unit, 2) if unit == 'date' else sd}"
     first, last = (rough(end, unit, high - low) for end in (low, high))
-    return Histogram(summary, first, last, tuple(heights.tolist()))
+    return Histogram(summary, first, last, tuple(heights.tolist()), (float(low), float(high)))
 
 
 def rough(value: float, unit: str, spread: float) -> str:

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from beliefnet.core.errors import TooLarge, require
@@ -13,6 +14,9 @@ MOST_NODES, MOST_ARCS = 2_500, 6_000
 _LAYERED_ARCS = 400  # beyond this, layers are slow to untangle and too wide to read
 _WIDEST = 4_000  # pixels; a hub with dozens of children makes one layer too long to take in
 _MARGIN = 14
+_MOST_PACKED = 40  # nodes; more do not fit a screen however they are packed
+_LEGIBLE = 0.85  # the least scale at which layers are kept
+_GAPS = (60, 26)  # between packed columns, and within one: room for arcs to pass
 _LOCK = threading.Lock()  # Graphviz has global state
 
 
@@ -34,8 +38,12 @@ def lay_out(
     label_widths: Sequence[float] | None = None,
     positions: Sequence[Point | None] = (),
     sideways: bool = False,
+    nudge: bool = False,
 ) -> Placement:
-    """Parents above their children; or, spread out, at `positions` if every node has its own."""
+    """Parents above their children; or at `positions`, if every node has its own.
+
+    Where nodes would overlap there, all are spread out; or with `nudge`, those alone give way.
+    """
     if len(sizes) > MOST_NODES or len(arcs) > MOST_ARCS:
         raise TooLarge(
             f"{len(sizes):,} nodes and {len(arcs):,} arcs are too many to draw; "
@@ -46,7 +54,8 @@ def lay_out(
     with _LOCK:
         graph = require("pygraphviz", "viz").AGraph(directed=True, strict=False)
         graph.graph_attr.update(rankdir="LR" if sideways else "TB", nodesep=0.3, ranksep=0.5)
-        graph.graph_attr.update(overlap="scale" if placed else "vpsc", sep="+14", mode="sgd")
+        overlap = "scale" if placed and not nudge else "vpsc"
+        graph.graph_attr.update(overlap=overlap, sep="+10" if nudge else "+14", mode="sgd")
         graph.graph_attr.update(splines="true" if layered or len(arcs) < 100 else "line")
         graph.edge_attr.update(len=0.7 * max(math.hypot(*size) for size in sizes) / 36)
         graph.node_attr.update(shape="box", fixedsize="true", label="")
@@ -65,6 +74,44 @@ def lay_out(
             graph.graph_attr.update(splines="line")
             graph.layout("neato")
         return _read_placement(graph, sizes, arcs)
+
+
+def fitting(sizes: Sequence[Point], arcs: Sequence[tuple[int, int]], room: Point) -> Placement:
+    """Layers, if they can be read in this `room`; otherwise columns, with parents to the left."""
+
+    def scale(width: float, height: float) -> float:
+        return min(room[0] / width, room[1] / height, 1)
+
+    down = lay_out(sizes, arcs)
+    if len(sizes) > _MOST_PACKED or scale(down.width, down.height) >= _LEGIBLE:
+        return down
+    across = lay_out(sizes, arcs, sideways=True)
+    if scale(across.width, across.height) >= _LEGIBLE:
+        return across
+    order = sorted(range(len(sizes)), key=across.corners.__getitem__)
+    heights = [height + _GAPS[1] for _, height in sizes]
+    step = max(width for width, _ in sizes) + _GAPS[0]
+    tries = (_columns(order, heights, most) for most in accumulate(sorted(heights, reverse=True)))
+    columns = max(
+        tries, key=lambda c: scale(step * len(c), max(sum(heights[v] for v in one) for one in c))
+    )
+    positions: list[Point] = list(sizes)
+    for x, column in enumerate(columns):
+        y = -sum(heights[v] for v in column) / 2
+        for v in sorted(column, key=lambda v: across.corners[v][1]):
+            positions[v] = (step * x, y + heights[v] / 2)
+            y += heights[v]
+    return lay_out(sizes, arcs, positions=positions, nudge=True)
+
+
+def _columns(order: list[int], heights: list[float], most: float) -> list[list[int]]:
+    """The nodes in this order, with a new column wherever one would grow taller than `most`."""
+    columns: list[list[int]] = [[]]
+    for node in order:
+        if sum(heights[v] for v in (*columns[-1], node)) > most:
+            columns.append([])
+        columns[-1].append(node)
+    return columns
 
 
 def _bounds(graph: Any) -> list[float]:

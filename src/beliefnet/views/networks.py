@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import accumulate, combinations, product
 from typing import Any
 
+import numpy as np
+
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.labels import is_gap
@@ -51,14 +53,14 @@ def model(
 @paint.register(Posterior)
 def posterior(answer: Posterior, confidence: ArcConfidence | None = None) -> Scene:
     given = answer.given
-    cards = [_card(answer, name, given.get(name)) for name in answer.model.variables]
+    cards = [card_of(answer, name, given.get(name)) for name in answer.model.variables]
     scene = _graph(answer.model, cards, confidence)
     if not answer.exact:
         scene.caption(str(answer.diagnostics), RED)
     return scene
 
 
-def _card(answer: Posterior, name: str, finding: object) -> Card:
+def card_of(answer: Posterior, name: str, finding: object) -> Card:
     seen = not is_gap(finding)
     card = Card(name, accent=AMBER if seen else BLUE, marked=seen)
     if name not in answer:
@@ -106,7 +108,7 @@ def distributions(
         scene.height += 8
         node = net.distribution(name)
         if isinstance(node, Numeric):
-            card = _card(net.query(name), node.name, None)
+            card = card_of(net.query(name), node.name, None)
             card.paint(scene, 12, scene.height)
             scene.width = max(scene.width, card.size[0] + 24)
             scene.height += card.size[1] + 16
@@ -124,8 +126,10 @@ def distributions(
 
 
 def _shade_table(scene: Scene, net: BayesNet, name: str) -> None:
-    parents, states = net.parent_variables(name), net.states(name)[:MOST_COLUMNS]
+    parents = net.parent_variables(name)
     rows = net.table(name).reshape(-1, len(net.states(name)))
+    likeliest = np.sort(np.argsort(-rows[:MOST_ROWS].max(axis=0), kind="stable")[:MOST_COLUMNS])
+    states = [net.states(name)[column] for column in likeliest]
     widths = [max(map(width_of, (p.name, *p.states))) + 14 for p in parents]
     cell = max(54, *(width_of(state) + 12 for state in states))
     *lefts, start = accumulate(widths, initial=12.0)
@@ -135,7 +139,8 @@ def _shade_table(scene: Scene, net: BayesNet, name: str) -> None:
         scene.text((x, y), parent.name, MUTED)
     for x, state in zip(middles, states):
         scene.text((x, y), state, MUTED, anchor="middle")
-    for labels, row in zip(product(*(p.states for p in parents)), rows[:MOST_ROWS].tolist()):
+    shown = rows[:MOST_ROWS, likeliest].tolist()
+    for labels, row in zip(product(*(p.states for p in parents)), shown):
         y += _CELL
         for x, label in zip(lefts, labels):
             scene.text((x, y), label)
@@ -148,4 +153,5 @@ def _shade_table(scene: Scene, net: BayesNet, name: str) -> None:
     scene.height = y + _CELL / 2 + 4
     if len(rows) > MOST_ROWS or rows.shape[1] > MOST_COLUMNS:
         scene.height += 6
-        scene.caption(f"the start of a table of {len(rows):,} by {rows.shape[1]:,}", MUTED)
+        size = f"{len(rows):,} by {rows.shape[1]:,}"
+        scene.caption(f"the first rows and likeliest states of a table of {size}", MUTED)

@@ -1,31 +1,17 @@
 """A picture, and the files that it can become."""
 
 import io
-from html import escape
 from typing import Any
 
 from beliefnet.core import checks, files
 from beliefnet.core.errors import FormatError
 from beliefnet.core.types import FilePath
-from beliefnet.graphical.normal import Normal
-from beliefnet.network.network import Network
-from beliefnet.views import charts, networks
+from beliefnet.inference.evidence import Given
+from beliefnet.views import charts, report
 from beliefnet.views.scene import Scene
-from beliefnet.views.style import INK, PALE, Figure, styled
+from beliefnet.views.style import Figure, styled
 
 _MOST_PIXELS = 60e6
-_PAGE = f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; color: {INK}; max-width: 72rem; margin: 2rem auto }}
-body {{ padding: 0 1rem }} svg {{ max-width: 100%; height: auto }} summary {{ cursor: pointer }}
-pre {{ background: {PALE}; padding: 1rem; border-radius: 8px; overflow: auto }}
-</style>
-"""
 
 
 def check_path(path: FilePath) -> str:
@@ -40,8 +26,10 @@ def check_path(path: FilePath) -> str:
 class Picture:
     """What `draw` returns. Notebooks show it, and `save` writes it."""
 
-    def __init__(self, subject: object, drawing: Scene | Figure) -> None:
-        self._subject, self._drawing = subject, drawing
+    def __init__(
+        self, subject: object, drawing: Scene | Figure, given: Given | None = None
+    ) -> None:
+        self._subject, self._drawing, self._given = subject, drawing, given
 
     def figure(self) -> Figure:
         """As a Matplotlib figure, to adjust."""
@@ -58,25 +46,11 @@ class Picture:
         return self._render("png")
 
     def html(self) -> str:
-        """A self-contained report: the picture, the description, how it was learned, the tables."""
-        subject = self._subject
-        title = escape(getattr(subject, "name", "") or type(subject).__name__)
-        parts = [_PAGE, f"<title>{title}</title><h1>{title}</h1>", self.svg()]
-        parts.append(f"<pre>{escape(str(subject))}</pre>")
-        report = getattr(subject, "report", None)
-        if report:
-            parts.append(f"<h2>How it was learned</h2><pre>{escape(str(report))}</pre>")
-            if len(report.trace) > 2:
-                parts.append(Picture(report, charts.trace(report)).svg())
-        if isinstance(subject, Network):
-            parts.append("<h2>Tables and terms</h2>")
-            opened = " open" if len(subject.variables) <= 12 else ""
-            for name in subject.variables:
-                table = networks.distributions(subject, [name]).svg()
-                if isinstance(subject.distribution(name), Normal):
-                    table += f"<pre>{escape(subject.describe(name))}</pre>"
-                parts.append(f"<details{opened}><summary>{escape(name)}</summary>{table}</details>")
-        return "\n".join([*parts, "</html>\n"])
+        """A self-contained report, with the picture in it."""
+        learning = getattr(self._subject, "report", None)
+        steps = learning and len(learning.trace) > 2
+        trace = Picture(learning, charts.trace(learning)).svg() if steps else ""
+        return report.page(self._subject, self.svg(), trace, self._given)
 
     def save(self, path: FilePath) -> None:
         """Write .svg, .png or .html."""

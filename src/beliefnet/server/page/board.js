@@ -1,169 +1,166 @@
-// The network as cards and arcs, with panning, zooming and moving about by keyboard.
-import { byId, make, percent } from "./common.js";
-
-const view = byId("view");
-const board = byId("board");
-const camera = { x: 0, y: 0, scale: 1 };
-let size, nodes, arcs;
-
-function look(changes) {
-  Object.assign(camera, changes);
-  board.classList.toggle("far", camera.scale < 0.3);
-  board.style.transform = `translate(${camera.x}px, ${camera.y}px) scale(${camera.scale})`;
-}
-
-export function zoom(factor, x = view.clientWidth / 2, y = view.clientHeight / 2) {
-  const scale = Math.min(3, Math.max(0.02, camera.scale * factor));
-  const ratio = scale / camera.scale;
-  look({ scale, x: x - (x - camera.x) * ratio, y: y - (y - camera.y) * ratio });
-}
-
-function centre(x, y, scale) {
-  look({ scale, x: view.clientWidth / 2 - x * scale, y: view.clientHeight / 2 - y * scale });
-}
-
-export function fit() {
-  const scale = Math.min(1.25, view.clientWidth / size.width, view.clientHeight / size.height);
-  centre(size.width / 2, size.height / 2, scale * 0.96);
-}
-
-export function reveal(node) {
-  const [x, y, width, height] = node.box;
-  const [card, frame] = [node.card.getBoundingClientRect(), view.getBoundingClientRect()];
-  const inside =
-    card.left >= frame.left && card.right <= frame.right &&
-    card.top >= frame.top && card.bottom <= frame.bottom;
-  if (!inside || camera.scale < 0.5) centre(x + width / 2, y + height / 2, Math.max(camera.scale, 0.9));
-}
-
-function shape(tag, attributes) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return element;
-}
-
-export function build(model, layout, onState, onName, onNumber) {
-  size = layout;
-  arcs = layout.arcs.map(({ ends, path, head }) => {
-    const element = shape("g", {});
-    element.append(shape("path", { d: path }), shape("polygon", { points: head.join(" ") }));
-    byId("arcs").append(element);
-    return { ends, element };
-  });
-  nodes = model.variables.map((variable, index) => {
-    const node = { ...variable, ...layout.nodes[index], index };
-    const title = variable.title ?? variable.name;
-    node.heading = make("button", { className: "name", title, tabIndex: index ? -1 : 0 }, variable.name);
-    node.heading.onclick = () => onName(node);
-    node.rows = node.keys.map((key) => {
-      const [bar, number] = [make("i"), make("span", { className: "number" })];
-      const label = make("span", { className: "label" }, key);
-      const button = make("button", { className: "state", title: key, tabIndex: -1 },
-        label, make("span", { className: "track" }, bar), number);
-      button.onclick = (event) => onState(node, key, event.shiftKey);
-      return { key, button, bar, number };
-    });
-    const states = make("div", { className: "states", tabIndex: -1 }, ...node.rows.map((row) => row.button));
-    node.card = make("div", { className: "card", role: "group", ariaLabel: variable.name }, node.heading, states);
-    if (node.numeric) states.before(...numberParts(node, onNumber));
-    const [left, top, width, height] = node.box.map((length) => `${length}px`);
-    Object.assign(node.card.style, { left, top, width, height });
-    node.card.onkeydown = (event) => move(node, event);
-    node.card.addEventListener("focusin", (event) => {
-      for (const other of board.querySelectorAll('[tabindex="0"]')) other.tabIndex = -1;
-      event.target.tabIndex = 0; // the board is one stop for Tab
-      if (event.target.matches(":focus-visible")) reveal(node);
-    });
-    board.append(node.card);
-    return node;
-  });
-  fit();
-  return nodes;
-}
-
-// A histogram with its summary and its ends, and a box for a number or a range.
-function numberParts(node, onNumber) {
-  node.plot = make("div", { className: "plot", ariaHidden: "true" });
-  node.axis = make("div", { className: "axis" });
-  const placeholder = node.unit === "date" ? "date, or first..last" : "number, or low..high";
-  node.input = make("input", { placeholder, ariaLabel: `Value of ${node.name}`, tabIndex: -1 });
-  node.input.onchange = () => onNumber(node, node.input.value.trim());
-  return [node.plot, node.axis, node.input];
-}
-
-function paintNumber(node, { summary, low, high, heights }, allowed) {
-  node.plot.replaceChildren(...heights.map((share) => {
-    const bar = make("i");
-    bar.style.height = `${share * 100}%`;
-    return bar;
-  }));
-  node.axis.replaceChildren(make("span", {}, low), make("b", {}, summary), make("span", {}, high));
-  const typed = allowed?.find((key) => !node.keys.includes(key)) ?? "";
-  if (typed || document.activeElement !== node.input) node.input.value = typed;
-}
-
-export function paint({ marginals, histograms }, evidence) {
-  for (const node of nodes) {
-    const allowed = evidence.get(node.name);
-    node.card.classList.toggle("observed", Boolean(allowed));
-    if (node.numeric) paintNumber(node, histograms[node.name], allowed);
-    for (const { key, button, bar, number } of node.rows) {
-      const p = (node.numeric ? marginals[node.name].words : marginals[node.name])[key];
-      bar.style.width = `${p * 100}%`;
-      number.textContent = percent(p);
-      button.ariaPressed = String(allowed?.includes(key) ?? false);
-    }
-  }
-}
-
-export function mark(selected) {
-  for (const node of nodes) node.card.classList.toggle("selected", node === selected);
-  for (const { ends, element } of arcs) element.classList.toggle("near", ends.includes(selected.index));
-}
+// The cards: as a network, with its arcs and its camera, or as a list.
+import * as camera from "./camera.js";
+import { cardBody, cardClass, gist } from "./card.js";
+import { approximation } from "./casebar.js";
+import { findingOf, select } from "./cases.js";
+import { html, nothing, svg } from "./lit.js";
+import { state, update, variableNamed } from "./store.js";
 
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const HEAD = 10; // the length of an arrow's head
 
-// Up and down walk through a card, then on to the nearest card that way; left and right go at once.
-function move(node, event) {
-  if (!Object.hasOwn(DIRECTIONS, event.key) || event.shiftKey) return;
-  const [dx, dy] = DIRECTIONS[event.key];
-  if (dx && event.target === node.input) return; // they move the caret
-  event.preventDefault();
-  const stops = [node.heading, node.input, ...node.rows.map((row) => row.button)].filter(Boolean);
-  const next = dy && stops[stops.indexOf(event.target) + dy];
-  if (next) return next.focus();
-  const middle = ({ box: [x, y, width, height] }) => [x + width / 2, y + height / 2];
-  const cost = (other) => {
-    const [x, y] = middle(other).map((value, axis) => value - middle(node)[axis]);
-    const ahead = x * dx + y * dy;
-    return ahead > 1 ? ahead + 2 * Math.abs(x * dy + y * dx) : Infinity;
-  };
-  const nearest = nodes.reduce((best, other) => (cost(other) < cost(best) ? other : best), node);
-  if (nearest !== node) nearest.heading.focus();
+const cardOf = ({ index }) => document.querySelector(`.card[data-index="${index}"]`);
+export const variableAt = (element) =>
+  state.model.variables[element?.closest(".card")?.dataset.index];
+
+// Select a variable, bring it into view, and give it the keyboard.
+export async function goTo(name) {
+  select(name);
+  await visit(variableNamed(name));
 }
 
-document.addEventListener("keydown", (event) => {
-  if (event.target.tagName === "INPUT" || event.ctrlKey || event.metaKey || event.altKey) return;
-  const actions = { "+": () => zoom(1.25), "=": () => zoom(1.25), "-": () => zoom(0.8), 0: fit };
-  if (Object.hasOwn(actions, event.key)) actions[event.key]();
-  if (event.shiftKey && Object.hasOwn(DIRECTIONS, event.key)) {
-    const [dx, dy] = DIRECTIONS[event.key];
-    look({ x: camera.x - 80 * dx, y: camera.y - 80 * dy });
+async function visit(variable) {
+  await Promise.resolve(); // until the page is drawn: a panel that opens takes room
+  if (!state.asList) camera.reveal(variable);
+  await Promise.resolve();
+  cardOf(variable).querySelector("button").focus({ preventScroll: !state.asList });
+}
+
+// `editor` may add `tools` for the corner, `arcs`, and a `handle` on each card.
+export function board(editor) {
+  const choose = (label, asList) =>
+    html`<button aria-pressed=${state.asList === asList} @click=${() => update({ asList })}>
+      ${label}
+    </button>`;
+  return html`
+    <div class="tools">
+      <div class="joined">${choose("Network", false)}${choose("List", true)}</div>
+      ${state.asList ? nothing : zoomButtons} ${editor?.tools()} ${approximation()}
+    </div>
+    ${state.asList ? list() : network(editor)}
+  `;
+}
+
+const zoomButtons = html`<div class="joined">
+  <button aria-label="Zoom out" @click=${() => camera.zoom(0.8)}>−</button>
+  <button aria-label="Zoom in" @click=${() => camera.zoom(1.25)}>+</button>
+  <button @click=${camera.fit}>Fit</button>
+</div>`;
+
+function list() {
+  const { variables, target } = state.model;
+  const ordered = variables.toSorted((a, b) => (b.name === target) - (a.name === target));
+  return html`<div id="list" class="figures" tabindex="0" @keydown=${onKey}>
+    ${ordered.map((variable) => card(variable, "", cardBody(variable)))}
+  </div>`;
+}
+
+function card(variable, style, body) {
+  return html`<div
+    class=${cardClass(variable)}
+    role="group"
+    aria-label=${variable.name}
+    data-index=${variable.index}
+    .style=${style}
+  >
+    ${body}
+  </div>`;
+}
+
+function network(editor) {
+  const placed = (variable) => {
+    const [x, y, width, height] = variable.box;
+    const style = `left: ${x}px; top: ${y}px; width: ${width}px; height: ${height}px`;
+    const body = state.far ? distant(variable) : [cardBody(variable), editor?.handle(variable)];
+    return card(variable, style, body);
+  };
+  return html`<div
+    id="view"
+    class="figures ${state.far ? "far" : ""}"
+    tabindex="0"
+    aria-label="The network. The arrow keys move among its cards."
+    @keydown=${onKey}
+    @wheel=${{ handleEvent: camera.onWheel, passive: false }}
+    @pointerdown=${camera.onPointerDown}
+    @pointermove=${camera.onPointerMove}
+    @pointerup=${camera.onPointerUp}
+    @pointercancel=${camera.onPointerUp}
+  >
+    <div id="board">
+      <svg id="arcs" aria-hidden="true">${state.model.arcs.map(arc)}${editor?.arcs()}</svg>
+      ${state.model.variables.map(placed)}
+    </div>
+  </div>`;
+}
+
+function distant(variable) {
+  return html`<button class="gist" tabindex="-1" title=${variable.name} @click=${() => goTo(variable.name)}>
+    <b>${variable.name}</b><span>${gist(variable)}</span>
+  </button>`;
+}
+
+function arc(routed) {
+  const [parent, child] = routed.ends.map((end) => state.model.variables[end]);
+  const classes = [];
+  if (state.selected !== null) {
+    classes.push([parent.name, child.name].includes(state.selected) ? "near" : "apart");
   }
-});
+  if (findingOf(child.name, state.active, state.shown)?.forced) classes.push("cut");
+  return arrow(parent.moved || child.moved ? straight(parent.box, child.box) : routed, classes);
+}
 
-view.addEventListener("wheel", (event) => {
-  const list = event.target.closest(".states");
-  if (list && list.scrollHeight > list.clientHeight + 4 && camera.scale > 0.5) return;
+export function arrow({ path, head }, classes) {
+  return svg`<g class=${classes.join(" ")}><path d=${path} /><polygon points=${head.join(" ")} /></g>`;
+}
+
+const middle = ([x, y, width, height]) => [x + width / 2, y + height / 2];
+
+// From the edge of one box to the edge of another.
+export function straight(from, to) {
+  const [dx, dy] = middle(to).map((at, axis) => at - middle(from)[axis] || 1e-6);
+  const edge = (box, sign) => {
+    const share = sign * Math.min(box[2] / 2 / Math.abs(dx), box[3] / 2 / Math.abs(dy));
+    return [middle(box)[0] + share * dx, middle(box)[1] + share * dy];
+  };
+  const tip = edge(to, -1);
+  const [u, v] = [dx, dy].map((length) => (HEAD * length) / Math.hypot(dx, dy));
+  const [x, y] = [tip[0] - u, tip[1] - v];
+  const head = [tip, [x + 0.4 * v, y - 0.4 * u], [x - 0.4 * v, y + 0.4 * u]];
+  return { path: `M${edge(from, 1)} L${[x, y]}`, head };
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const isTyping = event.target.tagName === "INPUT";
+  if (!Object.hasOwn(DIRECTIONS, event.key)) {
+    if (isTyping || state.asList) return;
+    if (["+", "="].includes(event.key)) camera.zoom(1.25);
+    if (event.key === "-") camera.zoom(0.8);
+    if (event.key === "0") camera.fit();
+    return;
+  }
+  const [dx, dy] = DIRECTIONS[event.key];
+  if (dx && isTyping) return; // they move the caret
   event.preventDefault();
-  const frame = view.getBoundingClientRect();
-  zoom(Math.exp(-event.deltaY / 500), event.clientX - frame.left, event.clientY - frame.top);
-}, { passive: false });
+  if (event.shiftKey && !state.asList) camera.pan(-80 * dx, -80 * dy);
+  else step(event.target, dx, dy);
+}
 
-view.onpointerdown = (down) => {
-  if (down.target.closest(".card")) return;
-  const [x, y] = [camera.x - down.clientX, camera.y - down.clientY];
-  view.setPointerCapture(down.pointerId);
-  view.onpointermove = (event) => look({ x: x + event.clientX, y: y + event.clientY });
-};
-view.onlostpointercapture = () => (view.onpointermove = null);
+// Up and down walk through a card, then on to the nearest card that way; left and right go at once.
+function step(element, dx, dy) {
+  const { variables } = state.model;
+  const here = variableAt(element);
+  if (!here) return visit(variableNamed(state.selected) ?? variables[0]);
+  const stops = [...cardOf(here).querySelectorAll("button, input")];
+  const next = dy && stops[stops.indexOf(element) + dy];
+  if (next) return next.focus();
+  const origin = cardOf(here).getBoundingClientRect();
+  const costs = variables.map((other) => {
+    const { left, top } = cardOf(other).getBoundingClientRect();
+    const [x, y] = [left - origin.left, top - origin.top];
+    const ahead = x * dx + y * dy;
+    return ahead > 1 ? ahead + 2 * Math.abs(x * dy + y * dx) : Infinity;
+  });
+  const least = Math.min(...costs);
+  if (least < Infinity) visit(variables[costs.indexOf(least)]);
+}

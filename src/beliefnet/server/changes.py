@@ -1,0 +1,69 @@
+"""What the workbench's page may ask to have changed, or to be sent."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from beliefnet.server.requests import MOST_FINDINGS, Body, Finding
+
+Arc = tuple[str, str]
+
+
+class Reading(Body):
+    """The options of `Source`."""
+
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    fold_case: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    gaps: list[str]
+
+
+class Recipe(Body):
+    """How a table is to be learned from."""
+
+    roles: dict[str, Literal["label", "number", "ignore", "weights"]] = Field(
+        {}, description="For the columns that are not to be read as they look"
+    )
+    target: str | None = None
+    bins: bool = Field(False, description="Whether to cut numbers into bins")
+    required: list[Arc] = Field([], description="Pairs of a parent and a child")
+    forbidden: list[Arc] = Field([])
+
+
+class Prepare(Body):
+    reading: Reading | None = None
+    recipe: Recipe
+
+
+class Learn(Body):
+    keep: Literal["nothing", "other arcs", "model"] = Field(
+        "nothing", description="Of the present model. With 'model', only its numbers are fitted"
+    )
+
+
+class Edit(Body):
+    """A change to one variable. Fields that are left out stay as they are."""
+
+    variable: str
+    add: Literal["table", "decision", "utility"] | None = Field(None, description="A new one")
+    remove: bool = False
+    name: str | None = None
+    states: list[tuple[str, int | None]] | None = Field(
+        None, min_length=1, description="Each label, with the place that it had before, if any"
+    )
+    parents: list[str] | None = None
+    rows: dict[int, list[float]] | None = Field(None, description="Of its table, by their places")
+    position: tuple[float, float] | None = None
+
+
+class Travel(Body):
+    steps: Literal[-1, 1] = Field(description="Back to undo, and forward to redo")
+
+
+class Download(Body):
+    extension: str = Field(pattern=r"^\.[a-z]{2,8}$")
+    findings: list[Finding] = Field([], max_length=MOST_FINDINGS, description="For a report")

@@ -1,0 +1,160 @@
+"""Changes by hand to a model's variables, states, arcs and tables."""
+
+import numpy as np
+
+from beliefnet.core import arrays
+from beliefnet.core.errors import ModelError
+from beliefnet.core.types import Floats
+from beliefnet.core.variable import Variable
+from beliefnet.decisions.diagram import InfluenceDiagram
+from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.influence import Decision, Node, Utility
+from beliefnet.graphical.table import Table
+from beliefnet.network.network import Network
+from beliefnet.server.changes import Edit
+from beliefnet.server.service import MOST_NUMBERS, limit
+from beliefnet.server.viewer import Model, nodes_of, table_of
+
+
+def edited(model: Model | None, edit: Edit) -> Model | None:
+    """None is the model with no variables."""
+    if edit.add:
+        return _assembled(model, [*(nodes_of(model) if model else ()), _new_node(edit)])
+    if model is None:
+        raise ModelError("there is no model yet")
+    draft = _Draft(model)
+    name = model.variable(edit.variable).name
+    if edit.states is not None:
+        draft.set_states(name, edit.states)
+    if edit.parents is not None:
+        draft.set_parents(name, edit.parents)
+    if edit.rows is not None:
+        draft.set_rows(name, edit.rows)
+    if edit.remove:
+        draft.remove(name)
+    changed = _assembled(model, list(draft.nodes.values()))
+    return _renamed(changed, {name: edit.name}) if changed and edit.name else changed
+
+
+def _renamed(model: Model, names: dict[str, str]) -> Model | None:
+    if isinstance(model, Network):
+        return model.rename(names)
+    nodes: list[Node] = []
+    for node in model.nodes:
+        name, parents = names.get(node.name, node.name), [names.get(p, p) for p in node.parents]
+        if isinstance(node, Decision):
+            nodes.append(Decision(name, node.variable.states, parents))
+        elif isinstance(node, Utility):
+            nodes.append(Utility(name, node.values, parents))
+        else:
+            nodes.append(node.renamed(names))
+    return _assembled(model, nodes)
+
+
+def _new_node(edit: Edit) -> Node:
+    if edit.add == "utility":
+        return Utility(edit.variable, 0.0)
+    if edit.add == "decision":
+        return Decision(edit.variable, ["no", "yes"])
+    return Table(edit.variable, ["no", "yes"], [0.5, 0.5])
+
+
+def _assembled(old: Model | None, nodes: list[Node]) -> Model | None:
+    """A network, until it has a decision or a utility."""
+    if not nodes:
+        return None
+    name = old.name if old else ""
+    chance = [node for node in nodes if isinstance(node, Distribution)]
+    if len(chance) < len(nodes):
+        return InfluenceDiagram(nodes, name, isinstance(old, InfluenceDiagram) and old.forgetting)
+    names = {node.name for node in nodes}
+    pairs = old.indicators.items() if isinstance(old, Network) else ()
+    return Network(chance, name).with_indicators(dict(p for p in pairs if names.issuperset(p)))
+
+
+class _Draft:
+    """A node that is changed becomes a full table. Its children follow its states."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.nodes = {node.name: node for node in nodes_of(model)}
+
+    def set_states(self, name: str, states: list[tuple[str, int | None]]) -> None:
+        """A new state has no probability yet, and under it the children are as under the first."""
+        node = self.nodes[name]
+        old = node.variable
+        places = [0 if place is None else place for _, place in states]
+        if isinstance(node, Utility) or not set(places) <= set(range(len(old.states))):
+            raise ModelError(f"{name!r} has no such states")
+        variable = Variable(name, tuple(label for label, _ in states), title=old.title)
+        for child in self._children(name):
+            if not isinstance(child, Decision):
+                table = self._table(child).take(places, axis=child.parents.index(name))
+                self._put(child, child.parents, table)
+        if isinstance(node, Decision):
+            self.nodes[name] = Decision(name, variable, node.parents)
+            return
+        table = self._table(node)[..., places] * [place is not None for _, place in states]
+        self.nodes[name] = Table(name, variable, arrays.normalised(table), node.parents)
+
+    def set_parents(self, name: str, wanted: list[str]) -> None:
+        """A new parent makes no difference yet. A table is averaged over one that goes."""
+        node = self.nodes[name]
+        if isinstance(node, Decision):
+            self.nodes[name] = Decision(name, node.variable, wanted)
+            return
+        table, parents = self._table(node), list(node.parents)
+        for gone in set(parents).difference(wanted):
+            table = np.average(table, parents.index(gone), self._prior(gone))
+            parents.remove(gone)
+        for new in (parent for parent in wanted if parent not in node.parents):
+            size = len(self._label(self.model.variable(new), name).states)
+            limit(table.size * size, MOST_NUMBERS, "entries in this table")
+            table = table[..., None, :].repeat(size, axis=-2)
+            parents.append(new)
+        self._put(node, tuple(parents), table)
+
+    def set_rows(self, name: str, rows: dict[int, list[float]]) -> None:
+        node = self.nodes[name]
+        if isinstance(node, Decision):
+            raise ModelError(f"{name!r} is a decision, which has no table")
+        table = self._table(node).copy()
+        flat = table.reshape(-1, table.shape[-1])
+        for place, row in rows.items():
+            if place not in range(len(flat)) or len(row) != flat.shape[1]:
+                raise ModelError(f"{name!r} has {len(flat):,} rows of {flat.shape[1]:,} numbers")
+            flat[place] = row
+        self._put(node, node.parents, table)
+
+    def remove(self, name: str) -> None:
+        for child in self._children(name):
+            self.set_parents(child.name, [parent for parent in child.parents if parent != name])
+        del self.nodes[name]
+
+    def _children(self, name: str) -> list[Node]:
+        return [node for node in self.nodes.values() if name in node.parents]
+
+    def _prior(self, name: str) -> list[float] | None:
+        """In a diagram it may depend on what is decided, so all states count alike."""
+        is_network = isinstance(self.model, Network)
+        return list(self.model.query(name)[name].values()) if is_network else None
+
+    def _label(self, variable: Variable, edited: str) -> Variable:
+        if variable.numeric:
+            raise ModelError(
+                f"{edited!r} cannot be changed by hand, since {variable.name!r} is a number. Learn "
+                "the model from a table, with the arcs that you require or forbid"
+            )
+        return variable
+
+    def _table(self, node: Distribution | Utility) -> Floats:
+        self._label(node.variable, node.name)
+        return table_of(
+            node, [self._label(self.nodes[p].variable, node.name) for p in node.parents]
+        )
+
+    def _put(self, node: Node, parents: tuple[str, ...], table: Floats) -> None:
+        if isinstance(node, Utility):
+            self.nodes[node.name] = Utility(node.variable, table[..., 0], parents)
+        else:
+            self.nodes[node.name] = Table(node.name, node.variable, table, parents)

@@ -1,0 +1,144 @@
+// What a card shows of a variable: a bar for each state, or a histogram, for one case or two.
+import { enter, findingOf, select, toggle } from "./cases.js";
+import { number, percent } from "./format.js";
+import { html, nothing, svg } from "./lit.js";
+import { state } from "./store.js";
+
+const MOST_ROWS = 6; // as in viewer.py
+export const CASES = ["a", "b"]; // their classes, which give them their colours
+
+export const beliefsOf = ({ index }) => state.answers.map((answer) => answer.beliefs[index]);
+export const shownFinding = ({ name }) => findingOf(name, state.active, state.shown);
+
+export function cardClass(variable) {
+  const finding = shownFinding(variable);
+  const classes = ["card", variable.kind];
+  if (finding) classes.push(finding.forced ? "forced" : "observed");
+  if (variable.name === state.selected) classes.push("selected");
+  return classes.join(" ");
+}
+
+function tagOf(variable) {
+  if (shownFinding(variable)?.forced) return "set";
+  if (variable.name === state.model.target) return "target";
+  return ["decision", "utility"].includes(variable.kind) ? variable.kind : "";
+}
+
+export function cardBody(variable) {
+  const tag = tagOf(variable);
+  const { name } = variable;
+  return html`
+    <button class="name" tabindex="-1" title=${variable.title ?? name} @click=${() => select(name)}>
+      <span>${name}</span>${tag ? html`<small>${tag}</small>` : nothing}
+    </button>
+    ${variable.numeric ? plot(variable) : nothing}
+    ${variable.edges ? valueBox(variable, -1) : nothing}
+    ${variable.kind === "utility" ? utility(variable) : rows(variable)}
+  `;
+}
+
+// In few words, for a card that is far away.
+export function gist(variable) {
+  const belief = beliefsOf(variable)[state.active];
+  if (!belief) return "";
+  if (variable.kind === "utility") return number(belief.utility);
+  if (belief.histogram?.summary) return belief.histogram.summary;
+  const best = belief.p.indexOf(Math.max(...belief.p));
+  return `${variable.keys[best]} ${percent(belief.p[best])}`;
+}
+
+function utility(variable) {
+  const figure = (belief, c) => html`<b class="figure ${CASES[c]}">${number(belief.utility)}</b>`;
+  return html`<div class="state">
+    <span class="label">expected</span>${beliefsOf(variable).map(figure)}
+  </div>`;
+}
+
+// Of many states: the chosen ones and the likeliest, and then the rest as one.
+function rows(variable) {
+  const { keys, name } = variable;
+  const row = (k) => stateRow(variable, k, (event) => toggle(name, keys[k], event.shiftKey), -1);
+  if (keys.length <= MOST_ROWS) return keys.map((_, k) => row(k));
+  const beliefs = beliefsOf(variable);
+  const chosen = new Set(shownFinding(variable)?.values);
+  const weights = keys.map(
+    (key, k) => chosen.has(key) + Math.max(0, ...beliefs.map((b) => b.p[k])),
+  );
+  const order = [...keys.keys()].sort((i, j) => weights[j] - weights[i]);
+  const rest = order.splice(MOST_ROWS - 1);
+  const shares = beliefs.map(({ p }) => rest.reduce((sum, k) => sum + p[k], 0));
+  return html`${order.sort((i, j) => i - j).map(row)}
+    <button class="state more" tabindex="-1" @click=${() => select(name)}>
+      <span class="label">${rest.length} more</span>${shares.map(figure)}
+    </button>`;
+}
+
+const figure = (p, c) => html`<span class="figure ${CASES[c]}">${percent(p)}</span>`;
+
+export function stateRow(variable, k, onClick, tabIndex) {
+  const key = variable.keys[k];
+  const beliefs = beliefsOf(variable);
+  const isChosen = shownFinding(variable)?.values.includes(key) ?? false;
+  return html`<button
+    class="state"
+    title=${key}
+    tabindex=${tabIndex}
+    aria-pressed=${isChosen}
+    @click=${onClick}
+  >
+    <span class="bars">${beliefs.map((belief, c) => bar(belief, k, c))}</span>
+    <span class="label">${key}</span>${beliefs.map((belief, c) => figure(belief.p[k], c))}
+  </button>`;
+}
+
+function bar({ p, intervals }, k, c) {
+  const [low, high] = intervals?.[k] ?? [];
+  const whisker = intervals && `left: ${100 * low}%; right: ${100 - 100 * high}%`;
+  return html`<span class=${CASES[c]}>
+    <i .style=${`width: ${100 * p[k]}%`}></i>${whisker && html`<u .style=${whisker}></u>`}
+  </span>`;
+}
+
+export function valueBox(variable, tabIndex, forced) {
+  const typed = findingOf(variable.name)?.values.find((value) => !variable.keys.includes(value));
+  const submit = ({ target }) => {
+    const text = target.value.trim();
+    enter(variable.name, text ? [text] : [], forced);
+  };
+  return html`<input
+    class="value"
+    tabindex=${tabIndex}
+    aria-label="Value of ${variable.name}"
+    placeholder=${variable.unit === "date" ? "date, or first..last" : "number, or low..high"}
+    enterkeyhint="done"
+    .value=${typed ?? ""}
+    @change=${submit}
+  />`;
+}
+
+// The histograms of two cases share an axis, which holds them both.
+export function plot(variable) {
+  const histograms = beliefsOf(variable).map((belief) => belief.histogram);
+  const spread = histograms.filter(({ heights }) => heights.length);
+  const ends = histograms.flatMap((histogram) => histogram.ends);
+  const [low, high] = [Math.min(...ends), Math.max(...ends)];
+  const place = (x) => (high > low ? (100 * (x - low)) / (high - low) : 50);
+  const summary = (one, c) => html`<b class="figure ${CASES[c]}">${one.summary}</b>`;
+  const alone = histograms.length === 1 ? spread[0] : undefined;
+  return html`
+    <svg class="plot" viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true">
+      ${histograms.map((one, c) => svg`<path class=${CASES[c]} d=${outline(one, place)} />`)}
+    </svg>
+    <div class="axis">
+      <span>${alone?.low}</span>${histograms.map(summary)}<span>${alone?.high}</span>
+    </div>
+  `;
+}
+
+function outline({ ends, heights }, place) {
+  if (!ends.length) return ""; // its value is a word
+  const [left, right] = ends.map(place);
+  if (!heights.length) return `M${Math.min(Math.max(left - 1, 0), 98)},1 V0 h2 V1 Z`;
+  const step = (right - left) / heights.length;
+  return `M${left},1 ${heights.map((height) => `V${1 - height} h${step}`).join(" ")} V1 Z`;
+}

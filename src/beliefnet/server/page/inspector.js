@@ -1,0 +1,150 @@
+// The side panel: the selected variable with all its states, and the questions to ask of it.
+import { beliefsOf, CASES, plot, shownFinding, stateRow, valueBox } from "./card.js";
+import { enter, findingOf, select, toggle } from "./cases.js";
+import { whatIf } from "./curve.js";
+import { plan, policy } from "./decision.js";
+import { counted, percent, quantity } from "./format.js";
+import { html, keyed, nothing } from "./lit.js";
+import { conditional } from "./conditional.js";
+import { state, update, variableNamed } from "./store.js";
+import { why } from "./why.js";
+import { hint, table, tabs } from "./widgets.js";
+
+const MOST_STATES = 200; // that are listed at once
+const FEW_STATES = 8; // with more, there is a box to filter them
+
+let topic = "Why";
+let choices = {}; // what the user has picked in the panel of the selected variable
+
+function pick(changes) {
+  Object.assign(choices, changes);
+  update();
+}
+
+// `editor` may put a panel of its own in its place.
+export function inspector(editor) {
+  const variable = variableNamed(state.selected);
+  if (choices.name !== state.selected) choices = { name: state.selected, filter: "" };
+  if (!variable) {
+    const isDiagram = state.model.kind === "influence-diagram";
+    return html`<aside class=${isDiagram ? "" : "idle"}>${isDiagram ? plan() : overview()}</aside>`;
+  }
+  const panel = html`<aside aria-label="The selected variable">
+    <header>
+      <h2>${variable.name}</h2>
+      <button class="close" aria-label="Close" @click=${() => select(null)}>×</button>
+    </header>
+    ${variable.title ? hint(variable.title) : nothing}
+    ${editor?.panel(variable) ?? [values(variable), questions(variable)]}
+  </aside>`;
+  return keyed(variable.name, panel);
+}
+
+function overview() {
+  const { variables, arcs, target } = state.model;
+  const aboutTarget = html`<button class="primary" @click=${() => select(target)}>
+    Explain ${target}
+  </button>`;
+  return html`<h2>${counted(variables.length, "variable")}, ${counted(arcs.length, "arc")}</h2>
+    ${variableNamed(target) ? aboutTarget : nothing}
+    <dl>
+      <dt>Enter what you know</dt>
+      <dd>
+        Click a state, or type a number or a range such as 20..30. Shift allows several states.
+      </dd>
+      <dt>Ask why, or what if</dt>
+      <dd>Click a variable's name. There you can also set it by intervention.</dd>
+      <dt>Move about</dt>
+      <dd>Drag to pan. Scroll or pinch to zoom. The browser's Back takes a finding back.</dd>
+      <dt>Keys</dt>
+      <dd>
+        <kbd>/</kbd> finds. On the cards, arrows move and <kbd>Enter</kbd> chooses; <kbd>+</kbd>
+        <kbd>−</kbd> <kbd>0</kbd> zoom.
+      </dd>
+    </dl>`;
+}
+
+// Here a tap adds a state to the others, so that no key is needed to allow several.
+function values(variable) {
+  if (variable.kind === "utility") return nothing;
+  const { name, keys } = variable;
+  const forced = findingOf(name)?.forced ?? choices.forced ?? false;
+  const fitting = [...keys.keys()].filter((k) => keys[k].toLowerCase().includes(choices.filter));
+  const row = (k) => stateRow(variable, k, () => toggle(name, keys[k], !forced, forced), 0);
+  const filter = html`<input
+    aria-label="Filter the states"
+    placeholder="Filter ${keys.length} states"
+    @input=${({ target }) => pick({ filter: target.value.toLowerCase() })}
+  />`;
+  return html`<section class="values figures ${forced ? "" : "several"}">
+    ${state.model.kind === "network" ? manner(name, forced) : nothing}
+    ${variable.numeric ? plot(variable) : nothing}
+    ${variable.edges ? valueBox(variable, 0, forced) : nothing}
+    ${keys.length > FEW_STATES ? filter : nothing}
+    <div class="states">${fitting.slice(0, MOST_STATES).map(row)}</div>
+    ${fitting.length > MOST_STATES ? hint(`The first ${MOST_STATES}. Filter for others.`) : nothing}
+    ${shownFinding(variable) ? nothing : [summary(variable), intervals(variable)]}
+  </section>`;
+}
+
+function manner(name, forced) {
+  const choose = (word) => {
+    pick({ forced: word === "Intervene" });
+    const known = findingOf(name)?.values;
+    if (known) enter(name, known.slice(0, choices.forced ? 1 : undefined), choices.forced);
+  };
+  return html`${tabs(["Observe", "Intervene"], forced ? "Intervene" : "Observe", choose, "joined")}
+  ${hint(
+    forced
+      ? "Force a value. Only what lies downstream changes, so this is right if arcs are causes."
+      : "Enter what was seen. It changes beliefs about causes and effects alike.",
+  )}`;
+}
+
+const caseNames = () => state.answers.map((_, c, all) => (all[1] ? CASES[c].toUpperCase() : ""));
+
+function summary(variable) {
+  const beliefs = beliefsOf(variable);
+  if (!variable.numeric || beliefs.some(({ mean }) => mean === null)) return nothing;
+  const show = (x) => quantity(x, variable.unit);
+  const range = ({ quantiles }) => `${show(quantiles["0.05"])} to ${show(quantiles["0.95"])}`;
+  const rows = [
+    ["Mean", ...beliefs.map(({ mean }) => show(mean))],
+    ["Median", ...beliefs.map(({ quantiles }) => show(quantiles["0.5"]))],
+    ["Middle 90%", ...beliefs.map(range)],
+  ];
+  return table(["", ...caseNames()], rows, "numbers");
+}
+
+function intervals(variable) {
+  if (!state.shown.intervals) return nothing;
+  const beliefs = beliefsOf(variable);
+  const rows = variable.keys
+    .slice(0, MOST_STATES)
+    .map((key, k) => [key, ...beliefs.map((one) => one.intervals[k].map(percent).join(" to "))]);
+  if (beliefs.every(({ mean }) => Number.isFinite(mean))) {
+    const range = (one) => one.mean_interval.map((x) => quantity(x, variable.unit)).join(" to ");
+    rows.unshift(["Mean", ...beliefs.map(range)]);
+  }
+  return html`${table(["95% interval", ...caseNames()], rows, "numbers")}
+  ${hint("How far each figure could be off, because the model was learned from limited data.")}`;
+}
+
+function questions(variable) {
+  const isAdditive = ["numeric", "normal", "softmax"].includes(variable.kind);
+  const own = isAdditive ? "Effects" : "Table";
+  if (variable.kind === "decision") return policy(variable.name);
+  if (state.model.kind !== "network") return conditional(variable);
+  const panels = { Why: why, "What if": whatIf, [own]: conditional };
+  const open = Object.hasOwn(panels, topic) ? topic : own;
+  const choose = (name) => {
+    topic = name;
+    update();
+  };
+  const isKnown = open !== own && shownFinding(variable);
+  const known = hint(`${variable.name} is entered. Take that back to ask about it.`);
+  return html`${tabs(Object.keys(panels), open, choose)}
+    <section id="details" class="figures">
+      ${isKnown ? known : panels[open](variable, choices, pick)}
+    </section>`;
+}

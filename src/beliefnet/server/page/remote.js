@@ -1,0 +1,41 @@
+// Parts of the page that wait for the server. Each shows the answer to what it asks now, or that
+// it is waiting, and never an older answer.
+import { call } from "./api.js";
+import { isHandled } from "./cases.js";
+import { html } from "./lit.js";
+import { state, update } from "./store.js";
+
+const requests = new Map();
+
+export const waiting = html`<p class="waiting" role="status"><i class="spinner"></i>Working…</p>`;
+
+export function remote(route, body, draw) {
+  if (state.offline) return waiting;
+  const { revision } = state.model;
+  const key = JSON.stringify([revision, route, body]);
+  if (!requests.has(key)) requests.set(key, begin(route, body, revision));
+  const request = requests.get(key);
+  request.used = true;
+  if (request.error) return html`<p class="hint">${request.error.message}</p>`;
+  return request.value ? draw(request.value) : waiting;
+}
+
+function begin(route, body, revision) {
+  const request = { stopper: new AbortController() };
+  call(route, { body, revision, signal: request.stopper.signal })
+    .then((value) => (request.value = value))
+    .catch((error) => isHandled(error) || (request.error = error))
+    .then(() => request.stopper.signal.aborted || update());
+  return request;
+}
+
+// After each drawing: what it did not use is forgotten, and stopped if it is under way.
+export function dropUnused() {
+  for (const [key, request] of requests) {
+    if (!request.used) {
+      request.stopper.abort();
+      requests.delete(key);
+    }
+    request.used = false;
+  }
+}

@@ -1,0 +1,63 @@
+// The frame of the page: its header, its tabs and its messages.
+import { board } from "./board.js";
+import { follow } from "./camera.js";
+import { caseBar } from "./casebar.js";
+import { reload } from "./cases.js";
+import { inspector } from "./inspector.js";
+import { html, nothing, render } from "./lit.js";
+import { quality } from "./quality.js";
+import { dropUnused } from "./remote.js";
+import { paintWith, state, update } from "./store.js";
+import { tabs } from "./widgets.js";
+
+// The workbench brings `pages` of its own, `actions` for the header, a `banner` and an `editor`.
+export function show(extras = {}) {
+  state.asList = matchMedia("(max-width: 760px)").matches;
+  paintWith(() => {
+    document.title = state.model?.title || "beliefnet";
+    render(shell(extras), document.body);
+    dropUnused();
+    follow();
+  });
+}
+
+function shell({ pages: own, actions, banner, editor }) {
+  const pages = { ...own?.() };
+  if (state.model) pages.Model = () => modelPage(editor);
+  if (state.model?.quality) pages.Quality = quality;
+  const names = Object.keys(pages);
+  const open = names.includes(state.tab) ? state.tab : names.at(0);
+  return html`<header>
+      <h1 title=${document.title}>${document.title}</h1>
+      ${names.length > 1 ? tabs(names, open, (tab) => update({ tab })) : nothing}
+      <div class="row">${actions?.()}<a href="docs" target="_blank">API</a></div>
+    </header>
+    <div class="banners">${banner?.()}</div>
+    ${pages[open]?.()} ${messages()}`;
+}
+
+function modelPage(editor) {
+  const isStale = state.busy || Boolean(state.offline);
+  return html`<main class="model" aria-busy=${isStale} data-cases=${state.answers.length}>
+    ${caseBar()}
+    <div class="stage">${board(editor)}</div>
+    ${inspector(editor)}
+  </main>`;
+}
+
+function messages() {
+  const { offline, notices, busy, working } = state;
+  const retry = html`<div class="notice" id="offline" role="alert">
+    <p>${offline}</p>
+    <button @click=${reload}>Try now</button>
+  </div>`;
+  const notice = html`<div class="notice" id="notice" role="alert">
+    <div>${notices.map((words) => html`<p>${words}</p>`)}</div>
+    <button class="close" aria-label="Dismiss" @click=${() => update({ notices: [] })}>×</button>
+  </div>`;
+  const sign = html`<p id="busy" role="status"><i class="spinner"></i>Working…</p>`;
+  return html`<div class="messages">
+    ${offline ? retry : nothing} ${notices.length ? notice : nothing}
+    ${(busy || working) && !offline ? sign : nothing}
+  </div>`;
+}

@@ -1,0 +1,6 @@
+// The page of `beliefnet serve`, which changes nothing.
+import { connect } from "./cases.js";
+import { show } from "./shell.js";
+
+show();
+connect();

@@ -1,0 +1,109 @@
+"""A self-contained HTML report. Users' text is escaped here, or comes inside a scene's SVG."""
+
+from html import escape
+from typing import Any
+
+from beliefnet.core.labels import is_gap, is_several
+from beliefnet.graphical.normal import Normal
+from beliefnet.inference.evidence import Given, as_range, by_name
+from beliefnet.network.network import Network
+from beliefnet.views import networks
+from beliefnet.views.cards import Card
+from beliefnet.views.quality import quality, title
+from beliefnet.views.scene import Scene
+from beliefnet.views.style import INK, LINE, MUTED, PALE, RED
+
+_MOST_OPENED = 12  # variables, for all their tables to be unfolded
+
+# A wide picture scrolls at its own size: shrunk to the page, its text could not be read.
+_HEAD = f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; color: {INK}; max-width: 72rem; margin: 2rem auto }}
+body {{ padding: 0 1rem; overflow-wrap: anywhere }}
+h2 {{ margin-top: 2rem; border-bottom: 1px solid {LINE} }}
+summary {{ cursor: pointer }}
+small {{ color: {MUTED} }}
+strong {{ color: {RED} }}
+td {{ padding: 0.3rem 1.5rem 0.3rem 0; vertical-align: top; overflow-wrap: normal }}
+pre {{ background: {PALE}; padding: 1rem; border-radius: 8px; overflow: auto }}
+figure {{ margin: 1rem 0; overflow: auto; max-height: 90vh }}
+figure svg {{ max-width: none !important }}
+.cards {{ display: flex; flex-wrap: wrap; gap: 8px; align-items: start }}
+@media print {{ figure {{ max-height: none }} figure svg {{ max-width: 100% !important }} }}
+</style>
+"""
+
+
+def page(
+    subject: Any, picture: str, trace: str = "", given: Given | None = None, do: Given | None = None
+) -> str:
+    """The `picture` and the `trace` of learning are SVG. `given` and `do` are a network's case."""
+    heading = escape(title(subject) or type(subject).__name__)
+    parts = [_HEAD, f"<title>{heading}</title><h1>{heading}</h1>", *_quality(subject)]
+    if isinstance(subject, Network):
+        parts += _case(subject, by_name(given), by_name(do))
+    parts += [f"<figure>{picture}</figure>", f"<pre>{escape(str(subject))}</pre>"]
+    if getattr(subject, "report", None):
+        parts.append(f"<h2>How it was learned</h2><pre>{escape(str(subject.report))}</pre>")
+        parts.append(f"<figure>{trace}</figure>")
+    if isinstance(subject, Network):
+        parts += _tables(subject)
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _quality(subject: Any) -> list[str]:
+    found = quality(subject)
+    if found is None:
+        return []
+    row = "<tr><td>{name}<br><small>{meaning}</small><td><b>{value}</b><td>{baseline}"
+    rows = [row.format_map({k: escape(v) for k, v in one.items()}) for one in found["measures"]]
+    return [f"<h2>How good it is</h2><p>{escape(found['how'])}</p><table>", *rows, "</table>"]
+
+
+def _case(net: Network, given: Given, do: Given) -> list[str]:
+    """The evidence in words, and a card for each variable: the target first, then the findings."""
+    answer = net.query(given=given, do=do or None)
+    findings = [f"{name} is {_words(value)}" for name, value in given.items() if not is_gap(value)]
+    findings += [f"{name} is set to {value} by intervention" for name, value in do.items()]
+    told = f"Given that {'; '.join(findings)}." if findings else "With nothing observed."
+    parts = [f"<h2>What it expects</h2><p>{escape(told)}</p>"]
+    if not answer.exact:
+        parts.append(f"<p><strong>{escape(str(answer.diagnostics))}</strong></p>")
+    target = net.report and net.report.details.get("target")
+    known = answer.given
+    names = sorted(net.variables, key=lambda name: (name != target, name not in known))
+    cards = (_alone(networks.card_of(answer, name, known.get(name))) for name in names)
+    return [*parts, '<div class="cards">', *cards, "</div><h2>The model</h2>"]
+
+
+def _words(value: Any) -> str:
+    if is_several(value):
+        return " or ".join(map(str, value))
+    span = as_range(value)
+    if span is None:
+        return str(value)
+    if span.low is None or span.high is None:
+        return f"at most {span.high}" if span.low is None else f"at least {span.low}"
+    return f"from {span.low} to {span.high}"
+
+
+def _alone(card: Card) -> str:
+    scene = Scene(card.size[0] + 2, card.size[1] + 2)
+    card.paint(scene, 1, 1)
+    return scene.svg()
+
+
+def _tables(net: Network) -> list[str]:
+    parts = ["<h2>Tables and terms</h2>"]
+    opened = " open" if len(net.variables) <= _MOST_OPENED else ""
+    for name in net.variables:
+        table = f"<figure>{networks.distributions(net, [name]).svg()}</figure>"
+        if isinstance(net.distribution(name), Normal):
+            table += f"<pre>{escape(net.describe(name))}</pre>"
+        parts.append(f"<details{opened}><summary>{escape(name)}</summary>{table}</details>")
+    return parts

@@ -1,0 +1,258 @@
+"""The page, in headless Chromium and Firefox. Each browser is started once."""
+
+import threading
+
+import numpy as np
+import pytest
+from mixed_examples import body
+from selenium.webdriver import Keys
+
+import beliefnet as bn
+from beliefnet.server import cases, create_app
+from beliefnet.server.session import Session
+from beliefnet.server.workbench import create_workbench
+from benchmarks import browsers
+from benchmarks.browsers import PHONE, card, state, until
+
+pytestmark = pytest.mark.slow
+
+SMALLEST_TEXT = """
+const sizes = [...document.querySelectorAll(arguments[0])].map((element) => {
+  const frame = element.closest("svg, .card");
+  const scale = frame.getBoundingClientRect().width / (frame.offsetWidth ?? frame.viewBox.baseVal.width);
+  return parseFloat(getComputedStyle(element).fontSize) * scale;
+});
+return sizes.length && Math.min(...sizes);
+"""
+ASKS_FIRST = 'return !dispatchEvent(new Event("beforeunload", { cancelable: true }))'
+
+
+@pytest.fixture(scope="module", params=list(browsers.PROGRAMS))
+def browser(request, tmp_path_factory):
+    if absent := browsers.missing(request.param):
+        pytest.skip(f"{absent[0]} is not on the PATH")
+    page = browsers.start(request.param, tmp_path_factory.mktemp("downloads"))
+    yield page
+    page.driver.quit()
+
+
+@pytest.fixture
+def page(browser):
+    yield browser
+    assert browser.run("return window.trouble") == []
+    assert browser.count("img[src=x]") == 0
+
+
+@pytest.fixture
+def workbench(run, tmp_path):
+    return f"{run(create_workbench(Session(1e6), 'token', tmp_path)).address}token/"
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """Fifteen tangled variables. The last state of 63 has 91%, and one is a number in bins."""
+    rng = np.random.default_rng(0)
+    age = bn.Variable("age", ("young", "old"), edges=(40,))
+    nodes = [
+        bn.Table("country", [f"c{i}" for i in range(63)], [*[0.09 / 62] * 62, 0.91]),
+        bn.Table("age", age, [0.5, 0.5]),
+    ]
+    for i in range(13):
+        above = [nodes[p] for p in rng.choice(range(1, len(nodes)), min(i + 1, 3), replace=False)]
+        table = rng.dirichlet([1] * 4, [len(node.states) for node in above])
+        nodes.append(bn.Table(f"v{i}", list("abcd"), table, [node.name for node in above]))
+    details = {"data": "people.csv", "target": "v12", "target_log_loss": 1.25}
+    return bn.Network(nodes).with_report(bn.Report("counts", details=details))
+
+
+def is_in_view(page, place):
+    box, (width, height) = page.box(place), page.run("return [innerWidth, innerHeight]")
+    return min(box["left"], box["top"], width - box["right"], height - box["bottom"]) >= 0
+
+
+def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, tmp_path):
+    rows = bn.examples.burglary().sample(150, given={"JohnCalls": "yes"}).drop("JohnCalls")
+    rows.write_csv(tmp_path / "calls.csv")
+    page.visit(workbench)
+    page.drop(tmp_path / "calls.csv")
+    page.shows("#data h2", "150 rows, 4 columns")
+    page.choose("Read Earthquake as", "left out")
+    page.choose("Target", "MaryCalls")
+    page.press("Learn")
+    page.click(f"{card('MaryCalls')} .name")
+    assert page.count(".card") == 3
+    page.press("Intervals")
+    page.shows("aside", "95% interval")
+
+    page.press("Edit")
+    page.choose("Add a parent", "Burglary")
+    page.shows("#pending", "1 change")
+    page.press("Learn, keeping")
+    page.find('[aria-label="Remove Burglary"]')
+    page.press("Undo")
+    page.find("#pending")
+    page.press("Redo")
+    until(lambda: not page.count("#pending"))
+    assert page.run(ASKS_FIRST)
+
+    page.visit(workbench)
+    page.press("Quality")
+    page.shows("#quality", "Measured on 150 rows")
+    page.press("Download")
+    page.press("beliefnet")
+    net = bn.load(page.downloaded("Predicting MaryCalls from calls.json"))
+    assert "Burglary" in net.parents("MaryCalls")
+    until(lambda: not page.run(ASKS_FIRST))
+    page.press("Download")
+    page.find(".predict input").send_keys(str(tmp_path / "calls.csv"))
+    answers = bn.read_table(page.downloaded("calls predictions.csv"))
+    expected = net.predict_proba(rows, "MaryCalls")["MaryCalls=yes"].to_list()
+    assert answers["MaryCalls=yes"].to_list() == pytest.approx(expected)
+
+
+def test_a_decision_is_built_from_nothing_and_solved(page, workbench):
+    page.visit(workbench)
+    for button, name in ("build a model", "Oil"), ("+ Decision", "Drill"), ("+ Utility", "Profit"):
+        page.press(button)
+        until(lambda: page.run("return document.activeElement.value?.endsWith(' 1')"))
+        page.keys(f"{name}\n")
+        page.shows("aside h2", name)
+    onto = page.middle(card("Profit"))
+    page.stroke("mouse", [page.middle(f"{card('Oil')} .handle"), onto])
+    page.find('[aria-label="Remove Oil"]')
+    page.choose("Add a parent", "Drill")
+    page.type('[aria-label="Row 2, utility"]', "-70")
+    page.type('[aria-label="Row 4, utility"]', "120\n")
+    page.shows(card("Profit"), "25")
+    page.click(f"{card('Oil')} .grip")
+    page.type('[aria-label="Row 1, yes"]', "40\n")
+    page.shows(state("Oil", "no"), "60.0%")
+    page.click("aside header .close")
+    page.shows("#plan", "Expected utility 6 ")
+    page.shows("#plan", "Choose yes")
+
+
+def test_a_tangled_model_is_readable_and_takes_typing(page, run, wide):
+    page.visit(run(create_app(wide)).address)
+    assert page.run(SMALLEST_TEXT, ".card .label") >= 11
+    assert all(is_in_view(page, card(name)) for name in wide.variables)
+    page.shows(card("country"), "c6291.0% 58 more8.4%")
+    page.type(f"{card('age')} input", "55\n")
+    page.shows(state("age", "old"), "100%")
+    page.type("#search", "c30\nv3 = b\n")
+    page.shows(".cases", "age = 55 country = c30 v3 = b")
+    page.shows(state("country", "c30"), "100%")
+
+
+def test_an_impossible_finding_is_refused_in_words(page, url, net):
+    markup = net.states("<b>odd</b>")[0]
+    page.visit(f"{url}/#JohnCalls=yes")
+    page.click(state("<b>odd</b>", markup))
+    page.settle()
+    before = page.text(card("Burglary"))
+    page.click(state("Earthquake", "yes"))
+    page.shows("#notice", "“Earthquake = yes” was not entered")
+    page.shows("#notice", f"together with “<b>odd</b> = {markup}”.")
+    assert is_in_view(page, "#notice") and page.text(card("Burglary")) == before
+
+
+def test_a_server_that_stops_and_comes_back_with_another_model(page, run, net):
+    first = run(create_app(net))
+    page.visit(first.address)
+    first.stop()
+    page.click(state("JohnCalls", "yes"))
+    page.shows("#offline", "The server is not answering")
+    changed = net.replace(bn.Table("Fire", ["no", "yes"], [0.25, 0.75]))
+    second = run(create_app(changed), first.port)
+    page.shows(state("Fire", "yes"), "75.0%")
+    page.shows(state("Burglary", "yes"), "1.6%")
+    assert not page.count("#offline")
+    second.stop()
+    run(create_app(net), first.port)  # unnoticed by the page
+    page.click(state("MaryCalls", "yes"))
+    page.shows(state("Burglary", "yes"), "28.4%")
+    assert not page.count(card("Fire"))
+
+
+@pytest.mark.filterwarnings("ignore::beliefnet.BeliefnetWarning")
+def test_a_warning_stays_and_a_slow_answer_has_a_sign(page, run, wide, monkeypatch):
+    page.visit(run(create_app(wide, memory=1000)).address)
+    page.type("#search", "v4\n")
+    page.shows("aside h2", "v4")
+    page.shows("#approximate", "Approximate")
+
+    answer, released = cases._answer, threading.Event()
+    monkeypatch.setattr(cases, "_answer", lambda *asked: released.wait(60) and answer(*asked))
+    page.keys(Keys.DOWN + Keys.ENTER)
+    until(lambda: page.find("#busy").value_of_css_property("opacity") == "1")
+    until(lambda: page.find("#view").value_of_css_property("opacity") == "0.3")
+    released.set()
+    page.shows(state("v4", "a"), "100%")
+    assert not page.count("#busy")
+
+
+def test_links_and_back(page, url):
+    page.visit(f"{url}/#Burglar=yes&JohnCalls=yes&@Burglary")
+    page.shows("#notice", "did you mean 'Burglary'")
+    assert page.driver.current_url == f"{url}/#JohnCalls=yes&@Burglary"
+    page.click(state("MaryCalls", "yes"))
+    page.shows(state("Burglary", "yes"), "28.4%")
+    page.driver.back()
+    page.shows(state("Burglary", "yes"), "1.6%")
+    page.run("navigator.clipboard.writeText = async (text) => (window.copied = text)")
+    page.press("Copy link")
+    assert page.run("return window.copied") == f"{url}/#JohnCalls=yes&@Burglary"
+
+    page.shows("#details", "The chance of Burglary = no is 98.4%")
+    page.choose("State to explain", "yes")
+    page.shows("#details", "is 1.6%. With nothing observed it is 0.1%")
+    page.shows("#details", "JohnCalls = yes↑ up from 0.1%")
+    assert not {"points", "slope", "bits"} & set(page.text("#details").split())
+
+
+def test_numbers_two_cases_and_an_intervention(page, run):
+    page.visit(f"{run(create_app(body())).address}#Height=190&@Height")
+    page.press("Compare")
+    page.press("Intervene")
+    page.shows(".cases", "Height set to 190")
+    page.shows(state("Sex", "m"), "m99.9%50.0%")
+    page.type(f"{card('Weight')} input", "heavy\n")
+    page.shows("#notice", "takes a number")
+    page.click(f"{card('Weight')} .name")
+    page.press("What if")
+    page.choose("Variable to try", "Height")
+    assert page.count(".chart circle") > 9
+    page.press("Effects")
+    until(lambda: page.find("#details img").get_property("naturalWidth"))
+
+
+def test_the_api_page_has_examples_that_can_be_sent(page, url):
+    page.visit(f"{url}/docs")
+    page.run("for (const form of document.forms) form.requestSubmit()")
+    until(lambda: not page.count("output:empty"))
+    answers = page.run("return [...document.querySelectorAll('output')].map((one) => one.value)")
+    assert [answer[:3] for answer in answers] == ["200"] * page.count(".route")
+    assert "Earthquake" in page.find("#query textarea").get_property("value")
+
+
+def test_the_report_of_a_wide_table(page, wide, tmp_path):
+    bn.draw(wide, given={"age": 55, "v1": ["a", "b"]}).save(tmp_path / "report.html")
+    page.visit((tmp_path / "report.html").as_uri(), PHONE)
+    assert page.text("h1") == "Predicting v12 from people.csv"
+    page.shows("body", "Given that age is 55; v1 is a or b.")
+    page.shows("table", "Log loss")
+    page.shows("details", "0.91")
+    assert page.run(SMALLEST_TEXT, "body > figure text, .cards text") >= 11
+
+
+def test_on_a_phone(page, run, wide):
+    page.visit(run(create_app(wide)).address, PHONE)
+    assert page.run("return document.documentElement.scrollWidth") == PHONE[0]
+    page.press("Network")
+    before = page.box(card("v12"))["width"]
+    page.stroke("touch", [(170, 400), (150, 400), (120, 400)], [(220, 400), (240, 400), (270, 400)])
+    assert page.box(card("v12"))["width"] == pytest.approx(3 * before, rel=0.1)
+    page.type("#search", "v2\n")
+    for label in "ab":
+        page.stroke("touch", [page.middle(f'aside .state[title="{label}"]')])
+    page.shows(".cases", "v2 = a or b")

@@ -1,0 +1,178 @@
+"""The workbench's own routes: its guards, tables, learning, editing and downloads."""
+
+import gzip
+import io
+import json
+import threading
+
+import numpy as np
+import polars as pl
+import pytest
+from fastapi.testclient import TestClient
+
+import beliefnet as bn
+from beliefnet.core import progress
+from beliefnet.server import tables
+from beliefnet.server.session import Session
+from beliefnet.server.workbench import create_workbench
+from benchmarks.browsers import until
+
+
+class Bench:
+    def __init__(self, folder):
+        self.folder = folder / "uploads"
+        self.folder.mkdir()
+        self.app = create_workbench(Session(100_000), "secret", self.folder)
+        self.client = TestClient(self.app, base_url="http://localhost/secret/api")
+
+    def post(self, route, status=200, **body):
+        response = self.client.post(route, json=body)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def upload(self, name, content, route="open", **query):
+        return self.client.post(route, params={"name": name, **query}, content=content)
+
+    def learn(self, **body):
+        self.post("learn", **body)
+        until(lambda: not self.client.get("state").json()["job"]["running"])
+        return self.client.get("state").json()
+
+    def model(self, extension=".json"):
+        path = self.folder.parent / f"downloaded{extension}"
+        path.write_bytes(self.client.post("download", json={"extension": extension}).content)
+        return bn.load(path)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return bn.examples.everyday().sample(300)
+
+
+def test_every_request_needs_the_token(bench):
+    client = TestClient(bench.app, base_url="http://localhost")
+    for path in "/", "/base.css", "/openapi.json", "/api/state", "/secre/", "/secrets/", "/é/":
+        assert client.get(path).status_code == 403
+    assert client.post("/api/open?name=a.csv", content="a\n1\n").status_code == 403
+    assert client.get("/secret/").status_code == 200
+    assert client.get("/secret/", headers={"Host": "elsewhere.invalid"}).status_code == 400
+
+
+def test_an_upload_has_a_limit_and_its_name_is_only_a_name(bench, tmp_path):
+    refused = bench.upload("big.csv", "a\n" * 50_001)
+    assert refused.status_code == 413 and "limit of 100 kB" in refused.text
+    damaged = bench.upload("m.bif", "network {")
+    assert damaged.json()["detail"].startswith("m.bif:")
+    assert list(bench.folder.iterdir()) == []
+    found = bench.upload("../a.csv.gz", gzip.compress(b"a,b\n1,x\n2,y\n")).json()["table"]
+    assert (found["name"], found["rows"]) == ("../a.csv.gz", 2)
+    assert [path.name for path in tmp_path.iterdir()] == ["uploads"]
+
+
+def test_a_table_that_could_mean_two_things_is_corrected(bench):
+    lines = [f"0{1 + i % 9}/0{1 + i % 7}/2024,{i % 3},{i}" for i in range(40)]
+    found = bench.upload("t.csv", "\n".join(["day,size,id", *lines])).json()["table"]
+    assert "day_first" in found["error"] and str(bench.folder) not in found["error"]
+    assert [column["name"] for column in found["columns"]] == ["day", "size", "id"]
+    reading = found["reading"] | {"day_first": True}
+    day, size, row = bench.post("prepare", reading=reading, recipe={})["table"]["columns"]
+    assert (day["kind"], day["ends"][0], size["bars"]) == ("date", "2024-01-01", [14, 13, 13])
+    assert size["kind"] == "label" and "kind" not in row
+    roles = {"day": "ignore", "size": "number", "id": "label"}
+    columns = bench.post("prepare", recipe={"roles": roles})["table"]["columns"]
+    assert [column.get("kind") for column in columns] == [None, "number", "label"]
+
+
+@pytest.mark.slow
+def test_learning_gives_what_the_library_gives(bench, rows):
+    bench.upload("days.csv", rows.write_csv())
+    bench.post("prepare", recipe={"target": "outing"})
+    assert bench.learn()["unsaved"]
+    expected = bn.cross_validate(bn.learn, rows, "outing")
+    found = bench.client.get("model").json()
+    assert found["title"] == "Predicting outing from days.csv"
+    assert found["quality"]["log_loss"] == pytest.approx(expected.log_loss, rel=0.02)
+    first = bench.model()
+    assert not bench.client.get("state").json()["unsaved"]
+
+    gone = first.arcs[0]
+    bench.post("prepare", recipe={"target": "outing", "forbidden": [gone]})
+    bench.learn(keep="other arcs")
+    assert set(bench.model().arcs) == set(first.arcs[1:])
+    for _ in range(2):
+        bench.post("travel", steps=-1)
+    assert bench.model() == first
+
+
+def test_cancelling_stops_the_work_and_keeps_the_model(bench, rows, monkeypatch):
+    stopped = threading.Event()
+
+    def endless(*arguments, **options):
+        try:
+            with progress.task("thinking") as advance:
+                until(lambda: advance())
+        finally:
+            stopped.set()
+
+    monkeypatch.setattr(tables, "learn", endless)
+    revision = bench.post("edit", variable="a", add="table")["revision"]
+    bench.upload("days.csv", rows.write_csv())
+    bench.post("learn")
+    until(lambda: bench.client.get("state").json()["job"]["doing"] == "thinking")
+    assert bench.post("cancel")["job"] is None
+    assert stopped.wait(60)
+    assert bench.client.get("state").json()["revision"] == revision
+
+
+def test_a_model_built_by_hand(bench):
+    for name in "rain", "wet", "spare":
+        bench.post("edit", variable=name, add="table")
+    bench.post("edit", variable="rain", rows={0: [0.8, 0.2]})
+    bench.post("edit", variable="wet", parents=["rain"], rows={0: [0.9, 0.1], 1: [0.3, 0.7]})
+    bench.post("edit", variable="wet", parents=["rain", "spare"])
+    bench.post("edit", variable="spare", remove=True)
+    states = [("heavy", 1), ("none", 0), ("snow", None)]
+    bench.post("edit", variable="rain", states=states, name="sky")
+    net = bench.model(".xdsl")
+    assert dict(net.query("sky")["sky"]) == pytest.approx({"heavy": 0.2, "none": 0.8, "snow": 0})
+    assert net.table("wet") == pytest.approx(np.array([[0.3, 0.7], [0.9, 0.1], [0.9, 0.1]]))
+    assert "cycle" in bench.post("edit", 422, variable="sky", parents=["wet"])["detail"]
+    assert "twice" in bench.post("edit", 422, variable="sky", name="wet")["detail"]
+    assert "sum" in bench.post("edit", 422, variable="wet", rows={0: [1, 1]})["detail"]
+    bench.post("edit", variable="wet", parents=[])
+    assert bench.model().table("wet")[1] == pytest.approx(0.2 * 0.7 + 0.8 * 0.1)
+
+
+def test_cards_stay_where_they_are_put(bench):
+    bench.post("edit", variable="a", add="table")
+    x, y = bench.model().variable("a").position
+    bench.post("edit", variable="b", add="table", position=[x + 900, y - 300])
+    bench.post("edit", variable="b", parents=["a"], name="c")
+    first, second = (variable.position for variable in bench.model().domain)
+    assert np.subtract(second, first) == pytest.approx([900, -300], abs=1)
+
+
+def test_downloads_keep_text_as_text_and_say_what_they_lose(bench, tmp_path):
+    net = bn.Network([bn.Table.from_counts("=x", ["=1+1", "b"], [1, 3])])
+    net.save(tmp_path / "m.json")
+    bench.upload("m.json", (tmp_path / "m.json").read_bytes())
+    lossy = bench.client.post("download", json={"extension": ".bif"})
+    assert "no room for the counts" in json.loads(lossy.headers["X-Notes"])
+    assert bench.post("download", 422, extension=".exe")["detail"].startswith("cannot write model")
+    table = "note,=x\n=cmd(),b\nplain,b\n"
+    answers = bench.upload("t.csv", table, "answers", target="=x")
+    frame = pl.read_csv(io.BytesIO(answers.content))
+    assert frame.columns == ["note", "'=x", "'=x==1+1", "'=x=b"]
+    assert frame.row(0) == ("'=cmd()", "b", 0.25, 0.75)
+    assert len(list(bench.folder.iterdir())) == 1
+
+
+def test_the_command_refuses_what_it_cannot_open(cli, tmp_path):
+    assert "no table or model" in cli("workbench", tmp_path / "absent.csv", "--no-browser").err
+    bn.examples.folders_program().save(tmp_path / "p.json")
+    assert "of kind 'program'" in cli("workbench", tmp_path / "p.json", "--no-browser").err
