@@ -23,6 +23,7 @@ GAIN = bn.Utility("u", [0, 1], ["d"])
         ([CHOICE, GAIN, bn.Decision("e", [0], ["u"])], "utility 'u' cannot be a parent"),
         ([COIN, CHOICE, bn.Utility("u", [1, 2], ["x", "d"])], r"need \(2, 2\)"),
         ([bn.Decision("d", [0], ["e"]), bn.Decision("e", [0], ["d"])], "cycle"),
+        ([CHOICE, bn.Utility("u", {"a": 1}, ["d"])], "'d=b' of 'u' is missing"),
         ([CHOICE, CHOICE], "appears twice"),
         ([CHOICE, "x"], "not 'x'"),
         ([CHOICE, bn.Normal("n", 0, 1)], "'n' is a number.*bins"),
@@ -52,6 +53,14 @@ def test_a_faulty_diagram_is_refused(nodes, message):
 def test_a_faulty_question_is_refused(call, message):
     with pytest.raises(bn.BeliefnetError, match=message):
         call(wildcatter())
+
+
+def test_tables_and_utilities_may_be_keyed_by_label():
+    effect = bn.Table("y", [0, 1], {"b": [0.1, 0.9], "a": [0.6, 0.4]}, ["d"])
+    gain = bn.Utility("u", {("b", 1): 4, "a": {1: 2, 0: 1}, ("b", 0): -3}, ["d", "y"])
+    diagram = bn.InfluenceDiagram([gain, effect, CHOICE])
+    assert diagram.table("u").tolist() == [[1, 2], [-3, 4]]
+    assert diagram.solve().policy["d"].options() == pytest.approx({"a": 1.4, "b": 3.3})
 
 
 def test_decisions_follow_the_arcs_and_then_the_listing():

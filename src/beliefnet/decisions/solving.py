@@ -15,7 +15,7 @@ from beliefnet.decisions import pareto
 from beliefnet.decisions.expectation import Potential, expect
 from beliefnet.decisions.problem import Problem, variables_of
 
-_BYTES_PER_ENTRY = 64  # of a policy: the engine's three sums, and the arrays that are made of them
+_BYTES_PER_ENTRY = 128  # of a policy, as measured: the engine's sums, and what is made of them
 
 
 class Rule(NamedTuple):

@@ -1,10 +1,10 @@
 """An influence diagram as a checked value. `InfluenceDiagram` adds the verbs that users call."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from beliefnet.core.errors import ModelError, listing, unknown
 from beliefnet.core.model import Immutable
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
+from beliefnet.graphical import keyed
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution, States, variable_of
 from beliefnet.graphical.factor_graph import FactorGraph
@@ -70,22 +71,40 @@ class Decision(_Node):
 
 @checks.public
 class Utility(_Node):
-    """A gain, or if negative a cost, with an axis for each parent. A diagram's utilities add up."""
+    """A gain, or if negative a cost. A diagram's utilities add up.
+
+    `values` has an axis for each parent, or maps each tuple of the parents' labels to a number.
+    """
 
     kind = "utility"
     values: Floats
+    _keys: tuple[keyed.Key, ...] | None = None
+    """Of the values, until a diagram tells the order of the parents' states."""
 
     def __init__(
-        self, name: str | Variable, values: ArrayLike, parents: Sequence[str] = ()
+        self,
+        name: str | Variable,
+        values: ArrayLike | Mapping[Any, Any],
+        parents: Sequence[str] = (),
     ) -> None:
         variable = name if isinstance(name, Variable) else variable_of(name, UTILITY_STATES)
         super().__init__(replace(variable, states=UTILITY_STATES), parents)
-        self._set(values=arrays.numbers(values, f"the utility {self.name!r}", signed=True))
+        what = f"the utility {self.name!r}"
+        if isinstance(values, Mapping):
+            pairs = list(keyed.flattened(values, (), len(self.parents)))
+            if not self.parents or any(len(key) != len(self.parents) for key, _ in pairs):
+                raise ModelError(f"each key of {what} needs a label for each of its parents")
+            self._set(_keys=tuple(key for key, _ in pairs))
+            values = [value for _, value in pairs]
+        self._set(values=arrays.numbers(values, what, signed=True))
         if np.abs(self.values).max(initial=0) > _MOST_UTILITY:
-            raise ModelError(f"the utility {self.name!r} holds a value past ±{_MOST_UTILITY:g}")
+            raise ModelError(f"{what} holds a value past ±{_MOST_UTILITY:g}")
 
     def resolved(self, parents: Sequence[Variable]) -> Self:
-        """Checked against its parents' states."""
+        """Checked against its parents' states, and in their order."""
+        if self._keys is not None:
+            values = self.values[keyed.places(self.name, parents, self._keys)]
+            return type(self)(self.variable, values, self.parents).resolved(parents)
         shape = tuple(len(parent.states) for parent in parents)
         if self.values.shape != shape:
             raise ModelError(
