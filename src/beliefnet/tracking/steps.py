@@ -17,10 +17,10 @@ def steps_and_turns(points: Floats, starts: Ints, geographic: bool) -> dict[str,
     lengths = np.linalg.norm(leaving, axis=1)
     if points.shape[1] == 1:
         return {"step": lengths}
-    if geographic:
+    arriving = np.roll(leaving, 1, axis=0)
+    if geographic:  # both as seen at the fix, to the east and to the north
         lengths = earth.along_surface(lengths)
-        ahead, behind = (earth.to_surface(points, v)[2:] for v in (leaving, np.roll(leaving, 1, 0)))
-    else:
-        ahead, behind = leaving.T[:2], np.roll(leaving, 1, axis=0).T[:2]
-    turns = (ahead[0] + 1j * ahead[1]) * (behind[0] - 1j * behind[1])
+        leaving = np.column_stack(earth.to_surface(points, leaving)[2:])
+        arriving = np.column_stack(earth.to_surface(points, arriving)[2:])
+    turns = (leaving[:, 0] + 1j * leaving[:, 1]) * (arriving[:, 0] - 1j * arriving[:, 1])
     return {"step": lengths, "angle": np.where(turns == 0, np.nan, np.angle(turns))}

@@ -116,7 +116,7 @@ def _movement(
 ) -> dict[str, Floats]:
     """The steps and turns between the fixes themselves, in the order of the table's rows."""
     order = np.arange(layout.steps) if layout.order is None else layout.order
-    starts = offsets(~timeless[order])[layout.starts]
+    starts = offsets(1 - timeless[order].astype(np.int64))[layout.starts]
     timed = order[~timeless[order]]
     columns = {}
     for name, values in steps_and_turns(points[timed], starts, geographic).items():

@@ -110,6 +110,12 @@ def test_gaussian_columns_stay_gaussian(means, whole):
     assert bn.HMM.learn(y.round() if whole else y, 2, restarts=1).emission.kind == "gaussian"
 
 
+def test_many_alike_columns_share_a_family():
+    rates = np.random.default_rng(0).gamma(9, size=(2, 30))
+    y = bn.HMM([1, 0], STICKY, bn.Poisson(rates)).sample(300).observations
+    assert_allclose(bn.HMM.learn(y, 2, restarts=1).emission.rates.sum(0), rates.sum(0), rtol=0.1)
+
+
 def test_a_dict_names_the_columns_and_a_flag_may_never_be_set():
     log = pd.DataFrame({"a": [0, 0, 0, 0], "b": list("xyxx"), "c": [1.5, 2, 3, 4]})
     hmm = bn.HMM.learn(log, 1, {"b": "bernoulli", "a": "bernoulli"})

@@ -203,10 +203,10 @@ def test_known_states_give_a_logistic_regression_in_any_unit():
 
 
 def test_knots_make_a_curve():
-    hour = np.arange(3000) % 24
+    hour = np.arange(15_000) % 24
     bend = bn.Term("hour", np.outer([-2, 2, -2], [0, 1, 0, 1]), {"hour": [0, 12, 23]})
     truth = bn.HMM(START, MOVES, bn.Poisson([1, 9]), columns="n", terms=[bend])
-    log = {"hour": hour, "n": truth.sample(3000, inputs={"hour": hour}).observations}
+    log = {"hour": hour, "n": truth.sample(len(hour), inputs={"hour": hour}).observations}
     hmm = bn.HMM.learn(
         log, 2, "poisson", covariates={"hour": [0, 12, 23]}, covariate_lag=0, restarts=1
     )

@@ -194,12 +194,15 @@ def test_a_cluster_gives_the_same_model():
     distributed, dask_frames = map(pytest.importorskip, ("distributed", "dask.dataframe"))
     y = truth("gaussian").sample(600).observations
     frame = pd.DataFrame({"a": y[:, 0], "b": y[:, 1], "unit": np.arange(600) // 250})
+    frame = frame.assign(sign=np.where(y[:, 1] > 0, "up", "down"), x=np.sin(np.arange(600)))
     options = {"states": 2, "sequence": "unit", "restarts": 1, "max_iter": 3}
+    options |= {"covariates": "x", "lags": 1}
     local = bn.HMM.learn(pl.from_pandas(frame), **options)
     with distributed.Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0"):
         remote = bn.HMM.learn(dask_frames.from_pandas(frame, npartitions=5), **options)
     assert_allclose(remote.transition, local.transition, atol=1e-9)
-    assert_allclose(remote.emission.means, local.emission.means, atol=1e-9)
+    assert_allclose(remote.predict(frame).observations, local.predict(frame).observations)
+    assert [member.kind for member in remote.emission.members] == ["regression", "categorical"]
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ class Prior(NamedTuple):
         """A step of Newton's method on `statistics`, for the moves out of each state."""
         size, count = len(transition), 1 + len(weights)
         plain = transition[:, :, None]
-        imagined = statistics(np.zeros((1, len(weights))), plain, smoothing * (plain > 0))
+        imagined = statistics(np.zeros((1, len(weights))), plain, np.where(plain > 0, smoothing, 0))
         gradient, curvature = sums[0] + imagined[0], sums[1] + imagined[1]
         gradient[:, :, 1:] -= (self.precision @ weights).T.reshape(size, size, -1)
         own = _FLAT * np.eye(count)

@@ -4,6 +4,7 @@ The values say which families are possible. Where several are, a small HMM of ea
 sample of the column alone, and BIC decides.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +30,15 @@ from beliefnet.temporal.hmm.inputs import LARGEST
 from beliefnet.temporal.hmm.observations import MOST_LABELS, is_text
 from beliefnet.temporal.hmm.starts import Starts
 
+Rivals = tuple[type[Emission], ...]
+
+_MOST_TRIED = 6  # columns that may have the same families; more share the verdict of a few
 _SAMPLE = 1000  # steps
 _STATES = 4  # at most, in a trial
 _TRIAL = FitSettings(LEAST_SMOOTHING, max_iter=12, tol=1e-4, restarts=2, seed=0)
 _ZEROS = 0.05  # this share of exact zeros among fractions is a mass, which only the gamma has
+_FEWEST = 50  # steps of which that share is taken, so that one zero or two do not decide
+_SKEWED = 0.3  # of its greatest value; if all lie above that, no gamma is skewed enough to gain
 _MARGIN = 0.02  # the gain for each step by which a gamma or a von Mises must beat the Gaussian
 _EVIDENCE = 3  # and the gain in all, so that a few values do not decide
 
@@ -47,6 +53,9 @@ class Profile(NamedTuple):
     distinct: frozenset[float] = frozenset()
     """Of whole numbers: at least one more than `MOST_LABELS`, if there are so many."""
     sample: Floats = np.empty(0)
+    """Of fractions, without the zeros, since a mass cannot be compared with a density."""
+    zeros: float = 0.0
+    """Their share."""
 
     @classmethod
     def of(cls, column: Any, name: str) -> "Profile":
@@ -57,41 +66,60 @@ class Profile(NamedTuple):
         whole = not (values > np.floor(values)).any()
         distinct = frozenset(np.unique(values)[: MOST_LABELS + 1].tolist() if whole else ())
         low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(False, low, high, whole, distinct, values[:: 1 + len(values) // _SAMPLE].copy())
+        sample = values[:: 1 + len(values) // _SAMPLE]
+        zeros = np.count_nonzero(sample == 0) / max(len(sample), _FEWEST)
+        return cls(False, low, high, whole, distinct, sample[whole | (sample != 0)], zeros)
+
+    @property
+    def is_flag(self) -> bool:
+        return self.whole and self.distinct == {0, 1}
 
     def plus(self, other: "Profile") -> "Profile":
+        longer = max(self, other, key=lambda profile: len(profile.sample))
         return Profile(
             self.text or other.text,
             min(self.low, other.low),
             max(self.high, other.high),
             self.whole and other.whole,
             self.distinct | other.distinct,
-            max(self.sample, other.sample, key=len),
+            longer.sample,
+            longer.zeros,
         )
 
 
-def likely_family(column: Profile, states: int | None, beside_text: bool) -> type[Emission]:
+def likely_families(columns: Sequence[Profile], states: int | None) -> list[type[Emission]]:
+    size, beside_text = min(states or _STATES, _STATES), any(column.text for column in columns)
+    alike: dict[Rivals, list[int]] = {}
+    for index, column in enumerate(columns):
+        alike.setdefault(_possible(column), []).append(index)
+    chosen = {}
+    for rivals, places in alike.items():
+        for group in [places] if len(places) > _MOST_TRIED else [[place] for place in places]:
+            tried = [columns[place] for place in group[:: 1 + len(group) // _MOST_TRIED]]
+            best = rivals[0]
+            if len(rivals) > 1:
+                best = max(rivals, key=lambda f: sum(_score(f, c.sample, size) for c in tried))
+            # Codes and grades are no counts. Among numbers alone, they keep their order and mean.
+            if best is Categorical and not beside_text:
+                best = Gaussian
+            chosen |= dict.fromkeys(group, best)
+    return [chosen[index] for index in range(len(columns))]
+
+
+def _possible(column: Profile) -> Rivals:
     if column.text:
-        return Categorical
-    if column.whole and column.distinct == {0, 1}:
-        return Bernoulli
-    sample, rivals = column.sample, _possible(column)
-    if Gamma in rivals and not column.whole:  # a mass and a density cannot be compared
-        if np.count_nonzero(sample == 0) > max(_ZEROS * len(sample), _EVIDENCE):
-            return Gamma
-        sample = sample[sample > 0]
-    if rivals == [Gaussian] or not np.diff(sample).any():
-        return Gaussian
-    size = min(states or _STATES, _STATES)
-    best = max(rivals, key=lambda family: _score(family, sample, size))
-    # Such codes or grades are no counts. Among numbers alone, they keep their order and their mean.
-    return Gaussian if best is Categorical and not beside_text else best
-
-
-def _possible(column: Profile) -> list[type[Emission]]:
+        return (Categorical,)
+    if column.is_flag:
+        return (Bernoulli,)
+    if column.low == 0 and column.zeros > _ZEROS and not column.whole:
+        return (Gamma,)
+    if not np.diff(column.sample).any():
+        return (Gaussian,)
     families: list[type[Emission]] = [Gaussian]
-    if column.low >= 0:
-        families += [Poisson, Gamma] if column.whole else [Gamma]
+    if column.low >= 0 and column.whole:
+        families.append(Poisson)
+    if 0 <= column.low < _SKEWED * column.high:
+        families.append(Gamma)
     if column.whole and len(column.distinct) <= MOST_LABELS:
         families.append(Categorical)
     # Angles are told from other small numbers only if they go nearly all the way round.
@@ -99,18 +127,17 @@ def _possible(column: Profile) -> list[type[Emission]]:
         ends = np.array([column.low - first, first + 2 * np.pi - column.high])
         if not column.whole and ends.min() > -0.01 and ends.max() < 0.5:
             families.append(VonMises)
-    return families
+    return tuple(families)
 
 
 def _score(family: type[Emission], sample: Floats, size: int) -> float:
-    steps, settings = len(sample), _TRIAL
+    """The BIC of a small HMM, less any margin."""
+    steps, settings, rows = len(sample), _TRIAL, sample[:, None].copy()
     if family.symbolic:
-        symbols, codes = np.unique(sample, return_inverse=True)
-        sample, settings = codes * 1.0, settings._replace(symbols=[Variable("y", tuple(symbols))])
+        symbols, rows[:, 0] = np.unique(sample, return_inverse=True)
+        settings = settings._replace(symbols=[Variable("y", tuple(symbols))])
     starts = np.array([0, steps])
-    batch = Batch(
-        sample[:, None].copy(), np.arange(steps, dtype=np.int32), starts, False, None, starts[:1]
-    )
+    batch = Batch(rows, np.arange(steps, dtype=np.int32), starts, False, None, starts[:1])
     settings = settings._replace(floor=family.floor(Chunks([batch]), None))
     guesses = Starts(family.blank(size, batch.rows, settings), batch, settings).fresh(2)
     found, report, _ = baum_welch(Chunks([batch]), guesses, settings)

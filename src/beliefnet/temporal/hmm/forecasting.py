@@ -51,7 +51,7 @@ def forecast(parameters: HMMParameters, past: Encoded, steps: int, future: Any) 
         else:
             moments[index] = _known_moments(member, rows[ahead])
     if any(np.isnan(own).any() for own in moments.values()):
-        warn("some steps have no forecast, for want of a regressor or of enough values in a row")
+        warn("some steps have no forecast: a regressor or a lag is not known, or they overflow")
     beliefs = chain.stages.merged(filtered[ahead])
     return {"log_likelihoods": logs, "probabilities": beliefs, "moments": moments}
 
@@ -80,22 +80,28 @@ def _inputs_ahead(
         raise BeliefnetError(lacking if names else f"this model has no inputs to take as {option}=")
     if not names:
         return {}
-    present = frames.present_columns(future)
-    sequence = past.sequence if past.sequence in present else None
-    time = past.clock.name if past.clock is not None and past.clock.name in present else False
-    table, layout = frames.arrange(future, sequence, time, names, coding.domain)
+    from beliefnet.data.columns.frames import match_columns
+
+    keys = [past.sequence or "", "" if past.clock is None else past.clock.name]
+    present = match_columns(list(filter(None, keys)), frames.present_columns(future))
+    sequence, time = map(present.get, keys)
+    ordered = time if sequence or len(past) == 1 else None
+    table, layout = frames.arrange(future, sequence, ordered or False, names, coding.domain)
     if sequence is not None:
         own = {name: index for index, name in enumerate(layout.names or ())}
         found = np.array([own.get(name, -1) for name in past.names or ()], np.int64)
         firsts, lengths = layout.starts[found], np.append(layout.lengths, 0)[found]
     elif len(table) == steps * len(past):
-        firsts, lengths = steps * np.arange(len(past)), np.full(len(past), steps)
+        firsts, lengths = steps * np.arange(len(past)), np.array(steps)
     else:
-        firsts, lengths = np.zeros(len(past), np.int64), np.full(len(past), len(table))
-    if (lengths < steps).any() or (sequence is None and (lengths > steps).any() and len(past) > 1):
-        raise DataError(f"{option}= needs {steps:,} rows for each sequence, or that all share")
-    rows = (firsts[:, None] + np.arange(steps)).ravel()
-    return input_columns(coding.inputs.values(), read_inputs(table[rows], names))
+        firsts, lengths = np.zeros(len(past), np.int64), np.array(len(table))
+    if (lengths != steps).any():
+        rows = text.counted(steps, "row")
+        raise DataError(
+            f"for {text.counted(steps, 'step')}, {option}= needs {rows} for each sequence"
+        )
+    places = (firsts[:, None] + np.arange(steps)).ravel()
+    return input_columns(coding.inputs.values(), read_inputs(table[places], names))
 
 
 def _regressions(emission: Emission, rows: Any) -> list[tuple[int, Regression, Floats]]:
@@ -110,6 +116,7 @@ def _known_moments(member: Regression, rows: Floats) -> Floats:
     return np.stack(np.broadcast_arrays(means, member.parts()[1]), axis=1)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # an explosive model's moments become NaN
 def _moments_ahead(
     member: Regression, rows: Floats, chain: LogChain, filtered: Floats, starts: Ints, steps: int
 ) -> Floats:

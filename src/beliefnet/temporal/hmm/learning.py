@@ -1,6 +1,6 @@
-"""Learning an HMM from sequences in memory or on a cluster: the starts, and how many states."""
+"""Learning an HMM: the search among starts, and for the number of states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -74,7 +74,7 @@ def learn(
 ) -> Any:
     """From nothing. `build` makes the model from its parameters, its covariates and its states."""
     names = _state_names(states, data)
-    coding = data.coding(request, names and len(names))
+    coding = data.coding(request, None if names is None else len(names))
     batches = data.batches(coding, None if names is None else Variable("labels", names))
     settings = settings._replace(floor=_floor(coding, batches), prior=_prior(coding, batches))
     open_lag = coding.covariates.terms and request.covariate_lag is None
@@ -87,8 +87,8 @@ def learn(
         count = _FEW_STARTS if few else _STARTS
         if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
             count = 1
-        count = settings.restarts or count
-        found, covariates = _search(starts, count, batches, data.steps, settings), coding.covariates
+        found = _search(starts, settings.restarts or count, batches, data.steps, settings)
+        covariates = coding.covariates
         if delayed is not None:
             rival = baum_welch(delayed, [found.parameters], settings)
             if rival.report.objective > found.report.objective + _TIE:
@@ -100,14 +100,16 @@ def learn(
         model = build(best, covariates, names)
         return model.with_report(_report(Optimum(best, report, visits), model.states, data.steps))
 
+    return _best_by_bic(model_of, data) if names is None else model_of(len(names))
+
+
+def _best_by_bic(model_of: Callable[[int], Any], data: TrainingData) -> Any:
     def cost(model: Any) -> float:
-        """BIC's. Only first steps bear on the start."""
+        """Only first steps bear on the start."""
         free = len(model.states) - 1
         others = model.free_parameters - free
         return penalty("bic", data.sequences) * free + penalty("bic", data.steps) * others
 
-    if names is not None:
-        return model_of(len(names))
     chosen = choose_size(range(1, min(_MOST_CHOSEN, data.steps) + 1), model_of, cost)
     report = chosen.model.report
     if chosen.best == _MOST_CHOSEN:

@@ -105,10 +105,8 @@ class HMM(Model):
         sequence, time = key_columns(None, (sequence, time))
         self._set(start=first, transition=moves, emission=emission, states=state.states)
         self._set(_state=state, columns=names, sequence=sequence, time=time)
-        effects, durations = (
-            Covariates.of(covariates, terms, covariate_lag, size),
-            least_durations(min_duration, size),
-        )
+        effects = Covariates.of(covariates, terms, covariate_lag, size)
+        durations = least_durations(min_duration, size)
         self._set(covariates=effects.variables, terms=effects.terms, covariate_lag=effects.lag)
         self._set(min_duration=(1,) * size if durations is None else tuple(durations.tolist()))
         self._set(_coding=Coding.of(emission, effects))
@@ -177,10 +175,6 @@ class HMM(Model):
         layout = horizon.ahead(encoded.layout, steps)
         return StateForecast(layout=layout, **found, **self._described(encoded))
 
-    def _described(self, encoded: Encoded) -> Document:
-        columns = encoded.columns or self.columns or default_columns(self.emission.width)
-        return {"states": self.states, "emission": self.emission, "columns": tuple(columns)}
-
     def transitions(self, frame: Frame) -> Floats:
         """The transition matrix at the covariates of each row, with shape (rows, from, to)."""
         from beliefnet.data.tables import read_table
@@ -203,6 +197,8 @@ class HMM(Model):
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """What `sample` draws, as one table: the observed columns, then the state."""
+        if self._coding.inputs:
+            raise ModelError("a model with covariates or regressors needs HMM.sample(inputs=...)")
         table = sample_table(self.sample(rows, seed=seed), self.columns)
         return iter([with_keys(table, self.sequence, self.time)])
 
@@ -256,14 +252,12 @@ class HMM(Model):
         )
         sequence, time = key_columns(y, (sequence, time))
         lags, least = checks.whole(lags, "lags"), checks.whole(min_duration, "min_duration", 1)
-        request = Request(
-            emission, covariates, regressors, lags, settings.full, least, covariate_lag
-        )
+        full = settings.full
+        request = Request(emission, covariates, regressors, lags, full, least, covariate_lag)
         if columns is None and isinstance(emission, Mapping):
             columns = list(emission)
-        reading = Reading(
-            request.numeric, None, columns, sequence, time, labels, (), request.inputs
-        )
+        keys = sequence, time, labels
+        reading = Reading(request.numeric, None, columns, *keys, inputs=request.inputs)
         data = TrainingData(y, reading)
         build = partial(cls._of, columns=data.columns, sequence=sequence, time=time)
         return learning.learn(build, data, states, request, settings)
@@ -322,10 +316,8 @@ class HMM(Model):
         sequence, time = key_columns(y, (sequence, time), (self.sequence, self.time))
         columns = self.columns if columns is None else columns
         coding, width = self._coding, self.emission.width
-        inputs = list(coding.inputs)
-        return Reading(
-            coding.numeric, width, columns, sequence, time, labels, coding.domain, inputs
-        )
+        keys = sequence, time, labels
+        return Reading(coding.numeric, width, columns, *keys, coding.domain, list(coding.inputs))
 
     def _encoded(self, y: Any, reading: Document) -> Encoded:
         checks.keywords(reading, ("columns", "sequence", "time", "labels"), "an HMM's methods")
@@ -344,6 +336,10 @@ class HMM(Model):
         logs = self._run(verb, encoded, out)
         out = layout.restore(out)
         return Beliefs(layout=layout, log_likelihoods=logs, probabilities=out, states=self.states)
+
+    def _described(self, encoded: Encoded) -> Document:
+        columns = encoded.columns or self.columns or default_columns(self.emission.width)
+        return {"states": self.states, "emission": self.emission, "columns": tuple(columns)}
 
     def _labelled(self, path: Ints) -> Array:
         """The states' labels, with None for -1 unless the states are 0, 1, 2, ..."""

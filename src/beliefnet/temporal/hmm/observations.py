@@ -109,7 +109,11 @@ def read_inputs(table: Any, names: Sequence[str]) -> dict[str, Any]:
 
 
 def is_text(column: Any) -> bool:
-    if isinstance(column, np.ndarray) and column.dtype.kind not in "OU":
+    """Whether a column holds labels. Dates and durations count as numbers, in seconds."""
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind not in "OU":
+            return False
+    elif column.dtype.is_temporal():
         return False
     from beliefnet.data.sequences.roles import are_labels
 

@@ -12,7 +12,7 @@ from beliefnet.temporal.hmm.emissions.quantiles import normal_quantiles
 from beliefnet.temporal.horizon import forecast_frame
 from beliefnet.temporal.results import Decoded, Result, step_table
 
-_BLOCK = 4096  # rows whose quantiles one thread finds at a time
+_BLOCK = 1 << 14  # rows whose quantiles one thread finds at a time
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,7 +60,8 @@ class Prediction(Beliefs):
         """For a number, its mean and the ends of an interval; for a label and for the state, the
         probability of each value."""
         tail = (1 - checks.number(level, "level", 0, 1, strict=True)) / 2
-        members, columns = self.emission.members, {}
+        members = self.emission.members
+        columns: dict[str, Array] = {}
         for index, places in enumerate(slices_of(member.width for member in members)):
             member, names, means = members[index], self.columns[places], self._means(index).T
             if member.symbolic:

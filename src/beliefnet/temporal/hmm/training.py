@@ -22,7 +22,7 @@ from beliefnet.temporal.hmm.coding import Block, Coding
 from beliefnet.temporal.hmm.covariates import Covariates, checked_lag
 from beliefnet.temporal.hmm.emissions import Bernoulli, Gaussian, GaussianMixture, Regression
 from beliefnet.temporal.hmm.emissions.base import Emission, emission_class
-from beliefnet.temporal.hmm.families import Profile, likely_family
+from beliefnet.temporal.hmm.families import Profile, likely_families
 from beliefnet.temporal.hmm.inputs import check_count, listed, regressor_names, variables_of
 from beliefnet.temporal.hmm.observations import Encoded, Observed, Reading
 
@@ -52,7 +52,7 @@ class Request(NamedTuple):
     @property
     def numeric(self) -> bool | None:
         """Whether every column must hold numbers; None leaves it to their types."""
-        if isinstance(self.emission, Mapping | list | tuple):
+        if not isinstance(self.emission, str | type):
             return False
         return None if self.emission == "auto" else not emission_class(self.emission).symbolic
 
@@ -120,13 +120,12 @@ class TrainingData:
     def _families(self, request: Request, states: int | None, regressed: bool) -> list[Any]:
         asked = self._asked(request.emission)
         profiles = {place: self._profile(place) for place, own in enumerate(asked) if own == "auto"}
-        beside_text = any(profile.text for profile in profiles.values())
-        for place, profile in profiles.items():
-            flag = profile.whole and profile.distinct == {0, 1}
-            if not profile.text and (request.full or (regressed and not flag)):
+        for place, profile in list(profiles.items()):
+            if not profile.text and (request.full or (regressed and not profile.is_flag)):
                 asked[place] = Gaussian  # which alone has covariances and regressors
-            else:
-                asked[place] = likely_family(profile, states, beside_text)
+                del profiles[place]
+        for place, family in zip(profiles, likely_families(list(profiles.values()), states)):
+            asked[place] = family
         return list(map(emission_class, asked))
 
     def _asked(self, emission: Any) -> list[Family]:
@@ -137,7 +136,7 @@ class TrainingData:
             names = self.columns or list(map(str, range(self.width)))
             given = {find_column(name, names): family for name, family in emission.items()}
             return [given.get(name, "auto") for name in names]
-        if not isinstance(emission, list | tuple):
+        if isinstance(emission, str) or not isinstance(emission, Sequence):
             return [emission] * self.width
         if len(emission) != self.width:
             raise DataError(f"emission= lists {len(emission)} families for {self.width} columns")

@@ -100,7 +100,7 @@ class Gamma(ByColumn):
     def allows(self, parts: Sequence[Floats]) -> bool:
         means, deviations, zeros = parts
         kept = same_support(zeros, self.parts()[2])
-        return kept and means.min() > 0 and deviations.min() > 0 and zeros.max() < 1
+        return kept and bool(means.min() > 0 and deviations.min() > 0 and zeros.max() < 1)
 
     @property
     def free_parameters(self) -> int:

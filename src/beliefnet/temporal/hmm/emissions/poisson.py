@@ -67,5 +67,4 @@ class Poisson(ByColumn):
     def cdf(self, column: int, values: Floats) -> Floats:
         from scipy.special import pdtr
 
-        counts, places = np.unique(np.floor(np.maximum(values[:, 0], 0)), return_inverse=True)
-        return (values >= 0) * pdtr(counts[:, None], self._rates[:, column])[places]
+        return (values >= 0) * pdtr(np.floor(np.maximum(values, 0)), self._rates[:, column])

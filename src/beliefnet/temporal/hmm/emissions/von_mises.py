@@ -83,7 +83,8 @@ class VonMises(ByColumn):
         return np.nan_to_num(np.hstack([np.cos(rows), np.sin(rows)]))
 
     def draw(self, states: Ints, rng: np.random.Generator) -> Floats:
-        return rng.vonmises(*(part[states] for part in self._full))
+        means, concentrations = self._full
+        return rng.vonmises(means[states], concentrations[states])
 
     def expected(self) -> Floats:
         return self._full[0]
@@ -98,14 +99,13 @@ class VonMises(ByColumn):
         from scipy.stats import vonmises
 
         means, concentrations = (part[:, column] for part in self._full)
-        cuts = self.mixed(weights)[:, column, None] - np.pi
-        before = vonmises.cdf(cuts - means, concentrations)  # which rises by 1 with each turn
 
         def cdf(values: Floats) -> Floats:
-            within = np.clip(values, cuts, cuts + 2 * np.pi)
-            return vonmises.cdf(within - means, concentrations) - before
+            """It rises by 1 with each turn."""
+            return vonmises.cdf(np.clip(values, -_FULL_TURN, _FULL_TURN) - means, concentrations)
 
-        return mixture_quantiles(cdf, weights, share)
+        cuts = self.mixed(weights)[:, column, None] - np.pi
+        return mixture_quantiles(cdf, weights, share, np.vecdot(cdf(cuts), weights))
 
 
 def _sufficient(rows: Floats) -> Floats:
