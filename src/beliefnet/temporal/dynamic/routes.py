@@ -21,10 +21,11 @@ from beliefnet.temporal.dynamic.unrolled import Unrolled
 
 T = TypeVar("T")
 
-# States of the hidden interface. Past the first on average, the unrolled network has wide cliques
+# States of the hidden interface. Past the first at most steps, the unrolled network has wide cliques
 # all along; up to the second at any step, a message is cheap.
 _DENSE = 256
 _CHEAP_MESSAGE = 1 << 16
+_SHORT = 24  # steps of a sequence, over which sparse arcs seldom tangle the whole interface
 
 
 class Route(Protocol):
@@ -52,7 +53,7 @@ def routes_for(batch: StepCodes, slices: Slices) -> list[Route]:
         return [AsHMM(slices, core, batch)]
     states = slices.hidden_states(batch.codes)
     cheap = states.max() <= _CHEAP_MESSAGE
-    if cheap and states.mean() > _DENSE:
+    if cheap and np.median(states) > _DENSE and batch.layout.lengths.mean() > _SHORT:
         return [SliceBySlice(batch)]
     return [Unrolled(batch, doubtful=not cheap), SliceBySlice(batch)]
 

@@ -18,6 +18,8 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING, Codes, Label
 from beliefnet.core.variable import Variable, earlier
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution, floored_log
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.fit import FitOptions, count_tables
@@ -29,6 +31,7 @@ from beliefnet.network.structure.structural_em import Scored, structural_em
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.fitting import fit
 from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.dynamic.persistence import Persistence, filled, staying, within
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.model import HMM
 
@@ -66,6 +69,9 @@ class TransitionSearch:
     ) -> None:
         hidden, constraints, score, self.method, self.prior, self.options = options
         self.score, self.seed = score_of(score or "bic"), checks.seed(self.options.seed)
+        self.lasting = Persistence({}, {}, {})
+        if not hidden:
+            self.lasting, steps = _until_the_end(observed, steps)
         codes, layout = steps.codes, steps.layout
         self.bic = _WholeModelBIC(layout.steps)
         self.observed = len(observed)
@@ -79,7 +85,21 @@ class TransitionSearch:
         is_past = np.arange(len(self.both)) >= len(self.domain)
         if rules.required[is_past].any():
             raise ModelError("a required arc cannot point to the step before")
-        self.rules = replace(rules, allowed=rules.allowed & ~is_past[:, None])
+        self.first_rules = replace(rules, allowed=rules.allowed & ~is_past[:, None])
+        self.rules = self._with_what_lasts(self.first_rules)
+
+    def _with_what_lasts(self, rules: Constraints) -> Constraints:
+        """A trait follows itself, and is read at its own step. An end is not tied to the readings
+        of its own step: it has none, so any link would come from the guesses for them."""
+        size, allowed, required = len(self.domain), rules.allowed.copy(), rules.required.copy()
+        traits, absorbing, ends = (np.isin(rules.names[:size], [*own]) for own in self.lasting)
+        allowed[:size][traits] = allowed[:, size:][:, traits] = False
+        allowed[:size, :size][np.outer(ends, ~traits) | np.outer(~traits, ends)] = False
+        for v in np.flatnonzero(traits | (absorbing & ~ends)):
+            required[v, size + v] |= (
+                rules.allowed[v, size + v] and required[v].sum() < rules.max_parents
+            )
+        return replace(rules, allowed=allowed | required, required=required)
 
     def run(self) -> tuple[TwoSlice, Report]:
         """With hidden values, graphs are found on the most probable completion, and kept only if
@@ -98,7 +118,25 @@ class TransitionSearch:
             model, _, _ = structural_em(
                 first, [self._completed], self._searched, self._judged, _ROUNDS
             )
-        return fit(model, self.batches, self.options, self.prior)
+        model, report = fit(model, self.batches, self.options, self.prior)
+        notes = (*self.lasting.notes(self.domain), *report.notes)
+        transition = [self._staying(v, item) for v, item in enumerate(model.transition)]
+        return TwoSlice(model.initial, transition), replace(report, notes=notes)
+
+    def _staying(self, v: int, item: Distribution) -> Distribution:
+        """Without the chance that smoothing gives of leaving a state that lasts."""
+        traits, absorbing, _ = self.lasting
+        states = range(len(item.states)) if item.name in traits else absorbing.get(item.name)
+        before = self.both[len(self.domain) + v]
+        if not states or not self.rules.allowed[v, len(self.domain) + v]:
+            return item
+        item = item if before.name in item.parents else item.with_parent(before)
+        table = item.numbers.copy()
+        for state in states:
+            table.swapaxes(0, item.parents.index(before.name))[state] = staying(len(item.states))[
+                state
+            ]
+        return item.with_numbers(table)
 
     def _completed(self, model: TwoSlice) -> Codes:
         return routes.decode(model.slices, self.steps)[1].T
@@ -138,7 +176,7 @@ class TransitionSearch:
             required[v, list(parents[v])] = True
         rules = replace(
             Constraints.of([variable.name for variable in self.domain]),
-            allowed=self.rules.allowed[:size, :size],
+            allowed=self.first_rules.allowed[:size, :size],
             required=required,
             max_parents=self.rules.max_parents,
         )
@@ -174,6 +212,19 @@ class TransitionSearch:
         y = np.split(np.where(seen < 0, np.nan, seen), self.steps.layout.starts[1:-1])
         hmm = HMM.learn(y, math.prod(shape), "categorical", tol=1e-6, seed=self.seed)
         return np.vstack([seen.T, *np.unravel_index(hmm.decode(y).path, shape)], dtype=np.int16)
+
+
+def _until_the_end(domain: Sequence[Variable], steps: StepCodes) -> tuple[Persistence, StepCodes]:
+    """What lasts, and the steps with the gaps that this fills, less those after an end."""
+    columns, layout = columns_of(domain, steps.codes, None), steps.layout
+    lasting = Persistence.of(domain, columns, layout)
+    if not any(lasting):
+        return lasting, steps
+    columns = filled(columns, layout, lasting.traits, lasting.absorbing)
+    kept = ~(np.roll(within(columns, lasting.ends), 1) & ~layout.first_steps)
+    codes = np.array([column.codes[kept] for column in columns.values()])
+    lengths = np.bincount(layout.owners[kept], minlength=len(layout))
+    return lasting, StepCodes(codes, SequenceLayout.of(lengths))
 
 
 def _hidden_variable(name: object, states: int | Sequence[Label]) -> Variable:
