@@ -101,11 +101,16 @@ def save_plot(result: object, path: Path | None) -> None:
 
 
 def load_as(path: Path, *kinds: type[M]) -> M:
-    """Load a model that must be of one of these kinds."""
+    """Load a model that must be of one of these kinds; by default, any but an influence diagram."""
     from beliefnet.storage import load
 
     model = load(path)
-    if not isinstance(model, kinds):
+    if model.kind == "influence-diagram" and not isinstance(model, kinds):
+        raise BeliefnetError(
+            f"{path} holds an influence diagram, which this cannot use. `beliefnet decide` solves "
+            "it, and with --network FILE saves the network in which the best policies are followed"
+        )
+    if kinds and not isinstance(model, kinds):
         raise BeliefnetError(f"{path} holds a model of kind {model.kind!r}, which this cannot use")
     return model
 

@@ -13,6 +13,7 @@ from beliefnet.cli.common import (
     Time,
     Weights,
     chosen,
+    load_as,
     print_json,
     save_plot,
 )
@@ -63,7 +64,6 @@ def evaluate(
     """
     from beliefnet.evaluation import measure, validate
     from beliefnet.formats import is_model_file
-    from beliefnet.storage import load
 
     if len(paths) > 2 or (len(paths) == 1 and is_model_file(paths[0])):
         raise BeliefnetError("give a MODEL and its DATA, or DATA alone")
@@ -71,7 +71,7 @@ def evaluate(
         raise BeliefnetError("--hold-out learns once, so it takes neither --folds nor --curve")
     if len(paths) == 2 and (learner or ignore):
         raise BeliefnetError("--learner and --ignore are for DATA alone, with no MODEL")
-    subject = load(paths[0]) if len(paths) == 2 else _learner(learner or "network", target)
+    subject: Any = load_as(paths[0]) if len(paths) == 2 else _learner(learner or "network", target)
     data = source(paths[-1])
     options = chosen(ignore=ignore, search=search, weights=weights, sequence=sequence, time=time)
     result: Any

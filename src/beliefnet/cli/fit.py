@@ -17,6 +17,7 @@ from beliefnet.cli.common import (
     Time,
     Weights,
     chosen,
+    load_as,
     note,
     parse_hidden,
     print_json,
@@ -76,9 +77,8 @@ def fit(
     """Learn the numbers of a model of any kind from DATA, keeping its structure."""
     from beliefnet import formats
     from beliefnet.optimize import checkpoints
-    from beliefnet.storage import load
 
-    loaded: Any = load(model)
+    loaded: Any = load_as(model)
     if output:
         formats.check_holds(output, loaded.kind)
     for declaration in hidden or []:

@@ -1,11 +1,11 @@
 """`beliefnet predict`: answers for every row of a table."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from beliefnet.cli.common import Keep, ModelPath, Seed
+from beliefnet.cli.common import Keep, ModelPath, Seed, load_as
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
 from beliefnet.core.errors import BeliefnetError
 
@@ -47,7 +47,6 @@ def predict(
     from beliefnet.core.protocols import LinkedModel, RowModel
     from beliefnet.data.files.writing import is_text, write_table
     from beliefnet.data.predictions import Request, imputations, predictions
-    from beliefnet.storage import load
 
     if draws and (target or log_likelihood or not impute):
         raise BeliefnetError(
@@ -55,7 +54,7 @@ def predict(
         )
     if interval is not None and not target:
         raise BeliefnetError("--interval needs a number to predict: name it with --target")
-    loaded = load(model)
+    loaded: Any = load_as(model)
     if interval is not None and not hasattr(loaded, "predict_interval"):
         raise BeliefnetError(f"{model} holds a {loaded.kind}, which predicts no intervals")
     if isinstance(loaded, LinkedModel):

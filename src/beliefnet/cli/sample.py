@@ -1,10 +1,10 @@
 """`beliefnet sample`: rows or steps drawn from a model."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from beliefnet.cli.common import Given, ModelPath, Seed, parse_given
+from beliefnet.cli.common import Given, ModelPath, Seed, load_as, parse_given
 from beliefnet.cli.reading import TableOutput
 from beliefnet.core.errors import BeliefnetError
 
@@ -21,9 +21,8 @@ def sample(
     """Draw a table of rows from a network, or one sequence from a model of time."""
     from beliefnet.core.protocols import Generative, RowModel
     from beliefnet.data.files.writing import write_table
-    from beliefnet.storage import load
 
-    loaded = load(model)
+    loaded: Any = load_as(model)
     if not isinstance(loaded, Generative):
         raise BeliefnetError(f"{model} holds a {loaded.kind}, from which no table can be drawn")
     options = {}
