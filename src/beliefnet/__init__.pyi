@@ -13,6 +13,7 @@ from .core.report import Report as Report
 from .core.variable import Variable as Variable
 from .data.source import Source as Source
 from .data.tables import read_table as read_table
+from .decisions.diagram import InfluenceDiagram as InfluenceDiagram
 from .evaluation.measure import evaluate as evaluate
 from .evaluation.selection import select as select
 from .evaluation.validate import cross_validate as cross_validate
@@ -21,6 +22,8 @@ from .evaluation.validate import learning_curve as learning_curve
 from .graphical.additive import Term as Term
 from .graphical.deterministic import Deterministic as Deterministic
 from .graphical.distribution import Distribution as Distribution
+from .graphical.influence import Decision as Decision
+from .graphical.influence import Utility as Utility
 from .graphical.markov import Factor as Factor
 from .graphical.noisy import NoisyMax as NoisyMax
 from .graphical.noisy import NoisyOr as NoisyOr

@@ -12,6 +12,7 @@ from beliefnet.core.types import FilePath
 from beliefnet.formats.builder import located
 
 _KINDS = "network markov-network dynamic-network hmm linear-gaussian program decision-tree"
+_KINDS += " influence-diagram"
 
 
 @checks.public
@@ -20,8 +21,8 @@ def load(path: FilePath, encoding: str | None = None) -> Any:
 
     Our own .json holds every kind of model. BIF, XMLBIF, Hugin NET, GeNIe XDSL, Netica DNE, DSC
     and UAI files give a `Network`; or a `MarkovNetwork` (UAI's MARKOV), or a `DynamicNetwork`
-    (XDSL with temporal arcs). A file that cannot be read in full raises `FormatError`, and one
-    past a limit `TooLarge`. Nothing in a file is ever run.
+    (XDSL with temporal arcs), or an `InfluenceDiagram`. A file that cannot be read in full raises
+    `FormatError`, and one past a limit `TooLarge`. Nothing in a file is ever run.
 
     `encoding`, such as "cp1250", is for a file that is not in UTF-8, UTF-16 or Windows-1252.
     """
@@ -67,6 +68,10 @@ def _model_class(kind: object) -> type[Model]:
             from beliefnet.trees.tree import DecisionTree
 
             return DecisionTree
+        case "influence-diagram":
+            from beliefnet.decisions.diagram import InfluenceDiagram
+
+            return InfluenceDiagram
     raise unknown("kind of model", kind, _KINDS.split())
 
 

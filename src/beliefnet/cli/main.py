@@ -34,6 +34,7 @@ COMMANDS = (
     "refine",
     "effect",
     "recommend",
+    "decide",
     "personalise",
     "explain",
     "serve",

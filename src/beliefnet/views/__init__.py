@@ -5,7 +5,14 @@ from typing import Any
 
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.views import charts, diagrams, explanations, networks, series  # noqa: F401 (painters)
+from beliefnet.views import (  # noqa: F401 (painters)
+    charts,
+    decisions,
+    diagrams,
+    explanations,
+    networks,
+    series,
+)
 from beliefnet.views.picture import Picture
 from beliefnet.views.scene import has_picture, paint
 
