@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _BAR_AFTER = 1.0  # seconds
@@ -17,6 +18,11 @@ _LINE_EVERY = 5.0
 
 talkative = False  # set by the command line
 _bars: Any = None
+
+watcher: ContextVar[Callable[[str, float, float | None], None] | None] = ContextVar(
+    "watcher", default=None
+)
+"""Is told each task's description, amount done and total. It may raise, to stop the work."""
 
 
 def _interactive() -> bool:
@@ -57,10 +63,15 @@ def task(description: str, total: float | None = None) -> Iterator[Callable[...,
     shown = threading.current_thread() is threading.main_thread() and _wanted()
     due = time.monotonic() + (_BAR_AFTER if shown and _interactive() else _LINE_EVERY)
     done, bar = 0.0, None
+    watch = watcher.get()
+    if watch:
+        watch(description, done, total)
 
     def advance(amount: float = 1, status: str = "") -> None:
         nonlocal done, bar, due
         done += amount
+        if watch:
+            watch(description, done, total)
         if not shown or time.monotonic() < due:
             return
         if _interactive():
