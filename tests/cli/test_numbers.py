@@ -31,7 +31,7 @@ def test_a_number_is_predicted_beside_its_own_column(cli, files):
     assert rows["y_predicted"].to_list() == pytest.approx([21, 23, 21])
     assert rows["y_high"][0] == pytest.approx(norm.ppf(0.95, 21, 0.5))
     assert rows["kind=a"].to_list() == [0.5] * 3
-    assert "not a number" in cli("predict", *files, "--target", "kind", "--interval", 0.9).err
+    assert "no record" in cli("predict", *files, "--target", "kind", "--interval", 0.9).err
 
 
 def test_imputations_are_stacked(cli, files):

@@ -24,7 +24,7 @@ def predict(
     output: TableOutput = None,
     interval: Annotated[
         float | None,
-        typer.Option(metavar="LEVEL", help="Add each numeric target's range, such as 0.9."),
+        typer.Option(metavar="LEVEL", help="Add a number's range, or probabilities' intervals."),
     ] = None,
     impute: Annotated[bool, typer.Option("--impute", help="Fill the gaps of each row.")] = False,
     draws: Annotated[
@@ -53,7 +53,7 @@ def predict(
             "--draws goes with --impute, and not with --target or --log-likelihood"
         )
     if interval is not None and not target:
-        raise BeliefnetError("--interval needs a number to predict: name it with --target")
+        raise BeliefnetError("--interval needs something to predict: name it with --target")
     loaded: Any = load_as(model)
     if interval is not None and not hasattr(loaded, "predict_interval"):
         raise BeliefnetError(f"{model} holds a {loaded.kind}, which predicts no intervals")

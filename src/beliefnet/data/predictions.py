@@ -112,12 +112,15 @@ def _predicted(
     batch = rows.batch()
     blank = pl.repeat(None, height(batch), eager=True)
     rows = table_in_memory(batch | dict.fromkeys(blanks, blank), rows.rules)
-    columns = batch_of(model.predict_proba(rows, targets and with_states)) if with_states else {}
+    columns = {}
+    if with_states:  # beside a number, the interval is that number's range
+        level = {} if numbers or interval is None else {"interval": interval}
+        columns = batch_of(model.predict_proba(rows, targets and with_states, **level))
     if numbers:
         means = batch_of(model.predict(rows, targets and numbers))
         columns |= {f"{name}_predicted": means[name] for name in numbers}
-    if interval is not None:
-        columns |= batch_of(model.predict_interval(rows, numbers or targets, interval))
+    if numbers and interval is not None:
+        columns |= batch_of(model.predict_interval(rows, numbers, interval))
     return columns
 
 

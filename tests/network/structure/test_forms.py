@@ -66,7 +66,7 @@ def test_the_likelihood_is_that_of_leaving_out_each_row_and_the_strength_maximis
     )
     assert values[2] == pytest.approx(-best.fun, abs=0.05)
 
-    counts = counter.tables([(0, 1, 2)])[0] + shrinkage_priors(counter, [(0, 1, 2)])[0]
+    counts = counter.tables([(0, 1, 2)])[0] + shrinkage_priors(counter, [(0, 1, 2)])[0][0]
     for a, b, child in np.ndindex(counts.shape):
         wanted = shrunk_probability(rows, np.array([child, a, b]), strengths[2], 3)
         assert counts[a, b, child] / counts[a, b].sum() == pytest.approx(wanted)

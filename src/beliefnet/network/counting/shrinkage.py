@@ -62,8 +62,10 @@ def leave_one_out(counter: Counter, families: Ints) -> tuple[Floats, Floats]:
     return values, strengths
 
 
-def shrinkage_priors(counter: Counter, families: Sequence[Sequence[int]]) -> list[Floats]:
-    """The prior counts of each (child, *parents), shaped like its table."""
+def shrinkage_priors(
+    counter: Counter, families: Sequence[Sequence[int]]
+) -> list[tuple[Floats, Floats]]:
+    """For each (child, *parents): prior counts, shaped like its table, and the strengths."""
     _, strengths = leave_one_out(counter, padded(families))
     priors = []
     for counts, own in zip(counter.tables(families), strengths):
@@ -73,7 +75,7 @@ def shrinkage_priors(counter: Counter, families: Sequence[Sequence[int]]) -> lis
             prior = own[level] * coarser + _EVEN_CASES / states
             margin = counts.sum(axis=tuple(range(level, parents)), keepdims=True)
             coarser = arrays.normalised(margin + prior)
-        priors.append(np.broadcast_to(prior, counts.shape))
+        priors.append((np.broadcast_to(prior, counts.shape), own[: counts.ndim]))
     return priors
 
 

@@ -123,8 +123,8 @@ def _with_shrinkage(
         families = [family for family in families if not cases.hidden[family].any()]
         if families:
             counter = completed_counter(net, cases, seed) if net.tabular else cases.counter
-            for (v, *_), counts in zip(families, shrinkage_priors(counter, families)):
-                prior[net.variables[v]] = counts
+            for (v, *_), (counts, strengths) in zip(families, shrinkage_priors(counter, families)):
+                prior[net.variables[v]], tables[v] = counts, tables[v].with_strengths(strengths)
     return net.replace(*tables.values()), prior
 
 

@@ -6,7 +6,6 @@ towards what it says now. That pull is zero until new rows move it, so updates a
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
 from math import prod
 from typing import Any
 
@@ -16,7 +15,7 @@ from beliefnet.core import arrays
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Rows
-from beliefnet.graphical.additive import Additive, Column, Columns, columns_of, neighbours
+from beliefnet.graphical.additive import Additive, Column, Columns, columns_of
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
@@ -119,7 +118,7 @@ def _minimised(
     from scipy.optimize import minimize
     from scipy.sparse import block_diag
 
-    designs = [_design(part, columns, len(weights)) for part in parts]
+    designs = [part.design(columns, len(weights)) for part in parts]
     priors = [stiffness * each * _roughness(part) for part, each in zip(parts, information)]
     design, prior = block_diag(designs, "csr"), block_diag(priors, "csr")
     mass = design.power(2).T @ np.concatenate([each * weights for each in information])
@@ -136,23 +135,7 @@ def _minimised(
 
     found = minimize(objective, np.zeros(prod(shape)), jac=True, method="L-BFGS-B", options=_L_BFGS)
     ends = np.cumsum([own.shape[1] for own in designs])
-    return list(map(_moved, parts, np.split(found.x.reshape(shape) * units, ends)))
-
-
-def _design(part: Additive, columns: Columns, rows: int) -> Any:
-    """A sparse matrix: how much each row reads the bias, and each place of each term."""
-    from scipy.sparse import csr_array
-
-    places, shares, start = [np.zeros(rows, np.int64)], [np.ones(rows)], 1
-    for term in part.terms:
-        shape = term.values.shape[:-1]
-        axes = [neighbours(columns[name], term.knots.get(name)) for name in term.parents]
-        for corner in product(*axes):
-            places.append(start + np.ravel_multi_index([place for place, _ in corner], shape))
-            shares.append(np.ones(rows) * prod(share for _, share in corner))
-        start += prod(shape)
-    where = np.tile(np.arange(rows), len(places)), np.concatenate(places)
-    return csr_array((np.concatenate(shares), where), (rows, start))
+    return list(map(Additive.moved, parts, np.split(found.x.reshape(shape) * units, ends)))
 
 
 def _roughness(part: Additive) -> Any:
@@ -171,11 +154,3 @@ def _roughness(part: Additive) -> Any:
             block = kron(block, axis, "csr")
         blocks.append(block)
     return block_diag(blocks)
-
-
-def _moved(part: Additive, change: Floats) -> Additive:
-    ends = np.cumsum([1, *(term.values[..., 0].size for term in part.terms)])
-    bias, *changes = np.split(change, ends)
-    terms = zip(part.terms, changes)
-    moved = (term.with_values(term.values + own.reshape(term.values.shape)) for term, own in terms)
-    return Additive(part.bias + bias[0], tuple(moved))

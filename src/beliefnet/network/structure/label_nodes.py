@@ -66,7 +66,9 @@ def shrunk_tables(counter: Counter, families: list[list[int]]) -> list[Distribut
     domain = counter.dataset.variables
     tables: list[Distribution] = []
     priors = shrinkage_priors(counter, families)
-    for (child, *parents), counts, prior in zip(families, counter.tables(families), priors):
+    counted = counter.tables(families)
+    for (child, *parents), counts, (prior, strengths) in zip(families, counted, priors):
         variable, names = domain[child], [domain[v].name for v in parents]
-        tables.append(Table.from_counts(variable.name, variable, counts + prior, names, True))
+        table = Table.from_counts(variable.name, variable, counts + prior, names, True)
+        tables.append(table.with_strengths(strengths))
     return tables

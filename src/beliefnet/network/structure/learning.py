@@ -23,6 +23,7 @@ from beliefnet.network.editing import with_missingness
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
+from beliefnet.network.parameters.recording import recorded
 from beliefnet.network.structure.comparison import ArcConfidence, check_network
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.forms import with_forms
@@ -118,6 +119,8 @@ def learn(
         net = fit_network(net, dataset, prior=prior, **fitting)
     elif tables == "tree" and spec.cases.gappy.any():
         net = fit_network(net, spec.cases, prior=prior, **fitting)
+    if not (hidden or missing):
+        net = recorded(net, spec.cases)
 
     report = _joined(Report("", 0, notes=spec.dataset.notes), first_fit)
     report = _joined(report, net.report) if net.report else report
