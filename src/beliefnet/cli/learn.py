@@ -1,6 +1,7 @@
 """`beliefnet learn`: from a table to a network."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -109,11 +110,12 @@ def learn(
     with checkpoints.checkpoint(checkpoint):
         net = learning.learn(opened, **options, **fitting)
     assert net.report
+    named = replace(net.report, details=net.report.details | {"data": data.name})  # for titles
     if output:
-        net.save(output)
+        net.with_report(named).save(output)
     note(net.report)
     rated = None if bootstrap is None else learning.arc_confidence(opened, bootstrap, **options)
-    save_plot(rated or net, plot)
+    save_plot(rated or net.with_report(named), plot)
     if json:
         found = {"variables": net.variables, "arcs": net.arcs, "report": net.report.to_dict()}
         print_json(found | ({"confidence": rated.to_dict()} if rated else {}))

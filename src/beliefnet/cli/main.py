@@ -38,6 +38,7 @@ COMMANDS = (
     "personalise",
     "explain",
     "serve",
+    "workbench",
 )
 
 
