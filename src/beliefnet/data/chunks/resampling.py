@@ -27,7 +27,7 @@ def _resample(rows: Rows, seed: int, number: int, survey: bool) -> Rows:
     stream = np.random.PCG64([seed, number]).advance(rows.start)
     uniforms = np.random.Generator(stream).random(len(rows))
     if rows.weights is None or survey:
-        return _taken(rows, np.arange(len(rows)).repeat(np.searchsorted(_POISSON, uniforms)))
+        return taken(rows, np.arange(len(rows)).repeat(np.searchsorted(_POISSON, uniforms)))
     from scipy.stats import norm, poisson
 
     weights = rows.weights
@@ -62,10 +62,10 @@ def _pick(rows: Rows, share: float, target: int | None) -> Rows:
     kept = evenly(rows.start, len(rows), share)
     if target is not None:
         kept &= observing(rows, target)
-    return _taken(rows, np.flatnonzero(kept))
+    return taken(rows, np.flatnonzero(kept))
 
 
-def _taken(rows: Rows, places: Ints) -> Rows:
+def taken(rows: Rows, places: Ints) -> Rows:
     weights = None if rows.weights is None else rows.weights[places]
     numbers = None if rows.numbers is None else rows.numbers.take(places, axis=1)
     return Rows(rows.codes.take(places, axis=1), weights, numbers=numbers)

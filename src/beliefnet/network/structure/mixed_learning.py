@@ -95,7 +95,7 @@ class MixedLearner:
         if (whole := self._whole(completed)) is not completed:
             parents = self.graph(spec, self.straight, whole, parents)
             nodes = self._normals(whole, parents, nodes)
-        return self._with_the_rest(nodes, completed, parents)
+        return Network(self._with_the_rest(nodes, completed, parents, range(len(parents))))
 
     def additive_network(self) -> tuple[Network, Bools]:
         """The network, and the variables whose nodes still need EM."""
@@ -105,7 +105,17 @@ class MixedLearner:
             parents = self.graph(self.spec, self.straight, self._whole(completed))
         else:
             parents = self.graph(self.widened, design, completed)
-        plain = [v for v in design.scales if self._may_be_normal(v, parents[v])]
+        net = Network(self.nodes(completed, parents, range(len(parents))))
+        if self.inflations is None:
+            return net, np.zeros(len(parents), np.bool_)
+        return net, selective(self.rows, design) | ill_suited(net, self.rows, completed.collect())
+
+    def nodes(
+        self, completed: Dataset, parents: Parents, children: Sequence[int]
+    ) -> list[Distribution]:
+        """Each of these in the simplest form that fits it."""
+        plain = [v for v in children if self.domain[v].numeric]
+        plain = [v for v in plain if self._may_be_normal(v, parents[v])]
         nodes, rows = self._normals(completed, parents, plain), completed.collect()
         if nodes:
             arcs = self.spec.constraints.first_graph(parents)
@@ -113,10 +123,7 @@ class MixedLearner:
                 del nodes[v]
         if (whole := self._whole(completed)) is not completed:
             nodes = self._normals(whole, parents, nodes)
-        net = self._with_the_rest(nodes, completed, parents)
-        if self.inflations is None:
-            return net, np.zeros(len(parents), np.bool_)
-        return net, selective(self.rows, design) | ill_suited(net, self.rows, rows)
+        return self._with_the_rest(nodes, completed, parents, children)
 
     def plain_search(self) -> tuple[Dataset, Callable[[Dataset], Parents]]:
         """The completed rows that the graph is searched for in, and that search."""
@@ -166,17 +173,22 @@ class MixedLearner:
         return {v: gaussian.normal_node(complete, self.straight, v, parents[v]) for v in children}
 
     def _with_the_rest(
-        self, normals: dict[int, Normal], completed: Dataset, parents: Parents
-    ) -> Network:
+        self,
+        normals: dict[int, Normal],
+        completed: Dataset,
+        parents: Parents,
+        children: Sequence[int],
+    ) -> list[Distribution]:
         """These nodes, a table for each label of labels, and an additive node for any other."""
         nodes: list[Distribution] = []
         rows = completed.collect()
-        with progress.task("fitting nodes", len(parents)) as advance:
-            for v, above in enumerate(parents):
+        with progress.task("fitting nodes", len(children)) as advance:
+            for v in children:
+                above = parents[v]
                 node = normals.get(v) or self._table(v, above) or self._additive(rows, v, above)
                 nodes.append(node)
                 advance()
-        return Network(nodes)
+        return nodes
 
     def _table(self, child: int, parents: Sequence[int]) -> Distribution | None:
         """From the rows that observe the family, if it is labels alone and not too large."""
