@@ -18,7 +18,7 @@ def read_rows(
 ) -> tuple[tuple[Key, ...], Floats]:
     """The keys, and a row of probabilities or of `counts` for each."""
     keys, rows = [], []
-    for key, row in _flattened(given, (), len(parents)):
+    for key, row in flattened(given, (), len(parents)):
         what = _row_name(child.name, parents, key)
         if len(key) != len(parents):
             raise ModelError(f"{what} needs a label for each of the parents {list(parents)}")
@@ -33,13 +33,13 @@ def read_rows(
     return tuple(keys), np.reshape(rows, (len(rows), len(child.states)))
 
 
-def _flattened(given: Any, key: Key, depth: int) -> Iterator[tuple[Key, Any]]:
+def flattened(given: Any, key: Key, depth: int) -> Iterator[tuple[Key, Any]]:
     """Keys may be tuples of labels, or mappings may be nested."""
     if len(key) >= depth or not isinstance(given, Mapping):
         yield key, given
         return
     for own, inner in given.items():
-        yield from _flattened(inner, key + (own if isinstance(own, tuple) else (own,)), depth)
+        yield from flattened(inner, key + (own if isinstance(own, tuple) else (own,)), depth)
 
 
 def places(name: str, parents: Sequence[Variable], keys: Sequence[Key]) -> Ints:
