@@ -42,6 +42,7 @@ def heights(model):
 
 QUESTIONS = {
     "normal": heights,
+    "influence-diagram": lambda model: model.solve().policy["Test"].utilities,
     "additive": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
     "learned": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
     "tree-gaps": lambda model: model.predict_proba(pl.DataFrame({"dose": [None, "never", "2"]})),
