@@ -62,6 +62,11 @@ class FamilyBatch(NamedTuple):
     def children(self) -> Ints:
         return self.families[:, 0][self.owners]
 
+    def paid(self, tolls: Floats) -> Floats:
+        """For each table, the sum over its arcs of `tolls[child, parent]`, whose last is NONE."""
+        shared = tolls[self.families[:, :1], self.families[:, 1:]].sum(axis=1)
+        return shared[self.owners] + tolls[self.children, self.extras]
+
     def select(self, tables: slice | Bools) -> "FamilyBatch":
         return FamilyBatch(self.families, self.owners[tables], self.extras[tables])
 

@@ -48,6 +48,7 @@ def learn(
     bins: Bins = None,
     numeric: Names = (),
     weights: Any = None,
+    interventions: str | None = None,
     required: Arcs = (),
     forbidden: Arcs = (),
     tiers: Iterable[Names] = (),
@@ -80,6 +81,7 @@ def learn(
     bins: cut all numbers into bins: "auto", how many, or by column a number or the edges.
     numeric: columns that are numbers, however few values they have.
     weights: the name of a column, or an array, with the cases that each row stands for.
+    interventions: a column that names the variables that were set in each row, or is empty.
     required, forbidden: (parent, child) arcs.
     tiers: groups of variables. No arc points to an earlier group.
     order: variables, each a tier of its own.
@@ -97,9 +99,12 @@ def learn(
     fitting: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "seed": seed}
     FitOptions(**fitting)  # mistakes are refused before the table is read
     hidden = _checked(hidden or {})
+    if interventions is not None and (hidden or missing or tables == "tree"):
+        raise ModelError("interventions cannot go with hidden, missing, or tree-shaped tables")
     options: dict[str, Any] = {"target": target, "score": score, "ess": ess, "seed": seed}
     options |= {"search": search, "tabu": tabu, "restarts": restarts, "alpha": alpha}
     options |= {"ignore": ignore, "states": states, "weights": weights}
+    options |= {"interventions": interventions}
     options |= {"bins": bins, "numeric": numeric or None, "tables": tables}
     options |= {"required": required, "forbidden": forbidden, "tiers": tiers, "order": order}
     options |= {"candidates": candidates, "max_parents": max_parents, "start": start}
@@ -126,10 +131,16 @@ def learn(
     report = _joined(report, net.report) if net.report else report
     method = f"{search} search by {spec.score.name}, then {first_fit.method}"
     details = report.details | {"search": search, "score": spec.score.name}
-    if known := spec.directed(found.parent_indices):
-        arcs = {(found.variables[parent], found.variables[child]) for parent, child in known}
-        details["directed"] = [list(arc) for arc in net.arcs if arc in arcs]
+    if directed := _directed(spec, net):
+        details["directed"] = directed
     return net.with_report(replace(report, method=method, rows=spec.rows, details=details))
+
+
+def _directed(spec: SearchSpec, net: BayesNet) -> list[list[str]]:
+    """The arcs whose direction is known on other grounds than the independences."""
+    places = {name: v for v, name in enumerate(spec.constraints.names)}
+    added = set(net.variables).difference(places)  # hidden variables and indicators
+    return [[a, b] for a, b in net.arcs if {a, b} & added or spec.fixed[places[b], places[a]]]
 
 
 def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
@@ -145,6 +156,10 @@ def _first_network(
     spec: SearchSpec, chosen: bool, prior: Prior, fitting: dict[str, Any]
 ) -> tuple[BayesNet, Report]:
     """Over the table's own columns. `chosen` is whether the form of each node is ours to choose."""
+    if spec.experiments:
+        from beliefnet.network.structure.interventional import ExperimentLearner
+
+        return ExperimentLearner(spec).network(prior)
     report = Report("", 0)
     if spec.target is not None:
         report = replace(report, details={"target": spec.constraints.names[spec.target]})
@@ -253,16 +268,24 @@ def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcCon
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):
             graph = search(resample(dataset, spec.seed, number))
-            pdag = PDAG.of(graph, spec.directed(graph))
+            known = [(a, b) for b, above in enumerate(graph) for a in above if spec.fixed[b, a]]
+            pdag = PDAG.of(graph, known)
             for child in range(len(graph)):
                 votes[child, list(pdag.parents[child])] += 1
                 votes[child, list(pdag.undirected[child])] += 0.5
             advance()
-    return ArcConfidence.from_votes(spec.constraints.names, votes, resamples)
+    shown = [v for v in range(len(votes)) if not spec.experiments or v != spec.experiments.column]
+    names = tuple(spec.constraints.names[v] for v in shown)
+    return ArcConfidence.from_votes(names, votes[np.ix_(shown, shown)], resamples)
 
 
 def _plain_search(spec: SearchSpec) -> tuple[Dataset, Callable[[Dataset], Parents]]:
     """The rows to resample, and the search for a graph in each resample."""
+    if spec.experiments:
+        from beliefnet.network.structure.interventional import ExperimentLearner
+
+        learner = ExperimentLearner(spec)
+        return learner.complete, learner.graph
     if not spec.dataset.numeric:
         return spec.dataset, lambda drawn: spec.search(Counter(drawn)).parents
     from beliefnet.network.structure.mixed_learning import MixedLearner

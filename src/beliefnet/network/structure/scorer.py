@@ -9,6 +9,7 @@ from beliefnet.core.arrays import check_table_size, offsets
 from beliefnet.core.graph import Parents
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.data.chunks.resampling import subsample
 from beliefnet.network.counting.counter import Counter, FamilyBatch, families_of
 from beliefnet.network.structure.scores import CountTables, RoundingGrid, Score, rounded
 
@@ -38,6 +39,9 @@ class Scorer:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def on_sample(self, share: float) -> "Scorer":
+        return Scorer(Counter(subsample(self.counter.dataset, share)), self.score)
 
     def ceilings(self, children: Ints | int, cells: Floats) -> Floats:
         """What a table of so many cells, or more, scores at best. No data is read."""

@@ -55,7 +55,12 @@ class AdditiveScorer(GramScorer):
         shared = np.hstack([parents, curves[:, (curves != NONE).any(axis=0)]])
         own = [batch.extras, self._curves[children, batch.extras], children]
         without, within = self._joint(np.column_stack([shared[batch.owners], *own])).T
-        return within - without - self._alone[children] - rounded(self.paid(batch), self.grid.shift)
+        return (
+            within
+            - without
+            - self._alone[children]
+            - rounded(batch.paid(self.tolls), self.grid.shift)
+        )
 
     def terms(self) -> Terms:
         tolls = rounded(self.tolls, self.grid.shift)

@@ -42,14 +42,9 @@ class GramScorer(Scorer):
     def families(self, families: Ints) -> Floats:
         return self.exact(FamilyBatch.plain(families))
 
-    def terms(self) -> Terms:
-        """The same score, in the form that the default search takes."""
-        raise NotImplementedError
-
-    def paid(self, batch: FamilyBatch) -> Floats:
-        """The tolls of each family's arcs."""
-        shared = self.tolls[batch.families[:, :1], batch.families[:, 1:]].sum(axis=1)
-        return shared[batch.owners] + self.tolls[batch.children, batch.extras]
+    def terms(self) -> Terms | None:
+        """The same score in the form that the search by insertions takes, if it has one."""
+        return None
 
 
 def block_penalty(freedom: Ints | Floats, penalty: float) -> Floats:

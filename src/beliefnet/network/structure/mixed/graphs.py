@@ -13,6 +13,7 @@ from beliefnet.network.structure.label_nodes import MANY_STATES
 from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
 from beliefnet.network.structure.mixed.insertion import search_insertions
 from beliefnet.network.structure.search import narrowed, sparse_candidates
+from beliefnet.network.structure.search.orders import search_orders
 from beliefnet.network.structure.spec import SearchSpec
 
 _WIDE, _CANDIDATES = 128, 32  # past so many variables, each is offered only its best parents
@@ -33,8 +34,7 @@ def find_graph(
         scorer.tolls[:, :-1] += (inflations - 1) * block_penalty(np.outer(widths, widths), penalty)
     scorer.prefer_labels_first()
     if spec.named:
-        known = {"seed": spec.seed, "target": spec.target}
-        settings = {name: known.get(name, value) for name, value in algorithm.settings.items()}
+        settings = algorithm.settings_with(spec.seed, spec.target)
         constraints = narrowed(constraints, scorer, arcs, algorithm.screened)
         return parents_of(algorithm.run(scorer, constraints, arcs, **settings))
 
@@ -47,7 +47,10 @@ def find_graph(
         constraints = replace(constraints, allowed=allowed)
     order = np.array(labels_first(constraints, scorer.design.numeric).order(arcs))
     restarts = algorithm.settings["restarts"]
-    arcs = search_insertions(scorer.terms(), constraints, arcs, order, spec.seed, restarts)
+    if terms := scorer.terms():
+        arcs = search_insertions(terms, constraints, arcs, order, spec.seed, restarts)
+    else:
+        arcs = search_orders(scorer, constraints, arcs, spec.seed, restarts)
     return parents_of(_without_chance_bridges(scorer, constraints, arcs, inflations))
 
 

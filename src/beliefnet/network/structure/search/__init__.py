@@ -10,7 +10,6 @@ from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, listing
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
-from beliefnet.data.chunks.resampling import subsample
 from beliefnet.network.counting.counter import Counter, families_of
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import Scorer
@@ -41,6 +40,10 @@ class Algorithm(NamedTuple):
     """Whether, on a wide table, it is offered only each variable's best candidates."""
     automatic: bool = False
     """Whether it may start on a sample, serve a target, and drop arcs to keep inference cheap."""
+
+    def settings_with(self, seed: int, target: int | None) -> dict[str, Any]:
+        known = {"seed": seed, "target": target}
+        return {name: known.get(name, value) for name, value in self.settings.items()}
 
 
 _RESTARTS = {"seed": 0, "restarts": 0}
@@ -95,27 +98,37 @@ def search(
 ) -> FoundGraph:
     """The best graph that `method` finds. Searches that do not resume ignore `start`."""
     algorithm = algorithm_of(method, target) if isinstance(method, str) else method
-    known = {"seed": seed, "target": target}
-    settings = {name: known.get(name, value) for name, value in algorithm.settings.items()}
     passes_before = counter.passes
     scorer = Scorer(counter, score or BIC())
     constraints = constraints or Constraints.of(scorer.names)
+    found = search_by(scorer, algorithm, constraints, start, seed, target)
+    return found._replace(passes=counter.passes - passes_before)
+
+
+def search_by(
+    scorer: Scorer,
+    algorithm: Algorithm,
+    constraints: Constraints,
+    start: Parents | None,
+    seed: int,
+    target: int | None = None,
+) -> FoundGraph:
+    """The same with any scorer of counts, whose passes are not counted."""
+    settings = algorithm.settings_with(seed, target)
     arcs = constraints.first_graph(start if algorithm.resumes else None)
     constraints = narrowed(constraints, scorer, arcs, algorithm.screened)
 
-    dataset = counter.dataset
+    dataset = scorer.counter.dataset
     if algorithm.automatic and start is None:
         settings["interactions"] = interacting_sets(dataset, seed)
     if algorithm.automatic and start is None and dataset.rows > _LONG:
         share = min(_SAMPLE_SHARE, _MOST_SAMPLE_CELLS / (dataset.rows * len(scorer)))
-        on_sample = Scorer(Counter(subsample(dataset, share)), scorer.score)
-        arcs = algorithm.run(on_sample, constraints, arcs, seed)
+        arcs = algorithm.run(scorer.on_sample(share), constraints, arcs, seed)
     arcs = algorithm.run(scorer, constraints, arcs, **settings)
     kept = thinned(scorer, constraints, arcs) if algorithm.automatic else arcs
 
     parents = parents_of(kept)
-    total = scorer.total(parents)
-    return FoundGraph(parents, total, counter.passes - passes_before, int((arcs ^ kept).sum()))
+    return FoundGraph(parents, scorer.total(parents), 0, int((arcs ^ kept).sum()))
 
 
 def narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bool) -> Constraints:
