@@ -94,7 +94,7 @@ def _adjusted(
     cells = (exposure[:, None] * members).reshape(-1, len(groups))
     lines, penalties = features_of(study, study.adjusted)
     features = np.vstack([cells, lines], dtype=np.float32)
-    penalties = np.append(FREE * np.square(cells).mean(axis=1), penalties)
+    penalties = np.append(FREE * np.square(exposure).mean(axis=1).repeat(len(members)), penalties)
     errors = outcomes - np.einsum("sr,srm->rm", exposure, predictions)
     fit = LeastSquares(study, features, penalties, errors, assignment.tilt)
 

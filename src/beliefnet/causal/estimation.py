@@ -57,9 +57,10 @@ def effect(
     """
     checks.one_of(on, "population", ("all", "treated"))
     level, seed = checks.number(level, "level", 0, 1, strict=True), checks.seed(seed)
-    study, notes = read_study(frame, treatment, outcome, adjust, graph, by, weights, numeric)
+    reading = {"weights": weights, "numeric": checks.names(numeric)}
+    study, notes = read_study(frame, treatment, outcome, adjust, graph, by, **reading)
     estimand = Estimand.of(study, on, baseline, treated, state)
-    check_cells(study)
+    check_cells(study, estimand)
     with one_thread():
         summaries, signs = _estimated(study, estimand, seed)
     if signs:

@@ -11,24 +11,25 @@ _MOST_UNMATCHED = 0.05  # share of the population with such a chance
 _LEAST_EFFECTIVE = 0.2  # share of a value's cases that its weighted rows are still worth
 _LEAST_FREE = 0.05  # share of a number's variance that the covariates leave
 _HOPELESS = 0.001  # a share of matched rows, or of variance, that leaves nothing to compare
-_FEWEST_CASES = 2  # of a value in a group, for a mean and its error
+_FEWEST_CASES = 3  # of a value in a group, for a level, a slope and an error
 
 
-def check_cells(study: Study) -> None:
-    """Refuse a value of the treatment, in any group, that hardly any outcome goes with."""
+def check_cells(study: Study, estimand: Estimand) -> None:
+    """Refuse to compare a value of the treatment that has hardly any outcomes in some group."""
     codes, groups = study.columns[study.treatment.name].codes, study.groups
     cases = np.zeros((len(study.treatment.states), len(study.by.states) if study.by else 1))
     known = study.seen & (codes >= 0) & (groups >= 0)
     np.add.at(cases, (codes[known], groups[known]), (study.weights / study.draws)[known])
-    if cases.min() < _FEWEST_CASES * (1 + study.treatment.numeric):
-        value, group = np.unravel_index(cases.argmin(), cases.shape)
-        name, label = study.treatment.name, study.treatment.states[value]
-        which = name if study.treatment.numeric else f"{name}={label}"
-        where = f" where {study.by.name}={study.by.states[group]}" if study.by else ""
-        raise DataError(
-            f"too few rows have both {which!r} and {study.outcome.name!r}{where}; "
-            "merge rare labels, or leave their rows out"
-        )
+    for value in np.unique(estimand.pairs or [0]):
+        if cases[value].min() < _FEWEST_CASES:
+            name, label = study.treatment.name, study.treatment.states[value]
+            which = f"{name}={label}" if estimand.pairs else name
+            if study.by:
+                which += f" and {study.by.name}={study.by.states[cases[value].argmin()]}"
+            raise DataError(
+                f"too few rows with {which!r} have an outcome; merge rare labels, name the "
+                "`treated` value and the `baseline`, or say that the treatment is `numeric`"
+            )
 
 
 def poor_overlap(study: Study, estimand: Estimand, assignment: Assignment) -> list[str]:

@@ -1,18 +1,23 @@
 """From a table, and the columns to adjust for or a graph, to a study."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from beliefnet.causal.identification import Door, Identification, read_graph
 from beliefnet.causal.study import Study
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError, listing, warn
 from beliefnet.core.types import Frame, Names
+from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.data.chunks.resampling import taken
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.counted import as_cases
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
-from beliefnet.graphical.additive import columns_of
+from beliefnet.graphical.additive import Column, columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.directions import doubt_of_directions, was_searched
 from beliefnet.network.structure.constraints import Arcs
@@ -27,8 +32,7 @@ def read_study(
     adjust: Names,
     graph: BayesNet | Arcs | None,
     by: str | None,
-    weights: Any,
-    numeric: Names,
+    **reading: Any,
 ) -> tuple[Study, list[str]]:
     """The study, and notes for the user. The options are those of `effect`."""
     if adjust is not None and graph is not None:
@@ -38,34 +42,51 @@ def read_study(
     treatment, outcome, *adjusted = (find_column(name, table.names) for name in named)
     if treatment == outcome or {treatment, outcome}.intersection(adjusted):
         raise BeliefnetError("the treatment, the outcome and the columns to adjust for must differ")
-    groups = adjusted[: len(checks.names(by))]
-    causes = None if graph is None else read_graph(graph)
-    wanted = {treatment, outcome, *adjusted, *(causes[0] if causes else ())}
-    ignore = [name for name in table.names if name not in wanted]
-    options = {"ignore": ignore, "weights": weights, "numeric": checks.names(numeric)}
-    dataset = as_cases(discover(table, target=outcome, keep_numbers=True, **options))
-    variables, notes = {v.name: v for v in dataset.variables}, list(dataset.notes)
-    if lost := [name for name in (treatment, *adjusted) if name not in variables]:
+    if len(checks.names(by)) > 1:
+        raise BeliefnetError("`by` takes one column; join several into one label first")
+    groups = [] if by is None else adjusted[:1]
+    names, parents = ((), ()) if graph is None else read_graph(graph)
+    ignore = set(table.names).difference([treatment, outcome], adjusted, names)
+    dataset = as_cases(discover(table, target=outcome, ignore=ignore, keep_numbers=True, **reading))
+    observed, notes = [variable.name for variable in dataset.variables], list(dataset.notes)
+    if lost := [name for name in (treatment, *adjusted) if name not in observed]:
         reasons = "; ".join(note for note in notes if note.startswith("left out"))
         raise DataError(f"{listing(lost)} cannot be used: {reasons or 'it holds the weights'}")
 
     door = Door(tuple(dict.fromkeys(adjusted)))
-    if causes:
+    if graph is not None:
         searched = isinstance(graph, BayesNet) and was_searched(graph)
-        door = Identification(*causes, variables, treatment, outcome, groups).door(searched)
-        notes += _notes_on_graph(graph, causes[0], variables, treatment, outcome)
+        door = Identification(names, parents, observed, treatment, outcome, groups).door(searched)
+        notes += _notes_on_graph(graph, names, observed, treatment, outcome)
     elif adjust is None and by is None:
         notes.append(_UNADJUSTED)
         warn(f"{_UNADJUSTED}; name its common causes with the outcome, or give a graph")
+    study = _study(dataset, treatment, outcome, door, groups)
+    study.check()
+    if gappy := [name for name, column in study.columns.items() if column.codes.min() < 0]:
+        notes.append(f"gaps in {listing(gappy)} are taken to depend only on what is observed")
+    return study, notes
 
-    checks.fits_in_memory(20.0 * dataset.rows * len(variables), "the columns of this effect")
+
+def _study(dataset: Dataset, treatment: str, outcome: str, door: Door, groups: list[str]) -> Study:
+    """Without the rows that have no weight, or the treatments and groups that no row has."""
+    checks.fits_in_memory(20.0 * dataset.rows * len(dataset.variables), "the table of this effect")
     rows = dataset.collect()
-    counted = rows.cases > 0
+    rows = taken(rows, np.flatnonzero(rows.cases > 0))
+    variables = {variable.name: variable for variable in dataset.variables}
     columns = columns_of(dataset.variables, rows.codes, rows.numbers)
-    used = (treatment, outcome, *door.adjusted, *door.mediators)
-    study = Study(
-        {name: columns[name].at(counted) for name in used},
-        rows.cases[counted],
+    for name in (treatment, *groups):
+        codes = columns[name].codes
+        used = np.unique(codes[codes >= 0])
+        if len(used) and not variables[name].numeric:
+            columns[name] = Column(
+                np.where(codes < 0, codes, used.searchsorted(codes).astype("i2"))
+            )
+            states = tuple(variables[name].states[code] for code in used)
+            variables[name] = replace(variables[name], states=states)
+    return Study(
+        {name: columns[name] for name in (treatment, outcome, *door.adjusted, *door.mediators)},
+        rows.cases,
         dataset.survey,
         variables[treatment],
         variables[outcome],
@@ -73,8 +94,6 @@ def read_study(
         [variables[name] for name in door.mediators],
         variables[groups[0]] if groups else None,
     )
-    study.check()
-    return study, notes + _notes_on_gaps(study)
 
 
 def _notes_on_graph(
@@ -89,10 +108,3 @@ def _notes_on_graph(
         notes.append(f"{doubt}, on which the columns to adjust for depend")
         warn(notes[-1])
     return notes
-
-
-def _notes_on_gaps(study: Study) -> list[str]:
-    gappy = [name for name, column in study.columns.items() if column.codes.min() < 0]
-    if not gappy:
-        return []
-    return [f"the gaps in {listing(gappy)} are taken to depend only on what their rows observe"]
