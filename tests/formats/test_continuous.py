@@ -124,7 +124,5 @@ def test_the_graph_alone_can_always_be_written(net, tmp_path):
 
 
 def test_models_of_labels_refuse_numbers():
-    with pytest.raises(bn.ModelError, match="'x' is a number, and a dynamic network"):
-        bn.DynamicNetwork([bn.Normal("x")], [bn.Normal("x", slopes={"x[t-1]": 0.5})])
     with pytest.raises(bn.ModelError, match="'x' is a number, and a Markov network"):
         bn.MarkovNetwork([bn.Variable.number("x")], [])

@@ -107,7 +107,8 @@ def program(model: Program, facts: Any = None) -> Scene:
 
 @paint.register(DynamicNetwork)
 def two_slices(model: DynamicNetwork) -> Scene:
-    names = [*map(previous, model.interface), *model.variables]
+    given = model.later.variables[len(model.variables) :]  # the step before, and any inputs
+    names = [*filter(model.later.children, given), *model.variables]
     cards = [Card(name, marked=name in model.variables) for name in names]
     arcs = []
     for item in model.transition:

@@ -10,7 +10,7 @@ from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.labels import natural_key
 from beliefnet.core.types import Floats, Ints, Names
-from beliefnet.temporal.dynamic.results import Marginals, Trajectory
+from beliefnet.temporal.dynamic.results import Marginals, Numbers, Trajectory
 from beliefnet.temporal.hmm.results import Beliefs, StatePath
 from beliefnet.temporal.kalman.results import Estimates
 from beliefnet.temporal.results import Steps
@@ -114,9 +114,16 @@ def path(found: StatePath) -> Figure:
 def marginals(found: Marginals, variables: Names = ()) -> Figure:
     states = {variable.name: variable.states for variable in found.domain}
     shown = {name: (found[name], states[name]) for name in _chosen(variables, states)}
-    return _by_variable(
-        found, _stack, shown, 1.3, "" if found.exact else "APPROXIMATE, by particles"
-    )
+    shown |= {name: (found.summaries[name], None) for name in shown.keys() & found.summaries}
+    warning = "" if found.exact else "APPROXIMATE, by particles"
+    return _by_variable(found, _stack_or_band, shown, 1.3, warning)
+
+
+def _stack_or_band(axes: Axes, steps: Ints, array: Floats, states: Any) -> None:
+    if states is not None:
+        return _stack(axes, steps, np.nan_to_num(array), states)
+    axes.fill_between(steps, *Numbers(array).interval(0.95), color=_BAND, label="95% interval")
+    axes.plot(steps, Numbers(array).mean, color=BLUE, label="mean")
 
 
 @paint.register(Trajectory)
@@ -133,7 +140,9 @@ def _by_variable(
     steps, rows = _thinned(found)
     with _panels(len(shown), height) as panels:
         for axes, (name, (array, states)) in zip(panels, shown.items()):
-            axes.set(ylabel=shorten(name), xmargin=0, yticks=[])
+            axes.set(ylabel=shorten(name), xmargin=0)
+            if states is not None:
+                axes.set(yticks=[])
             fill(axes, steps, array[rows], states)
             handles, labels = (keys[:_MOST_KEYS] for keys in axes.get_legend_handles_labels())
             columns = 1 + len(labels) // 5
