@@ -69,6 +69,7 @@ def learn(
     order: Annotated[str, _known("A,B,...", "Parents come before their children here.")] = "",
     candidates: Annotated[Texts, _known("C=A,B,...", "The only parents that C may have.")] = None,
     max_parents: Annotated[int | None, _known("N", "The limit for each variable.")] = None,
+    interventions: Annotated[str | None, _known("COL", "Names what was set in each row.")] = None,
     start: Annotated[Path | None, _known("MODEL", "Start from this network's graph.")] = None,
     bins: Annotated[
         Texts, _model("auto|N|COL=N|COL=X,Y", "Cut numbers into bins: how many, or where.")
@@ -95,7 +96,7 @@ def learn(
     names = tuple(opened.names)
     options: dict[str, Any] = {"target": target, "ignore": ignore or (), "weights": weights}
     options |= {"states": _lists(states, names), "bins": _bins(bins or [], names)}
-    options |= {"numeric": numeric or ()}
+    options |= {"numeric": numeric or (), "interventions": interventions}
     options |= {"score": score, "ess": ess, "search": search, "seed": seed}
     options |= {"tabu": tabu, "restarts": restarts, "alpha": alpha, "max_parents": max_parents}
     options |= {"required": _arcs(require, "--require"), "forbidden": _arcs(forbid, "--forbid")}
