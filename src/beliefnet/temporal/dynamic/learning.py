@@ -49,7 +49,7 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
         )
     data = _variables(y, reading, options.constraints, keep_numbers=not tables)
     rows = read_codes(y, data.variables, reading.sequence, reading.time, False)
-    step, events, notes = _timing(data, rows, reading, tables)
+    step, events, notes = _timing(rows, reading, tables)
     steps = rows.on_grid(step, data.variables)
     if steps.layout.first_steps.all():
         raise DataError("learning how things change needs a sequence of at least two steps")
@@ -66,9 +66,7 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
     return net, step, replace(report, notes=(*data.notes, *notes, *report.notes))
 
 
-def _timing(
-    data: Dataset, rows: StepCodes, reading: Reading, tables: bool
-) -> tuple[grid.Step, bool, list[str]]:
+def _timing(rows: StepCodes, reading: Reading, tables: bool) -> tuple[grid.Step, bool, list[str]]:
     """The step; whether the table is an event log; and a note if its times decided."""
     if reading.events:
         return False, True, []
@@ -79,7 +77,9 @@ def _timing(
     step = grid.find_step(rows.layout)
     if step is not False:
         return step, False, []
-    events = reading.events is None and not tables and len(data.numeric) < len(data.variables)
+    before, now = rows.codes[:, :-1], rows.codes[:, 1:]
+    changes = (before != now) & (before >= 0) & (now >= 0) & ~rows.layout.first_steps[1:]
+    events = reading.events is None and not tables and bool(changes.any())  # of a label
     return False, events, [_EVENTS if events else _UNEVEN]
 
 
@@ -115,9 +115,9 @@ def _variables(
 
 
 def _is_an_age(counter: pl.Series, layout: SequenceLayout) -> bool:
-    """Whether sequences start it at many values, and not each where the last one stopped."""
+    """Whether sequences start it at their own values, and not each where the last one stopped."""
     starts = counter.filter(layout.first_steps).drop_nulls()
-    return starts.n_unique() > FEW_NUMBERS and not starts.is_sorted()
+    return counter.n_unique() > FEW_NUMBERS and not starts.is_sorted()
 
 
 def _names_in(option: Any) -> list[str]:

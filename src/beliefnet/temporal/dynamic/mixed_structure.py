@@ -29,6 +29,7 @@ from beliefnet.network.structure.search import algorithm_of
 from beliefnet.network.structure.spec import SearchSpec
 from beliefnet.regression.node import learn_node
 from beliefnet.temporal.dynamic import persistence
+from beliefnet.temporal.dynamic.autoregression import extrapolating
 from beliefnet.temporal.dynamic.history import WAIT, History
 from beliefnet.temporal.dynamic.nodes import at, log_likelihoods
 from beliefnet.temporal.dynamic.observations import StepCodes
@@ -112,7 +113,16 @@ class MixedSearch:
         if not rows.any():
             raise DataError("no two neighbouring steps are both observed; take a longer step=")
         nodes = self._network(self.both, rows, self.rules)
-        return {item.name: item for item in nodes[: len(self.domain)]}
+        return {item.name: self._final(item) for item in nodes[: len(self.domain)]}
+
+    def _final(self, item: Distribution) -> Distribution:
+        follows_itself = previous(item.name) in item.parents and not item.variable.words
+        if type(item) is not Numeric or not follows_itself:
+            return item
+        rows = self._observes_all([item.name, *item.parents])
+        positions = np.flatnonzero(rows) - self.layout.starts[self.layout.owners[rows]]
+        parents = [variable for variable in self.both if variable.name in item.parents]
+        return extrapolating(item, parents, at(self.columns, rows), positions)
 
     def _initial(self) -> Sequence[Distribution]:
         rows = self.layout.first_steps

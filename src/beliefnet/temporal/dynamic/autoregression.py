@@ -1,0 +1,85 @@
+"""A number that wanders, as a price or a population does.
+
+Learned curves level off past the data, which is where such a number goes next. So it may instead be
+a straight line in its own last value, as it is or in logarithms, with the other terms on top.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.variable import Variable, previous
+from beliefnet.graphical.additive import Additive, Columns, Term
+from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.scale import IDENTITY, Scale
+from beliefnet.regression.node import learn_node
+from beliefnet.temporal.dynamic.nodes import at
+
+_PERSISTENT = 0.75  # the correlation with the step before, below which a number keeps to its range
+_HELD_OUT = 0.25  # the share of the latest steps, on which the two forms are compared
+_CLEARLY = 2  # standard errors by which curves must win, since they fail far worse when they do
+_LEAST_ROWS = 20
+_REACH, _RATIO = 10, 1.3  # a logarithm is drawn this far past the data, in pieces of this ratio
+
+
+def extrapolating(
+    node: Numeric, parents: Sequence[Variable], columns: Columns, positions: Ints
+) -> Numeric:
+    """The straight form, unless curves that are learned from the earlier steps foresee the later.
+
+    The rows of `columns` observe the family, and stand at these `positions` in their sequences.
+    """
+    now, before = (np.asarray(columns[n].numbers) for n in (node.name, previous(node.name)))
+    early: Bools = positions < np.quantile(positions, 1 - _HELD_OUT) if len(now) else positions > 0
+    if early.sum() < _LEAST_ROWS or not np.ptp(now[early]) * np.ptp(before[early]):
+        return node
+    if np.corrcoef(now, before)[0, 1] < _PERSISTENT:
+        return node
+    past, future = at(columns, early), at(columns, ~early)
+    curved = learn_node(node.variable, parents, past).distribution
+    gains = curved.log_likelihood(future) - _straight(node, parents, past).log_likelihood(future)
+    if gains.sum() > _CLEARLY * gains.std() * np.sqrt(len(gains)):
+        return node
+    return _straight(node, parents, columns)
+
+
+def _straight(node: Numeric, parents: Sequence[Variable], columns: Columns) -> Numeric:
+    values = np.concatenate(
+        [np.asarray(columns[n].numbers) for n in (node.name, previous(node.name))]
+    )
+    own = node.scale or IDENTITY
+    scales = [replace(own, latent=IDENTITY.latent, values=IDENTITY.values)]
+    if values.min() > own.step / 2:
+        low, high = np.log([values.min() / _REACH, values.max() * _REACH])
+        logs = np.linspace(low, high, 2 + min(int((high - low) / np.log(_RATIO)), 64))
+        scales.append(replace(own, latent=logs, values=np.exp(logs)))
+    lines = [_line(node, scale, columns) for scale in scales]
+    base = max(lines, key=lambda line: line.log_likelihood(columns).sum())
+    found = learn_node(node.variable, parents, columns, keep=node.parents, base=base).distribution
+    assert isinstance(found, Numeric)
+    return _with_spread(found, columns)
+
+
+def _line(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
+    """Least squares, with both steps on the same latent scale."""
+    before = previous(node.name)
+    slope, intercept = np.polyfit(*(_latent(scale, columns, n) for n in (before, node.name)), 1)
+    term = Term(before, slope * scale.latent[:, None], {before: scale.values})
+    mean = Additive(np.array([intercept]), (term,))
+    return _with_spread(Numeric(node.name, node.variable, [before], mean, 0, scale), columns)
+
+
+def _with_spread(node: Numeric, columns: Columns) -> Numeric:
+    scale = node.scale or IDENTITY
+    values = _latent(scale, columns, node.name)
+    spread = np.sqrt(np.mean(np.square(values - node.latent(columns)[0])))
+    log_sd = float(np.log(max(spread, 1e-9 * values.std())))
+    return Numeric(
+        node.name, node.variable, node.parents, node.mean, log_sd, scale, None, len(values)
+    )
+
+
+def _latent(scale: Scale, columns: Columns, name: str) -> Floats:
+    return np.mean(scale.interval(np.asarray(columns[name].numbers)), axis=0)
