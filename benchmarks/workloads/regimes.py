@@ -3,8 +3,11 @@
 Every fit has the default settings. The references for speed and accuracy (Dutilh et al., 2011) are
 depmixS4's published fits, and that for elk (Morales et al., 2004) is the likelihood at moveHMM's
 parameters. statsmodels' `MarkovRegression` has a variance for each regime, as ours has, and on the
-federal funds rate it gets 20 random starts. The timed series is synthetic, with two regimes whose
-transitions follow one covariate; there statsmodels has its default single start, and we have four.
+federal funds rate it gets the better of its own start and our result. Its random starts are not
+used: they end unconverged, with a regime of four steps and a variance of 1e-30.
+
+The timed series is synthetic, with two regimes whose transitions follow one covariate. There
+statsmodels has its default single start, and we have four.
 """
 
 import warnings
@@ -44,9 +47,10 @@ def federal_funds() -> Iterator[Figure]:
     rates = pl.read_csv(data("logs/fedfunds.csv"))
     table = rates.with_columns(lag=pl.col("fedfunds").shift()).drop_nulls().to_numpy()
     hmm = bn.HMM.learn(rates, 2, columns="fedfunds", lags=1, regressors=["ogap", "inf"])
-    np.random.seed(0)  # statsmodels draws its starts from it
     peer = MarkovRegression(table[:, 0], 2, exog=table[:, 1:], switching_variance=True)
-    best, found = peer.fit(search_reps=20).llf, hmm.log_likelihood(rates)
+    rule = hmm.emission
+    ours = np.hstack([hmm.transition[:, 0], rule.intercepts, *rule.slopes.T, rule.variances])
+    best, found = max(peer.fit().llf, peer.fit(ours).llf), hmm.log_likelihood(rates)
     reference = f"{best:.2f} (statsmodels)"
     yield Figure("fedfunds: log-likelihood", f"{found:.2f}", reference, found >= best - 0.01)
     errors = hmm.predict(rates).observations - rates["fedfunds"].to_numpy()
@@ -60,7 +64,7 @@ def against_statsmodels(name: str, steps: int) -> Speed:
     terms = [bn.Term.line("x", np.array([0, 1.0, -1.0, 0]))]
     moves, emission = [[0.9, 0.1], [0.2, 0.8]], bn.Gaussian([0, 2], [1, 0.5])
     truth = bn.HMM([0.5, 0.5], moves, emission, columns="y", terms=terms)
-    x = np.random.default_rng(0).normal(size=steps)
+    x = np.random.default_rng(1).normal(size=steps)
     log = pl.DataFrame({"x": x, "y": truth.sample(steps, inputs={"x": x}).observations})
     inputs = np.column_stack([np.ones(steps), x])
     peer = MarkovRegression(log["y"].to_numpy(), 2, exog_tvtp=inputs, switching_variance=True)

@@ -110,6 +110,23 @@ def test_gaussian_columns_stay_gaussian(means, whole):
     assert bn.HMM.learn(y.round() if whole else y, 2, restarts=1).emission.kind == "gaussian"
 
 
+@pytest.mark.parametrize("name", ["step", "calls"])
+def test_a_chosen_family_takes_later_values_that_it_did_not_expect(name, tmp_path):
+    y = bn.HMM([1, 0], STICKY, MEMBERS[name]).sample(600).observations
+    y = y[y > 0] if name == "step" else y
+    bn.HMM.learn(y, 2, restarts=1).save(tmp_path / "hmm.json")
+    hmm = bn.load(tmp_path / "hmm.json")
+    assert hmm.emission.kind == MEMBERS[name].kind
+    expected = hmm.log_likelihood([0, None, 2])
+    assert np.isfinite(expected)
+    with pytest.warns(bn.BeliefnetWarning, match="-1 at step 1.*is a gap"):
+        assert hmm.log_likelihood([0, -1, 2]) == pytest.approx(expected)
+    with pytest.warns(bn.BeliefnetWarning, match="is a gap"):
+        assert_allclose(hmm.online().update(-1), hmm.start)
+    with pytest.raises(bn.DataError, match="-1 at step 1"):
+        bn.HMM.learn(y, 1, hmm.emission.kind).smooth([0, -1])
+
+
 def test_many_alike_columns_share_a_family():
     rates = np.random.default_rng(0).gamma(9, size=(2, 30))
     y = bn.HMM([1, 0], STICKY, bn.Poisson(rates)).sample(300).observations

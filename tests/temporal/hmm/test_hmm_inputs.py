@@ -171,6 +171,7 @@ def test_learning_finds_the_model_that_made_the_data(lag, least):
     options = {"covariates": ["x", "day"], "regressors": "z", "lags": 2, "min_duration": least}
     hmm = bn.HMM.learn(log, 2, restarts=2, **options)
     assert (hmm.columns, hmm.covariate_lag) == (("ok", "y"), lag)
+    assert f"chose covariate_lag={lag}" in str(hmm.report)
     assert 0 < hmm.log_likelihood(log) - truth.log_likelihood(log) < 20
     assert hmm.free_parameters == truth.free_parameters == 1 + 2 * 3 + 2 + 2 * 5
     assert_allclose(hmm.emission.members[1].slopes, SLOPES, atol=0.07)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.core.errors import DataError
+from beliefnet.core.errors import DataError, warn
 from beliefnet.core.types import Floats, Ints, Names
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Columns
@@ -29,30 +29,39 @@ class Block(NamedTuple):
     def span(self) -> int:
         return self.width * (1 + len(regressor_names(self.regressors)) + self.lags)
 
-    def check(self, rows: Floats, locate: Callable[[int], str], columns: Names) -> float:
-        """Refuse numbers that the family cannot take. Returns the greatest magnitude."""
+    def checked(
+        self, rows: Floats, locate: Callable[[int], str], columns: Names, lenient: bool
+    ) -> tuple[Floats, float]:
+        """The rows, and their greatest magnitude. A number that the family cannot take is refused
+        or, if `lenient`, made a gap."""
         family = self.family
         top = max(np.fmax.reduce(rows, None, initial=0.0), -np.fmin.reduce(rows, None, initial=0.0))
         wrong, why = family.outside(rows), f"is not {family.support}, as {family.__name__} needs"
         if top > LARGEST:
             wrong, why = np.abs(rows) > LARGEST, f"is past the limit of {LARGEST:g}"
         if wrong is None or not wrong.any():
-            return top
+            return rows, top
         step, column = np.argwhere(wrong)[0]
         name = f" of {columns[column]!r}" if columns else ""
-        raise DataError(f"the value {rows[step, column]:g}{name} at {locate(step)} {why}")
+        fault = f"the value {rows[step, column]:g}{name} at {locate(step)} {why}"
+        if top > LARGEST or not lenient:
+            raise DataError(fault)
+        warn(f"{fault}, so it is a gap ({wrong.sum():,} in all); or learn with emission='gaussian'")
+        return np.where(wrong, np.nan, rows), top
 
 
 @dataclass(frozen=True)
 class Coding:
     blocks: Sequence[Block]
     covariates: Covariates
+    lenient: bool
+    """Whether families were chosen from data, which later values need not bear out."""
 
     @classmethod
-    def of(cls, emission: Emission, covariates: Covariates) -> Self:
+    def of(cls, emission: Emission, covariates: Covariates, lenient: bool) -> Self:
         members = emission.members
         blocks = [Block(type(m), m.width, m.variables, m.regressors, m.lags) for m in members]
-        return cls(blocks, covariates)
+        return cls(blocks, covariates, lenient)
 
     @cached_property
     def placed(self) -> list[tuple[Block, slice]]:

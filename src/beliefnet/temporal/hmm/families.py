@@ -35,7 +35,7 @@ Rivals = tuple[type[Emission], ...]
 _MOST_TRIED = 6  # columns that may have the same families; more share the verdict of a few
 _SAMPLE = 1000  # steps
 _STATES = 4  # at most, in a trial
-_TRIAL = FitSettings(LEAST_SMOOTHING, max_iter=12, tol=1e-4, restarts=2, seed=0)
+_TRIAL = FitSettings(LEAST_SMOOTHING, max_iter=10, tol=1e-4, restarts=1, seed=0)
 _ZEROS = 0.05  # this share of exact zeros among fractions is a mass, which only the gamma has
 _FEWEST = 50  # steps of which that share is taken, so that one zero or two do not decide
 _SKEWED = 0.3  # of its greatest value; if all lie above that, no gamma is skewed enough to gain
@@ -139,7 +139,7 @@ def _score(family: type[Emission], sample: Floats, size: int) -> float:
     starts = np.array([0, steps])
     batch = Batch(rows, np.arange(steps, dtype=np.int32), starts, False, None, starts[:1])
     settings = settings._replace(floor=family.floor(Chunks([batch]), None))
-    guesses = Starts(family.blank(size, batch.rows, settings), batch, settings).fresh(2)
+    guesses = Starts(family.blank(size, batch.rows, settings), batch, settings).fresh(1)
     found, report, _ = baum_welch(Chunks([batch]), guesses, settings)
     margin = _EVIDENCE + _MARGIN * steps if family in (Gamma, VonMises) else 0
     return report.objective - penalty("bic", steps) * found.emission.free_parameters - margin

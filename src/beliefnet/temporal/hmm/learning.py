@@ -72,32 +72,28 @@ def refit(
 def learn(
     build: Any, data: TrainingData, states: Any, request: Request, settings: FitSettings
 ) -> Any:
-    """From nothing. `build` makes the model from its parameters, its covariates and its states."""
+    """From nothing. `build` makes the model from its parameters, its coding and its states."""
     names = _state_names(states, data)
     coding = data.coding(request, None if names is None else len(names))
     batches = data.batches(coding, None if names is None else Variable("labels", names))
     settings = settings._replace(floor=_floor(coding, batches), prior=_prior(coding, batches))
-    open_lag = coding.covariates.terms and request.covariate_lag is None
-    delayed = batches.map(_delayed) if open_lag else None
+    delayed = None
+    if coding.covariates.terms and request.covariate_lag is None:
+        delayed = batches.map(_delayed)
 
     def model_of(size: int) -> Any:
         sample, durations = _sample(batches, size), least_durations(request.min_duration, size)
         starts = Starts(_blank(coding, size, sample.rows, settings), sample, settings, durations)
-        few = (names is None and size > _LARGE) or (coding.covariates.terms and size <= _SMALL)
-        count = _FEW_STARTS if few else _STARTS
-        if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
-            count = 1
-        found = _search(starts, settings.restarts or count, batches, data.steps, settings)
-        covariates = coding.covariates
+        count = settings.restarts or _default_starts(starts, batches, searching=names is None)
+        found, own = _search(starts, count, batches, data.steps, settings), coding
         if delayed is not None:
-            rival = baum_welch(delayed, [found.parameters], settings)
-            if rival.report.objective > found.report.objective + _TIE:
-                found, covariates = rival, covariates._replace(lag=1)
+            found, lag = _likelier_timing(found, delayed, settings)
+            own = replace(coding, covariates=coding.covariates._replace(lag=lag))
         best, report, visits = found
         if not data.labelled:
             order = best.emission.order()
             best, visits = best.reordered(order), visits[order]
-        model = build(best, covariates, names)
+        model = build(best, own, names)
         return model.with_report(_report(Optimum(best, report, visits), model.states, data.steps))
 
     return _best_by_bic(model_of, data) if names is None else model_of(len(names))
@@ -116,6 +112,35 @@ def _best_by_bic(model_of: Callable[[int], Any], data: TrainingData) -> Any:
         note = f"the search ends at {_MOST_CHOSEN} states; ask for more by number"
         report = replace(report, notes=(*report.notes, note))
     return chosen.model.with_report(report)
+
+
+def _default_starts(starts: Starts, batches: Chunks[Batch], searching: bool) -> int:
+    size = starts.blank.size
+    if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
+        return 1
+    if searching and size > _LARGE:
+        return _FEW_STARTS
+    if starts.sample.design is not None and size <= _SMALL:
+        return _FEW_STARTS
+    return _STARTS
+
+
+def _likelier_timing(
+    into: Optimum, delayed: Chunks[Batch], settings: FitSettings
+) -> tuple[Optimum, int]:
+    """The fit with covariates on the move into their step, or one with them on the move out of it;
+    and its `covariate_lag`."""
+    out_of = baum_welch(delayed, [into.parameters], settings)
+    gain = out_of.report.objective - into.report.objective
+    lag = int(gain > _TIE)
+    best, move = (out_of, "out of") if lag else (into, "into")
+    note = (
+        f"chose covariate_lag={lag}: a step's covariates bear on the move {move} it, which fits "
+        f"better than covariate_lag={1 - lag} by {abs(gain):,.2f}"
+    )
+    passes = into.report.iterations + out_of.report.iterations
+    report = replace(best.report, iterations=passes, notes=(*best.report.notes, note))
+    return best._replace(report=report), lag
 
 
 def _delayed(batch: Batch) -> Batch:

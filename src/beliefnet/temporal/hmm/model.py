@@ -48,7 +48,7 @@ class HMM(Model):
     `terms` add to the log odds of the move into a step or, with `covariate_lag=1`, out of it. They
     have an output for each entry of the matrix. `covariates` has a `Variable` for each of their
     parents that is a label. A state that is entered lasts `min_duration` steps, a number or one for
-    each, before it can move.
+    each, before it can move. If `lenient`, a number that its family cannot have is a gap.
 
     Observations `y` are an array or list of shape (steps,) or (steps, columns) with NaN or None
     for gaps, a list of such arrays, or a frame. Every method that takes them also takes `columns`,
@@ -67,6 +67,7 @@ class HMM(Model):
     terms: tuple[Term, ...]
     covariate_lag: int
     min_duration: tuple[int, ...]
+    lenient: bool
     _state: Variable
     _coding: Coding
     _parameters: HMMParameters
@@ -85,6 +86,7 @@ class HMM(Model):
         covariates: Named = None,
         covariate_lag: int = 0,
         min_duration: int | Sequence[int] = 1,
+        lenient: bool = False,
     ) -> None:
         first = arrays.distributions(start, "the start")
         moves = arrays.distributions(transition, "the transition matrix")
@@ -109,7 +111,7 @@ class HMM(Model):
         durations = least_durations(min_duration, size)
         self._set(covariates=effects.variables, terms=effects.terms, covariate_lag=effects.lag)
         self._set(min_duration=(1,) * size if durations is None else tuple(durations.tolist()))
-        self._set(_coding=Coding.of(emission, effects))
+        self._set(_coding=Coding.of(emission, effects, bool(lenient)), lenient=bool(lenient))
         self._set(_parameters=HMMParameters(first, moves, emission, effects.weights, durations))
         if self._coding.inputs and names is None:
             raise ModelError("a model with covariates or regressors needs the observed columns=")
@@ -263,7 +265,8 @@ class HMM(Model):
         return learning.learn(build, data, states, request, settings)
 
     @classmethod
-    def _of(cls, found: HMMParameters, effects: Covariates, states: Any, **reading: Any) -> Self:
+    def _of(cls, found: HMMParameters, coding: Coding, states: Any, **reading: Any) -> Self:
+        effects = coding.covariates
         return cls(
             found.start,
             found.transition,
@@ -273,6 +276,7 @@ class HMM(Model):
             covariates=effects.variables,
             covariate_lag=effects.lag,
             min_duration=1 if found.durations is None else found.durations.tolist(),
+            lenient=coding.lenient,
             **reading,
         )
 
@@ -303,7 +307,7 @@ class HMM(Model):
         best, report = learning.refit(self._parameters, self._coding, self._state, data, settings)
         keys = kept_keys((sequence, time), (self.sequence, self.time))
         keys["columns"] = data.columns or self.columns
-        return self._of(best, self._coding.covariates, self.states, **keys).with_report(report)
+        return self._of(best, self._coding, self.states, **keys).with_report(report)
 
     def _reading(
         self,
@@ -361,13 +365,14 @@ class HMM(Model):
             "covariate_lag": self.covariate_lag,
             "terms": [term.to_dict() for term in self.terms],
             "min_duration": list(self.min_duration),
+            "lenient": self.lenient,
         }
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         reading = ("states", "columns", "sequence", "time")
-        dynamics = ("terms", "covariates", "covariate_lag", "min_duration")
-        others = {key: document[key] for key in reading + dynamics if key in document}
+        later = ("terms", "covariates", "covariate_lag", "min_duration", "lenient")
+        others = {key: document[key] for key in reading + later if key in document}
         emission = emission_from(document["emission"])
         return cls(document["start"], document["transition"], emission, **others)
 

@@ -136,7 +136,7 @@ def _without_traits(table: Any, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in names if name not in traits)
 
 
-def _coded(observed: Observed, block: Block, places: slice) -> list[Codes] | Floats:
+def _coded(observed: Observed, block: Block, places: slice, lenient: bool) -> list[Codes] | Floats:
     """A block's columns: each as codes if they are symbols or small counts, or else as numbers."""
     values, names = observed.values[places], observed.columns and observed.columns[places]
     if block.family.symbolic:
@@ -144,8 +144,7 @@ def _coded(observed: Observed, block: Block, places: slice) -> list[Codes] | Flo
         if names:  # for messages
             symbols = [replace(v, name=name or v.name) for v, name in zip(symbols, names)]
         return list(map(codes_of, values, symbols))
-    numbers = observed.numbers(places)
-    top = block.check(numbers, observed.layout.locate, names)
+    numbers, top = block.checked(observed.numbers(places), observed.layout.locate, names, lenient)
     if block.family.discrete and top < MAX_STATES and not (numbers < 0).any():
         return list(np.fmax(numbers.T, MISSING).astype(np.int16))
     return numbers
@@ -177,7 +176,7 @@ class Encoded:
         if observed.labels is not None and states is not None:
             labels = codes_of(observed.labels, states)
         inputs = input_columns(coding.inputs.values(), observed.inputs)
-        parts = [_coded(observed, block, places) for block, places in coding.placed]
+        parts = [_coded(observed, block, at, coding.lenient) for block, at in coding.placed]
         if all(isinstance(part, list) for part in parts):
             codes = [column for part in parts for column in part]
             return cls(observed.layout, observed.columns, coding, codes, None, labels, inputs)

@@ -82,6 +82,9 @@ class HMMFilter(OnlineFilter):
         sums = np.bincount(targets, terms, len(top))
         return top + log(sums), terms / np.maximum(sums, 1)[targets]
 
+    def _locate(self, _: int) -> str:
+        return f"step {self.steps}"
+
     def _row(self, values: list[Any]) -> Floats:
         row = np.empty((1, self._parameters.emission.width))
         for block, places in self._coding.placed:
@@ -89,7 +92,11 @@ class HMMFilter(OnlineFilter):
                 codes = map(code_of, values[places], block.symbols)
                 row[0, places] = [np.nan if code < 0 else code for code in codes]
             else:
-                row[:, places] = step_numbers(values[places])
-                names = self._columns and self._columns[places]
-                block.check(row[:, places], lambda _: f"step {self.steps}", names)
+                numbers, names = (
+                    step_numbers(values[places]),
+                    self._columns and self._columns[places],
+                )
+                row[:, places], _ = block.checked(
+                    numbers, self._locate, names, self._coding.lenient
+                )
         return row

@@ -115,7 +115,8 @@ class TrainingData:
                 blocks.append(Block(family, len(places), symbols))
         _check_blocks([block.family for block in blocks], regressed, request.full)
         lag = checked_lag(request.covariate_lag or 0)
-        return Coding(blocks, self._covariates(request.covariates)._replace(lag=lag))
+        covariates = self._covariates(request.covariates)._replace(lag=lag)
+        return Coding(blocks, covariates, lenient="auto" in self._asked(request.emission))
 
     def _families(self, request: Request, states: int | None, regressed: bool) -> list[Any]:
         asked = self._asked(request.emission)
