@@ -63,13 +63,15 @@ def measure(
     what = f"a {type(model).__name__}"
     if target is None and not hasattr(model, "log_likelihood"):
         raise BeliefnetError(f"{what} has no log_likelihood; to measure it, name a target")
+    if target is not None and isinstance(model, SequenceModel) and hasattr(model, "predict"):
+        return _whole_predictions(model.predict(data, **reading).to_frame(), data, target, None)
     if target is not None and not hasattr(model, "predict_proba"):
         raise BeliefnetError(f"{what} does not predict a column, so it takes no target")
     if isinstance(model, RowModel):
         return _by_chunks(model, data, target, weights)
     if target is None:
         return _whole_likelihood(model, data, weights, reading)
-    return _whole_predictions(model, data, target, weights)
+    return _whole_predictions(model.predict_proba(data, [target]), data, target, weights)
 
 
 def of_program(held: Any) -> list[Tally]:
@@ -171,14 +173,14 @@ def _whole_likelihood(model: Any, data: Any, weights: Weights, reading: dict[str
     return Tally(None, layout.steps, float(logs))
 
 
-def _whole_predictions(model: Any, data: Frame, target: str, weights: Weights) -> Tally:
-    """For users' own models, whose states are read from the names of their answers."""
+def _whole_predictions(predicted: Frame, data: Frame, target: str, weights: Weights) -> Tally:
+    """For sequences and users' own models, whose states are read from their answers' names."""
     opened = open_table(data)
     column = _truth_column(opened, target)
-    answers = read_table(model.predict_proba(data, [target]))
+    answers = read_table(predicted)
     names = [name for name in answers.columns if name.startswith(f"{target}=")]
     if not names:
-        raise BeliefnetError(f'predict_proba must give a column "{target}=STATE" for each state')
+        raise BeliefnetError(f'a target must be a label, predicted in columns "{target}=STATE"')
     states = tuple(name.removeprefix(f"{target}=") for name in names)
     probabilities = np.stack([answers[name].to_numpy() for name in names], 1, dtype=np.float64)
     variable = Variable(target, states, learned=True)
