@@ -134,6 +134,10 @@ def hidden_chain(model: HMM) -> Scene:
     scene = card_graph(cards, arcs, sideways=True)
     if (shown != (leaving > 0)).any():
         scene.caption("not drawn: moves under a twentieth of a state's exits", MUTED)
+    if model.covariates:
+        scene.caption("the chances are those at typical covariates", MUTED)
+    if max(model.min_duration) > 1:
+        scene.caption("a state moves only after its least duration", MUTED)
     return scene
 
 
