@@ -2,8 +2,7 @@
 
 Each side solves a diagram that it has already read from the same file, and the expected utilities
 are compared. The pig of Lauritzen and Nilsson is tested, and may be treated, every month. With
-memory, pyAgrum is told the order of the decisions. Without, it proves nothing, and its figure is
-that of single policy updating.
+memory, pyAgrum is told the order of the decisions. Without, the reference is the known optimum.
 """
 
 import tempfile
@@ -60,6 +59,7 @@ def _peer(diagram: pyagrum.InfluenceDiagram, order: list[str] | None = None) -> 
 
 
 def run(only: str) -> Iterator[Speed | Figure]:
+    pigs(8).solve()  # loads the kernels
     for name, file in FILES.items():
         if only in (case := f"solve {name}"):
             with warnings.catch_warnings(action="ignore"):
@@ -70,7 +70,6 @@ def run(only: str) -> Iterator[Speed | Figure]:
     for months in WITH_MEMORY:
         if only in (case := f"solve pig with memory, {months} months"):
             diagram = pigs(months)
-            diagram.solve()  # loads the kernels
             ours = measure(diagram.solve)
             order = [decision.name for decision in diagram.decisions]
             peer = measure(partial(_peer, _for_peer(diagram), order))

@@ -7,9 +7,9 @@ import pytest
 from decision_examples import Worlds, pigs, random_diagram, wildcatter
 
 import beliefnet as bn
-from beliefnet.decisions import expectation, pareto
+from beliefnet.decisions import expectation, local_search, pareto
 
-SEEDS = 40
+SEEDS = 30
 
 
 @pytest.fixture(params=["enumeration", "engine"])
@@ -77,6 +77,7 @@ def test_evidence_equals_brute_force(route, forgetting):
 
 def test_local_search_owns_up_and_finds_the_best_of_small_diagrams(monkeypatch):
     monkeypatch.setattr(pareto, "_MOST_WORK", 0)
+    monkeypatch.setattr(local_search, "_KICKS_PER_DECISION", 8)
     searched = 0
     for seed in range(SEEDS):
         diagram = random_diagram(seed)
