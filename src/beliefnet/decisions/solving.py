@@ -70,10 +70,11 @@ def solve(problem: Problem, names: tuple[str, ...]) -> Solution:
 def _induce(problem: Problem, names: tuple[str, ...]) -> tuple[dict[int, Rule], list[Potential]]:
     """The rules of all that are or become extremal, and utilities that hold what these earn."""
     rules: dict[int, Rule] = {}
-    utilities, solved = problem.utilities, -1
+    utilities, advanced = problem.utilities, True
     with progress.task("solving", len(problem.sees)) as advance:
-        while solved < len(rules):
-            solved = len(rules)
+        # With forgetting, solving one decision can make a later one extremal, so sweep again.
+        while advanced:
+            advanced = False
             for decision in [d for d in reversed(problem.sees) if d not in rules]:
                 needs = _requisites(problem, decision, utilities)
                 _afford(problem, decision, needs.parents, names[decision])
@@ -81,6 +82,7 @@ def _induce(problem: Problem, names: tuple[str, ...]) -> tuple[dict[int, Rule], 
                 if all(v in problem.tables for v in needs.nodes):
                     rules[decision], earned = _optimise(problem, decision, needs)
                     utilities = [*needs.rest, earned]
+                    advanced = True
                     advance()
     return rules, utilities
 
