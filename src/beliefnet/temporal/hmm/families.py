@@ -34,6 +34,7 @@ Rivals = tuple[type[Emission], ...]
 
 _MOST_TRIED = 6  # columns that may have the same families; more share the verdict of a few
 _SAMPLE = 1000  # steps
+_TOO_FEW = 20  # values, below which a column stays Gaussian
 _STATES = 4  # at most, in a trial
 _TRIAL = FitSettings(LEAST_SMOOTHING, max_iter=10, tol=1e-4, restarts=1, seed=0)
 _ZEROS = 0.05  # this share of exact zeros among fractions is a mass, which only the gamma has
@@ -92,7 +93,7 @@ def likely_families(columns: Sequence[Profile], states: int | None) -> list[type
     alike: dict[Rivals, list[int]] = {}
     for index, column in enumerate(columns):
         alike.setdefault(_possible(column), []).append(index)
-    chosen = {}
+    chosen: dict[int, type[Emission]] = {}
     for rivals, places in alike.items():
         for group in [places] if len(places) > _MOST_TRIED else [[place] for place in places]:
             tried = [columns[place] for place in group[:: 1 + len(group) // _MOST_TRIED]]
@@ -113,7 +114,7 @@ def _possible(column: Profile) -> Rivals:
         return (Bernoulli,)
     if column.low == 0 and column.zeros > _ZEROS and not column.whole:
         return (Gamma,)
-    if not np.diff(column.sample).any():
+    if len(column.sample) < _TOO_FEW or not np.diff(column.sample).any():
         return (Gaussian,)
     families: list[type[Emission]] = [Gaussian]
     if column.low >= 0 and column.whole:
