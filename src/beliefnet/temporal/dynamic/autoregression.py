@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable, previous
 from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.numeric import Numeric
@@ -32,7 +32,9 @@ def extrapolating(
     The rows of `columns` observe the family, and stand at these `positions` in their sequences.
     """
     now, before = (np.asarray(columns[n].numbers) for n in (node.name, previous(node.name)))
-    early: Bools = positions < np.quantile(positions, 1 - _HELD_OUT) if len(now) else positions > 0
+    if len(now) < _LEAST_ROWS:
+        return node
+    early = positions < np.quantile(positions, 1 - _HELD_OUT)
     if early.sum() < _LEAST_ROWS or not np.ptp(now[early]) * np.ptp(before[early]):
         return node
     if np.corrcoef(now, before)[0, 1] < _PERSISTENT:
@@ -46,9 +48,8 @@ def extrapolating(
 
 
 def _straight(node: Numeric, parents: Sequence[Variable], columns: Columns) -> Numeric:
-    values = np.concatenate(
-        [np.asarray(columns[n].numbers) for n in (node.name, previous(node.name))]
-    )
+    both = [np.asarray(columns[name].numbers) for name in (node.name, previous(node.name))]
+    values = np.concatenate(both)
     own = node.scale or IDENTITY
     scales = [replace(own, latent=IDENTITY.latent, values=IDENTITY.values)]
     if values.min() > own.step / 2:
@@ -76,9 +77,8 @@ def _with_spread(node: Numeric, columns: Columns) -> Numeric:
     values = _latent(scale, columns, node.name)
     spread = np.sqrt(np.mean(np.square(values - node.latent(columns)[0])))
     log_sd = float(np.log(max(spread, 1e-9 * values.std())))
-    return Numeric(
-        node.name, node.variable, node.parents, node.mean, log_sd, scale, None, len(values)
-    )
+    parts = node.mean, log_sd, scale
+    return Numeric(node.name, node.variable, node.parents, *parts, cases=len(values))
 
 
 def _latent(scale: Scale, columns: Columns, name: str) -> Floats:

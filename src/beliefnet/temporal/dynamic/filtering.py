@@ -1,10 +1,10 @@
 """Filtering and forecasting: exactly, or by particles from where that would cost too much."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ _AFFORDABLE_STATES = 1 << 18
 _AFFORDABLE_PRODUCTS = 5e7
 
 _APPROXIMATE = "exact filtering would cost too much, so the answer is approximate, from particles"
+
+
+class Sampling(NamedTuple):
+    """Whether and how a question may be answered by particles."""
+
+    method: str = "auto"
+    particles: int | None = None
+    seed: int | None = 0
 
 
 class StepFilter:
@@ -139,7 +147,7 @@ def forecast(
     observed: StepCodes,
     ahead: SequenceLayout,
     plan: Plan,
-    stepper_for: Callable[[Slices], StepFilter],
+    sampling: Sampling,
 ) -> Marginals:
     """Filter each sequence with some unobserved steps after it, and keep those."""
     domain, layout = net.first.domain, observed.layout
@@ -150,7 +158,8 @@ def forecast(
     codes = np.pad(codes, [(0, len(switches)), (0, 0)])
     codes[len(domain) :, added] = np.tile(switches, len(layout))
     longer = SequenceLayout(layout.starts + ahead.starts, layout.names)
-    found = filtered(net.first.domain, StepCodes(codes, longer), stepper_for(net.slices))
+    stepper = StepFilter(net.slices, *sampling)
+    found = filtered(net.first.domain, StepCodes(codes, longer), stepper)
     probabilities = {v.name: found.probabilities[v.name][added] for v in domain}
     # A switch is given at every step, so its uniform table is no part of the likelihood.
     logs = found.log_likelihoods + longer.lengths * np.log(net.slices.sizes[len(domain) :]).sum()

@@ -1,14 +1,14 @@
 """What an event log's times and earlier rows say at each event, and when the next one comes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import MAX_STATES, MISSING, Array, Document, Floats, Label
+from beliefnet.core.types import MAX_STATES, MISSING, Document, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
@@ -112,12 +112,13 @@ class History:
 
     def following(self, last: Columns, wait: Column) -> dict[str, Column]:
         """The inputs of the step after `last`, whose wait was drawn."""
-        longest = self.wait.scale and self.wait.scale.high  # a tail in logarithms goes far
-        waits = self.duration(np.clip(np.asarray(wait.numbers), np.log(self.tick), longest))
+        waits = self.duration(wait)
+        if self.wait.scale and self.wait.scale.high is not None:  # a tail in logarithms goes far
+            waits = np.minimum(waits, np.exp(self.wait.scale.high) - self.tick).clip(0)
         found = self._clock(last[TIME].numbers + waits) | {WAIT: self._log(waits)}
         if self.event:
             for name, code in self._since.items():
-                before = np.where(last[self.event].codes == code, 0, self.duration(last[name][1]))
+                before = np.where(last[self.event].codes == code, 0, self.duration(last[name]))
                 found[name] = self._log(before + waits)
             lags = [self._lag(lag) for lag in _LAGS]
             found |= {lag: last[name] for lag, name in zip(lags, [self.event, *lags])}
@@ -125,8 +126,8 @@ class History:
             found[self.sequence] = last[self.sequence]
         return found
 
-    def duration(self, logs: Array | None) -> Floats:
-        return np.maximum(np.exp(np.asarray(logs)) - self.tick, 0)
+    def duration(self, logs: Column) -> Floats:
+        return np.maximum(np.exp(np.asarray(logs.numbers)) - self.tick, 0)
 
     def local(self, times: Floats) -> Floats:
         """Seconds since 1970 on the clocks of the log's time zone."""
@@ -155,7 +156,8 @@ class History:
         return Column(np.isnan(durations).astype(np.int16), np.log(durations + self.tick))
 
     def to_dict(self) -> Document:
-        return asdict(replace(self, wait=None)) | {"wait": self.wait.to_dict()}  # type: ignore[arg-type]
+        document = {field.name: getattr(self, field.name) for field in fields(self)}
+        return document | {"wait": self.wait.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:

@@ -50,6 +50,5 @@ def with_switches(net: TwoSlice, plan: Plan) -> tuple[TwoSlice, Codes]:
             both = [table, *(np.broadcast_to(row, table.shape) for row in np.eye(size))]
             items[part.index(name)] = Table(name, part.variable(name), both, parents)
             items.append(Table(switch.name, switch, np.full(size + 1, 1 / (size + 1))))
-    return TwoSlice(*slices) if names else net, np.array(codes, np.int16).reshape(
-        len(names), len(plan)
-    )
+    settings = np.array(codes, np.int16).reshape(len(names), len(plan))
+    return (TwoSlice(*slices) if names else net), settings

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from beliefnet.core import checks, progress, threads
 from beliefnet.core.errors import DataError, TooLarge
-from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.types import Bools, Ints
 from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
 from beliefnet.inference.mixed.sampler import streams_of
-from beliefnet.temporal.dynamic.filtering import METHODS
+from beliefnet.temporal.dynamic.filtering import METHODS, Sampling
 from beliefnet.temporal.dynamic.history import TIME, WAIT
 from beliefnet.temporal.dynamic.intervention import Plan
-from beliefnet.temporal.dynamic.nodes import at, drawn
+from beliefnet.temporal.dynamic.nodes import as_rows, at, drawn
 from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.persistence import taken, within
 from beliefnet.temporal.dynamic.results import Marginals, Numbers
@@ -32,24 +32,8 @@ if TYPE_CHECKING:
 _BUDGET, _FEWEST, _MOST = 1 << 19, 1 << 9, 1 << 13
 _MOST_CELLS = 1 << 27  # in the particles that one run holds at a time
 _LAG = 20  # later steps that smoothing heeds; further back, few different particles survive
+_WHEN = Variable.number("time of the event")
 _AHEAD = 1 << 62  # sets the random numbers of steps ahead apart from those of observed ones
-
-
-class Sampling(NamedTuple):
-    method: str = "auto"
-    particles: int | None = None
-    seed: int | None = 0
-
-    def count(self, net: TwoSlice, steps: int) -> int:
-        """The particles for each of so many steps."""
-        if checks.one_of(self.method, "method", METHODS) == "exact" and steps:
-            raise TooLarge('with numbers, this has no exact answer; use method="auto"')
-        if self.particles is None:
-            return int(np.clip(_BUDGET // max(steps, 1), _FEWEST, _MOST))
-        most = _MOST_CELLS // (len(net.later.domain) * _LAG)
-        if checks.whole(self.particles, "particles", 1) > most:
-            raise TooLarge(f"this model takes at most {most:,} particles")
-        return int(self.particles)
 
 
 def log_likelihood(net: TwoSlice, observed: StepCodes) -> float:
@@ -77,9 +61,11 @@ def beliefs(net: TwoSlice, observed: StepCodes, verb: str, sampling: Sampling) -
             tally.add_node(rows[chosen], runs.columns, part, name)
         tally.add_values(~hidden | (ended & (name in net.mortal)), runs.values, name)
     found = _result(runs, tally, observed.layout)
-    arrays = {"probabilities": found.probabilities, "summaries": found.summaries}
-    shown = {key: {n: observed.by_row(a) for n, a in own.items()} for key, own in arrays.items()}
-    return replace(found, layout=observed.row_layout, **shown)  # type: ignore[arg-type]
+    probabilities = {name: observed.by_row(own) for name, own in found.probabilities.items()}
+    summaries = {name: observed.by_row(own) for name, own in found.summaries.items()}
+    return replace(
+        found, layout=observed.row_layout, probabilities=probabilities, summaries=summaries
+    )
 
 
 def forecast(
@@ -93,10 +79,10 @@ def forecast(
     lasts = layout.starts[1:] - 1
     simple = runs.simple()
     simple[np.searchsorted(runs.heads, lasts, "right") - 1] = False
-    count = sampling.count(net, ahead.steps + runs.lengths[~simple].sum())
-    wait = Variable.number("wait" if "wait" not in net.first.variables else "wait of the event")
-    timing = [wait, Variable.number(WAIT)] if history else []  # the second holds the time itself
-    tally = Tally(net, (*net.first.domain, *timing), ahead.steps)
+    count = _count(net, sampling, ahead.steps + runs.lengths[~simple].sum())
+    wait = Variable.number("wait of the event" if "wait" in net.first.variables else "wait")
+    timing = [wait, _WHEN] if history else []
+    tally = Tally(net, [*net.first.domain, *timing], ahead.steps)
     free = [set(net.first.variables) - {*settings} for settings in plan]
 
     def go_on(cloud: Cloud) -> None:
@@ -105,56 +91,59 @@ def forecast(
             return
         sequences = layout.owners[cloud.rows[final]]
         last = at(cloud.particles, final.repeat(count))
-        for k, particles in enumerate(
-            _rolled(net, last, plan, particle_keys(sequences, count), seed)
-        ):
+        keys = particle_keys(sequences, count)
+        for k, particles in enumerate(_rolled(net, last, plan, keys, seed)):
             if history:
-                codes, logs = particles[WAIT]
-                particles = {**particles, wait.name: Column(codes, history.duration(logs))}
-                particles[WAIT] = particles[TIME]
+                waits = Column(particles[WAIT].codes, history.duration(particles[WAIT]))
+                particles = particles | {wait.name: waits, _WHEN.name: particles[TIME]}
             tally.add_particles(steps * sequences + k, particles, net.later, free[k])
 
     _solve(runs, simple, sampling._replace(particles=count), go_on)
     if history:
-        del tally.probabilities[WAIT]
-        ahead = replace(ahead, times=Numbers(tally.summaries.pop(WAIT)).quantile(0.5))
+        del tally.probabilities[_WHEN.name]
+        times = Numbers(tally.summaries.pop(_WHEN.name)).quantile(0.5)
+        ahead = replace(ahead, times=times.round() if history.tick >= 1 else times)
     return _result(runs, tally, ahead)
 
 
 def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.DataFrame":
     """One sequence after another. An event log has its time column, which starts at zero."""
+    size = max(steps, 1) * sequences * 40 * len(net.later.domain)
+    checks.fits_in_memory(size, f"a sample of {steps * sequences:,} steps")
+    seed, history = checks.seed(seed), net.history
+    each = np.arange(sequences)
+    first = drawn(net.first, {}, streams_of(seed, each))
+    if history:
+        starts = SequenceLayout(np.arange(sequences + 1), times=0.0 * each, dated=history.dated)
+        first |= history.observed(first, starts)
+    names = [*net.first.variables, TIME] if history else net.first.variables
+    columns = at({name: first[name] for name in names}, each.repeat(steps))
+    with progress.task("sampling", steps) as advance:
+        for k, step in enumerate(_rolled(net, first, [{}] * (steps - 1), each, seed), 1):
+            for name, (codes, numbers) in columns.items():
+                codes[k::steps] = step[name].codes
+                if numbers is not None:
+                    numbers[k::steps] = step[name].numbers
+            advance()
+    return _as_table(net, columns)
+
+
+def _as_table(net: TwoSlice, columns: dict[str, Column]) -> "pl.DataFrame":
     from beliefnet.data.columns.decoding import decode, typed_numbers
     from beliefnet.network.rows import steps_of
     from beliefnet.network.synthesis import keep_in_range
 
-    size = max(steps, 1) * sequences * 40 * len(net.later.domain)
-    checks.fits_in_memory(size, f"a sample of {steps * sequences:,} steps")
-    seed, history, domain = checks.seed(seed), net.history, net.first.domain
-    first = drawn(net.first, {}, streams_of(seed, np.arange(sequences)))
-    if history:
-        zero = SequenceLayout(np.arange(sequences + 1), None, np.zeros(sequences))
-        first |= history.observed(first, replace(zero, dated=history.dated))
-    drawn_steps = [first]
-    with progress.task("sampling", steps) as advance:
-        for columns in _rolled(net, first, [{}] * (steps - 1), np.arange(sequences), seed):
-            drawn_steps.append(columns)
-            advance()
-
-    def joined(name: str, part: int) -> Floats:
-        return np.stack([own[name][part] for own in drawn_steps], 1)[:, :steps].ravel()
-
-    columns = {
-        v.name: Column(joined(v.name, 0), joined(v.name, 1) if v.numeric else None) for v in domain
-    }
-    alive = np.where(within(columns, net.ends), -1, np.arange(steps * sequences))
-    columns |= {name: taken(columns[name], alive) for name in net.mortal}
-    codes = np.array([column.codes for column in columns.values()])
-    numbers = np.array([c.numbers for c in columns.values() if c.numbers is not None])
-    keep_in_range(net.later, numbers)
-    table = decode(domain, codes, numbers, steps_of(net.later))
-    if history:
-        clock = Variable.number(history.time, "date" if history.dated else "number")
-        table.insert_column(0, typed_numbers(clock, joined(TIME, 1)).alias(history.time))
+    ended = within(columns, net.ends)
+    alive = np.where(ended, -1, np.arange(len(ended)))
+    columns = columns | {name: taken(columns[name], alive) for name in net.mortal}
+    rows = as_rows([columns[name] for name in net.first.variables])
+    if rows.numbers is not None:
+        keep_in_range(net.later, rows.numbers)
+    table = decode(net.first.domain, rows.codes, rows.numbers, steps_of(net.later))
+    if net.history:
+        clock = Variable.number(net.history.time, "date" if net.history.dated else "number")
+        times = typed_numbers(clock, np.asarray(columns[TIME].numbers))
+        table.insert_column(0, times.alias(clock.name))
     return table
 
 
@@ -170,9 +159,23 @@ def _rolled(
             before = {previous(name): column for name, column in last.items()}
             given |= net.history.following(last, drawn(net.waiting, before, ~streams)[WAIT])
         for name, (code, number) in settings.items():
-            given[name] = Column(np.full(len(keys), code, np.int16), np.full(len(keys), number))
+            numbers = np.full(len(keys), np.nan if code else number)
+            is_number = net.first.variable(name).numeric
+            given[name] = Column(np.full(len(keys), code, np.int16), numbers if is_number else None)
         last = drawn(net.later, given, streams)
         yield last
+
+
+def _count(net: TwoSlice, sampling: Sampling, steps: int) -> int:
+    """The particles for each of so many steps."""
+    if checks.one_of(sampling.method, "method", METHODS) == "exact" and steps:
+        raise TooLarge('with numbers, this has no exact answer; use method="auto"')
+    if sampling.particles is None:
+        return int(np.clip(_BUDGET // max(steps, 1), _FEWEST, _MOST))
+    most = _MOST_CELLS // (len(net.later.domain) * _LAG)
+    if checks.whole(sampling.particles, "particles", 1) > most:
+        raise TooLarge(f"this model takes at most {most:,} particles")
+    return int(sampling.particles)
 
 
 def _solve(
@@ -183,7 +186,7 @@ def _solve(
     for net, chosen in runs.slices(heads):
         runs.weigh(net, heads[chosen])
     steps = int(runs.lengths[~simple].sum())
-    count, seed = sampling.count(runs.net, steps), checks.seed(sampling.seed)
+    count, seed = _count(runs.net, sampling, steps), checks.seed(sampling.seed)
 
     def sweep(batch: Ints) -> None:
         for cloud in runs.sweep(batch, count, seed, lag):

@@ -5,8 +5,9 @@ most often asked of such a model, an event or the entry to an absorbing state, i
 target is: from every parent that it may have.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from beliefnet.core.errors import DataError, ModelError
 from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING, Bools
 from beliefnet.core.variable import Variable, earlier, previous
-from beliefnet.data.chunks.dataset import Dataset, Rows
+from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.graphical.additive import Additive, Term, columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
@@ -31,9 +32,15 @@ from beliefnet.regression.node import learn_node
 from beliefnet.temporal.dynamic import persistence
 from beliefnet.temporal.dynamic.autoregression import extrapolating
 from beliefnet.temporal.dynamic.history import WAIT, History
-from beliefnet.temporal.dynamic.nodes import at, log_likelihoods
+from beliefnet.temporal.dynamic.nodes import as_rows, at, log_likelihoods
 from beliefnet.temporal.dynamic.observations import StepCodes
-from beliefnet.temporal.dynamic.persistence import Persistence, observes, one_back, within
+from beliefnet.temporal.dynamic.persistence import (
+    Persistence,
+    observes,
+    observes_all,
+    one_back,
+    within,
+)
 from beliefnet.temporal.dynamic.structure import SearchOptions
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
@@ -48,7 +55,8 @@ class MixedSearch:
     ) -> None:
         self.domain, self.layout, self.options = domain, steps.layout, options
         columns = columns_of(domain, steps.codes, steps.numbers)
-        self.lasting = traits, absorbing, _ = Persistence.of(domain, columns, self.layout)
+        self.lasting = Persistence.of(domain, columns, self.layout, options.declared)
+        traits, absorbing, _ = self.lasting
         now = persistence.filled(columns, self.layout, traits, absorbing)
         self.changing = [variable for variable in domain if variable.name not in traits]
         self.history = None
@@ -63,48 +71,42 @@ class MixedSearch:
         """The variables, then what else they may depend on. A trait is read at its own step."""
         names = [variable.name for variable in self.both]
         rules = Constraints.of(names, left_out=map(previous, traits), **options.constraints)
-        self.first_rules = _among(rules, len(domain))
-        is_child = np.isin(names, [variable.name for variable in self.changing])
         if rules.required[len(domain) :].any():
             raise ModelError("a required arc cannot point to the step before")
-        is_child = is_child[:, None]
-        self.rules = replace(
-            rules, allowed=rules.allowed & is_child, required=rules.required & is_child
-        )
+        self.first_rules = _among(rules, len(domain))
+        is_child = np.isin(names, [variable.name for variable in self.changing])[:, None]
+        allowed, required = rules.allowed & is_child, rules.required & is_child
+        self.rules = replace(rules, allowed=allowed, required=required)
 
     def run(self) -> tuple[TwoSlice, Report]:
-        traits, absorbing, ends = self.lasting
-        nodes = {
-            v.name: persistence.trait_node(v, traits[v.name])
-            for v in self.domain
-            if v.name in traits
-        }
-        few = [v for v in self.changing if not v.numeric and len(v.states) <= _MOST_EVENTS]
-        targets = [v for v in few if self.history or v.name in absorbing]
-        if len(self.changing) > 1 or len(targets) < len(self.changing):
-            nodes = self._searched() | nodes
-        with progress.task("fitting nodes", len(targets)) as advance:
-            for variable in targets:
-                nodes[variable.name] = self._target(variable, nodes)
-                advance()
-        history = self.history and replace(self.history, wait=self._wait())
-        transition = [nodes[variable.name] for variable in self.domain]
-        net = TwoSlice(
-            self._initial(), transition, persistence.labelled(ends, self.domain), history
-        )
-        seen = {
-            item.name: self._observes_all([item.name, *item.parents])
-            for item in transition
-            if item.name not in traits
-        }
-        fit = float(log_likelihoods(net.later, self.columns, seen).sum()) if seen else 0.0
+        transition = self._transition()
+        ends = persistence.labelled(self.lasting.ends, self.domain)
+        history = replace(self.history, wait=self._wait()) if self.history else None
+        net = TwoSlice(self._initial(), transition, ends, history)
+        seen = {v.name: self._complete(net.later.distribution(v.name)) for v in self.changing}
+        fit = float(log_likelihoods(net.later, self.columns, seen).sum())
         notes = tuple(self.lasting.notes(self.domain))
         return net, Report("regressions", 1, fit, True, (fit,), self.layout.steps, notes)
 
-    def _observes_all(self, names: Collection[str]) -> Bools:
-        """Among the later steps."""
-        seen = [self.columns[name].codes != MISSING for name in names]
-        return np.all([~self.layout.first_steps, *seen], axis=0)
+    def _transition(self) -> list[Distribution]:
+        traits, absorbing, _ = self.lasting
+        few = [v for v in self.changing if not v.numeric and len(v.states) <= _MOST_EVENTS]
+        targets = [v for v in few if self.history or v.name in absorbing]
+        nodes: dict[str, Distribution] = {}
+        if len(self.changing) > 1 or len(targets) < len(self.changing):
+            nodes = self._searched()
+        for variable in self.domain:
+            if variable.name in traits:
+                nodes[variable.name] = persistence.trait_node(variable, traits[variable.name])
+        with progress.task("fitting nodes", len(targets)) as advance:
+            for variable in targets:
+                nodes[variable.name] = self._target(variable, self._offered(variable, nodes))
+                advance()
+        return [nodes[variable.name] for variable in self.domain]
+
+    def _complete(self, item: Distribution) -> Bools:
+        """The later steps that observe a node's family."""
+        return observes_all(self.columns, [item.name, *item.parents]) & ~self.layout.first_steps
 
     def _searched(self) -> dict[str, Distribution]:
         """A pair of steps says nothing of change unless both observe something that changes."""
@@ -113,77 +115,77 @@ class MixedSearch:
         if not rows.any():
             raise DataError("no two neighbouring steps are both observed; take a longer step=")
         nodes = self._network(self.both, rows, self.rules)
-        return {item.name: self._final(item) for item in nodes[: len(self.domain)]}
+        return {item.name: self._extrapolating(item) for item in nodes[: len(self.domain)]}
 
-    def _final(self, item: Distribution) -> Distribution:
+    def _extrapolating(self, item: Distribution) -> Distribution:
         follows_itself = previous(item.name) in item.parents and not item.variable.words
         if type(item) is not Numeric or not follows_itself:
             return item
-        rows = self._observes_all([item.name, *item.parents])
+        rows = self._complete(item)
         positions = np.flatnonzero(rows) - self.layout.starts[self.layout.owners[rows]]
         parents = [variable for variable in self.both if variable.name in item.parents]
         return extrapolating(item, parents, at(self.columns, rows), positions)
 
     def _initial(self) -> Sequence[Distribution]:
-        rows = self.layout.first_steps
-        if (
-            min(
-                (self.columns[v.name].codes[rows] != MISSING).sum()
-                for v in self.changing or self.domain
-            )
-            < _LEAST_FIRSTS
-        ):
-            rows = rows | ~within(self.columns, self.lasting.ends)
+        """From the first steps. A variable that few of those observe brings in the steps at which
+        it is first seen, and if they are few too, as in a single series, all the steps."""
+        rows = self.layout.first_steps.copy()
+        for variable in self.changing:
+            seen = self.columns[variable.name].codes != MISSING
+            if (seen & rows).sum() < _LEAST_FIRSTS:
+                past = persistence.carried(self.columns[previous(variable.name)], self.layout)
+                rows |= seen & (past.codes == MISSING)
+            if (seen & rows).sum() < _LEAST_FIRSTS:
+                rows |= seen & ~within(self.columns, self.lasting.ends)
         return self._network(self.domain, rows, self.first_rules)
 
     def _network(
         self, variables: Sequence[Variable], rows: Bools, rules: Constraints
     ) -> Sequence[Distribution]:
-        columns = at({variable.name: self.columns[variable.name] for variable in variables}, rows)
-        codes = np.array([column.codes for column in columns.values()], np.int16)
-        numbers = [column.numbers for column in columns.values() if column.numbers is not None]
-        cases = Cases(
-            Dataset.of(variables, Rows(codes, numbers=np.array(numbers) if numbers else None))
-        )
+        """The nodes that the learner of tables finds for these rows."""
+        columns = [self.columns[variable.name].at(rows) for variable in variables]
+        cases = Cases(Dataset.of(variables, as_rows(columns)))
         score, algorithm = score_of(self.options.score or "bic"), algorithm_of(self.options.method)
         named = self.options.score is not None or not algorithm.automatic
         seed = checks.seed(self.options.fitting.seed)
         spec = SearchSpec(cases, score, algorithm, rules, None, seed, None, rows.sum(), named)
-        if not numbers:
-            return count_tables(
-                cases.counter, spec.search(cases.counter).parents, None
-            ).distributions
+        if not cases.dataset.numeric:
+            graph = spec.search(cases.counter).parents
+            return count_tables(cases.counter, graph, None).distributions
         learner = MixedLearner(spec)
         return (learner.gaussian_network or learner.additive_network()[0]).distributions
 
-    def _target(self, child: Variable, nodes: Mapping[str, Distribution]) -> Distribution:
-        """From the steps that are at risk of a change. A gap in the step before counts as the last
-        value that was observed."""
-        name, columns = child.name, self.columns
-        states = self.lasting.absorbing.get(name, [])
-        rows = self._observes_all([name]) & ~within(columns, {previous(name): states})
-        rows &= ~within(columns, {previous(n): own for n, own in self.lasting.ends.items()})
-        v = self.both.index(child)
-        required = {p.name for p, needed in zip(self.both, self.rules.required[v]) if needed}
-        offered = {p.name for p, allowed in zip(self.both, self.rules.allowed[v]) if allowed}
-        offered -= _below(name, nodes)
-        if states:  # the step of a death has no readings, and a drawn one must not cause it
-            offered -= {variable.name for variable in self.changing} - required
-        if self.rules.max_parents < len(self.both) and name in nodes:
-            offered = set(nodes[name].parents)
-        parents = [variable for variable in self.both if variable.name in offered]
-        past = {previous(variable.name) for variable in self.changing} & offered
-        last = {n: persistence.carried(columns[n], self.layout) for n in past}
-        keep = required | ({previous(name)} & offered if states else set())
-        node = learn_node(
-            child, parents, columns, rows.astype(float), keep=keep, completions=[last]
-        ).distribution
+    def _offered(self, child: Variable, nodes: Mapping[str, Distribution]) -> list[Variable]:
+        """The parents that a target may have beside the other `nodes`."""
+        name, v = child.name, self.both.index(child)
+        if self.rules.max_parents < len(self.both):  # which only the search knows how to keep
+            searched = nodes.get(name) or self._searched()[name]
+            own = [previous(name)] if name in self.lasting.absorbing else []
+            kept = {*searched.parents, *own}
+            return [parent for parent in self.both if parent.name in kept]
+        now = {variable.name: self.columns[variable.name] for variable in self.changing}
+        barred = _below(name, nodes) | self.lasting.unseen_on_entry(name, now, self.layout)
+        allowed = self.rules.allowed[v] & ~np.isin(self.rules.names, [*barred])
+        return list(compress(self.both, allowed | self.rules.required[v]))
+
+    def _target(self, child: Variable, parents: Sequence[Variable]) -> Distribution:
+        """From the steps that are at risk of a change. A gap in a parent counts as the last value
+        that was observed."""
+        before, states = previous(child.name), self.lasting.absorbing.get(child.name, [])
+        stopped = {previous(name): own for name, own in self.lasting.ends.items()}
+        at_risk = ~self.layout.first_steps & ~within(self.columns, stopped | {before: states})
+        last = {p.name: persistence.carried(self.columns[p.name], self.layout) for p in parents}
+        keep = list(compress(self.rules.names, self.rules.required[self.both.index(child)]))
+        if states:
+            keep.append(before)
+        weights = at_risk.astype(float)
+        fitted = learn_node(child, parents, self.columns, weights, keep=keep, completions=[last])
+        node = fitted.distribution
         assert isinstance(node, Softmax)
-        if not states or previous(name) not in node.parents:
+        if not states or before not in node.parents:
             return node
         stay = np.diag(_CERTAIN * np.isin(np.arange(len(child.states)), states))
-        change = Additive(np.zeros(len(stay)), (Term(previous(name), stay),))
-        return node.corrected(change, float(rows.sum()))
+        return node.corrected(Additive(np.zeros(len(stay)), (Term(before, stay),)), weights.sum())
 
     def _wait(self) -> Numeric:
         parents = [earlier(variable) for variable in (*self.domain, *self.inputs)]

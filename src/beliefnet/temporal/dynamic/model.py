@@ -2,12 +2,8 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import Any, Self
-
-import numpy as np
 
 from beliefnet.core import checks, text
 from beliefnet.core.errors import BeliefnetError, DataError
@@ -23,15 +19,13 @@ from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.constraints import OPTIONS
-from beliefnet.temporal.dynamic import filtering, fitting, mixed, particles, routes
-from beliefnet.temporal.dynamic.filtering import DynamicFilter, StepFilter
+from beliefnet.temporal.dynamic import fitting, routes, verbs
+from beliefnet.temporal.dynamic.filtering import DynamicFilter, Sampling, StepFilter
 from beliefnet.temporal.dynamic.history import History
-from beliefnet.temporal.dynamic.intervention import read_plan
 from beliefnet.temporal.dynamic.observations import StepCodes, keys_of, read_codes
-from beliefnet.temporal.dynamic.persistence import labelled
+from beliefnet.temporal.dynamic.persistence import Declared, labelled
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
-from beliefnet.temporal.horizon import ahead
 from beliefnet.temporal.results import with_keys
 
 _BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
@@ -65,7 +59,7 @@ class DynamicNetwork(Model):
     first: BayesNet
     """The first step."""
     later: BayesNet
-    """Any other step: the variables, then the interface one step back with uniform tables."""
+    """Any other step: the variables, then the interface one step back, then any inputs."""
     sequence: str | None
     time: Key
     step: grid.Step
@@ -132,7 +126,8 @@ class DynamicNetwork(Model):
 
         `method` is "exact", "particles", or "auto": exact while that is affordable.
         """
-        return self._forward("filter", self._read(y, sequence, time), method, particles, seed)
+        observed = self._read(y, sequence, time)
+        return verbs.beliefs(self._net, observed, "filter", Sampling(method, particles, seed))
 
     def predict(
         self,
@@ -145,13 +140,8 @@ class DynamicNetwork(Model):
         time: Key = None,
     ) -> Marginals:
         """P(variable | the earlier steps, and an event's own time), at each step. See `filter`."""
-        return self._forward("predict", self._read(y, sequence, time), method, particles, seed)
-
-    def _forward(self, verb: str, observed: StepCodes, *how: Any) -> Marginals:
-        if not self._net.tabular:
-            return mixed.beliefs(self._net, observed, verb, mixed.Sampling(*how))
-        stepper = StepFilter(self._net.slices, *how)
-        return filtering.filtered(self.domain, observed, stepper, verb == "predict")
+        observed = self._read(y, sequence, time)
+        return verbs.beliefs(self._net, observed, "predict", Sampling(method, particles, seed))
 
     def smooth(
         self,
@@ -165,11 +155,7 @@ class DynamicNetwork(Model):
         """P(variable | all the observations), for every variable and step. Only gaps among numbers
         take `particles`."""
         observed = self._read(y, sequence, time)
-        if not self._net.tabular:
-            return mixed.beliefs(
-                self._net, observed, "smooth", mixed.Sampling("auto", particles, seed)
-            )
-        return Marginals.of(self.domain, observed, *routes.smooth(self._net.slices, observed))
+        return verbs.beliefs(self._net, observed, "smooth", Sampling("auto", particles, seed))
 
     def decode(self, y: Any, *, sequence: Key = None, time: Key = None) -> Trajectory:
         """The most probable trajectory: the states of all that is not observed, taken together."""
@@ -182,9 +168,7 @@ class DynamicNetwork(Model):
 
         It is exact, but for gaps in a network with numbers, which are sampled.
         """
-        if not self._net.tabular:
-            return mixed.log_likelihood(self._net, self._read(y, sequence, time))
-        return routes.log_likelihood(self._net.slices, self._read(y, sequence, time))
+        return verbs.log_likelihood(self._net, self._read(y, sequence, time))
 
     def forecast(
         self,
@@ -203,19 +187,8 @@ class DynamicNetwork(Model):
         `do` sets variables in those steps: to one value, or to a list with one for each step.
         """
         steps, observed = checks.whole(steps, "steps"), self._read(y, sequence, time)
-        total, width = steps * len(observed.layout), sum(len(v.states) + 1 for v in self.domain)
-        checks.fits_in_memory(16 * total * width, f"a forecast of {total:,} steps")
-        plan = read_plan(self.first, do, steps)
-        step = grid.find_step(observed.row_layout) if self.step is None else self.step
-        layout = ahead(observed.row_layout, steps, grid.length_of(step) if step else None)
-        if self._net.tabular:
-            stepper_for = partial(StepFilter, method=method, particles=particles, seed=seed)
-            found = filtering.forecast(self._net, observed, layout, plan, stepper_for)
-        else:
-            found = mixed.forecast(
-                self._net, observed, layout, plan, mixed.Sampling(method, particles, seed)
-            )
-        return replace(found, ahead=True)
+        sampling = Sampling(method, particles, seed)
+        return verbs.forecast(self._net, observed, steps, self.step, do, sampling)
 
     def anomalies(
         self, y: Any, period: Any = "1d", *, sequence: Key = None, time: Key = None
@@ -240,21 +213,13 @@ class DynamicNetwork(Model):
 
         It has the model's own sequence and time columns, if any, so that the model can read it.
         """
-        from beliefnet.data.columns.decoding import decode
-
         steps = checks.whole(steps, "steps")
         many = 1 if sequences is None else checks.whole(sequences, "sequences", 1)
-        if self._net.tabular:
-            table = decode(self.domain, particles.sample(self._net.slices, steps, many, seed))
-        else:
-            table = mixed.sample(self._net, steps, many, seed)
+        table = verbs.sample(self._net, steps, many, seed)
         sequence = self.sequence or (None if sequences is None else "sequence")
         if sequence in self.variables:
             raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
-        interval = np.timedelta64(self.step) if isinstance(self.step, timedelta) else self.step or 1
-        if isinstance(interval, float) and interval.is_integer():
-            interval = int(interval)
-        return with_keys(table, sequence, self.time, many, interval)
+        return with_keys(table, sequence, self.time, many, verbs.interval_of(self.step))
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """One sequence of `rows` steps, as `sample` draws it."""
@@ -296,6 +261,8 @@ class DynamicNetwork(Model):
         time: Key = None,
         step: Any = None,
         events: bool | None = None,
+        traits: Names = None,
+        absorbing: Mapping[str, Any] | None = None,
         hidden: Mapping[str, int | Sequence[Label]] | None = None,
         ignore: Names = (),
         states: Mapping[str, Sequence[Label]] | None = None,
@@ -313,6 +280,8 @@ class DynamicNetwork(Model):
 
         `step` puts uneven times on a grid. Without it, such a table is an event log, whose hours,
         waits and earlier events become inputs; `events` says whether it is, whatever the times.
+        `traits` never change, and the states in `absorbing`, such as `{"dead": 1}`, are never left;
+        by default both are found in the data.
         `hidden` adds variables that are never observed, each with a number of states or their
         labels. `constraints` are `required`, `forbidden`, `tiers`, `candidates` and `max_parents`;
         they and the other options are those of `beliefnet.learn`.
@@ -320,10 +289,11 @@ class DynamicNetwork(Model):
         from beliefnet.temporal.dynamic.learning import Reading, learn
         from beliefnet.temporal.dynamic.structure import SearchOptions
 
-        known = [*OPTIONS, *inspect.getfullargspec(inspect.unwrap(cls.learn)).kwonlyargs]
-        checks.keywords(constraints, known, "DynamicNetwork.learn")
+        keywords = [*OPTIONS, *inspect.getfullargspec(inspect.unwrap(cls.learn)).kwonlyargs]
+        checks.keywords(constraints, keywords, "DynamicNetwork.learn")
         stopping = FitOptions("em", max_iter, tol, 1, seed)
-        options = SearchOptions(hidden or {}, constraints, score, search, prior, stopping)
+        known = Declared(None if traits is None else checks.names(traits), absorbing)
+        options = SearchOptions(hidden or {}, constraints, score, search, prior, stopping, known)
         sequence, time = key_columns(y, (sequence, time))
         columns = checks.names(ignore), states or {}, bins, checks.names(numeric)
         reading = Reading(sequence, time, grid.checked_step(step), events, *columns)

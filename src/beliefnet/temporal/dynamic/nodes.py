@@ -7,6 +7,7 @@ import numpy as np
 from beliefnet.core import arrays
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import MISSING, Array, Bools, Floats
+from beliefnet.data.chunks.dataset import Rows
 from beliefnet.graphical.additive import Column, Columns, columns_of
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
@@ -17,6 +18,12 @@ from beliefnet.network.base import QueryableNet
 
 def at(columns: Columns, rows: Array | slice) -> dict[str, Column]:
     return {name: column.at(rows) for name, column in columns.items()}
+
+
+def as_rows(columns: Collection[Column]) -> Rows:
+    codes = np.array([column.codes for column in columns], np.int16)
+    numbers = [column.numbers for column in columns if column.numbers is not None]
+    return Rows(codes, numbers=np.array(numbers) if numbers else None)
 
 
 def drawn(net: QueryableNet, given: Columns, streams: Array) -> dict[str, Column]:

@@ -1,11 +1,14 @@
 """What lasts from step to step: traits, which never change, and states that are never left."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.core.errors import listing
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError, DataError, listing
+from beliefnet.core.labels import is_several
 from beliefnet.core.types import MISSING, Bools, Floats, Ints, Label
 from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
@@ -23,6 +26,14 @@ States = Mapping[str, Sequence[int]]
 """Some of the codes of some labels."""
 
 
+class Declared(NamedTuple):
+    """What the user says lasts. None leaves that to the data."""
+
+    traits: Sequence[str] | None = None
+    absorbing: Mapping[str, Any] | None = None
+    """One state, or a list of them, for some labels."""
+
+
 class Persistence(NamedTuple):
     traits: dict[str, float]
     """What each gains in a step: nothing, unless it is a number such as an age."""
@@ -31,25 +42,39 @@ class Persistence(NamedTuple):
     """The absorbing states after which nothing else is observed but traits, as after death."""
 
     @classmethod
-    def of(cls, domain: Sequence[Variable], columns: Columns, layout: SequenceLayout) -> Self:
+    def of(
+        cls, domain: Sequence[Variable], columns: Columns, layout: SequenceLayout, known: Declared
+    ) -> Self:
+        names = [variable.name for variable in domain]
+        if not isinstance(known.absorbing, Mapping | None):
+            raise BeliefnetError('absorbing must map a variable to its state: {"dead": 1}')
+        for name in (*(known.traits or ()), *(known.absorbing or ())):
+            checks.one_of(name, "variable", names)
         traits, absorbing = {}, {}
         for variable in domain:
-            column = columns[variable.name]
-            seen = np.flatnonzero(column.codes != MISSING)
-            within = layout.owners[seen[1:]] == layout.owners[seen[:-1]]
-            before, after = seen[:-1][within], seen[1:][within]
-            if (gain := _gain(variable, column, before, after, len(seen))) is not None:
-                traits[variable.name] = gain
-            elif not variable.numeric and (states := _never_left(column, before, after, layout)):
+            changes = _Changes(variable, columns[variable.name], layout)
+            if variable.name not in (known.absorbing or ()) and changes.is_trait(known.traits):
+                traits[variable.name] = changes.gain or 0.0
+            elif states := changes.absorbing(known.absorbing):
                 absorbing[variable.name] = states
         ends: dict[str, list[int]] = {}
         for name, states in absorbing.items():
-            others = observes(columns, {v.name for v in domain} - {*traits, *absorbing})
+            others = observes(columns, set(names) - {*traits, *absorbing})
             past = one_back(carried(columns[name], layout), layout).codes
             final = [state for state in states if not others[past == state].any()]
             if final and others.any():
                 ends[name] = final
         return cls(traits, absorbing, ends)
+
+    def unseen_on_entry(self, name: str, columns: Columns, layout: SequenceLayout) -> set[str]:
+        """The columns that mostly have a gap in the step that enters an absorbing state.
+
+        Nothing then tells how the two go together within a step, so no arc may join them.
+        """
+        inside = np.isin(columns[name].codes, self.absorbing.get(name, []))
+        entries = np.flatnonzero(inside & ~np.roll(inside, 1) & ~layout.first_steps)
+        gaps = {other: (own.codes[entries] == MISSING).sum() for other, own in columns.items()}
+        return {other for other, count in gaps.items() if 2 * count > len(entries)}
 
     def notes(self, domain: Sequence[Variable]) -> Iterator[str]:
         if self.traits:
@@ -63,24 +88,52 @@ def labelled(states: States, domain: Sequence[Variable]) -> dict[str, list[Label
     return {v.name: [v.states[code] for code in states[v.name]] for v in domain if v.name in states}
 
 
-def _gain(variable: Variable, column: Column, before: Ints, after: Ints, seen: int) -> float | None:
-    """What a trait gains in a step, or None if this is none. The steps are pairs of sightings."""
-    sequences = seen - len(before)
-    enough = len(before) >= _LEAST_STEPS or sequences >= _LEAST_STEPS
-    if sequences < 2 or not enough or (column.codes[before] != column.codes[after]).any():
-        return None
-    if column.numbers is None or not len(before):
-        return None if variable.words and variable.numeric else 0.0
-    gains = (column.numbers[after] - column.numbers[before]) / (after - before)
-    return float(np.median(gains)) if np.allclose(gains, gains[0], 1e-6, 0) else None
+class _Changes:
+    """One variable, from each step that observes it to the next such step of its sequence."""
 
+    def __init__(self, variable: Variable, column: Column, layout: SequenceLayout) -> None:
+        self.variable, self.column, self.owners = variable, column, layout.owners
+        seen = np.flatnonzero(column.codes != MISSING)
+        joined = np.diff(layout.owners[seen]) == 0
+        self.before, self.after = seen[:-1][joined], seen[1:][joined]
+        self.sequences = len(seen) - len(self.before)
+        earlier, later = column.codes[self.before], column.codes[self.after]
+        self.left = np.flatnonzero(np.bincount(earlier[earlier != later]))
+        """The states that were ever left."""
 
-def _never_left(column: Column, before: Ints, after: Ints, layout: SequenceLayout) -> list[int]:
-    codes = column.codes
-    left = codes[before][codes[before] != codes[after]]
-    common = np.flatnonzero(np.bincount(codes[codes != MISSING]) >= _LEAST_STEPS)
-    states = np.setdiff1d(common, left).tolist()
-    return [s for s in states if len(np.unique(layout.owners[codes == s])) >= _LEAST_SEQUENCES]
+    @cached_property
+    def gain(self) -> float | None:
+        """What it gains in every step, or None if it changes in any other way."""
+        numbers = self.column.numbers
+        if len(self.left) or (self.variable.numeric and self.variable.words):
+            return None
+        if numbers is None or not len(self.before):
+            return 0.0
+        gains = (numbers[self.after] - numbers[self.before]) / (self.after - self.before)
+        return float(np.median(gains)) if np.allclose(gains, gains[0], 1e-6, 0) else None
+
+    def is_trait(self, declared: Sequence[str] | None) -> bool:
+        name = self.variable.name
+        if declared is None:
+            enough = self.sequences > 1 and max(len(self.before), self.sequences) >= _LEAST_STEPS
+            return enough and self.gain is not None
+        if name in declared and self.gain is None:
+            raise DataError(f"{name!r} cannot be a trait: it changes within a sequence")
+        return name in declared
+
+    def absorbing(self, declared: Mapping[str, Any] | None) -> list[int]:
+        variable, codes = self.variable, self.column.codes
+        if declared is None:
+            common = np.flatnonzero(np.bincount(codes + 1)[1:] >= _LEAST_STEPS)
+            states = [] if variable.numeric else np.setdiff1d(common, self.left).tolist()
+            return [
+                s for s in states if len(np.unique(self.owners[codes == s])) >= _LEAST_SEQUENCES
+            ]
+        given = declared.get(variable.name, [])
+        states = [variable.code(state) for state in (given if is_several(given) else [given])]
+        if states and (variable.numeric or np.isin(states, self.left).any()):
+            raise DataError(f"{given!r} cannot be absorbing: {variable.name!r} leaves it")
+        return states
 
 
 def trait_node(variable: Variable, gain: float) -> Distribution:
@@ -142,6 +195,10 @@ def observes(columns: Columns, names: Collection[str]) -> Bools:
     for name in names:
         found |= columns[name].codes != MISSING
     return found
+
+
+def observes_all(columns: Columns, names: Collection[str]) -> Bools:
+    return np.all([columns[name].codes != MISSING for name in names], axis=0)
 
 
 def latest(chosen: Bools, layout: SequenceLayout) -> Ints:

@@ -21,8 +21,8 @@ from beliefnet.temporal.dynamic.unrolled import Unrolled
 
 T = TypeVar("T")
 
-# States of the hidden interface. Past the first at most steps, the unrolled network has wide cliques
-# all along; up to the second at any step, a message is cheap.
+# States of the hidden interface. Past the first at most steps, the unrolled network has wide
+# cliques all along; up to the second at any step, a message is cheap.
 _DENSE = 256
 _CHEAP_MESSAGE = 1 << 16
 _SHORT = 24  # steps of a sequence, over which sparse arcs seldom tangle the whole interface

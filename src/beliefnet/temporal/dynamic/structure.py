@@ -31,7 +31,7 @@ from beliefnet.network.structure.structural_em import Scored, structural_em
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.fitting import fit
 from beliefnet.temporal.dynamic.observations import StepCodes
-from beliefnet.temporal.dynamic.persistence import Persistence, filled, staying, within
+from beliefnet.temporal.dynamic.persistence import Declared, Persistence, filled, staying, within
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.model import HMM
 
@@ -59,6 +59,7 @@ class SearchOptions(NamedTuple):
     method: str
     prior: Prior
     fitting: FitOptions
+    declared: Declared
 
 
 class TransitionSearch:
@@ -67,11 +68,11 @@ class TransitionSearch:
     def __init__(
         self, observed: Sequence[Variable], steps: StepCodes, options: SearchOptions
     ) -> None:
-        hidden, constraints, score, self.method, self.prior, self.options = options
+        hidden, constraints, score, self.method, self.prior, self.options, declared = options
         self.score, self.seed = score_of(score or "bic"), checks.seed(self.options.seed)
-        self.lasting = Persistence({}, {}, {})
-        if not hidden:
-            self.lasting, steps = _until_the_end(observed, steps)
+        if hidden:  # which may explain what looks like a trait
+            declared = Declared(declared.traits or (), declared.absorbing or {})
+        self.lasting, steps = _until_the_end(observed, steps, declared)
         codes, layout = steps.codes, steps.layout
         self.bic = _WholeModelBIC(layout.steps)
         self.observed = len(observed)
@@ -89,16 +90,19 @@ class TransitionSearch:
         self.rules = self._with_what_lasts(self.first_rules)
 
     def _with_what_lasts(self, rules: Constraints) -> Constraints:
-        """A trait follows itself, and is read at its own step. An end is not tied to the readings
-        of its own step: it has none, so any link would come from the guesses for them."""
+        """A trait follows itself, and is read at its own step."""
         size, allowed, required = len(self.domain), rules.allowed.copy(), rules.required.copy()
         traits, absorbing, ends = (np.isin(rules.names[:size], [*own]) for own in self.lasting)
-        allowed[:size][traits] = allowed[:, size:][:, traits] = False
-        allowed[:size, :size][np.outer(ends, ~traits) | np.outer(~traits, ends)] = False
+        allowed[:size][traits] = False
+        allowed[:, size:][:, traits] = False
+        columns = columns_of(self.domain[: self.observed], self.steps.codes, None)
+        for v in np.flatnonzero(absorbing):
+            unseen = self.lasting.unseen_on_entry(rules.names[v], columns, self.steps.layout)
+            apart = np.isin(rules.names, [*unseen])
+            allowed[v, apart] = allowed[apart, v] = False
+        roomy = required.sum(axis=1) < rules.max_parents
         for v in np.flatnonzero(traits | (absorbing & ~ends)):
-            required[v, size + v] |= (
-                rules.allowed[v, size + v] and required[v].sum() < rules.max_parents
-            )
+            required[v, size + v] |= rules.allowed[v, size + v] & roomy[v]
         return replace(rules, allowed=allowed | required, required=required)
 
     def run(self) -> tuple[TwoSlice, Report]:
@@ -132,10 +136,9 @@ class TransitionSearch:
             return item
         item = item if before.name in item.parents else item.with_parent(before)
         table = item.numbers.copy()
+        by_past = table.swapaxes(0, item.parents.index(before.name))
         for state in states:
-            table.swapaxes(0, item.parents.index(before.name))[state] = staying(len(item.states))[
-                state
-            ]
+            by_past[state] = staying(len(item.states))[state]
         return item.with_numbers(table)
 
     def _completed(self, model: TwoSlice) -> Codes:
@@ -214,10 +217,12 @@ class TransitionSearch:
         return np.vstack([seen.T, *np.unravel_index(hmm.decode(y).path, shape)], dtype=np.int16)
 
 
-def _until_the_end(domain: Sequence[Variable], steps: StepCodes) -> tuple[Persistence, StepCodes]:
+def _until_the_end(
+    domain: Sequence[Variable], steps: StepCodes, declared: Declared
+) -> tuple[Persistence, StepCodes]:
     """What lasts, and the steps with the gaps that this fills, less those after an end."""
     columns, layout = columns_of(domain, steps.codes, None), steps.layout
-    lasting = Persistence.of(domain, columns, layout)
+    lasting = Persistence.of(domain, columns, layout, declared)
     if not any(lasting):
         return lasting, steps
     columns = filled(columns, layout, lasting.traits, lasting.absorbing)

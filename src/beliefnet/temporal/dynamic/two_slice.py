@@ -46,7 +46,7 @@ class TwoSlice:
         self.transition = self.later.distributions[: len(at_later)]
         self.interface = tuple(variable.name for variable in carried)
         self.history = history
-        self.tabular = self.first.tabular and self.later.tabular
+        self.tabular = not self.later.numeric
         self.traits = traits_of(self.transition)
         self.ends = {
             name: [*map(self.first.variable(name).code, states)]
