@@ -11,8 +11,16 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import FilePath
 from beliefnet.formats.builder import located
 
-_KINDS = "network markov-network dynamic-network hmm linear-gaussian program decision-tree"
-_KINDS += " influence-diagram"
+_KINDS = (
+    "network",
+    "markov-network",
+    "influence-diagram",
+    "dynamic-network",
+    "hmm",
+    "linear-gaussian",
+    "program",
+    "decision-tree",
+)
 
 
 @checks.public
@@ -72,7 +80,7 @@ def _model_class(kind: object) -> type[Model]:
             from beliefnet.decisions.diagram import InfluenceDiagram
 
             return InfluenceDiagram
-    raise unknown("kind of model", kind, _KINDS.split())
+    raise unknown("kind of model", kind, _KINDS)
 
 
 def _refuse(constant: str) -> None:

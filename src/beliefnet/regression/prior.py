@@ -18,6 +18,7 @@ _GROUP, _PARENT, _OUTPUT = 2.0, 2.0, 4.0
 _PAIR_POWER = 0.75  # of each parent's factor in a pair
 _CYCLES = 3  # over the four factors, for one solve
 _STEEPEST_FALL = 1e-3  # of a family's factor in a cycle, since a zero could never rise again
+_LEAST_FACTOR = 1e-15  # of a family, whose precisions must fit single precision
 _TINY = 1e-9
 
 # Where the search starts: the variance that all the groups of a shape have together.
@@ -105,7 +106,8 @@ class Prior:
             first, second = (np.bincount(p, values * powers, len(self.by_parent)) for p in parents)
             return first + second
 
-        change = np.maximum(of_families(sizes) / of_families(count), _STEEPEST_FALL)
+        least = np.maximum(_LEAST_FACTOR / self.by_family, _STEEPEST_FALL)
+        change = np.maximum(of_families(sizes) / of_families(count), least)
         self.by_family *= change
         sizes /= change[families]
 
