@@ -161,7 +161,8 @@ def test_labels_that_no_row_has_are_not_compared():
         ({"adjust": "x", "graph": [("t", "y")]}, "not both"),
         ({"adjust": ["x", "y"]}, "must differ"),
         ({"adjust": "xx"}, "did you mean 'x'"),
-        ({"by": "x"}, "need a label"),
+        ({"adjust": [], "by": "x"}, "need a label"),
+        ({}, "say what confounds"),
         ({"adjust": [], "treated": 1, "baseline": 1}, "cannot be both"),
         ({"adjust": [], "state": 1}, "has no state"),
         ({"adjust": [], "level": 95}, "level must be"),
@@ -186,7 +187,21 @@ def test_the_command(cli, tmp_path):
             *question, "--arc", "size,method", "--arc", "size,cured", "--arc", "method,cured"
         ).out
     )
-    assert "only if the treatment was randomised" in cli(*question).out
+    assert "--randomised" in cli(*question).err
+    assert "adjusted for nothing" in cli(*question, "--randomised").out
+
+
+def test_a_search_s_dropped_or_reversed_arc_does_not_make_it_zero():
+    table = confounded(300)[0]
+    truth = bn.effect(table, "t", "y", "x").estimate
+    dropped = bn.learn(table, tiers=["x", ["t", "y"]], forbidden=[("t", "y"), ("y", "t")])
+    assert bn.effect(table, "t", "y", graph=dropped).estimate == truth
+    backwards = bn.learn(table, required=[("x", "t"), ("x", "y"), ("y", "t")])
+    with pytest.raises(bn.ModelError, match="'y' is a cause of 't'"):
+        bn.effect(table, "t", "y", graph=backwards)
+    guessed = backwards.with_report(bn.Report("", details={"search": "auto"}))
+    with pytest.warns(bn.BeliefnetWarning, match="direction was turned"):
+        assert bn.effect(table, "t", "y", graph=guessed).estimate == truth
 
 
 def test_published_studies(shared):

@@ -1,10 +1,11 @@
+import warnings
 from itertools import combinations, permutations
 
 import numpy as np
 import pytest
 
 import beliefnet as bn
-from beliefnet.network.directions import check_intervention, unsettled
+from beliefnet.network.directions import unsettled
 
 NAMES = "abcde"
 
@@ -53,9 +54,12 @@ def test_knowledge_settles_a_direction_and_is_saved(tmp_path):
     chain = [bn.Table("b", [0, 1], copy, ["a"]), bn.Table("c", [0, 1], copy, ["b"])]
     table = bn.Network([*roots, *chain]).sample(500)
     with pytest.warns(bn.BeliefnetWarning, match="did not settle the direction of 'b -- c'"):
-        check_intervention(bn.learn(table), ["b"], ["c"])
+        bn.learn(table).query("c", do={"b": 1})
     bn.learn(table, tiers=["a", "b"]).save(tmp_path / "net.json")
     net = bn.load(tmp_path / "net.json")
     assert not unsettled(net, ["b"], ["c"])
     with pytest.warns(bn.BeliefnetWarning, match="kept no path"):
-        check_intervention(net, ["b"], ["d"])
+        net.query("d", do={"b": 1})
+    with warnings.catch_warnings(action="error"):
+        net.query("a", do={"b": 1})
+        net.query("c", do={"a": 1})

@@ -24,7 +24,7 @@ from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.quick import quick_network
 
 # Each is for a table with next to no gaps, and for one with a gap in every row.
-_BURN_IN = 1, 6  # rounds that forget the first draws, which know no curves
+_BURN_IN = 2, 7  # rounds that forget the first draws, which know no curves
 _KEPT = 3, 16
 _SAMPLES = 64  # from which each row's draw is picked
 

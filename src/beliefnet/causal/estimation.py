@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,16 @@ from beliefnet.core.types import Floats, Frame, Label, Names
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.regression.blas import one_thread
+
+
+class _Summary(NamedTuple):
+    """Of one completion of the table, with an entry for each contrast."""
+
+    values: Floats
+    baselines: Floats
+    variances: Floats
+    unsteadiness: Floats
+    """The variance of each variance."""
 
 
 @checks.public
@@ -81,8 +91,8 @@ def effect(
     )
 
 
-def _estimated(study: Study, estimand: Estimand, seed: int) -> tuple[Floats, list[str]]:
-    """The `_summary` of each completion of the table, and the signs of poor overlap in the last."""
+def _estimated(study: Study, estimand: Estimand, seed: int) -> tuple[list[_Summary], list[str]]:
+    """A summary of each completion of the table, and the signs of poor overlap in the last."""
     summaries = []
     for complete, nodes in completions(study, seed):
         door, node = back_door, nodes.treatment
@@ -92,31 +102,30 @@ def _estimated(study: Study, estimand: Estimand, seed: int) -> tuple[Floats, lis
         assignment = Assignment.of(complete, estimand, node)
         signs = poor_overlap(complete, estimand, assignment)
         summaries.append(_summary(complete, door(complete, estimand, nodes, assignment)))
-    return np.array(summaries), signs
+    return summaries, signs
 
 
-def _summary(study: Study, estimates: Iterable[Estimate]) -> Floats:
-    """For each contrast: its value, its baseline, its variance, and the variance of that."""
+def _summary(study: Study, estimates: Iterable[Estimate]) -> _Summary:
     draws = study.weights / study.draws  # in each row
     summaries = []
     for values, influence, baseline in estimates:
         squares = np.square(influence / draws[:, None])
         variance = draws @ squares
         unsteadiness = draws @ np.square(squares - variance / draws.sum())
-        summaries.append([values, baseline, variance, unsteadiness])
-    return np.hstack(summaries)
+        summaries.append(_Summary(values, baseline, variance, unsteadiness))
+    return _Summary(*np.hstack(summaries))
 
 
 def _contrasts(
-    study: Study, estimand: Estimand, summaries: Floats, level: float
+    study: Study, estimand: Estimand, summaries: list[_Summary], level: float
 ) -> tuple[Contrast, ...]:
     """By Rubin's rules. Student's t has Satterthwaite's degrees of freedom, which are few where
     the variance rests on a few rows or imputations."""
     from scipy.special import stdtrit
 
-    values, baselines, variances, unsteadiness = summaries.mean(axis=0)
+    values, baselines, variances, unsteadiness = np.mean(summaries, axis=0)
     if (count := len(summaries)) > 1:
-        between = summaries[:, 0].var(axis=0, ddof=1) * (1 + 1 / count)
+        between = np.var([one.values for one in summaries], axis=0, ddof=1) * (1 + 1 / count)
         variances += between
         unsteadiness += 2 * np.square(between) / (count - 1)
     tiny = np.finfo(float).tiny

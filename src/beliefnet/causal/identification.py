@@ -30,6 +30,16 @@ def read_graph(given: BayesNet | Arcs) -> tuple[Sequence[str], Parents]:
     return names, parents
 
 
+def outcome_last(parents: Parents, treatment: int, outcome: int) -> Parents:
+    """With every arc turned round by which the outcome leads to the treatment."""
+    turned = [list(above) for above in parents]
+    for v in graph.reachable(parents, [treatment]):
+        if outcome in parents[v]:
+            turned[v].remove(outcome)
+            turned[outcome].append(v)
+    return turned
+
+
 class Identification:
     """One question put to a graph. Variables that are not `observed` are hidden."""
 
@@ -52,8 +62,7 @@ class Identification:
         self.affected = graph.reachable(graph.children_of(parents), [self.treatment])
         if self.outcome in graph.reachable(parents, [self.treatment]):
             raise ModelError(
-                f"in this graph {outcome!r} is a cause of {treatment!r}, which so has no effect on "
-                "it; if that is wrong, learn the graph with tiers, or name what to adjust for"
+                f"in this graph {outcome!r} is a cause of {treatment!r}, not an effect"
             )
         if self.groups & self.affected:
             raise ModelError(f"{treatment!r} affects {listing(groups)}, so that cannot form groups")

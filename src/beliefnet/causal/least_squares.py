@@ -15,11 +15,12 @@ from beliefnet.core.types import Array, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.network.structure.mixed.design import Design
 
-# Penalties, in cases. A line's only keeps the equations solvable where columns are collinear.
-LINE, _HINGE, FREE = 0.1, 10.0, 1e-9
+# Penalties, in cases. A line's only keeps the equations solvable where columns are collinear. A
+# hinge's is the number of hinges, so that together they may bend by about the noise's deviation.
+LINE, FREE = 0.1, 1e-9
 _MOST_LEVELS = 1000  # indicators of all labels; the rarest states are left to the nodes
 _ROWS_AT_ONCE = 8192
-_MOST_LEVERAGE = 0.99  # the only row of a state has 1, and no residual
+_LEAST_SHARE = 1e-4  # of an error's variance in its residual; the only row of a state leaves none
 
 
 def features_of(study: Study, variables: Sequence[Variable]) -> tuple[Array, Floats]:
@@ -32,7 +33,8 @@ def features_of(study: Study, variables: Sequence[Variable]) -> tuple[Array, Flo
     levels = tuple(1 + np.flatnonzero(own > too_few) for own in counts)
     design = replace(Design.of(variables, rows, straight=True), levels=levels)
     checks.fits_in_memory(8.0 * len(design.owners) * len(rows), "the covariates of this effect")
-    penalties = np.where(np.arange(len(design.owners)) < design.starts[-1], LINE, _HINGE)
+    hinges = len(design.owners) - design.starts[-1]
+    penalties = np.repeat([LINE, hinges], [design.starts[-1], hinges])
     return design.matrix(rows, curves=True, dtype=np.float32), penalties
 
 
@@ -50,20 +52,27 @@ class LeastSquares:
         # Scaled to the effective number of cases, which is what the penalties are measured in.
         tilt = tilt * (study.weights @ tilt) / (study.weights @ np.square(tilt))
         self._weights = study.weights * tilt
-        gram, pull = np.diag(penalties), np.zeros((len(features), responses.shape[1]))
-        for part in self._parts:
-            weighted = features[:, part] * self._weights[part]
-            gram += weighted @ features[:, part].T
-            pull += weighted @ responses[part]
-        self._inverse = np.linalg.inv(gram)
-        self.coefficients = self._inverse @ pull
+        self._inverse = np.linalg.inv(
+            self._products(self._weights, features.T) + np.diag(penalties)
+        )
+        self.coefficients = self._inverse @ self._products(self._weights, responses)
 
-        leverages = study.draws * tilt
+        # A residual has this share of its error's variance (Bell and McCaffrey, 2002).
+        each, shares = study.draws * tilt, np.ones(len(tilt))
+        squares = self._products(self._weights * each, features.T)
         for part in self._parts:
-            leverages[part] *= (self._inverse @ features[:, part] * features[:, part]).sum(axis=0)
-        # A residual's variance falls short of its error's by its leverage (HC2).
-        free = np.sqrt(1 - np.minimum(leverages, _MOST_LEVERAGE))
-        self._residuals = (responses - self.combined(self.coefficients)) / free[:, None]
+            solved = self._inverse @ features[:, part]
+            pulls = squares @ solved - 2 * each[part] * features[:, part]
+            shares[part] += (solved * pulls).sum(axis=0)
+        residuals = responses - self.combined(self.coefficients)
+        self._residuals = residuals / np.sqrt(np.maximum(shares, _LEAST_SHARE))[:, None]
+
+    def _products(self, weights: Floats, columns: Array) -> Floats:
+        """Shape (features, columns): weighted sums over the rows."""
+        total = np.zeros((len(self.features), columns.shape[1]))
+        for part in self._parts:
+            total += (self.features[:, part] * weights[part]) @ columns[part]
+        return total
 
     def combined(self, coefficients: Floats) -> Floats:
         """Each row's features times these."""

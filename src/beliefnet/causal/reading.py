@@ -1,15 +1,15 @@
 """From a table, and the columns to adjust for or a graph, to a study."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from beliefnet.causal.identification import Door, Identification, read_graph
+from beliefnet.causal.identification import Door, Identification, outcome_last, read_graph
 from beliefnet.causal.study import Study
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError, listing, warn
+from beliefnet.core.graph import Parents, reachable
 from beliefnet.core.types import Frame, Names
 from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.chunks.resampling import taken
@@ -19,10 +19,13 @@ from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table
 from beliefnet.graphical.additive import Column, columns_of
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.network.directions import doubt_of_directions, was_searched
+from beliefnet.network.directions import doubt_of_directions, known_causes, was_searched
 from beliefnet.network.structure.constraints import Arcs
 
-_UNADJUSTED = "nothing is adjusted for, so this is an effect only if the treatment was randomised"
+_NO_DESIGN = (
+    "say what confounds the effect: name the common causes of the treatment and the outcome "
+    "(adjust=, --adjust) or give a graph; if it was randomised, use adjust=[] or --randomised"
+)
 
 
 def read_study(
@@ -35,6 +38,8 @@ def read_study(
     **reading: Any,
 ) -> tuple[Study, list[str]]:
     """The study, and notes for the user. The options are those of `effect`."""
+    if adjust is None and graph is None:
+        raise BeliefnetError(_NO_DESIGN)
     if adjust is not None and graph is not None:
         raise BeliefnetError("give the columns to adjust for or a graph, not both")
     table = open_table(frame)
@@ -55,12 +60,13 @@ def read_study(
 
     door = Door(tuple(dict.fromkeys(adjusted)))
     if graph is not None:
+        if hidden := [name for name in names if name not in observed]:
+            notes.append(f"taken as hidden, since the table lacks them: {listing(hidden)}")
         searched = isinstance(graph, BayesNet) and was_searched(graph)
+        if searched:
+            parents, note = _as_asked(cast(BayesNet, graph), treatment, outcome)
+            notes.append(note)
         door = Identification(names, parents, observed, treatment, outcome, groups).door(searched)
-        notes += _notes_on_graph(graph, names, observed, treatment, outcome)
-    elif adjust is None and by is None:
-        notes.append(_UNADJUSTED)
-        warn(f"{_UNADJUSTED}; name its common causes with the outcome, or give a graph")
     study = _study(dataset, treatment, outcome, door, groups)
     study.check()
     if gappy := [name for name, column in study.columns.items() if column.codes.min() < 0]:
@@ -96,15 +102,16 @@ def _study(dataset: Dataset, treatment: str, outcome: str, door: Door, groups: l
     )
 
 
-def _notes_on_graph(
-    graph: object, names: Sequence[str], observed: Collection[str], treatment: str, outcome: str
-) -> list[str]:
-    notes = []
-    if hidden := [name for name in names if name not in observed]:
-        notes.append(f"taken as hidden, since the table lacks them: {listing(hidden)}")
-    if isinstance(graph, BayesNet) and (
-        doubt := doubt_of_directions(graph, [treatment], [outcome])
-    ):
-        notes.append(f"{doubt}, on which the columns to adjust for depend")
-        warn(notes[-1])
-    return notes
+def _as_asked(net: BayesNet, treatment: str, outcome: str) -> tuple[Parents, str]:
+    """A learned graph, in which the question outranks the search; and a note on its directions."""
+    parents, doubt = net.parent_indices, doubt_of_directions(net, [treatment], [outcome])
+    cause, result = net.index(treatment), net.index(outcome)
+    turned: Parents = parents
+    if result in reachable(parents, [cause]) - known_causes(net, [treatment]):
+        turned = outcome_last(parents, cause, result)
+        doubt = f"the search made {outcome!r} a cause of {treatment!r}; that direction was turned"
+    check = "check that the columns adjusted for are the common causes"
+    if not doubt:
+        return turned, f"a search chose the graph, so {check}"
+    warn(note := f"{doubt}, so {check}, or learn the graph with tiers")
+    return turned, note

@@ -60,7 +60,7 @@ class Effect:
 
     def to_dict(self) -> Document:
         first = {"estimate": self.estimate, "interval": self.interval, "error": self.error}
-        return first | asdict(self)
+        return first | {"means": self.means} | asdict(self)
 
     def __str__(self) -> str:
         whom = "the treated" if self.on == "treated" else "everyone"

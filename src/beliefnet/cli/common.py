@@ -1,5 +1,6 @@
 """Arguments and output that several commands share."""
 
+import csv
 import json
 import sys
 from pathlib import Path
@@ -40,6 +41,7 @@ def model_output(kind: str, text: str, *flags: str) -> Any:
     return typer.Option(*(flags or ("--output", "-o")), metavar="FILE", help=text, callback=check)
 
 
+Texts = list[str] | None
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 ModelOutput = Annotated[Path | None, model_output("network", "Where to save the model.")]
 Data = Annotated[Path, typer.Argument(help="A table, a glob or a folder.")]
@@ -122,6 +124,18 @@ def split_pair(text: str, names: tuple[str, ...]) -> tuple[str, str]:
         raise BeliefnetError(f"expected NAME=VALUE, not {text!r}")
     cut = max((i for i in cuts if text[:i] in names), default=cuts[0])
     return text[:cut], text[cut + 1 :]
+
+
+def parse_list(text: str) -> list[str]:
+    """Names with commas between them. One that holds a comma stands in double quotes."""
+    return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
+
+
+def parse_arcs(texts: Texts, flag: str) -> list[list[str]]:
+    for text in texts or []:
+        if len(parse_list(text)) != 2:
+            raise BeliefnetError(f"expected {flag} PARENT,CHILD, not {text!r}")
+    return list(map(parse_list, texts or []))
 
 
 def parse_given(pairs: list[str] | None, names: tuple[str, ...]) -> dict[str, Any]:

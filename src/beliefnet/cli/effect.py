@@ -6,8 +6,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from beliefnet.cli.common import Data, Json, Seed, Weights, load_as, print_json
-from beliefnet.cli.learn import Texts, _arcs, _list
+from beliefnet.cli.common import (
+    Data,
+    Json,
+    Seed,
+    Texts,
+    Weights,
+    load_as,
+    parse_arcs,
+    parse_list,
+    print_json,
+)
 from beliefnet.cli.reading import Reader, reads_tables
 
 
@@ -20,6 +29,7 @@ def effect(
     adjust: Annotated[
         Texts, Option(metavar="A,B,...", help="Their common causes. May be repeated.")
     ] = None,
+    randomised: Annotated[bool, Option("--randomised", help="There are none.")] = False,
     graph: Annotated[
         Path | None, Option(metavar="MODEL", help="Find what to adjust for in this network.")
     ] = None,
@@ -44,14 +54,15 @@ def effect(
     from beliefnet.graphical.bayes import BayesNet
 
     net = load_as(graph, BayesNet) if graph else None
-    arcs = [*(net.arcs if net else ()), *map(tuple, _arcs(arc, "--arc"))]
-    if not json:
-        warnings.filterwarnings("ignore", "poor overlap|nothing is adjusted|the data did not")
+    arcs = [*(net.arcs if net else ()), *((a, b) for a, b in parse_arcs(arc, "--arc"))]
+    causes = [name for names in adjust or () for name in parse_list(names)]
+    if not json:  # these are printed with the result
+        warnings.filterwarnings("ignore", "poor overlap|the data did not settle|the search made")
     found = estimation.effect(
         source(data),
         treatment,
         outcome,
-        None if adjust is None else [name for names in adjust for name in _list(names)],
+        causes if adjust or randomised else None,
         graph=arcs if arc else net,
         on=on,
         by=by,

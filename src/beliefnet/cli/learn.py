@@ -1,6 +1,5 @@
 """`beliefnet learn`: from a table to a network."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,16 +14,18 @@ from beliefnet.cli.common import (
     ModelOutput,
     Plot,
     Seed,
+    Texts,
     Weights,
     load_as,
     note,
+    parse_arcs,
     parse_hidden,
+    parse_list,
     print_json,
     save_plot,
     split_pair,
 )
 from beliefnet.cli.reading import Reader, reads_tables
-from beliefnet.core.errors import BeliefnetError
 
 _SCORES = "bic, mdl, aic, loglik, k2 or bdeu."
 ScoreName = Annotated[str, typer.Option(metavar="NAME", help=_SCORES)]
@@ -41,9 +42,6 @@ def _known(metavar: str, text: str) -> Any:
 
 def _model(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel="Variables and tables")
-
-
-Texts = list[str] | None
 
 
 @reads_tables
@@ -99,8 +97,11 @@ def learn(
     options |= {"numeric": numeric or (), "interventions": interventions}
     options |= {"score": score, "ess": ess, "search": search, "seed": seed}
     options |= {"tabu": tabu, "restarts": restarts, "alpha": alpha, "max_parents": max_parents}
-    options |= {"required": _arcs(require, "--require"), "forbidden": _arcs(forbid, "--forbid")}
-    options |= {"tiers": list(map(_list, tier or [])), "order": _list(order)}
+    options |= {
+        "required": parse_arcs(require, "--require"),
+        "forbidden": parse_arcs(forbid, "--forbid"),
+    }
+    options |= {"tiers": list(map(parse_list, tier or [])), "order": parse_list(order)}
     options |= {
         "candidates": _lists(candidates, names),
         "start": start and load_as(start, BayesNet),
@@ -125,22 +126,10 @@ def learn(
     note(f"saved {output}" if output else "the network was not saved; name a file with -o")
 
 
-def _list(text: str) -> list[str]:
-    """Names with commas between them. One that holds a comma stands in double quotes."""
-    return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
-
-
-def _arcs(texts: Texts, flag: str) -> list[list[str]]:
-    for text in texts or []:
-        if len(_list(text)) != 2:
-            raise BeliefnetError(f"expected {flag} PARENT,CHILD, not {text!r}")
-    return list(map(_list, texts or []))
-
-
 def _lists(pairs: Texts, names: tuple[str, ...]) -> dict[str, list[str]]:
     lists: dict[str, list[str]] = {}
     for name, rest in (split_pair(pair, names) for pair in pairs or []):
-        lists.setdefault(name, []).extend(_list(rest))
+        lists.setdefault(name, []).extend(parse_list(rest))
     return lists
 
 

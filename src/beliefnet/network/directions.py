@@ -55,22 +55,32 @@ def check_intervention(
     if doubt := doubt_of_directions(net, do, asked):
         warn(f"{doubt}, on which this answer depends. {_ADVICE}")
         return
-    causes = net.positions(list(do))
-    related = graph.reachable(graph.children_of(net.parent_indices), causes)
-    related |= graph.reachable(net.parent_indices, causes)
-    if targets and related.isdisjoint(net.positions(list(asked))):
+    affected = graph.reachable(graph.children_of(net.parent_indices), net.positions(list(do)))
+    explained = affected | known_causes(net, do)
+    if targets and explained.isdisjoint(net.positions(list(asked))):
         warn(
             f"the search kept no path from {listing(do)} to {listing(targets)}, so `do` changes "
             "nothing. That does not show that there is no effect; estimate it with `effect`"
         )
 
 
+def known_causes(net: BayesNet, names: Collection[str]) -> set[int]:
+    """Of a learned network's variables: their ancestors by constraints or experiments alone."""
+    parents: list[list[int]] = [[] for _ in net.variables]
+    for parent, child in _known_arcs(net):
+        parents[child].append(parent)
+    return graph.reachable(parents, net.positions(list(names)))
+
+
+def _known_arcs(net: BayesNet) -> tuple[tuple[int, int], ...]:
+    assert net.report
+    return tuple((net.index(a), net.index(b)) for a, b in net.report.details.get("directed", ()))
+
+
 def _open_graph(net: BayesNet) -> PDAG:
     """Arcs point into a target because it was to be predicted, so its colliders settle nothing."""
     assert net.report
-    details = net.report.details
-    known = tuple((net.index(a), net.index(b)) for a, b in details.get("directed", ()))
-    return _pdag(net.parent_indices, known, "target" not in details)
+    return _pdag(net.parent_indices, _known_arcs(net), "target" not in net.report.details)
 
 
 _pdag = lru_cache(maxsize=4)(PDAG.of)
