@@ -18,7 +18,7 @@ from beliefnet.core.types import FilePath
 
 MAX_MODEL_BYTES = 1 << 30
 _READ_BYTES = 1 << 24  # at a time, so that a small gzip file cannot unpack far past the limit
-_FOLDER_TABLES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv", ".arff", ".xlsx")
+_FOLDER_TABLES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv", ".arff", ".xlsx", ".gpx")
 
 Fault = type[BeliefnetError]
 """The kind of error that the caller wants for a file that cannot be read."""

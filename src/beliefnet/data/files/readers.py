@@ -20,6 +20,7 @@ from beliefnet.data.columns.frames import ColumnBatch, batch_of, height, match_c
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.arff import open_arff
 from beliefnet.data.files.delimited import open_delimited
+from beliefnet.data.files.gpx import open_gpx
 from beliefnet.data.files.json_lines import open_json_lines
 from beliefnet.data.files.parquet import open_parquet
 from beliefnet.data.files.sheets import open_sheet
@@ -72,6 +73,8 @@ def _open_file(path: Path, options: FileOptions, rules: Rules) -> OpenTable:
         return open_parquet(path, rules)
     if extension in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         return open_sheet(path, options.sheet, options.header, rules)
+    if extension == ".gpx":
+        return open_gpx(path, rules)
     if options.encoding is None:
         _check_is_text(path)
     file = TextFile.at(path, options.encoding)
@@ -89,7 +92,7 @@ def _check_is_text(path: Path) -> None:
         if re.match(signature, start):
             raise DataError(
                 f"{path} is not a text table: it is {name}. Export it as CSV, or give it its "
-                "extension if that is .parquet, .xlsx, .xls, .ods or .gz"
+                "extension if that is .parquet, .xlsx, .xls, .ods, .gpx or .gz"
             )
 
 
