@@ -339,3 +339,12 @@ def test_lasting_levels_stay_apart_however_unequal_their_gaps():
     states = np.arange(300) // 25 % 3
     y = np.array([0, 1, 100])[states]
     assert bn.HMM.learn(y, 3).decode(y).path.tolist() == states.tolist()
+
+
+def test_values_that_heap_buy_no_states_but_one_that_lasts_is_a_state():
+    rng, states = np.random.default_rng(0), np.arange(400) // 10 % 2
+    y = rng.normal(2 + 2 * states, 0.35).round(2)
+    heaped = np.where(rng.random(400) < 0.25, y.round(), y)
+    assert len(bn.HMM.learn(heaped, restarts=2).states) == 2
+    y[100:160] = 4
+    assert bn.HMM.learn(y, 3).emission.variances.min() < 1e-4

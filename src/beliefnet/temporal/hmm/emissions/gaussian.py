@@ -229,6 +229,8 @@ def _variance_floor(batches: Chunks[Batch]) -> Floats:
         resolution = real.min() if repeats and len(real) else 0.0
         if resolution and (gaps > 0).sum() < _FEW_VALUES:
             resolution = max(resolution, _widest_idle_gap(seen))
+        elif resolution:
+            resolution = max(resolution, _widest_heap(seen))
         floors.append(max(_FLOOR * small**2, resolution**2 / (2 * np.pi)))
     return np.clip(floors, 1e-200, None)
 
@@ -244,6 +246,22 @@ def _widest_idle_gap(seen: Floats) -> float:
     crossings = (above[1:] != above[:-1]).mean(axis=0) / (2 * shares * (1 - shares))
     idle = (np.minimum(shares, 1 - shares) > _COMMON) & (np.abs(crossings - 1) < _AT_RANDOM)
     return float(np.diff(values)[idle].max(initial=0))
+
+
+def _widest_heap(seen: Floats) -> float:
+    """How coarse the rounding is that heaps steps on a few values, among others that are exact.
+
+    A heap stands for as wide a range as its steps would fill at the density beside it. A value that
+    lasts, or that lies at an end as a zero or a limit does, may be a state of its own.
+    """
+    ordered = np.sort(seen)
+    values, firsts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    stays = np.bincount(np.searchsorted(values, seen[1:]), seen[1:] == seen[:-1], len(values))
+    below, above = firsts - counts // 2, firsts + counts - 1 + counts // 2
+    heaped = (counts > _COMMON * len(seen)) & (2 * stays < counts)
+    heaped &= (below >= 0) & (above < len(seen))
+    reaches = values[heaped] - ordered[below[heaped]], ordered[above[heaped]] - values[heaped]
+    return float(np.minimum(*reaches).max(initial=0))
 
 
 def _values(batch: Batch, index: int) -> Floats:
