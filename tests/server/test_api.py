@@ -48,6 +48,10 @@ def test_the_other_routes(client, net):
     assert chances == [pytest.approx(0.284172, abs=1e-6), None, pytest.approx(0.001)]
     offer = {"options": "Burglary", "outcome": {"Alarm": "yes"}}
     assert client.post("/api/recommend", json=offer).json()["ranking"][0]["option"] == "yes"
+    offer |= {"utilities": 10, "costs": {"yes": 100}}
+    assert client.post("/api/recommend", json=offer).json()["ranking"][0]["option"] == "no"
+    forced = {"target": "Burglary", "state": "yes", "do": {"Alarm": "yes"}}
+    assert client.post("/api/explain", json=forced).json()["answer"] == pytest.approx(0.001)
     case = {"target": "Burglary", "given": CALLS}
     assert client.post("/api/questions", json=case).json()["ranking"][0]["option"] == "Alarm"
     assert client.post("/api/explain", json=case).json()["findings"][0]["variable"] == "MaryCalls"

@@ -17,7 +17,7 @@ from beliefnet.network.advice.shapes import POINTS
 from beliefnet.network.network import Network
 from beliefnet.server import requests
 from beliefnet.server.requests import Finding
-from beliefnet.server.service import MOST_SECONDS, Service
+from beliefnet.server.service import INTERVAL_QUERIES, MOST_SECONDS, Service
 from beliefnet.server.viewer import Viewer, keys_of
 from beliefnet.views.histograms import histogram, rough
 
@@ -111,6 +111,8 @@ def _answer(viewer: Viewer, findings: list[Finding], interval: float | None) -> 
             for name in model.variables
         ]
         return {"beliefs": beliefs, "exact": plan.exact, "converged": True, "plan": plan.to_dict()}
+    if interval and viewer.service:
+        viewer.service.afford(INTERVAL_QUERIES, **known)
     answer = model.query(**known, interval=interval, memory=viewer.memory)
     beliefs = [_belief(model, variable, answer) for variable in model.domain]
     how = {key: getattr(answer, key) for key in ("exact", "converged", "method", "log_evidence")}
@@ -141,7 +143,7 @@ def curve(service: Service, body: requests.Curve) -> Iterator[Document | None]:
     if body.along == body.target or (body.state is None and not target.numeric):
         raise BeliefnetError("name a state of the target, and another variable to go along")
     deadline = time.monotonic() + MOST_SECONDS
-    for point in _grid(net, net.variable(body.along)):
+    for point in _grid(service, net.variable(body.along)):
         if time.monotonic() > deadline:
             raise TooLarge(f"this curve takes more than {MOST_SECONDS:g} s")
         tried = Finding(variable=body.along, values=[point["value"]], forced=body.forced)
@@ -154,13 +156,14 @@ def curve(service: Service, body: requests.Curve) -> Iterator[Document | None]:
     yield {"points": points, "exact": exact}
 
 
-def _grid(net: Network, variable: Variable) -> list[Document]:
+def _grid(service: Service, variable: Variable) -> list[Document]:
     """Each `value` as evidence; for a number, also its place `x`."""
     if not variable.numeric:
-        keys, prior = keys_of(variable), net.query(variable.name)[variable.name]
+        keys = keys_of(variable)
+        prior = service.net.query(variable.name, memory=service.memory)[variable.name]
         likeliest = np.argsort(-np.array(list(prior.values())), kind="stable")[:_CURVE_STATES]
         return [{"value": keys[state]} for state in sorted(likeliest)]
-    quantiles = np.asarray(net.prior_grids[variable.name].points.numbers)[:POINTS]
+    quantiles = np.asarray(service.net.prior_grids[variable.name].points.numbers)[:POINTS]
     picked = quantiles[np.linspace(1, POINTS - 2, _CURVE_POINTS).round().astype(int)]
     texts = (rough(x, variable.unit, np.ptp(picked)).replace(",", "") for x in picked)
     return [{"value": text, "x": variable.measure(text)} for text in dict.fromkeys(texts)]

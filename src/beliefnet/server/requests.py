@@ -20,10 +20,13 @@ class WithEvidence(Body):
         None,
         description="A state or a list of states; a number, an ISO date, or 'LOW..HIGH'",
     )
+
+
+class WithInterventions(WithEvidence):
     do: dict[str, Value] | None = Field(None, description="Interventions")
 
 
-class Query(WithEvidence):
+class Query(WithInterventions):
     targets: list[str] | None = Field(None, description="By default, every variable")
     likelihood: dict[str, list[float] | dict[str, float]] | None = Field(
         None, description="A weight for each state, in order or by label"
@@ -52,19 +55,26 @@ class Predict(Body):
 
 class Recommend(WithEvidence):
     options: list[str] | str = Field(description="The variable or variables whose states to rank")
-    outcome: Findings = Field(
-        description="The wanted state or states; for a number, a range, 'high' or 'low'"
+    outcome: Findings | str = Field(
+        description="The wanted state or states; for a number, a range, 'high' or 'low'. With "
+        "`utilities` by state, the name of their variable"
     )
+    by: Literal["auto", "intervention", "conditioning"] = "auto"
+    utilities: float | dict[str, float] | None = Field(
+        None, description="The worth of the outcome, or of each of its states"
+    )
+    costs: dict[str, float] | None = Field(None, description="Of some options")
+    interval: float | None = Field(None, gt=0, lt=1, description="The level of intervals")
     top: int = Field(10, ge=1, le=10_000)
 
 
-class Questions(WithEvidence):
+class Questions(WithInterventions):
     target: str
     among: list[str] | None = Field(None, description="The variables that can be asked")
     top: int = Field(10, ge=1, le=10_000)
 
 
-class Explain(WithEvidence):
+class Explain(WithInterventions):
     target: str
     state: Value | None = Field(
         None, description="By default, the most probable, or a number's mean"

@@ -15,6 +15,7 @@ from beliefnet.core.types import MISSING, Document
 from beliefnet.core.variable import Variable
 from beliefnet.data.encoding import Encoder
 from beliefnet.data.source import open_table
+from beliefnet.inference.evidence import Given
 from beliefnet.inference.mixed.records import Evidence, Marginals
 from beliefnet.network.advice.information import DRAWS
 from beliefnet.network.network import Network
@@ -26,6 +27,7 @@ MOST_DRAWS = 2e7  # samples times variables
 MOST_NUMBERS = 1e6  # in one answer
 MOST_CELLS = 1e5  # cases times variables, where each case may have to be sampled
 MOST_SECONDS = 10.0  # for a batch
+INTERVAL_QUERIES = 300  # about what an interval costs
 
 _PIECE_SECONDS = 0.2  # pieces of a batch double while they take less; it can stop between them
 _SAMPLES = 10_000  # by default, if a method of sampling is named
@@ -58,6 +60,8 @@ class Service:
             options["samples"] = None
         size = len(net.factor_graph if net.tabular else net.domain)
         limit((options["samples"] or 0) * size, MOST_DRAWS, "samples times variables")
+        if body.interval:
+            self.afford(INTERVAL_QUERIES, body.given, body.do)
         answer = net.query(**options, memory=self.memory)
         if not drawn:
             return answer.to_dict()
@@ -131,20 +135,17 @@ class Service:
     def recommend(self, body: requests.Recommend) -> Document:
         """States ranked by the probability of a wanted outcome, or by the mean of a number."""
         names = checks.names(body.options)
-        sizes = (len(self.net.states(name)) for name in {*names, *body.outcome})
+        sizes = (len(self.net.states(name)) for name in {*names, *checks.names(body.outcome)})
         limit(math.prod(sizes), MOST_NUMBERS, "combinations")
-        if not self.net.tabular:
-            self._afford(body, math.prod(len(self.net.states(name)) for name in set(names)))
-        return (
-            self._cut(body)
-            .recommend(names, body.outcome, body.given, top=body.top, memory=self.memory)
-            .to_dict()
-        )
+        queries = 1 if self.net.tabular else math.prod(len(self.net.states(n)) for n in set(names))
+        if body.interval or not self.net.tabular:
+            self.afford(queries * (INTERVAL_QUERIES if body.interval else 1), body.given)
+        return self.net.recommend(**vars(body), memory=self.memory).to_dict()
 
     def questions(self, body: requests.Questions) -> Document:
         """Unobserved variables ranked by their expected information about a target, in bits."""
         if self.net.tabular:
-            self._afford(body, len(self.net.states(body.target)))
+            self.afford(len(self.net.states(body.target)), body.given, body.do)
         else:
             limit(DRAWS * len(self.net.domain), MOST_DRAWS, "samples times variables")
         return (
@@ -157,21 +158,22 @@ class Service:
 
     def explain(self, body: requests.Explain) -> Document:
         """How far each finding moved an answer; its contributions, or the entries it hangs on."""
-        self._afford(body, len(body.given or ()) + 4)
+        self.afford(len(body.given or ()) + 4, body.given, body.do)
         return (
             self._cut(body)
             .explain(body.target, body.given, state=body.state, top=body.top, memory=self.memory)
             .to_dict()
         )
 
-    def _cut(self, body: requests.WithEvidence) -> Network:
+    def _cut(self, body: requests.WithInterventions) -> Network:
         return self.net.intervene(body.do) if body.do else self.net
 
-    def _afford(self, body: requests.WithEvidence, queries: int) -> None:
+    def afford(self, queries: int, given: Given | None, do: Given | None = None) -> None:
+        """Refuse work that takes too many queries like this one."""
         if not self.net.tabular:
             limit(queries * len(self.net.domain), MOST_CELLS, "cases times variables")
             return
-        products = self.net.plan(given=body.given, do=body.do, memory=self.memory).products
+        products = self.net.plan(given=given, do=do, memory=self.memory).products
         each = products + self.net.engine.planner.cost
         limit(queries * each, MOST_PRODUCTS, "multiplications")
 
