@@ -215,7 +215,7 @@ def test_numbers_two_cases_and_an_intervention(page, run):
     page.press("Compare")
     page.press("Intervene")
     page.shows(".cases", "Height set to 190")
-    page.shows(state("Sex", "m"), "m99.9%50.0%")
+    page.shows(state("Sex", "m"), "m>99.9%50.0%")
     page.type(f"{card('Weight')} input", "heavy\n")
     page.shows("#notice", "takes a number")
     page.click(f"{card('Weight')} .name")

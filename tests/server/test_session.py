@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import threading
+import zipfile
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,7 @@ class Bench:
     def __init__(self, folder):
         self.folder = folder / "uploads"
         self.folder.mkdir()
-        self.app = create_workbench(Session(100_000), "secret", self.folder)
+        self.app = create_workbench(Session(100_000), "secret", self.folder, "once")
         self.client = TestClient(self.app, base_url="http://localhost/secret/api")
 
     def post(self, route, status=200, **body):
@@ -59,7 +60,8 @@ def test_every_request_needs_the_token(bench):
     for path in "/", "/base.css", "/openapi.json", "/api/state", "/secre/", "/secrets/", "/é/":
         assert client.get(path).status_code == 403
     assert client.post("/api/open?name=a.csv", content="a\n1\n").status_code == 403
-    assert client.get("/secret/").status_code == 200
+    assert client.get("/once").url.path == "/secret/"
+    assert client.get("/once").status_code == client.get("/").status_code == 403
     assert client.get("/secret/", headers={"Host": "elsewhere.invalid"}).status_code == 400
 
 
@@ -72,6 +74,18 @@ def test_an_upload_has_a_limit_and_its_name_is_only_a_name(bench, tmp_path):
     found = bench.upload("../a.csv.gz", gzip.compress(b"a,b\n1,x\n2,y\n")).json()["table"]
     assert (found["name"], found["rows"]) == ("../a.csv.gz", 2)
     assert [path.name for path in tmp_path.iterdir()] == ["uploads"]
+
+
+def test_uploads_do_not_pile_up(bench, tmp_path):
+    bn.examples.burglary().save(tmp_path / "m.json")
+    bench.upload("m.json", (tmp_path / "m.json").read_bytes())
+    assert list(bench.folder.iterdir()) == []
+    for number in range(6):
+        bench.upload(f"{number}.csv", "a,b\n1,x\n2,y\n")
+    assert len(list(bench.folder.iterdir())) == 3
+    names = [bench.post("travel", steps=-1)["table"]["name"] for _ in range(3)]
+    assert names == ["4.csv", "3.csv", "3.csv"]
+    assert bench.post("prepare", recipe={"target": "b"})["table"]["rows"] == 2
 
 
 def test_a_table_that_could_mean_two_things_is_corrected(bench):
@@ -169,6 +183,9 @@ def test_downloads_keep_text_as_text_and_say_what_they_lose(bench, tmp_path):
     frame = pl.read_csv(io.BytesIO(answers.content))
     assert frame.columns == ["note", "'=x", "'=x==1+1", "'=x=b"]
     assert frame.row(0) == ("'=cmd()", "b", 0.25, 0.75)
+    sheet = bench.upload("t.csv", table, "answers", target="=x", extension=".xlsx").content
+    assert b"<f>" not in zipfile.ZipFile(io.BytesIO(sheet)).read("xl/worksheets/sheet1.xml")
+    assert pl.read_excel(sheet).row(0) == ("=cmd()", "b", 0.25, 0.75)
     assert len(list(bench.folder.iterdir())) == 1
 
 

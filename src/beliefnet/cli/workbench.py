@@ -1,12 +1,13 @@
 """`beliefnet workbench`: from a table to a shared answer, in the browser."""
 
 import secrets
+import signal
 import sys
 import threading
 import webbrowser
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -28,8 +29,8 @@ def workbench(
     upload_limit: Annotated[str, Option(metavar="SIZE", help="For each file.")] = "200MB",
 ) -> None:
     """Learn, edit and question a model in the browser, with no code."""
-    uvicorn = require("uvicorn", "serve")
-    from beliefnet.server.listening import listen, settings
+    require("uvicorn", "serve")
+    from beliefnet.server.listening import CarefulServer, listen
     from beliefnet.server.session import Session
     from beliefnet.server.workbench import create_workbench
 
@@ -39,20 +40,16 @@ def workbench(
             raise BeliefnetError(f"there is no table or model at {path}")
         session.open(source(path), path.name)
     listener, address = listen("127.0.0.1", port)
-    token = secrets.token_urlsafe(24)
+    token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24) if browser else ""
     note(f"The workbench is at {address}{token}/ for you alone. Ctrl-C stops.")
-    if browser:  # a browser in the terminal does not return
-        threading.Thread(target=webbrowser.open, args=(f"{address}{token}/",), daemon=True).start()
-
-    class Careful(uvicorn.Server):  # type: ignore[name-defined]
-        warned = not sys.stdin.isatty()
-
-        def handle_exit(self, *arguments: Any) -> None:
-            if session.unsaved and not self.warned:
-                self.warned = True
-                note("\nThe model has not been downloaded. Ctrl-C again stops, and loses it.")
-            else:
-                super().handle_exit(*arguments)
-
+    if browser:
+        # Other users can read a command line, so the browser gets an address that works once.
+        # It has a thread because a browser in the terminal does not return.
+        threading.Thread(target=webbrowser.open, args=(address + ticket,), daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # to delete the uploads
     with TemporaryDirectory(prefix="beliefnet-") as folder:
-        Careful(settings(create_workbench(session, token, Path(folder)))).run([listener])
+        app = create_workbench(session, token, Path(folder), ticket)
+        try:
+            CarefulServer(app, lambda: session.unsaved).run([listener])
+        finally:
+            session.cancel()

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from fastapi import Response
 
-from beliefnet.core.errors import BeliefnetError, note_sink
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.data.files.writing import is_text, write_table
 from beliefnet.data.predictions import Request, predictions
 from beliefnet.data.source import Source
@@ -16,6 +16,7 @@ from beliefnet.formats import is_model_file
 from beliefnet.network.network import Network
 from beliefnet.server import changes
 from beliefnet.server.cases import evidence
+from beliefnet.server.jobs import noting
 from beliefnet.server.session import Session
 from beliefnet.server.viewer import Model, Viewer
 from beliefnet.views import draw, report
@@ -77,9 +78,7 @@ def _placed(viewer: Viewer) -> Model:
 
 def _file(name: str, write: Callable[[Path], object]) -> Response:
     """What the writer warns of, such as what the format loses, goes in the header `X-Notes`."""
-    notes: list[str] = []
-    note_sink.set(notes.append)  # for this call alone: its thread has a copy of the context
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, noting() as notes:
         path = Path(folder, name)
         try:
             write(path)

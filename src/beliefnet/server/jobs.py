@@ -1,14 +1,25 @@
-"""Long work on a thread of its own, which the page can watch and cancel."""
+"""Work that tells the page, and not the terminal, how it is going."""
 
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from beliefnet.core import progress
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.errors import BeliefnetError, note_sink
 from beliefnet.core.types import Document
+
+
+@contextmanager
+def noting() -> Iterator[list[str]]:
+    """Collects what would be warnings."""
+    notes: list[str] = []
+    before = note_sink.set(notes.append)
+    try:
+        yield notes
+    finally:
+        note_sink.reset(before)
 
 
 class _Cancelled(BaseException):
@@ -16,7 +27,7 @@ class _Cancelled(BaseException):
 
 
 class Job:
-    """A cancelled job is over at once for its watcher; its thread ends at its next step."""
+    """Work on a thread. Once cancelled it is over for its watcher, and ends at its next step."""
 
     def __init__(self, work: Callable[["Job"], None], explain: Callable[[Exception], str]) -> None:
         self.running, self.stage = True, "Learning"
@@ -35,7 +46,7 @@ class Job:
     def _run(self, work: Callable[["Job"], None], explain: Callable[[Exception], str]) -> None:
         progress.watcher.set(self._watch)
         try:
-            with suppress(_Cancelled):
+            with suppress(_Cancelled), noting():  # a model's report has the notes that matter
                 work(self)
         except Exception as error:
             if not isinstance(error, BeliefnetError):

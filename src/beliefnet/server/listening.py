@@ -1,6 +1,10 @@
 """Running an application on a socket."""
 
+import signal
 import socket
+import sys
+from collections.abc import Callable
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -29,3 +33,18 @@ def settings(app: ASGIApp) -> uvicorn.Config:
     return uvicorn.Config(
         app, log_level="warning", proxy_headers=False, lifespan="off", timeout_graceful_shutdown=1
     )
+
+
+class CarefulServer(uvicorn.Server):
+    """At a terminal, the first Ctrl-C only warns, if there is work to lose."""
+
+    def __init__(self, app: ASGIApp, is_unsaved: Callable[[], bool]) -> None:
+        super().__init__(settings(app))
+        self._is_unsaved, self._warns = is_unsaved, sys.stdin.isatty()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if sig == signal.SIGINT and self._warns and self._is_unsaved():
+            self._warns = False
+            print("\nThe model is not downloaded. Ctrl-C again loses it.", file=sys.stderr)
+        else:
+            super().handle_exit(sig, frame)

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from beliefnet.core import files
 from beliefnet.core.errors import BeliefnetError
@@ -20,6 +21,7 @@ from beliefnet.server.viewer import Model, Viewer
 from beliefnet.storage import load
 
 MOST_STEPS = 100
+MOST_TABLES = 3  # among the steps; each may be a large file
 
 _MEMORY = 1e9  # bytes for exact inference in one request; the machine is the user's own
 
@@ -54,6 +56,12 @@ class Session:
     def unsaved(self) -> bool:
         return self.step.viewer not in (None, self.saved)
 
+    @property
+    def paths(self) -> set[Path]:
+        """The files that some step still reads."""
+        with self._lock:
+            return {step.table.source.data for step in self._steps if step.table}
+
     def state(self) -> Document:
         """The model's `revision`, the table, what can be undone, and how learning is going."""
         job = self._job and self._job.status()  # first, so that a finished job's model is here
@@ -71,10 +79,14 @@ class Session:
             "upload_limit": self.upload_limit,
         }
 
-    def _take(self, what: str, **changed: object) -> Document:
+    def _take(self, what: str, **changed: Any) -> Document:
+        if changed.get("table"):
+            _ = changed["table"].description  # a table that breaks the reader becomes no step
         with self._lock:
-            step = replace(self.step, what=what, **changed)  # type: ignore[arg-type]
+            step = replace(self.step, what=what, **changed)
             self._steps = [*self._steps[: self._place + 1], step][-MOST_STEPS:]
+            while len(self.paths) > MOST_TABLES:
+                del self._steps[0]
             self._place = len(self._steps) - 1
         return self.state()
 

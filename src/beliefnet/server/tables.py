@@ -21,6 +21,7 @@ from beliefnet.graphical.additive import Column, columns_of
 from beliefnet.network.network import Network
 from beliefnet.network.structure.learning import learn
 from beliefnet.server.changes import Reading, Recipe
+from beliefnet.server.jobs import noting
 from beliefnet.views.histograms import rough
 
 _EXAMPLES = 4  # cells that are shown of each column
@@ -44,19 +45,21 @@ class Table:
         reading = {key: getattr(self.source, key) for key in Reading.model_fields}
         found: Document = {"name": self.name, "reading": reading, "columns": [], "notes": []}
         try:
-            found["columns"] = self._raw_columns()
-            dataset = discover(self.source, **self.options, keep_numbers=True)
+            with noting() as notes:
+                found["columns"] = self._raw_columns()
+                dataset = discover(self.source, **self.options, keep_numbers=True)
         except BeliefnetError as error:
             return found | {"error": self.plainly(error)}
         rows = subsample(dataset, _SAMPLE / dataset.rows).collect()
         columns = columns_of(dataset.variables, rows.codes, rows.numbers)
         read = {v.name: _summary(v, columns[v.name]) for v in dataset.variables}
         found["columns"] = [raw | read.get(raw["name"], {}) for raw in found["columns"]]
-        return found | {"rows": dataset.rows, "notes": dataset.notes}
+        notes = list(dict.fromkeys(map(self.plainly, [*notes, *dataset.notes])))
+        return found | {"rows": dataset.rows, "notes": notes}
 
-    def plainly(self, error: Exception) -> str:
+    def plainly(self, message: object) -> str:
         """A message, with the table's name in place of where it is kept."""
-        return str(error).replace(str(self.source.data), self.name)
+        return str(message).replace(str(self.source.data), self.name)
 
     def _raw_columns(self) -> list[Document]:
         table = open_table(self.source)

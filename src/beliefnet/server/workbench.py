@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from beliefnet.core import files, text
@@ -22,8 +22,12 @@ from beliefnet.server.routing import Routes
 from beliefnet.server.session import Session
 
 
-def create_workbench(session: Session, token: str, folder: Path) -> ASGIApp:
-    """Every path begins with the token. Uploads are kept in `folder`, under names of our own."""
+def create_workbench(session: Session, token: str, folder: Path, ticket: str = "") -> ASGIApp:
+    """Every path begins with the token; or, once, with the `ticket`, which leads there.
+
+    Uploads are kept in `folder`, under names of our own, for as long as Undo can reach them.
+    """
+    opened: set[Path] = set()
     routes = Routes(LOOPBACK)
     add_reading(routes, lambda: session.step.viewer)
 
@@ -43,7 +47,12 @@ def create_workbench(session: Session, token: str, folder: Path) -> ASGIApp:
     @routes.app.post("/api/open", description="The body is a table or a model, as in its file.")
     async def upload(request: Request, name: str) -> Response:
         async with _received(request, name, folder, session.upload_limit) as path:
-            return await routes.in_a_thread(request, session.open, Source(path), name)
+            response = await routes.in_a_thread(request, session.open, Source(path), name)
+        opened.add(path)
+        for unused in opened - session.paths:
+            opened.remove(unused)
+            unused.unlink()
+        return response
 
     @routes.app.post("/api/answers", description="The body is a table, which gains predictions.")
     async def answers(
@@ -55,14 +64,13 @@ def create_workbench(session: Session, token: str, folder: Path) -> ASGIApp:
         table = checked(request).step.table
         async with _received(request, name, folder, session.upload_limit) as path:
             source = _like(table.source, path) if table else Source(path)
-            try:
-                arguments = session, source, target, extension
-                return await routes.in_a_thread(request, downloads.predicted, *arguments)
-            finally:
-                path.unlink()
+            arguments = session, source, target, extension
+            response = await routes.in_a_thread(request, downloads.predicted, *arguments)
+        path.unlink()
+        return response
 
     routes.serve_page("workbench.html")
-    return _behind(token, routes.app)
+    return _behind(token, ticket, routes.app)
 
 
 def _like(learned_from: Source, path: Path) -> Source:
@@ -72,7 +80,10 @@ def _like(learned_from: Source, path: Path) -> Source:
 
 @asynccontextmanager
 async def _received(request: Request, name: str, folder: Path, most: float) -> AsyncIterator[Path]:
-    """The body as a file. Only the format is taken from `name`, which also stands in messages."""
+    """The body as a file, which is deleted if the block fails.
+
+    Only the format is taken from `name`, which also stands in messages.
+    """
     extension = files.extension(name) if re.fullmatch(r"\.\w{1,8}", files.extension(name)) else ""
     packed = ".gz" if files.is_gzipped(name) else ""
     path = folder / f"{secrets.token_hex(8)}{extension}{packed}"
@@ -83,21 +94,27 @@ async def _received(request: Request, name: str, folder: Path, most: float) -> A
                     raise TooLarge(f"{name} is past the limit of {text.size(most)} for an upload")
                 file.write(piece)
         yield path
-    except BeliefnetError as error:
+    except BaseException as error:  # also when the client leaves half way
         path.unlink(missing_ok=True)
-        raise type(error)(str(error).replace(str(path), name)) from None
+        if isinstance(error, BeliefnetError):
+            raise type(error)(str(error).replace(str(path), name)) from None
+        raise
 
 
-def _behind(token: str, app: ASGIApp) -> ASGIApp:
+def _behind(token: str, ticket: str, app: ASGIApp) -> ASGIApp:
     """In the path, the token reaches every relative address. A cookie would go to other ports."""
     refusal = JSONResponse({"detail": "open the whole address that the workbench printed"}, 403)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        nonlocal ticket
         if scope["type"] != "http":
             return
-        offered = scope["path"].removeprefix("/").partition("/")[0]
-        if secrets.compare_digest(offered.encode(), token.encode()):
+        offered = scope["path"].removeprefix("/").partition("/")[0].encode()
+        if secrets.compare_digest(offered, token.encode()):
             await app(scope | {"root_path": f"/{token}"}, receive, send)
+        elif ticket and secrets.compare_digest(offered, ticket.encode()):
+            ticket = ""
+            await RedirectResponse(f"/{token}/")(scope, receive, send)
         else:
             await refusal(scope, receive, send)
 

@@ -18,7 +18,8 @@ export async function send(route, { body, revision, signal } = {}) {
   });
   if (response.ok) return response;
   if (response.status === 403) throw new Unreachable(REPLACED);
-  if (response.status === 412) throw new ModelChanged("The model has changed.");
+  if (response.status === 412)
+    throw new ModelChanged("The model has changed meanwhile. Try again.");
   if (response.status > 501) throw new Unreachable(SILENT);
   const refusal = await response.json().catch(() => ({}));
   throw new Error(sentence(refusal.detail ?? "the server failed; its terminal says why"));

@@ -94,7 +94,12 @@ function network(editor) {
 }
 
 function distant(variable) {
-  return html`<button class="gist" tabindex="-1" title=${variable.name} @click=${() => goTo(variable.name)}>
+  return html`<button
+    class="gist"
+    tabindex="-1"
+    title=${variable.name}
+    @click=${() => goTo(variable.name)}
+  >
     <b>${variable.name}</b><span>${gist(variable)}</span>
   </button>`;
 }

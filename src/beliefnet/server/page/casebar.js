@@ -28,9 +28,11 @@ async function copyLink() {
 
 // The second case begins as a copy of the first, and is the one to change.
 function compare() {
-  const [first, second] = state.wanted.cases;
-  update({ active: second ? 0 : 1 });
-  ask({ ...state.wanted, cases: second ? [first] : [first, first] });
+  const isOn = state.wanted.cases.length > 1;
+  const copies = (list) => list.slice(0, 1).flatMap((first) => (isOn ? [first] : [first, first]));
+  const shown = { ...state.shown, cases: copies(state.shown.cases) };
+  update({ shown, answers: copies(state.answers), active: isOn ? 0 : 1 });
+  ask({ ...state.wanted, cases: copies(state.wanted.cases) });
 }
 
 export function caseBar() {

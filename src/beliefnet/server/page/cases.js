@@ -16,7 +16,7 @@ export function connect(check = hasModel) {
   hasModel = check;
   addEventListener("popstate", () => {
     const { view, selected } = fromLink();
-    update({ selected, notices: [] });
+    update({ selected });
     ask(view, false);
   });
   const { view, selected } = fromLink();
@@ -62,7 +62,7 @@ export function reload() {
       await answer(model, state.wanted, signal, false);
     } catch (error) {
       const isAboutTheCase = error.constructor === Error;
-      if (isAboutTheCase) update({ model, shown: BLANK, answers: [], offline: null });
+      if (isAboutTheCase) update({ model, shown: BLANK, answers: [], active: 0, offline: null });
       throw error;
     }
   });
@@ -78,7 +78,7 @@ async function fetchModel(signal) {
 }
 
 export function ask(view, isStep = true) {
-  update({ wanted: view, notices: [] });
+  update({ wanted: view, active: Math.min(state.active, view.cases.length - 1), notices: [] });
   if (state.offline || !state.model) return reload();
   return attempt((signal) => answer(state.model, view, signal, isStep));
 }

@@ -36,7 +36,7 @@ export function dataPage() {
   const rows = found.columns.map((column) => columnRow(column, found));
   return html`<main class="page" id="data">
     <h2>${found.name} <small>${size}</small></h2>
-    ${found.error ? html`<p class="notice" role="alert">${sentence(found.error)}</p>` : learning(found)}
+    ${found.error ? html`<p class="notice" role="alert">${sentence(found.error)} Correct it below.</p>` : learning(found)}
     ${reading(found)} ${found.notes.map((note) => hint(sentence(note)))}
     ${rows.length ? table(["Column", "Read as", "Values", "Gaps", "First cells"], rows, "columns") : nothing}
   </main>`;

@@ -6,7 +6,7 @@ import { select } from "./cases.js";
 import { counted } from "./format.js";
 import { html, nothing } from "./lit.js";
 import { change, changeRecipe, learn } from "./session.js";
-import { state, update, variableNamed } from "./store.js";
+import { complain, state, update, variableNamed } from "./store.js";
 
 const KINDS = { table: "Variable", decision: "Decision", utility: "Utility" };
 const SPACING = [260, 140]; // between new cards
@@ -18,6 +18,9 @@ export const has = (arcs, arc) => arcs.some((other) => same(other, arc));
 
 // `rule` is "required", "forbidden", or null for none.
 export function setRule(arc, rule) {
+  const columns = state.session.table.columns.map(({ name }) => name);
+  const added = arc.find((name) => !columns.includes(name));
+  if (added) return complain(new Error(`“${added}” is not a column, so its arcs take no rules.`));
   return changeRecipe((recipe) => {
     const rules = {};
     for (const kind of ["required", "forbidden"]) {

@@ -1,5 +1,5 @@
 // The workbench's session on the server: changing it, watching it learn, and files in and out.
-import { call, send, sentence } from "./api.js";
+import { call, ModelChanged, send, sentence } from "./api.js";
 import { isHandled, reload } from "./cases.js";
 import { BLANK, complain, state, update } from "./store.js";
 
@@ -35,7 +35,7 @@ function work(task) {
   queue = queue.then(task).then(
     () => true,
     (error) => {
-      if (!isHandled(error)) complain(error);
+      if (!isHandled(error) || error instanceof ModelChanged) complain(error);
       return false;
     },
   );
@@ -63,9 +63,7 @@ export function changeRecipe(revise) {
   return table && change("prepare", body);
 }
 
-export async function learn(keep = "nothing") {
-  await change("learn", { keep });
-}
+export const learn = (keep = "nothing") => change("learn", { keep });
 
 function checkSize({ name, size }) {
   const most = state.session.upload_limit;
