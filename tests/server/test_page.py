@@ -19,7 +19,8 @@ pytestmark = pytest.mark.slow
 SMALLEST_TEXT = """
 const sizes = [...document.querySelectorAll(arguments[0])].map((element) => {
   const frame = element.closest("svg, .card");
-  const scale = frame.getBoundingClientRect().width / (frame.offsetWidth ?? frame.viewBox.baseVal.width);
+  const ownWidth = frame.offsetWidth ?? frame.viewBox.baseVal.width;
+  const scale = frame.getBoundingClientRect().width / ownWidth;
   return parseFloat(getComputedStyle(element).fontSize) * scale;
 });
 return sizes.length && Math.min(...sizes);

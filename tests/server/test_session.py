@@ -186,7 +186,7 @@ def test_downloads_keep_text_as_text_and_say_what_they_lose(bench, tmp_path):
     sheet = bench.upload("t.csv", table, "answers", target="=x", extension=".xlsx").content
     assert b"<f>" not in zipfile.ZipFile(io.BytesIO(sheet)).read("xl/worksheets/sheet1.xml")
     assert pl.read_excel(sheet).row(0) == ("=cmd()", "b", 0.25, 0.75)
-    assert len(list(bench.folder.iterdir())) == 1
+    assert list(bench.folder.iterdir()) == []
 
 
 def test_the_command_refuses_what_it_cannot_open(cli, tmp_path):
