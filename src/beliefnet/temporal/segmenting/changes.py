@@ -23,6 +23,7 @@ _PRIOR_SQUARES = 0.5  # three steps that happen to lie close together are no str
 _SHARPEST = 1e-3  # the least noise, so that a series without any has a finite likelihood
 _CORRELATIONS = 0.0, 0.3, 0.6, 0.8, 0.9, 0.97, 1.0
 _WANDERS = 0.5  # a greater correlation
+_LEAST_DISPERSION = 0.5  # whole numbers that scatter less than counts do are rounded readings
 _FEW_EVENTS = 10  # in a step; counts of a greater mean are as good as Gaussian
 
 
@@ -88,9 +89,9 @@ def _prepared(column: Floats) -> tuple[Floats, Noise]:
     is_rate, scale, unit = False, 1.0, 0.0
     if np.diff(readings).any():  # a constant says nothing, and stays a gap
         spread = dispersion(readings)
-        is_rate = spread > 0.5 and readings.mean() < _FEW_EVENTS * spread
-        if not is_rate:
-            readings = cleaning.without_skew(readings)
+        is_rate = spread > _LEAST_DISPERSION and readings.mean() < _FEW_EVENTS * spread
+        if not is_rate:  # scaled first, so that no square overflows or vanishes
+            readings = cleaning.without_skew(readings / 2.0 ** np.frexp(np.ptp(readings))[1])
         unit = np.diff(np.unique(readings)).min()
         clipped = cleaning.without_spikes(readings, unit)
         centre, size = (0.0, max(spread, 1.0)) if is_rate else (clipped.mean(), clipped.std())
@@ -124,7 +125,10 @@ def _confirmed(y: Floats, white: Noise, proposer: Noise, starts: Ints) -> Change
     """The proposals that remain under the kind of noise that has the greatest evidence."""
     _, proposed = best_partition(y, proposer, starts)
     gaussian = white._replace(is_rate=np.array([False]))
-    noises = [gaussian._replace(correlation=np.array([phi])) for phi in _CORRELATIONS]
+    noises = [  # rounding errors are white, so whitening other noise adds to them
+        gaussian._replace(correlation=np.array([phi]), blur=white.blur * (1 + phi * phi))
+        for phi in _CORRELATIONS
+    ]
     trials = []
     for noise in [white, *noises] if white.is_rate[0] else noises:
         log_evidence, bounds = best_partition(y, noise, starts, proposed)

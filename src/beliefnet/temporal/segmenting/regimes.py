@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from beliefnet.core.types import Floats, Ints
-from beliefnet.temporal.segmenting.changes import Changes
+from beliefnet.temporal.segmenting.changes import BLUR, Changes
 from beliefnet.temporal.segmenting.evidence import LAST_STEP, SUMS, Noise, evidences, grow
 
 MOST_REGIMES = 64  # each has a probability at every step; further stretches join the nearest
@@ -15,8 +15,11 @@ MOST_REGIMES = 64  # each has a probability at every step; further stretches joi
 
 def regimes(changes: Changes, starts: Ints) -> Ints:
     """Each stretch's regime. In order of time, it joins the one that predicts it best, or founds
-    one if it is likelier alone. Neighbours differ."""
-    bounds, y, noise = changes[:3]
+    one if it is likelier alone. A regime's prior odds are its size. Neighbours differ."""
+    bounds, y, noise = changes.bounds, changes.values, changes.noise
+    # Alike means alike to the eye. Over a stretch, this blur averages out as white noise would.
+    noise = noise._replace(blur=noise.blur + noise.scale * (BLUR * (1 - noise.correlation)) ** 2)
+    members = np.zeros(MOST_REGIMES)
     pooled, known = np.empty((0, y.shape[1], SUMS)), np.empty(0)  # for each regime
     found: list[int] = []
     for begin, end, first in zip(bounds, bounds[1:], np.isin(bounds, starts)):
@@ -25,7 +28,7 @@ def regimes(changes: Changes, starts: Ints) -> Ints:
         joined[..., LAST_STEP] = np.maximum(pooled, sums)[..., LAST_STEP]
         together = np.empty(len(joined))
         evidences(joined, noise, together)
-        gains = together - known - running[-1]
+        gains = together - known - running[-1] + np.log(members[: len(known)])
         if not first:
             gains[found[-1]] = -math.inf
         if gains.max(initial=-math.inf) >= 0 or len(known) == MOST_REGIMES:
@@ -35,12 +38,13 @@ def regimes(changes: Changes, starts: Ints) -> Ints:
         else:
             found.append(len(known))
             pooled, known = np.concatenate([pooled, sums]), np.append(known, running[-1])
+        members[found[-1]] += 1
     return np.array(found)
 
 
 def probabilities(changes: Changes, starts: Ints, regime: Ints) -> Floats:
     """Shape (steps, regimes): each change may lie anywhere between the two beside it."""
-    bounds, y, noise = changes[:3]
+    bounds, y, noise = changes.bounds, changes.values, changes.noise
     # The chance that a step belongs to the stretch before its own, and to the one after.
     earlier, later = np.zeros((2, len(y)))
     for i in np.flatnonzero(~np.isin(bounds, starts)):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import checks
+from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Array, Floats, Ints, Label, Names
 from beliefnet.data.sequences.frames import Key
@@ -78,6 +79,8 @@ def _likely_emission(series: Series) -> str:
 
 def _by_changes(series: Series, family: str) -> tuple[HMM, Array, Floats]:
     """An HMM that sums up the stretches, each row's state, and the probability of each state."""
+    if np.isnan(series.values).all():
+        raise DataError("the series has no readings")
     layout = series.layout
     starts = np.unique(layout.starts)
     changes = find_changes(series.values, starts)
