@@ -1,8 +1,8 @@
 """The changes in a series that are more than its noise can explain, and plain to see.
 
 One search, with white noise, proposes changes. A second lets the noise be autocorrelated, and
-keeps the proposals that it still needs. A series that wanders or curves bends a little everywhere,
-so its proposals are made through a blur, as if from a small picture of it.
+keeps the proposals that it still needs. A series that wanders, curves or has seasons strays from
+straight lines everywhere, so its proposals are made through a blur, as from a small picture.
 """
 
 import math
@@ -68,7 +68,8 @@ def _in_column(column: Floats, starts: Ints) -> Changes:
     if not periods:
         return _tempered(plain, starts)
     adjusted = y - np.concatenate([season for season, _ in waves])[:, None]
-    seasonal = _search(adjusted, white._replace(is_rate=np.array([False])), starts)
+    gaussian = white._replace(is_rate=np.array([False]))
+    seasonal = _confirmed(adjusted, gaussian, _blurred(gaussian), starts)
     cost = len(periods) * cleaning.WAVE_PARAMETERS / 2 * math.log(np.diff(starts).mean())
     # Flat stretches that take turns also make waves in the spectrum. They are regimes.
     flat, rest = np.hstack(_innovations(plain, 0)), np.hstack(_innovations(seasonal, 1))
@@ -115,10 +116,12 @@ def _search(y: Floats, white: Noise, starts: Ints) -> Changes:
     found = _confirmed(y, white, white._replace(prior_squares=np.array([usual])), starts)
     if found.noise.correlation[0] < _WANDERS:
         return found
-    blurred = white._replace(
-        blur=white.blur + BLUR**2 * white.scale, prior_squares=_PRIOR_SQUARES * white.scale
-    )
-    return _confirmed(y, white, blurred, starts)
+    return _confirmed(y, white, _blurred(white), starts)
+
+
+def _blurred(white: Noise) -> Noise:
+    blur, prior_squares = white.blur + BLUR**2 * white.scale, _PRIOR_SQUARES * white.scale
+    return white._replace(blur=blur, prior_squares=prior_squares)
 
 
 def _confirmed(y: Floats, white: Noise, proposer: Noise, starts: Ints) -> Changes:
