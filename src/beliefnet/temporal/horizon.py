@@ -1,19 +1,22 @@
-"""The steps after the end of each sequence: their times, and the frame of a forecast."""
+"""The steps after the end of each sequence: their times and inputs, and the frame of a forecast."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import Array, Floats, Frame
+from beliefnet.core.variable import Variable
+from beliefnet.data.sequences import frames
+from beliefnet.data.sequences.grid import MONTH
 from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
     import polars as pl
 
 _DAY = 86_400.0
-_MONTH = 365.25 * _DAY / 12
 
 
 def ahead(past: SequenceLayout, steps: int, interval: float | None = None) -> SequenceLayout:
@@ -27,15 +30,12 @@ def ahead(past: SequenceLayout, steps: int, interval: float | None = None) -> Se
     last = past.times[past.starts[1:] - 1].repeat(steps)
     counts = np.tile(np.arange(1, steps + 1), len(past))
     if interval is None:
-        elapsed = np.delete(np.diff(past.times), past.starts[1:-1] - 1)
+        elapsed = np.diff(past.times)[~past.first_steps[1:]]
         if not (elapsed > 0).any():
             return layout
         interval = float(np.median(elapsed[elapsed > 0]))
-        if past.dated and past.clock is not None and interval >= _DAY:
-            dates = _by_calendar(past, last, counts, interval)
-            if dates is not None:
-                return replace(layout, times=dates)
-    return replace(layout, times=last + counts * interval)
+    dates = _by_calendar(past, last, counts, interval) if interval >= _DAY else None
+    return replace(layout, times=last + counts * interval if dates is None else dates)
 
 
 def _by_calendar(
@@ -44,13 +44,12 @@ def _by_calendar(
     """The times so many intervals after `last`, if the past moves in whole months or days."""
     import polars as pl
 
-    assert past.times is not None and past.clock is not None
-    if past.clock.dtype not in (pl.Date, pl.Datetime):
+    if past.times is None or past.clock is None or past.clock.dtype not in (pl.Date, pl.Datetime):
         return None
     dates, starts = time_column(past.times, past.clock), time_column(last, past.clock)
-    months = round(interval / _MONTH)
-    month_ends = (dates == dates.dt.month_end()).all()
-    if months and (month_ends or dates.dt.day().n_unique() <= len(past)):
+    months, month_ends = round(interval / MONTH), (dates == dates.dt.month_end()).all()
+    same_day = (np.diff(dates.dt.day().to_numpy()) == 0)[~past.first_steps[1:]]
+    if months and (interval % MONTH == 0 or (len(same_day) and (month_ends or same_day.all()))):
         moved = starts.dt.offset_by(pl.Series(counts * months).cast(str) + "mo")
         moved = moved.dt.month_end() if month_ends else moved
     elif interval % _DAY == 0:  # a day has 23 or 25 hours when the clocks change
@@ -74,6 +73,39 @@ def time_column(times: Floats, clock: "pl.Series") -> "pl.Series":
     return moments if clock.dtype == pl.Date and (times % _DAY).any() else moments.cast(clock.dtype)
 
 
+def future_rows(
+    future: Frame | None,
+    names: Sequence[str],
+    past: SequenceLayout,
+    steps: int,
+    domain: Sequence[Variable] = (),
+    option: str = "future",
+) -> "pl.DataFrame | None":
+    """The rows with a model's inputs, `steps` for each sequence; None if it has no inputs."""
+    if (future is None) == bool(names):
+        lacking = f"this model needs {listing(names)} at each step: give a table as {option}="
+        raise DataError(lacking if names else f"this model has no inputs to take as {option}=")
+    if not names:
+        return None
+    present = frames.present_columns(future)
+    sequence = past.sequence if past.sequence in present else None
+    time: frames.Key = False
+    if past.clock is not None and past.clock.name in present:
+        time = past.clock.name
+    table, layout = frames.arrange(future, sequence, time, names, domain)
+    if sequence is not None:
+        own = {name: index for index, name in enumerate(layout.names or ())}
+        found = np.array([own.get(name, -1) for name in past.names or ()], np.int64)
+        firsts, lengths = layout.starts[found], np.append(layout.lengths, 0)[found]
+    elif len(table) == steps * len(past):
+        firsts, lengths = steps * np.arange(len(past)), np.full(len(past), steps)
+    else:
+        firsts, lengths = np.zeros(len(past), np.int64), np.full(len(past), len(table))
+    if (lengths < steps).any() or (sequence is None and (lengths > steps).any() and len(past) > 1):
+        raise DataError(f"{option}= needs {steps:,} rows for each sequence, or that all share")
+    return table[(firsts[:, None] + np.arange(steps)).ravel()]
+
+
 def forecast_frame(layout: SequenceLayout, columns: Mapping[str, Array]) -> Frame:
     """Forecasts, after columns for the sequence, the number of steps ahead, and the time."""
     import polars as pl
@@ -81,7 +113,7 @@ def forecast_frame(layout: SequenceLayout, columns: Mapping[str, Array]) -> Fram
     keys = []
     if layout.names is not None or len(layout) > 1:
         names = pl.Series(layout.sequence or "sequence", layout.names or range(len(layout)))
-        keys.append(names.gather(np.arange(len(layout)).repeat(layout.lengths)))
+        keys.append(names.gather(layout.owners))
     counts = np.arange(layout.steps) - layout.starts[:-1].repeat(layout.lengths) + 1
     keys.append(pl.Series("step", counts))
     if layout.times is not None:

@@ -12,8 +12,7 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman.passes import KalmanPass
-from beliefnet.temporal.kalman.results import State
-from beliefnet.temporal.kalman.system import System
+from beliefnet.temporal.kalman.system import State, System
 from beliefnet.tracking.disturbances import MOTION, NOISE
 from beliefnet.tracking.motion import Fixes, Motion, fit, squared_lengths
 

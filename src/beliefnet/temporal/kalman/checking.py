@@ -9,6 +9,7 @@ from beliefnet.core import checks
 from beliefnet.core.arrays import frozen, numbers
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Floats, Names
+from beliefnet.temporal.kalman.matrices import Matrices
 
 _SLACK = 1e-8  # rounding error allowed in a covariance, on the scale of correlations
 
@@ -78,6 +79,22 @@ def initial_mean(value: ArrayLike, size: int) -> Floats:
     if array.ndim and array.size != size:
         raise ModelError(f"initial_mean must hold {size} numbers, not {array.size}")
     return frozen(np.full(size, array.ravel()))
+
+
+def structure(
+    model: Matrices, components: Names, regressors: Names
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of a structural model, which must have the form that `structural` gives it."""
+    parts, inputs = checks.names(components), checks.names(regressors)
+    if parts or inputs:
+        n = len(model.initial_mean)
+        plain = not (model.varies or model.continuous or model.inputs)
+        plain &= np.isin(model.observation, (0, 1)).all() and len(model.observation) == 1
+        if not (
+            plain and len(inputs) < len(parts) == np.isinf(model.initial_covariance).sum() == n
+        ):
+            raise ModelError("components and regressors are for LinearGaussian.structural to set")
+    return parts, inputs
 
 
 def names(given: Names, what: str, count: int) -> tuple[str, ...]:

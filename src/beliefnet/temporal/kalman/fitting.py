@@ -1,7 +1,7 @@
 """Maximum likelihood, by EM or by a gradient from finite differences."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -12,7 +12,7 @@ from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError, warn
 from beliefnet.core.report import Report
 from beliefnet.core.simd import WIDTH
-from beliefnet.core.types import Floats
+from beliefnet.core.types import Document, Floats
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.optimize.gradient import Slope, run_gradient
 from beliefnet.temporal.kalman import em
@@ -29,6 +29,9 @@ _FEW = 12  # up to this many free numbers, differences of the likelihood beat EM
 _CURVED = 4  # and up to this many, the Hessian saves more passes than it costs
 _SHORT = 100_000  # steps times states times (states + sensors); past it, Python's share is small
 _NUDGE = 1e-4  # the step of the finite differences
+_STALLED = 3.0  # a deviation this many e-folds below what the data allow is tried at larger sizes
+_RUNGS = 8  # how many of them
+_GAIN = 1e-3  # in log-likelihood, for which the climb goes on from there
 _TINY = 1e-10  # a sensor's variance, over that of the readings' changes, that may have collapsed
 _ROUNDING = 1e-13  # of a reading, or of a variance, after a filter's sums
 _UNBOUNDED = (
@@ -51,14 +54,14 @@ def fit(
     if method == "em" and obstacle:
         raise BeliefnetError(f'EM cannot fit {obstacle}; use method="gradient"')
     model.run(series, "likelihood")  # which raises if the data do not suit the model
+    by_em = method == "em" or (method == "auto" and not obstacle and free.size > _FEW)
     with np.errstate(all="ignore"):
-        if method == "em" or (method == "auto" and not obstacle and free.size > _FEW):
-            best, report = em.maximise(free, [free.at(x) for x in starts], **stopping)
-        else:
-            curved = free.only_noise and 0 < free.size <= _CURVED
-            slope = finite_differences(_log_likelihoods(free), free.size, curved)
-            x, report = run_gradient(slope, starts, curved=curved, **stopping)
-            best = free.at(x)
+        best, report = _climb(free, starts, by_em, stopping)
+        while report.converged and (better := _past_stall(free.around(best), report.objective)):
+            again = free.around(better)
+            best, more = _climb(again, [np.zeros(again.size)], by_em, stopping)
+            passes = report.iterations + more.iterations
+            report = replace(more, iterations=passes, trace=report.trace + more.trace)
     if _is_unbounded(free, best, report.converged):
         warn(_UNBOUNDED)
         report = replace(report, converged=False, notes=(_UNBOUNDED,))
@@ -67,6 +70,35 @@ def fit(
         warn(f"fitting stopped after {passes} without converging; raise max_iter")
     details = {"estimated": free.names, "free_parameters": free.size}
     return best, replace(report, rows=series.layout.steps, details=details)
+
+
+def _climb(
+    free: FreeMatrices, starts: Iterable[Floats], by_em: bool, stopping: Document
+) -> tuple[Matrices, Report]:
+    if by_em:
+        return em.maximise(free, [free.at(x) for x in starts], **stopping)
+    curved = free.only_noise and 0 < free.size <= _CURVED
+    slope = finite_differences(_log_likelihoods(free), free.size, curved)
+    x, report = run_gradient(slope, starts, curved=curved, **stopping)
+    return free.at(x), report
+
+
+def _past_stall(free: FreeMatrices, reached: float) -> Matrices | None:
+    """A likelier model in which one source of noise is larger, if there is one.
+
+    The likelihood is flat in the logarithm of a variance that is far too small, so a climb may
+    end there although it is on no peak.
+    """
+    scaled = free.scaled()
+    points = [
+        np.eye(free.size)[i] * rise
+        for i in np.flatnonzero(scaled > _STALLED)
+        for rise in np.arange(scaled[i], 0, -_STALLED / 2)[:_RUNGS]
+    ]
+    if not points:
+        return None
+    found = np.nan_to_num(_log_likelihoods(free)(np.array(points)), nan=-math.inf)
+    return free.at(points[found.argmax()]) if found.max() > reached + _GAIN else None
 
 
 def _is_unbounded(free: FreeMatrices, best: Matrices, converged: bool) -> bool:

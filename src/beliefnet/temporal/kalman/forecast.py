@@ -1,4 +1,4 @@
-"""Steps with no observations: forecasts from a filtered state, and simulation."""
+"""Steps with no observations: forecasts from filtered states, and simulation."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,25 +8,26 @@ import numpy as np
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError
 from beliefnet.core.simd import CANCELLED
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.temporal import horizon
 from beliefnet.temporal.kalman.matrices import Matrices
-from beliefnet.temporal.kalman.passes import KalmanPass
-from beliefnet.temporal.kalman.results import Forecast, State, deviations_of
-from beliefnet.temporal.kalman.series import TimeSeries, check_controls, per_step
-from beliefnet.temporal.kalman.square_root import INFINITE, Links, SquareRootFilter
-from beliefnet.temporal.kalman.system import NO_INDEX, FilterState, at
+from beliefnet.temporal.kalman.passes import KalmanPass, impossible
+from beliefnet.temporal.kalman.results import deviations_of
+from beliefnet.temporal.kalman.series import TimeSeries, check_controls, numbers_in, per_step
+from beliefnet.temporal.kalman.square_root import INFINITE, Links, SquareRootFilter, root_of
+from beliefnet.temporal.kalman.system import NO_INDEX, FilterState, State, System, at
 from beliefnet.temporal.results import Sample
 
 
 def forecast(
-    model: Matrices, states: tuple[str, ...], past: TimeSeries, steps: int, interval: Any, u: Any
-) -> Forecast:
-    """The `steps` steps after each sequence, `interval` apart and with the controls `u`."""
+    model: Matrices, past: TimeSeries, steps: int, interval: Any, controls: Any, future: Any
+) -> Document:
+    """The fields of a `Forecast`: `steps` steps after each sequence, `interval` apart."""
     p, n = model.observation.shape[-2:]
     lengths = past.layout.lengths
     checks.fits_in_memory(32 * steps * len(lengths) * (n + p) ** 2, f"{steps:,} steps ahead")
-    layout = past.layout.ahead(steps)
+    layout = horizon.ahead(past.given, steps)
     elapsed = None
     if model.continuous:
         elapsed = _intervals(past, layout, steps, interval)
@@ -37,26 +38,73 @@ def forecast(
     elif interval is not None:
         raise DataError("interval= is for models in continuous time; this one moves in steps")
     positions = (lengths[:, None] + np.arange(steps)).ravel()
-    system = model.system(positions, elapsed, _inputs(past, layout, steps, u)).read_only()
+    regressors = _regressors(past, layout, steps, future)
+    system = model.system(positions, elapsed, _inputs(past, layout, steps, controls), regressors)
 
     filtered = model.run(past, "likelihood")
-    begins = layout.starts[:-1]
-    spans = np.stack([begins - lengths, begins, begins + steps], axis=1)
+    gaps = np.full((layout.steps, p), np.nan)
+    means, roots = _filtered(system, *filtered.last(), gaps, layout, lengths)[:2]
+    found = _observed(system, means, roots) | {"regressors": regressors}
+    return found | {"layout": layout, "log_likelihoods": filtered.log_likelihoods}
+
+
+def predict(model: Matrices, series: TimeSeries) -> Document:
+    """The fields of a `Prediction`: each step's filtered state, carried on to the next step."""
+    layout, system = series.layout, model.over(series)
+    n, count = len(model.initial_mean), len(layout)
+    checks.fits_in_memory(100 * layout.steps * n * n, f"{layout.steps:,} predictions")
+    root = root_of(model.initial_covariance)
+    start = np.tile(model.initial_mean, (count, 1)), np.tile(root, (count, 1, 1))
+    means, roots, logs = _filtered(system, *start, series.values, layout, np.zeros(count, np.int64))
+    F = at(system.transition, system.transition_index)
+    Q = at(np.array([*map(root_of, system.process_noise)]), system.transition_index)
+    means = np.matvec(F, np.roll(means, 1, axis=0))
+    if len(system.control_offsets):
+        means += system.control_offsets
+    moved = _product(np.roll(roots, 1, axis=0), F.mT)
+    roots = np.concatenate([moved, np.broadcast_to(Q, moved.shape)], axis=1)
+    means[series.steps == 0] = model.initial_mean
+    roots[series.steps == 0] = np.vstack([root, np.zeros((n, n))])
+    found = _observed(system, means, roots)
+    if series.regressors is not None:
+        found["observation_means"][np.isnan(series.regressors).any(axis=1)] = np.nan
+    found = {name: series.by_row(array) for name, array in found.items()}
+    return found | {"log_likelihoods": logs}
+
+
+def _filtered(
+    system: System, mean: Floats, root: Floats, y: Floats, layout: SequenceLayout, done: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """Means and roots at each step, and log-likelihoods, of sequences `done` steps old."""
+    n, begins = mean.shape[1], layout.starts[:-1]
+    spans = np.stack([begins - done, begins, layout.starts[1:]], axis=1)
     means, roots = np.empty((layout.steps, n)), np.empty((layout.steps, n, n))
-    state = FilterState(*filtered.last(), np.zeros(len(lengths)), means, roots)
-    links = Links(np.empty((steps, 2 * n + 1, n)), -begins)  # so that the filter gives roots
-    SquareRootFilter(n, p)(system, spans, np.full((layout.steps, p), np.nan), state, links)
+    state = FilterState(mean, root, np.zeros(len(layout)), means, roots)
+    longest = layout.lengths.max(initial=0)
+    links = Links(np.empty((longest, 2 * n + 1, n)), -begins)  # so that the filter gives roots
+    step = SquareRootFilter(n, y.shape[1])(system.read_only(), spans, y, state, links)
+    if step >= 0:
+        raise impossible(layout.locate(step))
+    return means, roots, state.log_likelihood
+
+
+def _observed(system: System, means: Floats, roots: Floats) -> Document:
     H = at(system.observation, system.observation_index)
     R = at(system.observation_noise, system.observation_index)
-    return Forecast(
-        layout=layout,
-        log_likelihoods=filtered.log_likelihoods,
-        means=means,
-        covariances=_covariances(roots),
-        states=states,
-        observation_means=np.matvec(H, means),
-        observation_covariances=_covariances(_product(roots, H.mT)) + R,
-    )
+    return {
+        "means": means,
+        "covariances": _covariances(roots),
+        "observation_means": np.matvec(H, means),
+        "observation_covariances": _covariances(_product(roots, H.mT)) + R,
+    }
+
+
+def _regressors(past: TimeSeries, ahead: SequenceLayout, steps: int, future: Any) -> Floats | None:
+    names = past.conventions.regressors
+    rows = horizon.future_rows(future, names, past.given, steps)
+    if rows is None:
+        return None
+    return per_step(numbers_in(rows, names), "future", len(names), ahead)
 
 
 def _intervals(past: TimeSeries, future: SequenceLayout, steps: int, interval: Any) -> Floats:

@@ -84,7 +84,7 @@ class FreeMatrices:
         self, model: Matrices, series: TimeSeries, names: Names, diagonal: bool | None, given: Names
     ) -> None:
         """`diagonal` is the option of `fit`; `given` names the noises written as variances."""
-        self.model, self.series = model, series
+        self.model, self.series, self._option = model, series, diagonal
         self.names = _check(model, checks.names(names))
         self.diagonal = set(checks.names(given))
         if diagonal:
@@ -116,12 +116,19 @@ class FreeMatrices:
         The likelihood is flat where a variance is far too small, so a climb from there can stall.
         """
         yield np.zeros(self.size)
-        scaled = np.concatenate([self._scaled(*item) for item in self._parts.items()])
+        scaled = self.scaled()
         if count > 1:
             yield scaled
         random = np.random.default_rng(seed)
         for _ in range(count - 2):
             yield scaled + random.normal(size=self.size)
+
+    def scaled(self) -> Floats:
+        return np.concatenate([self._scaled(*item) for item in self._parts.items()])
+
+    def around(self, model: Matrices) -> "FreeMatrices":
+        """The same matrices, with zero at another model."""
+        return FreeMatrices(model, self.series, self.names, self._option, self.diagonal)
 
     def _scaled(self, name: str, part: _Part) -> Floats:
         x, room = np.zeros(part.size), self.series.roughness

@@ -8,9 +8,8 @@ import numpy as np
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.kalman.passes import KalmanPass, Wanted
-from beliefnet.temporal.kalman.results import State
 from beliefnet.temporal.kalman.series import TimeSeries
-from beliefnet.temporal.kalman.system import NO_INDEX, NO_ROWS, System, at
+from beliefnet.temporal.kalman.system import NO_INDEX, NO_ROWS, State, System, at
 
 DYNAMICS = ("transition", "process_noise")
 SENSORS = ("observation", "observation_noise")
@@ -58,13 +57,16 @@ class Matrices:
         steps = series.steps if self.varies else NO_INDEX
         timed = self.continuous and series.elapsed is not None
         elapsed = series.elapsed if timed else series.conventions.step
-        return self.system(steps, elapsed, series.inputs)
+        return self.system(steps, elapsed, series.inputs, series.regressors)
 
-    def system(self, steps: Ints, elapsed: Any, inputs: Floats | None) -> System:
+    def system(
+        self, steps: Ints, elapsed: Any, inputs: Floats | None, regressors: Floats | None
+    ) -> System:
         """The matrices for some steps, given each step's position in its sequence, the time
-        since the step before (an array, or one for all), and the controls of the step before."""
+        since the step before (an array, or one for all), the controls of the step before, and
+        its own regressors."""
         F, Q = _stack(self.transition), _stack(self.process_noise)
-        H, R = _stack(self.observation), _stack(self.observation_noise)
+        H, R, observation_index = self.sensors(steps, regressors)
         transition_index = self._index(steps - 1, DYNAMICS)
         if self.continuous:
             if isinstance(elapsed, float):
@@ -76,7 +78,16 @@ class Matrices:
         if self.control is not None and inputs is not None:
             control = at(_stack(self.control), self._index(steps - 1, ("control",)))
             offsets = np.matvec(control, inputs)
-        return System(F, Q, H, R, transition_index, self._index(steps, SENSORS), offsets)
+        return System(F, Q, H, R, transition_index, observation_index, offsets)
+
+    def sensors(self, steps: Ints, regressors: Floats | None) -> tuple[Floats, Floats, Ints]:
+        """The stacks H and R, and their index. The last states are the regressors' coefficients."""
+        H, R = _stack(self.observation), _stack(self.observation_noise)
+        if regressors is None or not len(regressors):
+            return H, R, self._index(steps, SENSORS)
+        H = H.repeat(len(regressors), axis=0)
+        H[:, 0, -regressors.shape[1] :] = np.nan_to_num(regressors)
+        return H, R, np.arange(len(H))
 
     def _index(self, steps: Ints, names: tuple[str, ...]) -> Ints:
         """Where to find these steps in the named matrices; empty if they are all constant."""

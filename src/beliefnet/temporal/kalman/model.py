@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 from beliefnet.core import checks, text
 from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Model
-from beliefnet.core.types import Document, Floats, Names
+from beliefnet.core.types import Document, Names
 from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
-from beliefnet.temporal.kalman import checking, fitting
-from beliefnet.temporal.kalman.forecast import forecast, simulate
+from beliefnet.temporal.kalman import augmented, checking, fitting, structural
+from beliefnet.temporal.kalman.forecast import forecast, predict, simulate
 from beliefnet.temporal.kalman.free import FreeMatrices, is_diagonal
 from beliefnet.temporal.kalman.matrices import DYNAMICS, MATRICES, NOISES, Matrices
 from beliefnet.temporal.kalman.online import KalmanFilter
 from beliefnet.temporal.kalman.passes import Wanted
-from beliefnet.temporal.kalman.results import Estimates, Forecast
-from beliefnet.temporal.kalman.series import Conventions, TimeSeries, read_series
+from beliefnet.temporal.kalman.results import Estimates, Forecast, Prediction
+from beliefnet.temporal.kalman.series import Conventions, TimeSeries, date_column, read_series
 from beliefnet.temporal.results import Sample, sample_table, with_keys
 
 if TYPE_CHECKING:
@@ -44,28 +44,12 @@ class LinearGaussian(Model):
     """
 
     kind = "linear-gaussian"
-    transition: Floats
-    process_noise: Floats
-    observation: Floats
-    observation_noise: Floats
-    initial_mean: Floats
-    initial_covariance: Floats
-    control: Floats | None
-    continuous: bool
     matrices: Matrices
-    """All of the above, as one value."""
+    conventions: Conventions
+    """The fields of these two, such as `transition` and `columns`, are the model's own too."""
     states: tuple[str, ...]
-    columns: tuple[str, ...] | None
-    sequence: str | None
-    time: Key
-    """With `columns` and `sequence`, how to read a frame unless a call says otherwise."""
-    dated: bool | None
-    """Whether it was fitted in continuous time on dates or on numbers; the other is refused."""
-    step: float
-    """The time between steps that come without times: after a fit, its usual interval."""
     uncorrelated: tuple[str, ...]
     """The noises that were written as variances, to which `fit` adds no correlations."""
-    _conventions: Conventions
 
     def __init__(
         self,
@@ -84,6 +68,8 @@ class LinearGaussian(Model):
         time: Key = None,
         dated: bool | None = None,
         step: float = 1.0,
+        components: Sequence[str] = (),
+        regressors: Sequence[str] = (),
     ) -> None:
         n = checking.matrix(transition, "transition", None, None).shape[-1]
         observation = checking.matrix(observation, "observation", None, n)
@@ -104,11 +90,31 @@ class LinearGaussian(Model):
         states = [f"x{i}" for i in range(n)] if states is None else states
         columns = None if columns is None else checking.names(columns, "columns", p)
         keys = key_columns(None, (sequence, time))
-        own = Conventions(columns, *keys, dated, checks.number(step, "step", strict=True))
+        step = checks.number(step, "step", strict=True)
+        parts = checking.structure(matrices, components, regressors)
+        own = Conventions(columns, *keys, dated, step, *parts)
         written = zip(NOISES, (process_noise, observation_noise), (n, p))
         uncorrelated = tuple(name for name, noise, size in written if np.ndim(noise) < 2 <= size)
-        self._set(**vars(matrices), **own._asdict(), matrices=matrices, _conventions=own)
+        self._set(matrices=matrices, conventions=own)
         self._set(states=checking.names(states, "states", n), uncorrelated=uncorrelated)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Matrices.__dataclass_fields__:
+            return getattr(self.matrices, name)
+        if name in Conventions._fields:
+            return getattr(self.conventions, name)
+        raise AttributeError(f"a LinearGaussian has no attribute {name!r}")
+
+    @classmethod
+    def structural(
+        cls, trend: bool = False, seasons: Any = (), regressors: Names = (), fixed: Names = ()
+    ) -> Self:
+        """A level, its slope if `trend`, seasons, and the effects of some columns, added up.
+
+        `seasons` are periods in steps, or a dict from each to its number of harmonics. Every
+        component drifts, by as much as `fit` finds, except the regressors' and the `fixed` ones.
+        """
+        return cls(**structural.arguments(trend, seasons, regressors, fixed))
 
     @classmethod
     def local_level(
@@ -198,26 +204,44 @@ class LinearGaussian(Model):
         controls: Any = None,
         interval: Any = None,
         future_controls: Any = None,
+        future: Any = None,
     ) -> Forecast:
         """The states and observations of the `steps` steps after each sequence.
 
         In continuous time the steps are `interval` apart (a number, or one for each step), by
-        default the median interval of `y`. `future_controls` has a row for each future step.
+        default the median interval of `y`. `future_controls` has a row for each future step, and so
+        has `future`, which is a frame with the regressors.
         """
         past = self._read(y, columns, sequence, time, controls)
         steps = checks.whole(steps, "steps")
-        return forecast(self.matrices, self.states, past, steps, interval, future_controls)
+        found = forecast(self.matrices, past, steps, interval, future_controls, future)
+        return Forecast(**self._about(past) | found)
+
+    def predict(
+        self,
+        y: Any,
+        *,
+        columns: Names = None,
+        sequence: Key = None,
+        time: Any = None,
+        controls: Any = None,
+    ) -> Prediction:
+        """The state and the observation at each step, given only the steps before it."""
+        series = self._read(y, columns, sequence, time, controls)
+        return Prediction(**self._about(series), **predict(self.matrices, series))
 
     def online(self) -> KalmanFilter:
         """A filter whose `update(observation)` takes one step, in constant memory."""
-        return KalmanFilter(self.matrices, self._conventions)
+        return KalmanFilter(self.matrices, self.conventions)
 
     def sample(
         self, steps: int, *, seed: int | None = 0, time: Any = None, controls: Any = None
     ) -> Sample:
         """Simulate one sequence. A state whose start is unknown begins at `initial_mean`."""
-        p, n = self.observation.shape[-2:]
+        p, n = self.matrices.observation.shape[-2:]
         steps = checks.whole(steps, "steps")
+        if self.regressors:
+            raise ModelError("a model with regressors cannot be sampled, since it has none of them")
         checks.fits_in_memory(24 * steps * (n + p), f"{steps:,} steps")
         gaps = self._read(np.full((steps, p), np.nan), None, None, time, controls)
         return simulate(self.matrices, gaps, np.random.default_rng(checks.seed(seed)))
@@ -252,6 +276,8 @@ class LinearGaussian(Model):
         `method` is "em", "gradient" or "auto". `restarts` counts the starts: this model, one
         scaled to the data, then random ones.
         """
+        if self.components and time is None and self.time is None:
+            time = date_column(y, sequence or self.sequence)
         series = self._read(y, columns, sequence, time, controls)
         named: Any = time if np.isscalar(time) else None  # and not the times themselves
         own = series.conventions._replace(
@@ -259,10 +285,18 @@ class LinearGaussian(Model):
         )
         if self.continuous and (own.dated is None or series.layout.times is not None):
             own = own._replace(dated=series.layout.dated, step=series.usual_interval)
-        free = FreeMatrices(self.matrices, series, estimate, diagonal, self.uncorrelated)
-        best, report = fitting.fit(free, method, restarts, seed, max_iter=max_iter, tol=tol)
-        arguments = _as_written(vars(best), free.diagonal) | own._asdict()
-        return type(self)(**arguments, states=self.states).with_report(report)
+        stopping = {"max_iter": max_iter, "tol": tol}
+        if not self.components:
+            free = FreeMatrices(self.matrices, series, estimate, diagonal, self.uncorrelated)
+            best, report = fitting.fit(free, method, restarts, seed, **stopping)
+        elif (
+            set(checks.names(estimate)) == set(NOISES) and method != "em" and diagonal is not False
+        ):
+            best, report = augmented.fit(self.matrices, series, restarts, seed, **stopping)
+        else:
+            raise ModelError("a structural model fits one variance for each component, by gradient")
+        arguments = _as_written(vars(best), NOISES if self.components else free.diagonal)
+        return type(self)(**arguments, **own._asdict(), states=self.states).with_report(report)
 
     def to_dict(self) -> Document:
         spread = self.initial_covariance  # JSON has no infinity
@@ -277,6 +311,8 @@ class LinearGaussian(Model):
         }
         if self.dated is not None or self.step != 1:
             document |= {"dated": self.dated, "step": self.step}
+        if self.components:
+            document |= {"components": list(self.components), "regressors": list(self.regressors)}
         if self.uncorrelated:
             document["uncorrelated"] = list(self.uncorrelated)
         return document
@@ -291,14 +327,17 @@ class LinearGaussian(Model):
         return cls(**fields, **{name: document[name] for name in optional if name in document})
 
     def __repr__(self) -> str:
-        p, n = self.observation.shape[-2:]
+        p, n = self.matrices.observation.shape[-2:]
         time = ", in continuous time" if self.continuous else ""
         return f"<LinearGaussian: {text.counted(n, 'state')}, {p} observed{time}>"
 
     def __str__(self) -> str:
-        lines = [repr(self)[1:-1], "states: " + ", ".join(map(text.plain, self.states))]
+        lines = [repr(self)[1:-1]]
         if self.columns:
             lines.append("observes: " + ", ".join(map(text.plain, self.columns)))
+        if self.components:
+            return "\n".join([*lines, structural.describe(self.matrices, self.components)])
+        lines.insert(1, "states: " + ", ".join(map(text.plain, self.states)))
         for name, array in self.matrices.arrays.items():
             note = " per unit of time" if self.continuous and name in DYNAMICS else ""
             if array.ndim > 2:
@@ -309,18 +348,25 @@ class LinearGaussian(Model):
         return "\n".join(lines)
 
     def _read(self, y: Any, *options: Any) -> TimeSeries:
-        width = self.observation.shape[-2]
-        return read_series(y, width, self.matrices.inputs, options, self._conventions)
+        width = self.matrices.observation.shape[-2]
+        return read_series(y, width, self.matrices.inputs, options, self.conventions)
 
     def _estimates(self, series: TimeSeries, wanted: Wanted) -> Estimates:
         done = self.matrices.run(series, wanted)
-        return Estimates(
-            layout=series.layout,
-            log_likelihoods=done.log_likelihoods,
-            means=series.layout.restore(done.means),
-            covariances=series.layout.restore(done.covariances),
-            states=self.states,
-        )
+        means, covariances = series.by_row(done.means), series.by_row(done.covariances)
+        logs = done.log_likelihoods
+        about = self._about(series)
+        return Estimates(log_likelihoods=logs, means=means, covariances=covariances, **about)
+
+    def _about(self, series: TimeSeries) -> Document:
+        """The fields of a result that say what its numbers are."""
+        return {
+            "layout": series.given,
+            "states": self.states,
+            "matrices": self.matrices,
+            "conventions": series.conventions,
+            "regressors": None if series.regressors is None else series.by_row(series.regressors),
+        }
 
 
 def _as_written(arrays: Document, uncorrelated: Collection[str]) -> Document:

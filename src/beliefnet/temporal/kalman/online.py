@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import checks
-from beliefnet.core.errors import DataError
+from beliefnet.core.errors import DataError, listing
+from beliefnet.core.types import Floats
 from beliefnet.data.column import number_of
 from beliefnet.data.sequences.arrays import read_step, step_numbers
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman.matrices import Matrices
 from beliefnet.temporal.kalman.passes import impossible
-from beliefnet.temporal.kalman.results import State
 from beliefnet.temporal.kalman.series import Conventions, check_controls, is_dated, per_step
 from beliefnet.temporal.kalman.square_root import SquareRootFilter, root_of
-from beliefnet.temporal.kalman.system import FilterState
+from beliefnet.temporal.kalman.system import FilterState, State
 from beliefnet.temporal.online import OnlineFilter
 
 _ONE_STEP = SequenceLayout.of([1])
@@ -49,7 +49,9 @@ class KalmanFilter(OnlineFilter):
             control = per_step(np.reshape(control, (1, -1)), "control", model.inputs, _ONE_STEP)
         now = self._now(observation, time)
         elapsed = now - self._time if self.steps else 0.0
-        system = model.system(np.array([self.steps]), elapsed, self._control).read_only()
+        regressors = self._regressors(observation, y)
+        steps = np.array([self.steps])
+        system = model.system(steps, elapsed, self._control, regressors).read_only()
 
         root, log_evidence = self._root.copy(), np.zeros(1)
         mean, covariance = np.empty((1, n)), np.empty((1, n, n))
@@ -62,6 +64,16 @@ class KalmanFilter(OnlineFilter):
         if control is not None:
             self._control = control.copy()
         return State(self.mean.copy(), self.covariance)
+
+    def _regressors(self, observation: Any, y: Floats) -> Floats | None:
+        names = self._conventions.regressors
+        if not names or np.isnan(y).all():
+            return None
+        if hasattr(observation, "keys") or hasattr(observation, "columns"):
+            regressors = step_numbers(read_step(observation, len(names), names))
+            if not np.isnan(regressors).any():
+                return regressors
+        raise DataError(f"the model needs {listing(names)} beside each reading, in a dict")
 
     def _now(self, observation: Any, time: Any) -> float:
         own = self._conventions

@@ -15,9 +15,8 @@ from beliefnet.core.errors import ImpossibleEvidence, ModelError
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.kalman import covariance, square_root, workspace
-from beliefnet.temporal.kalman.results import State
 from beliefnet.temporal.kalman.square_root import NO_LINKS, Links, SquareRootFilter, root_of
-from beliefnet.temporal.kalman.system import FilterState, System
+from beliefnet.temporal.kalman.system import FilterState, State, System
 
 Wanted = Literal["likelihood", "means", "filtered", "smoothed", "pairs"]
 

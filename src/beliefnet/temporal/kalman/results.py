@@ -1,21 +1,19 @@
 """What a linear Gaussian model returns."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
 from beliefnet.core import checks
-from beliefnet.core.types import Floats
-from beliefnet.temporal.results import Result, step_table
-
-
-class State(NamedTuple):
-    """A belief about the state at one step."""
-
-    mean: Floats
-    covariance: Floats
+from beliefnet.core.types import Floats, Frame
+from beliefnet.temporal.horizon import forecast_frame
+from beliefnet.temporal.kalman.matrices import Matrices
+from beliefnet.temporal.kalman.series import Conventions
+from beliefnet.temporal.kalman.system import at
+from beliefnet.temporal.results import Result, default_columns, step_table
 
 
 def deviations_of(covariances: Floats) -> Floats:
@@ -28,6 +26,26 @@ def _interval(means: Floats, covariances: Floats, level: float) -> tuple[Floats,
     return means - half, means + half
 
 
+def _mapped(maps: Floats, covariances: Floats) -> Floats:
+    """maps @ covariances @ maps', with an infinite variance wherever an unknown state is read."""
+    found = maps @ np.nan_to_num(covariances, posinf=0, neginf=0) @ maps.mT
+    unknown = np.matvec(maps != 0, np.isinf(deviations_of(covariances)))
+    return np.where(unknown[..., None] & unknown[..., None, :], np.inf, found)
+
+
+def _with_intervals(
+    names: Iterable[str], means: Floats, covariances: Floats, level: float
+) -> dict[str, Floats]:
+    """The columns NAME, NAME_low and NAME_high. They are empty where nothing is known."""
+    low, high = _interval(means, covariances, level)
+    ends = {"": means, "_low": low, "_high": high}
+    return {
+        name + end: np.where(np.isfinite(high[:, j]), values[:, j], np.nan)
+        for j, name in enumerate(names)
+        for end, values in ends.items()
+    }
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimates(Result):
     """The state at each step: given the observations so far (`filter`), or all (`smooth`)."""
@@ -37,7 +55,10 @@ class Estimates(Result):
     covariances: Floats
     """Shape (steps, states, states). A variance is inf while an unknown start leaves it open."""
     states: tuple[str, ...]
-    """The names of the state's components."""
+    """The names of the state's entries."""
+    matrices: Matrices = field(repr=False)
+    conventions: Conventions = field(repr=False)
+    regressors: Floats | None = field(repr=False)
 
     @property
     def deviations(self) -> Floats:
@@ -47,6 +68,63 @@ class Estimates(Result):
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of a central interval for each state at each step."""
         return _interval(self.means, self.covariances, level)
+
+    @cached_property
+    def observation_means(self) -> Floats:
+        """Shape (steps, sensors): what the sensors would read without their noise."""
+        return np.matvec(self._sensors, self.means) + self._blanks
+
+    @cached_property
+    def observation_covariances(self) -> Floats:
+        """Shape (steps, sensors, sensors), of `observation_means`."""
+        return _mapped(self._sensors, self.covariances)
+
+    def observation_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper ends of a central interval around `observation_means`."""
+        return _interval(self.observation_means, self.observation_covariances, level)
+
+    @property
+    def components(self) -> dict[str, Floats]:
+        """The mean of each component of a structural model; of any other, that of each state."""
+        names, maps = self._parts()
+        return dict(zip(names, np.matvec(maps, self.means).T))
+
+    def to_frame(self, level: float = 0.95) -> Frame:
+        """A row for each step: the readings and the `components`, each with an interval."""
+        import polars as pl
+
+        names, maps = self._parts()
+        readings = self._readings(level)
+        names = [f"hidden {name}" if name in readings else name for name in names]
+        parts = np.matvec(maps, self.means), _mapped(maps, self.covariances)
+        columns = readings | _with_intervals(names, *parts, level)
+        return self.layout.frame(pl.DataFrame(columns, nan_to_null=True))
+
+    def _readings(self, level: float) -> dict[str, Floats]:
+        means = self.observation_means
+        names = self.conventions.columns or default_columns(means.shape[1])
+        return _with_intervals(names, means, self.observation_covariances, level)
+
+    def _parts(self) -> tuple[list[str], Floats]:
+        """The components' names, and the matrices that give them from the state."""
+        owners = self.conventions.components
+        if not owners:
+            return list(self.states), np.eye(len(self.states))
+        names = list(dict.fromkeys(owners))
+        weights = self._sensors + np.equal(owners, "slope")  # which no sensor reads
+        return names, weights * np.equal.outer(names, owners)
+
+    @cached_property
+    def _sensors(self) -> Floats:
+        layout = self.layout
+        steps = np.arange(layout.steps) - layout.starts[:-1].repeat(layout.lengths)
+        H, _, index = self.matrices.sensors(layout.restore(steps), self.regressors)
+        return at(H, index)
+
+    @property
+    def _blanks(self) -> Floats | float:
+        """NaN at the steps that lack a regressor, and else zero."""
+        return 0.0 if self.regressors is None else 0 * self.regressors.sum(axis=1, keepdims=True)
 
     def __str__(self) -> str:
         def cells(t: int) -> list[str]:
@@ -58,14 +136,24 @@ class Estimates(Result):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Forecast(Estimates):
+class Prediction(Estimates):
+    """The state and the observation at each step, given the steps before it."""
+
+    observation_means: Floats = field()
+    """Shape (steps, sensors)."""
+    observation_covariances: Floats = field()
+    """Shape (steps, sensors, sensors), with the observation noise included."""
+
+    def to_frame(self, level: float = 0.95) -> Frame:
+        """A row for each step, with each reading's mean and interval."""
+        import polars as pl
+
+        return self.layout.frame(pl.DataFrame(self._readings(level), nan_to_null=True))
+
+
+class Forecast(Prediction):
     """The state and the observation at each step after the end of a sequence."""
 
-    observation_means: Floats
-    """Shape (steps, components)."""
-    observation_covariances: Floats
-    """Shape (steps, components, components), with the observation noise included."""
-
-    def observation_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """The lower and upper ends of a central interval for each future observation."""
-        return _interval(self.observation_means, self.observation_covariances, level)
+    def to_frame(self, level: float = 0.95) -> Frame:
+        """The sequence, the steps ahead and the time; then each reading's mean and interval."""
+        return forecast_frame(self.layout, self._readings(level))

@@ -1,19 +1,23 @@
 """Observations together with their times and controls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.core import checks, dates
-from beliefnet.core.errors import DataError
+from beliefnet.core.errors import DataError, warn
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.column import numbers_of
-from beliefnet.data.sequences import frames
+from beliefnet.data.sequences import frames, grid
 from beliefnet.data.sequences.arrays import as_numbers, stack
 from beliefnet.data.sequences.layout import SequenceLayout
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _NAME = (str, int, np.integer)  # of a column; pandas numbers them by default
 
@@ -25,7 +29,13 @@ class Conventions(NamedTuple):
     sequence: str | None = None
     time: frames.Key = None
     dated: bool | None = None
+    """Whether it was fitted in continuous time on dates or on numbers; the other is refused."""
     step: float = 1.0
+    """The time between steps that come without times: after a fit, its usual interval."""
+    components: tuple[str, ...] = ()
+    """For each state of a structural model, the component that it belongs to."""
+    regressors: tuple[str, ...] = ()
+    """The columns whose coefficients are the last states."""
 
     def check_unit(self, dated: bool) -> None:
         """Refuse dates for a model whose rates are per unit of some number, or the reverse."""
@@ -46,6 +56,19 @@ class TimeSeries:
     """Shape (steps, controls). Row t acts between steps t and t + 1."""
     conventions: Conventions = Conventions()  # noqa: RUF009 (it is immutable)
     """How it was read."""
+    regressors: Floats | None = None
+    """Shape (steps, regressors). Where one is NaN, so is the reading."""
+    rows: tuple[SequenceLayout, Ints] | None = None
+    """If gaps were put in for skipped times: the layout of the input, and each row's step."""
+
+    @property
+    def given(self) -> SequenceLayout:
+        """The layout of the input's own rows."""
+        return self.layout if self.rows is None else self.rows[0]
+
+    def by_row(self, per_step: Floats) -> Floats:
+        """An array over the steps, for the input's rows in their order."""
+        return self.given.restore(per_step if self.rows is None else per_step[self.rows[1]])
 
     @cached_property
     def steps(self) -> Ints:
@@ -106,18 +129,21 @@ def read_series(
     named = [str(controls)] if isinstance(controls, _NAME) else controls
     if not (isinstance(named, list | tuple) and named and isinstance(named[0], str)):
         named = ()
+    regressors = None
     if frames.is_frame(y):
         columns = own.columns if columns is None else columns
-        wanted = None if columns is None else [*checks.names(columns), *named]
+        wanted = None if columns is None else [*checks.names(columns), *named, *own.regressors]
         table, layout = frames.arrange(y, sequence, time, wanted)
         if named:
-            named = frames.choose_columns(table, named, (), None, True)
-            controls = layout.restore(frames.numbers_of(table, named))
-        names = frames.choose_columns(table, columns, (sequence, time, *named), width, True)
+            controls = layout.restore(numbers_in(table, named))
+        if own.regressors:
+            regressors = as_numbers(numbers_in(table, own.regressors), layout)
+        others = sequence, time, *named, *own.regressors
+        names = frames.choose_columns(table, columns, others, width, True)
         values = frames.numbers_of(table, names)
         own = own._replace(columns=names)
     else:
-        values, layout = frames.arrange_arrays(y, width, time, sequence, *named)
+        values, layout = frames.arrange_arrays(y, width, time, sequence, *named, *own.regressors)
     if controls is not None:
         controls = per_step(controls, "controls", inputs, layout)
     if times is not None:
@@ -126,7 +152,58 @@ def read_series(
         layout = replace(layout, times=seconds, dated=dated)
     if layout.times is not None and layout.steps:
         own.check_unit(layout.dated)
-    return TimeSeries(as_numbers(values, layout), layout, controls, own)
+    series = TimeSeries(as_numbers(values, layout), layout, controls, own, regressors)
+    return _with_gaps(series) if own.components else series
+
+
+def date_column(y: Any, sequence: str | None) -> str | None:
+    """The column of dates that orders a frame, if it has one."""
+    if not frames.is_frame(y):
+        return None
+    from beliefnet.data.sequences.roles import find_time
+
+    table = frames.arrange(y)[0]
+    others = [column.name for column in table if not column.dtype.is_temporal()]
+    return find_time(table, sequence if sequence in table.columns else None, others)
+
+
+def numbers_in(table: "pl.DataFrame", names: Sequence[str]) -> Floats:
+    return frames.numbers_of(table, frames.choose_columns(table, names, (), None, True))
+
+
+def _with_gaps(series: TimeSeries) -> TimeSeries:
+    """A structural model's steps: a skipped time is a gap, and so is a row without a regressor."""
+    layout, values, regressors = series.layout, series.values, series.regressors
+    if regressors is not None:
+        if set(series.conventions.regressors) & set(series.conventions.columns or ()):
+            raise DataError("the observed column cannot be a regressor too")
+        unusable = np.isnan(regressors).any(axis=1, keepdims=True) & ~np.isnan(values)
+        if unusable.any():
+            warn(f"{unusable.sum():,} readings lack a regressor, and are taken as gaps")
+            series = replace(series, values=np.where(unusable, np.nan, values))
+    step = grid.find_step(layout)
+    if step is False and series.elapsed is not None:
+        repeated = (series.elapsed == 0) & (series.steps > 0)
+        if repeated.any():
+            raise DataError(
+                f"the time repeats at {layout.locate(int(repeated.argmax()))}; tell the series "
+                "apart with sequence=, or give time=False to take the rows as they come"
+            )
+        warn("the times are uneven, but the model takes each row as one step")
+    if not step:
+        return series
+    full, places = grid.on_grid(layout, step)
+
+    def spread(per_row: Floats) -> Floats:
+        per_step = np.full((full.steps, per_row.shape[1]), np.nan)
+        per_step[places] = per_row
+        return per_step
+
+    regressors = None if regressors is None else spread(regressors)
+    rows = layout, places
+    return replace(
+        series, values=spread(series.values), layout=full, regressors=regressors, rows=rows
+    )
 
 
 def is_dated(time: Any) -> bool:

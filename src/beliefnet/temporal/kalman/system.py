@@ -12,6 +12,13 @@ NO_INDEX = np.empty(0, np.int64)
 NO_ROWS = np.empty((0, 0))
 
 
+class State(NamedTuple):
+    """A belief about the state at one step."""
+
+    mean: Floats
+    covariance: Floats
+
+
 class System(NamedTuple):
     """The matrices F, Q, H and R as stacks. A stack of length 1 is constant."""
 
