@@ -25,6 +25,7 @@ from beliefnet.cli.common import (
     save_plot,
     split_pair,
 )
+from beliefnet.cli.learn_time import learn_over_time, takes_time
 from beliefnet.cli.reading import Reader, reads_tables
 
 _SCORES = "bic, mdl, aic, loglik, k2 or bdeu."
@@ -45,9 +46,11 @@ def _model(metavar: str, text: str) -> Any:
 
 
 @reads_tables
+@takes_time
 def learn(
     data: Data,
     source: Reader,
+    over_time: dict[str, Any],
     output: ModelOutput = None,
     target: Annotated[
         str | None, typer.Option(metavar="COL", help="Learn to predict this.")
@@ -84,7 +87,10 @@ def learn(
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Learn a Bayesian network from DATA: its variables, its graph and its numbers."""
+    """Learn a Bayesian network from DATA: its variables, its graph and its numbers.
+
+    With --sequence, --time or --kind, the rows are steps and the model is one of time.
+    """
     from beliefnet.data.source import open_table
     from beliefnet.graphical.bayes import BayesNet
     from beliefnet.network.structure import learning
@@ -110,6 +116,10 @@ def learn(
     fitting: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "tables": tables}
     fitting |= {"hidden": causes, "missing": _lists(missing, names)}
     with checkpoints.checkpoint(checkpoint):
+        if over_time:
+            others = options | fitting | {"bootstrap": bootstrap}
+            save_plot(learn_over_time(source(data), over_time, others, output, json), plot)
+            return
         net = learning.learn(opened, **options, **fitting)
     assert net.report
     named = replace(net.report, details=net.report.details | {"data": data.name})  # for titles

@@ -20,6 +20,7 @@ COMMANDS = (
     "fit",
     "query",
     "predict",
+    "forecast",
     "anomalies",
     "evaluate",
     "show",

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from beliefnet.cli.common import Keep, ModelPath, Seed, load_as
+from beliefnet.cli.common import Keep, ModelPath, Seed, Sequence, Time, chosen, load_as
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
 from beliefnet.core.errors import BeliefnetError
 
@@ -37,14 +37,18 @@ def predict(
         bool, typer.Option("--log-likelihood", help="Add each row's log-likelihood.")
     ] = False,
     keep: Keep = None,
+    sequence: Sequence = None,
+    time: Time = None,
     seed: Seed = 0,
 ) -> None:
     """Write the rows of DATA, in order, with a column COL=STATE for each state of each target.
 
     A number gets COL_predicted, and with --interval COL_low and COL_high. With no --target,
-    --impute or --log-likelihood, every variable is a target.
+    --impute or --log-likelihood, every variable is a target. A model of time predicts each column
+    from the earlier steps, and its hidden states from all of them.
     """
-    from beliefnet.core.protocols import LinkedModel, RowModel
+    from beliefnet.cli.predict_time import predict_steps
+    from beliefnet.core.protocols import LinkedModel, RowModel, SequenceModel
     from beliefnet.data.files.writing import is_text, write_table
     from beliefnet.data.predictions import Request, imputations, predictions
 
@@ -52,9 +56,16 @@ def predict(
         raise BeliefnetError(
             "--draws goes with --impute, and not with --target or --log-likelihood"
         )
+    loaded: Any = load_as(model)
+    keys = chosen(sequence=sequence, time=time)
+    if isinstance(loaded, SequenceModel):
+        request = Request(target, True, impute, log_likelihood, keep, interval)
+        write_table(predict_steps(loaded, source(data), request, keys), output)
+        return
+    if keys:
+        raise BeliefnetError(f"--sequence and --time do not apply to a {loaded.kind}")
     if interval is not None and not target:
         raise BeliefnetError("--interval needs something to predict: name it with --target")
-    loaded: Any = load_as(model)
     if interval is not None and not hasattr(loaded, "predict_interval"):
         raise BeliefnetError(f"{model} holds a {loaded.kind}, which predicts no intervals")
     if isinstance(loaded, LinkedModel):
