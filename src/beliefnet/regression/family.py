@@ -1,12 +1,12 @@
 """A child and its possible parents, in some rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from beliefnet.core.types import Bools, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Column, Columns
-from beliefnet.regression.basis import Basis, basis_of
+from beliefnet.regression.basis import Basis, Shape, basis_of
 
 
 class Family(NamedTuple):
@@ -16,6 +16,7 @@ class Family(NamedTuple):
     weights: Floats
     completions: Sequence[Columns] = ()
     """Copies of the parents that have gaps, each filled by one draw."""
+    monotone: Collection[str] = ()
 
     def at(self, rows: Bools | slice) -> "Family":
         if not isinstance(rows, slice) and rows.all():
@@ -41,4 +42,9 @@ class Family(NamedTuple):
         return [self.columns[name], *(own[name] for own in self.completions if name in own)]
 
     def basis(self) -> Basis:
-        return basis_of([(p, self.copies(p.name)) for p in self.parents], self.weights)
+        basis = basis_of([(p, self.copies(p.name)) for p in self.parents], self.weights)
+        barred = set(self.monotone)
+        return Basis(
+            [it for it in basis.factors if it.shape <= Shape.TREND or it.parent not in barred],
+            [it for it in basis.lookups if it.shape <= Shape.TREND or it.parent not in barred],
+        )

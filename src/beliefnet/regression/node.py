@@ -51,12 +51,14 @@ def learn_node(
     keep: Collection[str] = (),
     base: Softmax | Numeric | None = None,
     pairs: bool = True,
+    monotone: Collection[str] = (),
     completions: Sequence[Columns] = (),
     work: float = _WORK,
 ) -> Fitted:
     """An additive node, with those of the parents that earn a term, and those to `keep`.
 
     base: learn only a shrunk correction to this node. A number's scale and spread stay.
+    monotone: numbers that get a slope and a trend, but no bends and no offsets for their values.
     completions: copies of the parents that have gaps, each filled by a draw that did not look at
         the child. A gap counts as the mean over them (regression calibration) or, if there are
         none, over the column. Rows where the child is a gap say nothing.
@@ -64,7 +66,8 @@ def learn_node(
     """
     codes = columns[child.name].codes
     weights = np.ones(len(codes)) if weights is None else weights
-    family = Family(child, parents, columns, weights, completions).at((codes >= 0) & (weights > 0))
+    family = Family(child, parents, columns, weights, completions, monotone)
+    family = family.at((codes >= 0) & (weights > 0))
     kept = {*keep, *(base.parents if base else ())}
     last = EVERYTHING if pairs else CURVES
     share = max(work / max(len(child.states) - 1, 1), _FEWEST_ROWS) / max(len(family.weights), 1)
