@@ -204,7 +204,7 @@ def test_bad_fact_files(tmp_path, text, message):
         ("If doc(d), task(t) then t.folder Qinf d.folder", "attribute 'folder' of 'task'"),
         ("If doc(d), role(d, r) then Qinf d.folder", "takes 3 arguments"),
         ("If doc(d), task(d, x) then Qinf d.folder", "lists objects and so takes 1 argument"),
-        ("If role(d) then Qinf d.folder", "takes 3 arguments"),
+        ("If doc(d), role(d) then Qinf d.folder", "takes 3 arguments"),
         ("If doc(d) then d.source Qinf d.folder", "'source' has several values for"),
         ("If doc(d) then Qinf (NoisyOR) d.folder", "two values, off and on, but 'folder' has"),
         ("If doc(d), doc(s), source(d, s) then Qinf source(s, d)", "cannot be a condition"),
@@ -223,7 +223,6 @@ def test_a_program_that_does_not_fit_the_facts(facts, text, message):
         ({"id": [1, None], "y": ["a", "b"]}, "row 2 of the table 'doc' has no id"),
         ({"id": [1, 2], "y": [None, None]}, "no value of 'y' is known"),
         ({"id": [[1], [2]], "y": ["a", "b"]}, "several values in a cell"),
-        ({"key": [1, 2], "y": ["a", "b"]}, "no 'id' column"),
     ],
 )
 def test_bad_tables(doc, message):

@@ -1,6 +1,7 @@
 """The program that users call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,15 @@ import polars as pl
 from beliefnet.core import checks, files
 from beliefnet.core.errors import BeliefnetError, ModelError, unknown
 from beliefnet.core.model import Model
+from beliefnet.core.report import Report
 from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
+from beliefnet.relational.additive.learning import held_out_sum, learn_sum
+from beliefnet.relational.additive.model import GroundSum, SumExplanation, SumParameters
+from beliefnet.relational.additive.proposal import Proposer
+from beliefnet.relational.facts.schema import Schema
 from beliefnet.relational.facts.tables import Facts
 from beliefnet.relational.grounding.ground import GroundProgram
 from beliefnet.relational.grounding.grounder import ground
@@ -28,36 +34,42 @@ from beliefnet.relational.prediction.predictor import GroundModel
 _FIT_OPTIONS = ("method", "max_iter", "tol")
 _REFINE_OPTIONS = ("search", "score", "penalty", "choose_rules", "prune", "restarts")
 
+Parameters = BlockParameters | SumParameters
+
 
 @checks.public
 class Program(Model):
     """Rules about what influences what among linked objects, and the tables learned for them.
 
-    Make one with `parse` or `read`, then `fit` or `refine` it. Wherever a method takes `facts`,
+    Make one with `learn`; or with `parse` or `read`, and then `fit` or `refine` it.
+    Wherever a method takes `facts`,
     they may be a `Facts` or anything that one is made from.
     """
 
     kind = "program"
     blocks: tuple[RuleBlock, ...]
-    parameters: tuple[BlockParameters, ...]
+    parameters: tuple[Parameters, ...]
     """One for each block; empty until the program is fitted."""
     bins: Mapping[str, Variable]
     pseudo_likelihood: bool
+    schema: Schema | None
+    """The keys and links that it was learned with, if it needed any."""
 
     def __init__(
         self,
         blocks: Sequence[RuleBlock],
-        parameters: Sequence[BlockParameters] = (),
+        parameters: Sequence[Parameters] = (),
         bins: Mapping[str, Variable] | None = None,
         pseudo_likelihood: bool = False,
+        schema: Schema | None = None,
     ) -> None:
         if isinstance(blocks, str):
             raise ModelError("to make a program from text, use Program.parse")
-        fitting = map(BlockParameters.fits, parameters, blocks)
+        fitting = (item.fits(block) for item, block in zip(parameters, blocks))
         if parameters and not (len(parameters) == len(blocks) and all(fitting)):
             raise ModelError("the program's tables do not fit its statements")
         self._set(blocks=tuple(blocks), parameters=tuple(parameters), bins=dict(bins or {}))
-        self._set(pseudo_likelihood=bool(pseudo_likelihood))
+        self._set(pseudo_likelihood=bool(pseudo_likelihood), schema=schema)
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -71,9 +83,33 @@ class Program(Model):
         """A program from a text file."""
         return cls(parsing.parse(files.read_text(path), str(path)))
 
+    @classmethod
+    def learn(
+        cls,
+        facts: Any,
+        target: str,
+        *,
+        time: Names = None,
+        ignore: Names = None,
+        seed: int | None = 0,
+    ) -> Self:
+        """Write a program for "table.column" by walking the links around its table, and refine it.
+
+        With `time`, a column of that table, a row learns nothing from later rows; list columns of
+        other tables too, where their dates would be guessed wrongly. `ignore` has columns and
+        tables that are not known when a prediction is needed.
+        """
+        facts = Facts(facts)
+        block, notes = Proposer(
+            facts, str(target), checks.names(time), checks.names(ignore)
+        ).block()
+        program = cls([block]).refine(facts, seed=seed)
+        assert program.report
+        return program.with_report(replace(program.report, notes=(*program.report.notes, *notes)))
+
     @property
     def statements(self) -> tuple[Statement, ...]:
-        """All the statements, as written. Refinement keeps each in its place."""
+        """All the statements, as written. Refining tables keeps each in its place."""
         return tuple(statement for block in self.blocks for statement in block.statements)
 
     @property
@@ -90,7 +126,9 @@ class Program(Model):
 
     def table(self, statement: int) -> pl.DataFrame:
         """What `statements[statement]` learned: a row for each combination of influents seen."""
-        pairs = [(table, it.variable) for it in self._fitted() for table in it.tables]
+        if sums := self._sums():
+            return sums.table(range(len(self.statements))[statement])
+        pairs = [(table, it.variable) for it in self._tables() for table in it.tables]
         table, variable = pairs[statement]
         return table.to_frame(self.statements[statement].influents, variable)
 
@@ -144,10 +182,23 @@ class Program(Model):
         self, facts: Any, settings: FitOptions, refinement: Refinement | None, cycles: bool | None
     ) -> Self:
         cycles = self.pseudo_likelihood if cycles is None else cycles
+        facts = self._facts(facts)
+        if self.blocks[0].adds:
+            grounded = GroundSum.of(self.blocks[0], facts)
+            grounded, sums, report = learn_sum(grounded, settings.seed, refinement is not None)
+            return type(self)([grounded.written], [sums])._learned(facts, report)
         learner = ProgramLearner(settings, refinement, cycles)
-        model, report = learner.learn(ground(self.blocks, Facts(facts)), self.blocks)
-        fitted = type(self)(model.blocks, model.parameters, model.ground.bins, cycles)
-        return fitted.with_report(report)
+        model, report = learner.learn(ground(self.blocks, facts), self.blocks)
+        return type(self)(model.blocks, model.parameters, model.ground.bins, cycles)._learned(
+            facts, report
+        )
+
+    def _learned(self, facts: Facts, report: Report) -> Self:
+        schema = facts.used_schema
+        notes = (*report.notes, *(schema.notes if schema else ()))
+        program = self.with_report(replace(report, notes=notes))
+        program._set(schema=schema)
+        return program
 
     def predict_proba(self, facts: Any, targets: Names = None) -> Frame:
         """The "id" and a "TARGET=STATE" column per state, for each object whose target is unknown.
@@ -171,19 +222,28 @@ class Program(Model):
         self, facts: Facts, targets: Names, layout: Callable[[ObjectPredictions], pl.DataFrame]
     ) -> Frame:
         blocks = list(dict.fromkeys(map(self._block, checks.names(targets) or self.targets)))
+        if sums := self._sums():
+            linked = self._ground_sum(facts)
+            target, cases = linked.target, np.flatnonzero(linked.target.open)
+            answers = sums.answers(linked.hiding(cases), cases)
+            result = layout(ObjectPredictions(target.objects[cases], [sums.variable], [answers]))
+            return facts.like(target.types[0], result)
         grounded = self._ground(facts).opened()
         result = layout(ObjectPredictions.of(self._model(grounded), blocks))
         return facts.like(grounded.targets[blocks[0]].types[0], result)
 
     def explain(
         self, facts: Any, id: object, value: Label | None = None, target: str | None = None
-    ) -> TargetExplanation:
+    ) -> TargetExplanation | SumExplanation:
         """Each statement's and instance's share in a value of one object's target.
 
         The value is the most probable one unless it is given. A known target is explained as if
-        it were not. For a relation, `id` is a tuple.
+        it were not. For a relation or a key of several columns, `id` is a tuple.
         """
         block = self._block(target)
+        if sums := self._sums():
+            linked = self._ground_sum(facts)
+            return sums.explain(linked.hiding(linked.target.open), linked.target.find(id), value)
         grounded = self._ground(facts).opened()
         node = grounded.targets[block].find(id)
         return explain(self._model(grounded.hiding(np.array([node]))), node, value)
@@ -214,14 +274,19 @@ class Program(Model):
             if given or size:
                 needy = ", ".join(given) or "size"
                 raise BeliefnetError(f"{needy} needs folds, as nothing is learned")
+            if sums := self._sums():
+                return held_out_sum(self._ground_sum(facts), sums, None, None, seed, False)
             return from_influents(self._model(self._ground(facts)), block)
         fitting = {name: given[name] for name in _FIT_OPTIONS if name in given}
         refining = {name: given[name] for name in _REFINE_OPTIONS if name in given}
         settings = FitOptions(seed=seed, **fitting)
         refinement = Refinement(settings, **refining) if refining else None
+        if self.blocks[0].adds:
+            linked = GroundSum.of(self.blocks[0], self._facts(facts))
+            return held_out_sum(linked, None, folds, size, seed, bool(refining))
         cycles = self.pseudo_likelihood if pseudo_likelihood is None else pseudo_likelihood
         learner = ProgramLearner(settings, refinement, cycles)
-        grounded = ground(self.blocks, Facts(facts))
+        grounded = ground(self.blocks, self._facts(facts))
         return cross_validate(grounded, self.blocks, block, learner, folds, size)
 
     def unroll(self, facts: Any) -> Network:
@@ -246,16 +311,33 @@ class Program(Model):
                 return index
         raise unknown("target", target, self.targets)
 
-    def _fitted(self) -> tuple[BlockParameters, ...]:
+    def _fitted(self) -> tuple[Parameters, ...]:
         if not self.parameters:
             raise ModelError("the program has no tables yet; fit or refine it first")
         return self.parameters
 
+    def _sums(self) -> SumParameters | None:
+        """What was learned, if the block is Logistic or Additive. It is then the only one."""
+        first = self._fitted()[0]
+        return first if isinstance(first, SumParameters) else None
+
+    def _tables(self) -> list[BlockParameters]:
+        if self._sums():
+            raise ModelError("a Logistic or Additive block has no tables, so it does not unroll")
+        return [item for item in self.parameters if isinstance(item, BlockParameters)]
+
+    def _facts(self, facts: Any) -> Facts:
+        return Facts(facts).with_schema(self.schema) if self.schema else Facts(facts)
+
+    def _ground_sum(self, facts: Any) -> GroundSum:
+        return GroundSum.of(self.blocks[0], self._facts(facts), self._fitted()[0].variable)
+
     def _ground(self, facts: Any) -> GroundProgram:
-        return ground(self.blocks, Facts(facts), [it.variable for it in self._fitted()], self.bins)
+        variables = [item.variable for item in self._tables()]
+        return ground(self.blocks, self._facts(facts), variables, self.bins)
 
     def _model(self, grounded: GroundProgram) -> GroundModel:
-        return GroundModel(grounded, self.blocks, self.parameters, self.pseudo_likelihood)
+        return GroundModel(grounded, self.blocks, self._tables(), self.pseudo_likelihood)
 
     def to_dict(self) -> Document:
         return {
@@ -263,18 +345,21 @@ class Program(Model):
             "parameters": [item.to_dict() for item in self.parameters],
             "bins": [variable.to_dict() for variable in self.bins.values()],
             "pseudo_likelihood": self.pseudo_likelihood,
-        }
+        } | ({"schema": self.schema.to_dict()} if self.schema else {})
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        parameters = [BlockParameters.from_dict(item) for item in document["parameters"]]
+        blocks = parsing.parse(document["text"])
+        kind = SumParameters if blocks[0].adds else BlockParameters
+        parameters = [kind.from_dict(item) for item in document["parameters"]]
+        schema = Schema.from_dict(document["schema"]) if "schema" in document else None
         bins = {item["name"]: Variable.from_dict(item) for item in document["bins"]}
-        return cls(parsing.parse(document["text"]), parameters, bins, document["pseudo_likelihood"])
+        return cls(blocks, parameters, bins, document["pseudo_likelihood"], schema)
 
     def __str__(self) -> str:
         if not self.parameters:
             return "\n".join(map(str, self.blocks))
-        return "\n".join(map(BlockParameters.annotated, self.parameters, self.blocks))
+        return "\n".join(item.annotated(block) for item, block in zip(self.parameters, self.blocks))
 
     def __repr__(self) -> str:
         state = "fitted" if self.parameters else "not fitted"

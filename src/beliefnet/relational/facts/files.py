@@ -12,23 +12,33 @@ from beliefnet.core import files
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Frame
 from beliefnet.data.source import Source
-from beliefnet.relational.facts import prolog
+from beliefnet.relational.facts import prolog, sqlite
+from beliefnet.relational.facts.schema import Schema
 
 _TABLES = {".csv", ".tsv", ".parquet", ".xlsx", ".txt"}
 _PROLOG = {".pl", ".db", ".facts", ".txt"}
 
 
-def find_tables(places: Any) -> dict[str, Frame]:
-    """The tables in some files and folders. A `Source` lends its options to every one."""
+def find_tables(places: Any) -> tuple[dict[str, Frame], Schema]:
+    """The tables in some files and folders, and the keys that a database declares.
+
+    A `Source` lends its options to every table.
+    """
     found: dict[str, list[tuple[Path, Frame]]] = {}
+    schema = Schema()
     for place in places if isinstance(places, list | tuple) else [places]:
         source = place if isinstance(place, Source) else Source(place)
         if not isinstance(source.data, str | PathLike):
-            raise DataError("facts are a {name: table} dict, a folder, or Prolog-style files")
+            raise DataError("facts are a {name: table} dict, a folder, or SQLite or Prolog files")
         for path in _files_at(Path(source.data)):
-            for name, table in _tables_in(path, source).items():
+            if sqlite.is_database(path):
+                tables, declared = sqlite.open_database(replace(source, data=path))
+                schema = schema.updated(declared)
+            else:
+                tables = _tables_in(path, source)
+            for name, table in tables.items():
                 found.setdefault(name, []).append((path, table))
-    return {name: _one_table(name, *zip(*parts)) for name, parts in found.items()}
+    return {name: _one_table(name, *zip(*parts)) for name, parts in found.items()}, schema
 
 
 def _files_at(place: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from beliefnet.data.columns.rules import DEFAULT_RULES, Rules
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
 from beliefnet.relational.facts.keys import spelled
+from beliefnet.relational.facts.sqlite import DatabaseTable
 
 
 class FactTable(NamedTuple):
@@ -23,14 +24,22 @@ class FactTable(NamedTuple):
     typed: pl.DataFrame
     """With every column typed, as in any other table."""
     rules: Rules = DEFAULT_RULES
+    has_id: bool = False
+    """Whether it lists objects by the column `id`, and so is no relation."""
 
 
-def read_fact_table(name: str, given: Frame) -> FactTable:
+def read_fact_table(name: str, given: Frame, key: tuple[str, ...]) -> FactTable:
+    """`key` is the one that was declared, if any."""
+    if isinstance(given, DatabaseTable):
+        given = given.read()
     index = str(getattr(getattr(given, "index", None), "name", None))
-    if _is_id(index) and not any(_is_id(str(column)) for column in given.columns):
+    id_in_index = _is_id(index) and not any(_is_id(str(column)) for column in given.columns)
+    if id_in_index or (index in key and index not in given.columns):
         given = given.reset_index()
     table = open_table(given, steps=True)
     ids = ["id"] if "id" in table.names else list(filter(_is_id, table.names))[:1]
+    if key not in ((), ("id",)):
+        ids = []
     if table.rules.untyped:
         text = stacked(stream(table, table.names).each(to_polars))
         typed = read_table(table_in_memory(batch_of(text), table.rules))
@@ -43,7 +52,7 @@ def read_fact_table(name: str, given: Frame) -> FactTable:
         keyed, typed = keyed.filter(filled), typed.filter(filled)
     if ids:
         keyed = typed = _with_distinct_ids(name, keyed.rename({ids[0]: "id"}))
-    return FactTable(keyed, typed, table.rules)
+    return FactTable(keyed, typed, table.rules, bool(ids))
 
 
 def _is_id(column: str) -> bool:

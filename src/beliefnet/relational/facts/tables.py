@@ -1,20 +1,23 @@
 """Linked tables: the objects, attributes and relations that a program talks about."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from beliefnet.core import checks, text
 from beliefnet.core.errors import DataError, listing, unknown
-from beliefnet.core.types import FilePath, Frame
+from beliefnet.core.types import FilePath, Frame, Ints
 from beliefnet.data.columns.frames import find_column, is_a, match_columns
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.writing import write_table
 from beliefnet.data.source import Source
 from beliefnet.data.tables import like
+from beliefnet.relational.facts.discovery import discovered
 from beliefnet.relational.facts.files import find_tables
 from beliefnet.relational.facts.keys import key_frame, picked, positions, respelled, spelled
 from beliefnet.relational.facts.reading import (
@@ -23,6 +26,7 @@ from beliefnet.relational.facts.reading import (
     check_exact,
     read_fact_table,
 )
+from beliefnet.relational.facts.schema import Link, Schema
 
 
 @checks.public
@@ -30,27 +34,79 @@ class Facts(Mapping[str, pl.DataFrame]):
     """Named tables. One with an `id` column lists objects, with their attributes; any other is a
     relation, with its columns in argument order.
 
-    `tables` maps names to frames or table files. It may also be a folder, where each file's name
-    is its table's; a Prolog-style fact file; or a list of files and folders. A table is read
-    when it is first used.
+    `tables` maps names to frames or table files. It may also be a SQLite file; a folder, where
+    each file's name is its table's; a Prolog-style fact file; or a list of files and folders. A
+    table is read when it is first used.
+
+    `keys` gives a table's key, as in {"orders": "order_id"}, and `links` the table that a column
+    refers to, as in {"orders.buyer": "customers"}. Others are inferred; `schema` has them all.
     """
 
-    def __init__(self, tables: Any) -> None:
+    _given: dict[str, Frame]
+    _declared: Schema
+
+    def __init__(self, tables: Any, *, keys: Any = None, links: Any = None) -> None:
         if isinstance(tables, Facts):
             vars(self).update(vars(tables))  # and so share what either of them reads
-            return
-        self._given = dict(tables) if isinstance(tables, Mapping) else find_tables(tables)
-        self._tables: dict[str, FactTable] = {}
-        self._keys: dict[str, pl.DataFrame] = {}
+            if keys is None and links is None:
+                return
+        elif isinstance(tables, Mapping):
+            self._given, self._declared = dict(tables), Schema()
+        else:
+            self._given, self._declared = find_tables(tables)
         if not self._given:
             raise DataError(f"there are no tables or facts in {getattr(tables, 'data', tables)}")
+        self._declared = self._declared.updated(Schema.given(keys or {}, links or {}, [*self]))
+        self._tables: dict[str, FactTable] = {}
+        self._found: dict[Any, Any] = {}  # the schema, and the keys of tables and of links
+
+    @property
+    def schema(self) -> Schema:
+        """The keys and links, declared and inferred. Finding them reads every table."""
+        if Schema not in self._found:
+            tables = {}
+            for name in self:
+                with suppress(DataError):  # its fault is told when it is used
+                    floats = [it for it in self.typed(name) if it.dtype.is_float()]
+                    tables[name] = self[name].with_columns(floats)
+            keys = {name: ("id",) for name in tables if self.lists_objects(name)}
+            keys |= {name: self._columns(name, key) for name, key in self._declared.keys.items()}
+            links = [it._replace(columns=self._columns(*it[:2])) for it in self._declared.links]
+            self._found[Schema] = discovered(tables, Schema(keys, tuple(links)))
+        return self._found[Schema]
+
+    @property
+    def used_schema(self) -> Schema | None:
+        """The schema, if anything has asked for it."""
+        return self._found.get(Schema)
+
+    def with_schema(self, schema: Schema) -> "Facts":
+        """These tables under the keys and links that a program was learned with."""
+        own = self.used_schema
+        if own and own.to_dict() == schema.to_dict():
+            return self
+        facts = Facts(self, keys={name: key for name, key in schema.keys.items() if name in self})
+        for name, table in self._tables.items():
+            if not table.has_id or schema.keys.get(name) == ("id",):
+                facts._tables[name] = table
+        facts._found[Schema] = schema
+        return facts
+
+    def _columns(self, table: str, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(find_column(name, self[table].columns) for name in names)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         if name not in self:
             raise unknown("table", name, self)
         if name not in self._tables:
-            self._tables[name] = read_fact_table(name, self._given[name])
+            key = self._declared.keys.get(name, ())
+            self._tables[name] = read_fact_table(name, self._given[name], key)
         return self._tables[name].keyed
+
+    def typed(self, name: str) -> pl.DataFrame:
+        """A table with every column read as a value, where `facts[name]` keeps keys as written."""
+        self[name]
+        return self._tables[name].typed
 
     def __contains__(self, name: object) -> bool:
         return name in self._given
@@ -70,9 +126,9 @@ class Facts(Mapping[str, pl.DataFrame]):
         return f"<Facts: {', '.join(map(text.plain, self))}>"
 
     def __str__(self) -> str:
-        return text.columns(
-            [name, f"{it.height:,} rows", ", ".join(it.columns)] for name, it in self.items()
-        )
+        rows = ([name, f"{it.height:,} rows", ", ".join(it.columns)] for name, it in self.items())
+        links = (f"link {link}" for link in self._declared.links)
+        return "\n".join([text.columns(rows), *map(text.plain, (*links, *self.schema.notes))])
 
     def save(self, folder: FilePath) -> None:
         """Write each table as a CSV file in a folder, which `Facts(folder)` reads."""
@@ -84,9 +140,10 @@ class Facts(Mapping[str, pl.DataFrame]):
 
     def with_table(self, name: str, table: pl.DataFrame) -> "Facts":
         """These facts and one more table, without reading any again."""
-        more = Facts(self._given | {name: table})
+        more = Facts(self)
+        more._given = self._given | {name: table}
         more._tables = self._tables | {name: FactTable(table, table)}
-        more._keys = dict(self._keys)
+        more._found = dict(self._found)
         return more
 
     def like(self, table: str, result: pl.DataFrame) -> Frame:
@@ -96,13 +153,36 @@ class Facts(Mapping[str, pl.DataFrame]):
         return like(given.iloc[:0], result) if is_a(given, "pandas", "DataFrame") else result
 
     def lists_objects(self, table: str) -> bool:
-        return "id" in self[table].columns
+        self[table]
+        return self._tables[table].has_id
 
     def is_relation(self, name: str) -> bool:
         return name in self and not self.lists_objects(name)
 
     def has_column(self, table: str, name: str) -> bool:
-        return self.lists_objects(table) and bool(match_columns([name], self[table].columns))
+        attributes = self.lists_objects(table) or self[table].width > 1
+        return attributes and bool(match_columns([name], self[table].columns))
+
+    def has_attribute(self, table: str, name: str) -> bool:
+        """As a column or, for an object that has no other table, as a relation."""
+        if self.has_column(table, name):
+            return True
+        if self.has_rows(table) or self.has_column(table, f"{name}_id"):
+            return False
+        return self.is_relation(name) and self[name].width <= 2
+
+    def has_rows(self, table: str) -> bool:
+        """Whether a variable of this type stands for a row of several columns, with no `id`."""
+        return not self.lists_objects(table) and self[table].width > 1
+
+    def dates(self, table: str) -> list[str]:
+        """The columns that hold dates or moments."""
+        return [it.name for it in self.typed(table) if it.dtype in (pl.Date, pl.Datetime)]
+
+    def is_key(self, table: str, name: str) -> bool:
+        """Whether a column alone is a primary or a foreign key. A part of one may be an hour."""
+        keys = [self.schema.keys.get(table), *(it.columns for it in self.schema.links_from(table))]
+        return self.has_column(table, name) and self._columns(table, [name]) in keys
 
     def is_flag(self, table: str, name: str) -> bool:
         """Whether an attribute is a one-column relation, true of the objects that it lists."""
@@ -112,21 +192,52 @@ class Facts(Mapping[str, pl.DataFrame]):
         """Which of a variable's types has an attribute, or else is the main one."""
         return max(types, key=lambda it: (self.has_column(it, name), self.lists_objects(it)))
 
-    def objects(self, table: str) -> pl.Series:
-        """The ids of a type, as its table has them, in the order of `rows`."""
+    def objects(self, table: str) -> pl.DataFrame:
+        """The key of each object of a type, as its table has it; or else its "row", from 0."""
         if self.lists_objects(table):
-            return self[table]["id"]
-        return self[table].to_series().unique(maintain_order=True)
+            return self[table]["id"].to_frame()
+        if not self.has_rows(table):
+            return self[table].to_series().unique(maintain_order=True).to_frame("id")
+        if key := self.schema.keys.get(table):
+            return pl.DataFrame(list(map(self[table].get_column, self._columns(table, key))))
+        return pl.DataFrame({"row": np.arange(self[table].height)})
+
+    def ids(self, table: str) -> pl.DataFrame:
+        """What a variable of a type ranges over, as a `key_frame`: keys, or else row numbers."""
+        if not self.has_rows(table):
+            return self.rows(table)
+        if ("ids", table) not in self._found:
+            key, *others = self.objects(table)
+            if others or key.has_nulls() or key.n_unique() < len(key):
+                key = "row " + pl.Series(np.arange(len(key))).cast(pl.String)
+            self._found["ids", table] = key_frame([key])
+        return self._found["ids", table]
+
+    def parent_rows(self, link: Link) -> Ints:
+        """For each row of a link's table, the row of the parent that it names, or -1."""
+        if link not in self._found:
+            own, theirs = self._link_keys(*link[:2]), self._link_keys(*link[2:])
+            rows = theirs.with_row_index("row").drop_nulls()
+            firsts = rows.unique(theirs.columns, keep="first", maintain_order=True)
+            places = positions(own, firsts.drop("row"))
+            self._found[link] = np.append(firsts["row"].to_numpy().astype(np.int64), -1)[places]
+        return self._found[link]
+
+    def _link_keys(self, table: str, names: Sequence[str]) -> pl.DataFrame:
+        columns = list(map(self[table].get_column, self._columns(table, names)))
+        for column in columns:
+            check_exact(column, table)
+        return key_frame(columns)
 
     def rows(self, table: str, where: str = "") -> pl.DataFrame:
         """The distinct rows that an atom matches, as a `key_frame`."""
         if table not in self:
             raise unknown("table", table, self, where)
-        if table not in self._keys:
+        if ("rows", table) not in self._found:
             objects = self.lists_objects(table)
             keys = key_frame([self[table]["id"]] if objects else self[table])
-            self._keys[table] = keys if objects else keys.unique(maintain_order=True)
-        return self._keys[table]
+            self._found["rows", table] = keys if objects else keys.unique(maintain_order=True)
+        return self._found["rows", table]
 
     def key_for(self, constant: str, table: str, position: int) -> str:
         """A program's constant as a column spells it: among numbers, 2.0 is 2 and 2.5 is 2.50."""
@@ -162,17 +273,19 @@ class Facts(Mapping[str, pl.DataFrame]):
     def attribute(self, table: str, name: str, where: str) -> pl.Series:
         """An attribute of each object of a type: a column of its table, or else a relation."""
         if self.has_column(table, name):
-            return self[table].get_column(find_column(name, self[table].columns))
-        if not self.is_relation(name) or self.rows(name).width > 2:
+            name = find_column(name, self[table].columns)
+            as_written = self.has_rows(table) and self.is_key(table, name)
+            return (self[table] if as_written else self.typed(table)).get_column(name)
+        if not self.has_attribute(table, name):
             known = self[table].columns
-            if not self.lists_objects(table):
+            if self[table].width == 1 and not self.lists_objects(table):
                 read = filter(self.lists_objects, self._tables)
                 known = [*(column for it in read for column in self[it].columns), *self]
             raise unknown("attribute", name, known, f"of {table!r} {where}")
         self.check_link(name, 0, self.rows(table).to_series())
         if self.is_flag(table, name):
             return pl.Series(positions(self.rows(table), self.rows(name)) >= 0)
-        keyed, typed, _ = self._tables[name]
+        keyed, typed, *_ = self._tables[name]
         pairs = pl.DataFrame({"owner": keyed.to_series(), "value": typed.to_series(1)})
         pairs = pairs.drop_nulls().unique(maintain_order=True)
         check_distinct(pairs["owner"], f"the attribute {name!r} has several values for")

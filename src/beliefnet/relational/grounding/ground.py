@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,52 +9,12 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from beliefnet.core import graph
-from beliefnet.core.errors import ModelError, unknown
+from beliefnet.core.errors import ModelError
 from beliefnet.core.types import MISSING, Bools, Ints, Label
 from beliefnet.core.variable import Variable
-from beliefnet.relational.facts.keys import key_frame, picked, positions, spellings
+from beliefnet.relational.facts.keys import picked
+from beliefnet.relational.grounding.targets import GroundTarget
 from beliefnet.relational.language.syntax import Reference, RuleBlock
-
-
-@dataclass(frozen=True, eq=False)
-class GroundTarget:
-    """The cases of one block. The cases of all the blocks are numbered in a row, as nodes."""
-
-    variable: Variable
-    types: tuple[str, ...]
-    """The type of the object that has the attribute, or of each argument of the relation."""
-    objects: pl.DataFrame
-    """For each case, its "id", or a column for each argument."""
-    first: int
-    open: Bools
-    """The cases to predict: those with a gap or, for a relation, those that it does not list."""
-    relation: bool
-
-    @property
-    def nodes(self) -> slice:
-        return slice(self.first, self.first + self.objects.height)
-
-    @cached_property
-    def spellings(self) -> pl.Series:
-        return spellings(self.variable)
-
-    def find(self, id: object) -> int:
-        """The node of an object, or of a tuple of them."""
-        parts = id if isinstance(id, tuple) else (id,)
-        if len(parts) == self.objects.width:
-            wanted = key_frame(pl.Series([part]) for part in parts)
-            case = int(positions(wanted, key_frame(self.objects))[0])
-            if case >= 0:
-                return self.first + case
-        known = self.objects.head(1000)
-        raise unknown("id", id, known.rows() if known.width > 1 else known.to_series())
-
-    def name(self, case: int) -> str:
-        """What the unrolled network calls a case."""
-        arguments = ", ".join(map(str, self.objects.row(case)))
-        if self.relation:
-            return f"{self.variable.name}({arguments})"
-        return f"{self.types[0]}({arguments}).{self.variable.name}"
 
 
 @dataclass(frozen=True, eq=False)

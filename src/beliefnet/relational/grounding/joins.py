@@ -1,35 +1,49 @@
 """A condition as a conjunctive query: greedy joins, whose sizes are known before they are made."""
 
+import operator
 from itertools import permutations
 
+import numpy as np
 import polars as pl
 
-from beliefnet.core.errors import ModelError, TooLarge, warn
+from beliefnet.core import dates
+from beliefnet.core.errors import ModelError, TooLarge, unknown, warn
 from beliefnet.core.text import counted
+from beliefnet.core.types import Floats
+from beliefnet.relational.facts.keys import respelled, spelled
 from beliefnet.relational.facts.tables import Facts
-from beliefnet.relational.language.syntax import ANYTHING, Atom, Constant, Differ, Statement, Term
+from beliefnet.relational.grounding.paths import Path, column, numbers
+from beliefnet.relational.language.syntax import (
+    ANYTHING,
+    Atom,
+    Comparison,
+    Constant,
+    Operand,
+    Reference,
+    Statement,
+)
 
 MAX_INSTANCES = 20_000_000
 _SMALL = 100_000  # a join that cannot be larger than this is not worth counting
-
-
-def column(variable: str) -> str:
-    """A variable's column in a frame of bindings. The prefix keeps it from being a pattern."""
-    return f"?{variable}"
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def bindings(statement: Statement, facts: Facts) -> pl.DataFrame:
     """Every distinct binding of the condition's variables, the cheapest join first."""
     _check_links(statement, facts)
     waiting = [_matches(atom, statement, facts) for atom in statement.atoms]
-    tests = [test for test in statement.condition if isinstance(test, Differ) or test.negated]
+    tests = [test for test in statement.condition if test not in statement.atoms]
+    for index, test in enumerate(statement.comparisons):
+        if test.operator == "=" and len(test.variables) == 2:
+            waiting += _equal_pairs(test, f"={index}", statement, facts)
+            tests.remove(test)
     found = waiting.pop(min(range(len(waiting)), key=lambda i: waiting[i].height))
     while True:
         for test in [test for test in tests if {*map(column, test.variables)} <= {*found.columns}]:
             tests.remove(test)
             found = _passing(found, test, statement, facts)
         if not waiting:
-            return found
+            return found.select(name for name in found.columns if name[0] == "?")
         size, best = _cheapest(found, waiting)
         if size > MAX_INSTANCES:
             raise TooLarge(
@@ -44,12 +58,27 @@ def bindings(statement: Statement, facts: Facts) -> pl.DataFrame:
             found = found.join(other, how="cross", maintain_order="left_right")
 
 
+def _equal_pairs(
+    test: Comparison, name: str, statement: Statement, facts: Facts
+) -> list[pl.DataFrame]:
+    """An equality as relations to join: each side's objects, with their values under one name."""
+    frames = []
+    for side in (test.left, test.right):
+        variable = side.variable if isinstance(side, Reference) else str(side)
+        atom = next(atom for atom in statement.atoms if variable in atom.variables)
+        objects = _matches(atom, statement, facts).select(column(variable))
+        objects = objects.unique(maintain_order=True)
+        values = spelled(operand(side, objects, statement, facts))
+        frames.append(objects.with_columns(values.alias(name)).drop_nulls())
+    return frames
+
+
 def links_nothing(statement: Statement, facts: Facts) -> bool:
     """Whether a relation has rows, but none names an object of a variable's table."""
     return any(
         not ids.is_empty() and not ids.is_in(facts.rows(table).to_series().implode()).any()
         for atom in statement.atoms
-        for term, ids in zip(atom.terms, facts.rows(atom.table))
+        for term, ids in zip(atom.terms, rows_of(atom, statement, facts))
         if isinstance(term, str)
         for table in filter(facts.lists_objects, statement.types(term))
     )
@@ -59,8 +88,9 @@ def _check_links(statement: Statement, facts: Facts) -> None:
     atoms = [test for test in statement.condition if isinstance(test, Atom)]
     tables = [(atom, rows_of(atom, statement, facts)) for atom in atoms]
     for (atom, _), (other, rows) in permutations(tables, 2):
+        whole_row = len(atom.terms) == 1 and facts.has_rows(atom.table)
         for term, ids in zip(other.terms, rows):
-            if term in atom.variables:
+            if term in atom.variables and not whole_row:
                 facts.check_link(atom.table, atom.terms.index(term), ids)
 
 
@@ -86,7 +116,13 @@ def _cheapest(found: pl.DataFrame, waiting: list[pl.DataFrame]) -> tuple[int, in
 
 def rows_of(atom: Atom, statement: Statement, facts: Facts) -> pl.DataFrame:
     """The rows of an atom's table, which must have a column for each of its terms."""
-    rows = facts.rows(atom.table, statement.where)
+    if atom.table not in facts:
+        raise unknown("table", atom.table, facts, statement.where)
+    if len(atom.terms) == 1 and facts.has_rows(atom.table):
+        shared = sum(atom.terms[0] in other.variables for other in statement.atoms) > 1
+        if not shared or len(facts.schema.keys.get(atom.table, ())) == 1:
+            return facts.ids(atom.table)
+    rows = facts.rows(atom.table)
     if rows.width != len(atom.terms):
         shape = "lists objects" if facts.lists_objects(atom.table) else "has no 'id' column"
         raise ModelError(
@@ -129,20 +165,59 @@ def _check_variable(variable: str, values: pl.Series, statement: Statement) -> N
 
 
 def _passing(
-    found: pl.DataFrame, test: Atom | Differ, statement: Statement, facts: Facts
+    found: pl.DataFrame, test: Atom | Comparison, statement: Statement, facts: Facts
 ) -> pl.DataFrame:
-    if isinstance(test, Differ):
-        left, right = (_value(a, b, statement, facts) for a, b in permutations(test.terms))
-        return found.filter(left.ne_missing(right))
+    if isinstance(test, Comparison):
+        return found.filter(_holds(test, found, statement, facts))
     barred = _matches(test, statement, facts)
     return found.join(barred, on=barred.columns, how="anti", maintain_order="left")
 
 
-def _value(term: Term, other: Term, statement: Statement, facts: Facts) -> pl.Expr:
-    """One side of a test. A constant is spelled as in the table that binds the other side."""
-    if isinstance(term, str):
-        return pl.col(column(term))
+def operand(side: Operand, found: pl.DataFrame, statement: Statement, facts: Facts) -> pl.Series:
+    """One side of a comparison, in each binding."""
+    if isinstance(side, Constant):
+        return pl.repeat(side.value, found.height, dtype=pl.String, eager=True)
+    if isinstance(side, Reference):
+        return Path.of(side, statement, facts).values(found)
+    return found[column(side)]
+
+
+def ordered(side: Operand, found: pl.DataFrame, statement: Statement, facts: Facts) -> Floats:
+    """One side of an inequality, as numbers."""
+    if (
+        isinstance(side, Constant)
+        and "-" in side.value[1:]
+        and dates.seconds(side.value) is not None
+    ):
+        return np.full(found.height, dates.seconds(side.value))
+    values = operand(side, found, statement, facts)
+    amounts = numbers(values)
+    if values.count() and np.isnan(amounts).all():
+        raise ModelError(f"{side} {statement.where} is no number or date, so it has no order")
+    return amounts
+
+
+def _holds(test: Comparison, found: pl.DataFrame, statement: Statement, facts: Facts) -> pl.Series:
+    """An unknown attribute passes no test."""
+    if test.operator in _ORDERS:
+        amounts = (ordered(side, found, statement, facts) for side in (test.left, test.right))
+        return pl.Series(_ORDERS[test.operator](*amounts))
+    if isinstance(test.left, Constant):
+        test = test.mirrored()
+    left = spelled(operand(test.left, found, statement, facts))
+    right = spelled(operand(_respelled(test, left, statement, facts), found, statement, facts))
+    if test.operator == "=":
+        return left == right
+    gaps_differ = not (isinstance(test.left, Reference) or isinstance(test.right, Reference))
+    return left.ne_missing(right) if gaps_differ else left != right
+
+
+def _respelled(test: Comparison, left: pl.Series, statement: Statement, facts: Facts) -> Operand:
+    """The right side. A constant is spelled as the values on the left are."""
+    if not isinstance(test.right, Constant):
+        return test.right
     for atom in statement.atoms:
-        if other in atom.variables:
-            return pl.lit(facts.key_for(term.value, atom.table, atom.terms.index(other)))
-    return pl.lit(term.value)
+        if test.left in atom.variables:
+            position = atom.terms.index(test.left)
+            return Constant(facts.key_for(test.right.value, atom.table, position))
+    return Constant(respelled(spelled(pl.Series([test.right.value])), left, identities=False)[0])

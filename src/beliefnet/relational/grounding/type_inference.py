@@ -29,7 +29,8 @@ def typed(blocks: Sequence[RuleBlock], facts: Facts) -> tuple[list[RuleBlock], F
                 continue
             name, facts = _type(uses, attributes, facts)
             for statement, variable in uses:
-                if not any(map(facts.lists_objects, statement.types(variable))):
+                types = statement.types(variable)
+                if not any(facts.lists_objects(it) or facts.has_rows(it) for it in types):
                     added[statement].append(Atom(name, (variable,)))
         statements = (replace(s, condition=(*s.condition, *added[s])) for s in block.statements)
         found.append(replace(block, statements=tuple(statements)))
@@ -42,7 +43,7 @@ def _groups(block: RuleBlock) -> Iterator[tuple[list[Use], list[str]]]:
     for variables in zip(*(statement.head.variables for statement in block.statements)):
         yield list(zip(block.statements, variables)), [block.target] if is_attribute else []
     for statement in block.statements:
-        owners = {ref.variable for ref in statement.references if ref.name != "id"}
+        owners = {ref.variable for ref in statement.attributes if not ref.is_identity}
         for variable in sorted(owners.difference(statement.head.variables)):
             yield [(statement, variable)], []
 
@@ -50,12 +51,13 @@ def _groups(block: RuleBlock) -> Iterator[tuple[list[Use], list[str]]]:
 def _type(uses: list[Use], attributes: list[str], facts: Facts) -> tuple[str, Facts]:
     """A table of objects that one use names, or that has the attributes; or else a new type."""
     written = (name for statement, variable in uses for name in statement.types(variable))
-    tables = [name for name in written if facts.lists_objects(name)]
+    tables = [name for name in written if facts.lists_objects(name) or facts.has_rows(name)]
     if tables:
         return tables[0], facts
-    attributes += [r.name for s, v in uses for r in s.references if r.variable == v]
+    attributes += [(*r.via, r.name)[0] for s, v in uses for r in s.attributes if r.variable == v]
     columns = [name for name in attributes if name != "id" and not facts.is_relation(name)]
     owners = [table for table in facts if any(facts.has_column(table, it) for it in columns)]
+    owners = list(filter(facts.lists_objects, owners))
     if len(owners) > 1:
         statement, variable = uses[0]
         raise ModelError(

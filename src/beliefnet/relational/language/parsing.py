@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import cache
 from typing import Any, NoReturn
 
@@ -12,8 +13,8 @@ from beliefnet.core.text import plain
 from beliefnet.relational.language import syntax
 from beliefnet.relational.language.syntax import (
     Atom,
+    Comparison,
     Constant,
-    Differ,
     Reference,
     RuleBlock,
     Statement,
@@ -27,21 +28,30 @@ statement: "if"i condition "then"i influents "qinf"i ["(" rule ")"] (reference |
 rule: NAME ("-"? NAME)?
 condition: "{" _tests "}" | _tests
 _tests: _test ("," _test)*
-_test: atom | negation | differ
+_test: atom | negation | comparison
 negation: "not"i atom
-differ: _term "!=" _term
+comparison: (_term | reference) OPERATOR (_term | reference)
 atom: NAME "(" _term ("," _term)* ")"
 _term: NAME | TEXT | NUMBER
-influents: (reference ("," reference)*)? | "copy"i "(" reference ")" -> copy
-reference: NAME "." NAME
+influents: (_influent ("," _influent)*)? | "copy"i "(" reference ")" -> copy
+_influent: reference | aggregate
+aggregate: NAME "(" (NAME | reference) ")"
+reference: NAME ("." NAME)+
 
-NAME: /[^\W\d]\w*|`[^`\x00-\x1f]+`/
+OPERATOR: /[!<>=]?=|[<>]/
+NAME: /[^\W\d]\w*|`([^`\x00-\x1f]|``)+`/
 TEXT: /"([^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-fA-F]{4})*"|'[^'\n]*'/
 NUMBER: /-?\d+(\.\d+)?/
 %ignore /\s+/
 %ignore /#[^\n]*/
 """
-_KINDS = {"NAME": "a name", "TEXT": "a constant", "NUMBER": "a constant", "$END": "the end"}
+_KINDS = {
+    "NAME": "a name",
+    "TEXT": "a constant",
+    "NUMBER": "a constant",
+    "OPERATOR": "a comparison",
+    "$END": "the end",
+}
 _RULES = {rule.lower(): rule for rule in syntax.RULES}
 
 Node = Any  # a Lark tree, whose children the grammar fixes
@@ -92,12 +102,19 @@ class _ProgramReader:
             for member, statement in zip(members, block.statements):
                 if RuleBlock(block.rule, (statement,)).target != block.target:
                     self.fail(member, f"this block is about {block.target!r}; start a new one")
-                if statement.copies and block.noisy:
-                    self.fail(member, "Copy cannot be used in a block with NoisyOR")
+                if statement.copies and (block.noisy or block.adds):
+                    rule = block.rule if block.adds else syntax.NOISY_OR
+                    self.fail(member, f"Copy cannot be used in a block with {rule}")
+                if statement.rule in syntax.SUMS and not block.adds:
+                    self.fail(member, f"put this statement in a block {statement.rule} {{ ... }}")
+                if statement.rule == syntax.NOISY_OR and block.adds:
+                    self.fail(member, f"in this block, instances combine by Mean or {block.rule}")
             if block.target in blocks:
                 advice = "put its statements together, as in WeightedMean { ... }"
                 self.fail(node, f"{block.target!r} already has a block; {advice}")
             blocks[block.target] = block
+            if len(blocks) > 1 and any(other.adds for other in blocks.values()):
+                self.fail(node, "a Logistic or Additive block needs a program to itself")
         return tuple(blocks.values())
 
     def rule(self, node: Node) -> str:
@@ -125,26 +142,40 @@ class _ProgramReader:
         for index, reference in enumerate(statement.references):
             if reference in (statement.head, *statement.references[:index]):
                 self.fail(influents.children[index], f"{reference} is already in this statement")
+            if reference.aggregate not in ("", *syntax.AGGREGATES):
+                problem = unknown("aggregate", reference.aggregate, syntax.AGGREGATES)
+                self.fail(influents.children[index], problem)
         target = statement.head
         if isinstance(target, Atom) and target.terms != target.variables:
             self.fail(head, "the arguments of a target must be different variables")
         if isinstance(target, Reference) and target.name == "id":
             self.fail(head, "an identity cannot be a target")
+        if isinstance(target, Reference) and target.via:
+            self.fail(head, "a target is an attribute of a variable, with no link between them")
         return statement
 
 
 def _part(node: Node) -> Any:
     match node.data, node.children:
         case "atom", [table, *terms]:
-            return Atom(table.strip("`"), tuple(map(_term, terms)))
+            return Atom(_name(table), tuple(map(_term, terms)))
         case "negation", [atom]:
             return Atom(_part(atom).table, _part(atom).terms, negated=True)
-        case "differ", [left, right]:
-            return Differ((_term(left), _term(right)))
-    return Reference(*(name.strip("`") for name in node.children))
+        case "comparison", [left, operator, right]:
+            left, right = (_part(it) if isinstance(it, Tree) else _term(it) for it in (left, right))
+            return Comparison(left, operator.replace("==", "="), right)
+        case "aggregate", [function, of]:
+            reference = _part(of) if isinstance(of, Tree) else Reference(_name(of), "id")
+            return replace(reference, aggregate=function.lower())
+    variable, *via, name = map(_name, node.children)
+    return Reference(variable, name, tuple(via))
+
+
+def _name(token: Token) -> str:
+    return token[1:-1].replace("``", "`") if token[0] == "`" else str(token)
 
 
 def _term(token: Token) -> Term:
     if token.type == "NAME":
-        return token.strip("`")
+        return _name(token)
     return Constant(json.loads(token) if token[0] == '"' else token.strip("'"))

@@ -32,7 +32,9 @@ class RefinementSearch:
         self.cases, self.prior, self.options = cases, prior, options
         self.fitted: dict[RuleBlock, ScoredBlock] = {}
         barred = () if len(cases.background) == 2 else (NOISY_OR,)
-        self.rules = [rule for rule in syntax.RULES if options.choose_rules and rule not in barred]
+        self.rules = [
+            rule for rule in syntax.TABLE_RULES if options.choose_rules and rule not in barred
+        ]
         self.can_copy = cache(self._can_copy)
         self.advance: Callable[..., None]
 

@@ -10,7 +10,7 @@ from beliefnet.core import text
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import MISSING, Floats, Label
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns.decoding import decode, probability_frame
+from beliefnet.data.columns.decoding import decode, probability_frame, typed_numbers
 from beliefnet.relational.language.syntax import NOISY_OR
 from beliefnet.relational.prediction.combining import GroundBlock, NodeBeliefs, hazard
 from beliefnet.relational.prediction.predictor import GroundModel
@@ -25,7 +25,7 @@ class ObjectPredictions:
     objects: pl.DataFrame
     variables: list[Variable]
     chances: list[Floats]
-    """For each target, shape (objects, states)."""
+    """For each target, shape (objects, states); for a number, its means."""
 
     @classmethod
     def of(cls, model: GroundModel, blocks: Sequence[int]) -> "ObjectPredictions":
@@ -47,14 +47,25 @@ class ObjectPredictions:
         return cls(targets[0].objects[cases], [target.variable for target in targets], found)
 
     def probabilities(self) -> pl.DataFrame:
+        self._check_labels()
         by_state = np.hstack(self.chances).T.copy()
         return self.objects.hstack(probability_frame(self.variables, by_state))
 
+    def _check_labels(self) -> None:
+        if self.variables[0].numeric:
+            raise BeliefnetError(
+                f"{self.variables[0].name!r} is a number; use predict for its mean"
+            )
+
     def modes(self) -> pl.DataFrame:
+        if self.variables[0].numeric:
+            means = typed_numbers(self.variables[0], self.chances[0])
+            return self.objects.hstack([means.alias(self.variables[0].name)])
         codes = np.array([chances.argmax(axis=1) for chances in self.chances], np.int16)
         return self.objects.hstack(decode(self.variables, codes))
 
     def ranks(self, top: int) -> pl.DataFrame:
+        self._check_labels()
         (chances,) = self.chances
         order = np.argsort(-chances, axis=1, kind="stable")[:, :top]
         cases, places = np.indices(order.shape).reshape(2, order.size)

@@ -1,0 +1,1 @@
+"""Blocks whose evidence adds up, on the shared additive model, and proposing one from links."""

@@ -1,0 +1,251 @@
+"""Fitting and refining a block whose evidence adds up."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from beliefnet.core import arrays, checks, progress
+from beliefnet.core.errors import DataError, TooLarge, listing
+from beliefnet.core.report import Report
+from beliefnet.core.types import Floats, Ints
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.additive import Additive
+from beliefnet.graphical.softmax import Softmax
+from beliefnet.optimize.gradient import run_gradient
+from beliefnet.regression.node import Fitted, learn_node
+from beliefnet.relational.additive.influents import TARGETS, Influent, influents_of
+from beliefnet.relational.additive.model import GroundSum, SumParameters
+from beliefnet.relational.additive.turns import turns_of
+from beliefnet.relational.grounding.linked import LinkedRows
+from beliefnet.relational.language.syntax import RuleBlock
+from beliefnet.relational.learning.scores import deal
+from beliefnet.relational.learning.validation import HeldOut
+
+MAX_STATES = 256  # of a target: each has its own Gram matrix
+_WORK = 50_000  # cases, times outputs, that choose the terms
+_SAMPLE = 30_000  # cases that choose the influents
+_FEW_STATES = 12  # with more, the share of a label among linked targets speaks only for itself
+_SLOPE_VARIANCE = 10.0  # of the prior on such a share's slope
+_ASKED = (20, 2000)  # the fewest and the most cases to predict that are compared with the known
+_FAMILIAR = 0.05  # an influent goes if it has known values so much less often in those cases
+_KEPT = 0.6  # the share of the influents that each round of refinement tries to do with
+_SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
+_SUSPECT = 0.02  # a loss below this share of a constant's is more often a leak than not
+_HIDDEN_FOLDS = 10  # in which known targets are hidden, to be predicted from the others
+
+
+class SumLearner:
+    """The known cases of a block, or a sample of them, with every influent as columns."""
+
+    def __init__(self, ground: GroundSum, seed: int | None, most: float = np.inf) -> None:
+        self.ground, self.variable = ground, ground.target.variable
+        chosen = np.flatnonzero(ground.known)
+        if not len(chosen):
+            raise DataError(f"no value of {self.variable.name!r} is known, so none is learned")
+        if len(self.variable.states) > MAX_STATES:
+            raise TooLarge(
+                f"{self.variable.name!r} has {len(self.variable.states):,} values, past the limit "
+                f"of {MAX_STATES} for Logistic; use Additive for a number, or Mean with Copy"
+            )
+        if len(chosen) > most:
+            chosen = np.sort(np.random.default_rng(seed).choice(chosen, int(most), replace=False))
+        turns, weights, self.notes = turns_of(ground, seed)
+        cases = ground.cases(chosen, turns)
+        self.weights = weights[chosen]
+        self.influents: list[Influent] = []
+        self.columns = {self.variable.name: ground.column.at(chosen)}
+        self.shared: list[str] = []
+        """The columns with which a wavy curve could tell one group of cases from the others."""
+        with progress.task("following links", len(ground.block.statements)) as advance:
+            for index, statement in enumerate(ground.block.statements):
+                linked = LinkedRows(statement, cases)
+                for influent in influents_of(index, linked):
+                    columns = influent.columns(linked)
+                    self.influents.append(influent)
+                    self.columns |= columns
+                    if linked.is_shared or influent.kind == TARGETS:
+                        self.shared += columns
+                advance()
+
+    def usable(self) -> tuple[list[Influent], list[str]]:
+        """The influents but for those that the cases to predict lack, or have outside their range.
+
+        A column that is filled in only afterwards, such as the reason for a return, is one.
+        """
+        ground, (fewest, most) = self.ground, _ASKED
+        asked = np.flatnonzero(~ground.known)
+        if len(asked) < fewest:
+            return self.influents, []
+        columns = ground.columns(self.influents, ground.cases(asked[:: 1 + len(asked) // most]))
+        strange = []
+        for influent in self.influents:
+            usual, found = (influent.familiar(it, self.columns) for it in (self.columns, columns))
+            if found < _FAMILIAR * usual:
+                strange.append(influent)
+        names = listing(influent.text for influent in strange)
+        note = f"left out {names}: the rows to predict have no values like those of the known rows"
+        return [it for it in self.influents if it not in strange], [note] if strange else []
+
+    def fit(self, influents: Sequence[Influent]) -> tuple[SumParameters, Fitted]:
+        child, outputs = self.variable, len(self.variable.states)
+        shares = [it for it in influents if it.kind == TARGETS and outputs > 2]
+        direct = [it for it in influents if it not in shares or outputs <= _FEW_STATES]
+        parents = [variable for influent in direct for variable in influent.variables()]
+        if outputs > _FEW_STATES or self.ground.is_key:  # genre 17 is not near genre 18
+            child = Variable(child.name, tuple(map(str, child.states)))
+        fitted = learn_node(
+            child, parents, self.columns, self.weights, monotone=self.shared, work=_WORK
+        )
+        node = fitted.distribution
+        if isinstance(node, Softmax):
+            scores, gain = self._with_shares(node.scores, fitted, shares)
+            node = Softmax(child.name, self.variable, scores.terms, scores.parents, scores.bias)
+            fitted = fitted._replace(loss=fitted.loss - gain / self.weights.sum())
+        used = [it for it in influents if any(v.name in node.parents for v in it.variables())]
+        return SumParameters(tuple(used), node), fitted
+
+    def _with_shares(
+        self, scores: Additive, fitted: Fitted, shares: Sequence[Influent]
+    ) -> tuple[Additive, float]:
+        """Let each label's share among linked targets add to that label's score; and the gain.
+
+        All labels have one slope, as they have one probability in `Copy`. The additive learner
+        has a coefficient for each pair of labels, which rare ones cannot fill.
+        """
+        if not shares:
+            return scores, 0.0
+        some = slice(None, None, 1 + len(self.weights) // _SAMPLE)
+        columns = {name: column.at(some) for name, column in self.columns.items()}
+        start, weights = scores(columns), self.weights[some]
+        truth = np.eye(start.shape[1])[columns[self.variable.name].codes]
+        if fitted.fit and fitted.fit.left_out.T.shape == start.shape:  # as new cases would score
+            start = np.log(weights @ truth + 1 / start.shape[1]) + fitted.fit.left_out.T
+        units = [influent.own_scores() for influent in shares]
+        lifts = np.array([unit(columns) for unit in units])  # (shares, cases, states)
+
+        def slope(slopes: Floats) -> tuple[float, Floats]:
+            logs = arrays.log_softmax(start + np.tensordot(slopes, lifts, 1))
+            pull = np.tensordot(lifts, (truth - np.exp(logs)) * weights[:, None])
+            objective = weights @ (logs * truth).sum(axis=1) - slopes @ slopes / 2 / _SLOPE_VARIANCE
+            return float(objective), pull - slopes / _SLOPE_VARIANCE
+
+        slopes, _ = run_gradient(slope, [np.zeros(len(shares))], tol=1e-6)
+        gain = (slope(slopes)[0] - slope(0 * slopes)[0] - len(shares)) * (some.step or 1)
+        if gain <= _SLACK:
+            return scores, 0.0
+        for unit, factor in zip(units, slopes):
+            scores = scores.plus(unit.affine(0, factor))
+        return scores, gain
+
+    def ranked(self, parameters: SumParameters) -> list[Influent]:
+        """The influents with their strengths, the strongest first."""
+        some = slice(None, None, 1 + len(self.weights) // _SAMPLE)
+        columns = {name: column.at(some) for name, column in self.columns.items()}
+        frequencies = np.bincount(
+            columns[self.variable.name].codes, None, len(self.variable.states)
+        )
+        spreads = {it: _spread(part, frequencies) for it, part in parameters.parts(columns).items()}
+        ranked = sorted(spreads, key=spreads.__getitem__, reverse=True)
+        return [replace(influent, strength=spreads[influent]) for influent in ranked]
+
+
+def _spread(part: Floats, frequencies: Ints) -> float:
+    """The deviation of what an influent adds to a mean, or to the log odds of two labels."""
+    if part.shape[1] == 1:
+        return float(part.std())
+    shares = frequencies / frequencies.sum()
+    variance = (part - (part @ shares)[:, None]).var(axis=0) @ shares
+    return float(np.sqrt(2 * variance / max(1 - shares @ shares, 1e-12)))
+
+
+def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, float, list[str]]:
+    """The strongest influents that predict as well as all do, the loss with all, and notes."""
+    learner = SumLearner(ground, seed, _SAMPLE)
+    usable, notes = learner.usable()
+    parameters, whole = learner.fit(usable)
+    slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (whole.baseline - whole.loss)
+    kept, lowest = learner.ranked(parameters), whole.loss
+    with progress.task(f"refining {ground.block.target}") as advance:
+        while len(kept) > 1:
+            parameters, fitted = learner.fit(kept[: round(_KEPT * len(kept))])
+            if fitted.loss > lowest + slack:
+                break
+            kept, lowest = learner.ranked(parameters), min(lowest, fitted.loss)
+            advance(status=f"{len(kept)} influents")
+    block, written = (_within(it, kept) for it in (ground.block, ground.written))
+    return replace(ground, block=block, written=written), whole.loss, notes
+
+
+def _within(block: RuleBlock, kept: Sequence[Influent]) -> RuleBlock:
+    """The statements that have one of these influents; or else one that says nothing."""
+    statements = []
+    for index, statement in enumerate(block.statements):
+        places = [influent.place for influent in kept if influent.statement == index]
+        references = tuple(statement.references[place] for place in places if place >= 0)
+        if places:
+            statements.append(replace(statement, references=references))
+    first = block.statements[0]
+    nothing = replace(first, condition=first.head_types or first.condition, references=())
+    return replace(block, statements=tuple(statements or [nothing]))
+
+
+def learn_sum(
+    ground: GroundSum, seed: int | None, refine: bool
+) -> tuple[GroundSum, SumParameters, Report]:
+    seed, least = checks.seed(seed), -np.inf
+    notes: list[str] = []
+    if refine:
+        ground, least, notes = refined(ground, seed)
+    learner = SumLearner(ground, seed)
+    parameters, fitted = learner.fit(learner.influents)
+    ranked = sorted(learner.ranked(parameters), key=lambda it: (it.statement, it.place))
+    # The influents that are left were chosen on these cases, which flatters them.
+    fitted = fitted._replace(loss=max(fitted.loss, least))
+    return ground, replace(parameters, influents=tuple(ranked)), _report(learner, fitted, notes)
+
+
+def _report(learner: SumLearner, fitted: Fitted, more: list[str]) -> Report:
+    name, known = learner.variable.name, learner.ground.known
+    details = {"target_log_loss": float(fitted.loss), "baseline_log_loss": float(fitted.baseline)}
+    measure, ours, constant = "log loss", fitted.loss, fitted.baseline
+    if fitted.errors:
+        measure, (ours, constant) = "RMSE", fitted.errors
+        details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
+    notes = [
+        f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
+    ]
+    if ours < _SUSPECT * constant:
+        notes.append("that is nearly perfect; if a column or a table follows from it, ignore that")
+    if not known.all():
+        notes.append(f"{name!r} is unknown in {(~known).sum():,} cases, which are left to predict")
+    objective = -float(fitted.loss * learner.weights.sum())
+    notes += [*learner.notes, *more]
+    return Report("additive", 1, objective, rows=int(known.sum()), notes=(*notes,), details=details)
+
+
+def held_out_sum(
+    ground: GroundSum,
+    parameters: SumParameters | None,
+    folds: int | None,
+    size: int | None,
+    seed: int | None,
+    refine: bool,
+) -> HeldOut:
+    """Hide each fold in turn, and predict it: with these parameters, or else with new ones."""
+    if ground.target.variable.numeric:
+        raise DataError("held_out ranks labels; for a number, see the report's expected RMSE")
+    cases = np.flatnonzero(ground.known)
+    count = checks.whole(_HIDDEN_FOLDS if folds is None else folds, "folds", 2)
+    if len(cases) < (folds or 1):
+        raise DataError(f"{len(cases):,} known cases are too few to check")
+    dealt = deal(len(cases), count, seed)
+    order = np.random.default_rng([checks.seed(seed), 1]).permutation(len(cases))
+    chances = np.empty((len(cases), len(ground.target.variable.states)))
+    for fold in np.unique(dealt):
+        unused = order[dealt[order] != fold][size or len(cases) :]
+        rest = ground.hiding(np.append(cases[dealt == fold], cases[unused]))
+        rest, own = (rest, parameters) if parameters else learn_sum(rest, seed, refine)[:2]
+        chances[dealt == fold] = own.answers(rest, cases[dealt == fold])
+    truth = ground.column.codes[cases].astype(np.int64)
+    return HeldOut(ground.target.variable, chances, truth, dealt if folds else 0 * dealt)

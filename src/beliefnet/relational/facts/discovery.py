@@ -1,0 +1,149 @@
+"""Keys and links that nobody declared, where names and values prove them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import permutations
+
+import polars as pl
+
+from beliefnet.core.errors import DataError
+from beliefnet.core.text import counted
+from beliefnet.data.sequences.roles import words
+from beliefnet.relational.facts.keys import key_frame, positions
+from beliefnet.relational.facts.schema import Link, Schema
+
+_KEY_WORDS = ("id", "key", "code", "no", "uuid")  # the last word of a key's name
+_ROW_NUMBERS = ("index", "row", "rownames", "rowid", "unnamed")  # which link nothing
+_WIDEST_KEY = 6  # columns
+_REPEATS = 0.001  # of the rows, in a key of several columns: clocks repeat an hour each year
+_SAMPLE_ROWS = 20_000  # of a child, whose values are looked up
+_MATCHED_BY_NAME = 0.5  # the share of rows that must find a parent, if the names agree
+_MATCHED_BY_TEXT, _FEWEST_TEXTS = 0.9, 3  # the same, and how many values, if only they agree
+
+
+def discovered(tables: Mapping[str, pl.DataFrame], declared: Schema) -> Schema:
+    """The declared schema, and what can be added to it.
+
+    Leading columns that happen to be distinct are a key only if another table names rows by them.
+    """
+    candidates = {
+        name: declared.keys.get(name) or _named_key(name, table) or _leading_key(table)
+        for name, table in tables.items()
+    }
+    declared = replace(declared, links=tuple(_completed(it, candidates) for it in declared.links))
+    taken = {(link.table, column) for link in declared.links for column in link.columns}
+    found = []
+    for child, parent in [*permutations(tables, 2), *((name, name) for name in tables)]:
+        for link, named in _proposals(child, parent, tables, candidates[parent]):
+            free = any((child, column) not in taken for column in link.columns)
+            if free and (share := _matched(link, tables, named)):
+                found.append((named, share, link))
+    best = {(link.table, link.columns): link for _, _, link in sorted(found)}
+    links = [link for _, _, link in found if link in best.values()]
+    links = [
+        link for i, link in enumerate(links) if not any(_mirrors(link, it) for it in links[:i])
+    ]
+
+    parents = {link.parent for link in (*declared.links, *links)}
+    keys = {}
+    for name, table in tables.items():
+        key = candidates[name] if name in parents else _named_key(name, table)
+        if key and name not in declared.keys:
+            keys[name] = key
+    notes = [f"inferred the key {name}.{','.join(key)}" for name, key in keys.items()]
+    notes += [f"inferred the link {link}" for link in links]
+    for name, key in {**declared.keys, **keys}.items():
+        if name in parents and name in tables and (repeats := _repeats(tables[name], key)):
+            notes.append(f"{repeats:,} rows of {name} repeat a key; links lead to the first")
+    return declared.updated(Schema(keys, tuple(links), tuple(notes)))
+
+
+def _completed(link: Link, keys: Mapping[str, tuple[str, ...]]) -> Link:
+    """With the parent's key, if the link names only its table."""
+    columns = link.parent_columns or keys.get(link.parent, ())
+    if len(columns) != len(link.columns):
+        raise DataError(
+            f"the link {link} needs a key of {counted(len(link.columns), 'column')} in "
+            f"{link.parent!r}; name it with keys= (--key)"
+        )
+    return link._replace(parent_columns=columns)
+
+
+def is_key_name(name: str) -> bool:
+    """Whether a column's name says that it holds identities, as `album_id` does."""
+    return "".join(words(name)[-1:]) in _KEY_WORDS
+
+
+def is_row_number(name: str) -> bool:
+    return "".join(words(name)[:1]) in ("", *_ROW_NUMBERS) and len(words(name)) < 3
+
+
+def _stem(name: str) -> str:
+    """What `order_items`, `OrderItemId` and `orderitem_id` have in common."""
+    joined = "".join(words(name)[:-1] if is_key_name(name) else words(name))
+    return joined.removesuffix("s").removesuffix("e").removesuffix("i").removesuffix("y")
+
+
+def _named_key(name: str, table: pl.DataFrame) -> tuple[str, ...]:
+    """A column of distinct values that is named after its table, or is `id`."""
+    for column in table:
+        stem = _stem(column.name.lower().removesuffix("id"))
+        named = is_key_name(column.name) or column.name.lower().endswith("id")
+        named = named and bool({stem, _stem(column.name)} & {"", _stem(name)})
+        if named and not column.dtype.is_nested() and column.n_unique() == table.height:
+            return (column.name,)
+    return ()
+
+
+def _leading_key(table: pl.DataFrame) -> tuple[str, ...]:
+    """The fewest first columns that tell the rows apart."""
+    columns = [column for column in table if not is_row_number(column.name)][:_WIDEST_KEY]
+    for width, column in enumerate(columns, 1):
+        if column.dtype.is_float() or column.dtype.is_nested() or table.is_empty():
+            break
+        key = tuple(column.name for column in columns[:width])
+        if _repeats(table, key) <= (0 if width == 1 else _REPEATS * table.height):
+            return key
+    return ()
+
+
+def _repeats(table: pl.DataFrame, key: tuple[str, ...]) -> int:
+    columns = {str(place): table.get_column(name) for place, name in enumerate(key)}
+    return table.height - pl.DataFrame(columns).n_unique()
+
+
+def _proposals(
+    child: str, parent: str, tables: Mapping[str, pl.DataFrame], key: tuple[str, ...]
+) -> Iterator[tuple[Link, bool]]:
+    """The links whose values are worth comparing, and whether their names speak for them."""
+    table = tables[child]
+    if len(key) > 1 and child != parent and set(key) <= set(table.columns):
+        yield Link(child, key, parent, key), True
+    if len(key) != 1:
+        return
+    for column in table:
+        if (child, column.name) == (parent, key[0]) or column.dtype.is_nested():
+            continue
+        stem, ours = _stem(column.name), _stem(parent)
+        same = words(column.name) == words(key[0]) and bool(stem)
+        after_table = stem == ours and not column.name.endswith("s")  # `orders` is a count
+        after_table |= is_key_name(column.name) and stem.endswith(ours)
+        named = same or (bool(ours) and after_table) or (child == parent and stem == "parent")
+        if named or column.dtype == tables[parent][key[0]].dtype == pl.String:
+            yield Link(child, (column.name,), parent, key), named
+
+
+def _matched(link: Link, tables: Mapping[str, pl.DataFrame], named: bool) -> float:
+    """The share of the rows that find a parent; 0 if that proves nothing."""
+    sample = tables[link.table].gather_every(1 + tables[link.table].height // _SAMPLE_ROWS)
+    own = key_frame(map(sample.get_column, link.columns)).drop_nulls()
+    theirs = key_frame(map(tables[link.parent].get_column, link.parent_columns)).unique()
+    if own.is_empty() or not (named or own.n_unique() >= _FEWEST_TEXTS):
+        return 0.0
+    share = float((positions(own, theirs) >= 0).mean())
+    return share if share >= (_MATCHED_BY_NAME if named else _MATCHED_BY_TEXT) else 0.0
+
+
+def _mirrors(link: Link, other: Link) -> bool:
+    """Two tables with one key name each other, and one of the two links is enough."""
+    return link[:2] == other[2:] and link[2:] == other[:2]
