@@ -33,14 +33,18 @@ class MarkovField(GraphicalModel):
     """An undirected model: the normalised product of its factors."""
 
     kind = "markov-network"
-    factors: tuple[Factor, ...]
 
     @checks.public
-    def __init__(self, variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
+    def __init__(
+        self, variables: Sequence[Variable], factors: Sequence[Factor] | FactorGraph
+    ) -> None:
         super().__init__(variables)
         if self.numeric:
             name = self.numeric[0].name
             raise ModelError(f"{name!r} is a number, and a Markov network has only labels")
+        if isinstance(factors, FactorGraph):  # from a reader, which has checked it
+            self._set(factor_graph=factors)
+            return
         for factor in factors:
             shape = tuple(len(self.states(name)) for name in factor.variables)
             if factor.values.shape != shape:
@@ -49,6 +53,14 @@ class MarkovField(GraphicalModel):
                     f"{factor.values.shape}, not {shape}"
                 )
         self._set(factors=tuple(factors))
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        graph = self.factor_graph
+        return tuple(
+            Factor([self.variables[v] for v in graph.scope(f)], graph.table(f))
+            for f in range(len(graph))
+        )
 
     @cached_property
     def factor_graph(self) -> FactorGraph:

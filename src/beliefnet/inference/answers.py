@@ -64,6 +64,10 @@ class Diagnostics:
     """Standard errors, laid out like the marginals."""
     inspect: Any = field(default=None, repr=False)
     """Belief propagation's messages, or a function that writes out enumeration's working."""
+    error: float | None = None
+    """Past the memory budget: the most that a probability is estimated to be off by."""
+    log_evidence_error: float | None = None
+    """Past the memory budget: the standard error of the log evidence, or an estimate of it."""
 
     def __str__(self) -> str:
         if self.exact:
@@ -72,6 +76,8 @@ class Diagnostics:
             effort = f"{self.iterations} sweeps, last change {self.residual:.1g}"
         else:
             effort = f"{self.iterations:,} samples, {self.effective_samples:,.0f} effective"
+        if self.error is not None:
+            effort += f", estimated error {self.error:.2g}"
         ending = "converged" if self.converged else "NOT converged"
         return f"APPROXIMATE, by {self.method}: {effort}, {ending}"
 
@@ -80,7 +86,7 @@ class Posterior(Drawable, Mapping[str, Any]):
     """The answer to a query: `posterior[variable][state]` is a probability."""
 
     log_evidence_error: float | None = None
-    """Its standard error, if it was sampled in a network with numbers."""
+    """Its standard error, if it was estimated past the budget or in a network with numbers."""
     interval: float | None = None
     """The level of `intervals`, if they were asked for."""
     intervals: dict[str, dict[Any, Any]] | None = None
@@ -102,6 +108,7 @@ class Posterior(Drawable, Mapping[str, Any]):
         self._flat = flat
         self.log_evidence = log_evidence
         """The natural log of P(evidence); for an undirected model, of its partition function."""
+        self.log_evidence_error = diagnostics.log_evidence_error
         self.diagnostics = diagnostics
         self._given = given
         self._labelled: dict[str, Marginal] | None = None
@@ -121,6 +128,11 @@ class Posterior(Drawable, Mapping[str, Any]):
     @property
     def converged(self) -> bool:
         return self.diagnostics.converged
+
+    @property
+    def error(self) -> float | None:
+        """Past the memory budget: the most that a probability is estimated to be off by."""
+        return self.diagnostics.error
 
     @property
     def effective_samples(self) -> float | None:
@@ -186,6 +198,7 @@ class Posterior(Drawable, Mapping[str, Any]):
         extras = {
             "iterations": how.iterations,
             "residual": how.residual,
+            "error": how.error,
             "effective_samples": how.effective_samples,
             "standard_errors": self.standard_errors,
             "log_evidence_error": self.log_evidence_error,
@@ -275,7 +288,9 @@ class MostProbable:
     exact: bool
     """False if this is the best that `_search` found."""
     _log_evidence: Callable[[], float] = field(compare=False)
-    _search: str = "local search"
+    _search: str = "branch and bound"
+    gap: float | None = None
+    """Past the memory budget: no assignment's log probability is higher by more than this."""
 
     @cached_property
     def posterior(self) -> float:
@@ -283,11 +298,14 @@ class MostProbable:
         return math.exp(self.log_probability - self._log_evidence())
 
     def to_dict(self) -> Document:
-        return {key: getattr(self, key) for key in ("assignment", "log_probability", "exact")}
+        document = {key: getattr(self, key) for key in ("assignment", "log_probability", "exact")}
+        return document if self.gap is None else document | {"gap": self.gap}
 
     def __repr__(self) -> str:
         table = text.columns([name, str(state)] for name, state in self.assignment.items())
         how = "exact" if self.exact else f"APPROXIMATE, by {self._search}"
+        if self.gap is not None:
+            how += f", at most {self.gap:.3g} below the best"
         return f"{table}\nlog probability, with the evidence, {self.log_probability:.6g}; {how}"
 
 
