@@ -69,7 +69,7 @@ class Result(Steps):
     @property
     def log_likelihood(self) -> float:
         """log P(all the observations)."""
-        return float(self.log_likelihoods.sum())
+        return _total(self.log_likelihoods)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,11 +84,16 @@ class Decoded(Steps):
 
     @property
     def log_probability(self) -> float:
-        return float(self.log_probabilities.sum())
+        return _total(self.log_probabilities)
 
     def __str__(self) -> str:
         columns = self.path if isinstance(self.path, dict) else {"state": self.path}
         return f"{column_table(columns)}\nlog probability {self.log_probability:,.4f}"
+
+
+def _total(logs: Floats) -> float:
+    """For a short sequence, NumPy's sum would be a tenth of the whole call."""
+    return logs.item() if len(logs) == 1 else float(logs.sum())
 
 
 class Sample(NamedTuple):

@@ -34,12 +34,12 @@ class Chain(LogChain):
 
     def __init__(self, start: Floats, transition: Floats) -> None:
         super().__init__(start, transition)
-        self._forwards = Arcs(start, transition)
-        self._backwards = Arcs(np.ones(self.size), transition.T)
+        self.forwards = Arcs(start, transition)
+        self.backwards = Arcs(np.ones(self.size), transition.T)
         self._cost = STEP + transition.size
 
     def filter(self, evidence: Evidence, out: Floats = NO_STEPS) -> Floats:
-        alpha = forward_backward.begin(self._forwards, evidence.exponentiated(), False)
+        alpha = forward_backward.begin(self.forwards, evidence.exponentiated(), False)
         steps = len(evidence.index)
         if run(calls(forward_backward.forward, alpha, 0, steps, self._cost, False, out)):
             return alpha.logs
@@ -53,19 +53,19 @@ class Chain(LogChain):
 
     def expect(self, evidence: Evidence, out: Floats, counting: bool = True) -> tuple[Floats, Any]:
         scaled = evidence.exponentiated()
-        alpha = forward_backward.begin(self._forwards, scaled, counting)
-        beta = forward_backward.begin(self._backwards, scaled, counting)
+        alpha = forward_backward.begin(self.forwards, scaled, counting)
+        beta = forward_backward.begin(self.backwards, scaled, counting)
         if not both_ways(forward_backward, alpha, beta, self._cost, out):
             return super().expect(evidence, out, counting)
         if not counting:
             return alpha.logs, None
-        counts = forward_backward.transitions(self._forwards, alpha.pairs)
-        return alpha.logs, counts + forward_backward.transitions(self._backwards, beta.pairs).T
+        counts = forward_backward.transitions(self.forwards, alpha.pairs)
+        return alpha.logs, counts + forward_backward.transitions(self.backwards, beta.pairs).T
 
     def decode(self, evidence: Evidence, out: Ints) -> Floats:
         steps, middle = len(out), len(out) // 2
         if steps < 2 or steps * self._cost < 10 * WORTH_A_THREAD or len(evidence.starts) > 2:
-            trellis = viterbi.begin(self._forwards, evidence)
+            trellis = viterbi.begin(self.forwards, evidence)
             run(calls(viterbi.viterbi, trellis, 0, steps, self._cost))
             viterbi.backtrack(trellis, False, out)
             return trellis.logs
@@ -74,8 +74,8 @@ class Chain(LogChain):
         def half(index: Any) -> Evidence:
             return evidence._replace(index=index, starts=np.array([0, len(index)]))
 
-        early = viterbi.begin(self._forwards, half(evidence.index[:middle]))
-        late = viterbi.begin(self._backwards, half(evidence.index[middle:][::-1].copy()))
+        early = viterbi.begin(self.forwards, half(evidence.index[:middle]))
+        late = viterbi.begin(self.backwards, half(evidence.index[middle:][::-1].copy()))
         side_by_side(
             calls(viterbi.viterbi, early, 0, middle, self._cost),
             calls(viterbi.viterbi, late, 0, steps - middle, self._cost),

@@ -41,11 +41,14 @@ class Recursion(NamedTuple):
 
 
 def begin(arcs: Arcs, evidence: Evidence, counting: bool) -> Recursion:
-    harmless = 0.0 if arcs.moderate and evidence.least > math.log(LEAST) else -1.0
     work = arcs.working_copy(arcs.work, len(evidence.index))
     pairs = simd.workspace(*arcs.strips.shape) if counting else _NO_PAIRS
     logs = np.zeros(len(evidence.starts) - 1)
-    return Recursion(evidence, arcs.strips, harmless, work, pairs, logs)
+    return Recursion(evidence, arcs.strips, harmless_of(arcs, evidence), work, pairs, logs)
+
+
+def harmless_of(arcs: Arcs, evidence: Evidence) -> float:
+    return 0.0 if arcs.moderate and evidence.least > math.log(LEAST) else -1.0
 
 
 def transitions(arcs: Arcs, pairs: Floats) -> Floats:

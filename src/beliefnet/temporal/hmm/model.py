@@ -1,7 +1,7 @@
 """The hidden Markov model that users call."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from beliefnet.core.model import Model
 from beliefnet.core.types import Array, Document, Floats, Frame, Ints, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Term
 from beliefnet.temporal import horizon
 from beliefnet.temporal.hmm import forecasting, learning
@@ -32,6 +33,7 @@ from beliefnet.temporal.hmm.observations import Encoded, Reading, Verb, read_inp
 from beliefnet.temporal.hmm.online import HMMFilter
 from beliefnet.temporal.hmm.parameters import HMMParameters
 from beliefnet.temporal.hmm.results import Beliefs, Prediction, StateForecast, StatePath
+from beliefnet.temporal.hmm.short import ShortRoute
 from beliefnet.temporal.hmm.training import Family, Request, TrainingData
 from beliefnet.temporal.results import Sample, default_columns, rule_out, sample_table, with_keys
 
@@ -124,26 +126,30 @@ class HMM(Model):
 
     def filter(self, y: Any, **reading: Any) -> Beliefs:
         """P(state | the observations up to that step), for every step."""
-        return self._beliefs(_FILTER, self._encoded(y, reading))
+        found = None if reading else self._short.beliefs(y, smoothing=False)
+        return self._beliefs(_FILTER, self._encoded(y, reading)) if found is None else found
 
     def smooth(self, y: Any, *, lag: int | None = None, **reading: Any) -> Beliefs:
         """P(state | all the observations), or only those up to `lag` steps later."""
         if lag is None:
-            return self._beliefs(_SMOOTH, self._encoded(y, reading))
+            found = None if reading else self._short.beliefs(y, smoothing=True)
+            return self._beliefs(_SMOOTH, self._encoded(y, reading)) if found is None else found
         lag = checks.whole(lag, "lag")
         encoded = self._encoded(y, reading)
         return self._beliefs(lambda chain: partial(chain.smooth_with_lag, lag), encoded)
 
     def log_likelihood(self, y: Any, **reading: Any) -> float:
         """log P(all the observations), which is -inf if the model rules them out."""
+        found = None if reading else self._short.beliefs(y, smoothing=False)
+        if found is not None:
+            return float(found.log_likelihoods[0])
         return float(self._encoded(y, reading).run(_FILTER, self._parameters).sum())
 
     def decode(self, y: Any, **reading: Any) -> StatePath:
         """The most probable sequence of states, by the Viterbi algorithm."""
-        encoded = self._encoded(y, reading)
-        layout, path = encoded.layout, np.empty(encoded.layout.steps, np.int64)
-        logs = self._run(_DECODE, encoded, path)
-        labels = self._labelled(layout.restore(path))
+        found = None if reading else self._short.decode(y)
+        layout, path, logs = found or self._decoded(self._encoded(y, reading))
+        labels = self._labelled(path)
         return StatePath(layout=layout, path=labels, states=self.states, log_probabilities=logs)
 
     def sample_paths(
@@ -341,13 +347,27 @@ class HMM(Model):
         out = layout.restore(out)
         return Beliefs(layout=layout, log_likelihoods=logs, probabilities=out, states=self.states)
 
+    def _decoded(self, encoded: Encoded) -> tuple[SequenceLayout, Ints, Floats]:
+        layout, path = encoded.layout, np.empty(encoded.layout.steps, np.int64)
+        logs = self._run(_DECODE, encoded, path)
+        return layout, layout.restore(path), logs
+
+    @cached_property
+    def _short(self) -> ShortRoute:
+        return ShortRoute(self._parameters, self._coding, self.states)
+
+    @cached_property
+    def _numbered(self) -> bool:
+        """Whether the states are 0, 1, 2, ..."""
+        return self._state.own_codes == len(self.states) and set(map(type, self.states)) == {int}
+
     def _described(self, encoded: Encoded) -> Document:
         columns = encoded.columns or self.columns or default_columns(self.emission.width)
         return {"states": self.states, "emission": self.emission, "columns": tuple(columns)}
 
     def _labelled(self, path: Ints) -> Array:
         """The states' labels, with None for -1 unless the states are 0, 1, 2, ..."""
-        if self._state.own_codes == len(self.states) and set(map(type, self.states)) == {int}:
+        if self._numbered:
             return path
         ruled_out: list[Any] = [None] if path.min(initial=0) < 0 else []
         return label_array([*self.states, *ruled_out])[path]
