@@ -15,9 +15,11 @@ from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
-from beliefnet.relational.additive.learning import held_out_sum, learn_sum
+from beliefnet.relational.additive.learning import LearnedSum, learn_sum
 from beliefnet.relational.additive.model import GroundSum, SumExplanation, SumParameters
 from beliefnet.relational.additive.proposal import Proposer
+from beliefnet.relational.additive.rival import better_as_logistic
+from beliefnet.relational.checking import from_the_others, learned_in_folds
 from beliefnet.relational.facts.schema import Schema
 from beliefnet.relational.facts.tables import Facts
 from beliefnet.relational.grounding.ground import GroundProgram
@@ -26,7 +28,7 @@ from beliefnet.relational.language import parsing
 from beliefnet.relational.language.syntax import RuleBlock, Statement
 from beliefnet.relational.learning.learner import ProgramLearner
 from beliefnet.relational.learning.scores import Refinement
-from beliefnet.relational.learning.validation import HeldOut, cross_validate, from_influents
+from beliefnet.relational.learning.validation import HeldOut, from_influents
 from beliefnet.relational.parameters import BlockParameters
 from beliefnet.relational.prediction.answers import ObjectPredictions, TargetExplanation, explain
 from beliefnet.relational.prediction.predictor import GroundModel
@@ -41,9 +43,8 @@ Parameters = BlockParameters | SumParameters
 class Program(Model):
     """Rules about what influences what among linked objects, and the tables learned for them.
 
-    Make one with `learn`; or with `parse` or `read`, and then `fit` or `refine` it.
-    Wherever a method takes `facts`,
-    they may be a `Facts` or anything that one is made from.
+    Make one with `learn`; or with `parse` or `read`, and then `fit` or `refine` it. Wherever a
+    method takes `facts`, they may be a `Facts` or anything that one is made from.
     """
 
     kind = "program"
@@ -171,8 +172,9 @@ class Program(Model):
 
         `search` is "hill-climb", from the program and `restarts - 1` random parts of it, or
         "exhaustive". `score` is "held-out", "cbic" or "bdeu"; a larger `penalty` keeps less.
-        `choose_rules` also tries the other combining rules, and `prune=False` fits even the
-        candidates that cannot win. `report.details["candidates"]` lists all that were fitted.
+        `choose_rules` also tries the other combining rules, Logistic among them, and
+        `prune=False` fits even the candidates that cannot win. `report.details["candidates"]`
+        lists all that were scored. A Logistic or Additive block needs none of these options.
         """
         settings = FitOptions(method, max_iter, tol, 1, seed)
         refinement = Refinement(settings, search, score, penalty, choose_rules, prune, restarts)
@@ -184,21 +186,22 @@ class Program(Model):
         cycles = self.pseudo_likelihood if cycles is None else cycles
         facts = self._facts(facts)
         if self.blocks[0].adds:
-            grounded = GroundSum.of(self.blocks[0], facts)
-            grounded, sums, report = learn_sum(grounded, settings.seed, refinement is not None)
-            return type(self)([grounded.written], [sums])._learned(facts, report)
-        learner = ProgramLearner(settings, refinement, cycles)
-        model, report = learner.learn(ground(self.blocks, facts), self.blocks)
-        return type(self)(model.blocks, model.parameters, model.ground.bins, cycles)._learned(
-            facts, report
-        )
+            linked = GroundSum.of(self.blocks[0], facts)
+            return self._of_sum(learn_sum(linked, settings.seed, refinement is not None), facts)
+        grounded = ground(self.blocks, facts)
+        model, report = ProgramLearner(settings, refinement, cycles).learn(grounded, self.blocks)
+        if learned := better_as_logistic(self.blocks, facts, grounded, report, refinement):
+            return self._of_sum(learned, facts)
+        tables = model.blocks, model.parameters, model.ground.bins
+        return type(self)(*tables, cycles, facts.used_schema)._reporting(report)
 
-    def _learned(self, facts: Facts, report: Report) -> Self:
-        schema = facts.used_schema
-        notes = (*report.notes, *(schema.notes if schema else ()))
-        program = self.with_report(replace(report, notes=notes))
-        program._set(schema=schema)
-        return program
+    def _of_sum(self, learned: LearnedSum, facts: Facts) -> Self:
+        blocks, parameters = [learned.ground.written], [learned.parameters]
+        return type(self)(blocks, parameters, schema=facts.used_schema)._reporting(learned.report)
+
+    def _reporting(self, report: Report) -> Self:
+        inferred = self.schema.notes if self.schema else ()
+        return self.with_report(replace(report, notes=(*report.notes, *inferred)))
 
     def predict_proba(self, facts: Any, targets: Names = None) -> Frame:
         """The "id" and a "TARGET=STATE" column per state, for each object whose target is unknown.
@@ -275,19 +278,15 @@ class Program(Model):
                 needy = ", ".join(given) or "size"
                 raise BeliefnetError(f"{needy} needs folds, as nothing is learned")
             if sums := self._sums():
-                return held_out_sum(self._ground_sum(facts), sums, None, None, seed, False)
+                return from_the_others(self._ground_sum(facts), sums, seed)
             return from_influents(self._model(self._ground(facts)), block)
         fitting = {name: given[name] for name in _FIT_OPTIONS if name in given}
         refining = {name: given[name] for name in _REFINE_OPTIONS if name in given}
         settings = FitOptions(seed=seed, **fitting)
         refinement = Refinement(settings, **refining) if refining else None
-        if self.blocks[0].adds:
-            linked = GroundSum.of(self.blocks[0], self._facts(facts))
-            return held_out_sum(linked, None, folds, size, seed, bool(refining))
         cycles = self.pseudo_likelihood if pseudo_likelihood is None else pseudo_likelihood
         learner = ProgramLearner(settings, refinement, cycles)
-        grounded = ground(self.blocks, self._facts(facts))
-        return cross_validate(grounded, self.blocks, block, learner, folds, size)
+        return learned_in_folds(self.blocks, block, self._facts(facts), learner, folds, size)
 
     def unroll(self, facts: Any) -> Network:
         """A network with a variable, such as "doc(17).folder", for every target.

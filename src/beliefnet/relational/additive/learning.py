@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,6 @@ from beliefnet.relational.additive.model import GroundSum, SumParameters
 from beliefnet.relational.additive.turns import turns_of
 from beliefnet.relational.grounding.linked import LinkedRows
 from beliefnet.relational.language.syntax import RuleBlock
-from beliefnet.relational.learning.scores import deal
-from beliefnet.relational.learning.validation import HeldOut
 
 MAX_STATES = 256  # of a target: each has its own Gram matrix
 _WORK = 50_000  # cases, times outputs, that choose the terms
@@ -32,7 +31,13 @@ _FAMILIAR = 0.05  # an influent goes if it has known values so much less often i
 _KEPT = 0.6  # the share of the influents that each round of refinement tries to do with
 _SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
 _SUSPECT = 0.02  # a loss below this share of a constant's is more often a leak than not
-_HIDDEN_FOLDS = 10  # in which known targets are hidden, to be predicted from the others
+
+
+class LearnedSum(NamedTuple):
+    ground: GroundSum
+    """With the influents that were kept."""
+    parameters: SumParameters
+    report: Report
 
 
 class SumLearner:
@@ -190,9 +195,7 @@ def _within(block: RuleBlock, kept: Sequence[Influent]) -> RuleBlock:
     return replace(block, statements=tuple(statements or [nothing]))
 
 
-def learn_sum(
-    ground: GroundSum, seed: int | None, refine: bool
-) -> tuple[GroundSum, SumParameters, Report]:
+def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
     seed, least = checks.seed(seed), -np.inf
     notes: list[str] = []
     if refine:
@@ -202,7 +205,8 @@ def learn_sum(
     ranked = sorted(learner.ranked(parameters), key=lambda it: (it.statement, it.place))
     # The influents that are left were chosen on these cases, which flatters them.
     fitted = fitted._replace(loss=max(fitted.loss, least))
-    return ground, replace(parameters, influents=tuple(ranked)), _report(learner, fitted, notes)
+    parameters = replace(parameters, influents=tuple(ranked))
+    return LearnedSum(ground, parameters, _report(learner, fitted, notes))
 
 
 def _report(learner: SumLearner, fitted: Fitted, more: list[str]) -> Report:
@@ -222,30 +226,3 @@ def _report(learner: SumLearner, fitted: Fitted, more: list[str]) -> Report:
     objective = -float(fitted.loss * learner.weights.sum())
     notes += [*learner.notes, *more]
     return Report("additive", 1, objective, rows=int(known.sum()), notes=(*notes,), details=details)
-
-
-def held_out_sum(
-    ground: GroundSum,
-    parameters: SumParameters | None,
-    folds: int | None,
-    size: int | None,
-    seed: int | None,
-    refine: bool,
-) -> HeldOut:
-    """Hide each fold in turn, and predict it: with these parameters, or else with new ones."""
-    if ground.target.variable.numeric:
-        raise DataError("held_out ranks labels; for a number, see the report's expected RMSE")
-    cases = np.flatnonzero(ground.known)
-    count = checks.whole(_HIDDEN_FOLDS if folds is None else folds, "folds", 2)
-    if len(cases) < (folds or 1):
-        raise DataError(f"{len(cases):,} known cases are too few to check")
-    dealt = deal(len(cases), count, seed)
-    order = np.random.default_rng([checks.seed(seed), 1]).permutation(len(cases))
-    chances = np.empty((len(cases), len(ground.target.variable.states)))
-    for fold in np.unique(dealt):
-        unused = order[dealt[order] != fold][size or len(cases) :]
-        rest = ground.hiding(np.append(cases[dealt == fold], cases[unused]))
-        rest, own = (rest, parameters) if parameters else learn_sum(rest, seed, refine)[:2]
-        chances[dealt == fold] = own.answers(rest, cases[dealt == fold])
-    truth = ground.column.codes[cases].astype(np.int64)
-    return HeldOut(ground.target.variable, chances, truth, dealt if folds else 0 * dealt)

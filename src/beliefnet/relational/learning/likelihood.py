@@ -125,8 +125,8 @@ class ConditionalLikelihood:
             start[self.top :] = self.centre[self.top :]
             yield start
 
-    def maximise(self, settings: FitOptions) -> tuple[Floats, Report]:
-        starts = self._starts(settings)
+    def maximise(self, settings: FitOptions, start: Floats | None = None) -> tuple[Floats, Report]:
+        starts = self._starts(settings) if start is None else iter([start])
         stopping: dict[str, Any] = {"max_iter": settings.max_iter, "tol": settings.tol}
         if settings.method != "gradient":
             return run_em(self.step, starts, **stopping)[:2]

@@ -14,11 +14,14 @@ from beliefnet.core.types import MISSING
 from beliefnet.relational.language import syntax
 from beliefnet.relational.language.syntax import NOISY_OR, Reference, RuleBlock, Statement
 from beliefnet.relational.learning.likelihood import ConditionalLikelihood
-from beliefnet.relational.learning.scores import Refinement, ScoredBlock
+from beliefnet.relational.learning.scores import Refinement, ScoredBlock, Scorer
 from beliefnet.relational.learning.terms import TrainingCases
 
 MAX_EXHAUSTIVE = 1 << 14  # subsets of influents, times choices of rules
 _TIE = 0.01  # scores this close are equal
+_NO_WORSE = 2.0  # one nat, which an irrelevant influent seldom gains by chance
+
+Move = tuple[int, Reference | None] | None
 
 
 class RefinementSearch:
@@ -31,6 +34,7 @@ class RefinementSearch:
     def __init__(self, cases: TrainingCases, prior: RuleBlock, options: Refinement) -> None:
         self.cases, self.prior, self.options = cases, prior, options
         self.fitted: dict[RuleBlock, ScoredBlock] = {}
+        self.scorer = Scorer(options, len(cases))
         barred = () if len(cases.background) == 2 else (NOISY_OR,)
         self.rules = [
             rule for rule in syntax.TABLE_RULES if options.choose_rules and rule not in barred
@@ -40,8 +44,12 @@ class RefinementSearch:
 
     def run(self) -> list[ScoredBlock]:
         """Every candidate that was fitted, the winner first."""
-        ConditionalLikelihood(self.cases, self.prior)  # refuses rules that do not fit the target
+        written = ConditionalLikelihood(self.cases, self.prior)  # refuses rules that do not fit
+        most = math.inf
         with progress.task(f"refining {self.prior.target}") as self.advance:
+            if self.options.guarded:
+                self.fitted[self.prior] = self.scorer.scored(written, math.inf)
+                most = self.fitted[self.prior].deviance + _NO_WORSE
             if self.options.search == "exhaustive":
                 self._best(self._everything())
             else:
@@ -49,8 +57,9 @@ class RefinementSearch:
                 self._climb(None)
                 for _ in range(1, self.options.restarts):
                     self._climb(rng)
-        winner = self._best(self.fitted)
-        return sorted(self.fitted.values(), key=lambda it: (it is not winner, it.score))
+        finished = [it for it in self.fitted.values() if it.finished]
+        winner = self._best(it.block for it in finished if it.deviance <= most)
+        return sorted(finished, key=lambda it: (it is not winner, it.score))
 
     def _best(self, blocks: Iterable[RuleBlock]) -> ScoredBlock:
         found: list[ScoredBlock] = []
@@ -58,11 +67,13 @@ class RefinementSearch:
         for block in blocks:
             if block.noisy and any(statement.copies for statement in block.statements):
                 continue
-            if block not in self.fitted:
+            rival = lowest + _TIE if self.options.prune else math.inf
+            known = self.fitted.get(block)
+            if known is None or not (known.finished or known.score > rival):
                 likelihood = ConditionalLikelihood(self.cases, block)
-                if self.options.prune and self.options.bound(likelihood) > lowest + _TIE:
+                if self.options.bound(likelihood) > rival:
                     continue
-                self.fitted[block] = self.options.scored(likelihood)
+                self.fitted[block] = self.scorer.scored(likelihood, rival)
                 self.advance(status=f"best score {min(lowest, self.fitted[block].score):,.1f}")
             found.append(self.fitted[block])
             lowest = min(lowest, found[-1].score)
@@ -122,20 +133,27 @@ class RefinementSearch:
         ]
         return (RuleBlock(rule, chosen) for chosen in product(*options) for rule in outer)
 
-    def _neighbours(self, block: RuleBlock) -> Iterator[RuleBlock]:
+    def _moves(self) -> list[Move]:
+        """For each statement, each influent to add or drop, and None; first, the block's rule."""
+        statements = enumerate(self.prior.statements)
+        return [None, *((i, ref) for i, it in statements for ref in (*it.references[::-1], None))]
+
+    def _neighbours(self, block: RuleBlock, move: Move) -> Iterator[RuleBlock]:
         """The block, and those with one influent more or fewer, or another form or rule."""
         yield block
-        yield from (replace(block, rule=rule) for rule in self.rules)
-        for index, (now, prior) in enumerate(zip(block.statements, self.prior.statements)):
-            moves = [({*now.references} ^ {ref}, now.rule) for ref in prior.references]
-            moves += [({*now.references}, rule) for rule in self._inner_rules(now)]
-            before, after = block.statements[:index], block.statements[index + 1 :]
-            for chosen, rule in moves:
-                for form in self._forms(index, chosen, rule):
-                    yield RuleBlock(block.rule, (*before, form, *after))
+        if move is None:
+            yield from (replace(block, rule=rule) for rule in self.rules)
+            return
+        index, reference = move
+        now = block.statements[index]
+        before, after = block.statements[:index], block.statements[index + 1 :]
+        chosen = {*now.references} ^ {reference} if reference else now.references
+        for rule in [now.rule] if reference else self._inner_rules(now):
+            for form in self._forms(index, chosen, rule):
+                yield RuleBlock(block.rule, (*before, form, *after))
 
     def _climb(self, rng: np.random.Generator | None) -> None:
-        """Steepest descent from the prior program or, given `rng`, from a random part of it."""
+        """Take each move that gains, from the prior program or from a random part of it."""
         statements = []
         for index, prior in enumerate(self.prior.statements):
             chosen = [ref for ref in prior.references if rng is None or rng.random() < 0.5]
@@ -145,4 +163,5 @@ class RefinementSearch:
         visited = set()
         while block not in visited:
             visited.add(block)
-            block = self._best(self._neighbours(block)).block
+            for move in self._moves():
+                block = self._best(self._neighbours(block, move)).block

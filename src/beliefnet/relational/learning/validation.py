@@ -1,5 +1,6 @@
 """Predicting targets that are known, to see how well a program does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,6 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.types import MISSING, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.evaluation import metrics
-from beliefnet.relational.grounding.ground import GroundProgram
-from beliefnet.relational.language.syntax import RuleBlock
-from beliefnet.relational.learning.learner import ProgramLearner
 from beliefnet.relational.learning.scores import deal
 from beliefnet.relational.prediction.predictor import GroundModel
 
@@ -57,28 +55,29 @@ def from_influents(model: GroundModel, block: int) -> HeldOut:
 
 
 def cross_validate(
-    ground: GroundProgram,
-    blocks: tuple[RuleBlock, ...],
-    block: int,
-    learner: ProgramLearner,
+    variable: Variable,
+    labels: Ints,
+    predict: Callable[[Ints, Ints], Floats],
     folds: int,
     size: int | None,
+    seed: int | None,
 ) -> HeldOut:
-    """Each fold is hidden, as a target and as an influent, while the program is learned."""
-    target = ground.targets[block]
-    nodes = np.flatnonzero(ground.known(block)) + target.first
+    """Hide each fold of the cases with a label in turn, and all but `size` of the others.
+
+    `predict` takes the cases to hide, and those among them to give probabilities for.
+    """
+    cases = np.flatnonzero(labels != MISSING)
     folds = checks.whole(folds, "folds", 2)
-    size = len(nodes) if size is None else checks.whole(size, "size", 1)
-    if folds > len(nodes):
-        raise DataError(f"{len(nodes):,} known cases are too few for {folds:,} folds")
-    dealt = deal(len(nodes), folds, learner.settings.seed)
-    order = np.random.default_rng([checks.seed(learner.settings.seed), 1]).permutation(len(nodes))
-    chances = np.empty((len(nodes), len(target.variable.states)))
+    size = len(cases) if size is None else checks.whole(size, "size", 1)
+    if folds > len(cases):
+        raise DataError(f"{len(cases):,} known cases are too few for {folds:,} folds")
+    dealt = deal(len(cases), folds, seed)
+    order = np.random.default_rng([checks.seed(seed), 1]).permutation(len(cases))
+    chances = np.empty((len(cases), len(variable.states)))
     with progress.task("cross-validation", folds) as advance:
         for fold in range(folds):
-            hidden = nodes[dealt == fold]
+            asked = cases[dealt == fold]
             unused = order[dealt[order] != fold][size:]
-            model, _ = learner.learn(ground.hiding(np.append(hidden, nodes[unused])), blocks)
-            chances[dealt == fold] = model.beliefs().of(block, hidden)
+            chances[dealt == fold] = predict(np.append(asked, cases[unused]), asked)
             advance()
-    return HeldOut(target.variable, chances, ground.labels[nodes], dealt)
+    return HeldOut(variable, chances, labels[cases].astype(np.int64), dealt)
