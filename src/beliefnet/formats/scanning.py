@@ -11,6 +11,7 @@ from beliefnet.core.types import Floats
 from beliefnet.formats.builder import located
 
 STRING = r'"(?:[^"\\]|\\[\s\S])*+"'
+NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?|nan", re.ASCII | re.IGNORECASE)
 C_COMMENTS = ("//", "/*")
 _COMMENTS = {"//": r"//.*", "/*": r"/\*[\s\S]*?(?:\*/|\Z)", "%": "%.*", "#": "#.*"}
 _MARKS = frozenset('{}()[];,|="')
@@ -43,6 +44,11 @@ def items(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def separate(text: str) -> list[str]:
+    """The words that `numbers` reads."""
+    return text.translate(_SEPARATORS).split()
+
+
 def numbers(text: str) -> Floats:
     """Every number in the text, whatever commas and parentheses stand between them."""
     text = text.translate(_SEPARATORS)
@@ -50,8 +56,7 @@ def numbers(text: str) -> Floats:
         # NumPy reads a blank text as one number, so there is always a last one to drop.
         return np.fromstring(text + " 0", sep=" ")[:-1]
     except ValueError:
-        number = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?|nan", re.ASCII | re.IGNORECASE)
-        found = next((word for word in text.split() if not number.fullmatch(word)), text)
+        found = next((word for word in text.split() if not NUMBER.fullmatch(word)), text)
         raise FormatError(f"expected a number, found {found[:40]!r}") from None
 
 

@@ -1,106 +1,169 @@
 """The format of the UAI inference competitions: numbered variables, then scopes, then tables."""
 
-import math
 import re
-from collections import deque
 from decimal import Decimal
-from functools import partial
+from functools import cached_property, partial
+from itertools import takewhile
+
+import numpy as np
 
 from beliefnet.core import arrays, files
-from beliefnet.core.errors import BeliefnetError, FormatError, ModelError, listing, warn
-from beliefnet.core.types import FilePath, Floats
+from beliefnet.core.errors import BeliefnetError, FormatError, ModelError, TooLarge, listing, warn
+from beliefnet.core.types import FilePath, Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.formats.builder import MAX_PARENTS, Family, NetworkBuilder, Parsed, located
-from beliefnet.formats.scanning import Scanner, numbers, rows
+from beliefnet.formats.builder import (
+    MAX_IMPLIED,
+    MAX_PARENTS,
+    Family,
+    NetworkBuilder,
+    Parsed,
+    located,
+)
+from beliefnet.formats.scanning import NUMBER, Scanner, numbers, rows, separate
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.graphical.markov import Factor, MarkovField
+from beliefnet.graphical.factor_graph import FactorGraph
+from beliefnet.graphical.markov import MarkovField
 from beliefnet.graphical.table import Table
 
 _PYAGRUM = re.compile(r"(?m)^\d+ \d+ \d+ \d[\d ]*+# |^\d+ # nbr ")  # comments such as it writes
 
 
-class _Words:
-    """The words of a file in order, with the line of the one last taken."""
+class _Numbers:
+    """A text read as numbers all at once. Words and lines are looked for only when needed."""
 
-    def __init__(self, content: str) -> None:
-        text = Scanner(content, ("#",)).text.rstrip()
-        self._lines = deque(enumerate(text.split("\n"), 1))
-        self._words: list[str] = []
-        self._taken = 0
-        self.line = 1
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.taken = 0
+        try:
+            self.values = numbers(text)
+        except FormatError:  # the numbers end at that word, which is reported once it is reached
+            self.values = numbers(" ".join(takewhile(NUMBER.fullmatch, separate(text))))
+            self.values = np.append(self.values, np.nan)
 
-    def take(self, count: int) -> list[str]:
-        """So many words, or as many as are left."""
-        words = self._words[self._taken : self._taken + count]
-        self._taken += len(words)
-        while len(words) < count and self._lines:
-            self.line, text = self._lines.popleft()
-            self._words = text.split()
-            self._taken = min(count - len(words), len(self._words))
-            words += self._words[: self._taken]
-        return words
+    @cached_property
+    def _line_ends(self) -> Ints:
+        return np.cumsum([len(separate(line)) for line in self._text.rstrip().split("\n")])
 
-    def error(self, expected: str, found: list[str]) -> FormatError:
+    def line(self, place: int) -> int:
+        """That of the word at this place, or the last."""
+        return int(np.searchsorted(self._line_ends[:-1], place, side="right")) + 1
+
+    def error(self, expected: str, place: int) -> FormatError:
+        found = separate(self._text)[place : place + 1]
         what = repr(found[0][:40]) if found else "the end of the file"
-        return FormatError(f"line {self.line}: expected {expected}, found {what}")
+        return FormatError(f"line {self.line(place)}: expected {expected}, found {what}")
 
-    def count(self, what: str, least: int = 0, most: int = 10**18) -> int:
-        found = self.take(1)
-        if found and found[0].isdecimal() and len(found[0]) < 19 and least <= int(found[0]) <= most:
-            return int(found[0])
-        raise self.error(what, found)
+    def whole(self, places: Ints, what: str, least: int = 0, most: int = 10**15) -> Ints:
+        """The whole numbers at these rising places."""
+        found = self.values[places[places < len(self.values)]]
+        wrong = ~((found >= least) & (found <= most) & (found == np.floor(found)))
+        if wrong.any():
+            raise self.error(what, places[wrong.argmax()])
+        if len(found) < len(places):
+            raise self.error(what, len(self.values))
+        return found.astype(np.int64)
+
+    def take(self, count: int, what: str, least: int = 0) -> Ints:
+        """The next whole numbers."""
+        places = np.arange(self.taken, min(self.taken + count, len(self.values) + 1))
+        self.taken += count
+        return self.whole(places, what, least)
 
 
 def read(content: str) -> Parsed:
-    words, builder = _Words(content), NetworkBuilder()
-    kind = words.take(1)
-    if kind not in (["BAYES"], ["MARKOV"]):
-        raise words.error("'BAYES' or 'MARKOV'", kind)
-    directed = kind == ["BAYES"]
-    sizes = []
-    for index in range(words.count("the number of variables")):
-        sizes.append(words.count("a number of states", least=1))
-        builder.imply(sizes[-1], str(index))
-        builder.declare(str(index), words.line).states = range(sizes[-1])
-    member = f"a variable from 0 to {len(sizes) - 1}"
-    least = 1 if directed else 0
-    scopes = []
-    for _ in range(words.count("the number of tables")):
-        width = words.count(f"a scope of {least} to {MAX_PARENTS} variables", least, MAX_PARENTS)
-        scopes.append([words.count(member, most=len(sizes) - 1) for _ in range(width)])
-    factors = []
-    for scope in scopes:
-        names = [str(index) for index in scope]
-        try:
-            line, values = _values(words, names, [sizes[index] for index in scope])
-            if directed:
-                builder.define(names[-1], names[:-1], line, partial(_conditional, values))
-            else:
-                factors.append(Factor(names, values))
-        except BeliefnetError as error:
-            raise located(error, f"line {words.line}") from None
-    if found := words.take(1):
-        raise words.error("the end of the file", found)
-    if _PYAGRUM.search(content):
+    scanner = Scanner(content, ("#",))
+    start = scanner.start
+    kind = scanner.expect("BAYES", "MARKOV")
+    words = _Numbers(scanner.text[:start] + scanner.text[start + len(kind) :])
+    sizes = words.take(words.take(1, "the number of variables").item(), "a number of states", 1)
+    variables = _variables(words, sizes)
+    scope_starts, scopes = _scopes(words, len(sizes), least=1 if kind == "BAYES" else 0)
+    first_table = words.taken
+    value_starts, values = _tables(words, sizes, scope_starts, scopes)
+    graph = FactorGraph(sizes, scope_starts, scopes, value_starts, values, directed=False)
+    if "#" in content and _PYAGRUM.search(content):
         warn(
             "its comments suggest a file from pyAgrum, which orders a table's numbers otherwise. "
             "It is read as the format says, with the last variable fastest; if it is from pyAgrum, "
             "the answers will differ, so save a Bayesian network there as BIF"
         )
-    if directed:
-        return builder.network()
-    return Parsed("markov-network", (list(builder.variables.values()), factors))
+    if kind == "MARKOV":
+        return Parsed("markov-network", (variables, graph))
+    builder = NetworkBuilder()
+    for v, variable in enumerate(variables):
+        builder.declare(variable.name, words.line(1 + v)).states = variable.states
+    for f in range(len(graph)):
+        *parents, child = map(str, graph.scope(f))
+        line = words.line(first_table + f + value_starts[f])
+        builder.define(child, parents, line, partial(_conditional, graph.table(f)))
+    return builder.network()
 
 
-def _values(words: _Words, names: list[str], shape: list[int]) -> tuple[int, Floats]:
-    arrays.check_table_size(" ".join(names), shape)
-    size = math.prod(shape)
-    words.count(f"{size}, the size of the table over {' '.join(names)}", size, size)
-    line, found = words.line, words.take(size)
-    values = numbers(" ".join(found))
-    if values.size != size:
-        raise FormatError(f"expected {size:,} numbers in a table, found {values.size:,}")
-    return line, values.reshape(shape)
+def _variables(words: _Numbers, sizes: Ints) -> list[Variable]:
+    if not len(sizes):
+        raise FormatError("the file declares no variables")
+    if sizes.sum(dtype=float) > MAX_IMPLIED:
+        raise TooLarge(f"the file implies more states than the limit of {MAX_IMPLIED:,}")
+    by_size: dict[int, Variable] = {}
+    variables = []
+    for v, size in enumerate(sizes.tolist()):
+        if size not in by_size:
+            try:
+                by_size[size] = Variable(str(v), tuple(range(size)))
+            except BeliefnetError as error:
+                raise located(error, f"line {words.line(1 + v)}") from None
+        variables.append(by_size[size].named(str(v)))
+    return variables
+
+
+def _scopes(words: _Numbers, variables: int, least: int) -> tuple[Ints, Ints]:
+    """`scope_starts` and `scopes`, as in a `FactorGraph`. The file lists each after its length."""
+    tables = words.take(1, "the number of tables").item()
+    first = place = words.taken
+    lengths, allowed = [], {length: length for length in range(least, MAX_PARENTS + 1)}
+    for _ in range(tables):
+        length = allowed.get(words.values.item(place)) if place < len(words.values) else None
+        if length is None:
+            raise words.error(f"a scope of {least} to {MAX_PARENTS} variables", place)
+        lengths.append(length)
+        place += 1 + length
+    words.taken = place
+    owners = np.arange(tables).repeat(lengths)
+    places = first + 1 + owners + np.arange(len(owners))
+    scopes = words.whole(places, f"a variable from 0 to {variables - 1}", most=variables - 1)
+    pairs = owners * variables + scopes
+    order = np.argsort(pairs, kind="stable")
+    repeated = order[1:][np.diff(pairs[order]) == 0]
+    if len(repeated):
+        raise words.error("a variable that the scope does not list twice", places[repeated[0]])
+    return arrays.offsets(lengths), scopes
+
+
+def _tables(words: _Numbers, sizes: Ints, scope_starts: Ints, scopes: Ints) -> tuple[Ints, Floats]:
+    """`value_starts` and `values`, as in a `FactorGraph`. The file lists each after its size."""
+    entries = np.ones(len(scope_starts) - 1)
+    np.multiply.at(entries, np.arange(len(entries)).repeat(np.diff(scope_starts)), sizes[scopes])
+    starts = arrays.offsets(np.minimum(entries, arrays.MAX_TABLE_ENTRIES).astype(np.int64))
+    heads = words.taken + starts + np.arange(len(starts))  # the last is the end of the file
+    listed = np.append(words.values, np.nan).take(heads[:-1], mode="clip")
+    wrong = (listed != entries) | (entries > arrays.MAX_TABLE_ENTRIES)
+    checked = wrong.argmax() if wrong.any() else len(entries)
+
+    found = words.values[words.taken : heads[checked]]
+    improper = ~((found >= 0) & (found < np.inf))
+    if improper.any():
+        raise words.error("a finite number that is not negative", words.taken + improper.argmax())
+    if heads[checked] > len(words.values):
+        raise words.error(f"{entries[checked - 1]:,.0f} numbers in a table", len(words.values))
+    if wrong.any():
+        scope = scopes[scope_starts[checked] : scope_starts[checked + 1]]
+        names = " ".join(map(str, scope))
+        arrays.check_table_size(names, sizes[scope])
+        size = f"{entries[checked]:.0f}, the size of the table over {names}"
+        raise words.error(size, heads[checked])
+    if heads[-1] < len(words.values):
+        raise words.error("the end of the file", heads[-1])
+    return starts, np.delete(found, heads[:-1] - words.taken)
 
 
 def _conditional(values: Floats, family: Family) -> Table:
@@ -142,11 +205,8 @@ def read_evidence(path: FilePath) -> dict[str, int]:
     """The observed states in a UAI .evid file, ready to be the `given` of a query."""
     content = files.read_text(path)
     try:
-        words, counts = _Words(content), []
-        while found := words.take(1):
-            if not found[0].isdecimal() or len(found[0]) > 18:
-                raise words.error("a whole number", found)
-            counts.append(int(found[0]))
+        words = _Numbers(Scanner(content, ("#",)).text)
+        counts = words.take(len(words.values), "a whole number").tolist()
         if len(counts) % 2 == 0 and counts[:1] == [1]:  # the older layout first counts its cases
             del counts[0]
         if counts and len(counts) != 2 * counts[0] + 1:
