@@ -13,6 +13,7 @@ from beliefnet.core.model import Model
 from beliefnet.core.report import Report
 from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
+from beliefnet.data.columns.decoding import typed_numbers
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.relational.additive.learning import LearnedSum, learn_sum
@@ -215,6 +216,20 @@ class Program(Model):
         """The "id" and the most probable value, for each object whose target is unknown."""
         return self._answer(Facts(facts), targets, ObjectPredictions.modes)
 
+    def predict_interval(self, facts: Any, targets: Names = None, level: float = 0.9) -> Frame:
+        """The key, "TARGET_low" and "TARGET_high", that hold a number with probability `level`."""
+        self._blocks(targets)
+        level = checks.number(level, "the level", 0, 1, strict=True)
+        sums = self._sums()
+        if not (sums and sums.variable.numeric):
+            raise BeliefnetError("only the target of an Additive block has an interval")
+        linked = self._ground_sum(facts)
+        target, cases = linked.target, np.flatnonzero(linked.target.open)
+        ends = zip(("low", "high"), sums.bounds(linked, cases, level))
+        name = sums.variable.name
+        columns = [typed_numbers(sums.variable, it).alias(f"{name}_{end}") for end, it in ends]
+        return linked.facts.like(target.types[0], target.objects[cases].hstack(columns))
+
     def rank(self, facts: Any, target: str | None = None, top: int = 3) -> Frame:
         """The `top` values of each unknown target: "id", "rank", the value and "probability"."""
         top = checks.whole(top, "top", 1)
@@ -224,7 +239,7 @@ class Program(Model):
     def _answer(
         self, facts: Facts, targets: Names, layout: Callable[[ObjectPredictions], pl.DataFrame]
     ) -> Frame:
-        blocks = list(dict.fromkeys(map(self._block, checks.names(targets) or self.targets)))
+        blocks = self._blocks(targets)
         if sums := self._sums():
             linked = self._ground_sum(facts)
             target, cases = linked.target, np.flatnonzero(linked.target.open)
@@ -302,11 +317,15 @@ class Program(Model):
         """The known targets, by their names in the unrolled network."""
         return self._ground(facts).opened().evidence()
 
+    def _blocks(self, targets: Names) -> list[int]:
+        return list(dict.fromkeys(map(self._block, checks.names(targets) or self.targets)))
+
     def _block(self, target: str | None) -> int:
         if target is None and len(self.blocks) > 1:
             raise BeliefnetError(f"name one of the program's targets: {', '.join(self.targets)}")
         for index, block in enumerate(self.blocks):
-            if target in (None, block.target, *(s.target for s in block.statements)):
+            in_tables = (f"{it.table}.{block.target}" for it in block.statements[0].head_types)
+            if target in (None, block.target, *in_tables, *(s.target for s in block.statements)):
                 return index
         raise unknown("target", target, self.targets)
 

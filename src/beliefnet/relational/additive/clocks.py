@@ -36,7 +36,7 @@ class Clocks:
 
     def _column(self, table: str, like: str, dated: bool) -> str | None:
         """The namesake of the given time, or else the earliest column of its kind."""
-        names = [name for name in self.facts.dates(table) if not _BIRTHS & {*words(name)}]
+        names = self._dates(table)
         if not dated:
             numeric = (it.name for it in self.facts.typed(table) if it.dtype.is_numeric())
             names = [it for it in numeric if names_a_time(it) or words(it)[-1:] == words(like)[-1:]]
@@ -44,6 +44,9 @@ class Clocks:
             return like
         typed = self.facts.typed(table)
         return min(names, key=lambda name: _middle(numbers(typed.get_column(name))), default=None)
+
+    def _dates(self, table: str) -> list[str]:
+        return [name for name in self.facts.dates(table) if not _BIRTHS & {*words(name)}]
 
     def has_own(self, table: str) -> bool:
         return table in self.columns
@@ -112,7 +115,7 @@ class Clocks:
 
     def notes(self) -> list[str]:
         if not self.now:
-            dates = self.facts.dates(self.table)
+            dates = self._dates(self.table)
             advice = "if later rows must not inform earlier ones, name a time (time=, --time)"
             return [f"{self.table}.{dates[0]} holds dates; {advice}"] if dates else []
         timed = ", ".join(f"{table}.{name}" for table, name in sorted(self.columns.items()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _FEW_STATES = 12  # with more, the share of a label among linked targets speaks 
 _SLOPE_VARIANCE = 10.0  # of the prior on such a share's slope
 _ASKED = (20, 2000)  # the fewest and the most cases to predict that are compared with the known
 _FAMILIAR = 0.05  # an influent goes if it has known values so much less often in those cases
+_FEWEST_EXPECTED = 5  # of those cases would have had one by chance
 _KEPT = 0.6  # the share of the influents that each round of refinement tries to do with
 _SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
 _SUSPECT = 0.02  # a loss below this share of a constant's is more often a leak than not
@@ -62,9 +64,11 @@ class SumLearner:
         self.columns = {self.variable.name: ground.column.at(chosen)}
         self.shared: list[str] = []
         """The columns with which a wavy curve could tell one group of cases from the others."""
+        self.reach: list[float] = []
         with progress.task("following links", len(ground.block.statements)) as advance:
             for index, statement in enumerate(ground.block.statements):
                 linked = LinkedRows(statement, cases)
+                self.reach.append(_reach(linked))
                 for influent in influents_of(index, linked):
                     columns = influent.columns(linked)
                     self.influents.append(influent)
@@ -76,18 +80,25 @@ class SumLearner:
     def usable(self) -> tuple[list[Influent], list[str]]:
         """The influents but for those that the cases to predict lack, or have outside their range.
 
-        A column that is filled in only afterwards, such as the reason for a return, is one.
+        A column or a table that is filled in only afterwards, such as refunds, is one.
         """
         ground, (fewest, most) = self.ground, _ASKED
         asked = np.flatnonzero(~ground.known)
         if len(asked) < fewest:
             return self.influents, []
-        columns = ground.columns(self.influents, ground.cases(asked[:: 1 + len(asked) // most]))
+        cases = ground.cases(asked[:: 1 + len(asked) // most])
+
+        def lacks(usual: float, found: float) -> bool:
+            return found < _FAMILIAR * usual and usual * len(cases.chosen) >= _FEWEST_EXPECTED
+
         strange = []
-        for influent in self.influents:
-            usual, found = (influent.familiar(it, self.columns) for it in (self.columns, columns))
-            if found < _FAMILIAR * usual:
-                strange.append(influent)
+        for index, influents in groupby(self.influents, lambda it: it.statement):
+            linked = LinkedRows(ground.block.statements[index], cases)
+            unlinked = lacks(self.reach[index], _reach(linked))
+            for it in influents:
+                usual = it.familiar(self.columns, self.columns)
+                if unlinked or lacks(usual, it.familiar(it.columns(linked), self.columns)):
+                    strange.append(it)
         names = listing(influent.text for influent in strange)
         note = f"left out {names}: the rows to predict have no values like those of the known rows"
         return [it for it in self.influents if it not in strange], [note] if strange else []
@@ -151,8 +162,19 @@ class SumLearner:
             columns[self.variable.name].codes, None, len(self.variable.states)
         )
         spreads = {it: _spread(part, frequencies) for it, part in parameters.parts(columns).items()}
-        ranked = sorted(spreads, key=spreads.__getitem__, reverse=True)
-        return [replace(influent, strength=spreads[influent]) for influent in ranked]
+        found = (replace(it, strength=spreads.get(it, 0.0)) for it in parameters.influents)
+        return sorted(found, key=lambda it: -it.strength)
+
+    def loss(self, fitted: Fitted) -> float:
+        """For a number, that of its mean: no influent is kept for the sake of its spread."""
+        if self.variable.numeric and fitted.fit:
+            return float(fitted.fit.loss / self.weights.sum())
+        return fitted.loss
+
+
+def _reach(linked: LinkedRows) -> float:
+    """The share of the cases that have an instance."""
+    return len(np.unique(linked.ranges().owners)) / len(linked.cases.chosen)
 
 
 def _spread(part: Floats, frequencies: Ints) -> float:
@@ -164,22 +186,25 @@ def _spread(part: Floats, frequencies: Ints) -> float:
     return float(np.sqrt(2 * variance / max(1 - shares @ shares, 1e-12)))
 
 
-def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, float, list[str]]:
-    """The strongest influents that predict as well as all do, the loss with all, and notes."""
+def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, list[str]]:
+    """The strongest influents that predict as well as all do, the fit of all, and notes."""
     learner = SumLearner(ground, seed, _SAMPLE)
     usable, notes = learner.usable()
     parameters, whole = learner.fit(usable)
-    slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (whole.baseline - whole.loss)
-    kept, lowest = learner.ranked(parameters), whole.loss
+    lowest = learner.loss(whole)
+    slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (whole.baseline - lowest)
     with progress.task(f"refining {ground.block.target}") as advance:
-        while len(kept) > 1:
+        while len(kept := [it for it in learner.ranked(parameters) if it.strength]) > 1:
             parameters, fitted = learner.fit(kept[: round(_KEPT * len(kept))])
-            if fitted.loss > lowest + slack:
+            if learner.loss(fitted) > lowest + slack:
                 break
-            kept, lowest = learner.ranked(parameters), min(lowest, fitted.loss)
-            advance(status=f"{len(kept)} influents")
-    block, written = (_within(it, kept) for it in (ground.block, ground.written))
-    return replace(ground, block=block, written=written), whole.loss, notes
+            lowest = min(lowest, learner.loss(fitted))
+            advance(status=f"{len(parameters.influents)} influents")
+    return _keeping(ground, kept), whole, notes
+
+
+def _keeping(ground: GroundSum, kept: Sequence[Influent]) -> GroundSum:
+    return replace(ground, block=_within(ground.block, kept), written=_within(ground.written, kept))
 
 
 def _within(block: RuleBlock, kept: Sequence[Influent]) -> RuleBlock:
@@ -196,15 +221,20 @@ def _within(block: RuleBlock, kept: Sequence[Influent]) -> RuleBlock:
 
 
 def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
-    seed, least = checks.seed(seed), -np.inf
+    seed, whole = checks.seed(seed), None
     notes: list[str] = []
     if refine:
-        ground, least, notes = refined(ground, seed)
-    learner = SumLearner(ground, seed)
-    parameters, fitted = learner.fit(learner.influents)
+        ground, whole, notes = refined(ground, seed)
+    while True:
+        learner = SumLearner(ground, seed)
+        parameters, fitted = learner.fit(learner.influents)
+        fewer = _keeping(ground, parameters.influents)
+        if not refine or fewer.block == ground.block:
+            break
+        ground = fewer
     ranked = sorted(learner.ranked(parameters), key=lambda it: (it.statement, it.place))
-    # The influents that are left were chosen on these cases, which flatters them.
-    fitted = fitted._replace(loss=max(fitted.loss, least))
+    if whole:  # the influents that are left were chosen on these cases, which flatters them
+        fitted = max(fitted, whole, key=lambda it: it.errors or it.loss)
     parameters = replace(parameters, influents=tuple(ranked))
     return LearnedSum(ground, parameters, _report(learner, fitted, notes))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -162,6 +163,13 @@ class SumParameters:
         """For some hidden cases, the probabilities as (cases, states); or the means."""
         return self._answers(ground.columns(self.influents, ground.cases(chosen)))
 
+    def bounds(self, ground: GroundSum, chosen: Ints, level: float) -> list[Floats]:
+        """For some hidden cases of a number, the ends of its central interval."""
+        assert isinstance(self.node, Numeric)
+        mean, deviation = self.node.latent(ground.columns(self.influents, ground.cases(chosen)))
+        reach = NormalDist().inv_cdf((1 + level) / 2) * deviation
+        return [(self.node.scale or IDENTITY)(end) for end in (mean - reach, mean + reach)]
+
     def _answers(self, columns: Columns) -> Floats:
         if isinstance(self.node, Softmax):
             return np.exp(arrays.log_softmax(self.node.scores(columns)))
@@ -189,17 +197,14 @@ class SumParameters:
             others = np.arange(len(answer)) != state
             baseline = way[0, state] - np.logaddexp.reduce(way[0, others])
             slopes = np.ones(len(answer))
-            slopes[others] = -np.exp(arrays.log_softmax((way[1:] + way[:-1])[:, others] / 2)).mean(
-                0
-            )
+            middles = (way[1:] + way[:-1]) / 2
+            slopes[others] = -np.exp(arrays.log_softmax(middles[:, others])).mean(axis=0)
         else:
             mean, deviation = self.node.latent(columns)
             baseline = (self.node.scale or IDENTITY).moments(way[0], deviation)[0][0]
             slopes = (answer - baseline) / np.where(mean == way[0], 1, mean - way[0])
-            shown, chance = (
-                self.variable.show(answer) if self.variable.unit == "date" else float(answer),
-                None,
-            )
+            shown = self.variable.show(answer) if self.variable.unit == "date" else float(answer)
+            chance = None
         reasons = []
         for influent, part in parts.items():
             statement = ground.block.statements[influent.statement]
@@ -220,7 +225,8 @@ class SumParameters:
 
     def annotated(self, block: RuleBlock) -> str:
         """The block's text, an influent to a line, each with its strength as a comment."""
-        strengths = {(it.statement, it.place): f"{it.strength:.2f}" for it in self.influents}
+        form = ".3g" if self.variable.numeric else ".2f"
+        strengths = {(it.statement, it.place): f"{it.strength:{form}}" for it in self.influents}
         lines = [f"{block.rule} {{  # each influent has the standard deviation of what it adds"]
         for index, statement in enumerate(block.statements):
             own = strengths.get((index, -1))

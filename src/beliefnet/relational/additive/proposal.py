@@ -8,6 +8,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
+from beliefnet.core.errors import DataError
 from beliefnet.data.columns.cell_types import FEW_NUMBERS
 from beliefnet.relational.additive.clocks import Clocks, Route
 from beliefnet.relational.facts.discovery import is_row_number
@@ -47,6 +48,8 @@ class Proposer:
     ) -> None:
         self.facts = facts
         self.table, self.target = split_column(target, facts)
+        if facts.schema.keys.get(self.table) == (self.target,):
+            raise DataError(f"{target} is the key of its table, so nothing predicts it")
         self.barred = {
             split_column(name, facts, self.table) for name in ignore if name not in facts
         }

@@ -36,8 +36,8 @@ def turns_of(ground: GroundSum, seed: int | None) -> Turns:
     likeness = _likeness(ground, groups)
     weights = 1 / (1 + np.maximum(sizes[groups] - 1, 0) * likeness)  # Kish's design effect
     note = (
-        f"the rows to predict share no {link.parent} with a known row, so learning also keeps the "
-        f"rows of one {link.parent} apart; they count as {weights[known].sum():,.0f} in all"
+        f"the rows to predict link to new rows of {link.parent}, so known rows that link to the "
+        f"same one do not see each other either; they count as {weights[known].sum():,.0f} in all"
     )
     return Turns(rng.permutation(len(sizes))[groups].astype(np.float64), weights, (note,))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from beliefnet.core import checks
-from beliefnet.core.errors import DataError, unknown
+from beliefnet.core.errors import DataError, listing, unknown
 from beliefnet.core.types import Document
 from beliefnet.data.columns.frames import find_column, match_columns
 
@@ -79,10 +79,19 @@ class Schema:
 
 
 def split_column(name: str, tables: Mapping[str, Any], default: str = "") -> tuple[str, str]:
-    """The table and the column that "table.column" means; or "column", in the default table."""
+    """The table and the column that "table.column" means.
+
+    A lone "column" is in the default table, or else in the one table that has it.
+    """
     if default and match_columns([name], tables[default].columns):
         name = f"{default}.{name}"
-    if default and "." not in name:
+    if not default and "." not in name:
+        owners = [table for table in tables if match_columns([name], tables[table].columns)]
+        if len(owners) != 1:
+            among = listing(owners or tables)
+            raise DataError(f'name the column as "table.column", with one of the tables {among}')
+        name = f"{owners[0]}.{name}"
+    if "." not in name:
         raise unknown("column", name, tables[default].columns, f"of {default!r}")
     table, column = _split(name, [*tables])
     return table, find_column(column, tables[table].columns)
@@ -91,6 +100,7 @@ def split_column(name: str, tables: Mapping[str, Any], default: str = "") -> tup
 def _split(name: str, tables: list[str]) -> tuple[str, str]:
     """The two parts of "table.column", either of which may hold dots. The second may be empty."""
     owners = [table for table in tables if f"{name}.".startswith(f"{table}.")]
+    owners = owners or [it for it in tables if f"{name}.".lower().startswith(f"{it}.".lower())]
     if not owners:
         raise unknown("table", name.partition(".")[0], tables, f"in {name!r}")
     table = max(owners, key=len)
