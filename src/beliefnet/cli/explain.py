@@ -1,6 +1,7 @@
 """`beliefnet explain`: why an answer is what it is, and what to find out next."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,11 +15,21 @@ from beliefnet.cli.common import (
     print_json,
     save_plot,
 )
+from beliefnet.cli.programs import explain_linked
+from beliefnet.cli.reading import Reader, reads_tables
+from beliefnet.core.errors import BeliefnetError
 
 
+@reads_tables
 def explain(
     model: ModelPath,
-    target: Annotated[str, Argument(metavar="VAR", help="The variable whose answer to explain.")],
+    target: Annotated[
+        str, Argument(metavar="VAR", help="The variable to explain; for a program, its DATA.")
+    ],
+    source: Reader,
+    key: Annotated[
+        list[str] | None, Argument(metavar="[KEY]...", help="For a program: the key of one row.")
+    ] = None,
     given: Given = None,
     state: Annotated[
         str | None,
@@ -28,10 +39,22 @@ def explain(
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Show what moved an answer, what it is sensitive to, and the best next questions."""
+    """Show what moved an answer, what it is sensitive to, and the best next questions.
+
+    For a program, `explain MODEL DATA KEY` shows what each influent gave to one row's answer.
+    """
     from beliefnet.network.network import Network
 
-    net = load_as(model, Network)
+    net: Any = load_as(model)
+    if net.kind == "program":
+        if given or plot:
+            raise BeliefnetError("a program takes neither --given nor --plot")
+        explain_linked(net, source(Path(target)), key or [], state, json)
+        return
+    if not isinstance(net, Network):
+        raise BeliefnetError(f"{model} holds a model of kind {net.kind!r}, which this cannot use")
+    if key:
+        raise BeliefnetError(f"a network explains one variable; for evidence, use --given {key[0]}")
     known = parse_given(given, net.variables)
     explanation = net.explain(target, known, state=state, top=top)
     questions = net.next_questions(target, known, top=top)

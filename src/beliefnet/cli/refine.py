@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from beliefnet.cli.common import Json, Seed, model_output, note, print_json
+from beliefnet.cli.common import Json, Seed, model_output
+from beliefnet.cli.programs import Key, Link, open_facts, print_program
 from beliefnet.cli.reading import Reader, reads_tables
 
 
@@ -14,7 +15,7 @@ def refine(
     program: Annotated[Path, typer.Argument(metavar="PROGRAM", help="The prior program's text.")],
     facts: Annotated[
         list[Path],
-        typer.Argument(metavar="FACTS...", help="A folder of tables, or Prolog-style fact files."),
+        typer.Argument(metavar="FACTS...", help="A database, a folder of tables, or fact files."),
     ],
     output: Annotated[Path, model_output("program", "Where to save the model, as .json.")],
     source: Reader,
@@ -26,21 +27,22 @@ def refine(
         float | None, typer.Option(help="Larger keeps fewer influents. For cbic, 1 is plain BIC.")
     ] = None,
     choose_rules: Annotated[
-        bool, typer.Option("--choose-rules", help="Try the other combining rules too.")
+        bool, typer.Option("--choose-rules", help="Try the other rules too, such as Logistic.")
     ] = False,
     pseudo_likelihood: Annotated[
         bool, typer.Option("--pseudo-likelihood", help="Allow cycles, as among citations.")
     ] = False,
     method: Annotated[str, typer.Option(help="em or gradient.")] = "em",
     restarts: Annotated[int, typer.Option(min=0, help="How many times to climb.")] = 3,
+    key: Key = None,
+    link: Link = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Learn a first-order program from linked tables, and drop what they do not support."""
-    from beliefnet.relational.facts.tables import Facts
     from beliefnet.relational.program import Program
 
-    prior, tables = Program.read(program), Facts([source(path) for path in facts])
+    prior, tables = Program.read(program), open_facts([*map(source, facts)], key, link)
     if search == "none":
         model = prior.fit(tables, method=method, pseudo_likelihood=pseudo_likelihood, seed=seed)
     else:
@@ -56,11 +58,4 @@ def refine(
             seed=seed,
         )
     model.save(output)
-    assert model.report is not None
-    if json:
-        influents = [statement.influents for statement in model.statements]
-        text = model.to_dict()["text"]
-        print_json({"text": text, "influents": influents, "report": model.report.to_dict()})
-    else:
-        note(model.report)
-        print(model)
+    print_program(model, json)

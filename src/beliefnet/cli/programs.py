@@ -1,0 +1,115 @@
+"""The parts of `learn`, `predict` and `explain` that work on linked tables."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from beliefnet.cli.common import Texts, note, parse_list, print_json, split_pair
+from beliefnet.core.errors import BeliefnetError, listing
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from beliefnet.data.source import Source
+    from beliefnet.relational.facts.tables import Facts
+    from beliefnet.relational.program import Program
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Linked tables")
+
+
+Key = Annotated[Texts, _option("TABLE=COL,...", "A table's key, if it is not found.")]
+Link = Annotated[Texts, _option("TABLE.COL=TABLE", "The table that a column refers to, likewise.")]
+
+_UNSET: tuple[Any, ...] = None, "auto", (), [], {}
+_TAKEN = {"target", "ignore", "time", "key", "link", "seed", "max_iter"}
+_FLAGS = {"required": "require", "forbidden": "forbid", "tiers": "tier"}
+
+
+def is_linked(data: Path, target: str | None) -> bool:
+    """Whether DATA is a database, or a folder in which the target starts with a file's name."""
+    from beliefnet.relational.facts.sqlite import is_database
+
+    if not data.is_dir():
+        return is_database(data)
+    table, dot, _ = (target or "").partition(".")
+    return bool(dot) and any(path.name.startswith(table + dot) for path in data.iterdir())
+
+
+def open_facts(sources: list["Source"], key: Texts, link: Texts) -> "Facts":
+    from beliefnet.relational.facts.tables import Facts
+
+    pairs = (split_pair(pair, ()) for pair in key or [])
+    keys = {table: parse_list(columns) for table, columns in pairs}
+    return Facts(sources, keys=keys, links=dict(split_pair(pair, ()) for pair in link or []))
+
+
+def learn_program(
+    data: "Source", options: dict[str, Any], output: Path | None, json: bool
+) -> "Program":
+    """Learn, save and print a program. `options` has all those of `learn`."""
+    from beliefnet.formats import check_holds
+    from beliefnet.relational.program import Program
+
+    given = {name: value for name, value in options.items() if value not in _UNSET}
+    for name in sorted(given.keys() - _TAKEN):
+        flag = _FLAGS.get(name, name).replace("_", "-")
+        raise BeliefnetError(f"--{flag} does not apply to linked tables")
+    if output:
+        check_holds(output, Program.kind)
+    facts = open_facts([data], given.get("key"), given.get("link"))
+    if "target" not in given:
+        raise BeliefnetError(
+            f"name the column to predict with --target TABLE.COL; the tables are {listing(facts)}"
+        )
+    time, ignore = parse_list(given.get("time", "")), given.get("ignore")
+    program = Program.learn(facts, given["target"], time=time, ignore=ignore, seed=given["seed"])
+    if output:
+        program.save(output)
+    print_program(program, json)
+    note(f"saved {output}" if output else "the program was not saved; name a file with -o")
+    return program
+
+
+def print_program(program: "Program", json: bool) -> None:
+    assert program.report is not None
+    if json:
+        influents = [statement.influents for statement in program.statements]
+        text = program.to_dict()["text"]
+        print_json({"text": text, "influents": influents, "report": program.report.to_dict()})
+    else:
+        note(program.report)
+        print(program)
+
+
+def predict_linked(
+    program: Any, data: "Source", targets: Texts, interval: float | None
+) -> "pl.DataFrame":
+    """The key of each row whose target is unknown, and its probabilities or its mean."""
+    from beliefnet.relational.facts.tables import Facts
+
+    facts, name = Facts(data), program.targets[0]
+    if program.parameters and program.parameters[0].variable.numeric:
+        result = program.predict(facts, targets).rename({name: f"{name}_predicted"})
+    else:
+        result = program.predict_proba(facts, targets)
+    if interval is not None:
+        result = result.hstack(program.predict_interval(facts, targets, interval)[:, -2:])
+    if result.is_empty():
+        note(f"no {name!r} is unknown, so there is nothing to predict; `evaluate` checks the known")
+    return result
+
+
+def explain_linked(
+    program: "Program", data: "Source", key: list[str], state: str | None, json: bool
+) -> None:
+    if not key:
+        raise BeliefnetError("a program explains one row: `beliefnet explain MODEL DATA KEY`")
+    explanation = program.explain(data, key[0] if len(key) == 1 else tuple(key), state)
+    if json:
+        print_json(asdict(explanation))
+    else:
+        print(explanation)
