@@ -26,6 +26,7 @@ from beliefnet.cli.common import (
     split_pair,
 )
 from beliefnet.cli.learn_time import learn_over_time, takes_time
+from beliefnet.cli.programs import Key, Link, is_linked, learn_program
 from beliefnet.cli.reading import Reader, reads_tables
 
 _SCORES = "bic, mdl, aic, loglik, k2 or bdeu."
@@ -82,6 +83,8 @@ def learn(
     hidden: Annotated[Texts, _model("NAME=N:A,B", "A hidden parent with N states.")] = None,
     missing: Annotated[Texts, _model("COL=VAR", "The absence of COL depends on VAR.")] = None,
     max_iter: Annotated[int, _model("N", "The limit on passes of EM.")] = 500,
+    key: Key = None,
+    link: Link = None,
     checkpoint: Checkpoint = None,
     seed: Seed = 0,
     plot: Plot = None,
@@ -89,15 +92,16 @@ def learn(
 ) -> None:
     """Learn a Bayesian network from DATA: its variables, its graph and its numbers.
 
-    With --sequence, --time or --kind, the rows are steps and the model is one of time.
+    With --sequence, --time or --kind, the rows are steps and the model is one of time. For a
+    SQLite file or a folder of linked tables, --target TABLE.COL learns a program.
     """
     from beliefnet.data.source import open_table
     from beliefnet.graphical.bayes import BayesNet
     from beliefnet.network.structure import learning
     from beliefnet.optimize import checkpoints
 
-    opened = open_table(source(data))
-    names = tuple(opened.names)
+    opened = None if key or link or is_linked(data, target) else open_table(source(data))
+    names = tuple(opened.names) if opened is not None else ()
     options: dict[str, Any] = {"target": target, "ignore": ignore or (), "weights": weights}
     options |= {"states": _lists(states, names), "bins": _bins(bins or [], names)}
     options |= {"numeric": numeric or (), "interventions": interventions}
@@ -115,6 +119,11 @@ def learn(
     causes = {name: (size, children) for name, size, children in map(parse_hidden, hidden or [])}
     fitting: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "tables": tables}
     fitting |= {"hidden": causes, "missing": _lists(missing, names)}
+    if opened is None:
+        others = {"key": key, "link": link, "bootstrap": bootstrap, "checkpoint": checkpoint}
+        everything = options | fitting | over_time | others
+        save_plot(learn_program(source(data), everything, output, json), plot)
+        return
     with checkpoints.checkpoint(checkpoint):
         if over_time:
             others = options | fitting | {"bootstrap": bootstrap}

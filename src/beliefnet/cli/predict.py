@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from beliefnet.cli.common import Keep, ModelPath, Seed, Sequence, Time, chosen, load_as
+from beliefnet.cli.programs import predict_linked
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
 from beliefnet.core.errors import BeliefnetError
 
@@ -64,15 +65,15 @@ def predict(
         return
     if keys:
         raise BeliefnetError(f"--sequence and --time do not apply to a {loaded.kind}")
+    if isinstance(loaded, LinkedModel):
+        if impute or log_likelihood or keep:
+            raise BeliefnetError("a program takes none of --impute, --log-likelihood and --keep")
+        write_table(predict_linked(loaded, source(data), target or None, interval), output)
+        return
     if interval is not None and not target:
         raise BeliefnetError("--interval needs something to predict: name it with --target")
     if interval is not None and not hasattr(loaded, "predict_interval"):
         raise BeliefnetError(f"{model} holds a {loaded.kind}, which predicts no intervals")
-    if isinstance(loaded, LinkedModel):
-        if impute or log_likelihood or keep:
-            raise BeliefnetError("a program takes none of --impute, --log-likelihood and --keep")
-        write_table(loaded.predict_proba(source(data), target or None), output)
-        return
     if not isinstance(loaded, RowModel):
         raise BeliefnetError(f"{model} holds a {loaded.kind}, which has no predict_proba for rows")
     if impute and not hasattr(loaded, "impute"):
