@@ -2,13 +2,14 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from beliefnet.core import progress
 from beliefnet.core.errors import BeliefnetError, ImpossibleEvidence, TooLarge
 from beliefnet.core.types import Document
 from beliefnet.core.variable import Variable
@@ -17,7 +18,7 @@ from beliefnet.network.advice.shapes import POINTS
 from beliefnet.network.network import Network
 from beliefnet.server import requests
 from beliefnet.server.requests import Finding
-from beliefnet.server.service import INTERVAL_QUERIES, MOST_SECONDS, Service
+from beliefnet.server.service import MOST_SECONDS, Service
 from beliefnet.server.viewer import Viewer, keys_of
 from beliefnet.views.histograms import histogram, rough
 
@@ -39,25 +40,26 @@ def _latest(findings: list[Finding]) -> list[Finding]:
     return [finding for finding in findings if last[finding.variable] is finding]
 
 
-def case(viewer: Viewer, body: requests.Case) -> Iterator[Document | None]:
+def case(viewer: Viewer, body: requests.Case) -> Document:
     """The `beliefs` of all variables, in order; for a diagram, under its best `plan`. A finding
     that is wrong, or impossible after the earlier ones, is left out and listed under `refused`."""
     findings, refused = list(body.findings), []
     deadline = time.monotonic() + MOST_SECONDS
     fault = partial(_fault, viewer, deadline)
-    while True:
-        try:
-            answer = _answer(viewer, findings, body.interval)
-            break
-        except BeliefnetError:
-            if not findings or not fault(findings):
-                raise
-        first = _first_fault(fault, [], findings)
-        refused.append(_refusal(fault, findings[:first], findings[first]))
-        del findings[first]
-        yield None  # the caller may stop here
+    with progress.task("sorting out findings") as advance:
+        while True:
+            try:
+                answer = _answer(viewer, findings, body.interval)
+                break
+            except BeliefnetError:
+                if not findings or not fault(findings):
+                    raise
+            first = _first_fault(fault, [], findings)
+            refused.append(_refusal(fault, findings[:first], findings[first]))
+            del findings[first]
+            advance()
     kept = [finding.model_dump() for finding in _latest(findings)]
-    yield answer | {"findings": kept, "refused": refused}
+    return answer | {"findings": kept, "refused": refused}
 
 
 Fault = Callable[[list[Finding]], BeliefnetError | None]
@@ -112,7 +114,7 @@ def _answer(viewer: Viewer, findings: list[Finding], interval: float | None) -> 
         ]
         return {"beliefs": beliefs, "exact": plan.exact, "converged": True, "plan": plan.to_dict()}
     if interval and viewer.service:
-        viewer.service.afford(INTERVAL_QUERIES, **known)
+        viewer.service.prepare_intervals(**known)
     answer = model.query(**known, interval=interval, memory=viewer.memory)
     beliefs = [_belief(model, variable, answer) for variable in model.domain]
     how = {key: getattr(answer, key) for key in ("exact", "converged", "method", "log_evidence")}
@@ -135,7 +137,7 @@ def _belief(net: Network, variable: Variable, answer: Posterior) -> Document:
     return belief
 
 
-def curve(service: Service, body: requests.Curve) -> Iterator[Document | None]:
+def curve(service: Service, body: requests.Curve) -> Document:
     """The probability of a state of the target, or its mean and middle 90%, at each of some values
     of another variable. Values that the findings rule out are left out."""
     net, points, exact = service.net, [], True
@@ -143,17 +145,19 @@ def curve(service: Service, body: requests.Curve) -> Iterator[Document | None]:
     if body.along == body.target or (body.state is None and not target.numeric):
         raise BeliefnetError("name a state of the target, and another variable to go along")
     deadline = time.monotonic() + MOST_SECONDS
-    for point in _grid(service, net.variable(body.along)):
-        if time.monotonic() > deadline:
-            raise TooLarge(f"this curve takes more than {MOST_SECONDS:g} s")
-        tried = Finding(variable=body.along, values=[point["value"]], forced=body.forced)
-        with suppress(ImpossibleEvidence):
-            known = evidence([*body.findings, tried])
-            answer = net.query(target.name, **known, memory=service.memory)
-            points.append(point | _height(target, answer[target.name], body.state))
-            exact &= answer.exact
-        yield None  # the caller may stop here
-    yield {"points": points, "exact": exact}
+    grid = _grid(service, net.variable(body.along))
+    with progress.task("following a curve", len(grid)) as advance:
+        for point in grid:
+            if time.monotonic() > deadline:
+                raise TooLarge(f"this curve takes more than {MOST_SECONDS:g} s")
+            tried = Finding(variable=body.along, values=[point["value"]], forced=body.forced)
+            with suppress(ImpossibleEvidence):
+                known = evidence([*body.findings, tried])
+                answer = net.query(target.name, **known, memory=service.memory)
+                points.append(point | _height(target, answer[target.name], body.state))
+                exact &= answer.exact
+            advance()
+    return {"points": points, "exact": exact}
 
 
 def _grid(service: Service, variable: Variable) -> list[Document]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 import beliefnet
+from beliefnet.core import progress
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.server.requests import Body
 
@@ -117,23 +118,30 @@ class Routes:
     async def in_a_thread(
         self, request: Request, answer: Callable[..., Any], *arguments: Any
     ) -> Response:
-        """Wait for a turn, and work for as long as the client stays.
+        """Wait for a turn, and work. If the client leaves, stop at the next step of progress."""
 
-        Long work is a generator, which yields None wherever it may be dropped, and then its result.
-        """
+        def watch(*_: object) -> None:
+            if departure.done():
+                raise ClientDisconnect
 
-        def work() -> Iterator[Response | None]:
-            found = answer(*arguments)
-            for result in found if isinstance(found, Iterator) else [found]:
-                yield result if isinstance(result, Response | None) else _json(result)
+        def work() -> Response:
+            progress.watcher.set(watch)  # for this call alone: its thread has a copy of the context
+            result = answer(*arguments)
+            return result if isinstance(result, Response) else _json(result)
 
-        pieces = work()
         async with self._turns:
-            while not await request.is_disconnected():
-                response = await run_in_threadpool(pieces.__next__)
-                if response is not None:
-                    return response
-        raise ClientDisconnect
+            if await request.is_disconnected():
+                raise ClientDisconnect
+            departure = asyncio.create_task(_departure(request))
+            try:
+                return await run_in_threadpool(work)
+            finally:
+                departure.cancel()
+
+
+async def _departure(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 def _inlined(schema: dict[str, Any]) -> dict[str, Any]:

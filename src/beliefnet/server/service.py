@@ -1,14 +1,16 @@
 """The answer to each question of the API, as a JSON value, within limits on its cost."""
 
 import math
+import threading
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from contextvars import Context
 
 import numpy as np
 
-from beliefnet.core import checks
+from beliefnet.core import checks, progress
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.text import count
 from beliefnet.core.types import MISSING, Document
@@ -27,8 +29,8 @@ MOST_DRAWS = 2e7  # samples times variables
 MOST_NUMBERS = 1e6  # in one answer
 MOST_CELLS = 1e5  # cases times variables, where each case may have to be sampled
 MOST_SECONDS = 10.0  # for a batch
-INTERVAL_QUERIES = 300  # about what an interval costs
 
+_INTERVAL_QUERIES = 300  # about what an interval costs
 _PIECE_SECONDS = 0.2  # pieces of a batch double while they take less; it can stop between them
 _SAMPLES = 10_000  # by default, if a method of sampling is named
 
@@ -38,6 +40,7 @@ class Service:
 
     def __init__(self, net: Network, memory: float) -> None:
         self.net, self.memory = net, memory
+        self._preparing = threading.Lock()
         self.small = False
         if net.tabular:
             plan = net.plan(memory=memory)
@@ -61,7 +64,7 @@ class Service:
         size = len(net.factor_graph if net.tabular else net.domain)
         limit((options["samples"] or 0) * size, MOST_DRAWS, "samples times variables")
         if body.interval:
-            self.afford(INTERVAL_QUERIES, body.given, body.do)
+            self.prepare_intervals(body.given, body.do)
         answer = net.query(**options, memory=self.memory)
         if not drawn:
             return answer.to_dict()
@@ -69,7 +72,7 @@ class Service:
         bars = {node.name: histogram(node, answer[node.name])._asdict() for node in nodes}
         return answer.to_dict() | {"histograms": bars}
 
-    def predict(self, body: requests.Predict) -> Iterator[Document | None]:
+    def predict(self, body: requests.Predict) -> Document:
         """For each row, "VAR=STATE" probabilities, and a number's mean "VAR" with its interval
         from "VAR_low" to "VAR_high". Null for a row of probability zero."""
         net = self.net
@@ -81,21 +84,21 @@ class Service:
         size = 500 if self.small else 8
         rows: list[Document | None] = []
         sampled = 0
-        while len(rows) < len(body.rows):
-            began = time.monotonic()
-            if began > deadline:
-                raise TooLarge(f"only {len(rows):,} rows fit in {MOST_SECONDS:g} s; send fewer")
-            piece = evidence.take(np.arange(len(rows), min(len(rows) + size, len(body.rows))))
-            found = self._marginals(piece, wanted, body.interval)
-            rows += _records([net.domain[v] for v in wanted], found)
-            sampled += int((~found.exact).sum())
-            if time.monotonic() - began < _PIECE_SECONDS:
-                size *= 2
-            if len(rows) < len(body.rows):
-                yield None  # the caller may stop here
+        with progress.task("predicting", len(body.rows)) as advance:
+            while len(rows) < len(body.rows):
+                began = time.monotonic()
+                if began > deadline:
+                    raise TooLarge(f"only {len(rows):,} rows fit in {MOST_SECONDS:g} s; send fewer")
+                places = np.arange(len(rows), min(len(rows) + size, len(body.rows)))
+                found = self._marginals(evidence.take(places), wanted, body.interval)
+                rows += _records([net.domain[v] for v in wanted], found)
+                sampled += int((~found.exact).sum())
+                if time.monotonic() - began < _PIECE_SECONDS:
+                    size *= 2
+                advance(len(places))
         if sampled:
             remarks["approximate"] = sampled
-        yield {"rows": rows, "impossible": rows.count(None)} | remarks
+        return {"rows": rows, "impossible": rows.count(None)} | remarks
 
     def _marginals(self, rows: Evidence, wanted: list[int], interval: float) -> Marginals:
         if self.net.tabular:
@@ -138,14 +141,16 @@ class Service:
         sizes = (len(self.net.states(name)) for name in {*names, *checks.names(body.outcome)})
         limit(math.prod(sizes), MOST_NUMBERS, "combinations")
         queries = 1 if self.net.tabular else math.prod(len(self.net.states(n)) for n in set(names))
-        if body.interval or not self.net.tabular:
-            self.afford(queries * (INTERVAL_QUERIES if body.interval else 1), body.given)
+        if body.interval:
+            self.prepare_intervals(body.given, queries=queries)
+        elif not self.net.tabular:
+            self._afford(queries, body.given)
         return self.net.recommend(**vars(body), memory=self.memory).to_dict()
 
     def questions(self, body: requests.Questions) -> Document:
         """Unobserved variables ranked by their expected information about a target, in bits."""
         if self.net.tabular:
-            self.afford(len(self.net.states(body.target)), body.given, body.do)
+            self._afford(len(self.net.states(body.target)), body.given, body.do)
         else:
             limit(DRAWS * len(self.net.domain), MOST_DRAWS, "samples times variables")
         return (
@@ -158,7 +163,7 @@ class Service:
 
     def explain(self, body: requests.Explain) -> Document:
         """How far each finding moved an answer; its contributions, or the entries it hangs on."""
-        self.afford(len(body.given or ()) + 4, body.given, body.do)
+        self._afford(len(body.given or ()) + 4, body.given, body.do)
         return (
             self._cut(body)
             .explain(body.target, body.given, state=body.state, top=body.top, memory=self.memory)
@@ -168,7 +173,21 @@ class Service:
     def _cut(self, body: requests.WithInterventions) -> Network:
         return self.net.intervene(body.do) if body.do else self.net
 
-    def afford(self, queries: int, given: Given | None, do: Given | None = None) -> None:
+    def prepare_intervals(
+        self, given: Given | None, do: Given | None = None, queries: int = 1
+    ) -> None:
+        """The posterior of the numbers can take long. One request finds it, and others wait."""
+        self.net.check_has_intervals()
+        self._afford(queries * _INTERVAL_QUERIES, given, do)
+        with progress.task("waiting") as advance:
+            while not self._preparing.acquire(timeout=_PIECE_SECONDS):
+                advance()
+        try:
+            Context().run(lambda: self.net.versions)  # unwatched: it goes on if this client leaves
+        finally:
+            self._preparing.release()
+
+    def _afford(self, queries: int, given: Given | None, do: Given | None = None) -> None:
         """Refuse work that takes too many queries like this one."""
         if not self.net.tabular:
             limit(queries * len(self.net.domain), MOST_CELLS, "cases times variables")

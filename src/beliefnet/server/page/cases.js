@@ -83,20 +83,38 @@ export function ask(view, isStep = true) {
   return attempt((signal) => answer(state.model, view, signal, isStep));
 }
 
+function answersTo(cases, interval, { revision }, signal) {
+  const one = (findings) => call("case", { body: { findings, interval }, revision, signal });
+  return Promise.all(cases.map(one));
+}
+
 async function answer(model, view, signal, isStep) {
-  const intervals = view.intervals && model.intervals;
-  const interval = intervals ? LEVEL : null;
-  const { revision } = model;
-  const answers = await Promise.all(
-    view.cases.map((findings) => call("case", { body: { findings, interval }, revision, signal })),
-  );
+  const answers = await answersTo(view.cases, null, model, signal);
   signal.throwIfAborted();
   const refusals = answers.flatMap(({ refused }) => refused.map(refusalText));
   if (refusals.length) update({ notices: [...new Set(refusals)] });
   update({ model, offline: null });
   if (!model.byName.has(state.selected)) update({ selected: null });
+  const intervals = view.intervals && model.intervals;
   show({ cases: answers.map(({ findings }) => findings), intervals }, answers, isStep);
+  if (intervals) addIntervals(signal);
 }
+
+// They take hundreds of times as long as the answer, which is therefore shown first.
+async function addIntervals(signal) {
+  const { shown, model } = state;
+  try {
+    const answers = await answersTo(shown.cases, LEVEL, model, signal);
+    if (!signal.aborted) update({ answers });
+  } catch (error) {
+    if (signal.aborted || isHandled(error)) return;
+    update({ notices: [`No intervals can be shown. ${error.message}`] });
+    show({ ...shown, intervals: false }, state.answers, false);
+  }
+}
+
+export const hasIntervals = () =>
+  state.answers.length > 0 && state.answers.every(({ beliefs }) => beliefs[0].intervals);
 
 function show(view, answers, isStep) {
   update({

@@ -1,6 +1,6 @@
 // The side panel: the selected variable with all its states, and the questions to ask of it.
 import { beliefsOf, CASES, plot, shownFinding, stateRow, valueBox } from "./card.js";
-import { enter, findingOf, select, toggle } from "./cases.js";
+import { enter, findingOf, hasIntervals, select, toggle } from "./cases.js";
 import { whatIf } from "./curve.js";
 import { plan, policy } from "./decision.js";
 import { counted, percent, quantity } from "./format.js";
@@ -117,7 +117,7 @@ function summary(variable) {
 }
 
 function intervals(variable) {
-  if (!state.shown.intervals) return nothing;
+  if (!hasIntervals()) return nothing;
   const beliefs = beliefsOf(variable);
   const rows = variable.keys
     .slice(0, MOST_STATES)

@@ -2,7 +2,7 @@
 import { board } from "./board.js";
 import { follow } from "./camera.js";
 import { caseBar } from "./casebar.js";
-import { reload } from "./cases.js";
+import { hasIntervals, reload } from "./cases.js";
 import { inspector } from "./inspector.js";
 import { html, nothing, render } from "./lit.js";
 import { quality } from "./quality.js";
@@ -55,9 +55,13 @@ function messages() {
     <div>${notices.map((words) => html`<p>${words}</p>`)}</div>
     <button class="close" aria-label="Dismiss" @click=${() => update({ notices: [] })}>×</button>
   </div>`;
-  const sign = html`<p id="busy" role="status"><i class="spinner"></i>Working…</p>`;
+  const isAnswering = busy || working > 0;
+  const isWaiting = isAnswering || (state.shown.intervals && !hasIntervals());
+  const sign = html`<p id="busy" role="status">
+    <i class="spinner"></i>${isAnswering ? "Working…" : "Working out the intervals…"}
+  </p>`;
   return html`<div class="messages">
     ${offline ? retry : nothing} ${notices.length ? notice : nothing}
-    ${(busy || working) && !offline ? sign : nothing}
+    ${isWaiting && !offline ? sign : nothing}
   </div>`;
 }
