@@ -28,7 +28,7 @@ def test_a_network_shows_its_beliefs_and_its_tables():
     shown = words(net, given={"JohnCalls": "yes", "MaryCalls": "yes"})
     assert shown[:5] == ["Burglary", "no", "71.6%", "yes", "28.4%"]
     assert {"P(Alarm | Burglary, Earthquake)", "0.94"} <= set(words(net, tables="Alarm"))
-    assert "APPROXIMATE" in words(net.query(method="gibbs", samples=100))[-1]
+    assert "Approximate" in words(net.query(method="gibbs", samples=100))[-1]
     assert net._repr_svg_() == bn.draw(net).svg()
 
 

@@ -21,6 +21,7 @@ from beliefnet.server.requests import Finding
 from beliefnet.server.service import MOST_SECONDS, Service
 from beliefnet.server.viewer import Viewer, keys_of
 from beliefnet.views.histograms import histogram, rough
+from beliefnet.views.quality import approximation
 
 _CURVE_POINTS = 13  # quantiles of a number
 _CURVE_STATES = 16  # the likeliest of a label
@@ -112,13 +113,15 @@ def _answer(viewer: Viewer, findings: list[Finding], interval: float | None) -> 
             else {"p": list(plan.marginals[name].values())}
             for name in model.variables
         ]
-        return {"beliefs": beliefs, "exact": plan.exact, "converged": True, "plan": plan.to_dict()}
+        warning = "" if plan.exact else "Approximate: a better plan than this one may exist."
+        how = {"exact": plan.exact, "converged": True, "warning": warning}
+        return {"beliefs": beliefs, "plan": plan.to_dict()} | how
     if interval and viewer.service:
         viewer.service.prepare_intervals(**known)
     answer = model.query(**known, interval=interval, memory=viewer.memory)
     beliefs = [_belief(model, variable, answer) for variable in model.domain]
     how = {key: getattr(answer, key) for key in ("exact", "converged", "method", "log_evidence")}
-    return {"beliefs": beliefs} | how
+    return {"beliefs": beliefs, "warning": approximation(answer)} | how
 
 
 def _belief(net: Network, variable: Variable, answer: Posterior) -> Document:

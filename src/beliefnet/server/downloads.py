@@ -12,6 +12,7 @@ from beliefnet.data.files.writing import is_text, write_table
 from beliefnet.data.predictions import Request, predictions
 from beliefnet.data.source import Source
 from beliefnet.evaluation.metrics import INTERVAL_LEVEL
+from beliefnet.examples import homes
 from beliefnet.formats import is_model_file
 from beliefnet.network.network import Network
 from beliefnet.server import changes
@@ -58,6 +59,11 @@ def predicted(session: Session, source: Source, target: str | None, extension: s
         write_table(predictions(net, source, request, is_text(path)), path)
 
     return _file(f"predictions{extension}", write)
+
+
+def example(session: Session) -> Response:
+    """A synthetic table of sales of homes, to try the workbench on."""
+    return _file("homes.csv", lambda path: write_table(homes(), path))
 
 
 def _viewer(session: Session) -> Viewer:

@@ -31,6 +31,8 @@ class Step:
     what: str = ""
     """That led here, to complete "Undo ..."."""
     viewer: Viewer | None = None
+    opened: str = ""
+    """The name of the file that the model came from."""
     table: Table | None = None
     learned: Recipe | None = None
     """If the model was learned from this table, how."""
@@ -70,6 +72,7 @@ class Session:
         table = step.table
         return {
             "revision": step.viewer and step.viewer.revision,
+            "opened": step.opened,
             "unsaved": self.unsaved,
             "undo": step.what if self._place else None,
             "redo": later[0].what if later else None,
@@ -102,7 +105,7 @@ class Session:
                 "networks and influence diagrams"
             )
         self.saved = self._shown(model)
-        return self._take(f"opening {name}", viewer=self.saved, learned=None)
+        return self._take(f"opening {name}", viewer=self.saved, opened=name, learned=None)
 
     def _shown(self, model: Model, positions: Document | None = None) -> Viewer:
         viewer = Viewer(model, _MEMORY, positions)
@@ -177,7 +180,7 @@ class Session:
     def clear(self, body: Body) -> Document:
         """Start again with no model and no table."""
         self.cancel()
-        return self._take("starting again", viewer=None, table=None, learned=None)
+        return self._take("starting again", viewer=None, opened="", table=None, learned=None)
 
     def travel(self, body: changes.Travel) -> Document:
         """Undo or redo a step."""

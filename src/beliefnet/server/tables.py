@@ -104,9 +104,7 @@ class Table:
         """With how well its learner does on held-out rows, in its report."""
         try:
             found = self._measured(learner)
-            if self.recipe.target is None:
-                unlinked = self._measured(partial(learn, max_parents=0))
-                found["log_loss_without_arcs"] = unlinked["log_loss"]
+            found["log_loss_without_arcs"] = self._measured(_unlinked)["log_loss"]
         except BeliefnetError as error:
             return self.signed(net, note=f"it could not be measured: {self.plainly(error)}")
         return self.signed(net, validation=found)
@@ -121,6 +119,10 @@ class Table:
     def _measured(self, learner: Learner) -> Document:
         measure = cross_validate if self.description["rows"] < _FEW_ROWS else hold_out
         return replace(measure(learner, self.source, **self.options), folds=()).to_dict()
+
+
+def _unlinked(data: Any, target: str | None = None, **options: Any) -> Network:
+    return learn(data, max_parents=0, **options)
 
 
 def _labels(column: Any) -> list[Any]:

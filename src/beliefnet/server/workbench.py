@@ -36,6 +36,7 @@ def create_workbench(session: Session, token: str, folder: Path, ticket: str = "
         return session
 
     routes.get(checked, Session.state)
+    routes.get(checked, downloads.example)
     routes.post(checked, Session.prepare, changes.Prepare)
     routes.post(checked, Session.learn, changes.Learn)
     routes.post(checked, Session.edit, changes.Edit)

@@ -22,6 +22,7 @@ from beliefnet.network.structure.comparison import ArcConfidence
 from beliefnet.views.additive import MOST_TERMS, additive_node
 from beliefnet.views.cards import Arc, Card, card_graph
 from beliefnet.views.histograms import histogram
+from beliefnet.views.quality import approximation
 from beliefnet.views.scene import Box, Scene, paint, width_of
 from beliefnet.views.style import AMBER, BLUE, INK, MUTED, RED, tint
 
@@ -56,7 +57,7 @@ def posterior(answer: Posterior, confidence: ArcConfidence | None = None) -> Sce
     cards = [card_of(answer, name, given.get(name)) for name in answer.model.variables]
     scene = _graph(answer.model, cards, confidence)
     if not answer.exact:
-        scene.caption(str(answer.diagnostics), RED)
+        scene.caption(approximation(answer), AMBER if answer.converged else RED)
     return scene
 
 

@@ -1,10 +1,11 @@
-"""What a learned model is called, and how good it is, in words. Reports and the page share them."""
+"""A model's title, and how good it and its answers are, in words for reports and the page."""
 
 import math
 from typing import Any, NamedTuple
 
 from beliefnet.core.text import cases
 from beliefnet.core.types import Document
+from beliefnet.inference.answers import Posterior
 from beliefnet.network.advice.results import span_text
 
 _MEANINGS = {
@@ -14,7 +15,8 @@ _MEANINGS = {
     "Calibration error": "The average gap between a stated probability and how often it came true.",
     "Typical error (RMSE)": "The root of the mean squared gap between prediction and truth.",
     "Inside the 90% interval": "How often the truth lay in the predicted range. It should be 90%.",
-    "Log loss": "Minus the log of the probability given to what happened. Lower is better.",
+    "Log loss": "How surprised it was by what happened, as minus the log of its probability or "
+    "density. Lower is better.",
 }
 
 
@@ -51,6 +53,26 @@ def quality(subject: Any) -> Document | None:
     return found | {"how": how, "measures": [measure._asdict() for measure in measures]}
 
 
+def approximation(answer: Posterior) -> str:
+    """How far the figures can be trusted; nothing if they are exact."""
+    if answer.exact:
+        return ""
+    if not answer.converged:
+        return "Approximate, and it did not settle: these figures may be far off."
+    if answer.standard_errors is None:
+        return "Approximate: this case is too large to answer exactly, and the error is not known."
+    errors = [
+        error
+        for name, own in answer.standard_errors.items()
+        for key, error in own.items()
+        if not (key == "mean" and answer.model.variable(name).numeric)
+    ]
+    if not any(errors):
+        return "Approximate, by sampling."
+    margin = max(2 * max(errors), 0.001)
+    return f"Approximate, by sampling: probabilities are good to about ±{margin:.1%}."
+
+
 def _details(subject: Any) -> Document:
     report = getattr(subject, "report", None)
     return report.details if report else {}
@@ -67,14 +89,14 @@ def _measure(name: str, value: str, baseline: str = "") -> Measure:
 
 
 def _error(ours: float, constant: float, unit: str) -> Measure:
-    baseline = f"{span_text(constant, unit)} by always guessing the mean"
+    baseline = f"against {span_text(constant, unit)} by always guessing the mean"
     return _measure("Typical error (RMSE)", span_text(ours, unit), baseline)
 
 
 def _held_out(found: Document, unit: str) -> list[Measure]:
     measures = []
     if found["accuracy"] is not None:
-        baseline = f"{found['baseline']:.1%} by always guessing the commonest"
+        baseline = f"against {found['baseline']:.1%} by always guessing the commonest"
         measures.append(_measure("Right answers", f"{found['accuracy']:.1%}", baseline))
     if found["auc"] is not None:
         measures.append(_measure("Ranking (AUC)", f"{found['auc']:.1%}"))
@@ -85,7 +107,7 @@ def _held_out(found: Document, unit: str) -> list[Measure]:
         measures.append(_measure("Inside the 90% interval", f"{found['coverage']:.1%}"))
     loss = math.inf if found["log_loss"] is None else found["log_loss"]
     unlinked = found.get("log_loss_without_arcs")
-    baseline = "" if unlinked is None else f"{unlinked:.4g} with no arcs"
+    baseline = "" if unlinked is None else f"against {unlinked:.4g} by a model with no arcs"
     return [*measures, _measure("Log loss", f"{loss:.4g}", baseline)]
 
 
@@ -93,5 +115,5 @@ def _estimated(details: Document, unit: str) -> list[Measure]:
     if "target_rmse" in details:
         return [_error(details["target_rmse"], details["baseline_rmse"], unit)]
     constant = details.get("baseline_log_loss")
-    baseline = "" if constant is None else f"{constant:.4g} from the target's frequencies alone"
+    baseline = "" if constant is None else f"against {constant:.4g} by a model with no arcs"
     return [_measure("Log loss", f"{details['target_log_loss']:.4g}", baseline)]

@@ -3,15 +3,19 @@
 from html import escape
 from typing import Any
 
+import numpy as np
+
 from beliefnet.core.labels import is_gap, is_several
 from beliefnet.graphical.normal import Normal
+from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given, as_range, by_name
 from beliefnet.network.network import Network
 from beliefnet.views import networks
-from beliefnet.views.cards import Card
-from beliefnet.views.quality import quality, title
+from beliefnet.views.cards import Card, percent
+from beliefnet.views.histograms import rough
+from beliefnet.views.quality import approximation, quality, title
 from beliefnet.views.scene import Scene
-from beliefnet.views.style import INK, LINE, MUTED, PALE, RED
+from beliefnet.views.style import AMBER, INK, LINE, MUTED, PALE
 
 _MOST_OPENED = 12  # variables, for all their tables to be unfolded
 
@@ -28,7 +32,7 @@ body {{ padding: 0 1rem; overflow-wrap: anywhere }}
 h2 {{ margin-top: 2rem; border-bottom: 1px solid {LINE} }}
 summary {{ cursor: pointer }}
 small {{ color: {MUTED} }}
-strong {{ color: {RED} }}
+.warning {{ border-left: 4px solid {AMBER}; padding-left: 0.7rem }}
 td {{ padding: 0.3rem 1.5rem 0.3rem 0; vertical-align: top; overflow-wrap: normal }}
 pre {{ background: {PALE}; padding: 1rem; border-radius: 8px; overflow: auto }}
 figure {{ margin: 1rem 0; overflow: auto; max-height: 90vh }}
@@ -47,7 +51,8 @@ def page(
     parts = [_HEAD, f"<title>{heading}</title><h1>{heading}</h1>", *_quality(subject)]
     if isinstance(subject, Network):
         parts += _case(subject, by_name(given), by_name(do))
-    parts += [f"<figure>{picture}</figure>", f"<pre>{escape(str(subject))}</pre>"]
+    parts.append(f"<figure>{picture}</figure>")
+    parts.append(f"<details><summary>As text</summary><pre>{escape(str(subject))}</pre></details>")
     if getattr(subject, "report", None):
         parts.append(f"<h2>How it was learned</h2><pre>{escape(str(subject.report))}</pre>")
         parts.append(f"<figure>{trace}</figure>")
@@ -60,7 +65,7 @@ def _quality(subject: Any) -> list[str]:
     found = quality(subject)
     if found is None:
         return []
-    row = "<tr><td>{name}<br><small>{meaning}</small><td><b>{value}</b><td>{baseline}"
+    row = "<tr><td>{name}<br><small>{meaning}</small><td><b>{value}</b> {baseline}"
     rows = [row.format_map({k: escape(v) for k, v in one.items()}) for one in found["measures"]]
     return [f"<h2>How good it is</h2><p>{escape(found['how'])}</p><table>", *rows, "</table>"]
 
@@ -72,13 +77,27 @@ def _case(net: Network, given: Given, do: Given) -> list[str]:
     findings += [f"{name} is set to {value} by intervention" for name, value in do.items()]
     told = f"Given that {'; '.join(findings)}." if findings else "With nothing observed."
     parts = [f"<h2>What it expects</h2><p>{escape(told)}</p>"]
-    if not answer.exact:
-        parts.append(f"<p><strong>{escape(str(answer.diagnostics))}</strong></p>")
     target = net.report and net.report.details.get("target")
     known = answer.given
+    if target in answer and is_gap(known.get(target)):
+        parts.append(f"<p><b>{escape(_verdict(answer, target))}</b></p>")
+    if not answer.exact:
+        parts.append(f'<p class="warning">{approximation(answer)}</p>')
     names = sorted(net.variables, key=lambda name: (name != target, name not in known))
     cards = (_alone(networks.card_of(answer, name, known.get(name))) for name in names)
     return [*parts, '<div class="cards">', *cards, "</div><h2>The model</h2>"]
+
+
+def _verdict(answer: Posterior, target: str) -> str:
+    variable = answer.model.variable(target)
+    marginal: Any = answer[target]
+    chances = marginal.words if variable.numeric else marginal
+    if not variable.numeric or sum(chances.values()) > 0.5:
+        best = max(chances, key=chances.get)
+        return f"{target} is most likely {best}, with a chance of {percent(chances[best])}."
+    low, high = marginal.quantile(np.array([0.05, 0.95]))
+    mean, first, last = (rough(x, variable.unit, high - low) for x in (marginal.mean, low, high))
+    return f"{target} is {mean} on average, and from {first} to {last} in 90% of such cases."
 
 
 def _words(value: Any) -> str:

@@ -10,12 +10,15 @@ const SLOP = 6; // pixels that a pointer may stray, and still click
 const camera = { x: 0, y: 0, scale: 1 };
 const pointers = new Map();
 let dragging = false;
+let isFitted = false; // until the user moves the camera
+let observed = null; // the element whose size is watched
 let following = null; // the model that the camera was last set for
 
 const view = () => document.getElementById("view");
 
 function look(changes) {
   const { x, y, scale } = Object.assign(camera, changes);
+  if (changes) isFitted = false;
   const board = document.getElementById("board");
   board.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
   board.classList.toggle("map", scale < MAP);
@@ -45,7 +48,15 @@ function fittingScale() {
   return Math.min(1.15, view().clientWidth / width, view().clientHeight / height);
 }
 
-export const fit = () => centre([0, 0, state.model.width, state.model.height], fittingScale());
+export function fit() {
+  centre([0, 0, state.model.width, state.model.height], fittingScale());
+  isFitted = true;
+}
+
+// A network that was fitted stays so when its room changes, unless its cards would lose detail.
+const resizes = new ResizeObserver(() => {
+  if (view() && isFitted && fittingScale() >= (state.far ? MAP : FAR)) fit();
+});
 
 export function reveal({ box }) {
   const [left, top] = [camera.x + box[0] * camera.scale, camera.y + box[1] * camera.scale];
@@ -68,6 +79,10 @@ export function locate({ clientX, clientY }) {
 export function follow() {
   const { model } = state;
   if (!view()) return;
+  if (view() !== observed) {
+    resizes.disconnect();
+    resizes.observe((observed = view()));
+  }
   const before = following;
   following = model;
   const shift = before && before !== model && commonShift(before, model);

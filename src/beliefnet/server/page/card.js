@@ -1,10 +1,12 @@
 // What a card shows of a variable: a bar for each state, or a histogram, for one case or two.
-import { enter, findingOf, select, toggle } from "./cases.js";
-import { number, percent } from "./format.js";
+import { enter, findingOf, toggle } from "./cases.js";
+import { number, percent, sum } from "./format.js";
 import { html, nothing, svg } from "./lit.js";
+import { goTo } from "./navigation.js";
 import { state } from "./store.js";
 
 const MOST_ROWS = 6; // as in viewer.py
+const CARD_ROOM = 26;
 export const CASES = ["a", "b"]; // their classes, which give them their colours
 
 export const beliefsOf = ({ index }) => state.answers.map((answer) => answer.beliefs[index]);
@@ -14,6 +16,7 @@ export function cardClass(variable) {
   const finding = shownFinding(variable);
   const classes = ["card", variable.kind];
   if (finding) classes.push(finding.forced ? "forced" : "observed");
+  if (variable.name === state.model.target) classes.push("target");
   if (variable.name === state.selected) classes.push("selected");
   return classes.join(" ");
 }
@@ -28,7 +31,7 @@ export function cardBody(variable) {
   const tag = tagOf(variable);
   const { name } = variable;
   return html`
-    <button class="name" tabindex="-1" title=${variable.title ?? name} @click=${() => select(name)}>
+    <button class="name" tabindex="-1" title=${variable.title ?? name} @click=${() => goTo(name)}>
       <span>${name}</span>${tag ? html`<small>${tag}</small>` : nothing}
     </button>
     ${variable.numeric ? plot(variable) : nothing}
@@ -37,14 +40,22 @@ export function cardBody(variable) {
   `;
 }
 
-// In few words, for a card that is far away.
-export function gist(variable) {
+// A card that is far away has its name, which may break between words, and its gist.
+export function distant(variable) {
+  const { name } = variable;
+  const words = name.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=[_.])/u).map((word) => html`${word}<wbr />`);
+  return html`<button class="gist" tabindex="-1" title=${name} @click=${() => goTo(name)}>
+    <b>${words}</b><span>${gist(variable)}</span>
+  </button>`;
+}
+
+function gist(variable) {
   const belief = beliefsOf(variable)[state.active];
-  if (!belief) return "";
+  if (!belief) return nothing;
   if (variable.kind === "utility") return number(belief.utility);
   if (belief.histogram?.summary) return belief.histogram.summary;
   const best = belief.p.indexOf(Math.max(...belief.p));
-  return `${variable.keys[best]} ${percent(belief.p[best])}`;
+  return html`<span>${variable.keys[best]}</span>: ${percent(belief.p[best])}`;
 }
 
 function utility(variable) {
@@ -66,9 +77,9 @@ function rows(variable) {
   );
   const order = [...keys.keys()].sort((i, j) => weights[j] - weights[i]);
   const rest = order.splice(MOST_ROWS - 1);
-  const shares = beliefs.map(({ p }) => rest.reduce((sum, k) => sum + p[k], 0));
+  const shares = beliefs.map(({ p }) => sum(rest.map((k) => p[k])));
   return html`${order.sort((i, j) => i - j).map(row)}
-    <button class="state more" tabindex="-1" @click=${() => select(name)}>
+    <button class="state more" tabindex="-1" @click=${() => goTo(name)}>
       <span class="label">${rest.length} more</span>${shares.map(figure)}
     </button>`;
 }
@@ -116,29 +127,46 @@ export function valueBox(variable, tabIndex, forced) {
   />`;
 }
 
-// The histograms of two cases share an axis, which holds them both.
-export function plot(variable) {
+// The histograms of two cases share an axis, which holds them both, and have the same area.
+// There is `room` for so many characters below them.
+export function plot(variable, room = CARD_ROOM) {
   const histograms = beliefsOf(variable).map((belief) => belief.histogram);
   const spread = histograms.filter(({ heights }) => heights.length);
   const ends = histograms.flatMap((histogram) => histogram.ends);
   const [low, high] = [Math.min(...ends), Math.max(...ends)];
   const place = (x) => (high > low ? (100 * (x - low)) / (high - low) : 50);
-  const summary = (one, c) => html`<b class="figure ${CASES[c]}">${one.summary}</b>`;
-  const alone = histograms.length === 1 ? spread[0] : undefined;
+  const least = Math.min(...spread.map(area));
+  const shape = (one, c) => svg`<path class=${CASES[c]} d=${outline(one, place, least)} />`;
   return html`
     <svg class="plot" viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true">
-      ${histograms.map((one, c) => svg`<path class=${CASES[c]} d=${outline(one, place)} />`)}
+      ${histograms.map(shape)}
     </svg>
-    <div class="axis">
-      <span>${alone?.low}</span>${histograms.map(summary)}<span>${alone?.high}</span>
-    </div>
+    ${axis(histograms, room)}
   `;
 }
 
-function outline({ ends, heights }, place) {
+// Where room is short the ends give way first, and then the deviations.
+function axis(histograms, room) {
+  const fits = (...texts) => texts.join("").length <= room;
+  const whole = histograms.map(({ summary }) => summary);
+  const summaries = fits(...whole) ? whole : whole.map((text) => text.split(" ± ")[0]);
+  const { low, high } = histograms[0];
+  const hasEnds = histograms.length === 1 && fits(low, ...whole, high);
+  return html`<div class="axis">
+    <span>${hasEnds ? low : ""}</span>
+    ${summaries.map((text, c) => html`<b class="figure ${CASES[c]}">${text}</b>`)}
+    <span>${hasEnds ? high : ""}</span>
+  </div>`;
+}
+
+const area = ({ ends, heights }) => (sum(heights) * (ends[1] - ends[0])) / heights.length || 1;
+
+function outline(histogram, place, wantedArea) {
+  const { ends, heights } = histogram;
   if (!ends.length) return ""; // its value is a word
   const [left, right] = ends.map(place);
   if (!heights.length) return `M${Math.min(Math.max(left - 1, 0), 98)},1 V0 h2 V1 Z`;
   const step = (right - left) / heights.length;
-  return `M${left},1 ${heights.map((height) => `V${1 - height} h${step}`).join(" ")} V1 Z`;
+  const bars = heights.map((height) => `V${1 - (height * wantedArea) / area(histogram)} h${step}`);
+  return `M${left},1 ${bars.join(" ")} V1 Z`;
 }

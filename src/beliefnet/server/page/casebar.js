@@ -94,14 +94,9 @@ function likelihood(index) {
 }
 
 export function approximation() {
-  if (state.answers.every((answer) => answer.exact)) return nothing;
-  const { method } = state.answers.find((answer) => !answer.exact);
-  const isSettled = state.answers.every((answer) => answer.converged);
-  let words = "Approximate: these figures come from sampling.";
-  if (method === "belief-propagation") {
-    words = "Approximate: this case is too large to answer exactly, and the error is not known.";
-  }
-  if (!method) words = "Approximate: this plan is good, but a better one may exist.";
-  if (!isSettled) words = "Approximate, and it did not settle: these figures may be far off.";
-  return html`<p id="approximate" class=${isSettled ? "" : "grave"} role="status">${words}</p>`;
+  const { answers } = state;
+  const worst = answers.find(({ converged }) => !converged) ?? answers.find(({ exact }) => !exact);
+  if (!worst) return nothing;
+  const style = worst.converged ? "" : "grave";
+  return html`<p id="approximate" class=${style} role="status">${worst.warning}</p>`;
 }

@@ -4,10 +4,11 @@ import { addVariable, arcRules } from "./editor.js";
 import { filePicker } from "./files.js";
 import { counted, percent } from "./format.js";
 import { html, nothing } from "./lit.js";
-import { change, changeRecipe, learn, megabytes, open } from "./session.js";
+import { change, changeRecipe, learn, megabytes, open, openExample } from "./session.js";
 import { state } from "./store.js";
 import { checkbox, dropdown, hint, table } from "./widgets.js";
 
+const HEADINGS = ["Column", "Read as", "Values", "Gaps", "First cells"];
 const ROLES = [
   ["label", "a label"],
   ["number", "a number"],
@@ -36,15 +37,18 @@ export function dataPage() {
   const rows = found.columns.map((column) => columnRow(column, found));
   return html`<main class="page" id="data">
     <h2>${found.name} <small>${size}</small></h2>
-    ${found.error ? html`<p class="notice" role="alert">${sentence(found.error)} Correct it below.</p>` : learning(found)}
-    ${reading(found)} ${found.notes.map((note) => hint(sentence(note)))}
-    ${rows.length ? table(["Column", "Read as", "Values", "Gaps", "First cells"], rows, "columns") : nothing}
+    ${found.error ? fault(found.error) : learning(found)} ${reading(found)}
+    ${found.notes.map((note) => hint(sentence(note)))}
+    ${rows.length ? table(HEADINGS, rows, "columns") : nothing}
   </main>`;
 }
 
+const fault = (error) =>
+  html`<p class="notice" role="alert">${sentence(error)} Correct it below.</p>`;
+
 function welcome() {
   const build = html`<p>
-    Or
+    Or <button class="link" @click=${openExample}>try an example table</button>, or
     <button class="link" @click=${() => addVariable("table")}>build a model from nothing</button>.
   </p>`;
   return html`<main class="page">

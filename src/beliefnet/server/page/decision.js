@@ -1,8 +1,8 @@
 // An influence diagram's best plan: what to do at each decision, and what that is worth.
-import { goTo } from "./board.js";
 import { CASES } from "./card.js";
 import { all, number, percent } from "./format.js";
 import { html, nothing } from "./lit.js";
+import { goTo } from "./navigation.js";
 import { state } from "./store.js";
 import { hint } from "./widgets.js";
 

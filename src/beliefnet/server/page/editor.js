@@ -1,10 +1,11 @@
 // Changing the graph on the board. A model that was learned here changes by rules for its arcs,
 // which take effect when it is learned again. Any other changes at once.
-import { arrow, goTo, straight, variableAt } from "./board.js";
+import { arrow, straight } from "./board.js";
 import { locate } from "./camera.js";
 import { select } from "./cases.js";
 import { counted } from "./format.js";
 import { html, nothing } from "./lit.js";
+import { goTo, variableAt } from "./navigation.js";
 import { change, changeRecipe, learn } from "./session.js";
 import { complain, state, update, variableNamed } from "./store.js";
 

@@ -2,6 +2,7 @@
 import { select } from "./cases.js";
 import { grid, withTable } from "./conditional.js";
 import { arcRules, has, setArc, setRule } from "./editor.js";
+import { sum } from "./format.js";
 import { html, keyed, nothing } from "./lit.js";
 import { change } from "./session.js";
 import { complain, state } from "./store.js";
@@ -137,14 +138,14 @@ function apply(event, variable) {
   for (const input of event.target.querySelectorAll("input")) {
     if (input.value === input.defaultValue) continue;
     const row = rowOf(input).map(read);
-    const sum = row.reduce((total, x) => total + x, 0);
+    const total = sum(row);
     const isUtility = variable.kind === "utility";
-    if (!Number.isFinite(sum) || (!isUtility && (sum <= 0 || Math.min(...row) < 0))) {
+    if (!Number.isFinite(total) || (!isUtility && (total <= 0 || Math.min(...row) < 0))) {
       input.focus();
       const needed = isUtility ? "a number" : "numbers such as 0.25, none negative and not all 0";
       return complain(new Error(`Row ${Number(input.dataset.row) + 1} needs ${needed}.`));
     }
-    rows[input.dataset.row] = isUtility ? row : row.map((x) => x / sum);
+    rows[input.dataset.row] = isUtility ? row : row.map((x) => x / total);
   }
   if (Object.keys(rows).length) edit(variable, { rows });
 }

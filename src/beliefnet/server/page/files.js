@@ -2,7 +2,7 @@
 import { html, nothing } from "./lit.js";
 import { download, open, predict } from "./session.js";
 import { state, update } from "./store.js";
-import { dropdown } from "./widgets.js";
+import { dropdown, hint } from "./widgets.js";
 
 const FORMATS = [
   [".json", "beliefnet, with everything"],
@@ -18,6 +18,10 @@ const ANSWERS = [
   [".svg", "Picture"],
   [".png", "Picture"],
 ];
+
+const NO_NUMBERS =
+  "Most other tools take only states, not numbers. For their formats, tick “Cut numbers into " +
+  "bins” under Data, and learn again.";
 
 const wanted = { target: undefined, extension: ".csv" }; // of predictions
 
@@ -43,6 +47,14 @@ export function acceptDrops() {
   });
 }
 
+function holdsModel(extension) {
+  const { kind, variables } = state.model;
+  const numbers = variables.filter(({ numeric }) => numeric);
+  if ([".json", ".dot"].includes(extension)) return true;
+  if (numbers.length) return extension === ".net" && numbers.every((one) => one.kind === "normal");
+  return kind === "network" || ![".bif", ".uai"].includes(extension);
+}
+
 export function downloads() {
   const close = () => document.getElementById("downloads").hidePopover();
   const item = ([extension, label]) => {
@@ -57,7 +69,8 @@ export function downloads() {
     </button>
     <div id="downloads" class="menu" popover>
       <h3>The model</h3>
-      ${FORMATS.map(item)}
+      ${FORMATS.filter(([extension]) => holdsModel(extension)).map(item)}
+      ${state.model.variables.some(({ numeric }) => numeric) ? hint(NO_NUMBERS) : nothing}
       <h3>This case</h3>
       ${ANSWERS.map(item)} ${state.model.kind === "network" ? predictions(close) : nothing}
     </div>`;

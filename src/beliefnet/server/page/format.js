@@ -17,8 +17,12 @@ export function number(x) {
   return x.toLocaleString("en", { ...digits, useGrouping: size >= 10_000 }); // a year has no comma
 }
 
-export function quantity(x, unit) {
-  return unit === "date" ? new Date(1000 * x).toISOString().slice(0, 10) : number(x);
+// With a `spread`, to three digits of that.
+export function quantity(x, unit, spread) {
+  if (unit === "date") return new Date(1000 * x).toISOString().slice(0, 10);
+  if (!spread) return number(x);
+  const step = 10 ** Math.floor(Math.log10(spread) - 2);
+  return number(Math.round(x / step) * step + 0); // adding 0 turns -0 into 0
 }
 
 export function change(x, unit) {
@@ -34,6 +38,7 @@ export function chance(log) {
   return `less than 1 in 1e${power}`;
 }
 
+export const sum = (numbers) => numbers.reduce((total, x) => total + x, 0);
 export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 export const all = (words) => new Intl.ListFormat("en").format(words);
 

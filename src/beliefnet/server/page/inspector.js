@@ -1,16 +1,18 @@
 // The side panel: the selected variable with all its states, and the questions to ask of it.
 import { beliefsOf, CASES, plot, shownFinding, stateRow, valueBox } from "./card.js";
 import { enter, findingOf, hasIntervals, select, toggle } from "./cases.js";
+import { conditional } from "./conditional.js";
 import { whatIf } from "./curve.js";
 import { plan, policy } from "./decision.js";
-import { counted, percent, quantity } from "./format.js";
+import { percent, quantity } from "./format.js";
 import { html, keyed, nothing } from "./lit.js";
-import { conditional } from "./conditional.js";
+import { overview } from "./overview.js";
 import { state, update, variableNamed } from "./store.js";
 import { why } from "./why.js";
 import { hint, table, tabs } from "./widgets.js";
 
 const MOST_STATES = 200; // that are listed at once
+const PANEL_ROOM = 46; // characters
 const FEW_STATES = 8; // with more, there is a box to filter them
 
 let topic = "Why";
@@ -40,30 +42,6 @@ export function inspector(editor) {
   return keyed(variable.name, panel);
 }
 
-function overview() {
-  const { variables, arcs, target } = state.model;
-  const aboutTarget = html`<button class="primary" @click=${() => select(target)}>
-    Explain ${target}
-  </button>`;
-  return html`<h2>${counted(variables.length, "variable")}, ${counted(arcs.length, "arc")}</h2>
-    ${variableNamed(target) ? aboutTarget : nothing}
-    <dl>
-      <dt>Enter what you know</dt>
-      <dd>
-        Click a state, or type a number or a range such as 20..30. Shift allows several states.
-      </dd>
-      <dt>Ask why, or what if</dt>
-      <dd>Click a variable's name. There you can also set it by intervention.</dd>
-      <dt>Move about</dt>
-      <dd>Drag to pan. Scroll or pinch to zoom. The browser's Back takes a finding back.</dd>
-      <dt>Keys</dt>
-      <dd>
-        <kbd>/</kbd> finds. On the cards, arrows move and <kbd>Enter</kbd> chooses; <kbd>+</kbd>
-        <kbd>−</kbd> <kbd>0</kbd> zoom.
-      </dd>
-    </dl>`;
-}
-
 // Here a tap adds a state to the others, so that no key is needed to allow several.
 function values(variable) {
   if (variable.kind === "utility") return nothing;
@@ -78,7 +56,7 @@ function values(variable) {
   />`;
   return html`<section class="values figures ${forced ? "" : "several"}">
     ${state.model.kind === "network" ? manner(name, forced) : nothing}
-    ${variable.numeric ? plot(variable) : nothing}
+    ${variable.numeric ? plot(variable, PANEL_ROOM) : nothing}
     ${variable.edges ? valueBox(variable, 0, forced) : nothing}
     ${keys.length > FEW_STATES ? filter : nothing}
     <div class="states">${fitting.slice(0, MOST_STATES).map(row)}</div>
@@ -106,7 +84,7 @@ const caseNames = () => state.answers.map((_, c, all) => (all[1] ? CASES[c].toUp
 function summary(variable) {
   const beliefs = beliefsOf(variable);
   if (!variable.numeric || beliefs.some(({ mean }) => mean === null)) return nothing;
-  const show = (x) => quantity(x, variable.unit);
+  const show = (x) => quantity(x, variable.unit, Math.min(...beliefs.map(({ sd }) => sd)));
   const range = ({ quantiles }) => `${show(quantiles["0.05"])} to ${show(quantiles["0.95"])}`;
   const rows = [
     ["Mean", ...beliefs.map(({ mean }) => show(mean))],
@@ -123,7 +101,10 @@ function intervals(variable) {
     .slice(0, MOST_STATES)
     .map((key, k) => [key, ...beliefs.map((one) => one.intervals[k].map(percent).join(" to "))]);
   if (beliefs.every(({ mean }) => Number.isFinite(mean))) {
-    const range = (one) => one.mean_interval.map((x) => quantity(x, variable.unit)).join(" to ");
+    const range = (one) => {
+      const [low, high] = one.mean_interval;
+      return [low, high].map((x) => quantity(x, variable.unit, high - low)).join(" to ");
+    };
     rows.unshift(["Mean", ...beliefs.map(range)]);
   }
   return html`${table(["95% interval", ...caseNames()], rows, "numbers")}

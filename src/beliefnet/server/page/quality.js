@@ -1,6 +1,6 @@
 // How good a learned model is on rows that it had not seen.
 import { sentence } from "./api.js";
-import { number, percent } from "./format.js";
+import { number, percent, sum } from "./format.js";
 import { html, nothing, svg } from "./lit.js";
 import { state } from "./store.js";
 import { hint, shaded, table } from "./widgets.js";
@@ -27,7 +27,7 @@ function tile({ name, value, baseline, meaning }) {
   return html`<section class="tile">
     <h3>${name}</h3>
     <p class="large">${value}</p>
-    ${baseline ? html`<p>against ${baseline}</p>` : nothing} ${hint(meaning)}
+    ${baseline ? html`<p>${baseline}</p>` : nothing} ${hint(meaning)}
   </section>`;
 }
 
@@ -53,7 +53,7 @@ function calibration({ stated, observed, cases }) {
 }
 
 function confusion({ states, confusion: counts }) {
-  const totals = counts.map((row) => row.reduce((sum, count) => sum + count, 0));
+  const totals = counts.map(sum);
   const commonest = [...states.keys()].sort((i, j) => totals[j] - totals[i]).slice(0, MOST_CLASSES);
   const kept = commonest.sort((i, j) => i - j);
   const cell = (i, j) => shaded(number(counts[i][j]), counts[i][j] / (totals[i] || 1));

@@ -7,17 +7,26 @@ import { state, update } from "./store.js";
 
 const requests = new Map();
 
-export const waiting = html`<p class="waiting" role="status"><i class="spinner"></i>Working…</p>`;
+const waiting = html`<p class="waiting" role="status"><i class="spinner"></i>Working…</p>`;
 
-export function remote(route, body, draw) {
+export const remote = (route, body, draw) => remotes(route, [body], ([value]) => draw(value));
+
+// `draw` gets all the answers at once.
+export function remotes(route, bodies, draw) {
   if (state.offline) return waiting;
+  const asked = bodies.map((body) => use(route, body));
+  const failed = asked.find(({ error }) => error);
+  if (failed) return html`<p class="hint">${failed.error.message}</p>`;
+  return asked.every(({ value }) => value) ? draw(asked.map(({ value }) => value)) : waiting;
+}
+
+function use(route, body) {
   const { revision } = state.model;
   const key = JSON.stringify([revision, route, body]);
   if (!requests.has(key)) requests.set(key, begin(route, body, revision));
   const request = requests.get(key);
   request.used = true;
-  if (request.error) return html`<p class="hint">${request.error.message}</p>`;
-  return request.value ? draw(request.value) : waiting;
+  return request;
 }
 
 function begin(route, body, revision) {

@@ -1,8 +1,9 @@
 // One box that finds variables and states, and takes findings such as "age = 40".
-import { goTo } from "./board.js";
 import { enter } from "./cases.js";
 import { html, live, nothing } from "./lit.js";
+import { goTo } from "./navigation.js";
 import { state, update } from "./store.js";
+import { isPhone } from "./widgets.js";
 
 const MOST_MATCHES = 10;
 
@@ -85,7 +86,7 @@ export function search() {
       aria-controls="matches"
       aria-expanded=${Boolean(text)}
       aria-activedescendant=${found.length ? `match-${highlighted}` : nothing}
-      placeholder="Find, or type name = value"
+      placeholder=${isPhone() ? "Find…" : "Find, or type name = value"}
       autocomplete="off"
       autocapitalize="off"
       .value=${live(text)}

@@ -1,7 +1,7 @@
 // The workbench's session on the server: changing it, watching it learn, and files in and out.
 import { call, ModelChanged, send, sentence } from "./api.js";
 import { isHandled, reload } from "./cases.js";
-import { BLANK, complain, state, update } from "./store.js";
+import { BLANK, complain, state, title, update } from "./store.js";
 
 const POLL_MS = 300;
 
@@ -83,10 +83,18 @@ export function open(file) {
   });
 }
 
+export async function openExample() {
+  let table;
+  const isFetched = await work(async () => (table = await (await send("example")).blob()));
+  if (isFetched) await open(new File([table], "synthetic homes.csv"));
+}
+
+const stem = (name) => name.replace(/\.\w+(\.gz)?$/, "");
+
 export function download(extension) {
   return work(async () => {
     const body = { extension, findings: state.shown.cases[state.active] };
-    const name = (state.model.title || "model").replace(/\.\w+(\.gz)?$/, "");
+    const name = stem(title() || "model");
     await keep(await send("download", { body, revision: state.model.revision }), name + extension);
     await refresh();
   });
@@ -97,7 +105,7 @@ export function predict(file, target, extension) {
     checkSize(file);
     const query = new URLSearchParams({ name: file.name, extension, ...(target && { target }) });
     const response = await send(`answers?${query}`, { body: file, revision: state.model.revision });
-    await keep(response, `${file.name.replace(/\.\w+(\.gz)?$/, "")} predictions${extension}`);
+    await keep(response, `${stem(file.name)} predictions${extension}`);
   });
 }
 

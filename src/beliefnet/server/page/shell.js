@@ -7,14 +7,14 @@ import { inspector } from "./inspector.js";
 import { html, nothing, render } from "./lit.js";
 import { quality } from "./quality.js";
 import { dropUnused } from "./remote.js";
-import { paintWith, state, update } from "./store.js";
-import { tabs } from "./widgets.js";
+import { paintWith, state, title, update } from "./store.js";
+import { isPhone, tabs } from "./widgets.js";
 
 // The workbench brings `pages` of its own, `actions` for the header, a `banner` and an `editor`.
 export function show(extras = {}) {
-  state.asList = matchMedia("(max-width: 760px)").matches;
+  state.asList = isPhone();
   paintWith(() => {
-    document.title = state.model?.title || "beliefnet";
+    document.title = title() || "beliefnet";
     render(shell(extras), document.body);
     dropUnused();
     follow();

@@ -41,4 +41,5 @@ export function update(changes) {
 }
 
 export const variableNamed = (name) => state.model?.byName.get(name);
+export const title = () => state.model?.title || state.session?.opened || "";
 export const complain = (error) => update({ notices: [error.message] });

@@ -1,14 +1,15 @@
 // Why an answer is what it is, and what would be most worth finding out.
-import { goTo } from "./board.js";
 import { beliefsOf } from "./card.js";
 import { evidence, findingOf } from "./cases.js";
-import { all, change, findingText, number, percent, quantity } from "./format.js";
+import { all, change, findingText, number, percent, quantity, sum } from "./format.js";
 import { html, nothing } from "./lit.js";
+import { goTo } from "./navigation.js";
 import { remote } from "./remote.js";
 import { state } from "./store.js";
 import { dropdown, hint, table } from "./widgets.js";
 
 const MOST_LINES = 8;
+const ODDS = "Odds are the chance for, over the chance against: 75% is 3 to 1.";
 
 // The state that is asked about, and a control to pick another. Null stands for a number's mean.
 export function subject(variable, choices, pick) {
@@ -25,14 +26,15 @@ export function why(variable, choices, pick) {
   const { key, control } = subject(variable, choices, pick);
   const about = { target: variable.name, ...evidence(state.shown.cases[state.active]) };
   return html`<label class="field">Explain ${control}</label>
-    ${remote("explain", { ...about, state: key, top: 3 }, explanation)}
+    ${remote("explain", { ...about, state: key, top: 3 }, (found) => explanation(found, variable))}
     <h3>What to find out next</h3>
     ${remote("questions", { ...about, top: 5 }, (found) => questions(found, variable))}`;
 }
 
-function explanation(found) {
+function explanation(found, variable) {
+  const { sd } = beliefsOf(variable)[state.active];
   const isMean = found.state === null;
-  const show = isMean ? (x) => quantity(x, found.unit) : percent;
+  const show = isMean ? (x) => quantity(x, found.unit, sd) : percent;
   const asked = isMean
     ? `The mean of ${found.target}`
     : `The chance of ${found.target} = ${found.state}`;
@@ -56,21 +58,20 @@ function findings(found, show) {
 }
 
 function contributions({ state: key, unit, contributions: { baseline, terms, rest, total } }) {
-  const odds = (logOdds) => `${percent(1 / (1 + Math.exp(-logOdds)))}`;
+  const odds = (logOdds) => percent(1 / (1 + Math.exp(-logOdds)));
   const level = key === null ? (x) => quantity(x, unit) : odds;
   const step =
     key === null ? (x) => change(x, unit) : (x) => `odds × ${number(+Math.exp(x).toPrecision(3))}`;
   const name = ({ parents }) => all(Object.entries(parents).map((pair) => pair.join(" = ")));
-  const others = terms.slice(MOST_LINES).reduce((sum, term) => sum + term.amount, rest);
+  const others = rest + sum(terms.slice(MOST_LINES).map(({ amount }) => amount));
   const rows = [
-    ["An average case", level(baseline)],
+    ["Starting point", level(baseline)],
     ...terms.slice(0, MOST_LINES).map((term) => [name(term), step(term.amount)]),
     ...(others ? [["All the rest", step(others)]] : []),
     [html`<b>This case</b>`, html`<b>${level(total)}</b>`],
   ];
   return html`<h3>How it adds up</h3>
-    ${table([], rows, "numbers")}
-    ${key === null ? nothing : hint("Odds are the chance for, over the chance against: 75% is 3 to 1.")}`;
+    ${table([], rows, "numbers")} ${key === null ? nothing : hint(ODDS)}`;
 }
 
 function sensitivities(found) {
@@ -88,7 +89,7 @@ function sensitivities(found) {
 // the share by which it would narrow a normal distribution.
 function questions({ ranking }, variable) {
   const { p } = beliefsOf(variable)[state.active];
-  const entropy = -p.reduce((sum, one) => sum + (one && one * Math.log2(one)), 0);
+  const entropy = -sum(p.map((one) => one && one * Math.log2(one)));
   const share = (bits) => (variable.numeric ? 1 - 2 ** -bits : Math.min(bits / entropy, 1));
   const rows = ranking
     .filter(({ score }) => score > 1e-9)

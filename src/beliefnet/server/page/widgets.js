@@ -50,3 +50,4 @@ export function shaded(text, share) {
 }
 
 export const hint = (words) => html`<p class="hint">${words}</p>`;
+export const isPhone = () => matchMedia("(max-width: 760px)").matches; // as in the style sheets
