@@ -143,7 +143,10 @@ class Page:
         webdriver.ActionChains(self.driver).send_keys(keys).perform()
 
     def choose(self, label, option):
-        Select(self.find(f'select[aria-label="{label}"]')).select_by_visible_text(option)
+        place = f'select[aria-label="{label}"]'
+        until(
+            lambda: Select(self.find(place)).select_by_visible_text(option) or True, lambda: option
+        )
         self.settle()
 
     def box(self, place):

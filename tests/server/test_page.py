@@ -2,13 +2,16 @@
 
 import threading
 
+import httpx
 import numpy as np
 import pytest
 from mixed_examples import body
 from selenium.webdriver import Keys
 
 import beliefnet as bn
-from beliefnet.server import cases, create_app
+from beliefnet.core import progress
+from beliefnet.server import cases, create_app, tables
+from beliefnet.server.service import Service
 from beliefnet.server.session import Session
 from beliefnet.server.workbench import create_workbench
 from benchmarks import browsers
@@ -74,7 +77,12 @@ def is_in_view(page, place):
 def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, tmp_path):
     rows = bn.examples.burglary().sample(150, given={"JohnCalls": "yes"}).drop("JohnCalls")
     rows.write_csv(tmp_path / "calls.csv")
+    (tmp_path / "days.csv").write_text("day\n" + "01/02/2024\n03/04/2024\n" * 3)
     page.visit(workbench)
+    page.drop(tmp_path / "days.csv")
+    page.shows("#data .notice", "say which with “Order in dates”.")
+    page.choose("Order in dates", "day, month")
+    page.shows("#data h2", "6 rows")
     page.drop(tmp_path / "calls.csv")
     page.shows("#data h2", "150 rows, 4 columns")
     page.choose("Read Earthquake as", "left out")
@@ -84,16 +92,22 @@ def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, tmp_path):
     assert page.count(".card") == 3
     page.press("Intervals")
     page.shows("aside", "95% interval")
+    page.press("Intervals")
 
+    arc = httpx.get(f"{workbench}api/model", trust_env=False).json()["arcs"][0]
     page.press("Edit")
-    page.choose("Add a parent", "Burglary")
+    page.click(f"{card(arc[1])} .grip")
+    page.click(f'[aria-label="Remove {arc[0]}"]')
     page.shows("#pending", "1 change")
     page.press("Learn, keeping")
-    page.find('[aria-label="Remove Burglary"]')
+    until(lambda: not page.count(f'#job, #pending, [aria-label="Remove {arc[0]}"]'))
     page.press("Undo")
     page.find("#pending")
     page.press("Redo")
     until(lambda: not page.count("#pending"))
+    page.settle()
+    page.choose("Add a parent", arc[0])
+    page.shows("aside .required", " → ".join(arc))
     assert page.run(ASKS_FIRST)
 
     page.visit(workbench)
@@ -102,13 +116,28 @@ def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, tmp_path):
     page.press("Download")
     page.press("beliefnet")
     net = bn.load(page.downloaded("Predicting MaryCalls from calls.json"))
-    assert "Burglary" in net.parents("MaryCalls")
+    assert set(net.variables) == {"Burglary", "Alarm", "MaryCalls"} and tuple(arc) not in net.arcs
     until(lambda: not page.run(ASKS_FIRST))
     page.press("Download")
     page.find(".predict input").send_keys(str(tmp_path / "calls.csv"))
     answers = bn.read_table(page.downloaded("calls predictions.csv"))
     expected = net.predict_proba(rows, "MaryCalls")["MaryCalls=yes"].to_list()
     assert answers["MaryCalls=yes"].to_list() == pytest.approx(expected)
+
+
+def test_learning_shows_progress_and_is_cancelled(page, workbench, monkeypatch):
+    def endless(*arguments, **options):
+        with progress.task("thinking") as advance:
+            until(advance)
+
+    monkeypatch.setattr(tables, "learn", endless)
+    page.visit(workbench)
+    page.press("try an example")
+    page.press("Learn")
+    page.shows("#job", "thinking")
+    page.press("Cancel")
+    until(lambda: not page.count("#job"))
+    assert not page.count(".card, #notice")
 
 
 def test_a_decision_is_built_from_nothing_and_solved(page, workbench):
@@ -150,6 +179,7 @@ def test_an_impossible_finding_is_refused_in_words(page, url, net):
     page.visit(f"{url}/#JohnCalls=yes")
     page.click(state("<b>odd</b>", markup))
     page.settle()
+    page.shows(".cases", markup)
     before = page.text(card("Burglary"))
     page.click(state("Earthquake", "yes"))
     page.shows("#notice", "“Earthquake = yes” was not entered")
@@ -173,6 +203,7 @@ def test_a_server_that_stops_and_comes_back_with_another_model(page, run, net):
     page.click(state("MaryCalls", "yes"))
     page.shows(state("Burglary", "yes"), "28.4%")
     assert not page.count(card("Fire"))
+    page.shows("#changes", "Burglary = yes0.1%28.4%")
 
 
 @pytest.mark.filterwarnings("ignore::beliefnet.BeliefnetWarning")
@@ -190,6 +221,24 @@ def test_a_warning_stays_and_a_slow_answer_has_a_sign(page, run, wide, monkeypat
     released.set()
     page.shows(state("v4", "a"), "100%")
     assert not page.count("#busy")
+
+
+def test_an_answer_does_not_wait_for_its_intervals(page, run, monkeypatch):
+    net = bn.Network([bn.Table.from_counts("coin", ["heads", "tails"], [30, 10])])
+    prepare, released = Service.prepare_intervals, threading.Event()
+
+    def held(*arguments, **known):
+        released.wait(60)
+        prepare(*arguments, **known)
+
+    monkeypatch.setattr(Service, "prepare_intervals", held)
+    page.visit(f"{run(create_app(net)).address}#@coin")
+    page.press("Intervals")
+    page.shows("#busy", "intervals")
+    assert page.find("main").get_attribute("aria-busy") == "false"
+    released.set()
+    low, high = net.query(interval=0.95).intervals["coin"]["heads"]
+    page.shows("aside", f"heads{low:.1%} to {high:.1%}")
 
 
 def test_links_and_back(page, url):
@@ -222,7 +271,7 @@ def test_numbers_two_cases_and_an_intervention(page, run):
     page.click(f"{card('Weight')} .name")
     page.press("What if")
     page.choose("Variable to try", "Height")
-    assert page.count(".chart circle") > 9
+    assert page.count(".chart .a circle") == page.count(".chart .b circle") > 9
     page.press("Effects")
     until(lambda: page.find("#details img").get_property("naturalWidth"))
 
@@ -241,7 +290,10 @@ def test_the_report_of_a_wide_table(page, wide, tmp_path):
     page.visit((tmp_path / "report.html").as_uri(), PHONE)
     assert page.text("h1") == "Predicting v12 from people.csv"
     page.shows("body", "Given that age is 55; v1 is a or b.")
+    chance = max(wide.query("v12", {"age": 55, "v1": ["a", "b"]})["v12"].values())
+    page.shows("p b", f"with a chance of {chance:.1%}")
     page.shows("table", "Log loss")
+    page.shows(".cards", "91.0%")
     page.shows("details", "0.91")
     assert page.run(SMALLEST_TEXT, "body > figure text, .cards text") >= 11
 

@@ -111,6 +111,9 @@ def test_learning_gives_what_the_library_gives(bench, rows):
     found = bench.client.get("model").json()
     assert found["title"] == "Predicting outing from days.csv"
     assert found["quality"]["log_loss"] == pytest.approx(expected.log_loss, rel=0.02)
+    shares = rows["outing"].value_counts(normalize=True)["proportion"].to_numpy()
+    entropy = -shares @ np.log(shares)
+    assert found["quality"]["log_loss_without_arcs"] == pytest.approx(entropy, abs=0.03)
     first = bench.model()
     assert not bench.client.get("state").json()["unsaved"]
 

@@ -107,7 +107,10 @@ class Table:
             found["log_loss_without_arcs"] = self._measured(_unlinked)["log_loss"]
         except BeliefnetError as error:
             return self.signed(net, note=f"it could not be measured: {self.plainly(error)}")
-        return self.signed(net, validation=found)
+        assert net.report
+        # The learner's own estimate would only compete with the measurement.
+        notes = tuple(note for note in net.report.notes if not note.startswith("expected "))
+        return self.signed(net.with_report(replace(net.report, notes=notes)), validation=found)
 
     def signed(self, net: Network, note: str = "", **details: Any) -> Network:
         """With the table's name, and these details, in its report."""

@@ -104,7 +104,7 @@ export function stateRow(variable, k, onClick, tabIndex) {
 
 function bar({ p, intervals }, k, c) {
   const [low, high] = intervals?.[k] ?? [];
-  const whisker = intervals && `left: ${100 * low}%; right: ${100 - 100 * high}%`;
+  const whisker = high > low ? `left: ${100 * low}%; right: ${100 - 100 * high}%` : undefined;
   return html`<span class=${CASES[c]}>
     <i .style=${`width: ${100 * p[k]}%`}></i>${whisker && html`<u .style=${whisker}></u>`}
   </span>`;

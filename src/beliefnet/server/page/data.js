@@ -1,10 +1,10 @@
 // The table: how each column was read, what to predict, and the button that learns.
-import { sentence } from "./api.js";
 import { addVariable, arcRules } from "./editor.js";
 import { filePicker } from "./files.js";
 import { counted, percent } from "./format.js";
 import { html, nothing } from "./lit.js";
-import { change, changeRecipe, learn, megabytes, open, openExample } from "./session.js";
+import { advice, reading } from "./reading.js";
+import { changeRecipe, learn, megabytes, open, openExample } from "./session.js";
 import { state } from "./store.js";
 import { checkbox, dropdown, hint, table } from "./widgets.js";
 
@@ -16,17 +16,6 @@ const ROLES = [
   ["ignore", "left out"],
 ];
 const KINDS = { label: "a label", number: "a number", date: "a date", bins: "bins" };
-const GUESS = [null, "automatic"];
-const READING = {
-  header: ["First row", [GUESS, [true, "names the columns"], [false, "is data"]]],
-  separator: [
-    "Separator",
-    [GUESS, [",", "comma"], [";", "semicolon"], ["\t", "tab"], [" ", "space"]],
-  ],
-  decimal: ["Decimal mark", [GUESS, [".", "point"], [",", "comma"]]],
-  day_first: ["03/04/2024 is in", [GUESS, [true, "April"], [false, "March"]]],
-  fold_case: ["Yes and yes are", [GUESS, [true, "one label"], [false, "two labels"]]],
-};
 
 export function dataPage() {
   const found = state.session.table;
@@ -38,13 +27,12 @@ export function dataPage() {
   return html`<main class="page" id="data">
     <h2>${found.name} <small>${size}</small></h2>
     ${found.error ? fault(found.error) : learning(found)} ${reading(found)}
-    ${found.notes.map((note) => hint(sentence(note)))}
+    ${found.notes.map((note) => hint(advice(note)))}
     ${rows.length ? table(HEADINGS, rows, "columns") : nothing}
   </main>`;
 }
 
-const fault = (error) =>
-  html`<p class="notice" role="alert">${sentence(error)} Correct it below.</p>`;
+const fault = (error) => html`<p class="notice" role="alert">${advice(error)}</p>`;
 
 function welcome() {
   const build = html`<p>
@@ -119,32 +107,4 @@ function columnRow({ name, kind, states, ends, bars = [], gaps, examples }, { re
     gaps ? html`${percent(gaps)}<span class="narrow"> gaps</span>` : "",
     html`<span class="hint">${examples.join(" · ")}</span>`,
   ];
-}
-
-function reading({ reading: options, error }) {
-  const set = (key, value) =>
-    change("prepare", () => {
-      const now = state.session.table;
-      return { reading: { ...now.reading, [key]: value }, recipe: now.recipe };
-    });
-  const choice = ([key, [label, choices]]) =>
-    html`<label>${label} ${dropdown(label, choices, options[key], (to) => set(key, to))}</label>`;
-  const text = (label, value, onChange) =>
-    html`<label>
-      ${label}
-      <input
-        placeholder="automatic"
-        .value=${value ?? ""}
-        @change=${(e) => onChange(e.target.value.trim())}
-      />
-    </label>`;
-  return html`<details ?open=${Boolean(error)}>
-    <summary>How the file is read</summary>
-    <div class="options">
-      ${Object.entries(READING).map(choice)}
-      ${text("Sheet", options.sheet, (sheet) => set("sheet", sheet || null))}
-      ${text("Encoding", options.encoding, (encoding) => set("encoding", encoding || null))}
-      ${text("These mean a gap", options.gaps.join(", "), (gaps) => set("gaps", gaps.split(",")))}
-    </div>
-  </details>`;
 }

@@ -60,6 +60,11 @@ function typeOf(schema) {
   return schema.type;
 }
 
+// Descriptions mark code with backticks.
+function withCode(text = "") {
+  return text.split("`").map((part, place) => (place % 2 ? html`<code>${part}</code>` : part));
+}
+
 function fields(route) {
   const body = route.requestBody?.content["application/json"].schema;
   const parameters = (route.parameters ?? []).map((one) => [`?${one.name}`, one.schema]);
@@ -67,7 +72,7 @@ function fields(route) {
     html`<code>${name}</code>`,
     typeOf(field),
     body?.required?.includes(name) ? "required" : JSON.stringify(field.default),
-    field.description,
+    withCode(field.description),
   ]);
   if (!rows.length) return nothing;
   return html`<details>
@@ -115,7 +120,7 @@ const sections = Object.entries(paths).flatMap(([path, methods]) =>
     const name = path.split("/").at(-1);
     return html`<section class="tile route" id=${name}>
       <h2><code>${method.toUpperCase()} ${path}</code></h2>
-      <p>${route.description}</p>
+      <p>${withCode(route.description)}</p>
       ${found[name] === undefined ? nothing : trial(path, found[name])} ${fields(route)}
     </section>`;
   }),

@@ -8,6 +8,7 @@ import { html, nothing } from "./lit.js";
 import { goTo, variableAt } from "./navigation.js";
 import { change, changeRecipe, learn } from "./session.js";
 import { complain, state, update, variableNamed } from "./store.js";
+import { hint } from "./widgets.js";
 
 const KINDS = { table: "Variable", decision: "Decision", utility: "Utility" };
 const SPACING = [260, 140]; // between new cards
@@ -77,7 +78,8 @@ export function tools() {
     <div class="joined">
       ${state.session.learned ? nothing : Object.entries(KINDS).map(add)}
       <button @click=${() => change("tidy")}>Tidy</button>
-    </div>`;
+    </div>
+    ${state.asList || state.far ? nothing : hint("Drag a green dot to another card to add an arc.")}`;
 }
 
 export function handle(variable) {

@@ -6,6 +6,8 @@ import { state } from "./store.js";
 import { hint, shaded, table } from "./widgets.js";
 
 const MOST_CLASSES = 12;
+const NO_TARGET =
+  "This is for whole rows. To see how well one column is predicted, choose it under Data.";
 
 export function quality() {
   const { quality: found, notes } = state.model;
@@ -14,6 +16,7 @@ export function quality() {
     <h2>How good it is</h2>
     <p>${found.how}</p>
     <div class="tiles">${found.measures.map(tile)}</div>
+    ${state.session && !state.model.target ? hint(NO_TARGET) : nothing}
     <div class="tiles wide">
       ${found.calibration ? calibration(found.calibration) : nothing}
       ${found.confusion ? confusion(found) : nothing}

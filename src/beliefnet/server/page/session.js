@@ -31,7 +31,7 @@ function watch() {
 
 // One at a time, so that each change is made to the outcome of the last. Returns if it worked.
 function work(task) {
-  update({ working: state.working + 1, notices: [] });
+  update({ working: state.working + 1, notices: [], remark: "" });
   queue = queue.then(task).then(
     () => true,
     (error) => {
@@ -116,5 +116,5 @@ async function keep(response, name) {
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
   const notes = JSON.parse(response.headers.get("X-Notes"));
-  if (notes) update({ notices: [`${name} was downloaded. ${sentence(notes)}`] });
+  if (notes) update({ remark: `${name} was downloaded. ${sentence(notes)}` });
 }

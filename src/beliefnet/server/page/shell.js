@@ -46,14 +46,10 @@ function modelPage(editor) {
 }
 
 function messages() {
-  const { offline, notices, busy, working } = state;
+  const { offline, notices, remark, busy, working } = state;
   const retry = html`<div class="notice" id="offline" role="alert">
     <p>${offline}</p>
     <button @click=${reload}>Try now</button>
-  </div>`;
-  const notice = html`<div class="notice" id="notice" role="alert">
-    <div>${notices.map((words) => html`<p>${words}</p>`)}</div>
-    <button class="close" aria-label="Dismiss" @click=${() => update({ notices: [] })}>×</button>
   </div>`;
   const isAnswering = busy || working > 0;
   const isWaiting = isAnswering || (state.shown.intervals && !hasIntervals());
@@ -61,7 +57,16 @@ function messages() {
     <i class="spinner"></i>${isAnswering ? "Working…" : "Working out the intervals…"}
   </p>`;
   return html`<div class="messages">
-    ${offline ? retry : nothing} ${notices.length ? notice : nothing}
+    ${offline ? retry : nothing} ${message("notice", notices, { notices: [] })}
+    ${message("remark", remark ? [remark] : [], { remark: "" })}
     ${isWaiting && !offline ? sign : nothing}
+  </div>`;
+}
+
+function message(id, lines, dismissed) {
+  if (!lines.length) return nothing;
+  return html`<div class="notice" id=${id} role="alert">
+    <div>${lines.map((words) => html`<p>${words}</p>`)}</div>
+    <button class="close" aria-label="Dismiss" @click=${() => update(dismissed)}>×</button>
   </div>`;
 }

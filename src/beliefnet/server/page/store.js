@@ -15,7 +15,8 @@ export const state = {
   working: 0, // the number of changes, uploads and downloads under way
   session: null, // the workbench's, as the server last told it
   offline: null, // why the server cannot be reached
-  notices: [],
+  notices: [], // of what went wrong
+  remark: "", // on what went well
   tab: "Model",
   asList: false,
   editing: false,
