@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 import beliefnet as bn
 
+os.environ.setdefault("BELIEFNET_COMPILE", "1")  # tests/core/test_interpreter.py has the other way
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )

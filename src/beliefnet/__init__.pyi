@@ -46,6 +46,7 @@ from .network.structure.learning import learn as learn
 from .network.structure.learning import score as score
 from .network.structure.scores import Score as Score
 from .optimize.checkpoints import checkpoint as checkpoint
+from .precompiling import compile as compile
 from .relational.facts.tables import Facts as Facts
 from .relational.program import Program as Program
 from .storage import load as load

@@ -10,10 +10,9 @@ import zipfile
 import numpy as np
 import polars as pl
 import pytest
-from numba.extending import is_jitted
 from oracles import grid
 
-from beliefnet.core.jit import kernel
+from beliefnet.core.jit import Kernel, kernel
 
 SOURCES = {
     "constants": """
@@ -80,13 +79,13 @@ import beliefnet
 beliefnet.__path__.append(sys.argv[1])
 from beliefnet import constants, toy
 {before}
-print(json.dumps([toy.answer(), bool(toy.answer.stats.cache_hits)]))
+print(json.dumps([toy.answer(), bool(toy.answer.native.stats.cache_hits)]))
 """
 EACH_ALONE = """
 kernels = [toy.direct, toy.dotted, toy.enum, toy.array, toy.record]
 kernels += [toy.intrinsic, toy.call, toy.nested]
 found = [each(constants.Outer(constants.Inner(6, 7))) for each in kernels]
-print(json.dumps([found, [bool(each.stats.cache_hits) for each in kernels]]))
+print(json.dumps([found, [bool(each.native.stats.cache_hits) for each in kernels]]))
 sys.exit()
 """
 
@@ -152,6 +151,7 @@ def test_an_upgrade_of_anything_compiled_in_is_noticed(install):
 def test_an_upgrade_under_a_running_process_does_not_poison_the_cache(install):
     upgrade = """
 from pathlib import Path
+toy.answer.native  # Numba is loaded
 path = Path(sys.argv[1], "extension.py")
 path.write_text(path.read_text().replace("int64, 4", "int64, 40"))
 """
@@ -174,15 +174,17 @@ def test_each_kernel_has_one_signature():
     net.fit(net.impute(rows).mask(np.eye(200, 25, dtype=bool)), max_iter=2, restarts=1)
     packages = ("beliefnet.inference.exact", "beliefnet.inference.approximate")  # of these calls
     modules = [module for name, module in sys.modules.items() if name.startswith(packages)]
-    kernels = [each for module in modules for each in vars(module).values() if is_jitted(each)]
-    assert max(len(each.signatures) for each in kernels) == 1
+    kernels = [
+        each for module in modules for each in vars(module).values() if isinstance(each, Kernel)
+    ]
+    assert max(len(each.native.signatures) for each in kernels) == 1
 
 
 def test_constants_do_not_compile_a_kernel_again(install):
     constants = """
 from beliefnet.core.jit import kernel
 same = kernel(lambda x: x)
-assert kernel(lambda: same(1) + same(2))() == 3 and len(same.signatures) == 1
+assert kernel(lambda: same(1) + same(2))() == 3 and len(same.native.signatures) == 1
 """
     assert install.run(constants)[0] == ANSWER
 
@@ -220,7 +222,7 @@ def test_damaged_files_are_compiled_again(install):
 def test_no_folder_can_be_written(install):
     install.cache.touch()  # a file where each folder would go stops even the superuser
     (install.folder / "__pycache__").touch()
-    assert install.run("assert toy.answer.stats.cache_path is None") == (ANSWER, False)
+    assert install.run("assert toy.answer.native.stats.cache_path is None") == (ANSWER, False)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")

@@ -40,6 +40,7 @@ COMMANDS = (
     "explain",
     "serve",
     "workbench",
+    "compile",
 )
 
 

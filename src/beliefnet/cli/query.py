@@ -15,7 +15,7 @@ from beliefnet.cli.common import (
     print_json,
     split_pair,
 )
-from beliefnet.core import text
+from beliefnet.core import jit, text
 from beliefnet.core.errors import BeliefnetError
 
 _METHODS = (
@@ -74,6 +74,7 @@ def query(
     from beliefnet.network.markov import MarkovNetwork
     from beliefnet.network.network import Network
 
+    jit.expect_one_question()
     if [joint, most_probable, blanket, plan, bool(separated_from)].count(True) > 1:
         raise BeliefnetError("ask one of the other questions at a time")
     if interval is not None and (joint or most_probable or blanket or plan or separated_from):

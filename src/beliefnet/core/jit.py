@@ -1,21 +1,36 @@
-"""The one decorator for compiled kernels.
+"""The one decorator for kernels, and the choice between interpreting and compiling them.
 
 A kernel takes contiguous arrays and scalars, alone or in named tuples, and is always called with
-the same types.
+the same types. Machine code that is on disk is used. Where there is none, a kernel is interpreted
+until that has cost a part of what compiling would, so that a small job never waits for Numba.
 """
 
+import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, NoReturn, TypeVar, cast, overload
+from functools import cached_property, partial, update_wrapper
+from typing import Any, TypeVar, overload
 
-import numba
-from numba.core import codegen, compiler, event, registry, types
-
-from beliefnet.core import progress
-from beliefnet.core.kernel_cache import KernelCache, is_ours
+from beliefnet.core import interpreter
+from beliefnet.core.interpreter import Allowance, Declined
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Steps of the interpreter that take as long as loading Numba, and half as long as compiling.
+_STEPS_TO_LOAD = 300_000
+_STEPS_PER_KERNEL = 200_000
+_STEPS_PER_INSTRUCTION = 400
+
+_disabled = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+
+_before_loading = Allowance(0)
+
+
+def expect_one_question() -> None:
+    """Say that the process will end soon, so that even loading Numba may not pay."""
+    if "numba" not in sys.modules:
+        _before_loading.steps = _STEPS_TO_LOAD
 
 
 @overload
@@ -24,16 +39,8 @@ def kernel(function: F, /) -> F: ...
 def kernel(
     *, reorder: bool = False, inline: bool = False, helper: bool = False, linked: bool = False
 ) -> Callable[[F], F]: ...
-def kernel(
-    function: Any = None,
-    /,
-    *,
-    reorder: bool = False,
-    inline: bool = False,
-    helper: bool = False,
-    linked: bool = False,
-) -> Any:
-    """Compile a function on first use, and keep the result on disk.
+def kernel(function: Any = None, /, **options: bool) -> Any:
+    """Compile a function once that pays, and keep the result on disk.
 
     `reorder` lets sums be reassociated and fused, which vector code needs; NaN and infinities
     keep their meaning. `inline` copies a small function into the kernels that call it.
@@ -43,75 +50,75 @@ def kernel(
     Numba otherwise compiles it again at each level of calls, which is slow where they nest deeply.
     """
     if function is None:
-        return partial(kernel, reorder=reorder, inline=inline, helper=helper, linked=linked)
-    helper = helper or linked
-    compiled = numba.njit(  # type: ignore[call-overload]
-        nogil=True,
-        error_model="numpy",
-        fastmath={"reassoc", "contract"} if reorder else False,
-        forceinline=inline,
-        no_cfunc_wrapper=True,
-        no_cpython_wrapper=helper,
-        _nrt=not helper,
-        pipeline_class=_LinkingCompiler if linked else compiler.Compiler,
-    )(function)
-    if compiled is function:  # NUMBA_DISABLE_JIT is set
-        return function
-    compiled.__class__ = _Helper if helper else _Kernel
-    # With no writable folder, or no source file, each process compiles for itself.
-    with suppress(RuntimeError, ValueError, OSError):
-        compiled._cache = KernelCache(compiled)
-    return compiled
+        return partial(kernel, **options)
+    return Kernel(function, options)
 
 
-class _Kernel(registry.CPUDispatcher):
-    def get_call_template(self, args: Any, kws: Any) -> Any:
-        """Numba would compile it again for each constant that another kernel passes to it."""
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+class Kernel:
+    """Stands for Numba's dispatcher, which is made only when it is needed."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+        update_wrapper(self, function)
+        self.function, self.options = function, options
+        self._run: Callable[..., Any] = self._choose
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._run(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    @cached_property
+    def native(self) -> Any:
+        from beliefnet.core import compiler
+
+        _before_loading.steps = 0
+        return compiler.dispatcher(self.function, **self.options)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How Numba sees it, when another kernel calls it."""
+        return self.native._numba_type_
+
+    @cached_property
+    def _before_compiling(self) -> Allowance:
+        if self.native.is_on_disk():
+            return Allowance(0)
+        size = interpreter.instructions(self.function)
+        return Allowance(_STEPS_PER_KERNEL + _STEPS_PER_INSTRUCTION * size)
+
+    def _choose(self, *arguments: Any) -> Any:
+        if self.options.get("helper") or self.options.get("linked"):
+            raise TypeError(f"only kernels can call {self.function.__name__}")
+        if _disabled:
+            return interpreter.run(self.function, arguments)
+        if os.environ.get("BELIEFNET_COMPILE") != "1":
+            with suppress(Declined):
+                return interpreter.attempt(self.function, arguments, _before_loading)
+            with suppress(Declined):
+                return interpreter.attempt(self.function, arguments, self._before_compiling)
+        self._run = self.native
+        return self._run(*arguments)
 
 
-class _Helper(_Kernel):
-    """Has no entry point for Python, so an unchecked call would crash."""
+class Intrinsic:
+    """A function that compiled kernels find in `intrinsics.py`, as machine instructions."""
 
-    def __call__(self, *arguments: Any) -> NoReturn:
-        raise TypeError(f"only kernels can call {self.py_func.__name__}")
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.function = function
 
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
 
-class _LinkedLibrary(codegen.JITCodeLibrary):
-    """Keeps its functions for callers to link to, and neither optimises nor emits them."""
+    @cached_property
+    def native(self) -> Any:
+        from beliefnet.core import intrinsics
 
-    def _optimize_final_module(self) -> None:
-        defined = list(self.get_defined_functions())
-        for function in defined:
-            function.linkage = "linkonce_odr"
-        self._shared_module = self._final_module.clone()
-        for function in defined:
-            function.linkage = "available_externally"
+        return getattr(intrinsics, self.function.__name__)
 
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from beliefnet.core import compiler
 
-class _LinkingCompiler(compiler.Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _LinkedLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class _Announcer(event.Listener):
-    """Explains the pause of the first run."""
-
-    announced = False
-
-    def on_start(self, started: event.Event) -> None:
-        dispatcher = cast(dict[str, Any], started.data)["dispatcher"]
-        if not self.announced and is_ours(dispatcher.py_func.__module__):
-            self.announced = True
-            later = "later runs reuse them"
-            if dispatcher.stats.cache_path is None:
-                later = "set NUMBA_CACHE_DIR to a writable folder to keep them"
-            progress.say(f"compiling kernels for this machine; {later}")
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
+        return compiler.type_of(self.native)

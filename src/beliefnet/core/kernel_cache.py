@@ -26,12 +26,10 @@ from numba.core import caching, serialize, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.typing.templates import Signature
 
+from beliefnet.core.interpreter import is_compilable, is_ours, names_in
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _STALE_AFTER = 24 * 3600  # seconds; until then, a process with the older code may still want it
-
-
-def is_ours(module: object) -> bool:
-    return isinstance(module, str) and module.startswith("beliefnet.")
 
 
 class KernelCache(caching.FunctionCache):
@@ -42,6 +40,9 @@ class KernelCache(caching.FunctionCache):
         self._cache_file: Any = _Files(Path(self._cache_path), kernel)
         for value in list(kernel.py_func.__globals__.values()):
             _source_of(value)  # now, since an upgrade may replace the files under this process
+
+    def has_files(self) -> bool:
+        return bool(self._cache_file.current())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError):
@@ -89,8 +90,11 @@ class _Files:
             if is_old and not other.name.startswith(self._prefix):
                 other.unlink()
 
+    def current(self) -> list[Path]:
+        return list(self.folder.glob(f"{self._prefix}*.nbc"))
+
     def flush(self) -> None:
-        for path in self.folder.glob(f"{self._prefix}*"):
+        for path in self.current():
             path.unlink(missing_ok=True)
 
 
@@ -101,6 +105,8 @@ def _fingerprint(*values: object) -> str:
 def _describe(value: Any, seen: set[object]) -> Iterator[object]:
     """All that Numba may compile in from a value, in terms that are the same in every process."""
     inside: Iterable[object] = ()
+    if is_compilable(value):
+        value = value.native
     match value:
         case Enum():
             inside = value.name, value.value
@@ -144,7 +150,7 @@ def _reached_by(function: Any, seen: set[object]) -> list[object]:
     seen.add(function)
     reached: list[object] = [function.__code__, function.__defaults__]
     reached += [cell.cell_contents for cell in function.__closure__ or ()]
-    names = sorted(_names_in(function.__code__))
+    names = sorted(names_in(function.__code__))
     namespaces = [function.__globals__]
     for namespace in namespaces:
         for value in (namespace[name] for name in names if name in namespace):
@@ -153,11 +159,6 @@ def _reached_by(function: Any, seen: set[object]) -> list[object]:
             elif is_ours(value.__name__) and all(vars(value) is not old for old in namespaces):
                 namespaces.append(vars(value))
     return reached
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(item) for item in code.co_consts if isinstance(item, CodeType))
-    return set(code.co_names).union(*inner)
 
 
 def _source_of(value: object) -> bytes | None:

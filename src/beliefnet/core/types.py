@@ -21,3 +21,5 @@ Codes: TypeAlias = NDArray[np.int16]  # positions of states; MISSING where not o
 
 MISSING = -1
 MAX_STATES = 32_767
+
+VECTOR_WIDTH = 8  # floats in one value of `simd.py`

@@ -213,20 +213,14 @@ def test_a_long_table_starts_from_a_sample_and_ends_on_all_rows(monkeypatch):
 def test_neither_the_hash_seed_nor_the_threads_change_the_network(tmp_path):
     codes, _ = sampled(2, 12, 30_000)
     np.savetxt(tmp_path / "t.csv", codes.T, "%d", ",", header=",".join("abcdefghijkl"), comments="")
-    bn.learn(tmp_path / "t.csv", "c").save(tmp_path / "here.json")
-    command = [
-        sys.executable,
-        "-m",
-        "beliefnet",
-        "learn",
-        "t.csv",
-        "--target=c",
-        "-o",
-        "there.json",
-    ]
-    changed = {"PYTHONHASHSEED": "7", "BELIEFNET_THREADS": "5"}
-    subprocess.run(command, cwd=tmp_path, env=os.environ | changed, check=True, capture_output=True)
-    assert (tmp_path / "here.json").read_text() == (tmp_path / "there.json").read_text()
+    command = [sys.executable, "-m", "beliefnet", "learn", "t.csv", "--target=c", "-o"]
+    for number in "15":
+        changed = os.environ | {"PYTHONHASHSEED": number, "BELIEFNET_THREADS": number}
+        output = f"{number}.json"
+        subprocess.run(
+            [*command, output], cwd=tmp_path, env=changed, check=True, capture_output=True
+        )
+    assert (tmp_path / "1.json").read_text() == (tmp_path / "5.json").read_text()
 
 
 def test_independent_columns_give_an_empty_graph_at_once():

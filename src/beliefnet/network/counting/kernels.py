@@ -3,14 +3,13 @@
 A variable of -1 is no variable: arrays over the variables end with an entry for it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import popcount
 from beliefnet.core.types import Bools, Codes, Floats, Ints
 
 Words = NDArray[np.uint64]
@@ -43,16 +42,6 @@ class CountingJob(NamedTuple):
     """Where each table begins in the counts."""
     by_bits: Bools
     """Whether it is for `count_bits`, or else for `count_rows`."""
-
-
-def _population_count(context: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(word), generate
-
-
-popcount: Any = intrinsic(_population_count)
 
 
 @kernel

@@ -12,10 +12,11 @@ import numpy as np
 
 from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
+from beliefnet.core.simd import popcount
 from beliefnet.core.types import Bools, Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.chunks.resampling import subsample
-from beliefnet.network.counting.kernels import Words, popcount
+from beliefnet.network.counting.kernels import Words
 
 _FEW = 6  # variables; among so few, scoring every set is quicker than testing it first
 _MOST_ROWS = 4096  # enough to show a parity that holds in 55% of the rows
