@@ -46,6 +46,8 @@ def type_of(intrinsic: Any) -> Any:
 
 
 class _Dispatcher(registry.CPUDispatcher):
+    _cache: Any
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Numba would compile it again for each constant that another kernel passes to it."""
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)
