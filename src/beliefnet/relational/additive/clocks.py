@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beliefnet.core.errors import DataError
+from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import Floats
 from beliefnet.data.sequences.roles import names_a_time, words
 from beliefnet.relational.facts.schema import Link, split_column
@@ -121,7 +121,9 @@ class Clocks:
         timed = ", ".join(f"{table}.{name}" for table, name in sorted(self.columns.items()))
         untimed = [it for it in self.facts.schema.reachable(self.table) if self._route(it) is None]
         notes = [f"took the time of a row from {timed}"]
-        return notes + [f"{table} has no time, so all its rows count" for table in sorted(untimed)]
+        if untimed:
+            notes.append(f"found no time in {listing(sorted(untimed))}, so all those rows count")
+        return notes
 
 
 def _middle(times: Floats) -> float:

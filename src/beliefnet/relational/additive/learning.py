@@ -30,7 +30,8 @@ _SLOPE_VARIANCE = 10.0  # of the prior on such a share's slope
 _ASKED = (20, 2000)  # the fewest and the most cases to predict that are compared with the known
 _FAMILIAR = 0.05  # an influent goes if it has known values so much less often in those cases
 _FEWEST_EXPECTED = 5  # of those cases would have had one by chance
-_KEPT = 0.6  # the share of the influents that each round of refinement tries to do with
+# Refinement tries to do with a share of the influents, for as long as it has more than so many.
+_CUTS = ((0.6, 1), (0.85, 10))
 _SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
 _SUSPECT = 0.02  # a loss below this share of a constant's is more often a leak than not
 
@@ -165,11 +166,13 @@ class SumLearner:
         found = (replace(it, strength=spreads.get(it, 0.0)) for it in parameters.influents)
         return sorted(found, key=lambda it: -it.strength)
 
-    def loss(self, fitted: Fitted) -> float:
-        """For a number, that of its mean: no influent is kept for the sake of its spread."""
-        if self.variable.numeric and fitted.fit:
-            return float(fitted.fit.loss / self.weights.sum())
-        return fitted.loss
+
+def _losses(fitted: Fitted) -> tuple[float, float]:
+    """In nats, of the fit and of a constant. A number is judged by its mean alone."""
+    if fitted.errors is None:
+        return fitted.loss, fitted.baseline
+    ours, constant = np.log(np.maximum(fitted.errors, np.finfo(float).tiny))
+    return ours, constant
 
 
 def _reach(linked: LinkedRows) -> float:
@@ -191,16 +194,23 @@ def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, lis
     learner = SumLearner(ground, seed, _SAMPLE)
     usable, notes = learner.usable()
     parameters, whole = learner.fit(usable)
-    lowest = learner.loss(whole)
-    slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (whole.baseline - lowest)
+    kept, (lowest, constant) = _strong(learner.ranked(parameters)), _losses(whole)
+    slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (constant - lowest)
     with progress.task(f"refining {ground.block.target}") as advance:
-        while len(kept := [it for it in learner.ranked(parameters) if it.strength]) > 1:
-            parameters, fitted = learner.fit(kept[: round(_KEPT * len(kept))])
-            if learner.loss(fitted) > lowest + slack:
-                break
-            lowest = min(lowest, learner.loss(fitted))
-            advance(status=f"{len(parameters.influents)} influents")
+        for share, fewest in _CUTS:
+            while len(kept) > fewest:
+                parameters, fitted = learner.fit(kept[: round(share * len(kept))])
+                loss, _ = _losses(fitted)
+                if loss > lowest + slack:
+                    break
+                kept, lowest = _strong(learner.ranked(parameters)), min(lowest, loss)
+                advance(status=f"{len(kept)} influents")
     return _keeping(ground, kept), whole, notes
+
+
+def _strong(ranked: Sequence[Influent]) -> list[Influent]:
+    """Without those that move only a number's spread."""
+    return [influent for influent in ranked if influent.strength]
 
 
 def _keeping(ground: GroundSum, kept: Sequence[Influent]) -> GroundSum:
@@ -220,6 +230,10 @@ def _within(block: RuleBlock, kept: Sequence[Influent]) -> RuleBlock:
     return replace(block, statements=tuple(statements or [nothing]))
 
 
+def _size(block: RuleBlock) -> int:
+    return sum(1 + len(statement.references) for statement in block.statements)
+
+
 def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
     seed, whole = checks.seed(seed), None
     notes: list[str] = []
@@ -228,11 +242,12 @@ def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
     while True:
         learner = SumLearner(ground, seed)
         parameters, fitted = learner.fit(learner.influents)
-        fewer = _keeping(ground, parameters.influents)
-        if not refine or fewer.block == ground.block:
+        ranked = learner.ranked(parameters)
+        fewer = _keeping(ground, _strong(ranked))
+        if not refine or _size(fewer.block) == _size(ground.block):
             break
         ground = fewer
-    ranked = sorted(learner.ranked(parameters), key=lambda it: (it.statement, it.place))
+    ranked.sort(key=lambda it: (it.statement, it.place))
     if whole:  # the influents that are left were chosen on these cases, which flatters them
         fitted = max(fitted, whole, key=lambda it: it.errors or it.loss)
     parameters = replace(parameters, influents=tuple(ranked))

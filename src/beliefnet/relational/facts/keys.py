@@ -6,6 +6,7 @@ A value's spelling never depends on the other values of its column.
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from beliefnet.core.errors import DataError
@@ -15,6 +16,7 @@ from beliefnet.core.variable import Variable
 # Of a whole number, of a fraction of a second, or of a moment that has none.
 _IDLE_ZEROS = r"^(-?\d+)\.0+$|(:\d\d\.\d*[1-9])0+$|( 00:00:00)?\.0{3,9}$"
 _PADDED = re.compile(r"0\d")  # a code, such as 007, which is not the number 7
+_MANY = 2000  # keys, from which an array that is indexed by their codes beats a join
 
 
 def whole_as_integers(values: pl.Series) -> pl.Series:
@@ -87,6 +89,11 @@ def picked(values: pl.Series, places: Ints) -> pl.Series:
 
 def positions(rows: pl.DataFrame, among: pl.DataFrame) -> Ints:
     """Where each row of a key frame is in another, whose rows are distinct; -1 if it is absent."""
+    if among.dtypes == rows.dtypes == [pl.Categorical()] and rows.height > _MANY and among.height:
+        own, theirs = (_codes(frame.to_series()) for frame in (rows, among))
+        places = np.full(max(own.max(), theirs.max()) + 1, -1)
+        places[theirs] = np.arange(len(theirs))
+        return places[own]
     found = rows.join(
         among.with_row_index("place"),
         on=among.columns,
@@ -95,3 +102,8 @@ def positions(rows: pl.DataFrame, among: pl.DataFrame) -> Ints:
         maintain_order="left",
     )
     return found["place"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+
+
+def _codes(keys: pl.Series) -> Ints:
+    """Equal keys have equal codes, in any column. A gap has 0."""
+    return (keys.to_physical().cast(pl.Int64) + 1).fill_null(0).to_numpy()
