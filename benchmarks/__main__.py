@@ -10,6 +10,7 @@ import argparse
 import importlib
 import inspect
 import multiprocessing
+import os
 import pkgutil
 import re
 import sys
@@ -77,6 +78,7 @@ def main() -> None:
     parser.add_argument("--only", default="")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
+    os.environ["BELIEFNET_COMPILE"] = "1"  # a warm-up must leave machine code, however small
     job = importlib.import_module("benchmarks.__main__").section  # importable by a spawned child
     for name in options.names or known:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
