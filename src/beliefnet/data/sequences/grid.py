@@ -23,6 +23,8 @@ _SLACK = 0.12  # steps that a time may be off the grid, as months and summer tim
 # Any whole numbers lie on a grid. It is taken for one if so many of the intervals are one step,
 # and so many of its steps have a row.
 _LEAST_ADJACENT, _LEAST_FILLED = 0.4, 0.25
+# A schedule has so many sequences, and on average this share of them has a row at each time.
+_LEAST_SHARING, _LEAST_SHARED = 5, 0.5
 _MOST_EMPTY, _MOST_PER_ROW = 1e6, 100  # steps with no row; past both, `step` is a mistake
 
 
@@ -67,6 +69,15 @@ def find_step(layout: SequenceLayout) -> Step:
             if np.abs(places - places.round()).max() <= _SLACK:
                 return timedelta(seconds=length) if layout.dated else length
     return False
+
+
+def is_schedule(layout: SequenceLayout) -> bool:
+    """Whether the sequences share their times, as the visits of a trial do."""
+    assert layout.times is not None
+    repeats = (np.diff(layout.times) == 0) & ~layout.first_steps[1:]
+    if len(layout) < _LEAST_SHARING or repeats.any():
+        return False
+    return layout.steps >= _LEAST_SHARED * len(layout) * len(np.unique(layout.times))
 
 
 def on_grid(layout: SequenceLayout, step: float | timedelta) -> tuple[SequenceLayout, Ints]:

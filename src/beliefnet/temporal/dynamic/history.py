@@ -53,14 +53,12 @@ class History:
         """For this log, with a wait that is still to be learned."""
         assert layout.times is not None and layout.clock is not None
         waits = np.diff(layout.times)[~layout.first_steps[1:]]
-        low, high = layout.times.min(), layout.times.max()
-        units = (n for n in (1, 1000) if _UNIX[0] * n < low and high < _UNIX[1] * n)
         counts = np.bincount(columns[event.name].codes + 1)[1:] if event else np.zeros(0)
         names = layout.names or ()
         return cls(
             time=layout.clock.name,
             dated=layout.dated,
-            per_second=1 if layout.dated else next(units, 0),
+            per_second=1 if layout.dated else _units_per_second(layout.times),
             zone=getattr(layout.clock.dtype, "time_zone", None),
             tick=float(waits[waits > 0].min()) if waits.any() else 1.0,
             event=event.name if event else None,
@@ -85,7 +83,7 @@ class History:
 
     @cached_property
     def _since(self) -> dict[str, int]:
-        return {f"log time since {self.events[code]}": code for code in self.kinds}
+        return {f"log time since {self.event}={self.events[code]}": code for code in self.kinds}
 
     def observed(self, columns: Columns, layout: SequenceLayout) -> dict[str, Column]:
         """The inputs at every step of a log."""
@@ -94,11 +92,13 @@ class History:
             kind = "dates" if self.dated else "numbers"
             raise DataError(f"an event log needs a column of times, as {kind}; name it with time=")
         now = _numbers(times)
-        found = self._clock(times) | {WAIT: self._log(times - one_back(now, layout).numbers)}
+        found = self._clock(times)
+        found[WAIT] = self._log(times - one_back(now, layout).numbers)
         if self.event:
             events = lagged = columns[self.event]
             for name, code in self._since.items():
-                last = one_back(taken(now, latest(events.codes == code, layout)), layout)
+                happened = latest(events.codes == code, layout)
+                last = one_back(taken(now, happened), layout)
                 found[name] = self._log(times - last.numbers)
             for lag in _LAGS:
                 lagged = one_back(lagged, layout)
@@ -106,7 +106,8 @@ class History:
                 found[self._lag(lag)] = Column(codes)
         if self.sequence:
             known = {name: code for code, name in enumerate(self.people)}
-            people = [known.get(str(n), len(known)) for n in layout.names or [_NONE] * len(layout)]
+            names = layout.names or [_NONE] * len(layout)
+            people = [known.get(str(name), len(known)) for name in names]
             found[self.sequence] = Column(np.array(people, np.int16)[layout.owners])
         return found
 
@@ -162,6 +163,14 @@ class History:
     @classmethod
     def from_dict(cls, document: Document) -> Self:
         return cls(**document | {"wait": Distribution.from_dict(document["wait"])})
+
+
+def _units_per_second(times: Floats) -> int:
+    """Of plain numbers that look like seconds or milliseconds since 1970; or else 0."""
+    for units in (1, 1000):
+        if _UNIX[0] * units < times.min() and times.max() < _UNIX[1] * units:
+            return units
+    return 0
 
 
 def _numbers(values: Floats) -> Column:

@@ -1,6 +1,7 @@
 """Setting variables in the steps of a forecast."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def read_plan(net: BayesNet, do: Given | None, steps: int) -> Plan:
     plan: list[dict[str, tuple[int, float]]] = [{} for _ in range(steps)]
     for name, given in by_name(do, "do").items():
         variable = net.variable(name)
-        values = list(given) if np.ndim(given) else [given] * steps  # type: ignore[arg-type, call-overload]
+        values = _for_each_step(given, steps)
         if len(values) != steps:
             raise BeliefnetError(
                 f"do needs one value of {name!r}, or one for each of {steps} steps"
@@ -33,6 +34,10 @@ def read_plan(net: BayesNet, do: Given | None, steps: int) -> Plan:
             if value in variable.states or not is_gap(value):
                 settings[variable.name] = read_value(variable, value)
     return plan
+
+
+def _for_each_step(given: Any, steps: int) -> list[Any]:
+    return list(given) if np.ndim(given) else [given] * steps
 
 
 def with_switches(net: TwoSlice, plan: Plan) -> tuple[TwoSlice, Codes]:

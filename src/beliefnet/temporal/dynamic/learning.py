@@ -41,8 +41,7 @@ class Reading(NamedTuple):
 
 
 def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice, grid.Step, Report]:
-    by_name = options.method == "pc" or not score_of(options.score or "bic").is_likelihood
-    tables = bool(options.hidden) or by_name or not (reading.bins is options.prior is None)
+    tables = _needs_tables(reading, options)
     if reading.events and (tables or reading.step or not reading.time):
         raise BeliefnetError(
             "an event log needs time=, and takes no step, bins, hidden, prior or score of counts"
@@ -55,7 +54,8 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
         raise DataError("learning how things change needs a sequence of at least two steps")
     if steps.places is not None:
         taken = len(set(steps.places.tolist()))
-        empty, merged = steps.layout.steps - taken, len(steps.places) - taken
+        empty = steps.layout.steps - taken
+        merged = len(steps.places) - taken
         notes.append(f"a step is {step}; steps with no row: {empty:,}; rows merged: {merged:,}")
     if events or data.numeric:
         from beliefnet.temporal.dynamic.mixed_structure import MixedSearch
@@ -64,6 +64,13 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
     else:
         net, report = TransitionSearch(data.variables, steps, options).run()
     return net, step, replace(report, notes=(*data.notes, *notes, *report.notes))
+
+
+def _needs_tables(reading: Reading, options: SearchOptions) -> bool:
+    """Whether some option has a meaning for labels alone, so that numbers must go into bins."""
+    if options.hidden or reading.bins is not None or options.prior is not None:
+        return True
+    return options.method == "pc" or not score_of(options.score or "bic").is_likelihood
 
 
 def _timing(rows: StepCodes, reading: Reading, tables: bool) -> tuple[grid.Step, bool, list[str]]:
@@ -77,21 +84,30 @@ def _timing(rows: StepCodes, reading: Reading, tables: bool) -> tuple[grid.Step,
     step = grid.find_step(rows.layout)
     if step is not False:
         return step, False, []
+    if reading.events is False or tables or grid.is_schedule(rows.layout):
+        return False, False, [_UNEVEN]
+    if not _a_label_changes(rows):
+        return False, False, [_UNEVEN]
+    return False, True, [_EVENTS]
+
+
+def _a_label_changes(rows: StepCodes) -> bool:
+    """A number has the same code at every step that observes it."""
     before, now = rows.codes[:, :-1], rows.codes[:, 1:]
-    changes = (before != now) & (before >= 0) & (now >= 0) & ~rows.layout.first_steps[1:]
-    events = reading.events is None and not tables and bool(changes.any())  # of a label
-    return False, events, [_EVENTS if events else _UNEVEN]
+    observed = (before >= 0) & (now >= 0) & ~rows.layout.first_steps[1:]
+    return bool((observed & (before != now)).any())
 
 
 def _variables(
     y: Frame, reading: Reading, constraints: Mapping[str, Any], keep_numbers: bool
 ) -> Dataset:
     """Times, row numbers and ids are no variables, unless an option names them."""
-    sequence, time, _, _, ignore, states, bins, numeric = reading
+    sequence, time = reading.sequence, reading.time
+    states, bins, numeric = reading.states, reading.bins, reading.numeric
     if not frames.is_frame(y):
         raise DataError("a dynamic network is learned from a frame, or a list of frames")
     table, layout = frames.arrange(y, sequence, time)
-    ignore = [*ignore, *(key for key in (sequence, time) if key)]
+    ignore = [*reading.ignore, *(key for key in (sequence, time) if key)]
     named = [*ignore, *states, *numeric, *(bins if isinstance(bins, Mapping) else ())]
     settled = {find_column(name, table.columns) for name in named}
     settled |= {name.removesuffix(previous("")) for name in _names_in([*constraints.values()])}
@@ -109,8 +125,10 @@ def _variables(
         notes.append("if such a column splits or orders the rows, name it with sequence= or time=")
         warn("; ".join(notes))
     written = table if isinstance(y, list | tuple) else open_table(y, steps=True)
-    kinds = {"numeric": numeric or None, "keep_numbers": True} if keep_numbers else {}
-    data = discover(written, ignore=ignore, states=states, bins=bins, **kinds)  # type: ignore[arg-type]
+    kinds: dict[str, Any] = {}
+    if keep_numbers:
+        kinds = {"numeric": numeric or None, "keep_numbers": True}
+    data = discover(written, ignore=ignore, states=states, bins=bins, **kinds)
     return replace(data, notes=(*notes, *data.notes))
 
 
@@ -136,4 +154,6 @@ def _recurs(column: pl.Series, layout: SequenceLayout) -> bool:
     pairs = pl.DataFrame({"sequence": layout.owners, "value": column}).drop_nulls()
     distinct = pairs.n_unique()
     runs = pairs.to_struct().rle().len()
-    return runs > distinct or pairs["sequence"].n_unique() == distinct > pairs["value"].n_unique()
+    is_trait = pairs["sequence"].n_unique() == distinct
+    is_shared = pairs["value"].n_unique() < distinct
+    return runs > distinct or (is_trait and is_shared)

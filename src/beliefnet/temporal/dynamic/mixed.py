@@ -72,13 +72,16 @@ def forecast(
     net: TwoSlice, observed: StepCodes, ahead: SequenceLayout, plan: Plan, sampling: Sampling
 ) -> Marginals:
     """Particles go on from the last step of each sequence, through the steps of the plan."""
-    layout, steps, history = observed.layout, len(plan), net.history
+    layout, history = observed.layout, net.history
+    steps = len(plan)
     if not layout.lengths.all():
         raise DataError("a forecast needs at least one step of each sequence")
-    runs, seed = Runs(net, observed), checks.seed(sampling.seed)
+    runs = Runs(net, observed)
+    seed = checks.seed(sampling.seed)
     lasts = layout.starts[1:] - 1
     simple = runs.simple()
-    simple[np.searchsorted(runs.heads, lasts, "right") - 1] = False
+    last_runs = np.searchsorted(runs.heads, lasts, "right") - 1
+    simple[last_runs] = False  # a forecast needs their particles
     count = _count(net, sampling, ahead.steps + runs.lengths[~simple].sum())
     wait = Variable.number("wait of the event" if "wait" in net.first.variables else "wait")
     timing = [wait, _WHEN] if history else []
@@ -110,7 +113,8 @@ def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.D
     """One sequence after another. An event log has its time column, which starts at zero."""
     size = max(steps, 1) * sequences * 40 * len(net.later.domain)
     checks.fits_in_memory(size, f"a sample of {steps * sequences:,} steps")
-    seed, history = checks.seed(seed), net.history
+    seed = checks.seed(seed)
+    history = net.history
     each = np.arange(sequences)
     first = drawn(net.first, {}, streams_of(seed, each))
     if history:
@@ -157,11 +161,13 @@ def _rolled(
         given = {previous(name): last[name] for name in net.interface}
         if net.history:
             before = {previous(name): column for name, column in last.items()}
-            given |= net.history.following(last, drawn(net.waiting, before, ~streams)[WAIT])
+            wait = drawn(net.waiting, before, ~streams)[WAIT]
+            given |= net.history.following(last, wait)
         for name, (code, number) in settings.items():
-            numbers = np.full(len(keys), np.nan if code else number)
-            is_number = net.first.variable(name).numeric
-            given[name] = Column(np.full(len(keys), code, np.int16), numbers if is_number else None)
+            numbers = None
+            if net.first.variable(name).numeric:
+                numbers = np.full(len(keys), np.nan if code else number)
+            given[name] = Column(np.full(len(keys), code, np.int16), numbers)
         last = drawn(net.later, given, streams)
         yield last
 
@@ -186,7 +192,8 @@ def _solve(
     for net, chosen in runs.slices(heads):
         runs.weigh(net, heads[chosen])
     steps = int(runs.lengths[~simple].sum())
-    count, seed = _count(runs.net, sampling, steps), checks.seed(sampling.seed)
+    count = _count(runs.net, sampling, steps)
+    seed = checks.seed(sampling.seed)
 
     def sweep(batch: Ints) -> None:
         for cloud in runs.sweep(batch, count, seed, lag):

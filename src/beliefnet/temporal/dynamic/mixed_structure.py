@@ -75,8 +75,9 @@ class MixedSearch:
             raise ModelError("a required arc cannot point to the step before")
         self.first_rules = _among(rules, len(domain))
         is_child = np.isin(names, [variable.name for variable in self.changing])[:, None]
-        allowed, required = rules.allowed & is_child, rules.required & is_child
-        self.rules = replace(rules, allowed=allowed, required=required)
+        self.rules = replace(
+            rules, allowed=rules.allowed & is_child, required=rules.required & is_child
+        )
 
     def run(self) -> tuple[TwoSlice, Report]:
         transition = self._transition()
@@ -145,7 +146,8 @@ class MixedSearch:
         """The nodes that the learner of tables finds for these rows."""
         columns = [self.columns[variable.name].at(rows) for variable in variables]
         cases = Cases(Dataset.of(variables, as_rows(columns)))
-        score, algorithm = score_of(self.options.score or "bic"), algorithm_of(self.options.method)
+        score = score_of(self.options.score or "bic")
+        algorithm = algorithm_of(self.options.method)
         named = self.options.score is not None or not algorithm.automatic
         seed = checks.seed(self.options.fitting.seed)
         spec = SearchSpec(cases, score, algorithm, rules, None, seed, None, rows.sum(), named)
@@ -171,7 +173,8 @@ class MixedSearch:
     def _target(self, child: Variable, parents: Sequence[Variable]) -> Distribution:
         """From the steps that are at risk of a change. A gap in a parent counts as the last value
         that was observed."""
-        before, states = previous(child.name), self.lasting.absorbing.get(child.name, [])
+        before = previous(child.name)
+        states = self.lasting.absorbing.get(child.name, [])
         stopped = {previous(name): own for name, own in self.lasting.ends.items()}
         at_risk = ~self.layout.first_steps & ~within(self.columns, stopped | {before: states})
         last = {p.name: persistence.carried(self.columns[p.name], self.layout) for p in parents}
@@ -198,13 +201,20 @@ class MixedSearch:
 def _among(rules: Constraints, size: int) -> Constraints:
     """For the first so many variables alone."""
     own = np.s_[:size, :size]
-    arcs = rules.allowed[own], rules.required[own]
-    return Constraints(rules.names[:size], *arcs, rules.max_parents, rules.earlier[own])
+    return replace(
+        rules,
+        names=rules.names[:size],
+        allowed=rules.allowed[own],
+        required=rules.required[own],
+        earlier=rules.earlier[own],
+    )
 
 
 def _below(name: str, nodes: Mapping[str, Distribution]) -> set[str]:
     """A variable and its descendants within a step."""
     found = {name}
-    while more := {n for n, item in nodes.items() if not found.isdisjoint(item.parents)} - found:
-        found |= more
-    return found
+    while True:
+        children = {child for child, item in nodes.items() if found.intersection(item.parents)}
+        if children <= found:
+            return found
+        found |= children

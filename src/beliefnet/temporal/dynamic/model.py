@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self
 
-from beliefnet.core import checks, text
-from beliefnet.core.errors import BeliefnetError, DataError
+from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Frame, Label, Names
 from beliefnet.core.variable import Variable
@@ -26,9 +26,6 @@ from beliefnet.temporal.dynamic.observations import StepCodes, keys_of, read_cod
 from beliefnet.temporal.dynamic.persistence import Declared, labelled
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
-from beliefnet.temporal.results import with_keys
-
-_BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
 
 
 @checks.public
@@ -105,12 +102,7 @@ class DynamicNetwork(Model):
 
     def unroll(self, steps: int) -> Network:
         """The ordinary network over this many steps, with variables "X[0]", "X[1]" and so on."""
-        steps = checks.whole(steps, "steps", 1)
-        if self.history:
-            raise BeliefnetError("an event log's steps depend on their times, so it cannot unroll")
-        size = steps * len(self.variables) * _BYTES_PER_DISTRIBUTION
-        checks.fits_in_memory(size, f"a network of {steps:,} steps")
-        return Network(item for step in range(steps) for item in self._net.at_step(step))
+        return verbs.unroll(self._net, checks.whole(steps, "steps", 1))
 
     def filter(
         self,
@@ -186,7 +178,8 @@ class DynamicNetwork(Model):
 
         `do` sets variables in those steps: to one value, or to a list with one for each step.
         """
-        steps, observed = checks.whole(steps, "steps"), self._read(y, sequence, time)
+        steps = checks.whole(steps, "steps")
+        observed = self._read(y, sequence, time)
         sampling = Sampling(method, particles, seed)
         return verbs.forecast(self._net, observed, steps, self.step, do, sampling)
 
@@ -213,13 +206,7 @@ class DynamicNetwork(Model):
 
         It has the model's own sequence and time columns, if any, so that the model can read it.
         """
-        steps = checks.whole(steps, "steps")
-        many = 1 if sequences is None else checks.whole(sequences, "sequences", 1)
-        table = verbs.sample(self._net, steps, many, seed)
-        sequence = self.sequence or (None if sequences is None else "sequence")
-        if sequence in self.variables:
-            raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
-        return with_keys(table, sequence, self.time, many, verbs.interval_of(self.step))
+        return verbs.sample(self._net, steps, sequences, seed, self.sequence, self.time, self.step)
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """One sequence of `rows` steps, as `sample` draws it."""
@@ -295,8 +282,9 @@ class DynamicNetwork(Model):
         known = Declared(None if traits is None else checks.names(traits), absorbing)
         options = SearchOptions(hidden or {}, constraints, score, search, prior, stopping, known)
         sequence, time = key_columns(y, (sequence, time))
-        columns = checks.names(ignore), states or {}, bins, checks.names(numeric)
-        reading = Reading(sequence, time, grid.checked_step(step), events, *columns)
+        step = grid.checked_step(step)
+        ignore, numeric = checks.names(ignore), checks.names(numeric)
+        reading = Reading(sequence, time, step, events, ignore, states or {}, bins, numeric)
         net, step, report = learn(y, reading, options)
         ends = labelled(net.ends, net.first.domain)
         timing = {"sequence": sequence, "time": time, "step": step, "history": net.history}
@@ -326,19 +314,15 @@ class DynamicNetwork(Model):
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        lists = (map(Distribution.from_dict, document[key]) for key in ("initial", "transition"))
+        initial = map(Distribution.from_dict, document["initial"])
+        transition = map(Distribution.from_dict, document["transition"])
         kept = {key: document.get(key) for key in ("sequence", "time", "ends")}
         history = History.from_dict(document["history"]) if document.get("history") else None
-        return cls(*lists, step=document.get("step", False), history=history, **kept)
+        return cls(initial, transition, step=document.get("step", False), history=history, **kept)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.variables):,} variables, {len(self.interface):,} in the interface"
         return f"<{type(self).__name__}: {sizes}>"
 
     def __str__(self) -> str:
-        rows = [
-            (a.name, ", ".join(map(str, a.states)), ", ".join(a.parents), ", ".join(b.parents))
-            for a, b in zip(self.initial, self.transition)
-        ]
-        table = text.columns([("variable", "states", "parents at first", "parents later"), *rows])
-        return f"{repr(self)[1:-1]}\n{table}"
+        return f"{repr(self)[1:-1]}\n{self._net.described()}"

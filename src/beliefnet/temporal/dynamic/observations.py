@@ -120,9 +120,9 @@ def read_codes(
 
         names = [variable.name for variable in domain]
         layout = by_dates(layout, [part.table for part in parts], sequence, names)
-    numbers = (
-        None if parts[0].numbers is None else np.hstack([np.asarray(p.numbers) for p in parts])
-    )
+    numbers = None
+    if parts[0].numbers is not None:
+        numbers = np.hstack([np.asarray(part.numbers) for part in parts])
     if layout.order is not None:
         codes = codes.take(layout.order, axis=1)
         numbers = None if numbers is None else numbers.take(layout.order, axis=1)

@@ -123,17 +123,20 @@ class _Changes:
 
     def absorbing(self, declared: Mapping[str, Any] | None) -> list[int]:
         variable, codes = self.variable, self.column.codes
+        if declared is None and variable.numeric:
+            return []
         if declared is None:
             common = np.flatnonzero(np.bincount(codes + 1)[1:] >= _LEAST_STEPS)
-            states = [] if variable.numeric else np.setdiff1d(common, self.left).tolist()
-            return [
-                s for s in states if len(np.unique(self.owners[codes == s])) >= _LEAST_SEQUENCES
-            ]
+            never_left = np.setdiff1d(common, self.left).tolist()
+            return [s for s in never_left if self._sequences_with(s) >= _LEAST_SEQUENCES]
         given = declared.get(variable.name, [])
         states = [variable.code(state) for state in (given if is_several(given) else [given])]
         if states and (variable.numeric or np.isin(states, self.left).any()):
             raise DataError(f"{given!r} cannot be absorbing: {variable.name!r} leaves it")
         return states
+
+    def _sequences_with(self, code: int) -> int:
+        return len(np.unique(self.owners[self.column.codes == code]))
 
 
 def trait_node(variable: Variable, gain: float) -> Distribution:
@@ -174,7 +177,9 @@ def filled(
         leading = (sources < 0) & (following < layout.starts[1:][layout.owners])
         sources[leading] = following[leading]
         codes, numbers = taken(columns[name], sources)
-        found[name] = Column(codes, None if numbers is None else numbers + gain * (steps - sources))
+        if numbers is not None:
+            numbers += gain * (steps - sources)
+        found[name] = Column(codes, numbers)
     for name, states in absorbing.items():
         codes = carried(columns[name], layout).codes
         found[name] = Column(np.where(np.isin(codes, states), codes, columns[name].codes))

@@ -44,7 +44,10 @@ class Runs:
         """The cells that the question is about."""
         if predicting:
             for name, hidden in self.hidden.items():
-                hidden |= layout.first_steps if name in net.traits else True
+                if name in net.traits:
+                    hidden |= layout.first_steps
+                else:
+                    hidden[:] = True
         earlier = {name: one_back(column, layout) for name, column in self.values.items()}
         self.over = within(self.values, net.ends) & within(earlier, net.ends)
         self.over &= ~observes(self.values, net.mortal)
@@ -112,13 +115,15 @@ class Runs:
             net = self.net.first if self.layout.first_steps[rows[0]] else self.net.later
             copies = rows.repeat(count)
             given = at(self.columns, copies)
-            for name in self.net.interface if k else ():
-                given[previous(name)] = _merged(given[previous(name)], last[name])
+            for name, column in last.items():
+                given[previous(name)] = _merged(given[previous(name)], column)
             streams = streams_of(seed, particle_keys(rows, count))
             if self.predicting:
                 known = given.keys() - self.seen.keys()
-                known |= set() if net is self.net.first else self.net.traits.keys()
-                yield Cloud(rows, net, drawn(net, {name: given[name] for name in known}, ~streams))
+                if net is self.net.later:
+                    known |= self.net.traits.keys()
+                beforehand = {name: given[name] for name in known}
+                yield Cloud(rows, net, drawn(net, beforehand, ~streams))
             particles = drawn(net, given, streams)
             picks = self._resample(rows, self._log_weights(net, rows, particles))
             last = at({name: particles[name] for name in self.net.interface}, picks)
@@ -126,7 +131,8 @@ class Runs:
                 window.append((Cloud(rows, net, particles), np.arange(len(picks))))
             for _, survivors in window:
                 survivors[: len(picks)] = survivors[picks]
-            while len(window) > (lag if k + 1 < lengths[0] else 0):
+            waiting = lag if k + 1 < lengths[0] else 0  # the last step lets all of them go
+            while len(window) > waiting:
                 cloud, survivors = window.popleft()
                 yield cloud._replace(particles=at(cloud.particles, survivors))
 

@@ -20,13 +20,18 @@ from beliefnet.core.variable import Variable, earlier
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import columns_of
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution, floored_log
+from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
+from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import FitOptions, count_tables
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.constraints import Constraints, parents_of
+from beliefnet.network.structure.forms import with_forms
 from beliefnet.network.structure.scores import BIC, Score, score_of
-from beliefnet.network.structure.search import search
+from beliefnet.network.structure.search import algorithm_of, search
+from beliefnet.network.structure.spec import SearchSpec
 from beliefnet.network.structure.structural_em import Scored, structural_em
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.fitting import fit
@@ -61,6 +66,11 @@ class SearchOptions(NamedTuple):
     fitting: FitOptions
     declared: Declared
 
+    @property
+    def is_default(self) -> bool:
+        """Whether nothing says how arcs are to be scored, or tables smoothed."""
+        return self.score is None and self.prior is None and self.method == "auto"
+
 
 class TransitionSearch:
     """The search for the arcs of both slices, on some sequences."""
@@ -68,8 +78,11 @@ class TransitionSearch:
     def __init__(
         self, observed: Sequence[Variable], steps: StepCodes, options: SearchOptions
     ) -> None:
-        hidden, constraints, score, self.method, self.prior, self.options, declared = options
-        self.score, self.seed = score_of(score or "bic"), checks.seed(self.options.seed)
+        hidden, declared = options.hidden, options.declared
+        self.method, self.prior, self.options = options.method, options.prior, options.fitting
+        self.score = score_of(options.score or "bic")
+        self.seed = checks.seed(self.options.seed)
+        self.chooses_forms = options.is_default
         if hidden:  # which may explain what looks like a trait
             declared = Declared(declared.traits or (), declared.absorbing or {})
         self.lasting, steps = _until_the_end(observed, steps, declared)
@@ -82,7 +95,7 @@ class TransitionSearch:
         self.steps = StepCodes(np.vstack([codes, unseen]), layout)
         self.batches = Chunks(batch for _, batch in self.steps.batches(_BATCH_STEPS))
         self.is_first = layout.first_steps
-        rules = Constraints.of([variable.name for variable in self.both], **constraints)
+        rules = Constraints.of([variable.name for variable in self.both], **options.constraints)
         is_past = np.arange(len(self.both)) >= len(self.domain)
         if rules.required[is_past].any():
             raise ModelError("a required arc cannot point to the step before")
@@ -91,8 +104,11 @@ class TransitionSearch:
 
     def _with_what_lasts(self, rules: Constraints) -> Constraints:
         """A trait follows itself, and is read at its own step."""
-        size, allowed, required = len(self.domain), rules.allowed.copy(), rules.required.copy()
-        traits, absorbing, ends = (np.isin(rules.names[:size], [*own]) for own in self.lasting)
+        size = len(self.domain)
+        allowed, required = rules.allowed.copy(), rules.required.copy()
+        traits = np.isin(rules.names[:size], list(self.lasting.traits))
+        absorbing = np.isin(rules.names[:size], list(self.lasting.absorbing))
+        ends = np.isin(rules.names[:size], list(self.lasting.ends))
         allowed[:size][traits] = False
         allowed[:, size:][:, traits] = False
         columns = columns_of(self.domain[: self.observed], self.steps.codes, None)
@@ -123,18 +139,50 @@ class TransitionSearch:
                 first, [self._completed], self._searched, self._judged, _ROUNDS
             )
         model, report = fit(model, self.batches, self.options, self.prior)
+        if self.chooses_forms and len(self.domain) == self.observed:
+            model, report = self._with_forms(model, report)
         notes = (*self.lasting.notes(self.domain), *report.notes)
-        transition = [self._staying(v, item) for v, item in enumerate(model.transition)]
+        transition = [self._staying(model.later, v) for v in range(len(self.domain))]
         return TwoSlice(model.initial, transition), replace(report, notes=notes)
 
-    def _staying(self, v: int, item: Distribution) -> Distribution:
+    def _with_forms(self, model: TwoSlice, report: Report) -> tuple[TwoSlice, Report]:
+        """Shrunk tables and additive nodes afford arcs that BIC refuses, as it does nearly all
+        between labels with many states."""
+        size, cases = len(self.domain), Cases(self._pairs(self.steps.codes))
+        roots = count_tables(cases.counter, [()] * len(self.both), None).distributions
+        plain = BayesNet([*model.transition, *roots[size:]])
+        spec = SearchSpec(
+            cases,
+            self.score,
+            algorithm_of(self.method),
+            self.rules,
+            None,
+            self.seed,
+            None,
+            int(cases.weight),
+            named=False,
+        )
+        found = with_forms(
+            spec, plain, {"max_iter": self.options.max_iter, "tol": self.options.tol}
+        )
+        if found is plain:
+            return model, report
+        model = TwoSlice(model.initial, found.distributions[:size])
+        objective = routes.log_likelihood(model.slices, self.steps)
+        method = f"{report.method}, then forms by leave-one-out loss"
+        return model, replace(report, method=method, objective=objective, trace=(objective,))
+
+    def _staying(self, later: BayesNet, v: int) -> Distribution:
         """Without the chance that smoothing gives of leaving a state that lasts."""
         traits, absorbing, _ = self.lasting
+        item = later.distributions[v]
         states = range(len(item.states)) if item.name in traits else absorbing.get(item.name)
         before = self.both[len(self.domain) + v]
         if not states or not self.rules.allowed[v, len(self.domain) + v]:
             return item
-        item = item if before.name in item.parents else item.with_parent(before)
+        item = Table(item.name, item.variable, later.table(item.name), item.parents)
+        if before.name not in item.parents:
+            item = item.with_parent(before)
         table = item.numbers.copy()
         by_past = table.swapaxes(0, item.parents.index(before.name))
         for state in states:
@@ -149,18 +197,18 @@ class TransitionSearch:
         cost = self.bic.each * model.free_parameters
         return Scored(model, parents, routes.log_likelihood(model.slices, self.steps) - cost)
 
-    def _pairs(self, codes: Codes) -> Counter:
+    def _pairs(self, codes: Codes) -> Dataset:
         later = np.flatnonzero(~self.is_first)
         pairs = np.vstack([codes.take(later, axis=1), codes.take(later - 1, axis=1)])
-        return Counter(Dataset.of(self.both, Rows(pairs)))
+        return Dataset.of(self.both, Rows(pairs))
 
     def _searched(self, codes: Codes, start: Parents | None) -> Parents:
-        pairs = self._pairs(codes)
+        pairs = Counter(self._pairs(codes))
         return search(pairs, self.score, self.method, self.rules, start, self.seed).parents
 
     def _counted(self, parents: Parents, codes: Codes) -> TwoSlice:
         """The model with these parents in later steps, and the tables that `codes` give."""
-        later = count_tables(self._pairs(codes), parents, self.prior).distributions
+        later = count_tables(Counter(self._pairs(codes)), parents, self.prior).distributions
         transition = later[: len(self.domain)]
         return TwoSlice(self._initial(parents, transition, codes), transition)
 

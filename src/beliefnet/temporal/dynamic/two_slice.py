@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from beliefnet.core import text
 from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import ModelError
 from beliefnet.core.graph import Parents
@@ -70,6 +71,13 @@ class TwoSlice:
         names = {name: f"{name}[{step}]" for name in self.first.variables}
         names |= {previous(name): f"{name}[{step - 1}]" for name in self.interface}
         return [item.renamed(names) for item in (self.transition if step else self.initial)]
+
+    def described(self) -> str:
+        rows = [("variable", "states", "parents at first", "parents later")]
+        for first, later in zip(self.initial, self.transition):
+            states = ", ".join(map(str, first.states))
+            rows.append((first.name, states, ", ".join(first.parents), ", ".join(later.parents)))
+        return text.columns(rows)
 
     @cached_property
     def waiting(self) -> QueryableNet:

@@ -24,6 +24,7 @@ from beliefnet.temporal.dynamic.runs import Runs
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
 _MONDAY = 4 * 86_400  # the first one of 1970, where weeks start
+_PRIOR_VARIANCE = 25  # of about 20 events with no excess, which a short log is judged against
 
 
 def unusual_periods(net: TwoSlice, observed: StepCodes, period: Any) -> Frame:
@@ -32,7 +33,8 @@ def unusual_periods(net: TwoSlice, observed: StepCodes, period: Any) -> Frame:
     history, layout = net.history, observed.layout
     if history is None:
         raise BeliefnetError("anomalies are those of an event log; learn with events=True")
-    runs, period = Runs(net, observed), grid.checked_step(period)
+    runs = Runs(net, observed)
+    period = grid.checked_step(period)
     assert layout.times is not None
     if isinstance(period, timedelta) and history.per_second:
         times, origin = history.local(layout.times), _MONDAY
@@ -48,11 +50,21 @@ def unusual_periods(net: TwoSlice, observed: StepCodes, period: Any) -> Frame:
     sums = parts.group_by("sequence", start).sum().sort("sequence", "time")
     clock = Variable.number(history.time, "date" if isinstance(period, timedelta) else "number")
     starts = typed_numbers(clock, sums["time"].to_numpy(), length)
-    score = (sums["excess"] / sums["variance"].sqrt()).fill_nan(None)
+    score = _scores(sums["excess"], sums["variance"])
     table = pl.DataFrame({history.time: starts, "events": sums["events"], "score": score})
     if layout.sequence:
         table.insert_column(0, pl.Series(layout.sequence, layout.names).gather(sums["sequence"]))
     return layout.frame(table, per_step=False)
+
+
+def _scores(excess: pl.Series, variance: pl.Series) -> pl.Series:
+    """Each period's excess in deviations, less the rate at which the other periods have one.
+
+    A model finds all of its own log a little less surprising than it expects, and all of a later
+    one a little more. Left in, that would grow with the number of events.
+    """
+    rate = (excess.sum() - excess) / (variance.sum() - variance + _PRIOR_VARIANCE)
+    return ((excess - rate * variance) / variance.sqrt()).fill_nan(None)
 
 
 def _surprises(runs: Runs, history: History, times: Floats) -> Iterator[pl.DataFrame]:

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefnet.core import checks
+from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.data.sequences import grid
+from beliefnet.data.sequences.frames import Key
 from beliefnet.inference.evidence import Given
+from beliefnet.network.network import Network
 from beliefnet.temporal import horizon
 from beliefnet.temporal.dynamic import filtering, mixed, particles, routes
 from beliefnet.temporal.dynamic.filtering import Sampling, StepFilter
@@ -16,9 +19,12 @@ from beliefnet.temporal.dynamic.intervention import read_plan
 from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.results import Marginals
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.results import with_keys
 
 if TYPE_CHECKING:
     import polars as pl
+
+_BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
 
 
 def beliefs(net: TwoSlice, observed: StepCodes, verb: str, sampling: Sampling) -> Marginals:
@@ -50,20 +56,52 @@ def forecast(
     width = sum(len(variable.states) + 1 for variable in net.first.domain)
     checks.fits_in_memory(16 * total * width, f"a forecast of {total:,} steps")
     plan = read_plan(net.first, do, steps)
-    layout = horizon.ahead(observed.row_layout, steps, grid.length_of(step) if step else None)
+    layout = horizon.ahead(observed.row_layout, steps, _interval(observed, step))
     run = filtering.forecast if net.tabular else mixed.forecast
     return replace(run(net, observed, layout, plan, sampling), ahead=True)
 
 
-def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.DataFrame":
+def _interval(observed: StepCodes, step: grid.Step) -> float | None:
+    """Between the times of a forecast; None leaves it to the intervals between the rows."""
+    if step is None and observed.places is not None:  # some of those span several steps
+        step = grid.find_step(observed.row_layout)
+    return grid.length_of(step) if step else None
+
+
+def unroll(net: TwoSlice, steps: int) -> Network:
+    if net.history:
+        raise BeliefnetError("an event log's steps depend on their times, so it cannot unroll")
+    size = steps * len(net.initial) * _BYTES_PER_DISTRIBUTION
+    checks.fits_in_memory(size, f"a network of {steps:,} steps")
+    return Network(item for step in range(steps) for item in net.at_step(step))
+
+
+def sample(
+    net: TwoSlice,
+    steps: int,
+    sequences: int | None,
+    seed: int | None,
+    sequence: str | None,
+    time: Key,
+    step: grid.Step,
+) -> "pl.DataFrame":
     from beliefnet.data.columns.decoding import decode
 
+    steps = checks.whole(steps, "steps")
+    many = 1
+    if sequences is not None:
+        many = checks.whole(sequences, "sequences", 1)
+        sequence = sequence or "sequence"
+    if sequence in net.first.variables:
+        raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
     if net.tabular:
-        return decode(net.first.domain, particles.sample(net.slices, steps, sequences, seed))
-    return mixed.sample(net, steps, sequences, seed)
+        table = decode(net.first.domain, particles.sample(net.slices, steps, many, seed))
+    else:
+        table = mixed.sample(net, steps, many, seed)
+    return with_keys(table, sequence, time, many, _typed(step))
 
 
-def interval_of(step: grid.Step) -> Any:
+def _typed(step: grid.Step) -> Any:
     """Between the times of a sample, in the type that they should have."""
     if isinstance(step, timedelta):
         return np.timedelta64(step)

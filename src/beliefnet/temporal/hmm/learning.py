@@ -31,6 +31,7 @@ _SMALL = 2  # states, which even with covariates have few optima
 _LABELLED_SMOOTHING = 0.1  # labels tie each state to few steps
 _SAMPLE, _SAMPLE_PER_STATE = 20_000, 1000  # steps on which starts compete
 _ROUGH = 1e-6  # the tolerance of a fit that another follows
+_WORTH_SPLITTING = 4  # states; with fewer, the starts alone find the best optimum
 _TRIAL = 12  # passes in which a split and merge has to beat the best so far
 _MIXTURE_CHANCES = 3  # rounds of split and merge that may fail; a mixture has many more optima
 _TIE = 1e-3  # of the objective, within which the covariates bear on the move into their step
@@ -42,8 +43,10 @@ def fit_settings(
 ) -> FitSettings:
     if smoothing is None:
         smoothing = LEAST_SMOOTHING if labels is None else _LABELLED_SMOOTHING
-    smoothing, tol = checks.number(smoothing, "smoothing"), checks.number(tol, "tol")
-    restarts = None if restarts is None else checks.starts(restarts)
+    smoothing = checks.number(smoothing, "smoothing")
+    tol = checks.number(tol, "tol")
+    if restarts is not None:
+        restarts = checks.starts(restarts)
     return FitSettings(smoothing, max_iter, tol, restarts, checks.seed(seed))
 
 
@@ -82,21 +85,27 @@ def learn(
         delayed = batches.map(_delayed)
 
     def model_of(size: int) -> Any:
-        sample, durations = _sample(batches, size), least_durations(request.min_duration, size)
-        starts = Starts(_blank(coding, size, sample.rows, settings), sample, settings, durations)
+        sample = _sample(batches, size)
+        blank = _blank(coding, size, sample.rows, settings)
+        starts = Starts(blank, sample, settings, least_durations(request.min_duration, size))
         count = settings.restarts or _default_starts(starts, batches, searching=names is None)
-        found, own = _search(starts, count, batches, data.steps, settings), coding
+        found = _search(starts, count, batches, data.steps, settings)
+        own = coding
         if delayed is not None:
             found, lag = _likelier_timing(found, delayed, settings)
             own = replace(coding, covariates=coding.covariates._replace(lag=lag))
-        best, report, visits = found
         if not data.labelled:
-            order = best.emission.order()
-            best, visits = best.reordered(order), visits[order]
-        model = build(best, own, names)
-        return model.with_report(_report(Optimum(best, report, visits), model.states, data.steps))
+            found = _in_order(found)
+        model = build(found.parameters, own, names)
+        return model.with_report(_report(found, model.states, data.steps))
 
     return _best_by_bic(model_of, data) if names is None else model_of(len(names))
+
+
+def _in_order(found: Optimum) -> Optimum:
+    """With the states numbered as their emission orders them."""
+    order = found.parameters.emission.order()
+    return Optimum(found.parameters.reordered(order), found.report, found.visits[order])
 
 
 def _best_by_bic(model_of: Callable[[int], Any], data: TrainingData) -> Any:
@@ -116,7 +125,8 @@ def _best_by_bic(model_of: Callable[[int], Any], data: TrainingData) -> Any:
 
 def _default_starts(starts: Starts, batches: Chunks[Batch], searching: bool) -> int:
     size = starts.blank.size
-    if starts.components == 1 and (size == 1 or all(batches.each(_is_labelled))):
+    states_are_known = size == 1 or all(batches.each(_is_labelled))
+    if states_are_known and starts.components == 1:
         return 1
     if searching and size > _LARGE:
         return _FEW_STARTS
@@ -133,7 +143,8 @@ def _likelier_timing(
     out_of = baum_welch(delayed, [into.parameters], settings)
     gain = out_of.report.objective - into.report.objective
     lag = int(gain > _TIE)
-    best, move = (out_of, "out of") if lag else (into, "into")
+    best = out_of if lag else into
+    move = "out of" if lag else "into"
     note = (
         f"chose covariate_lag={lag}: a step's covariates bear on the move {move} it, which fits "
         f"better than covariate_lag={1 - lag} by {abs(gain):,.2f}"
@@ -171,8 +182,11 @@ def _blank(coding: Coding, size: int, rows: Floats, settings: FitSettings) -> Em
 
 
 def _prior(coding: Coding, batches: Chunks[Batch]) -> Any:
-    design = _sample(batches, 0).design if coding.covariates.terms else None
-    return None if design is None else coding.covariates.prior(design)
+    if not coding.covariates.terms:
+        return None
+    design = _sample(batches, 0).design
+    assert design is not None
+    return coding.covariates.prior(design)
 
 
 def _search(
@@ -183,7 +197,8 @@ def _search(
         return baum_welch(batches, starts.fresh(1), settings)
     # A window of the sample may cut a labelled stay short, and so break its least duration.
     whole_stays = starts.durations is not None and starts.sample.labels is not None
-    if 2 * len(starts.sample.index) >= steps or whole_stays:
+    saves_little = 2 * len(starts.sample.index) >= steps
+    if saves_little or whole_stays:
         return _climb(starts, count, batches, settings)
     roughly = starts.settings._replace(tol=max(settings.tol, _ROUGH))
     best = _climb(starts, count, Chunks([starts.sample]), roughly).parameters
@@ -195,10 +210,11 @@ def _search(
 def _climb(starts: Starts, count: int, batches: Chunks[Batch], settings: FitSettings) -> Optimum:
     """The best of some starts; then split and merge its states, for as long as that gains."""
     best = baum_welch(batches, starts.fresh(count), settings)
-    if len(best.visits) <= 3 or starts.sample.labels is not None:
+    if len(best.visits) < _WORTH_SPLITTING or starts.sample.labels is not None:
         return best
     briefly = settings._replace(max_iter=_TRIAL, tol=max(settings.tol, _ROUGH))
-    passes, chances = best.report.iterations, _MIXTURE_CHANCES if starts.components > 1 else 1
+    passes = best.report.iterations
+    chances = _MIXTURE_CHANCES if starts.components > 1 else 1
     while chances and best.report.converged:
         trial = baum_welch(batches, starts.split_and_merge(best.parameters), briefly)
         passes += trial.report.iterations

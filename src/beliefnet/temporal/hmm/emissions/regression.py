@@ -151,6 +151,7 @@ class Regression(ByColumn):
         table = np.hstack([part.reshape(self.size, -1) for part in self.parts()])
         return [tuple(f"{number:.3g}" for number in row) for row in table]
 
+    @checks.public
     def draw(self, states: Ints, rng: np.random.Generator, inputs: Floats | None = None) -> Floats:
         """One sequence, given inputs[step, regressor]; by default, those at the centre."""
         count = self._centre.shape[1] - self.lags
