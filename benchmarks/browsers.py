@@ -16,7 +16,7 @@ from selenium.webdriver.support.select import Select
 
 PROGRAMS = {"chromium": ("chromium", "chromedriver"), "firefox": ("firefox-esr", "geckodriver")}
 LAPTOP, PHONE = (1366, 768), (390, 780)
-PATIENCE = 120  # seconds; kernels may have to be compiled
+PATIENCE = 30  # seconds, which leaves no time to compile kernels
 
 QUIET_CHROMIUM = [
     "--headless",
@@ -71,9 +71,9 @@ def start(name, downloads):
     return Page(launch(options, service), downloads)
 
 
-def until(attempt, describe=lambda: ""):
+def until(attempt, describe=lambda: "", seconds=PATIENCE):
     """The first result that is true."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
             if result := attempt():
@@ -140,6 +140,8 @@ class Page:
         self.keys(keys)
 
     def keys(self, keys):
+        """A newline is the key Enter."""
+        keys = keys.replace("\n", webdriver.Keys.RETURN)
         webdriver.ActionChains(self.driver).send_keys(keys).perform()
 
     def choose(self, label, option):

@@ -1,16 +1,21 @@
 """The page, in headless Chromium and Firefox. Each browser is started once."""
 
 import threading
+from dataclasses import replace
 
 import httpx
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from mixed_examples import body
 from selenium.webdriver import Keys
 
 import beliefnet as bn
 from beliefnet.core import progress
+from beliefnet.data.discovery import discover
 from beliefnet.server import cases, create_app, tables
+from beliefnet.server.changes import Recipe
+from beliefnet.server.jobs import noting
 from beliefnet.server.service import Service
 from beliefnet.server.session import Session
 from beliefnet.server.workbench import create_workbench
@@ -31,10 +36,39 @@ return sizes.length && Math.min(...sizes);
 ASKS_FIRST = 'return !dispatchEvent(new Event("beforeunload", { cancelable: true }))'
 
 
+@pytest.fixture(scope="module")
+def calls():
+    return bn.examples.burglary().sample(150, given={"JohnCalls": "yes"}).drop("JohnCalls")
+
+
+@pytest.fixture(scope="module")
+def warm(calls, wide, tmp_path_factory):
+    """Compiles the kernels that the page will reach, so that no wait for it has to be long."""
+    session, path = Session(1e6), tmp_path_factory.mktemp("warm") / "calls.csv"
+    calls.write_csv(path)
+    session.open(bn.Source(path), path.name)
+    table = replace(session.step.table, recipe=Recipe(target="MaryCalls"))
+    with noting():
+        learned = table.validated(bn.learn(path, target="MaryCalls"), bn.learn)
+    learned.predict_proba(calls, "MaryCalls")
+    learned.query(interval=0.95)
+    discover(bn.Source(bn.examples.homes()), keep_numbers=True).collect()
+    for net, given in (learned, {"Alarm": "yes"}), (wide, {"v1": "a"}), (body(), {"Height": 190}):
+        client = TestClient(create_app(net), base_url="http://localhost/api")
+        about = {"target": net.variables[-1], "given": given}
+        for route, asked in ("case", {}), ("explain", about), ("questions", about):
+            client.post(route, json=asked).raise_for_status()
+    body().query(given={"Weight": 80})
+    wide.query(method="belief-propagation")
+    wide.recommend("age", {"v12": "a"})
+    bn.InfluenceDiagram([bn.Decision("d", [0, 1]), bn.Utility("u", [0, 1], ["d"])]).solve()
+
+
 @pytest.fixture(scope="module", params=list(browsers.PROGRAMS))
 def browser(request, tmp_path_factory):
     if absent := browsers.missing(request.param):
         pytest.skip(f"{absent[0]} is not on the PATH")
+    request.getfixturevalue("warm")
     page = browsers.start(request.param, tmp_path_factory.mktemp("downloads"))
     yield page
     page.driver.quit()
@@ -74,9 +108,8 @@ def is_in_view(page, place):
     return min(box["left"], box["top"], width - box["right"], height - box["bottom"]) >= 0
 
 
-def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, tmp_path):
-    rows = bn.examples.burglary().sample(150, given={"JohnCalls": "yes"}).drop("JohnCalls")
-    rows.write_csv(tmp_path / "calls.csv")
+def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, calls, tmp_path):
+    calls.write_csv(tmp_path / "calls.csv")
     (tmp_path / "days.csv").write_text("day\n" + "01/02/2024\n03/04/2024\n" * 3)
     page.visit(workbench)
     page.drop(tmp_path / "days.csv")
@@ -121,7 +154,7 @@ def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, tmp_path):
     page.press("Download")
     page.find(".predict input").send_keys(str(tmp_path / "calls.csv"))
     answers = bn.read_table(page.downloaded("calls predictions.csv"))
-    expected = net.predict_proba(rows, "MaryCalls")["MaryCalls=yes"].to_list()
+    expected = net.predict_proba(calls, "MaryCalls")["MaryCalls=yes"].to_list()
     assert answers["MaryCalls=yes"].to_list() == pytest.approx(expected)
 
 

@@ -36,7 +36,7 @@ class Bench:
 
     def learn(self, **body):
         self.post("learn", **body)
-        until(lambda: not self.client.get("state").json()["job"]["running"])
+        until(lambda: not self.client.get("state").json()["job"]["running"], seconds=600)
         return self.client.get("state").json()
 
     def model(self, extension=".json"):

@@ -150,7 +150,7 @@ function axis(histograms, room) {
   const fits = (...texts) => texts.join("").length <= room;
   const whole = histograms.map(({ summary }) => summary);
   const summaries = fits(...whole) ? whole : whole.map((text) => text.split(" ± ")[0]);
-  const { low, high } = histograms[0];
+  const { low, high } = histograms[0] ?? {};
   const hasEnds = histograms.length === 1 && fits(low, ...whole, high);
   return html`<div class="axis">
     <span>${hasEnds ? low : ""}</span>

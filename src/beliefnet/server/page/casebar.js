@@ -69,6 +69,7 @@ function oneCase(findings, index, cases) {
     class="which ${CASES[index]}"
     title="Clicks change this case"
     aria-pressed=${index === state.active}
+    ?disabled=${index >= state.shown.cases.length}
     @click=${() => update({ active: index })}
   >
     Case ${CASES[index].toUpperCase()}

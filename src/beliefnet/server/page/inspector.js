@@ -112,6 +112,7 @@ function intervals(variable) {
 }
 
 function questions(variable) {
+  if (!state.answers.length) return nothing;
   const isAdditive = ["numeric", "normal", "softmax"].includes(variable.kind);
   const own = isAdditive ? "Effects" : "Table";
   if (variable.kind === "decision") return policy(variable.name);
