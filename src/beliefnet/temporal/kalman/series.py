@@ -58,17 +58,19 @@ class TimeSeries:
     """How it was read."""
     regressors: Floats | None = None
     """Shape (steps, regressors). Where one is NaN, so is the reading."""
-    rows: tuple[SequenceLayout, Ints] | None = None
+    before_gaps: tuple[SequenceLayout, Ints] | None = None
     """If gaps were put in for skipped times: the layout of the input, and each row's step."""
 
     @property
     def given(self) -> SequenceLayout:
         """The layout of the input's own rows."""
-        return self.layout if self.rows is None else self.rows[0]
+        return self.layout if self.before_gaps is None else self.before_gaps[0]
 
     def by_row(self, per_step: Floats) -> Floats:
         """An array over the steps, for the input's rows in their order."""
-        return self.given.restore(per_step if self.rows is None else per_step[self.rows[1]])
+        if self.before_gaps is not None:
+            per_step = per_step[self.before_gaps[1]]
+        return self.given.restore(per_step)
 
     @cached_property
     def steps(self) -> Ints:
@@ -200,10 +202,8 @@ def _with_gaps(series: TimeSeries) -> TimeSeries:
         return per_step
 
     regressors = None if regressors is None else spread(regressors)
-    rows = layout, places
-    return replace(
-        series, values=spread(series.values), layout=full, regressors=regressors, rows=rows
-    )
+    series = replace(series, values=spread(series.values), regressors=regressors)
+    return replace(series, layout=full, before_gaps=(layout, places))
 
 
 def is_dated(time: Any) -> bool:
