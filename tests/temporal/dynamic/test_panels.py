@@ -159,3 +159,17 @@ def test_a_label_with_many_states_follows_itself_on_few_steps():
     )
     halfway = (truth.log_likelihood(new) - 2000 * np.log(12)) / 2
     assert found > halfway
+
+
+@pytest.mark.parametrize("bins", [None, 2])
+def test_missed_visits_do_not_raise_the_risk_of_death(bins):
+    rng = np.random.default_rng(0)
+    death = rng.geometric(0.1, 1000).repeat(9)
+    table = pl.DataFrame({"id": np.arange(9000) // 9, "year": np.arange(9000) % 9})
+    table = table.with_columns(dead=pl.col("year") == death, x=rng.normal(size=9000))
+    attended = pl.col("year").is_in([0, 8]) | (rng.random(9000) < 0.6)
+    table = table.filter((pl.col("year") <= death) & (attended | pl.col("dead")))
+    table = table.with_columns(pl.when(~pl.col("dead")).then("x"))
+    model = bn.DynamicNetwork.learn(table, bins=bins, absorbing={"dead": True}, **KEYS)
+    risk = model.forecast([{"dead": False}])["dead"][0, 1]
+    assert risk == pytest.approx(0.1, abs=0.01)

@@ -66,7 +66,8 @@ def _straight(node: Numeric, parents: Sequence[Variable], columns: Columns) -> N
 def _line(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
     """Least squares, with both steps on the same latent scale."""
     before = previous(node.name)
-    slope, intercept = np.polyfit(*(_latent(scale, columns, n) for n in (before, node.name)), 1)
+    x, y = _latent(scale, columns, before), _latent(scale, columns, node.name)
+    slope, intercept = np.polyfit(x, y, 1)
     term = Term(before, slope * scale.latent[:, None], {before: scale.values})
     mean = Additive(np.array([intercept]), (term,))
     return _with_spread(Numeric(node.name, node.variable, [before], mean, 0, scale), columns)

@@ -93,13 +93,13 @@ class History:
             raise DataError(f"an event log needs a column of times, as {kind}; name it with time=")
         now = _numbers(times)
         found = self._clock(times)
-        found[WAIT] = self._log(times - one_back(now, layout).numbers)
+        found[WAIT] = self._log(times - np.asarray(one_back(now, layout).numbers))
         if self.event:
             events = lagged = columns[self.event]
             for name, code in self._since.items():
                 happened = latest(events.codes == code, layout)
                 last = one_back(taken(now, happened), layout)
-                found[name] = self._log(times - last.numbers)
+                found[name] = self._log(times - np.asarray(last.numbers))
             for lag in _LAGS:
                 lagged = one_back(lagged, layout)
                 codes = np.where(lagged.codes == MISSING, len(self.events), lagged.codes)
@@ -116,7 +116,7 @@ class History:
         waits = self.duration(wait)
         if self.wait.scale and self.wait.scale.high is not None:  # a tail in logarithms goes far
             waits = np.minimum(waits, np.exp(self.wait.scale.high) - self.tick).clip(0)
-        found = self._clock(last[TIME].numbers + waits) | {WAIT: self._log(waits)}
+        found = self._clock(np.asarray(last[TIME].numbers) + waits) | {WAIT: self._log(waits)}
         if self.event:
             for name, code in self._since.items():
                 before = np.where(last[self.event].codes == code, 0, self.duration(last[name]))
@@ -162,7 +162,8 @@ class History:
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
-        return cls(**document | {"wait": Distribution.from_dict(document["wait"])})
+        wait: Document = {"wait": Distribution.from_dict(document["wait"])}
+        return cls(**document | wait)
 
 
 def _units_per_second(times: Floats) -> int:

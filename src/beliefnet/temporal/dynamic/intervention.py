@@ -46,14 +46,14 @@ def with_switches(net: TwoSlice, plan: Plan) -> tuple[TwoSlice, Codes]:
     """
     names = list(dict.fromkeys(name for settings in plan for name in settings))
     codes = [[own[name][0] + 1 if name in own else 0 for own in plan] for name in names]
-    slices = [list(net.initial), list(net.transition)]
+    initial, transition = list(net.initial), list(net.transition)
     for name in names:
         size = len(net.first.states(name))
         switch = Variable(f"do({name})", tuple(range(size + 1)))
-        for items, part in zip(slices, (net.first, net.later)):
+        for items, part in ((initial, net.first), (transition, net.later)):
             table, parents = part.table(name), (switch.name, *part.parents(name))
             both = [table, *(np.broadcast_to(row, table.shape) for row in np.eye(size))]
             items[part.index(name)] = Table(name, part.variable(name), both, parents)
             items.append(Table(switch.name, switch, np.full(size + 1, 1 / (size + 1))))
     settings = np.array(codes, np.int16).reshape(len(names), len(plan))
-    return (TwoSlice(*slices) if names else net), settings
+    return (TwoSlice(initial, transition) if names else net), settings

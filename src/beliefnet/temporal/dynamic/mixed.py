@@ -118,7 +118,9 @@ def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.D
     each = np.arange(sequences)
     first = drawn(net.first, {}, streams_of(seed, each))
     if history:
-        starts = SequenceLayout(np.arange(sequences + 1), times=0.0 * each, dated=history.dated)
+        starts = SequenceLayout(
+            np.arange(sequences + 1), times=np.zeros(sequences), dated=history.dated
+        )
         first |= history.observed(first, starts)
     names = [*net.first.variables, TIME] if history else net.first.variables
     columns = at({name: first[name] for name in names}, each.repeat(steps))

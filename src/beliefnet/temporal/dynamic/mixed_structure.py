@@ -56,8 +56,8 @@ class MixedSearch:
         self.domain, self.layout, self.options = domain, steps.layout, options
         columns = columns_of(domain, steps.codes, steps.numbers)
         self.lasting = Persistence.of(domain, columns, self.layout, options.declared)
-        traits, absorbing, _ = self.lasting
-        now = persistence.filled(columns, self.layout, traits, absorbing)
+        traits = self.lasting.traits
+        now = self.lasting.completed(columns, self.layout)
         self.changing = [variable for variable in domain if variable.name not in traits]
         self.history = None
         if events:
@@ -150,7 +150,7 @@ class MixedSearch:
         algorithm = algorithm_of(self.options.method)
         named = self.options.score is not None or not algorithm.automatic
         seed = checks.seed(self.options.fitting.seed)
-        spec = SearchSpec(cases, score, algorithm, rules, None, seed, None, rows.sum(), named)
+        spec = SearchSpec(cases, score, algorithm, rules, None, seed, None, int(rows.sum()), named)
         if not cases.dataset.numeric:
             graph = spec.search(cases.counter).parents
             return count_tables(cases.counter, graph, None).distributions

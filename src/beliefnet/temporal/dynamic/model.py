@@ -236,7 +236,7 @@ class DynamicNetwork(Model):
         keys = keys_of(y, self.variables, given, own)
         batches = fitting.read_batches(y, self.domain, *keys, self.step)
         net, report = fitting.fit(self._net, batches, options, prior, checks.names(fixed))
-        kept = kept_keys(given, own) | {"step": self.step, "ends": self.ends}
+        kept: Document = kept_keys(given, own) | {"step": self.step, "ends": self.ends}
         return type(self)(net.initial, net.transition, **kept).with_report(report)
 
     @classmethod

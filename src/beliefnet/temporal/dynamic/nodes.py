@@ -74,7 +74,7 @@ def _values(
     """These columns as the engine's array of shape (nodes, rows), with a view for each variable."""
     size = len(net.domain)
     values = np.full((len(net.mixed.sampler.model.nodes), rows), np.nan)
-    slots = columns_of(net.domain, values[:size], values[size:])  # type: ignore[arg-type]
+    slots = columns_of(net.domain, values[:size], values[size:])
     for name in slots.keys() & names:
         (codes, numbers), slot = columns[name], slots[name]
         np.copyto(slot.codes, codes, where=codes != MISSING)

@@ -66,6 +66,22 @@ class Persistence(NamedTuple):
                 ends[name] = final
         return cls(traits, absorbing, ends)
 
+    def completed(self, columns: Columns, layout: SequenceLayout) -> dict[str, Column]:
+        """`filled`, and alive in the gaps until a row says otherwise.
+
+        Deaths are recorded even where visits are missed. So to leave out the steps with no row
+        would leave out survivors alone, and overstate the risk.
+        """
+        found = filled(columns, layout, self.traits, self.absorbing)
+        for name, states in self.absorbing.items():
+            codes = found[name].codes
+            if len(np.setdiff1d(codes, [MISSING, *states])) == 1:
+                seen_later = earliest(codes != MISSING, layout) >= 0
+                found[name] = Column(
+                    np.where(seen_later, carried(found[name], layout).codes, codes)
+                )
+        return found
+
     def unseen_on_entry(self, name: str, columns: Columns, layout: SequenceLayout) -> set[str]:
         """The columns that mostly have a gap in the step that enters an absorbing state.
 
@@ -173,9 +189,7 @@ def filled(
     for name, gain in traits.items():
         seen = columns[name].codes != MISSING
         sources = latest(seen, layout)
-        following = np.minimum.accumulate(np.where(seen, steps, layout.steps)[::-1])[::-1]
-        leading = (sources < 0) & (following < layout.starts[1:][layout.owners])
-        sources[leading] = following[leading]
+        sources = np.where(sources < 0, earliest(seen, layout), sources)
         codes, numbers = taken(columns[name], sources)
         if numbers is not None:
             numbers += gain * (steps - sources)
@@ -210,6 +224,13 @@ def latest(chosen: Bools, layout: SequenceLayout) -> Ints:
     """For each step, the last chosen one of its sequence up to it, or -1."""
     steps = np.maximum.accumulate(np.where(chosen, np.arange(layout.steps), -1))
     return np.where(steps >= layout.starts[layout.owners], steps, -1)
+
+
+def earliest(chosen: Bools, layout: SequenceLayout) -> Ints:
+    """For each step, the first chosen one of its sequence from it on, or -1."""
+    steps = np.where(chosen, np.arange(layout.steps), layout.steps)
+    steps = np.minimum.accumulate(steps[::-1])[::-1]
+    return np.where(steps < layout.starts[1:][layout.owners], steps, -1)
 
 
 def taken(column: Column, steps: Ints) -> Column:

@@ -95,7 +95,7 @@ class Marginals(Result):
         return self.probabilities[index]
 
     def _columns(self, level: float = 0.95) -> dict[str, Floats]:
-        columns = {}
+        columns: dict[str, Floats] = {}
         for variable in self.domain:
             name = variable.name
             if variable.numeric:

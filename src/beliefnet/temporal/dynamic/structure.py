@@ -36,7 +36,7 @@ from beliefnet.network.structure.structural_em import Scored, structural_em
 from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.fitting import fit
 from beliefnet.temporal.dynamic.observations import StepCodes
-from beliefnet.temporal.dynamic.persistence import Declared, Persistence, filled, staying, within
+from beliefnet.temporal.dynamic.persistence import Declared, Persistence, staying, within
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.model import HMM
 
@@ -273,7 +273,7 @@ def _until_the_end(
     lasting = Persistence.of(domain, columns, layout, declared)
     if not any(lasting):
         return lasting, steps
-    columns = filled(columns, layout, lasting.traits, lasting.absorbing)
+    columns = lasting.completed(columns, layout)
     kept = ~(np.roll(within(columns, lasting.ends), 1) & ~layout.first_steps)
     codes = np.array([column.codes[kept] for column in columns.values()])
     lengths = np.bincount(layout.owners[kept], minlength=len(layout))
