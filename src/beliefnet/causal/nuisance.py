@@ -11,10 +11,10 @@ from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.resampling import evenly
 from beliefnet.graphical.additive import Additive, Column, Columns
-from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.regression.laplace import Covariance
+from beliefnet.network.intervals.regressions import Smooth
 from beliefnet.regression.node import learn_node
 
 _MOST_ROWS = 40_000  # that a node learns from, in about a second; all the rows then correct it
@@ -35,11 +35,13 @@ class CrossFitted:
         shares = np.minimum(_MOST_ROWS / size / np.maximum(np.bincount(codes, None, size), 1), 1)
         used = evenly(0, len(codes), shares[codes]) & (study.columns[child.name].codes >= 0)
         fitted = learn_node(child, parents, study.columns, study.weights * used, work=np.inf)
-        self.node, self.fit = fitted.distribution, fitted.fit
+        self.node = fitted.distribution
+        self._parents = [parent for parent in parents if parent.name in self.node.parents]
+        self._used, self._cases = np.flatnonzero(used), float(study.weights @ used)
         if child is strata and not child.numeric:
             self.node = self.node.corrected(Additive(-np.log(shares)), study.weights.sum())
         self.shifts = np.zeros((len(codes), len(child.states)))
-        if fit := self.fit:
+        if fit := fitted.fit:
             moves = fit.left_out - fit.design.outputs(fit.coefficients)
             self.shifts[used] = fit.likelihood.in_node_units(moves).T
 
@@ -54,17 +56,11 @@ class CrossFitted:
             means[part] = (self.node.scale or IDENTITY).moments(means[part], deviations[part])[0]
         return means[:, None]
 
-    def plausible(self, random: np.random.Generator) -> Softmax | Numeric:
+    def plausible(self, random: np.random.Generator) -> Distribution:
         """The node with coefficients that are drawn from their posterior."""
-        if not (fit := self.fit):
-            return self.node
-        covariance = Covariance(fit.curvature, fit.precisions)
-        noise = random.standard_normal(fit.coefficients.shape)
-        for row, root in zip(noise, covariance.roots):
-            row[: covariance.dense] = row[: covariance.dense] @ root
-        noise[:, covariance.dense :] *= np.sqrt(covariance.lookups)
-        change = fit.design.additive(fit.likelihood.in_node_units(noise))
-        return self.node.corrected(change, self.node.cases or 0)
+        family = (self.node.name, *self.node.parents)
+        rows = {name: self.columns[name].at(self._used) for name in family}
+        return Smooth(self.node, self._parents, rows, self._cases).draw(random)
 
 
 class Nodes(NamedTuple):

@@ -16,14 +16,15 @@ from beliefnet.core.types import MISSING, Bools, Floats, Ints
 from beliefnet.graphical.additive import columns_of
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.base import QueryableNet
-from beliefnet.network.intervals.posterior import MOST_JOINT, NodePosterior, scattered
+from beliefnet.network.intervals.posterior import MOST_JOINT, NodePosterior
 from beliefnet.network.parameters.completions import barren
 
 _COPIES = 8  # completions of a row
 _ROWS, _ROWS_AT_ONCE = 8000, 1000  # enough to find a variance to a few percent
-_LEAST_SHARE = (
-    0.02  # of the information that telling rows may keep; less is lost in the replay's noise
-)
+# Of the information of the rows that bear on a node: gaps may leave less, but that is lost in the
+# noise of the replay.
+_LEAST_SHARE = 0.02
+_SINGULAR = 1e-12
 
 # Kinds of rows: all, completed; only those that observe something at or below a node, completed;
 # and those as they are.
@@ -53,24 +54,25 @@ def widening(
     weights: Floats,
 ) -> Widening:
     """`cases` are those behind each posterior, for which the `rows` stand."""
-    weights, copies = weights[:_ROWS], _COPIES if (rows.codes == MISSING).any() else 1
-    sums = _Information(posteriors)
+    weights, sums = weights[:_ROWS], _Information(posteriors)
     with progress.task("measuring gaps and weights", len(weights)) as advance:
         for part in threads.slices(len(weights), _ROWS_AT_ONCE):
             some = rows.take(np.arange(part.start, part.stop))
+            telling = ~barren(some.codes, net.parent_indices)
+            copies = np.where(((some.codes == MISSING) & telling).any(axis=0), _COPIES, 1)
             drawn = net.mixed.draws(some, copies, first_row=part.start)
             columns = columns_of(net.domain, drawn.codes.clip(0), np.nan_to_num(drawn.numbers))
             both = np.array([np.ones_like(weights[part]), weights[part]])
             both *= drawn.log_evidence > -np.inf
-            telling = ~barren(some.codes, net.parent_indices)
             observed = []
             for i, posterior in enumerate(posteriors):
                 scores = posterior.scores(columns) * np.sqrt(cases[i] / len(weights))
-                observed.append(sums.add(i, scores, telling[net.index(posterior.node.name)], both))
+                own = telling[net.index(posterior.node.name)]
+                observed.append(sums.add(i, scores, copies, own, both))
             sums.matrices[_OBSERVED] += _grams(np.hstack(observed), both)
             advance(both.shape[1])
-    factors = _root(sums.diagonals[..., None, None], copies).ravel() - 1
-    return Widening(sums.joint, _root(sums.matrices, copies) - np.eye(len(sums.joint)), factors)
+    factors = _root(sums.diagonals[..., None, None]).ravel() - 1
+    return Widening(sums.joint, _root(sums.matrices) - np.eye(len(sums.joint)), factors)
 
 
 class _Information:
@@ -83,21 +85,23 @@ class _Information:
         self.matrices = np.tile(np.diag(prior[self.joint]), (3, 2, 1, 1))
         self.diagonals = np.tile(prior, (3, 2, 1))
 
-    def add(self, node: int, scores: csr_array, telling: Bools, weights: Floats) -> Floats:
+    def add(
+        self, node: int, scores: csr_array, copies: Ints, telling: Bools, weights: Floats
+    ) -> Floats:
         """Add what concerns one node alone, from the scores of each row's copies.
 
         Returns the rows' own scores of its joint coordinates, whose products span the nodes.
         """
-        copies, (start, stop) = scores.shape[0] // len(telling), self.starts[node : node + 2]
+        start, stop = self.starts[node : node + 2]
         span = slice(*self.joint.searchsorted([start, stop]))
         own, squares = self.joint[span] - start, scores.power(2)
         dense = scores[:, own].toarray()
         for kind, counted in ((_COMPLETE, weights), (_TELLING, weights * telling)):
-            each = counted.repeat(copies, axis=1) / copies
+            each = (counted / copies).repeat(copies, axis=1)
             self.diagonals[kind, :, start:stop] += each @ squares
             self.matrices[kind, :, span, span] += _grams(dense, each)
-        places = np.arange(scores.shape[0]).reshape(-1, copies)
-        means = scattered(telling.repeat(copies) / copies, places, places.size) @ scores
+        shares = (telling / copies).repeat(copies)
+        means = csr_array((shares, np.arange(len(shares)), arrays.offsets(copies))) @ scores
         self.diagonals[_OBSERVED, :, start:stop] += weights @ means.power(2)
         return means[:, own].toarray()
 
@@ -108,17 +112,21 @@ def _grams(scores: Floats, weights: Floats) -> Floats:
     return np.array([gram, gram if np.array_equal(*weights) else weighted.T @ weighted])
 
 
-def _root(information: Floats, copies: int) -> Floats:
+def _root(information: Floats) -> Floats:
     """Of the sandwich, in units where the replay's complete rows would give the identity."""
     complete, telling, observed = information
-    if copies > 1:  # the mean of a few completions keeps some of their own information
-        observed = (copies * observed - telling) / (copies - 1)
-    unit = _power(telling[0], -0.5, 1e-12)
+    # The mean of a few completions keeps some of their own information.
+    observed = (_COPIES * observed - telling) / (_COPIES - 1)
+    unit = _power(telling[0], -0.5, least=_SINGULAR)
     bread, meat = unit @ observed @ unit
-    root = _power(bread, -1, _LEAST_SHARE) @ _power(meat, 0.5, _LEAST_SHARE)
-    return _power(complete[0], 0.5, 0) @ unit @ root
+    # Both have one floor, so that without weights the sandwich is still the bread's inverse.
+    inverse_bread = _power(bread, -1, least=_LEAST_SHARE)
+    root_of_meat = _power(meat, 0.5, least=_LEAST_SHARE)
+    return _power(complete[0], 0.5, least=0) @ unit @ inverse_bread @ root_of_meat
 
 
 def _power(matrices: Floats, exponent: float, least: float) -> Floats:
+    """Of symmetric matrices, whose eigenvalues count as at least `least`."""
     values, vectors = np.linalg.eigh(matrices)
-    return vectors * np.maximum(values, least)[..., None, :] ** exponent @ vectors.swapaxes(-1, -2)
+    powers = np.maximum(values, least) ** exponent
+    return (vectors * powers[..., None, :]) @ vectors.swapaxes(-1, -2)

@@ -1,7 +1,6 @@
 """The posterior of one node's numbers, had its rows been complete and of equal weight."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ MOST_JOINT = 1000  # coordinates whose correlations are kept, at a cubic cost; t
 VAGUE = 4.0  # the prior variance of a log, or of a number in its own deviations
 DIFFERENCE = 1e-5  # for central differences
 
-_ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 22, 1 << 27  # of the scores of replayed rows
+_ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 22, 1 << 24  # of the scores of replayed rows
+_FAINT = 0.05  # information over the prior's; with less, a coefficient hardly bears on the others
 _PROBE = 16  # rows, to see how many scores a row has
 
 
@@ -38,6 +38,10 @@ class NodePosterior(ABC):
     def noise(self, rng: np.random.Generator, count: int) -> Floats:
         return rng.standard_normal((count, len(self.prior_shares)))
 
+    def draw(self, rng: np.random.Generator) -> Distribution:
+        noise = self.noise(rng, 1)
+        return self.at(noise, np.zeros_like(noise))[0]
+
 
 class Laplace(NodePosterior):
     """A normal posterior of some coefficients, whose information is that of replayed rows."""
@@ -57,20 +61,18 @@ class Laplace(NodePosterior):
     def __init__(self, replayed: Columns, cases: float) -> None:
         rows = len(next(iter(replayed.values())).codes)
         probe = self.gradients(_at(replayed, slice(_PROBE)))
-        width = max(probe.nnz // _PROBE, min(probe.shape[1], MOST_JOINT))
+        width = max(probe.nnz // _PROBE, min(probe.shape[1], MOST_JOINT // 4))
         rows = min(rows, _MOST_ENTRIES // width)
+        parts = threads.slices(rows, max(1, _ENTRIES_AT_ONCE // width))
+        blocks = [self.gradients(_at(replayed, part)) * np.sqrt(cases / rows) for part in parts]
 
-        def blocks() -> Iterator[csr_array]:
-            for part in threads.slices(rows, max(1, _ENTRIES_AT_ONCE // width)):
-                yield self.gradients(_at(replayed, part)) * np.sqrt(cases / rows)
-
-        information = np.sum([block.power(2).sum(axis=0) for block in blocks()], axis=0)
+        information = np.sum([block.power(2).sum(axis=0) for block in blocks], axis=0)
         deviations = np.sqrt(self.variances(information))
         signal = information * np.square(deviations)
         order = np.argsort(-signal, kind="stable")
-        joint, alone = order[:MOST_JOINT], order[MOST_JOINT:]
+        joint, alone = np.split(order, [min(MOST_JOINT, (signal > _FAINT).sum())])
         gram = np.zeros((len(joint), len(joint)))
-        for block in blocks():
+        for block in blocks:
             scaled = block[:, joint].toarray() * deviations[joint]
             gram += scaled.T @ scaled
         values, vectors = np.linalg.eigh(gram)

@@ -4,8 +4,10 @@ An additive node does not keep the penalties that it was learned with. They are 
 its terms: each band of smoothness has the variance that would have shrunk it to its present size.
 """
 
+from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from scipy.sparse import block_diag, csr_array, eye, hstack, kron
 
 from beliefnet.core import arrays
 from beliefnet.core.types import Floats
+from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
@@ -25,10 +28,14 @@ from beliefnet.regression.basis import contrasts
 _BANDS = (1, 2, 3, 5, 9, 17)  # where those of a curve start: its slope, then ever faster cosines
 _OUTER = 2  # knots past each end of the data, along which only the slope goes on
 _STEPS = 12  # of MacKay's fixed point
+_NEGLIGIBLE = 0.01  # of a pair's largest group of coefficients, in squares; less is left out
 # A variance that is estimated from few coefficients may be far too small, and is zero for a band
 # that was left out. So each band of a parent's own term is allowed a signal of this many times its
-# noise, over the root of its size. Simulations chose these.
+# noise, over the root of its size. These were calibrated by simulation, with `_FEW_TERMS` terms.
+# With more, they fall as the root of the count, since the variances were pooled over the terms.
 _LEAST_SIGNALS = (8.0, 1.0, 0.5, 0.0, 0.0, 0.0)
+_FEW_TERMS = 3
+_WIDEST = 100.0  # of such an allowance, where the rows say nothing
 
 
 class Linear(Laplace):
@@ -39,7 +46,7 @@ class Linear(Laplace):
         self.node, self.centres = node, {name: numbers[name].mean() for name in node.slopes}
         slopes = [slope.shape for slope in node.slopes.values()]
         self.shapes = [np.broadcast_shapes(node.intercept.shape, *slopes), node.sd.shape, *slopes]
-        self.sizes = [int(np.prod(shape)) for shape in self.shapes]
+        self.sizes = [prod(shape) for shape in self.shapes]
         spread = numbers[node.name].var()
         self.spreads = [spread, 1.0, *(spread / (numbers[x].var() or 1) for x in node.slopes)]
         super().__init__(replayed, cases)
@@ -79,42 +86,42 @@ class _Band(NamedTuple):
 class _Group(NamedTuple):
     """The coefficients of one band from each axis of a term, for all the outputs."""
 
-    size: int
+    functions: csr_array
+    """Shape (the term's places, functions)."""
     squares: float
-    freedom: float
-    least_signal: float
+    """The sum of the squared coefficients. Infinite for a bias, which was not shrunk."""
+    freedom: float = 1.0
+    least_signal: float = 0.0
 
 
 class Smooth(Laplace):
     """The coefficients of each additive part in turn: its bias, then each group of each term."""
 
-    def __init__(self, node: Softmax | Numeric, replayed: Columns, cases: float) -> None:
+    def __init__(
+        self, node: Softmax | Numeric, parents: Sequence[Variable], replayed: Columns, cases: float
+    ) -> None:
         self.node = node
-        self.parts = {"scores": node.scores} if isinstance(node, Softmax) else node.parts
+        if isinstance(node, Softmax):
+            self.parts = {"scores": _with_every_parent(node.scores, parents, replayed)}
+        else:
+            self.parts = node.parts | {"mean": _with_every_parent(node.mean, parents, replayed)}
         self.outputs = {key: contrasts(len(part.bias)) for key, part in self.parts.items()}
         """For each part, from the coefficients' outputs to its own."""
         if isinstance(node, Numeric):
             unit = np.sqrt(np.mean(np.square(node.latent(replayed)[1])))
             self.outputs |= {"mean": np.full((1, 1), unit), "log_sd": np.ones((1, 1))}
-        self.groups: list[_Group] = []
-        self.bases = {key: self._basis(part, self.outputs[key]) for key, part in self.parts.items()}
+        self.bases, self.groups, self.sizes = {}, list[_Group](), list[int]()
+        for key, part in self.parts.items():
+            outputs = self.outputs[key]
+            share = np.sqrt(_FEW_TERMS / max(len(part.terms), _FEW_TERMS))
+            by_term = [[_Group(csr_array(eye(1)), np.inf)]]
+            by_term += [_groups(term, outputs, share) for term in part.terms]
+            blocks = [hstack([group.functions for group in own]) for own in by_term]
+            self.bases[key] = csr_array(block_diag(blocks))
+            for group in chain(*by_term):
+                self.groups.append(group)
+                self.sizes.append(group.functions.shape[1] * outputs.shape[1])
         super().__init__(replayed, cases)
-
-    def _basis(self, part: Additive, outputs: Floats) -> csr_array:
-        """From the coefficients of one output to the part's places. Its groups are noted."""
-        blocks, width = [eye(1)], outputs.shape[1]
-        self.groups.append(_Group(width, np.inf, 1.0, 0.0))
-        for term in part.terms:
-            values = term.values.reshape(-1, len(outputs)) @ np.linalg.pinv(outputs).T
-            functions = []
-            for bands in product(*(_bands(term, axis) for axis in range(len(term.parents)))):
-                functions.append(reduce(kron, (band.functions for band in bands)))
-                squares = np.square(reduce(kron, (band.reader for band in bands)) @ values).sum()
-                freedom = float(np.prod([band.freedom for band in bands]))
-                least = _LEAST_SIGNALS[bands[0].rank] if len(bands) == 1 else 0.0
-                self.groups.append(_Group(functions[-1].shape[1] * width, squares, freedom, least))
-            blocks.append(hstack(functions))
-        return csr_array(block_diag(blocks))
 
     def gradients(self, columns: Columns) -> csr_array:
         codes, by_output = columns[self.node.name].codes, {}
@@ -131,7 +138,8 @@ class Smooth(Laplace):
         return csr_array(hstack(blocks))
 
     def variances(self, information: Floats) -> Floats:
-        sizes, squares, freedom, least = map(np.array, zip(*self.groups))
+        squares, freedom, least = np.transpose([group[1:] for group in self.groups])
+        sizes = np.array(self.sizes)
         starts = arrays.offsets(sizes)[:-1]
         noise = sizes / np.maximum(np.add.reduceat(information, starts), 1e-9)
         variances = np.minimum(squares / sizes, VAGUE) + noise
@@ -139,7 +147,7 @@ class Smooth(Laplace):
             signal = information * variances.repeat(sizes)
             determined = np.add.reduceat(signal / (1 + signal), starts) * freedom
             variances = np.where(np.isinf(squares), VAGUE, squares / np.maximum(determined, 1e-3))
-        return (variances + np.minimum(least / np.sqrt(sizes) * noise, 1e3)).repeat(sizes)
+        return (variances + np.minimum(least / np.sqrt(sizes) * noise, _WIDEST)).repeat(sizes)
 
     def moved(self, change: Floats) -> Distribution:
         parts = {}
@@ -151,6 +159,44 @@ class Smooth(Laplace):
         if isinstance(node, Softmax):
             return node.with_scores(parts["scores"])
         return Numeric(node.name, node.variable, node.parents, scale=node.scale, **parts)
+
+
+def _with_every_parent(part: Additive, parents: Sequence[Variable], replayed: Columns) -> Additive:
+    """With a flat term for each parent that has none, whose effect is not known to be zero."""
+    own, terms = {term.parents for term in part.terms}, list(part.terms)
+    for parent in parents:
+        if (parent.name,) in own:
+            continue
+        knots, size = {}, len(parent.states)
+        if (numbers := replayed[parent.name].numbers) is not None:
+            known = numbers[~np.isnan(numbers)]
+            if not len(known) or not np.ptp(known):
+                continue
+            knots[parent.name] = np.array([known.min(), known.max()])
+            size = 2 + len(parent.words)
+        terms.append(Term(parent.name, np.zeros((size, len(part.bias))), knots))
+    return Additive(part.bias, tuple(terms))
+
+
+def _groups(term: Term, outputs: Floats, share: float) -> list[_Group]:
+    """`share` is the term's of the least signals."""
+    values = term.values.reshape(-1, len(outputs)) @ np.linalg.pinv(outputs).T
+    choices = list(product(*(_bands(term, axis) for axis in range(len(term.parents)))))
+    squares = [_squares(values.reshape(*term.values.shape[:-1], -1), bands) for bands in choices]
+    groups = []
+    for bands, own in zip(choices, squares):
+        if len(bands) == 1 or own >= _NEGLIGIBLE * max(squares):
+            functions = csr_array(reduce(kron, (band.functions for band in bands)))
+            least = share * _LEAST_SIGNALS[bands[0].rank] if len(bands) == 1 else 0.0
+            groups.append(_Group(functions, own, prod(band.freedom for band in bands), least))
+    return groups
+
+
+def _squares(values: Floats, bands: Sequence[_Band]) -> float:
+    for band in bands:  # each reads the first axis, which then goes last
+        read = band.reader @ values.reshape(len(values), -1)
+        values = read.T.reshape(*values.shape[1:], -1)
+    return float(np.square(values).sum())
 
 
 def _bands(term: Term, axis: int) -> list[_Band]:
@@ -168,7 +214,7 @@ def _bands(term: Term, axis: int) -> list[_Band]:
     functions[: len(knots)] = np.pad(smooth, [(outer, outer), (0, 0)], "edge")
     functions[: len(knots), 1] = line * (smooth[-1, 1] / line[inner[-1]])
     bands = [
-        _Band(csr_array(functions[:, start:stop]), csr_array(reader[:, start:stop].T), rank)
+        _Band(csr_array(functions[:, start:stop]), reader[:, start:stop].T, rank)
         for rank, (start, stop) in enumerate(pairwise(_BANDS))
         if start < smooth.shape[1]
     ]

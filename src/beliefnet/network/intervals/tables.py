@@ -23,8 +23,9 @@ from beliefnet.network.intervals.posterior import (
 )
 
 # A strength is an estimate, and one that is too high makes rows look alike that are not. So its
-# reciprocal gains this many standard errors. Simulations chose it.
+# reciprocal gains this many standard errors. That was calibrated by simulation.
 _DOUBT = 0.7
+_TINY = 1e-6  # cases, in place of none
 
 
 class _Level(NamedTuple):
@@ -33,43 +34,49 @@ class _Level(NamedTuple):
     counts: Floats
     borrowed: Floats
     """The share of each row that comes from the coarser level."""
-    span: slice
-    """Of the coordinates."""
+    prior_shares: Floats
+
+
+def _levels(node: Table, cases: float) -> list[_Level]:
+    """From the table itself to the child alone. One that is not shrunk has only the first."""
+    assert node.counts is not None
+    table, totals = node.numbers, node.counts.sum(axis=-1, keepdims=True)
+    smoothing = smoothing_of(node)
+    rows = np.maximum(totals - smoothing, 0)
+    rows *= cases / (rows.sum() or 1)
+    direct, levels = rows, []  # `direct` is the rows' information with the finer levels held still
+    for strength in (smoothing, *node.strengths[-2::-1]):
+        if levels:
+            # A row tells the coarser level no more than its strength, however many cases it has.
+            borrowed = levels[-1].borrowed
+            table = arrays.normalised((table * (rows * borrowed + _TINY)).sum(axis=-2))
+            rows, direct = (rows * borrowed).sum(axis=-2), (direct * borrowed**2).sum(axis=-2)
+        error = np.sqrt(2 / ((table.shape[-1] - 1) * np.square(rows).sum() + 1))
+        prior = strength / (1 + _DOUBT * error * strength) if node.strengths else strength
+        total = np.maximum(rows + prior, _TINY)
+        # Even with no smoothing, a state that was not seen is not known to be impossible.
+        counts = np.where(table > 0, table * total, 1 / table.shape[-1]).clip(_TINY)
+        shares = np.broadcast_to(np.maximum(1 - direct / total, _TINY), counts.shape)
+        levels.append(_Level(counts, prior / total, shares))
+    return levels
+
+
+def smoothing_of(node: Table) -> Floats:
+    """The counts of each row that are not cases."""
+    totals = np.sum(np.asarray(node.counts), axis=-1, keepdims=True)
+    return np.minimum(node.strengths[-1], totals.min()) if node.strengths else totals.clip(0, 1)
 
 
 class Dirichlet(NodePosterior):
-    """Each row is drawn from its counts. A shrunk one also follows the row that it is shrunk to.
+    """Each row is drawn from its counts. A shrunk table is a hierarchical Dirichlet model: a row
+    also follows the draw of the coarser row that it is shrunk to.
 
     A coordinate is the standardised logarithm of a cell's gamma variate.
     """
 
     def __init__(self, node: Table, cases: float) -> None:
-        assert node.counts is not None
-        self.node, self.levels = node, list[_Level]()
-        totals = node.counts.sum(axis=-1, keepdims=True)
-        *coarser, strength = node.strengths or (1.0,)
-        strength = min(strength, max(totals.min(), 1e-9)) if node.strengths else totals.clip(0, 1)
-        rows = np.maximum(totals - strength, 0)
-        rows *= cases / (rows.sum() or 1)
-        table, direct, shares, start = node.numbers, rows, [], 0
-        while True:
-            if node.strengths:
-                error = np.sqrt(2 / ((table.shape[-1] - 1) * np.square(rows).sum() + 1))
-                strength = strength / (1 + _DOUBT * error * strength)
-            total = np.maximum(rows + strength, 1e-9)
-            # Even with no smoothing, a state that was not seen is not known to be impossible.
-            counts = np.where(table > 0, table * total, 1 / table.shape[-1])
-            borrowed = strength / total
-            self.levels.append(_Level(counts, borrowed, slice(start, start + counts.size)))
-            shares.append(np.broadcast_to(1 - direct / total, counts.shape).ravel())
-            start += counts.size
-            if not coarser:
-                break
-            # A row tells the coarser level no more than `strength` cases, however many it has.
-            table = arrays.normalised((table * (rows * borrowed + 1e-9)).sum(axis=-2))
-            rows, direct = (rows * borrowed).sum(axis=-2), (direct * borrowed**2).sum(axis=-2)
-            strength = coarser.pop()
-        self.prior_shares = np.maximum(np.concatenate(shares), 1e-9)
+        self.node, self.levels = node, _levels(node, cases)
+        self.prior_shares = np.concatenate([level.prior_shares.ravel() for level in self.levels])
         self._counts = np.concatenate([level.counts.ravel() for level in self.levels])
         self._means, self._deviations = digamma(self._counts), np.sqrt(polygamma(1, self._counts))
 
@@ -82,8 +89,9 @@ class Dirichlet(NodePosterior):
     def at(self, noise: Floats, extra: Floats) -> list[Distribution]:
         logs = self._means + self._deviations * noise + extra / np.sqrt(self._counts.clip(1))
         change = None  # the coarser level's draw, over its mean
-        for counts, borrowed, span in reversed(self.levels):
-            own = logs[:, span].reshape(-1, *counts.shape)
+        for counts, borrowed, _ in reversed(self.levels):
+            logs, last = np.hsplit(logs, [-counts.size])
+            own = last.reshape(-1, *counts.shape)
             if change is not None:
                 own = own + floored_log(1 - borrowed + borrowed * change[..., None, :])
             tables = np.exp(arrays.log_softmax(own))

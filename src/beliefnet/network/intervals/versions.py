@@ -23,7 +23,7 @@ from beliefnet.network.base import QueryableNet
 from beliefnet.network.intervals.information import widening
 from beliefnet.network.intervals.posterior import NodePosterior
 from beliefnet.network.intervals.regressions import Linear, Smooth
-from beliefnet.network.intervals.tables import Compact, Dirichlet
+from beliefnet.network.intervals.tables import Compact, Dirichlet, smoothing_of
 from beliefnet.network.parameters.recording import as_recorded
 
 N = TypeVar("N", bound=QueryableNet)
@@ -96,9 +96,7 @@ def cases_of(node: Distribution, record: Record) -> float | None:
     if node.counts is None or len(node.states) == 1:
         return None
     if isinstance(node, Table):
-        totals = node.counts.sum(axis=-1)
-        smoothing = min(node.strengths[-1], totals.min()) if node.strengths else 1.0
-        return float(np.maximum(totals - smoothing, 0).sum())
+        return float(np.maximum(node.counts.sum(-1, keepdims=True) - smoothing_of(node), 0).sum())
     return record.cases or float(node.counts.sum())
 
 
@@ -113,10 +111,11 @@ def _posteriors(
             found.append(Dirichlet(node, own))
             continue
         family = {name: columns[name] for name in (node.name, *node.parents)}
+        parents = net.parent_variables(node.name)
         if isinstance(node, Normal):
             found.append(Linear(node, family, own))
         elif isinstance(node, Numeric | Softmax):
-            found.append(Smooth(node, family, own))
+            found.append(Smooth(node, parents, family, own))
         else:
-            found.append(Compact(node, net.parent_variables(node.name), family, own))
+            found.append(Compact(node, parents, family, own))
     return found

@@ -109,21 +109,18 @@ def as_recorded(
     net: BayesNet, record: Record, complete: Evidence, seed: int
 ) -> tuple[Evidence, Floats]:
     """The rows with gaps like the record's; and weights like its, whose mean is 1."""
-    rows, rng = (
-        Evidence(complete.codes.copy(), complete.numbers.copy()),
-        np.random.default_rng(seed),
-    )
-    columns, weights = (
-        columns_of(net.domain, rows.codes, rows.numbers),
-        np.ones(rows.codes.shape[1]),
-    )
+    rng = np.random.default_rng(seed)
+    rows = Evidence(complete.codes.copy(), complete.numbers.copy())
+    columns = columns_of(net.domain, rows.codes, rows.numbers)  # views, so gaps go into `rows`
+    weights = np.ones(rows.codes.shape[1])
     for name in dict.fromkeys([*net.indicators, *record.gaps]):
         if name in net.indicators:
             columns[name].codes[columns[net.indicators[name]].codes == 0] = MISSING
         elif name in columns:
             lost = rng.random(len(weights)) < _expected(record.gaps[name], columns)
             columns[name].codes[lost] = MISSING
-    rows.numbers[rows.codes[[variable.numeric for variable in net.domain]] == MISSING] = np.nan
+    numeric = [variable.numeric for variable in net.domain]
+    rows.numbers[rows.codes[numeric] == MISSING] = np.nan
     for factor in record.weights:
         weights *= _expected(factor, columns)
     return rows, weights / weights.mean()
