@@ -1,5 +1,6 @@
 """`beliefnet recommend`: rank items, people or situations by the chance of an outcome."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -62,6 +63,8 @@ def recommend(
     if history:
         net = net.personalise(source(history), outcome if named else list(wanted), decay=decay)
     utilities = worths[""] if list(worths) == [""] else worths or None
+    if not json:  # it is printed with the ranking
+        warnings.filterwarnings("ignore", "the search kept no effect")
     ranking = net.recommend(
         options, wanted, known, by=by, utilities=utilities, costs=costs, interval=interval, top=top
     )

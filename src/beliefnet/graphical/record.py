@@ -57,7 +57,7 @@ class Record:
             for name in dict.fromkeys([*self.gaps, *other.gaps])
         }
         weights = tuple(factor.blended(Tendency(1.0), share) for factor in self.weights)
-        return Record(cases, gaps, weights)
+        return Record(cases, gaps, weights, self.edited or other.edited)
 
     def renamed(self, names: Mapping[str, str]) -> "Record":
         def follow(tendency: Tendency) -> Tendency:

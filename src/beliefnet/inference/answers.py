@@ -1,12 +1,13 @@
 """What questions return."""
 
+import copy
 import math
 from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from operator import itemgetter
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -91,6 +92,7 @@ class Posterior(Drawable, Mapping[str, Any]):
     """The level of `intervals`, if they were asked for."""
     intervals: dict[str, dict[Any, Any]] | None = None
     """`intervals[variable][state]` is (low, high). A number has "mean", and its words."""
+    _scope = ""
 
     def __init__(
         self,
@@ -116,6 +118,16 @@ class Posterior(Drawable, Mapping[str, Any]):
     @property
     def given(self) -> dict[str, Any]:
         return by_name(self._given)
+
+    def with_intervals(
+        self, level: float, intervals: dict[str, Any], do: Given, scope: str
+    ) -> Self:
+        """`do` is what was set in the network that this answers for; `scope` is for the footer."""
+        twin = copy.copy(self)
+        twin.interval, twin.intervals = level, intervals
+        twin._given = self.given | by_name(do)
+        twin._scope = scope
+        return twin
 
     @property
     def method(self) -> str:
@@ -217,7 +229,7 @@ class Posterior(Drawable, Mapping[str, Any]):
             rows += lines
         footer = _footer(self.log_evidence, self.diagnostics, self.log_evidence_error)
         if self.interval:
-            footer += f"\nin brackets, {100 * self.interval:g}% intervals for what was learned"
+            footer += f"\nin brackets, {100 * self.interval:g}% intervals {self._scope}"
         return f"{text.columns(rows)}\n{footer}" if rows else footer
 
     def _interval_text(self, name: str, first: bool, low: float, high: float) -> str:

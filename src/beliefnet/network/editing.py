@@ -24,9 +24,7 @@ N = TypeVar("N", bound=BayesNet)
 
 
 def renamed(net: N, names: Mapping[str, str]) -> N:
-    if not isinstance(names, Mapping):
-        raise ModelError('rename takes a mapping from old names to new ones: {"old": "new"}')
-    names = {net.variable(old).name: variable_of(new, [0]).name for old, new in names.items()}
+    names = {old: variable_of(new, [0]).name for old, new in names.items()}
 
     def new(name: str) -> str:
         return names.get(name, name)

@@ -19,14 +19,13 @@ from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.results import Explanation, Ranking
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.queries import Memory
-from beliefnet.network.uncertain import Uncertain
 
 _QUICK = 128  # samples for a row, which add about 1% to the squared error of a filled number
 _KEPT_INTERVENTIONS = 16  # each has its own plans, which take far longer to make than to run
 
 
 @checks.public
-class Network(Uncertain, Advisable):
+class Network(Advisable):
     """A Bayesian network: named variables, and a conditional distribution for each.
 
     Build one from `Table`s, or get one from `load` or `learn`. It is immutable: `fit`, `update`,
@@ -317,7 +316,9 @@ class Network(Uncertain, Advisable):
 
     def rename(self, names: Mapping[str, str]) -> Self:
         """The same network with other names for some variables: `{"old": "new"}`."""
-        return editing.renamed(self, names)
+        names = {self.variable(old).name: new for old, new in by_name(names, "names").items()}
+        others = (editing.renamed(other, names) for other in self.resamples)
+        return editing.renamed(self, names).with_resamples(others)
 
     def remove(self, names: Names) -> Self:
         """The network without these variables, and with the same probabilities for the others.

@@ -114,7 +114,11 @@ def personalise(
     learned, _ = priors.to_learn(net, _all_but(net, chosen), cases.hidden)
     nodes = [_adapted(net, v, chunks, who, drifts) for v in learned]
     report = Report("personalise", rows=dataset.rows, notes=dataset.notes, details=origin)
-    return recorded(net.replace(*nodes), cases, record).with_report(report)
+    adapted = net.replace(*nodes)
+    if person is not None:
+        adapted = recorded(adapted, cases, record)
+    # For one person the record stays `edited`: two tables lie behind the terms, in unknown shares.
+    return adapted.with_report(report)
 
 
 def _all_but(net: BayesNet, names: list[str]) -> list[str]:

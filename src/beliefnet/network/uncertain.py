@@ -1,10 +1,12 @@
 """What a learned network needs to say how sure it is."""
 
+import copy
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.types import Names
+from beliefnet.core.types import Document, Names
 from beliefnet.graphical.record import Record
 from beliefnet.graphical.table import Table
 from beliefnet.inference.answers import Posterior
@@ -18,7 +20,7 @@ class Uncertain(QueryableNet):
     """A network with plausible versions of itself."""
 
     resamples: tuple[Self, ...] = ()
-    """From `bootstrap`: networks that were learned afresh, graph and all. They are not saved."""
+    """From `bootstrap`: networks that were learned afresh, graph and all."""
 
     @cached_property
     def versions(self) -> "Versions[Self]":
@@ -27,6 +29,21 @@ class Uncertain(QueryableNet):
 
         return Versions(self, self.record or Record(0.0))
 
+    def with_resamples(self, resamples: Iterable[Self]) -> Self:
+        twin = copy.copy(self)
+        twin._set(resamples=tuple(resamples))
+        return twin
+
+    def to_dict(self) -> Document:
+        others = {"resamples": [other.to_dict() for other in self.resamples]}
+        return super().to_dict() | (others if self.resamples else {})
+
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        net = super().from_dict(document)
+        others = map(super().from_dict, document.get("resamples", ()))
+        return net.with_resamples(others)
+
     @property
     def has_intervals(self) -> bool:
         return not self._why_no_intervals()
@@ -34,8 +51,8 @@ class Uncertain(QueryableNet):
     def check_has_intervals(self) -> None:
         if reason := self._why_no_intervals():
             raise BeliefnetError(
-                f"this network {reason}, so it has no intervals; `fit` it to its data, and use it "
-                "as it is or save it as .json"
+                f"this network {reason}, so it has no intervals. They need one as `learn`, `fit` "
+                "or `update` gave it, or as it was saved in .json"
             )
 
     def _why_no_intervals(self) -> str:
@@ -46,7 +63,7 @@ class Uncertain(QueryableNet):
         if record is None or not record.edited:
             return ""
         if record.gaps or record.weights or not all(isinstance(d, Table) for d in learned):
-            return "was changed after it was learned (to intervene, ask with do=)"
+            return "was edited or personalised after it was learned (to intervene, ask with do=)"
         return ""
 
     def _query_interval(self, level: float, targets: Names, given: Any, **how: Any) -> Posterior:

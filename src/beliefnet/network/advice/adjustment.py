@@ -30,48 +30,65 @@ class Setting(NamedTuple):
     by_cutting: bool = True
     """Whether that is just their parents, so that cutting those arcs will do."""
     notes: tuple[str, ...] = ()
-    moot: bool = False
-    """Whether the search left them no effect, which does not show that they have none."""
+    moot: str = ""
+    """If the search left them no effect, which does not show that they have none: what to do."""
 
 
 def setting(net: Advisable, options: list[str], goals: list[str], given: Given, by: str) -> Setting:
     """With `by="auto"`, set the options that can cause the outcome and may be confounded."""
     known = [net.variable(name).name for name, value in given.items() if not is_gap(value)]
+    fixed = {name for name in known if not is_several(given.get(name))}
     causes = [name for name in options if by != "conditioning"]
     if by == "auto":
         causes = [name for name in options if _is_choice(net, name, goals, known)]
-    if not causes:
-        return Setting()
-    fixed = {*options, *(name for name in known if not is_several(given.get(name)))}
+    how = _adjustment(net, causes, goals, {*options, *fixed}) if causes else Setting()
+    if by == "auto" and not how.by_cutting and not how.adjusted:
+        how = Setting()
+    held = fixed.union(how.adjusted) - {*options, *goals}
+    if directions.was_searched(net) and net.d_separated(options, goals, held):
+        return how._replace(moot=_no_effect_kept(options[0], goals[0], how))
+    return how
+
+
+def _adjustment(net: Advisable, causes: list[str], goals: list[str], fixed: set[str]) -> Setting:
     parents = {parent for name in causes for parent in net.parents(name)}
-    if not directions.unsettled(net, causes, goals):
+    unsettled = directions.unsettled(net, causes, goals)
+    if not unsettled:
         return Setting(tuple(causes), _in_order(net, parents - fixed))
 
     # A choice comes before its outcome, and is taken to come after all else that it goes with.
-    others = {other for _, other in directions.unsettled(net, causes, goals)} - {*goals}
+    others = {other for _, other in unsettled} - {*goals}
     below = others.intersection(child for name in causes for child in net.children(name))
     others |= parents.union(*map(net.parents, below))
     adjusted = _without_attributes(net, causes, _in_order(net, others - fixed - {*goals}))
-    if not adjusted:
-        return Setting(tuple(causes) if by == "intervention" else (), by_cutting=False)
     doubt = directions.doubt_of_directions(net, causes, goals)
-    notes = [f"{doubt}; what is adjusted for is taken to come before the choice"]
-    moot = net.d_separated(options, goals, {*adjusted, *known} - {*options, *goals})
-    if moot:
-        notes.append(
-            "the search found no effect beyond that, so the options tie. To weigh a small one, "
-            f"learn with target={goals[0]!r} or use `effect`; to rank people or situations, ask "
-            "by conditioning"
-        )
-    return Setting(tuple(causes), adjusted, False, tuple(notes), moot)
+    note = f"{doubt}; what is adjusted for is taken to come before the choice"
+    return Setting(tuple(causes), adjusted, False, (note,) if adjusted else ())
+
+
+def _no_effect_kept(option: str, goal: str, how: Setting) -> str:
+    advice = (
+        f"the search kept no effect of {option!r} on {goal!r}, so every option gets the same "
+        f"outcome here. A small effect may still be real: learn again with "
+        f"required=[{(option, goal)!r}] (--require), or estimate it with `effect`"
+    )
+    if how.adjusted:
+        advice += ". To rank people or situations, ask by conditioning"
+    return advice
 
 
 def _is_choice(net: Advisable, name: str, goals: list[str], known: list[str]) -> bool:
     if directions.unsettled(net, [name], goals):
         return True
-    below = graph.reachable(graph.children_of(net.parent_indices), [net.index(name)])
-    if not net.parents(name) or below.isdisjoint(net.positions(goals)):
+    if not net.parents(name):
         return False
+    v, ends = net.index(name), net.positions(goals)
+    below = graph.reachable(graph.children_of(net.parent_indices), [v])
+    if below.isdisjoint(ends):
+        # A search drops a weak arc, so its graph rules out only a cause that follows the outcome.
+        follows = not graph.reachable(net.parent_indices, [v]).isdisjoint(ends)
+        if follows or not directions.was_searched(net):
+            return False
     # What has already had its consequences is a person or a situation.
     return below.isdisjoint(net.positions([other for other in known if other != name]))
 
@@ -121,20 +138,25 @@ def standardised(
     offers: Evidence,
     names: tuple[str, ...],
     given: Given,
+    rough: bool = False,
 ) -> Scores:
-    """Each offer's score, averaged over what the evidence says of the named variables."""
+    """Each offer's score, averaged over what the evidence says of the named variables.
+
+    A `rough` average is over few draws of them, always seeded alike, at the effort of `ask`.
+    """
     places, count = net.positions(names), offers.codes.shape[1]
     size = int(np.clip(_MOST_ROWS // count, *_CONTEXTS))
     arrays.check_table_size("the options", (size, count, len(net.domain)))
     shape = [len(net.all_states[v]) for v in places]
     exact = math.prod(shape) <= size and not any(net.domain[v].numeric for v in places)
-    contexts, weights = _contexts(net, places, given, None if exact else size)
+    draws = _CONTEXTS[0] if rough else size
+    contexts, weights = _contexts(net, places, given, None if exact else draws)
     rows = offers.take(np.arange(count).repeat(len(weights)))
     rows.codes[places] = np.tile(contexts.codes[places], count)
     numeric = [k for k, variable in enumerate(net.numeric) if variable.name in names]
     rows.numbers[numeric] = np.tile(contexts.numbers[numeric], count)
 
-    values, errors = ask(rows) if exact else ask(rows, effort=SCREENING)
+    values, errors = ask(rows) if exact or rough else ask(rows, effort=SCREENING)
     values = values.reshape(count, -1)
     shares = weights * ~np.isnan(values)
     with np.errstate(invalid="ignore"):

@@ -8,10 +8,10 @@ from beliefnet.core.types import Floats
 from beliefnet.graphical.additive import Column
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.advice.shapes import POINTS, Grid
-from beliefnet.network.base import QueryableNet
+from beliefnet.network.uncertain import Uncertain
 
 
-class Advisable(QueryableNet):
+class Advisable(Uncertain):
     """A network that keeps what all its explanations and pictures share."""
 
     @cached_property

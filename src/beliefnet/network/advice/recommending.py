@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from beliefnet.core import checks
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.errors import BeliefnetError, warn
 from beliefnet.core.labels import is_gap, is_several
 from beliefnet.core.types import Floats, Names
 from beliefnet.core.variable import Variable
@@ -97,8 +97,11 @@ def recommend(
 
     measure, unit = _measure(net, request)
     by = "intervention" if how.causes else "conditioning"
-    tied = how.moot and not np.ptp(request.costs)
-    found = Ranking(", ".join(names), measure, {}, None, unit, by, how.adjusted, how.notes, tied)
+    notes, tied = how.notes, False
+    if how.moot:
+        notes, tied = (*notes, how.moot), not np.ptp(request.costs)
+        warn(how.moot)
+    found = Ranking(", ".join(names), measure, {}, None, unit, by, how.adjusted, notes, tied)
     states = [net.all_states[v] for v in request.options]
     labels = states[0] if len(states) == 1 else list(product(*states))
     found = ranked(found, labels, scores, errors, top, request.sign)
@@ -106,26 +109,45 @@ def recommend(
         return found
     from beliefnet.network.intervals import answers
 
-    def ask(version: Advisable, number: int) -> Floats:
-        return _scores(version, request, how, None, seed=1 + number).values
-
     level = answers.checked_level(net, interval)
-    ends = dict(zip(labels, answers.bounds(net, level, scores, ask).T.tolist()))
-    return replace(found, interval=level, intervals={key: (*ends[key],) for key in found})
+    ends = dict(zip(labels, _bounds(net, request, how, level, scores).T.tolist()))
+    intervals = {key: (*ends[key],) for key in found}
+    notes = (*found.notes, f"the intervals are {answers.scope(net)}")
+    return replace(found, interval=level, intervals=intervals, notes=notes)
+
+
+def _bounds(net: Advisable, request: Request, how: Setting, level: float, scores: Floats) -> Floats:
+    """The low and the high end of each score."""
+    from beliefnet.network.intervals import answers
+
+    def ask(version: Advisable, effort: Effort) -> Floats:
+        return _scores(version, request, how, None, effort).values
+
+    if how.by_cutting or not how.adjusted:
+        return answers.bounds(net, level, scores, ask)
+    # The versions' rough averages share their luck with the network's own, so that is taken off.
+    rough = ask(net, mixed.SCREENING)
+    ends = answers.bounds(net, level, rough, ask) + (scores - rough)
+    is_probability = request.utility is None and not request.direction
+    return ends.clip(0, 1) if is_probability else ends
 
 
 def _scores(
-    net: Advisable, request: Request, how: Setting, top: int | None, seed: int = 0
+    net: Advisable, request: Request, how: Setting, top: int | None, effort: Effort | None = None
 ) -> Scores:
-    """Of each combination of options. It may be NaN for those that cannot be among the `top`."""
+    """Of each combination of options. It may be NaN for those that cannot be among the `top`.
+
+    With an `effort` they are rough, as one of many versions can afford.
+    """
     options, given, memory = request.options, request.given, request.memory
     if how.causes and how.by_cutting:
         net = adjustment.cut(net, how.causes, given)
-    ask = partial(_asker(net, request), memory=memory, effort=Effort(seed=seed))
+    ask = partial(_asker(net, request), memory=memory, effort=effort or Effort())
     errors = None
     if how.adjusted and not how.by_cutting:
         offers = mixed.offers(net, options, given)
-        values, errors = adjustment.standardised(net, ask, offers, how.adjusted, given)
+        rough = effort is not None
+        values, errors = adjustment.standardised(net, ask, offers, how.adjusted, given, rough)
     elif net.tabular and request.worths is not None:
         worths = dict.fromkeys(net.positions(list(request.outcome)), request.worths)
         values = tabular.expected(net, options, worths, given, memory)

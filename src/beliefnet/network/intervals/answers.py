@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,16 @@ from beliefnet.data.chunks.dataset import Rows
 from beliefnet.data.columns.decoding import probability_frame
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import by_name
-from beliefnet.inference.mixed.records import Evidence
+from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network import rows as row_answers
+from beliefnet.network.directions import was_searched
 from beliefnet.network.rows import Budget
+
+if TYPE_CHECKING:
+    from beliefnet.network.intervals.versions import Versions
+    from beliefnet.network.uncertain import Uncertain
+
+N = TypeVar("N", bound="Uncertain")
 
 # With 200 versions an end is known to a twentieth of the width. Small tables afford more.
 _VERSIONS, _NODES_IN_ALL = (200, 500), 10_000
@@ -24,68 +32,103 @@ _BEYOND = 5  # versions that lie past each end, at the least
 _HIGHEST = 0.999
 _MOST_ANSWERS = 1 << 24  # that are held at once
 
-Ask = Callable[[Any, int], Floats]
-"""Some numbers, from a version of the network and a seed for any sampling."""
+# Where answers are sampled, a version takes the first of these counts whose noise adds no more than
+# this share to the variance among versions, as judged on a few of them.
+_SAMPLES, _NOISE_SHARE, _PILOTS = (32, 128, 512), 0.06, 6
+
+Ask = Callable[[N, Effort], Floats]
+"""Some numbers, from a version of the network and the effort for any sampling."""
 
 
-def checked_level(net: Any, level: float) -> float:
+def checked_level(net: "Uncertain", level: float) -> float:
     net.check_has_intervals()
     checks.number(level, "interval", 0, 1, strict=True)
     return checks.number(level, "interval", 0, _HIGHEST)
 
 
-def bounds(net: Any, level: float, estimates: Floats, ask: Ask) -> Floats:
+def bounds(net: N, level: float, estimates: Floats, ask: Ask[N]) -> Floats:
     """The low and the high end of each estimate, along a new first axis.
 
     If the network has `resamples`, an interval spans their answers too.
     """
-    ends = [estimates, *_quantiles(net.versions, _count(net, level), level, estimates, ask)]
+    samples = None if net.tabular else _enough_samples(net, estimates, ask)
+    ensembles: list[tuple[Versions[N] | Sequence[N], int]] = [(net.versions, _count(net, level))]
     if net.resamples:
-        ends += [*_quantiles(net.resamples, len(net.resamples), level, estimates, ask)]
-    return np.where(np.isnan(estimates), np.nan, [np.fmin.reduce(ends), np.fmax.reduce(ends)])
+        ensembles.append((net.resamples, len(net.resamples)))
+    low = high = estimates
+    for versions, count in ensembles:
+        answers = _answers(versions, count, samples, estimates, ask)
+        answers = np.where(np.isnan(answers), estimates, answers)
+        # These places among the sorted answers hold a further one with just the probability asked.
+        ends = np.quantile(answers, [0.5 - level / 2, 0.5 + level / 2], axis=0, method="weibull")
+        low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
+    return np.array([low, high])
 
 
-def _count(net: Any, level: float) -> int:
+def _count(net: "Uncertain", level: float) -> int:
     usual = np.clip(_NODES_IN_ALL // len(net.domain), *_VERSIONS) if net.tabular else _VERSIONS[0]
     return max(int(usual), round(2 * _BEYOND / (1 - level)))
 
 
-def _quantiles(versions: Any, count: int, level: float, estimates: Floats, ask: Ask) -> Floats:
-    answers = np.empty((count, *estimates.shape))
+def _enough_samples(net: N, estimates: Floats, ask: Ask[N]) -> int | None:
+    """None, for the usual accuracy, where there is so much data that the versions hardly differ."""
+    for samples in _SAMPLES:
+        repeated = _answers([net] * _PILOTS, _PILOTS, samples, estimates, ask)
+        noise = np.square(repeated - estimates).mean(axis=0)
+        varied = _answers(net.versions, _PILOTS, samples, estimates, ask)
+        spread = np.square(varied - estimates).mean(axis=0)
+        sampled = ~np.isnan(estimates) & (noise != 0) & (spread != 0)  # NaN is too few samples
+        if not sampled.any() or np.mean(noise[sampled] / spread[sampled]) <= _NOISE_SHARE:
+            return samples
+    return None
+
+
+def _answers(
+    versions: "Versions[N] | Sequence[N]",
+    count: int,
+    samples: int | None,
+    estimates: Floats,
+    ask: Ask[N],
+) -> Floats:
+    """Those of the first `count` versions; NaN where one finds the evidence impossible."""
+    answers = np.full((count, *estimates.shape), np.nan)
     with progress.task("intervals", count) as advance:
         for number in range(count):
-            try:
-                answers[number] = ask(versions[number], number)
-            except ImpossibleEvidence:
-                answers[number] = np.nan
+            with suppress(ImpossibleEvidence):
+                answers[number] = ask(versions[number], Effort(samples, seed=1 + number))
             advance()
-    answers = np.where(np.isnan(answers), estimates, answers)
-    # These places among the sorted answers hold a further one with just the probability asked.
-    return np.quantile(answers, [0.5 - level / 2, 0.5 + level / 2], axis=0, method="weibull")
+    return answers
 
 
-def query(net: Any, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
+def query(net: "Uncertain", level: float, targets: Names, given: Any, **how: Any) -> Posterior:
     """See `Network.query`."""
     level = checked_level(net, level)
     do = by_name(how.pop("do"), "do")
     posterior = (net.intervene(do) if do else net).query(targets, given, **how)
-    posterior._given = posterior.given | do
     names = list(posterior)
     if net.resamples:  # an indicator that a learner added may be absent from them
         shown = {net.variables[v] for v in row_answers.shown(net)}
         names = [name for name in names if name in shown]
-    seed = checks.seed(how.pop("seed"))
 
-    def ask(version: Any, number: int) -> Floats:
+    def ask(version: "Uncertain", effort: Effort) -> Floats:
         cut = version.intervene(do) if do else version
-        return _values(cut.query(names, given, seed=seed + 1 + number, **how), names)
+        own = {"samples": how["samples"] or effort.samples, "seed": effort.seed}
+        return _values(cut.query(names, given, **how | own), names)
 
     ends = iter(bounds(net, level, _values(posterior, names), ask).T.tolist())
-    posterior.interval = level
-    posterior.intervals = {
+    intervals = {
         name: {key: tuple(next(ends)) for key in _summary(posterior[name])} for name in names
     }
-    return posterior
+    return posterior.with_intervals(level, intervals, do, scope(net))
+
+
+def scope(net: "Uncertain") -> str:
+    """What its intervals allow for, in words."""
+    if net.resamples:
+        return "for the learned numbers and the choice of graph"
+    if was_searched(net):
+        return "for the learned numbers, but not the choice of graph, which `bootstrap` includes"
+    return "for the learned numbers, if the graph is right"
 
 
 def _summary(marginal: Any) -> dict[Any, float]:
@@ -96,14 +139,18 @@ def _values(posterior: Posterior, names: Sequence[str]) -> Floats:
     return np.array([value for name in names for value in _summary(posterior[name]).values()])
 
 
-def predict_proba(net: Any, level: float, frame: Frame, targets: Names, budget: Budget) -> Frame:
+def predict_proba(
+    net: "Uncertain", level: float, frame: Frame, targets: Names, budget: Budget
+) -> Frame:
     """See `Network.predict_proba`."""
     level = checked_level(net, level)
     hidden, wanted = row_answers.labels_asked(net, targets)
     return row_answers.answer(_probabilities, net, frame, hidden, budget, wanted, level)
 
 
-def _probabilities(rows: Rows, net: Any, budget: Budget, wanted: list[int], level: float) -> Frame:
+def _probabilities(
+    rows: Rows, net: "Uncertain", budget: Budget, wanted: list[int], level: float
+) -> Frame:
     variables = [net.domain[v] for v in wanted]
     evidence = Evidence.of(rows.codes, rows.numbers)
     estimates = row_answers.marginals(evidence, net, budget, wanted).probabilities
@@ -112,9 +159,10 @@ def _probabilities(rows: Rows, net: Any, budget: Budget, wanted: list[int], leve
     for part in threads.slices(len(rows), step):
         some = evidence.take(np.arange(part.start, part.stop))
 
-        def ask(version: Any, number: int, some: Evidence = some) -> Floats:
-            own, effort = _as_read_by(version, net, some), budget._replace(seed=1 + number)
-            return row_answers.marginals(own, version, effort, wanted).probabilities
+        def ask(version: "Uncertain", effort: Effort, some: Evidence = some) -> Floats:
+            own = Budget(budget.memory, budget.samples or effort.samples, effort.seed or 0)
+            read = _as_read_by(version, net, some)
+            return row_answers.marginals(read, version, own, wanted).probabilities
 
         ends[..., part] = bounds(net, level, estimates[:, part], ask)
     columns = probability_frame(variables, estimates).get_columns()
@@ -124,7 +172,7 @@ def _probabilities(rows: Rows, net: Any, budget: Budget, wanted: list[int], leve
     return pl.DataFrame(columns)
 
 
-def _as_read_by(version: Any, net: Any, rows: Evidence) -> Evidence:
+def _as_read_by(version: "Uncertain", net: "Uncertain", rows: Evidence) -> Evidence:
     """A network that was learned afresh may end in other indicators of gaps."""
     if version.variables == net.variables:
         return rows

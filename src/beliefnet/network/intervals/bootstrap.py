@@ -19,7 +19,8 @@ _FEWEST = 39  # resamples; the least and the greatest answer of so many are a 95
 def bootstrap(frame: Frame, resamples: int = 100, **options: Any) -> Network:
     """The network of `learn(frame, **options)`, whose intervals include the choice of its graph.
 
-    It takes `resamples` times as long to learn, and keeps those networks as its `resamples`.
+    It takes `resamples` times as long to learn, and keeps those networks as its `resamples`,
+    also in its file.
     """
     resamples = checks.whole(resamples, "resamples", _FEWEST)
     net = learn(frame, **options)
@@ -27,6 +28,9 @@ def bootstrap(frame: Frame, resamples: int = 100, **options: Any) -> Network:
     variables = [net.domain[v] for v in shown(net)]
     if isinstance(given, str):
         options["ignore"] = [*checks.names(options.get("ignore", ())), given]
+    # A resample may lack a rare state.
+    labels = {v.name: v.states for v in variables if not v.numeric and v.edges is None}
+    options["states"] = labels | dict(options.get("states") or {})
     others = []
     with progress.task("bootstrap", resamples) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # `learn` has said it once
@@ -36,8 +40,7 @@ def bootstrap(frame: Frame, resamples: int = 100, **options: Any) -> Network:
             weights = cases * rng.poisson(size=len(cases)) if dataset.survey else rng.poisson(cases)
             other = learn(frame, weights=weights, **options)
             if [other.all_states[v] for v in shown(other)] != [v.states for v in variables]:
-                raise DataError("a resample has other states; fix them with bins= or states=")
+                raise DataError("a resample has other bins or words; give the bins' edges in bins=")
             others.append(other)
             advance()
-    net._set(resamples=tuple(others))
-    return net
+    return net.with_resamples(others)
