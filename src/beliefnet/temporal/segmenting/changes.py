@@ -15,13 +15,12 @@ from scipy.special import gammaln
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.segmenting import cleaning
 from beliefnet.temporal.segmenting.evidence import Noise
-from beliefnet.temporal.segmenting.partition import best_partition
+from beliefnet.temporal.segmenting.partition import SHORTEST, best_partition
 
-# These two say what is plain to see, in standard deviations and variances of the whole series.
+# What is plain to see, in standard deviations of the whole series.
 BLUR = 0.3  # about a twelfth of a picture's height; a slighter bend or shift takes many steps
-_PRIOR_SQUARES = 0.5  # three steps that happen to lie close together are no stretch
 _SHARPEST = 1e-3  # the least noise, so that a series without any has a finite likelihood
-_CORRELATIONS = 0.0, 0.3, 0.6, 0.8, 0.9, 0.97, 1.0
+_CORRELATIONS = 0.0, 0.3, 0.6, 0.8, 0.9, 0.97
 _WANDERS = 0.5  # a greater correlation
 _LEAST_DISPERSION = 0.5  # whole numbers that scatter less than counts do are rounded readings
 _FEW_EVENTS = 10  # in a step; counts of a greater mean are as good as Gaussian
@@ -70,10 +69,12 @@ def _in_column(column: Floats, starts: Ints) -> Changes:
     adjusted = y - np.concatenate([season for season, _ in waves])[:, None]
     gaussian = white._replace(is_rate=np.array([False]))
     seasonal = _confirmed(adjusted, gaussian, _blurred(gaussian), starts)
-    cost = len(periods) * cleaning.WAVE_PARAMETERS / 2 * math.log(np.diff(starts).mean())
-    # Flat stretches that take turns also make waves in the spectrum. They are regimes.
-    flat, rest = np.hstack(_innovations(plain, 0)), np.hstack(_innovations(seasonal, 1))
-    if seasonal.log_evidence - cost < plain.log_evidence or flat.var() < rest.var():
+    parameters = len(periods) * cleaning.WAVE_PARAMETERS
+    cost = parameters / 2 * math.log(np.diff(starts).mean())
+    # Regimes that take turns also make waves in the spectrum, but stretches fit them more closely.
+    by_stretches, by_waves = (np.hstack(_innovations(found)).var() for found in (plain, seasonal))
+    takes_turns = by_stretches * (1 - parameters / len(y)) < by_waves
+    if takes_turns or seasonal.log_evidence - cost < plain.log_evidence:
         return _tempered(plain, starts)
     return _tempered(seasonal._replace(periods=periods), starts)
 
@@ -90,16 +91,24 @@ def _prepared(column: Floats) -> tuple[Floats, Noise]:
     is_rate, scale, unit = False, 1.0, 0.0
     if np.diff(readings).any():  # a constant says nothing, and stays a gap
         spread = dispersion(readings)
-        is_rate = spread > _LEAST_DISPERSION and readings.mean() < _FEW_EVENTS * spread
+        is_rate = spread > _LEAST_DISPERSION and float(readings.mean()) < _FEW_EVENTS * spread
         if not is_rate:  # scaled first, so that no square overflows or vanishes
             readings = cleaning.without_skew(readings / 2.0 ** np.frexp(np.ptp(readings))[1])
-        unit = np.diff(np.unique(readings)).min()
+        unit = _rounding_unit(readings)
         clipped = cleaning.without_spikes(readings, unit)
         centre, size = (0.0, max(spread, 1.0)) if is_rate else (clipped.mean(), clipped.std())
         y[seen, 0] = (clipped - centre) / size
         scale, unit = np.nanmean(y) if is_rate else 1.0, unit / size
     rounding = unit**2 / 12 + _SHARPEST**2
     return y, Noise._make(np.array([part]) for part in (is_rate, scale, 0.0, rounding, 0.0, 1.0))
+
+
+def _rounding_unit(readings: Floats) -> float:
+    """The least difference between values; 0 if each is held for long enough to be a stretch."""
+    moves = np.flatnonzero(np.diff(readings)) + 1
+    if np.diff([0, *moves, len(readings)]).min() >= SHORTEST:
+        return 0.0
+    return float(np.diff(np.unique(readings)).min())
 
 
 def dispersion(counts: Floats) -> float:
@@ -112,7 +121,7 @@ def dispersion(counts: Floats) -> float:
 def _search(y: Floats, white: Noise, starts: Ints) -> Changes:
     """The changes of one column."""
     moves = np.diff(y[~np.isnan(y)])
-    usual = np.square(moves).sum() / max(2 * len(moves), 1)  # the variance, if the noise is white
+    usual = np.median(np.square(moves)) if len(moves) else 0.0  # about white noise's variance
     found = _confirmed(y, white, white._replace(prior_squares=np.array([usual])), starts)
     if found.noise.correlation[0] < _WANDERS:
         return found
@@ -120,8 +129,7 @@ def _search(y: Floats, white: Noise, starts: Ints) -> Changes:
 
 
 def _blurred(white: Noise) -> Noise:
-    blur, prior_squares = white.blur + BLUR**2 * white.scale, _PRIOR_SQUARES * white.scale
-    return white._replace(blur=blur, prior_squares=prior_squares)
+    return white._replace(blur=white.blur + BLUR**2 * white.scale)
 
 
 def _confirmed(y: Floats, white: Noise, proposer: Noise, starts: Ints) -> Changes:
@@ -147,7 +155,7 @@ def _tempered(found: Changes, starts: Ints) -> Changes:
     """
     while len(found.bounds) > len(starts) and not found.noise.is_rate[0]:
         blur = found.noise.blur[0]
-        scores = np.hstack([e / math.sqrt(e.var() + blur) for e in _innovations(found, 1)])
+        scores = np.hstack([e / math.sqrt(e.var() + blur) for e in _innovations(found)])
         kurtosis = np.sum(scores**4) / max(len(scores), 1)
         noise = found.noise._replace(weight=np.array([2 / (max(kurtosis, 3) - 1)]))
         _, bounds = best_partition(found.values, noise, starts, found.bounds)
@@ -158,15 +166,15 @@ def _tempered(found: Changes, starts: Ints) -> Changes:
     return found
 
 
-def _innovations(found: Changes, degree: int) -> list[Floats]:
-    """For each stretch of one column: its whitened residuals from a level (0) or a line (1)."""
+def _innovations(found: Changes) -> list[Floats]:
+    """For each stretch of one column: its whitened residuals from a line."""
     y, phi = found.values[:, 0], found.noise.correlation[0]
     parts = []
     for begin, end in pairwise(found.bounds):
         steps = np.flatnonzero(~np.isnan(y[begin:end]))
         if len(steps) > 2:
             rest, time = y[begin + steps] - y[begin + steps].mean(), steps - steps.mean()
-            rest -= degree * time * (time @ rest) / (time @ time)
+            rest -= time * (time @ rest) / (time @ time)
             parts.append(rest[1:] - phi * rest[:-1])
     return parts or [np.zeros(1)]
 

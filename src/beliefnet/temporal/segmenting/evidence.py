@@ -12,8 +12,8 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats
 
 # A column's sums. They are of products of the whitened constant (1), step (T) and reading (Y).
-COUNT, LOG_WEIGHT, S11, S1T, STT, S1Y, STY, SYY, LAST_STEP, LAST_VALUE, JUMP = range(11)
-SUMS = 11
+COUNT, LOG_WEIGHT, S11, S1T, STT, S1Y, STY, SYY, LAST_STEP, LAST_VALUE = range(10)
+SUMS = 10
 
 
 class Noise(NamedTuple):
@@ -24,7 +24,7 @@ class Noise(NamedTuple):
     scale: Floats
     """The variance of the whole series."""
     correlation: Floats
-    """Of the noise at neighbouring steps; 1 is a random walk."""
+    """Of the noise at neighbouring steps, below 1."""
     blur: Floats
     """A variance that is added to that of every stretch."""
     prior_squares: Floats
@@ -43,11 +43,10 @@ def observe(sums: Floats, k: int, y: Floats, t: int, start: int, noise: Noise) -
         phi, lag = noise.correlation[j], step - sums[k, j, LAST_STEP]
         carried, weight = phi, 1.0  # the share of the last reading's noise, and 1 / variance
         if not sums[k, j, COUNT]:
-            carried, weight = 0.0, 1 - phi * phi if phi < 1 else 1.0
-            sums[k, j, JUMP] = y[t, j] - y[t - 1, j] if t and phi == 1 else math.nan
+            carried, weight = 0.0, 1 - phi * phi
         elif lag > 1 and phi > 0:
             carried = phi**lag
-            weight = (1 - phi * phi) / (1 - carried * carried) if phi < 1 else 1 / lag
+            weight = (1 - phi * phi) / (1 - carried * carried)
         if weight != 1:
             sums[k, j, LOG_WEIGHT] += math.log(weight)
         one = 1 - carried
@@ -86,7 +85,7 @@ def _level_or_line(sums: Floats, k: int, j: int, noise: Noise) -> float:
     width = math.tau * noise.scale[j]
     squares = max(sums[k, j, SYY] - sums[k, j, S1Y] ** 2 / ones, 0.0)
     variance = (squares + noise.prior_squares[j]) / max(count - 1, 1.0) + noise.blur[j]
-    occam = (1 + 2 * count) * _level_occam(ones * width, sums[k, j, JUMP], variance)
+    occam = (1 + 2 * count) * (1 + ones * width / variance)
     cost = count * math.log(math.tau * variance) + count - 1 + math.log(occam)
     if count > 2:
         spread = sums[k, j, STT] - sums[k, j, S1T] ** 2 / ones
@@ -94,20 +93,10 @@ def _level_or_line(sums: Floats, k: int, j: int, noise: Noise) -> float:
         squares = max(squares - rise * rise / spread, 0.0)
         less = (squares + noise.prior_squares[j]) / (count - 2) + noise.blur[j]
         if count * (variance - less) > less:  # or the line cannot repay its slope
-            jump = sums[k, j, JUMP] - rise / spread
-            occam = (1 + 2 * count) * _level_occam(ones * width, jump, less)
+            occam = (1 + 2 * count) * (1 + ones * width / less)
             occam *= 1 + spread * 2 * width / (sums[k, j, LAST_STEP] ** 2 * less)
             cost = min(cost, count * math.log(math.tau * less) + count - 2 + math.log(occam))
     return (sums[k, j, LOG_WEIGHT] - cost) / 2
-
-
-@kernel(inline=True, helper=True)
-def _level_occam(width: float, jump: float, variance: float) -> float:
-    """A walk is as likely to go on from where it was, by one more step, as to start afresh."""
-    afresh = 1 + width / variance
-    if math.isnan(jump):
-        return afresh
-    return 4 / (afresh**-0.5 + math.exp(-jump * jump / variance / 2)) ** 2
 
 
 @kernel

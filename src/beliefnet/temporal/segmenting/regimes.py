@@ -47,7 +47,7 @@ def probabilities(changes: Changes, starts: Ints, regime: Ints) -> Floats:
     bounds, y, noise = changes.bounds, changes.values, changes.noise
     # The chance that a step belongs to the stretch before its own, and to the one after.
     earlier, later = np.zeros((2, len(y)))
-    for i in np.flatnonzero(~np.isin(bounds, starts)):
+    for i in np.flatnonzero(~np.isin(bounds, starts)).tolist():
         begin, cut, end = bounds[i - 1 : i + 2]
         left = _grown(y[begin:end], noise)[1]
         right = _grown(y[begin:end][::-1].copy(), noise)[1][::-1]  # the noise is reversible
