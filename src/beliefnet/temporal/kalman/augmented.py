@@ -24,6 +24,7 @@ from beliefnet.temporal.kalman.matrices import Matrices
 from beliefnet.temporal.kalman.series import TimeSeries
 
 _DEPENDENT = 1e-11  # a column with no greater share of its own is made of the ones before it
+_FOLLOWING = 0.25  # at a start, the deviation of the sources that do not lead
 _TRACE = 1e-100  # in place of zeros: what decays to them would turn denormal, and slow
 
 
@@ -115,18 +116,16 @@ class Profile:
 
 
 def fit(
-    model: Matrices, series: TimeSeries, restarts: int, seed: int | None, **stopping: Any
+    model: Matrices, series: TimeSeries, restarts: int | None, seed: int | None, **stopping: Any
 ) -> tuple[Matrices, Report]:
-    """The starts are mostly sensor noise, mostly drift, and then random."""
     if np.isnan(series.values).all():
         raise DataError("there are too few observations to fit the model")
     with np.errstate(all="ignore"):
         profile = Profile(model, series)
         size = len(profile.names)
-        random = np.random.default_rng(checks.seed(seed)).random((checks.starts(restarts), size))
-        starts = np.vstack([np.full(size, 0.2), np.full(size, 0.8), random])[: len(random)]
+        starts = _starts(profile, size + 1 if restarts is None else checks.starts(restarts), seed)
         slope = finite_differences(profile, size, size > 0)
-        x, report = run_gradient(slope, starts / math.sqrt(size or 1), curved=size > 0, **stopping)
+        x, report = run_gradient(slope, starts, curved=size > 0, **stopping)
     variances = profile.variances(x[None])[0] * profile.with_scales(x[None])[1]
     process_noise = np.diag(np.append(variances[:-1], np.zeros(len(profile.regressors))))
     best = replace(model, process_noise=process_noise, observation_noise=np.diag(variances[-1:]))
@@ -146,6 +145,15 @@ def fit(
             notes.append(f"coefficient of {name!r}: {mean:.6g} ± {error:.3g}")
     report = replace(report, objective=objective, trace=trace, notes=tuple(notes))
     return best, replace(report, rows=series.layout.steps, details=details)
+
+
+def _starts(profile: Profile, count: int, seed: int | None) -> Floats:
+    """Each source of noise leads in turn, since each may have a peak; then random mixtures."""
+    sources = len(profile.sources)
+    random = np.random.default_rng(checks.seed(seed)).random((count, sources))
+    deviations = np.vstack([np.eye(sources) + _FOLLOWING, random])[:count]
+    deviations /= np.linalg.norm(deviations, axis=1, keepdims=True)
+    return deviations[:, 1:] / (1 + deviations[:, :1])
 
 
 @kernel

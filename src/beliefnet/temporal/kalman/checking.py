@@ -89,10 +89,9 @@ def structure(
     if parts or inputs:
         n = len(model.initial_mean)
         plain = not (model.varies or model.continuous or model.inputs)
-        plain &= np.isin(model.observation, (0, 1)).all() and len(model.observation) == 1
-        if not (
-            plain and len(inputs) < len(parts) == np.isinf(model.initial_covariance).sum() == n
-        ):
+        one_sum = len(model.observation) == 1 and np.isin(model.observation, (0, 1)).all()
+        unknown = np.isinf(model.initial_covariance).sum()
+        if not (plain and one_sum and len(inputs) < len(parts) == unknown == n):
             raise ModelError("components and regressors are for LinearGaussian.structural to set")
     return parts, inputs
 

@@ -42,21 +42,24 @@ _UNBOUNDED = (
 
 
 def fit(
-    free: FreeMatrices, method: str, restarts: int, seed: int | None, **stopping: Any
+    free: FreeMatrices, method: str, restarts: int | None, seed: int | None, **stopping: Any
 ) -> tuple[Matrices, Report]:
     """See `LinearGaussian.fit`."""
     model, series = free.model, free.series
     method = checks.one_of(method, "method", METHODS)
-    starts = free.starts(checks.starts(restarts), checks.seed(seed))
+    starts = free.starts(2 if restarts is None else checks.starts(restarts), checks.seed(seed))
     if (~np.isnan(series.values)).sum() <= np.isinf(model.initial_covariance).sum():
         raise DataError("there are too few observations to fit the model")
     obstacle = em.obstacle(model, free.names)
     if method == "em" and obstacle:
         raise BeliefnetError(f'EM cannot fit {obstacle}; use method="gradient"')
-    model.run(series, "likelihood")  # which raises if the data do not suit the model
     by_em = method == "em" or (method == "auto" and not obstacle and free.size > _FEW)
     with np.errstate(all="ignore"):
-        best, report = _climb(free, starts, by_em, stopping)
+        try:
+            best, report = _climb(free, starts, by_em, stopping)
+        except DataError:
+            model.run(series, "likelihood")  # which names the cause, if it lies in the model
+            raise
         while report.converged and (better := _past_stall(free.around(best), report.objective)):
             again = free.around(better)
             best, more = _climb(again, [np.zeros(again.size)], by_em, stopping)
@@ -66,8 +69,8 @@ def fit(
         warn(_UNBOUNDED)
         report = replace(report, converged=False, notes=(_UNBOUNDED,))
     elif not report.converged:
-        passes = f"{stopping['max_iter']:,.0f} passes"
-        warn(f"fitting stopped after {passes} without converging; raise max_iter")
+        limit = f"{stopping['max_iter']:,.0f} passes"
+        warn(f"fitting stopped after {limit} without converging; raise max_iter")
     details = {"estimated": free.names, "free_parameters": free.size}
     return best, replace(report, rows=series.layout.steps, details=details)
 

@@ -15,6 +15,7 @@ from beliefnet.temporal.kalman.series import TimeSeries
 from beliefnet.temporal.kalman.square_root import root_of
 
 _RANGE = 100.0  # of the logarithm of a source's scale
+_TRACE = 1e-9  # of a noise's usual variance
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,15 @@ class FreeMatrices:
 
     def around(self, model: Matrices) -> "FreeMatrices":
         """The same matrices, with zero at another model."""
-        return FreeMatrices(model, self.series, self.names, self._option, self.diagonal)
+        options = self.series, self.names, self._option, sorted(self.diagonal)
+        moved = FreeMatrices(model, *options)
+        if moved.size == self.size:
+            return moved
+        # EM rounded a source of noise to zero, from where it could never grow.
+        usual = self.arrays(self.scaled())
+        names = [name for name in self.names if name in NOISES]
+        noises = {name: getattr(model, name) + _TRACE * usual[name] for name in names}
+        return FreeMatrices(replace(model, **noises), *options)
 
     def _scaled(self, name: str, part: _Part) -> Floats:
         x, room = np.zeros(part.size), self.series.roughness

@@ -113,6 +113,8 @@ def discretise(drift: Floats, diffusion: Floats, elapsed: Floats) -> tuple[Float
     subtracted, and the series of a chain of integrators ends by itself.
     """
     n = len(drift)
+    if not drift.any():  # a random walk
+        return np.tile(np.eye(n), (len(elapsed), 1, 1)), elapsed[:, None, None] * diffusion
     powers, noises = [np.eye(n)], [np.zeros((n, n)), diffusion]
     nilpotent = not np.linalg.matrix_power(drift != 0, n).any()
     for k in range(1, 2 * n if nilpotent else _TERMS):

@@ -261,7 +261,7 @@ class LinearGaussian(Model):
         method: str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-11,
-        restarts: int = 2,
+        restarts: int | None = None,
         seed: int | None = 0,
         columns: Names = None,
         sequence: Key = None,
@@ -273,8 +273,8 @@ class LinearGaussian(Model):
         The others are held fixed. A direction without noise stays so, and a noise that varies in
         time keeps its shape and gets one scale. `diagonal` keeps noises uncorrelated; by default
         that holds for those written as variances, and for diagonal ones in continuous time.
-        `method` is "em", "gradient" or "auto". `restarts` counts the starts: this model, one
-        scaled to the data, then random ones.
+        `method` is "em", "gradient" or "auto". `restarts` counts the starts, by default two: this
+        model, one scaled to the data, then random ones. A structural model has one for each noise.
         """
         if self.components and time is None and self.time is None:
             time = date_column(y, sequence or self.sequence)
@@ -289,12 +289,11 @@ class LinearGaussian(Model):
         if not self.components:
             free = FreeMatrices(self.matrices, series, estimate, diagonal, self.uncorrelated)
             best, report = fitting.fit(free, method, restarts, seed, **stopping)
-        elif (
-            set(checks.names(estimate)) == set(NOISES) and method != "em" and diagonal is not False
-        ):
-            best, report = augmented.fit(self.matrices, series, restarts, seed, **stopping)
         else:
-            raise ModelError("a structural model fits one variance for each component, by gradient")
+            by_em = checks.one_of(method, "method", fitting.METHODS) == "em"
+            if by_em or diagonal is False or set(checks.names(estimate)) != set(NOISES):
+                raise ModelError("a structural model fits a variance for each part, by gradient")
+            best, report = augmented.fit(self.matrices, series, restarts, seed, **stopping)
         arguments = _as_written(vars(best), NOISES if self.components else free.diagonal)
         return type(self)(**arguments, **own._asdict(), states=self.states).with_report(report)
 
