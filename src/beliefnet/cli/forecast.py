@@ -40,20 +40,20 @@ def forecast(
     from beliefnet.core import checks
     from beliefnet.core.protocols import SequenceModel
     from beliefnet.data.files.writing import is_text, write_table
-    from beliefnet.storage import load
 
     is_text(output)  # refuses an unknown format before the work
     checks.number(interval, "--interval", 0, 1, strict=True)
-    loaded: Any = load(model)
+    loaded: Any = common.load_as(model)
+    kind = loaded.kind
     if not isinstance(loaded, SequenceModel):
         raise BeliefnetError(
-            f"{model} holds a {loaded.kind}, which is no model of time; learn one with --time"
+            f"{model} holds a {kind}, which is no model of time; learn one with --time"
         )
-    verb = loaded.forecast
+    verb: Any = loaded.forecast
     plan = common.parse_given(do, getattr(loaded, "variables", ())) or None
     options = common.chosen(future=future and source(future), do=plan, seed=seed)
     for name in sorted(options.keys() - inspect.signature(verb).parameters.keys()):
-        raise BeliefnetError(f"--{name} does not apply to kind {loaded.kind!r}")
+        raise BeliefnetError(f"--{name} does not apply to kind {kind!r}")
     found = verb(source(data), steps, **options, **common.chosen(sequence=sequence, time=time))
     common.save_plot(found, plot)
     write_table(found.to_frame(interval), output)

@@ -21,7 +21,7 @@ def predict_steps(model: Any, data: Any, request: Request, keys: dict[str, str])
     level = 0.95 if request.interval is None else request.interval
     table = read_table(data)
     answers = _by_variable(model.predict(data, **keys).to_frame(level), table.columns)
-    observed = match_columns(answers, table.columns)
+    observed = match_columns(list(answers), table.columns)
     wants_hidden = not request.targets or not observed.keys() >= set(request.targets)
     if wants_hidden and _hides_something(model, observed):
         smoothed = model.smooth(data, **keys)
