@@ -2,13 +2,16 @@
 
 import inspect
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from beliefnet.cli import common
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
 from beliefnet.core.errors import BeliefnetError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @reads_tables
@@ -56,4 +59,14 @@ def forecast(
         raise BeliefnetError(f"--{name} does not apply to kind {kind!r}")
     found = verb(source(data), steps, **options, **common.chosen(sequence=sequence, time=time))
     common.save_plot(found, plot)
-    write_table(found.to_frame(interval), output)
+    write_table(_with_days(found.to_frame(interval)), output)
+
+
+def _with_days(table: "pl.DataFrame") -> "pl.DataFrame":
+    """A file's dates are read as midnights, and are written as dates again."""
+    import polars as pl
+
+    for place, column in enumerate(table):
+        if column.dtype == pl.Datetime("us") and (column == column.dt.truncate("1d")).all():
+            table.replace_column(place, column.dt.date())
+    return table

@@ -61,7 +61,7 @@ def predict(
     keys = chosen(sequence=sequence, time=time)
     if isinstance(loaded, SequenceModel):
         request = Request(target, True, impute, log_likelihood, keep, interval)
-        write_table(predict_steps(loaded, source(data), request, keys), output)
+        write_table(predict_steps(loaded, source(data), request, keys, is_text(output)), output)
         return
     if keys:
         raise BeliefnetError(f"--sequence and --time do not apply to a {loaded.kind}")

@@ -7,14 +7,17 @@ import polars as pl
 
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.data.columns.frames import batch_of, find_column, match_columns
+from beliefnet.data.columns.frames import batch_of, find_column, match_columns, stacked, to_polars
 from beliefnet.data.predictions import Request
+from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
 
 _ENDS = "_low", "_high"
 
 
-def predict_steps(model: Any, data: Any, request: Request, keys: dict[str, str]) -> pl.DataFrame:
+def predict_steps(
+    model: Any, data: Any, request: Request, keys: dict[str, str], as_text: bool
+) -> pl.DataFrame:
     """The rows, with each column given the earlier steps, and what is hidden given all steps."""
     if request.impute or request.log_likelihood:
         raise BeliefnetError("a model of time takes neither --impute nor --log-likelihood")
@@ -30,9 +33,10 @@ def predict_steps(model: Any, data: Any, request: Request, keys: dict[str, str])
         answers |= {name: hidden[name] for name in hidden if name not in observed}
 
     names = [checks.one_of(name, "variable", answers) for name in request.targets or answers]
+    rows = _as_written(data) if as_text else table
     if len(table) > len(answers[names[0]][0]):  # a blank row has no place among the steps
-        table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
-    columns = batch_of(table)
+        rows = rows.filter(table.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    columns = batch_of(rows)
     if request.keep:
         kept = [find_column(name, table.columns) for name in request.keep]
         columns = {name: columns[name] for name in kept}
@@ -44,6 +48,12 @@ def predict_steps(model: Any, data: Any, request: Request, keys: dict[str, str])
                     head += "_"
                 columns[head] = answer
     return pl.DataFrame(columns)
+
+
+def _as_written(data: Any) -> pl.DataFrame:
+    """The rows of `read_table`, with the cells of a text file as they stand."""
+    table = open_table(data, steps=True)
+    return stacked([to_polars(reader()) for reader in table.readers(table.names)])
 
 
 def _hides_something(model: Any, observed: Collection[str]) -> bool:

@@ -70,7 +70,9 @@ def test_fit_components_and_forecast_agree_with_statsmodels():
 
     steps = model.predict(table)
     assert_allclose(steps.observation_means[10:, 0], expected.forecasts[0, 10:])
-    assert_allclose(steps.observation_covariances[10:].T[0], expected.forecasts_error_cov[0, :, 10:])
+    assert_allclose(
+        steps.observation_covariances[10:].T[0], expected.forecasts_error_cov[0, :, 10:]
+    )
     assert steps.to_frame()["sales"][:6].is_null().all()  # six states are still unknown
 
 
