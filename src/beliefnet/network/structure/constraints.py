@@ -9,7 +9,7 @@ import numpy as np
 from beliefnet.core import checks
 from beliefnet.core.errors import ModelError, TooLarge, unknown
 from beliefnet.core.graph import Parents, topological_order
-from beliefnet.core.types import Bools, Names
+from beliefnet.core.types import Bools, Floats, Names
 
 Arcs = Iterable[tuple[str, str]]
 OPTIONS = ("required", "forbidden", "tiers", "candidates", "max_parents")  # that users may give
@@ -79,15 +79,20 @@ class Constraints:
             self.refuse(arcs & ~self.allowed, "the starting arc {} is not allowed")
         return arcs
 
-    def order(self, arcs: Bools) -> list[int]:
-        """The variables in their own order, but with parents and earlier tiers first."""
-        before = arcs | self.earlier
+    def order(self, arcs: Bools, affinity: Floats | None = None) -> list[int]:
+        """The variables in their own order, but with parents and earlier tiers first.
+
+        With `affinity`, the next is the closest to any before it, as in Prim's algorithm.
+        """
+        before, closeness = arcs | self.earlier, np.zeros(len(arcs))
         waiting, order = before.sum(axis=1), []
         for _ in self.names:
             ready = waiting == 0
             if not ready.any():  # a path through variables in no tier leads to an earlier tier
                 ready = (waiting > 0) & ~arcs[:, waiting > 0].any(axis=1)
-            order.append(int(ready.argmax()))
+            order.append(int((ready if affinity is None else ready * (1 + closeness)).argmax()))
+            if affinity is not None:
+                closeness = np.maximum(closeness, affinity[order[-1]])
             waiting -= before[:, order[-1]]
             waiting[order[-1]] = -1
         return order

@@ -36,7 +36,7 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
     if all_by_chance(Scorer(counter, spec.score), constraints, arcs):
         arcs = constraints.required
         bare = count_tables(counter, parents_of(arcs), None)
-        net = _finished(spec, bare, Report("counts", notes=(_NOISE,)), fitting)
+        net = finished(spec, bare, Report("counts", notes=(_NOISE,)), fitting)
 
     costly = too_costly(counter, constraints, arcs)
     cells = counter.sizes[families_of(net.parent_indices)].prod(axis=1)
@@ -53,12 +53,12 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
     found = search_shrunk(scorer, constraints, arcs, spec.seed)
     nodes = _additive_network(spec, scorer, found) if additive else None
     if nodes is None and (sparse or found is not arcs):
-        nodes = shrunk_tables(counter, _families(scorer, found))
+        nodes = shrunk_tables(counter, scorer.ranked_families(found))
     if nodes is None:
         return net
     report = Report("forms by leave-one-out loss", counter.passes - passes_before)
     try:
-        return _finished(spec, BayesNet(nodes), report, fitting)
+        return finished(spec, BayesNet(nodes), report, fitting)
     except TooLarge:  # for EM, which needs exact inference over each row's gaps
         return net
 
@@ -71,19 +71,15 @@ def _additive_network(
     arcs = many_causes.search_additive(counter, constraints, spec.seed)
     arcs = within_budget(scorer, constraints, arcs, rival)
     required = dict(enumerate(parents_of(constraints.required)))
-    nodes, values = best_forms(counter, _families(scorer, arcs), required)
-    gain = values.sum() - leave_one_out(counter, padded(_families(scorer, rival)))[0].sum()
+    nodes, values = best_forms(counter, scorer.ranked_families(arcs), required)
+    gain = values.sum() - leave_one_out(counter, padded(scorer.ranked_families(rival)))[0].sum()
     tolls = chance_gain(len(arcs)) * (arcs & ~rival & ~rival.T).sum()
     if all(isinstance(node, Table) for node in nodes):
         return None
     return nodes if gain - tolls > LEAST_GAIN * counter.weight else None
 
 
-def _families(scorer: ShrunkScorer, arcs: Bools) -> list[list[int]]:
-    return [row[row >= 0].tolist() for row in scorer.ranked(families_of(parents_of(arcs)))]
-
-
-def _finished(spec: SearchSpec, net: BayesNet, report: Report, fitting: dict[str, Any]) -> BayesNet:
+def finished(spec: SearchSpec, net: BayesNet, report: Report, fitting: dict[str, Any]) -> BayesNet:
     """With a report. Where there are gaps, EM fits the tables to what was observed."""
     if spec.cases.gappy.any():
         additive = [node.name for node in net.distributions if not isinstance(node, Table)]

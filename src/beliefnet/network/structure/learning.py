@@ -31,6 +31,7 @@ from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import Score, score_of
 from beliefnet.network.structure.spec import OPTIONS, SearchSpec
 from beliefnet.network.structure.structural_em import learn_with_gaps
+from beliefnet.network.structure.tangled import is_tangled, learn_tangled
 from beliefnet.network.structure.target_search import MOST_CLASSES, around_target
 from beliefnet.network.structure.tree_tables import with_trees
 
@@ -176,6 +177,10 @@ def _first_network(
         return mixed, _joined(report, later)
     if not chosen:
         spec, prior, report = _settle_target(spec, prior, report)
+    if is_tangled(spec):
+        narrow = learn_tangled(spec, chosen, prior, fitting)
+        assert narrow.report
+        return narrow, _joined(report, narrow.report)
     plain, later = _search_and_fit(spec, prior, fitting)
     net = with_forms(spec, plain, fitting) if chosen else plain
     if net is not plain and net.report:

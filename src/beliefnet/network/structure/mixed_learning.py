@@ -27,11 +27,11 @@ from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import family_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.label_nodes import MANY_STATES, choose_form
-from beliefnet.network.structure.mixed import gaussian
-from beliefnet.network.structure.mixed.additive_score import AdditiveScorer
+from beliefnet.network.structure.mixed import gaussian, linear
+from beliefnet.network.structure.mixed.additive_score import MOST_CURVED, AdditiveScorer
 from beliefnet.network.structure.mixed.conditional_score import MOST_LABELS, ConditionalScorer
 from beliefnet.network.structure.mixed.design import Design
-from beliefnet.network.structure.mixed.doubts import ill_suited, selective
+from beliefnet.network.structure.mixed.doubts import entangled, ill_suited, selective
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.parity import with_interactions
@@ -42,19 +42,23 @@ from beliefnet.regression.node import learn_node
 # The chance that the tests of the residuals turn down what is normal: a whole table, or one node.
 _TABLE_LEVEL, _NODE_LEVEL = 0.002, 0.05
 _LEAST_TOL = 1e-3  # each pass of Monte Carlo EM learns nodes again, which is slow and noisy
+_MOST_ADDITIVE = 1000  # variables; an additive node takes up to a tenth of a second to learn
 _ROWS_PER_GROUP = 30  # with fewer, the effects of a number's labels are better added up and shrunk
 
 
 def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tuple[Network, Report]:
     """`fitting` has the options of `fit_network`."""
     learner = MixedLearner(spec)
-    net, cases, notes = learner.gaussian_network, spec.cases, []
+    net, cases, notes = learner.gaussian_network, spec.cases, learner.notes
     unsettled = np.full(len(learner.domain), cases.gappy.any())
     if net is None:
         net, unsettled = learner.additive_network()
         if learner.sample.rows < spec.dataset.rows:
             notes.append(f"the graph and its additive nodes are from {learner.sample.rows:,} rows")
             cases = Cases(learner.sample) if cases.gappy.any() else cases
+    if unsettled.any() and prior is None and entangled(net, learner.rows):
+        unsettled[:] = False
+        notes.append("rows have too many related gaps for EM, so nodes are from one draw of them")
     report = Report("regressions", 1, learner.score, True, (learner.score,))
     if unsettled.any() or prior is not None:
         nodes = zip(net.distributions, unsettled)
@@ -75,6 +79,7 @@ class MixedLearner:
         self.inflations = inflations(self.rows) if spec.cases.gappy.any() else None
         self.score = 0.0
         """Of the graph that was found last."""
+        self.notes: list[str] = []
 
     @cached_property
     def gaussian_network(self) -> Network | None:
@@ -88,9 +93,12 @@ class MixedLearner:
         completed = self.completed(self.straight)
         parents = self.graph(spec, self.straight, completed)
         nodes = self._normals(completed, parents, self.straight.scales)
-        suspects = spec.constraints.allowed & ~_descendants(parents)
+        suspects = spec.constraints.first_graph(parents)
+        if len(nodes) <= MOST_CURVED:
+            suspects = spec.constraints.allowed & ~_descendants(parents)
         level = _TABLE_LEVEL / len(nodes)
-        if gaussian.misfits(nodes, completed.collect(), self.straight, suspects, level):
+        misfits = gaussian.misfits(nodes, completed.collect(), self.straight, suspects, level)
+        if next(misfits, None) is not None:
             return None
         if (whole := self._whole(completed)) is not completed:
             parents = self.graph(spec, self.straight, whole, parents)
@@ -101,6 +109,8 @@ class MixedLearner:
         """The network, and the variables whose nodes still need EM."""
         design = Design.of(self.domain, self.rows)
         completed = self.completed(design)
+        if len(self.domain) > _MOST_ADDITIVE and not self.spec.named:
+            return self._linear_network(design, completed), np.zeros(len(self.domain), np.bool_)
         if self.spec.named:
             parents = self.graph(self.spec, self.straight, self._whole(completed))
         else:
@@ -119,7 +129,7 @@ class MixedLearner:
         nodes, rows = self._normals(completed, parents, plain), completed.collect()
         if nodes:
             arcs = self.spec.constraints.first_graph(parents)
-            for v in gaussian.misfits(nodes, rows, self.straight, arcs, _NODE_LEVEL):
+            for v in list(gaussian.misfits(nodes, rows, self.straight, arcs, _NODE_LEVEL)):
                 del nodes[v]
         if (whole := self._whole(completed)) is not completed:
             nodes = self._normals(whole, parents, nodes)
@@ -152,6 +162,25 @@ class MixedLearner:
         parents = find_graph(spec, scorer, self.inflations, start)
         self.score = scorer.total(parents)
         return parents
+
+    def _linear_network(self, design: Design, completed: Dataset) -> Network:
+        scorer = AdditiveScorer(completed, design, self.spec.score, curves=False)
+        graph = find_graph(self.spec, scorer, self.inflations)
+        self.score = scorer.total(graph)
+        self.notes.append(f"with over {_MOST_ADDITIVE:,} variables, nodes have no curves or pairs")
+        columns, rows = (
+            columns_of(self.domain, self.rows.codes, self.rows.numbers),
+            completed.collect(),
+        )
+        nodes: list[Distribution] = []
+        for v, (variable, parents) in enumerate(zip(self.domain, graph)):
+            if variable.numeric:
+                nodes.append(linear.number_node(scorer, v, parents, columns[variable.name]))
+            elif len(parents) <= 1 and (table := self._table(v, parents)):
+                nodes.append(table)
+            else:
+                nodes.append(linear.label_node(scorer, v, parents, rows, self.rows.codes[v]))
+        return Network(nodes)
 
     def _whole(self, completed: Dataset) -> Dataset:
         """All the rows, if they have no gaps and the sample is only some of them."""

@@ -114,6 +114,14 @@ class Scorer:
         return rounded(estimates, self.grid.shift)
 
 
+def closest_pairs(gains: Floats, most: int) -> Bools:
+    """The pairs that gain something, and of which one is among the other's `most` best."""
+    close = np.zeros(gains.shape, np.bool_)
+    np.put_along_axis(close, np.argsort(-gains, axis=1, kind="stable")[:, :most], True, axis=1)
+    close &= gains > 0
+    return close | close.T
+
+
 @kernel
 def _margins_and_variances(tables: CountTables, margins: CountTables) -> tuple[Floats, Floats]:
     """Fill in each child's own counts.

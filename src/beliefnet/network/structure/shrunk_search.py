@@ -16,7 +16,7 @@ from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.network.counting.counter import Counter, FamilyBatch, families_of
 from beliefnet.network.counting.shrinkage import leave_one_out
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import Scorer
+from beliefnet.network.structure.scorer import Scorer, closest_pairs
 from beliefnet.network.structure.scores import LogLikelihood, rounded
 from beliefnet.network.structure.search.hill_climbing import hill_climb
 from beliefnet.network.structure.search.orders import search_orders
@@ -38,12 +38,14 @@ _PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a batch
 class ShrunkScorer(Scorer):
     """The leave-one-out log-likelihood of complete rows, less the tolls of a family's arcs."""
 
-    def __init__(self, counter: Counter) -> None:
+    def __init__(self, counter: Counter, affinity: Floats | None = None) -> None:
+        """`affinity` is what each pair gains, if some score has measured that already."""
         super().__init__(counter, LogLikelihood())
         self.equivalent = False
         # Both are indexed [child, parent], with a last column for NONE.
         self._tolls = np.zeros((len(self), len(self) + 1))
-        self._affinity = np.pad(self._pair_gains(), [(0, 0), (0, 1)], constant_values=-np.inf)
+        affinity = self._pair_gains() if affinity is None else affinity
+        self._affinity = np.pad(affinity, [(0, 0), (0, 1)], constant_values=-np.inf)
 
     def with_tolls(self, tolls: Floats) -> Self:
         twin = copy(self)
@@ -63,17 +65,16 @@ class ShrunkScorer(Scorer):
 
     def candidates(self) -> Bools:
         """The pairs of which one is among the other's closest."""
-        affinity = self._affinity[:, :-1]
-        close = np.zeros(affinity.shape, np.bool_)
-        best = np.argsort(-affinity, axis=1, kind="stable")[:, :_CANDIDATES]
-        np.put_along_axis(close, best, True, axis=1)
-        return (close | close.T) & (affinity > 0)
+        return closest_pairs(self._affinity[:, :-1], _CANDIDATES)
 
     def ranked(self, families: Ints) -> Ints:
         """The families with their parents in the order of the levels: the most telling first."""
         children, parents = families[:, :1], families[:, 1:]
         order = np.lexsort((parents, -self._affinity[children, parents]))
         return np.hstack([children, np.take_along_axis(parents, order, axis=1)])
+
+    def ranked_families(self, arcs: Bools) -> list[list[int]]:
+        return [row[row >= 0].tolist() for row in self.ranked(families_of(parents_of(arcs)))]
 
     def exact(self, batch: FamilyBatch) -> Floats:
         families = self.ranked(np.column_stack([batch.families[batch.owners], batch.extras]))

@@ -19,7 +19,11 @@ from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases, complete
 from beliefnet.network.parameters.fit import count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
+from beliefnet.network.structure.constraints import Constraints
+from beliefnet.network.structure.scorer import Scorer, closest_pairs
+from beliefnet.network.structure.scores import AIC
 from beliefnet.network.structure.search import FoundGraph
+from beliefnet.network.structure.search.bounded import pair_gains
 from beliefnet.network.structure.spec import SearchSpec
 
 M = TypeVar("M")
@@ -29,10 +33,11 @@ _ROUNDS = 20  # a cap; most tables settle within a few
 _ROUNDING, _LEAST_GAIN = 1e-9, 1e-4  # relative; a smaller gain is none, or does not call for more
 _ROUGH_FIT: dict[str, Any] = {"max_iter": 3, "tol": 1e-6}  # from counts, enough to rank graphs
 # Small tables are completed many times over, so that the completions' noise is no signal.
-_COMPLETED_ROWS, _MOST_COPIES = 1 << 16, 32
+_COMPLETED_ROWS, _COMPLETED_CELLS, _MOST_COPIES = 1 << 16, 1 << 22, 32
 _MOST_COMPLETED_ROWS = 1 << 20  # for the same reason a copy weighs at most one case, up to here
 _NEARLY_COMPLETE = 0.97  # observed share, above which completions hardly weaken an arc
 _MOST_WEIGHT_SCALE = 8  # beyond this, the noise of completions brings more arcs than it finds
+_WIDE, _CANDIDATES = 100, 20  # among more variables, each round tries only so many for each
 _THINNER_PARENTS = 3  # the first limit that is tried when a graph is too wide for EM
 
 
@@ -109,6 +114,8 @@ class _NetworkEM:
         self.spec, self.cases, self.prior = spec, spec.cases, prior
         self.found = spec.search(spec.cases.counter)
         self.passes = self.found.passes
+        if spec.algorithm.automatic and len(self.found.parents) > _WIDE:
+            self.spec = replace(spec, constraints=_near(spec, self.found.parents))
 
     def run(self, notes: tuple[str, ...], options: dict[str, Any]) -> BayesNet:
         first = self.fit(self.found.parents, self.cases.counter)
@@ -139,7 +146,8 @@ class _NetworkEM:
 
     def complete(self, weight_scale: float, net: BayesNet) -> Counter:
         rows, weight = self.cases.dataset.rows, self.cases.weight
-        copies = int(np.clip(_COMPLETED_ROWS / rows, 1, _MOST_COPIES))
+        completed_rows = min(_COMPLETED_ROWS, _COMPLETED_CELLS / len(net.domain))
+        copies = int(np.clip(completed_rows / rows, 1, _MOST_COPIES))
         unit = min(weight / rows / copies, max(1, weight / _MOST_COMPLETED_ROWS))
         self.passes += 1
         return Counter(complete(net, self.cases, unit, weight_scale, self.spec.seed))
@@ -156,6 +164,18 @@ class _NetworkEM:
         self.passes += net.report.iterations
         penalty = self.spec.score.likelihood_penalty(self.cases.weight) * net.free_parameters
         return Scored(net, parents, float(net.report.details["log_likelihood"] - penalty))
+
+
+def _near(spec: SearchSpec, parents: Parents) -> Constraints:
+    """Only the arcs between the closest pairs, and those within two steps in this graph."""
+    constraints = spec.constraints
+    arcs = constraints.first_graph(parents)
+    gains = pair_gains(Scorer(spec.cases.counter, AIC()), constraints.allowed)
+    near = closest_pairs(gains, _CANDIDATES)
+    for v, joined in enumerate(arcs | arcs.T):
+        group = [v, *np.flatnonzero(joined)]
+        near[np.ix_(group, group)] = True
+    return replace(constraints, allowed=constraints.allowed & near)
 
 
 def _filled(rows: Rows, constant: Bools) -> Rows:

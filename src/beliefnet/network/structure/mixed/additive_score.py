@@ -16,7 +16,7 @@ from beliefnet.network.structure.mixed.insertion import Terms
 from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.scores import BIC, Score, rounded
 
-_MOST_CURVED = 500  # numbers; curves take sixteen times the memory of lines
+MOST_CURVED = 500  # numbers; curves take sixteen times the memory of lines
 
 
 class AdditiveScorer(GramScorer):
@@ -25,7 +25,7 @@ class AdditiveScorer(GramScorer):
     def __init__(
         self, dataset: Dataset, design: Design, score: Score | None = None, curves: bool = True
     ) -> None:
-        curves = curves and 0 < len(design.scales) <= _MOST_CURVED
+        curves = curves and 0 < len(design.scales) <= MOST_CURVED
         gram = dataset.chunks.total(design_gram, design, curves)
         super().__init__(design, score or BIC(), float(gram[0, 0]), dataset.rows)
         self.means, self.covariance = gram[0, 1:] / self.cases, covariances(gram)

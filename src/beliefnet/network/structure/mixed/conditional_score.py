@@ -8,6 +8,7 @@ serves a label whose parents are numbers (Andrews, Ramsey and Cooper, 2018).
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -107,8 +108,13 @@ class ConditionalScorer(GramScorer):
             numbers = self.design.numeric
             if not self._has_room(own):
                 numbers = np.intersect1d(numbers, members[part])
-            joint[part] = scores_of_sets(self._moments([own], numbers), members[part])
+            moments = self._moments([own], numbers) if own else self._pooled
+            joint[part] = scores_of_sets(moments, members[part])
         return joint
+
+    @cached_property
+    def _pooled(self) -> Moments:
+        return self._moments([()], self.design.numeric)
 
     def _moments(self, sets: Sequence[Labels | None], numbers: Ints) -> Moments:
         """A mask for each set, whose score is -inf if the set is None."""

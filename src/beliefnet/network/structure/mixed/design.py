@@ -14,7 +14,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Rows
 
 HINGES = np.array([-0.8, 0.0, 0.8])  # where a curve may bend, in deviations: four even stretches
-_MOST_LEVELS, _MOST_COLUMNS = 32, 4096  # indicators of a label, and of all; they bound the Gram
+_MOST_LEVELS, _MOST_COLUMNS = 32, 6144  # indicators of a label, and of all; they bound the Gram
 _LEAST_ROWS = 5  # of a state; rarer ones coincide by chance too often for a normal approximation
 _KNOTS = 33  # of a normal scale; more would follow the noise of the quantiles
 _ALREADY_NORMAL = 0.997  # correlation of the quantiles with a normal's, above which they stay
@@ -98,6 +98,16 @@ class Design:
         numbers = () if sample.numbers is None else sample.numbers
         scales = {v: NormalScores.of(own, straight) for v, own in zip(numeric, numbers)}
         return cls(tuple(variables), tuple(levels), references, scales)
+
+    def part(self, rows: Rows, kept: Ints) -> tuple["Design", Rows]:
+        """The design and the rows of some variables, which are in rising order."""
+        if len(kept) == len(self.variables):
+            return self, rows
+        variables, levels = zip(*((self.variables[v], self.levels[v]) for v in kept))
+        scales = {i: self.scales[v] for i, v in enumerate(kept.tolist()) if v in self.scales}
+        numbers = np.asarray(rows.numbers)[np.isin(self.numeric, kept)]
+        design = Design(variables, levels, self.references[kept], scales)
+        return design, Rows(rows.codes[kept], rows.weights, numbers=numbers)
 
     @cached_property
     def starts(self) -> Ints:

@@ -16,9 +16,29 @@ from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.network.structure.mixed.design import Design, correlations
 
+_MOST_TIED, _ROWS_TRIED = 32, 15  # a row costs the square of its tied gaps, for each node
 _FEW_GAPS = 0.02  # share of the rows; fewer bias nothing by much, however they were chosen
 _FALSE_ALARMS = 0.01  # the chance that gaps which fall by chance alone seem not to
 _HARM, _ERRORS = 0.05, 3  # nats a row, as from a variance a tenth too large; and standard errors
+
+
+def entangled(net: BayesNet, rows: Rows) -> bool:
+    """Whether a typical row has so many gaps that depend on each other that EM would be slow.
+
+    Each gap then also has many observed neighbours, from which its first draw is a good one.
+    """
+    gaps = rows.codes[:, :: len(rows) // _ROWS_TRIED + 1].T == MISSING
+    if np.median(gaps.sum(axis=1)) <= _MOST_TIED:
+        return False
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    members = np.eye(len(net.domain), dtype=np.bool_)  # [family, variable]
+    for child, parents in enumerate(net.parent_indices):
+        members[child, list(parents)] = True
+    moral = csr_array(members).T @ csr_array(members)
+    groups = (connected_components(moral[own][:, own])[1] for own in map(np.flatnonzero, gaps))
+    return bool(np.median([np.bincount(own, minlength=1).max() for own in groups]) > _MOST_TIED)
 
 
 def selective(rows: Rows, design: Design) -> Bools:

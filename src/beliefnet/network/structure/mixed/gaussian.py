@@ -1,11 +1,12 @@
 """Plain `Normal` nodes from moments, and tests of whether they describe their columns."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from beliefnet.core.types import Bools, Floats
+from beliefnet.core import threads
+from beliefnet.core.types import Array, Bools, Floats
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.graphical.additive import Columns, columns_of
 from beliefnet.graphical.normal import Normal
@@ -21,6 +22,8 @@ from beliefnet.optimize.selection import penalty
 
 _COMMON_SHARE, _CHANCE_TIES = 0.01, 3  # a value with more rows is an atom, or coarsely rounded
 _SLIGHT = 0.15  # a weaker correlation with a label is one that BIC has weighed, and turned down
+_LINE = 2.5  # standard errors of a correlation; a fainter one would not pass for a curve
+_RESIDUALS_AT_ONCE = 1 << 18  # bounds the memory of the tests
 _AMPLE = 30  # cases for each number of a family; with more, least squares needs no safeguard
 _TIED_ROWS = 2500  # enough to show such a value
 _HUGE = 1e100  # the moments of larger numbers would overflow
@@ -104,34 +107,41 @@ def _what_varies(grams: Floats) -> tuple[bool, bool]:
 
 def misfits(
     nodes: Mapping[int, Normal], rows: Rows, design: Design, suspects: Bools, level: float
-) -> list[int]:
+) -> Iterator[int]:
     """The nodes whose residuals are not normal noise. `level` is the chance of a false alarm.
 
     `suspects` is [child, variable]: those on which neither a residual nor its size may depend,
-    by line, curve or label.
+    by curve or label.
     """
     from scipy.special import ndtri
 
     columns = columns_of(design.variables, rows.codes, rows.numbers)
-    weights = rows.cases
-    residuals = np.empty((len(nodes), len(rows)), np.float32)
-    statistics = []
-    for out, node in zip(residuals, nodes.values()):
-        out[:] = own = _residuals(node, columns)
-        parents = [np.asarray(columns[name].numbers) for name in node.slopes]
-        statistics.append(_departures(own, parents, weights))
+    for part in threads.slices(len(nodes), max(_RESIDUALS_AT_ONCE // len(rows), 1)):
+        children = list(nodes)[part]
+        residuals = np.array([_residuals(nodes[v], columns) for v in children])
+        dependences = _dependences(residuals.astype(np.float32), rows, design, suspects[children])
+        for v, own, dependence in zip(children, residuals, dependences):
+            parents = [np.asarray(columns[name].numbers) for name in nodes[v].slopes]
+            tests = np.append(_departures(own, parents, rows.cases), dependence)
+            exact = nodes[v].sd.max() < _EXACT * np.ptp(design.scales[v].values)
+            if not exact and not np.abs(tests).max() < -ndtri(level / len(tests) / 2):
+                yield v
+
+
+def _dependences(residuals: Array, rows: Rows, design: Design, suspects: Bools) -> list[Floats]:
+    """For each residual: how it and its size go with its suspects' columns, in standard errors."""
+    kept = np.flatnonzero(suspects.any(axis=0))
+    if not len(kept):
+        return [np.zeros(0)] * len(residuals)
+    (design, rows), suspects = design.part(rows, kept), suspects[:, kept]
     responses = np.vstack([residuals, np.abs(residuals)])
-    dependence = correlations(responses, rows, design).reshape(2, len(nodes), -1)
+    found = correlations(responses, rows, design).reshape(2, len(residuals), -1)
     indicators = ~np.isin(design.owners, design.numeric)
-    dependence[indicators & (np.abs(dependence) < _SLIGHT)] = 0
-    dependence *= math.sqrt(weights.sum())
-    found = []
-    for i, (v, node) in enumerate(nodes.items()):
-        tests = np.append(statistics[i], dependence[:, i, suspects[v, design.owners]])
-        exact = node.sd.max() < _EXACT * np.ptp(design.scales[v].values)
-        if not exact and not np.abs(tests).max() < -ndtri(level / len(tests) / 2):
-            found.append(v)
-    return found
+    found[indicators & (np.abs(found) < _SLIGHT)] = 0
+    found *= math.sqrt(rows.cases.sum())
+    # A line is an arc that the search has passed over, and no sign of another form.
+    suspects[:, design.numeric] &= np.abs(found[0][:, design.starts[design.numeric]]) < _LINE
+    return [found[:, i, own[design.owners]].ravel() for i, own in enumerate(suspects)]
 
 
 def _residuals(node: Normal, columns: Columns) -> Floats:

@@ -13,10 +13,12 @@ from beliefnet.network.structure.label_nodes import MANY_STATES
 from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
 from beliefnet.network.structure.mixed.insertion import search_insertions
 from beliefnet.network.structure.search import narrowed, sparse_candidates
+from beliefnet.network.structure.search.hill_climbing import k2_search
 from beliefnet.network.structure.search.orders import search_orders
 from beliefnet.network.structure.spec import SearchSpec
 
 _WIDE, _CANDIDATES = 128, 32  # past so many variables, each is offered only its best parents
+_MOST_GROWN = 600  # variables; up to here also the parents that a greedy pass among all gives it
 _CASES_PER_PARENT = 8  # with fewer, each further parent fits the noise better than the last
 _FALSE_ALARMS = 0.005  # the share of tables of pure noise that may get an arc
 
@@ -44,6 +46,9 @@ def find_graph(
     scorer.tolls[:, :-1] += inflations * max(math.log(len(arcs) / 2) - penalty, 0)
     if len(arcs) > _WIDE:
         allowed = arcs | sparse_candidates(scorer, constraints.allowed, _CANDIDATES)
+        if len(arcs) <= _MOST_GROWN:  # a good further parent may tell little alone
+            grown = k2_search(scorer, labels_first(constraints, scorer.design.numeric), arcs)
+            allowed |= (grown | grown.T) & constraints.allowed
         constraints = replace(constraints, allowed=allowed)
     order = np.array(labels_first(constraints, scorer.design.numeric).order(arcs))
     restarts = algorithm.settings["restarts"]

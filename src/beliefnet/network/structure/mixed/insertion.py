@@ -23,8 +23,12 @@ _PATIENCE = 10  # shakes in a row with no gain
 _CHEAP = 150_000  # families looked at; up to here a search is three times as patient
 _WORK = 3e7  # families looked at, after which the order is shaken no more: about two seconds
 _DETOUR = 4  # a slide ends once it has added so many arcs; few that go on come to a gain
-_SLIDES_AT_ONCE = 256  # between two looks for Ctrl-C
+# Where every column goes with every other, families are large and slides never cease to gain a
+# little. The search ends after so many steps; a sparse network takes about 1e5 for each variable.
+_MOST_STEPS = 3e8
+_SLIDES_AT_ONCE = 32  # between two looks at those steps, and for Ctrl-C
 _MEMO_PER_PAIR, _MOST_MEMO = 256, 1 << 18  # scores that are remembered
+_LOOKS, _STEPS = range(2)
 _BEST = -1  # as a place to slide to
 
 
@@ -64,8 +68,8 @@ class _Work(NamedTuple):
     keys: Ints
     """The sums of codes of the families and sets whose scores are in `memo`."""
     memo: Floats
-    looks: Ints
-    """One number: how many families have been looked at."""
+    spent: Ints
+    """The families that have been looked at; and the steps that new scores have taken, roughly."""
 
 
 def search_insertions(
@@ -83,8 +87,10 @@ def search_insertions(
 
     def slide(graph: _Graph, variables: Ints, places: Ints, further: int = 0) -> None:
         own = rules._replace(detour=_DETOUR + further)
+        trial = graph.copy()
         for part in threads.slices(len(variables), _SLIDES_AT_ONCE):
-            _slide_each(terms, own, work, graph, graph.copy(), variables[part], places[part])
+            if work.spent[_STEPS] < _MOST_STEPS * (1 + restarts):
+                _slide_each(terms, own, work, graph, trial, variables[part], places[part])
 
     def climb(graph: _Graph, before: Floats) -> None:
         """Slide the members of the families and sets whose scores have changed, until none does."""
@@ -96,7 +102,7 @@ def search_insertions(
     with progress.task("searching") as advance:
         climb(best, np.full(size, np.nan))
         idle, shake = 0, math.ceil(_SHAKE * math.log(size + 1))
-        while _goes_on(idle / (1 + restarts), work.looks[0] / (1 + restarts)):
+        while _goes_on(idle / (1 + restarts), work.spent[_LOOKS] / (1 + restarts)):
             trial = best.copy()
             variables, places = random.integers(size, size=(2, shake))
             slide(trial, variables, places, further=idle)
@@ -132,7 +138,7 @@ def _workspace(terms: Terms, constraints: Constraints, limit: int) -> _Work:
         np.random.default_rng(0).integers(1, 2**62, (2, len(starts))),
         np.zeros(slots, np.int64),
         np.empty(slots),
-        np.zeros(1, np.int64),
+        np.zeros(2, np.int64),
     )
 
 
@@ -268,7 +274,7 @@ def _score_with(terms: Terms, work: _Work, child: int, family: Ints, parent: int
 
 @kernel(helper=True, inline=True)
 def _score(terms: Terms, work: _Work, child: int, family: Ints) -> float:
-    work.looks[0] += 1
+    work.spent[_LOOKS] += 1
     key = work.codes[0, child]
     for i in range(1, family[0] + 1):
         key += work.codes[1, family[i]]
@@ -300,5 +306,9 @@ def _joint(terms: Terms, work: _Work, count: int) -> float:
     slot = key & (len(work.keys) - 1)
     if work.keys[slot] != key:
         score = joint_score(terms.moments, work.cholesky, work.members, count)
+        columns = 0
+        for member in work.members[:count]:
+            columns += terms.moments.starts[member + 1] - terms.moments.starts[member]
+        work.spent[_STEPS] += columns * columns
         work.keys[slot], work.memo[slot] = key, (score + terms.shift) - terms.shift
     return work.memo[slot]

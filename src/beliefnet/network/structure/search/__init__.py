@@ -4,15 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, listing
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
 from beliefnet.network.counting.counter import Counter, families_of
 from beliefnet.network.structure.constraints import Constraints, parents_of
-from beliefnet.network.structure.scorer import Scorer
+from beliefnet.network.structure.scorer import Scorer, closest_pairs
 from beliefnet.network.structure.scores import BIC, Score
 from beliefnet.network.structure.search.chow_liu import chow_liu, naive_bayes, tan
 from beliefnet.network.structure.search.exact import exact_search
@@ -128,7 +126,7 @@ def search_by(
     kept = thinned(scorer, constraints, arcs) if algorithm.automatic else arcs
 
     parents = parents_of(kept)
-    return FoundGraph(parents, scorer.total(parents), 0, int((arcs ^ kept).sum()))
+    return FoundGraph(parents, scorer.total(parents), 0, int((arcs & ~kept).sum()))
 
 
 def narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bool) -> Constraints:
@@ -145,9 +143,4 @@ def narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bo
 
 def sparse_candidates(scorer: Scorer, allowed: Bools, most: int) -> Bools:
     """The allowed arcs between each variable and those that tell most about it alone."""
-    each = families_of([()] * len(scorer))
-    gains = scorer.gains(each, allowed)
-    kept = np.zeros(gains.shape, np.bool_)
-    kept[each, np.argsort(-gains, axis=1, kind="stable")[:, :most]] = True
-    kept &= gains > 0
-    return (kept | kept.T) & allowed
+    return closest_pairs(scorer.gains(families_of([()] * len(scorer)), allowed), most) & allowed

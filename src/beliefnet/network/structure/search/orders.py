@@ -27,6 +27,7 @@ _PATIENCE, _RESUMED_PATIENCE = 12, 3  # rounds with no gain; a given graph is al
 _ALLOWANCES = 10  # of counting, in all
 # How it is shaken.
 _SHAKES = 4  # for each variable in a round
+_MOST_SHAKEN = 4e6  # shakes in a round times variables, since each shake looks at them all
 _SHAKES_AT_ONCE = 500  # between two looks for Ctrl-C
 _WALKS = 2  # side by side, however many threads there are, so that those change nothing
 _FIRST_STEPS, _ROUNDS_PER_STEP, _MOST_STEPS = 3, 4, 5  # of one shake; later rounds shake harder
@@ -272,7 +273,8 @@ class _Order:
             self._state[:] = trial
 
     def _uniforms(self, steps: int) -> Floats:
-        return self._random.random((_SHAKES * len(self.chosen), 2 + steps))
+        size = len(self.chosen)
+        return self._random.random((int(min(_SHAKES * size, _MOST_SHAKEN / size)), 2 + steps))
 
 
 def _improve(families: Ints, scores: Floats, state: Ints, uniforms: Floats) -> Floats:

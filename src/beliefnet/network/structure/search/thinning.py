@@ -12,12 +12,14 @@ import numpy as np
 from beliefnet.core.types import Bools, Floats
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.ordering import find_order
+from beliefnet.inference.exact.planner import Planner
 from beliefnet.network.counting.counter import padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import Scorer
+from beliefnet.network.structure.search.bounded import pair_gains, search_bounded
 
 MOST_ENTRIES = 2.5e8  # what the default memory of a query holds
-_WORTHWHILE = 1000  # times cheaper; a graph that still does not fit must gain this much
+_NEAR = 1000  # times too costly; up to here, a closer look may show that a graph fits
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5, 1, 2)  # gains in units of log n, mildest first
 _MOST_USES = 0.02  # an order is searched for as hard as this many queries would repay
 _FALSE_ALARMS = 0.05  # a bound on the share of tables of noise that keep an arc
@@ -26,16 +28,22 @@ _MOST_TRIALS = 128  # of a graph's cost; where arcs are more, they are tried in 
 
 
 def thinned(scorer: Scorer, constraints: Constraints, arcs: Bools) -> Bools:
-    """A graph too wide for exact inference, without the arcs that chance could explain."""
-    before = _entries(scorer, arcs)
-    thin, after = arcs.copy(), before
+    """A graph that is too wide for exact inference, without its weakest arcs.
+
+    If those that chance could explain are not enough, a search among narrow graphs is tried too.
+    """
+    thin = arcs.copy()
     for threshold in _THRESHOLDS:
-        if after <= MOST_ENTRIES:
-            break
-        while _drop_weakest(scorer, constraints, thin, threshold * math.log(len(arcs))):
-            pass
-        after = _entries(scorer, thin)
-    return thin if after <= MOST_ENTRIES or after < before / _WORTHWHILE else arcs
+        if _entries(scorer, thin) <= MOST_ENTRIES:
+            return thin
+        _drop_weak(scorer, constraints, thin, threshold * math.log(len(arcs)))
+    if _fits(scorer, thin) or not _fits(scorer, constraints.required):
+        return thin
+    narrow = search_bounded(scorer, constraints, pair_gains(scorer, constraints.allowed), thin)
+    while not _fits(scorer, thin):
+        threshold *= 2
+        _drop_weak(scorer, constraints, thin, threshold * math.log(len(arcs)))
+    return max(thin, narrow, key=lambda graph: scorer.total(parents_of(graph)))
 
 
 def chance_gain(variables: int) -> float:
@@ -76,22 +84,38 @@ def _entries(scorer: Scorer, arcs: Bools, enough: float = MOST_ENTRIES) -> float
     joint = math.prod(map(float, sizes))
     if joint <= enough:
         return joint
-    scopes = [(*parents, child) for child, parents in enumerate(parents_of(arcs))]
-    graph = FactorGraph.build(sizes, scopes, [], directed=True)
+    graph = _without_values(scorer, arcs)
     everything, one_stage = np.ones(len(arcs), np.bool_), np.zeros(len(arcs), np.int64)
     cheapest = partial(find_order, graph, everything, graph.sizes, one_stage)
     entries = cheapest(uses=0).entries
-    if MOST_ENTRIES < entries < MOST_ENTRIES * _WORTHWHILE:  # a better order might fit
+    if MOST_ENTRIES < entries < MOST_ENTRIES * _NEAR:  # a better order might fit
         entries = cheapest(uses=min(_MOST_USES, MOST_ENTRIES / entries)).entries
     return entries
 
 
-def _drop_weakest(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> bool:
-    """Take from each child the parent that it misses least, if that costs less than `least`."""
-    losses = _losses(scorer, arcs, arcs & ~constraints.required)
-    weak = losses.min(axis=1) < least
-    arcs[weak, losses[weak].argmin(axis=1)] = False
-    return bool(weak.any())
+def _fits(scorer: Scorer, arcs: Bools) -> bool:
+    """Whether all the marginals fit in the default memory. No clique is stored whole."""
+    entries = _entries(scorer, arcs)
+    if not MOST_ENTRIES < entries < MOST_ENTRIES * _NEAR:
+        return entries <= MOST_ENTRIES
+    planner = Planner(_without_values(scorer, arcs))
+    draft = planner.for_rows(planner.goal("marginals"), planner.nothing, planner.nothing, 0)
+    return draft.bytes <= 8 * MOST_ENTRIES
+
+
+def _without_values(scorer: Scorer, arcs: Bools) -> FactorGraph:
+    scopes = [(*parents, child) for child, parents in enumerate(parents_of(arcs))]
+    return FactorGraph.build(scorer.sizes[:-1], scopes, [], directed=True)
+
+
+def _drop_weak(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> None:
+    """Take from each child the parent that it misses least, while that costs less than `least`."""
+    while True:
+        losses = _losses(scorer, arcs, arcs & ~constraints.required)
+        weak = losses.min(axis=1) < least
+        if not weak.any():
+            return
+        arcs[weak, losses[weak].argmin(axis=1)] = False
 
 
 def _losses(scorer: Scorer, arcs: Bools, free: Bools) -> Floats:
