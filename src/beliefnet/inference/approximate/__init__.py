@@ -1,1 +1,1 @@
-"""Belief propagation, sampling and local search."""
+"""Belief propagation and sampling."""

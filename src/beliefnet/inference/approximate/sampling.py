@@ -104,29 +104,49 @@ def likelihood_weighting(
     """The log evidence and all the marginals; None if no sample agrees with the evidence."""
     if not graph.directed:
         raise BeliefnetError("likelihood weighting needs a directed network; try method='gibbs'")
-    sums, squares = np.zeros((2, len(evidence)))  # of the weights, over exp(peak)
-    peak = -math.inf
+    tally = Tally(graph)
     with progress.task("likelihood weighting", samples) as advance:
         for codes, logs in Sampler(graph, evidence).weighted_chunks(samples, seed):
+            tally.add(codes, logs)
             advance(len(logs))
-            if logs.max() > peak:
-                sums *= np.exp(peak - logs.max())
-                squares *= np.exp(2 * (peak - logs.max()))
-                peak = logs.max()
-            if peak > -math.inf:
-                _tally(graph.state_starts, codes, np.exp(logs - peak), sums, squares)
-    if peak == -math.inf:
-        return None
-    total, total_squares = sums[: graph.sizes[0]].sum(), squares[: graph.sizes[0]].sum()
-    p = sums / np.add.reduceat(sums, graph.state_starts[:-1]).repeat(graph.sizes)
-    how = Diagnostics(
-        "likelihood-weighting",
-        exact=False,
-        iterations=samples,
-        effective_samples=float(total**2 / total_squares),
-        errors=np.sqrt(np.maximum(squares * (1 - 2 * p) + p * p * total_squares, 0)) / total,
-    )
-    return float(peak + math.log(total / samples)), p, how
+    return tally.estimate("likelihood-weighting")
+
+
+class Tally:
+    """The weights of the samples that have each state, and their squares."""
+
+    def __init__(self, graph: FactorGraph) -> None:
+        self.samples = 0
+        self._graph = graph
+        self._sums, self._squares = np.zeros((2, graph.state_starts[-1]))
+        self._peak = -math.inf  # the weights are divided by its exponential
+
+    def add(self, codes: Codes, log_weights: Floats) -> None:
+        self.samples += len(log_weights)
+        peak = log_weights.max()
+        if peak > self._peak:
+            self._sums *= np.exp(self._peak - peak)
+            self._squares *= np.exp(2 * (self._peak - peak))
+            self._peak = peak
+        if self._peak > -math.inf:
+            weights = np.exp(log_weights - self._peak)
+            _tally(self._graph.state_starts, codes, weights, self._sums, self._squares)
+
+    def estimate(self, method: str) -> tuple[float, Floats, Diagnostics] | None:
+        """The log evidence and all the marginals; None if no sample has any weight."""
+        if self._peak == -math.inf:
+            return None
+        graph, sums, squares = self._graph, self._sums, self._squares
+        total, total_squares = sums[: graph.sizes[0]].sum(), squares[: graph.sizes[0]].sum()
+        p = sums / np.add.reduceat(sums, graph.state_starts[:-1]).repeat(graph.sizes)
+        how = Diagnostics(
+            method,
+            exact=False,
+            iterations=self.samples,
+            effective_samples=float(total**2 / total_squares),
+            errors=np.sqrt(np.maximum(squares * (1 - 2 * p) + p * p * total_squares, 0)) / total,
+        )
+        return float(self._peak + math.log(total / self.samples)), p, how
 
 
 @kernel

@@ -1,9 +1,10 @@
 """What each way to an exact answer costs, in nanoseconds. One product takes about one.
 
 Costs are estimated, never timed, so results repeat. The constants were fitted on one machine;
-they choose among exact routes, so a poor fit costs time and nothing else.
+within the memory budget they choose among exact routes, so a poor fit costs time and nothing else.
 """
 
+import math
 from dataclasses import dataclass
 
 from beliefnet.graphical.factor_graph import FactorGraph
@@ -20,6 +21,16 @@ USES_AS_HINT = 10  # likewise for the whole graph's order, from which other sear
 # One plan for each childless target, in place of one for all of them.
 LEAST_TO_SPLIT = 1e6  # below this, weighing the choice costs more than it can save
 MOST_WHEN_SPLIT = 1e11  # the time allowed where the one plan is past the budget
+
+# Past the memory budget.
+MOST_TO_CONDITION = 3e10  # for an exact answer
+MOST_TO_ESTIMATE = 1e10  # for samples, or for the search for the most probable states
+CASES_IN_FULL = 10  # the rows of a table share the work of this many cases
+LEAST_SHARE = 0.01  # but each has at least this share of one
+USES_WHEN_SLICING = 0.1  # the order is searched for again after each variable that is sliced
+
+# The most probable states.
+LEAST_TO_BOUND = 5e5  # products; below this, elimination is as quick as a search with bounds
 
 # Batches.
 MOSTLY_DISTINCT = 0.7  # above this share of distinct rows, merging equal ones does not pay
@@ -53,6 +64,13 @@ def planning(graph: FactorGraph) -> float:
 def row_alone(graph: FactorGraph, products: float) -> float:
     """For a row with its own plan: to plan, to gather the tables, and to run without vectors."""
     return planning(graph) + len(graph.values) + min(1.5 * products, 1e15)
+
+
+def slice_alone(tree: ContractionTree | None, backward: bool) -> float:
+    """For one slice of a plan: its products and its steps, in one pass or in two."""
+    if tree is None:
+        return math.inf
+    return (tree.products + 30 * len(tree.steps)) * (3 if backward else 1)
 
 
 def row_in_lanes(tree: ContractionTree, lanes: int) -> float:

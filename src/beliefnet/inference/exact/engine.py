@@ -12,6 +12,7 @@ from beliefnet.core.arrays import log
 from beliefnet.core.types import MISSING, Codes, Floats
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact import batch, costs, fused
+from beliefnet.inference.exact.memory import TRIFLE
 from beliefnet.inference.exact.planner import Draft, Planner
 from beliefnet.inference.exact.runner import NONE, RowJob, Runner
 from beliefnet.inference.exact.schedule import Goal, Schedule
@@ -47,6 +48,10 @@ class Engine(Runner):
         if other.memory != budget:
             other = self.__dict__["_other"] = replace(self, memory=checks.number(budget, "memory"))
         return other
+
+    def with_room(self) -> "Engine":
+        """For working past the budget, which is of no use unless it holds a few small tables."""
+        return self if self.memory >= TRIFLE else self.with_memory(TRIFLE)
 
     def ask(
         self, known: Codes, likelihood: Floats | None = None, wanted: Sequence[int] | None = None
@@ -95,12 +100,17 @@ class Engine(Runner):
         return self._solve(draft, known, likelihood, _NO_OUTPUTS, posteriors), posteriors
 
     def explain(
-        self, over: Sequence[int], known: Codes, likelihood: Floats | None = None
+        self,
+        over: Sequence[int],
+        known: Codes,
+        likelihood: Floats | None = None,
+        draft: Draft | None = None,
     ) -> tuple[float, Codes]:
         """The most probable states of `over` (MPE, or marginal MAP), and their log probability."""
         goal = self.planner.goal("best", tuple(over))
         chosen = np.zeros((goal.outputs, 1))
-        log_joint = self._solve(self.draft(goal, known, likelihood), known, likelihood, chosen)
+        draft = draft or self.draft(goal, known, likelihood)
+        log_joint = self._solve(draft, known, likelihood, chosen)
         return log_joint, self._winners(over, chosen)[:, 0]
 
     def marginals(

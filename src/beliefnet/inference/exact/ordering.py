@@ -30,7 +30,8 @@ def find_order(
     """A cheap order for the active factors, in which lower stages come first.
 
     The effort follows the cost of running the plan `uses` times. `hint` gives priorities from a
-    more thorough search, and is called only if the first try is costly.
+    more thorough search, and is called only if the first try is costly. An order that is past all
+    hope has infinite entries, and only its first variables.
     """
     attempt = partial(triangulation.triangulate, graph.topology, active, widths, stages)
     best = Order(np.empty(0, np.int64), math.inf, 0)
@@ -41,11 +42,13 @@ def find_order(
         while steps == triangulation.NO_ROOM:
             room *= 4
             order, steps = attempt(rule, priorities, bound, room)
-        if order.entries < best.entries:
+        if order.entries < best.entries or tries == 1:
             best = order
         spent += steps + costs.STEPS_PER_TRY
         with_one_more = spent * (1 + 1 / tries)
-        if with_one_more * costs.SEARCH_STEP > best.entries * uses or spent > costs.MOST_STEPS:
+        if not uses or with_one_more * costs.SEARCH_STEP > best.entries * uses:
+            break
+        if spent > costs.MOST_STEPS:
             break
         if tries > _PLAIN_TRIES and best.entries > costs.FAR_PAST_ANY_BUDGET:
             break

@@ -58,8 +58,13 @@ class Runner:
             return nullcontext()
         return memory.ledger.reserved(needed, self.memory)
 
-    def draft(self, goal: Goal, known: Codes, likelihood: Floats | None = None) -> Draft | None:
-        """A plan for this case alone, or None if its zeros already show it to be impossible."""
+    def draft(
+        self, goal: Goal, known: Codes, likelihood: Floats | None = None, uses: float = 1.0
+    ) -> Draft | None:
+        """A plan for this case alone, or None if its zeros already show it to be impossible.
+
+        The search for its order is worth `uses` runs of it; with none, it takes the first order.
+        """
         planner, soft = self.planner, self._weighted(likelihood)
         active = planner.relevant(goal.wanted | soft | (known >= 0))
         possible, states, widths = self._narrow(active, known, likelihood)
@@ -67,7 +72,7 @@ class Runner:
             return None
         if goal.maximise:
             soft = soft | goal.wanted
-        return planner.draft(goal, Subgraph(active, states, widths, planner.nothing, soft))
+        return planner.draft(goal, Subgraph(active, states, widths, planner.nothing, soft), uses)
 
     def drafts(self, goal: Goal, known: Codes, likelihood: Floats | None = None) -> Iterable[Draft]:
         """Plans that together fill the goal's outputs; none if the case is seen to be impossible.

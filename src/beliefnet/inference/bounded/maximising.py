@@ -1,0 +1,77 @@
+"""The most probable states of a wide model: rounds of tighter bounds and longer searches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from beliefnet.core.arrays import log
+from beliefnet.core.types import Ints
+from beliefnet.inference.bounded.branching import BranchAndBound
+from beliefnet.inference.bounded.diffusion import diffuse
+from beliefnet.inference.bounded.minibuckets import eliminate
+from beliefnet.inference.bounded.partition import partition_within
+from beliefnet.inference.bounded.reduction import Reduction
+from beliefnet.inference.exact.schedule import SUM
+
+_FIRST_EFFORT, _GROWTH = 1e6, 4  # nanoseconds for each part of a round, and their growth
+_FIRST_LIMIT = 256  # entries in a mini-bucket
+_BYTE, _STEP, _SWEEP = 1, 50, 20  # nanoseconds: of tables; of search; of diffusion, for each entry
+_LEAST_SWEEPS, _MOST_SWEEPS = 4, 100
+_LEAST_STEPS = 20  # for each variable
+_ROUND = 4  # elimination outdoes the next round if its entries are below this many efforts
+_TABLE_SHARE = 3 / 4  # of the budget; the rest is for the search's cache
+_RATIOS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)  # asked for in turn, where the best is too dear
+_ROUNDING = 1e-13  # relative to the bound
+
+
+@dataclass
+class Incumbent:
+    """The best states so far. If some variables are summed, `value` is only a bound on theirs."""
+
+    states: Ints | None = None
+    value: float = -math.inf
+    bound: float = math.inf
+    """No states have a higher value."""
+    proven: bool = False
+    """Whether `states` are the best, or there are none."""
+
+    def improve(self, search: BranchAndBound, top: float, ratio: float) -> bool:
+        """Look for better states below the mini-buckets' `top`. Returns whether that ended."""
+        limit = math.inf
+        if self.value > -math.inf:
+            limit = ratio * (top - self.value) - _ROUNDING * abs(top)
+        found = search.run(limit, ratio)
+        self.bound = min(self.bound, top - found.bound)
+        if found.states is not None and top - found.cost > self.value:
+            self.states, self.value = found.states, top - found.cost
+        return found.ended
+
+
+def rounds(case: Reduction, memory: float, work: float) -> Iterator[tuple[Incumbent, bool]]:
+    """After each round, the incumbent and whether elimination outdoes what rounds are left."""
+    graph, order = case.graph, case.order
+    summed = int((case.stages == SUM).sum())
+    logs, best = log(graph.values), Incumbent()
+    effort, limit = _FIRST_EFFORT, _FIRST_LIMIT
+    while True:
+        sweeps = int(effort / (_SWEEP * len(logs)))
+        diffuse(graph, logs, min(max(sweeps, _LEAST_SWEEPS), _MOST_SWEEPS))
+        room = min(_TABLE_SHARE * memory, effort / _BYTE + 16 * len(logs))
+        parts = partition_within(graph, order.variables, room, limit)
+        top, tables = eliminate(parts, logs, summed)
+        steps = max(int(effort / _STEP), _LEAST_STEPS * (len(graph.sizes) + 1))
+        search = BranchAndBound(graph, order.variables, summed, parts, tables, steps, memory - room)
+        if summed:  # values under other tables do not compare with these
+            best.value = -math.inf
+        best.proven = top == -math.inf or best.improve(search, top, 1.0)
+        for ratio in () if best.proven else _RATIOS:
+            if not best.improve(search, top, ratio):
+                break
+        del search, tables
+
+        effort, limit = effort * _GROWTH, limit * _GROWTH
+        last = _GROWTH * effort > work
+        yield best, last or order.entries <= effort / _ROUND
+        if last or (best.proven and not (summed and parts.splits)):
+            return
+        order = case.better_order(order, effort)
