@@ -120,7 +120,7 @@ def _scopes(words: _Numbers, variables: int, least: int) -> tuple[Ints, Ints]:
     """`scope_starts` and `scopes`, as in a `FactorGraph`. The file lists each after its length."""
     tables = words.take(1, "the number of tables").item()
     first = place = words.taken
-    lengths, allowed = [], {length: length for length in range(least, MAX_PARENTS + 1)}
+    lengths, allowed = [], {float(length): length for length in range(least, MAX_PARENTS + 1)}
     for _ in range(tables):
         length = allowed.get(words.values.item(place)) if place < len(words.values) else None
         if length is None:
@@ -152,7 +152,8 @@ def _tables(words: _Numbers, sizes: Ints, scope_starts: Ints, scopes: Ints) -> t
     found = words.values[words.taken : heads[checked]]
     improper = ~((found >= 0) & (found < np.inf))
     if improper.any():
-        raise words.error("a finite number that is not negative", words.taken + improper.argmax())
+        place = words.taken + int(improper.argmax())
+        raise words.error("a finite number that is not negative", place)
     if heads[checked] > len(words.values):
         raise words.error(f"{entries[checked - 1]:,.0f} numbers in a table", len(words.values))
     if wrong.any():

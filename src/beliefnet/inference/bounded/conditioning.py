@@ -91,7 +91,7 @@ def sum_slices(
             rows = np.arange(min(step, count - first))
             codes = np.full((len(starts) - 1, len(rows)), MISSING, np.int16)
             numbers = first + rows
-            for v in cutset:
+            for v in cutset.tolist():
                 numbers, digits = np.divmod(numbers, whole.part.widths[v])
                 codes[v] = whole.states(v)[digits]
             only = np.where(codes[fixed] < 0, whole.part.states[starts[fixed], None], codes[fixed])
