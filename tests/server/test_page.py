@@ -12,7 +12,6 @@ from selenium.webdriver import Keys
 
 import beliefnet as bn
 from beliefnet.core import progress
-from beliefnet.data.discovery import discover
 from beliefnet.server import cases, create_app, tables
 from beliefnet.server.changes import Recipe
 from beliefnet.server.jobs import noting
@@ -52,7 +51,8 @@ def warm(calls, wide, tmp_path_factory):
         learned = table.validated(bn.learn(path, target="MaryCalls"), bn.learn)
     learned.predict_proba(calls, "MaryCalls")
     learned.query(interval=0.95)
-    discover(bn.Source(bn.examples.homes()), keep_numbers=True).collect()
+    bn.examples.homes().write_csv(path)
+    session.open(bn.Source(path), path.name)
     for net, given in (learned, {"Alarm": "yes"}), (wide, {"v1": "a"}), (body(), {"Height": 190}):
         client = TestClient(create_app(net), base_url="http://localhost/api")
         about = {"target": net.variables[-1], "given": given}

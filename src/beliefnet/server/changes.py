@@ -26,12 +26,12 @@ class Recipe(Body):
     """How a table is to be learned from."""
 
     roles: dict[str, Literal["label", "number", "ignore", "weights"]] = Field(
-        {}, description="For the columns that are not to be read as they look"
+        default={}, description="For the columns that are not to be read as they look"
     )
     target: str | None = None
-    bins: bool = Field(False, description="Whether to cut numbers into bins")
-    required: list[Arc] = Field([], description="Pairs of a parent and a child")
-    forbidden: list[Arc] = Field([])
+    bins: bool = Field(default=False, description="Whether to cut numbers into bins")
+    required: list[Arc] = Field(default=[], description="Pairs of a parent and a child")
+    forbidden: list[Arc] = []
 
 
 class Prepare(Body):

@@ -36,6 +36,7 @@ def download(session: Session, body: changes.Download) -> Response:
             session.saved = viewer
         return response
     known = evidence(body.findings)
+    subject: object
     if isinstance(model, Network):
         subject, picture = model, draw(model.query(**known, memory=viewer.memory))
     else:

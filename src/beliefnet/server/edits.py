@@ -136,8 +136,9 @@ class _Draft:
 
     def _prior(self, name: str) -> list[float] | None:
         """In a diagram it may depend on what is decided, so all states count alike."""
-        is_network = isinstance(self.model, Network)
-        return list(self.model.query(name)[name].values()) if is_network else None
+        if not isinstance(self.model, Network):
+            return None
+        return list(self.model.query(name)[name].values())
 
     def _label(self, variable: Variable, edited: str) -> Variable:
         if variable.numeric:

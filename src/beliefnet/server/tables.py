@@ -79,7 +79,7 @@ class Table:
 
         if len(having("weights")) > 1:
             raise DataError("only one column can be the weights")
-        labels = read_table(self.source, having("label")) if having("label") else []
+        labels = read_table(self.source, having("label")).get_columns() if having("label") else []
         return {
             "target": self.recipe.target,
             "ignore": having("ignore"),

@@ -112,7 +112,7 @@ def _behind(token: str, ticket: str, app: ASGIApp) -> ASGIApp:
             return
         offered = scope["path"].removeprefix("/").partition("/")[0].encode()
         if secrets.compare_digest(offered, token.encode()):
-            await app(scope | {"root_path": f"/{token}"}, receive, send)
+            await app({**scope, "root_path": f"/{token}"}, receive, send)
         elif ticket and secrets.compare_digest(offered, ticket.encode()):
             ticket = ""
             await RedirectResponse(f"/{token}/")(scope, receive, send)

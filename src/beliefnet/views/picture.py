@@ -48,8 +48,9 @@ class Picture:
     def html(self) -> str:
         """A self-contained report, with the picture in it."""
         learning = getattr(self._subject, "report", None)
-        steps = learning and len(learning.trace) > 2
-        trace = Picture(learning, charts.trace(learning)).svg() if steps else ""
+        trace = ""
+        if learning and len(learning.trace) > 2:
+            trace = Picture(learning, charts.trace(learning)).svg()
         return report.page(self._subject, self.svg(), trace, self._given)
 
     def save(self, path: FilePath) -> None:

@@ -77,7 +77,7 @@ def _case(net: Network, given: Given, do: Given) -> list[str]:
     findings += [f"{name} is set to {value} by intervention" for name, value in do.items()]
     told = f"Given that {'; '.join(findings)}." if findings else "With nothing observed."
     parts = [f"<h2>What it expects</h2><p>{escape(told)}</p>"]
-    target = net.report and net.report.details.get("target")
+    target = net.report.details.get("target", "") if net.report else ""
     known = answer.given
     if target in answer and is_gap(known.get(target)):
         parts.append(f"<p><b>{escape(_verdict(answer, target))}</b></p>")

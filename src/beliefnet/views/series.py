@@ -113,6 +113,7 @@ def path(found: StatePath) -> Figure:
 @paint.register(Marginals)
 def marginals(found: Marginals, variables: Names = ()) -> Figure:
     states = {variable.name: variable.states for variable in found.domain}
+    shown: dict[str, Any]
     shown = {name: (found[name], states[name]) for name in _chosen(variables, states)}
     shown |= {name: (found.summaries[name], None) for name in shown.keys() & found.summaries}
     warning = "" if found.exact else "APPROXIMATE, by particles"
