@@ -128,7 +128,7 @@ def _plain_versions(kernel: FunctionType) -> dict[FunctionType, FunctionType]:
                 values[name] = plain(value.function)
             elif value is np.uint64:
                 values[name] = _uint64
-            elif isinstance(value, np.ndarray):
+            elif isinstance(value, np.ndarray | float):
                 values[name] = _as_numba_reads(value)
         return values
 
