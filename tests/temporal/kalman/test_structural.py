@@ -96,6 +96,13 @@ def test_with_nothing_drifting_it_is_least_squares():
     assert model.observation_noise.item() == pytest.approx(squares[0] / (80 - 6))
 
 
+def test_readings_without_noise_are_smoothed_to_themselves():
+    y = sales()["sales"].to_numpy()
+    document = structural(True, [4]).to_dict() | {"observation_noise": [[0.0]]}
+    found = bn.LinearGaussian.from_dict(document).smooth(y).to_frame()
+    assert_allclose(found[:, :3], y[:, None].repeat(3, axis=1), atol=1e-5)
+
+
 def test_seasons_that_share_a_frequency_leave_nothing_unknown():
     y = np.random.default_rng(0).normal(size=60)
     model = structural(seasons=[3, 6, 4]).fit(y)

@@ -17,7 +17,8 @@ from beliefnet.temporal.results import Result, default_columns, step_table
 
 
 def deviations_of(covariances: Floats) -> Floats:
-    return np.sqrt(np.diagonal(covariances, 0, -2, -1))
+    """Rounding may leave the variance of an exactly known sum of states just below zero."""
+    return np.sqrt(np.maximum(np.diagonal(covariances, 0, -2, -1), 0.0))
 
 
 def _interval(means: Floats, covariances: Floats, level: float) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from beliefnet.temporal.kalman.matrices import Matrices
 _LONGEST_FREE = 60  # steps; a longer season is a sum of waves, since time grows as states squared
 _HARMONICS = 6  # of such a season, unless the user says
 _MOST_STATES = 400
+_NEGLIGIBLE = 1e-14  # of the largest variance; a fit that tends to zero stops below it
 
 
 class _Block(NamedTuple):
@@ -57,7 +58,9 @@ def describe(model: Matrices, components: Sequence[str]) -> str:
     variances = model.process_noise.diagonal()
     rows = {name: variances[components.index(name)] for name in components}
     rows["noise of the readings"] = model.observation_noise.item()
-    cells = [(text.plain(name), f"{math.sqrt(value):.4g}") for name, value in rows.items()]
+    least = _NEGLIGIBLE * max(rows.values())
+    shown = {name: math.sqrt(value) if value > least else 0 for name, value in rows.items()}
+    cells = [(text.plain(name), f"{deviation:.4g}") for name, deviation in shown.items()]
     return text.columns([("component", "deviation in a step"), *cells])
 
 

@@ -129,7 +129,7 @@ def _report(series: Series, changes: Changes) -> Report:
     if series.counts_events:
         notes.append("each step counts the events from its time to the next step's")
     if changes.periods:
-        notes.append(f"seasons were set aside; the clearest has {changes.periods[0]:.3g} steps")
+        notes.append(f"seasons were set aside; the longest has {max(changes.periods):.3g} steps")
     details = {"periods": list(changes.periods)}
     steps, objective = series.layout.steps, changes.log_evidence
     return Report("change points", 1, objective, rows=steps, notes=tuple(notes), details=details)
