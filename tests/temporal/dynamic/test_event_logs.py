@@ -124,6 +124,7 @@ def test_noise_is_not_learned_and_the_times_may_be_ignored():
         (lambda model: model.unroll(2), "cannot unroll"),
         (lambda model: model.anomalies(NEW, 5), "duration"),
         (lambda model: model.learn(LOG, events=True), "needs time="),
+        (lambda model: model.learn(LOG.rename({"what": WAIT}), **KEYS), "rename"),
     ],
 )
 def test_what_a_log_cannot_do_is_refused(model, call, message):

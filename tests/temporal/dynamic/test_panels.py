@@ -140,7 +140,8 @@ def test_noise_gets_no_arcs():
 def test_a_schedule_that_people_share_is_no_event_log():
     weeks = pl.col("year").replace_strict(range(6), [0, 1, 3, 8, 20, 52])
     visits = trial(60).select("id", weeks, high=pl.col("marker") > 0)
-    assert bn.DynamicNetwork.learn(visits, **KEYS).history is None
+    entered_twice = pl.concat([visits, visits[:2]])
+    assert bn.DynamicNetwork.learn(entered_twice, **KEYS).history is None
     late = np.random.default_rng(0).random(len(visits))
     assert bn.DynamicNetwork.learn(visits.with_columns(pl.col("year") + late), **KEYS).history
 

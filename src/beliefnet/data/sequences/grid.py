@@ -25,6 +25,7 @@ _SLACK = 0.12  # steps that a time may be off the grid, as months and summer tim
 _LEAST_ADJACENT, _LEAST_FILLED = 0.4, 0.25
 # A schedule has so many sequences, and on average this share of them has a row at each time.
 _LEAST_SHARING, _LEAST_SHARED = 5, 0.5
+_MOST_REPEATS = 0.05  # of a schedule's rows, as when a visit was entered twice
 _MOST_EMPTY, _MOST_PER_ROW = 1e6, 100  # steps with no row; past both, `step` is a mistake
 
 
@@ -75,7 +76,7 @@ def is_schedule(layout: SequenceLayout) -> bool:
     """Whether the sequences share their times, as the visits of a trial do."""
     assert layout.times is not None
     repeats = (np.diff(layout.times) == 0) & ~layout.first_steps[1:]
-    if len(layout) < _LEAST_SHARING or repeats.any():
+    if len(layout) < _LEAST_SHARING or repeats.mean() > _MOST_REPEATS:
         return False
     return layout.steps >= _LEAST_SHARED * len(layout) * len(np.unique(layout.times))
 

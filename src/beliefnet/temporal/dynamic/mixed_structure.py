@@ -64,6 +64,9 @@ class MixedSearch:
             labels = [variable for variable in self.changing if not variable.numeric]
             event = max(labels, key=lambda variable: len(variable.states), default=None)
             self.history = History.of(event, now, self.layout)
+            for made in self.history.inputs:
+                if made.name in now:
+                    raise DataError(f"an event log makes its own {made.name!r}; rename that column")
             now |= self.history.observed(now, self.layout)
         self.inputs = self.history.inputs if self.history else ()
         self.columns = now | {previous(name): one_back(c, self.layout) for name, c in now.items()}
