@@ -188,8 +188,9 @@ def test_options_that_are_not_numbers_are_refused(option):
         sprinkler().query(method="belief-propagation", **option)
 
 
-def test_a_batch_counts_its_approximate_rows():
+def test_a_batch_counts_its_approximate_rows(monkeypatch):
+    monkeypatch.setattr("beliefnet.inference.exact.costs.MOST_TO_CONDITION", 0)
     rows = pl.DataFrame({"cloudy": [None, None, 1], "rain": [None, None, 1]})
     with pytest.warns(bn.BeliefnetWarning, match="2 of 3 rows are approximate; 0 of them did not"):
         wet = sprinkler().predict_proba(rows, "wet", memory=10)["wet=1"]
-    assert wet.to_list() == pytest.approx([0.5985, 0.5985, 0.909], abs=1e-4)
+    assert wet.to_list() == pytest.approx(sprinkler().predict_proba(rows, "wet")["wet=1"], abs=0.01)

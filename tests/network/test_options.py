@@ -172,7 +172,8 @@ def test_a_tree_gains_the_labels_that_an_update_brings():
     assert updated.table("y")[2] == pytest.approx(counts / counts.sum())
 
 
-def test_one_costly_row_leaves_the_others_exact(blank):
+def test_one_costly_row_leaves_the_others_exact(blank, monkeypatch):
+    monkeypatch.setattr("beliefnet.inference.exact.costs.MOST_TO_CONDITION", 0)
     rng, tables = np.random.default_rng(0), []
     for i, j in np.ndindex(12, 12):
         parents = [f"{a},{b}" for a, b in ((i - 1, j), (i, j - 1)) if min(a, b) >= 0]

@@ -276,7 +276,9 @@ def test_two_hundred_causes():
     assert counted.query("any")["any"][0] == pytest.approx(np.prod(1 - priors))
 
 
-def test_a_wide_grid_is_refused_or_approximated_and_says_so():
+def test_a_wide_grid_is_refused_or_approximated_and_says_so(monkeypatch):
+    monkeypatch.setattr("beliefnet.inference.exact.costs.MOST_TO_ESTIMATE", 1e8)
+
     def cell(row, column):
         above = [f"{r},{c}" for r, c in ((row - 1, column), (row, column - 1)) if min(r, c) >= 0]
         return bn.Table(f"{row},{column}", BINARY, on(np.full((2,) * len(above), 0.3)), above)
@@ -288,7 +290,8 @@ def test_a_wide_grid_is_refused_or_approximated_and_says_so():
             grid.query("59,59", method=method)
     with pytest.warns(bn.BeliefnetWarning, match="approximate"):
         posterior = grid.query("59,59")
-    assert posterior["59,59"][1] == pytest.approx(0.3)
+    assert posterior["59,59"][1] == pytest.approx(0.3, abs=posterior.error)
+    assert posterior.error < 0.1
     assert "APPROXIMATE" in str(posterior)
     assert posterior.to_dict()["exact"] is False
     assert grid.query("3,3").exact

@@ -241,6 +241,7 @@ def test_a_server_that_stops_and_comes_back_with_another_model(page, run, net):
 
 @pytest.mark.filterwarnings("ignore::beliefnet.BeliefnetWarning")
 def test_a_warning_stays_and_a_slow_answer_has_a_sign(page, run, wide, monkeypatch):
+    monkeypatch.setattr("beliefnet.inference.exact.costs.MOST_TO_CONDITION", 0)
     page.visit(run(create_app(wide, memory=1000)).address)
     page.type("#search", "v4\n")
     page.shows("aside h2", "v4")

@@ -9,7 +9,7 @@ import numpy as np
 
 from beliefnet.core import checks, files, text
 from beliefnet.core.errors import BeliefnetError, TooLarge, unknown, warn
-from beliefnet.core.types import FilePath, Floats, Names
+from beliefnet.core.types import Codes, FilePath, Floats, Names
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Diagnostics, Joint, Labeller, MostProbable, Plan, Posterior
 from beliefnet.inference.evidence import (
@@ -31,7 +31,6 @@ Memory = float | str | None
 _BY_ELIMINATION = ("auto", "junction-tree", "variable-elimination")
 METHODS = (*_BY_ELIMINATION, "enumeration", "belief-propagation", "likelihood-weighting", "gibbs")
 _SAMPLES = 100_000
-_FALLBACK = "belief-propagation"
 _JUNCTION_TREE = Diagnostics("junction-tree")
 
 
@@ -108,10 +107,11 @@ class Queryable(GraphicalModel):
     ) -> Posterior:
         """The marginal of each target, or of every variable, given the evidence.
 
-        `method="auto"` is exact whenever that fits in `memory`, and otherwise warns and uses
-        belief propagation. The exact methods "junction-tree", "variable-elimination" and
-        "enumeration" raise `TooLarge` instead. "belief-propagation" takes `max_iter`, `tol` and
-        `damping`; "likelihood-weighting" and "gibbs" take `samples` (100,000) and `seed`.
+        `method="auto"` is exact whenever that fits in `memory` or can be sliced to fit, and
+        otherwise warns and gives an estimate with its `error`. The exact methods "junction-tree",
+        "variable-elimination" and "enumeration" raise `TooLarge` instead. "belief-propagation"
+        takes `max_iter`, `tol` and `damping`; "likelihood-weighting" and "gibbs" take `samples`
+        (100,000) and `seed`.
 
         With numbers, "auto" is exact wherever there is a closed form, and otherwise samples until
         the errors are small, or as often as `samples` says.
@@ -144,9 +144,7 @@ class Queryable(GraphicalModel):
             except TooLarge as error:
                 if method != "auto":
                     raise
-                log_evidence, flat, how = _ask(_FALLBACK, model, engine, case, wanted, options)
-                if not how.exact:
-                    warn(f"{error}, so this answer is approximate")
+                log_evidence, flat, how = _past_budget(error, model, engine, case, wanted, seed)
         else:
             log_evidence, flat, how = _ask(method, model, engine, case, wanted, options)
         if log_evidence == -math.inf:
@@ -196,8 +194,8 @@ class Queryable(GraphicalModel):
     ) -> MostProbable:
         """The most probable states of all unobserved variables; or of `over`, summing out the rest.
 
-        Past `memory`, "auto" warns and searches locally, and "junction-tree" raises `TooLarge`.
-        Numbers are integrated out.
+        Past `memory`, "junction-tree" raises `TooLarge`. "auto" searches, and if it cannot prove
+        its states the best, it warns and gives their `gap`. Numbers are integrated out.
         """
         if method not in _BY_ELIMINATION:
             raise unknown("method", method, _BY_ELIMINATION, "for the most probable states")
@@ -214,24 +212,21 @@ class Queryable(GraphicalModel):
         unobserved = np.flatnonzero(case.known[: len(self.domain)] < 0).tolist()
         chosen = unobserved if over is None else targets_of(self, over)
         settled = determined(model, engine, [*chosen, *np.flatnonzero(case.known >= 0).tolist()])
-        exact = True
-        try:
-            log_probability, codes = engine.explain([*chosen, *settled], *case)
-        except TooLarge as error:
-            if method != "auto":
-                raise
-            from beliefnet.inference.approximate.local_search import climb
-
-            log_probability, codes = climb(model, engine, case, chosen)
-            if log_probability == -math.inf:
-                raise
-            warn(f"{error}, so this answer is approximate")
-            exact = False
+        if method == "auto":
+            log_probability, codes, gap = best_states(model, engine, case, [*chosen, *settled])
+        else:
+            (log_probability, codes), gap = engine.explain([*chosen, *settled], *case), None
+        if gap is not None:
+            warn(
+                "exact inference is past the memory budget, so this answer is approximate; "
+                f"its log probability is at most {gap:.3g} below the best"
+            )
         if log_probability == -math.inf:
             raise impossible(given, likelihood, do)
-        assignment = {self.variables[v]: self.all_states[v][c] for v, c in zip(chosen, codes)}
-        log_evidence = partial(_log_evidence, engine, case)
-        return MostProbable(assignment, log_probability, exact, log_evidence)
+        names, states = self.variables, self.all_states
+        assignment = {names[v]: states[v][c] for v, c in zip(chosen, codes.tolist())}
+        log_evidence = partial(_log_evidence, model, engine, case)
+        return MostProbable(assignment, log_probability, gap is None, log_evidence, gap=gap)
 
     @checks.public
     def plan(
@@ -302,7 +297,7 @@ def _ask(
         flat = np.zeros(starts[-1])
         for v in range(len(model.domain)) if wanted is None else wanted:
             flat[starts[v] : starts[v + 1]] = engine.joint([v], *case)[1]
-        return _log_evidence(engine, case), flat, Diagnostics(method)
+        return engine.joint([], *case)[0], flat, Diagnostics(method)
     if method == "enumeration":
         from beliefnet.inference.enumeration import Enumeration
 
@@ -312,6 +307,38 @@ def _ask(
 
     samples = _SAMPLES if samples is None else checks.whole(samples, "samples", 1)
     return estimate(model, engine, case, method, samples, seed)
+
+
+def _past_budget(
+    refusal: TooLarge,
+    model: GraphicalModel,
+    engine: "Engine",
+    case: Case,
+    wanted: list[int] | None,
+    seed: int | None,
+) -> tuple[float, Floats, Diagnostics]:
+    from beliefnet.inference.bounded import summing
+
+    found = summing.ask(model, engine, case, wanted, seed)
+    if not found.how.exact:
+        warn(f"{refusal}, so this answer is approximate; `error` estimates by how much")
+    return found
+
+
+def best_states(
+    model: GraphicalModel, engine: "Engine", case: Case, over: list[int], share: float = 1.0
+) -> tuple[float, Codes, float | None]:
+    """As `Engine.explain`, with their gap if this share of the usual work proves nothing."""
+    from beliefnet.inference.exact import costs
+
+    draft = engine.draft(engine.planner.goal("best", tuple(over)), *case, uses=0)
+    if draft is None:
+        return -math.inf, case.known[over], None
+    if draft.products <= costs.LEAST_TO_BOUND and draft.bytes <= engine.memory:
+        return *engine.explain(over, *case, draft), None
+    from beliefnet.inference.bounded.explaining import explain
+
+    return explain(model, engine, case, over, draft, share)
 
 
 def determined(model: GraphicalModel, engine: "Engine", fixed: Iterable[int]) -> list[int]:
@@ -327,5 +354,8 @@ def determined(model: GraphicalModel, engine: "Engine", fixed: Iterable[int]) ->
     return [v for v in auxiliary if v in known]
 
 
-def _log_evidence(engine: "Engine", case: Case) -> float:
-    return engine.joint([], *case)[0]
+def _log_evidence(model: GraphicalModel, engine: "Engine", case: Case) -> float:
+    try:
+        return engine.joint([], *case)[0]
+    except TooLarge as error:
+        return _past_budget(error, model, engine, case, [], 0)[0]
