@@ -5,8 +5,9 @@ irrelevant dates). Recovery counts the seeds for which refinement keeps exactly 
 `s.folder`; its rows for CBIC span 4 to 50 tasks. The poster's experiment is ten-fold
 cross-validation with refinement by CBIC inside each fold. Cora holds out papers 0, 5, 10, ... and
 uses citations alone. UW-CSE scores every student and professor pair of each of its five test folds,
-beside scikit-learn's logistic regression on the same counts and attributes. The program was the
-best of four tried on these folds, so a small lead means nothing. Scaling times `fit` from frames,
+beside scikit-learn's logistic regression on the same counts and attributes. The NoisyOR was the
+best of four tried on these folds, so a small lead means nothing. The Logistic one adds the years
+in the programme and each person's count of papers. Scaling times `fit` from frames,
 grounding included. ProbLog learns the same noisy-OR program with `run_lfi` and its bundled
 compiler, from an example for each item, which is faster than from one large example.
 """
@@ -37,6 +38,16 @@ ADVISING = """NoisyOR {
     then s.inphase Qinf (NoisyOR) advisedby(s, p)
   If {student(s), professor(p), not tempadvisedby(s, _)}
     then s.inphase, p.hasposition Qinf (Mean) advisedby(s, p)
+}"""
+ADDING = """Logistic {
+  If {student(s), professor(p), not tempadvisedby(s, _), publication(t, s), publication(t, p)}
+    then Qinf (Logistic) advisedby(s, p)
+  If {student(s), professor(p), not tempadvisedby(s, _), ta(c, s, q), taughtby(c, p, q)}
+    then Qinf (Logistic) advisedby(s, p)
+  If {student(s), professor(p), not tempadvisedby(s, _)}
+    then s.inphase, s.yearsinprogram, p.hasposition Qinf advisedby(s, p)
+  If {student(s), professor(p), publication(t, s)} then count(t) Qinf advisedby(s, p)
+  If {student(s), professor(p), publication(t, p)} then count(t) Qinf advisedby(s, p)
 }"""
 ALARMS = "NoisyOR { If {item(i), event(i, k, e)} then k.id Qinf (NoisyOR) i.alarm }"
 
@@ -148,11 +159,19 @@ def _uwcse() -> Iterator[Figure]:
         features, truth = _features(test)
         assert held.truth.tolist() == truth
         theirs = pipeline.make_pipeline(*steps).fit(*_features(train)).predict_proba(features)
-        answers = held.probabilities, refined.probabilities, theirs
+        adding = bn.Program.parse(ADDING).refine(train).held_out(test)
+        answers = held.probabilities, refined.probabilities, adding.probabilities, theirs
         scores.append([[m(truth, p[:, 1]) for p in answers] for m in measures.values()])
-    for name, (whole, pruned, peer) in zip(measures, np.mean(scores, axis=0)):
-        ours = f"{whole:.3f} as written, {pruned:.3f} refined"
+    means = np.mean(scores, axis=0)
+    for name, (whole, pruned, added, peer) in zip(measures, means):
+        ours = f"NoisyOR {whole:.3f} as written, {pruned:.3f} refined; Logistic {added:.3f}"
         yield Figure(f"UW-CSE advisedby, {name}", ours, f"logistic regression {peer:.3f}")
+    whole, pruned, added, _ = means[0]
+    reference = f"as written {whole:.4f}"
+    yield Figure(
+        "UW-CSE, refining does not lose", f"{pruned:.4f}", reference, bool(pruned >= whole)
+    )
+    yield Figure("UW-CSE, area under ROC of Logistic", f"{added:.4f}", "0.92", bool(added >= 0.92))
 
 
 def _scaling() -> Iterator[Figure]:

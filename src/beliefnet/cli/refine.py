@@ -33,7 +33,7 @@ def refine(
         bool, typer.Option("--pseudo-likelihood", help="Allow cycles, as among citations.")
     ] = False,
     method: Annotated[str, typer.Option(help="em or gradient.")] = "em",
-    restarts: Annotated[int, typer.Option(min=0, help="How many times to climb.")] = 3,
+    restarts: Annotated[int | None, typer.Option(min=0, help="How many times to climb.")] = None,
     key: Key = None,
     link: Link = None,
     seed: Seed = 0,

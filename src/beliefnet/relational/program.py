@@ -166,7 +166,7 @@ class Program(Model):
         pseudo_likelihood: bool | None = None,
         max_iter: int = 500,
         tol: float = 1e-8,
-        restarts: int = 3,
+        restarts: int | None = None,
         seed: int | None = 0,
     ) -> Self:
         """Drop the influents that the facts do not support, and fit what is left.

@@ -13,7 +13,9 @@ from beliefnet.relational.grounding.paths import link_names, numbers
 from beliefnet.relational.language.syntax import Comparison, Reference
 
 Route = tuple[Link, ...]
-_BIRTHS = {"birth", "birthday", "birthdate", "born", "dob"}  # dates that are older than their row
+# Dates that are older than their row, or newer.
+_NO_CLOCKS = {"birth", "birthday", "birthdate", "born", "dob"}
+_NO_CLOCKS |= {"last", "update", "updated", "modified"}
 
 
 class Clocks:
@@ -46,7 +48,7 @@ class Clocks:
         return min(names, key=lambda name: _middle(numbers(typed.get_column(name))), default=None)
 
     def _dates(self, table: str) -> list[str]:
-        return [name for name in self.facts.dates(table) if not _BIRTHS & {*words(name)}]
+        return [name for name in self.facts.dates(table) if not _NO_CLOCKS & {*words(name)}]
 
     def has_own(self, table: str) -> bool:
         return table in self.columns

@@ -8,7 +8,7 @@ import polars as pl
 
 from beliefnet.core.types import MAX_STATES, Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.additive import Additive, Column, Columns, Term
+from beliefnet.graphical.additive import Column
 from beliefnet.relational.facts.keys import key_frame, positions, respelled, spelled
 from beliefnet.relational.grounding.linked import LinkedRows
 from beliefnet.relational.grounding.paths import Path, numbers
@@ -90,30 +90,6 @@ class Influent:
                     amounts = np.log(amounts / (1 - amounts))
                 columns[variable.name] = Column(np.isnan(amounts).astype(np.int16), amounts)
         return columns
-
-    def familiar(self, columns: Columns, known: Columns) -> float:
-        """The share of some cases whose value is within the range of the known cases'.
-
-        A time is meant to go on past its range.
-        """
-        name = self.variables()[0].name
-        (codes, amounts), (_, seen) = columns[name], known[name]
-        if amounts is None or seen is None:
-            return float(np.mean(codes < len(self.labels)))
-        if self.kind in (TIME, TARGETS):
-            return float(np.mean(codes == 0))
-        low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
-        return float(np.mean((low <= amounts) & (amounts <= high)))
-
-    def own_scores(self) -> Additive:
-        """For a mean of targets: each label's log odds, less its prior's, as that label's score."""
-        prior = np.array(self.prior)
-        odds, units = np.log(prior / (1 - prior)), np.eye(len(prior))
-        terms = (
-            Term(variable.name, np.outer([0, 1, 0], unit), {variable.name: [zero, zero + 1]})
-            for variable, unit, zero in zip(self.variables(), units, odds)
-        )
-        return Additive(0 * prior, tuple(terms))
 
     def shown(self, linked: LinkedRows) -> str:
         """The value in the first case, for people."""

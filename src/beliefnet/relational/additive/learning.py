@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import arrays, checks, progress
+from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, TooLarge, listing
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.additive import Additive
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.optimize.gradient import run_gradient
 from beliefnet.regression.node import Fitted, learn_node
 from beliefnet.relational.additive.influents import TARGETS, Influent, influents_of
 from beliefnet.relational.additive.model import GroundSum, SumParameters
+from beliefnet.relational.additive.screening import lacking, reach
+from beliefnet.relational.additive.shares import with_shares
 from beliefnet.relational.additive.turns import turns_of
 from beliefnet.relational.grounding.linked import LinkedRows
 from beliefnet.relational.language.syntax import RuleBlock
@@ -26,10 +25,6 @@ MAX_STATES = 256  # of a target: each has its own Gram matrix
 _WORK = 50_000  # cases, times outputs, that choose the terms
 _SAMPLE = 30_000  # cases that choose the influents
 _FEW_STATES = 12  # with more, the share of a label among linked targets speaks only for itself
-_SLOPE_VARIANCE = 10.0  # of the prior on such a share's slope
-_ASKED = (20, 2000)  # the fewest and the most cases to predict that are compared with the known
-_FAMILIAR = 0.05  # an influent goes if it has known values so much less often in those cases
-_FEWEST_EXPECTED = 5  # of those cases would have had one by chance
 # Refinement tries to do with a share of the influents, for as long as it has more than so many.
 _CUTS = ((0.6, 1), (0.85, 10))
 _SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
@@ -65,11 +60,11 @@ class SumLearner:
         self.columns = {self.variable.name: ground.column.at(chosen)}
         self.shared: list[str] = []
         """The columns with which a wavy curve could tell one group of cases from the others."""
-        self.reach: list[float] = []
+        self.reaches: list[float] = []
         with progress.task("following links", len(ground.block.statements)) as advance:
             for index, statement in enumerate(ground.block.statements):
                 linked = LinkedRows(statement, cases)
-                self.reach.append(_reach(linked))
+                self.reaches.append(reach(linked))
                 for influent in influents_of(index, linked):
                     columns = influent.columns(linked)
                     self.influents.append(influent)
@@ -77,32 +72,6 @@ class SumLearner:
                     if linked.is_shared or influent.kind == TARGETS:
                         self.shared += columns
                 advance()
-
-    def usable(self) -> tuple[list[Influent], list[str]]:
-        """The influents but for those that the cases to predict lack, or have outside their range.
-
-        A column or a table that is filled in only afterwards, such as refunds, is one.
-        """
-        ground, (fewest, most) = self.ground, _ASKED
-        asked = np.flatnonzero(~ground.known)
-        if len(asked) < fewest:
-            return self.influents, []
-        cases = ground.cases(asked[:: 1 + len(asked) // most])
-
-        def lacks(usual: float, found: float) -> bool:
-            return found < _FAMILIAR * usual and usual * len(cases.chosen) >= _FEWEST_EXPECTED
-
-        strange = []
-        for index, influents in groupby(self.influents, lambda it: it.statement):
-            linked = LinkedRows(ground.block.statements[index], cases)
-            unlinked = lacks(self.reach[index], _reach(linked))
-            for it in influents:
-                usual = it.familiar(self.columns, self.columns)
-                if unlinked or lacks(usual, it.familiar(it.columns(linked), self.columns)):
-                    strange.append(it)
-        names = listing(influent.text for influent in strange)
-        note = f"left out {names}: the rows to predict have no values like those of the known rows"
-        return [it for it in self.influents if it not in strange], [note] if strange else []
 
     def fit(self, influents: Sequence[Influent]) -> tuple[SumParameters, Fitted]:
         child, outputs = self.variable, len(self.variable.states)
@@ -116,44 +85,11 @@ class SumLearner:
         )
         node = fitted.distribution
         if isinstance(node, Softmax):
-            scores, gain = self._with_shares(node.scores, fitted, shares)
+            scores, gain = with_shares(fitted, shares, self.columns, self.weights)
             node = Softmax(child.name, self.variable, scores.terms, scores.parents, scores.bias)
-            fitted = fitted._replace(loss=fitted.loss - gain / self.weights.sum())
+            fitted = fitted._replace(loss=fitted.loss - gain)
         used = [it for it in influents if any(v.name in node.parents for v in it.variables())]
         return SumParameters(tuple(used), node), fitted
-
-    def _with_shares(
-        self, scores: Additive, fitted: Fitted, shares: Sequence[Influent]
-    ) -> tuple[Additive, float]:
-        """Let each label's share among linked targets add to that label's score; and the gain.
-
-        All labels have one slope, as they have one probability in `Copy`. The additive learner
-        has a coefficient for each pair of labels, which rare ones cannot fill.
-        """
-        if not shares:
-            return scores, 0.0
-        some = slice(None, None, 1 + len(self.weights) // _SAMPLE)
-        columns = {name: column.at(some) for name, column in self.columns.items()}
-        start, weights = scores(columns), self.weights[some]
-        truth = np.eye(start.shape[1])[columns[self.variable.name].codes]
-        if fitted.fit and fitted.fit.left_out.T.shape == start.shape:  # as new cases would score
-            start = np.log(weights @ truth + 1 / start.shape[1]) + fitted.fit.left_out.T
-        units = [influent.own_scores() for influent in shares]
-        lifts = np.array([unit(columns) for unit in units])  # (shares, cases, states)
-
-        def slope(slopes: Floats) -> tuple[float, Floats]:
-            logs = arrays.log_softmax(start + np.tensordot(slopes, lifts, 1))
-            pull = np.tensordot(lifts, (truth - np.exp(logs)) * weights[:, None])
-            objective = weights @ (logs * truth).sum(axis=1) - slopes @ slopes / 2 / _SLOPE_VARIANCE
-            return float(objective), pull - slopes / _SLOPE_VARIANCE
-
-        slopes, _ = run_gradient(slope, [np.zeros(len(shares))], tol=1e-6)
-        gain = (slope(slopes)[0] - slope(0 * slopes)[0] - len(shares)) * (some.step or 1)
-        if gain <= _SLACK:
-            return scores, 0.0
-        for unit, factor in zip(units, slopes):
-            scores = scores.plus(unit.affine(0, factor))
-        return scores, gain
 
     def ranked(self, parameters: SumParameters) -> list[Influent]:
         """The influents with their strengths, the strongest first."""
@@ -175,25 +111,22 @@ def _losses(fitted: Fitted) -> tuple[float, float]:
     return ours, constant
 
 
-def _reach(linked: LinkedRows) -> float:
-    """The share of the cases that have an instance."""
-    return len(np.unique(linked.ranges().owners)) / len(linked.cases.chosen)
-
-
 def _spread(part: Floats, frequencies: Ints) -> float:
     """The deviation of what an influent adds to a mean, or to the log odds of two labels."""
     if part.shape[1] == 1:
         return float(part.std())
-    shares = frequencies / frequencies.sum()
+    shares: Floats = frequencies / frequencies.sum()
     variance = (part - (part @ shares)[:, None]).var(axis=0) @ shares
-    return float(np.sqrt(2 * variance / max(1 - shares @ shares, 1e-12)))
+    return float(np.sqrt(2 * variance / max(1 - float(shares @ shares), 1e-12)))
 
 
 def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, list[str]]:
     """The strongest influents that predict as well as all do, the fit of all, and notes."""
     learner = SumLearner(ground, seed, _SAMPLE)
-    usable, notes = learner.usable()
-    parameters, whole = learner.fit(usable)
+    barred = lacking(ground, learner.influents, learner.columns, learner.reaches)
+    names = listing(influent.text for influent in barred)
+    note = f"left out {names}: the rows to predict have no values like those of the known rows"
+    parameters, whole = learner.fit([it for it in learner.influents if it not in barred])
     kept, (lowest, constant) = _strong(learner.ranked(parameters)), _losses(whole)
     slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (constant - lowest)
     with progress.task(f"refining {ground.block.target}") as advance:
@@ -205,7 +138,7 @@ def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, lis
                     break
                 kept, lowest = _strong(learner.ranked(parameters)), min(lowest, loss)
                 advance(status=f"{len(kept)} influents")
-    return _keeping(ground, kept), whole, notes
+    return _keeping(ground, kept), whole, [note] if barred else []
 
 
 def _strong(ranked: Sequence[Influent]) -> list[Influent]:

@@ -27,9 +27,7 @@ from beliefnet.relational.language.syntax import (
 )
 
 _FARTHEST = 3  # links between the target's row and the rows that are read
-_FEW_LABELS = (
-    40  # get an offset each; more are told apart by the targets of the rows that share one
-)
+_FEW_LABELS = 40  # get an offset each; more are told apart by the targets of rows that share one
 _UNIQUE = 0.9  # text with more different values than this share of its rows is a name, not a label
 _MOST_INFLUENTS = 200  # the nearest are kept
 
@@ -149,21 +147,15 @@ class Proposer:
             if self.clocks.leads_later(route):
                 continue
             for table, name in self._ends(self.table, route):
-                if (table, name) != (self.table, self.target) and self._has_many_labels(
-                    table, name
-                ):
-                    same = Comparison(
-                        self._to(other, route, name), "=", self._to(self.me, route, name)
-                    )
-                    tests = (
-                        Atom(self.table, (other,)),
-                        same,
-                        *self.clocks.earlier(other, self.table, self.me),
-                    )
-                    references = [Reference(other, self.target, (), "mean")]
-                    if self.facts.is_key(table, name):
-                        references += self._summaries(other, self.table, (), near=False)
-                    yield len(route) + 1, tests, references
+                is_target = (table, name) == (self.table, self.target)
+                if is_target or not self._has_many_labels(table, name):
+                    continue
+                same = Comparison(self._to(other, route, name), "=", self._to(self.me, route, name))
+                earlier = self.clocks.earlier(other, self.table, self.me)
+                references = [Reference(other, self.target, (), "mean")]
+                if self.facts.is_key(table, name):
+                    references += self._summaries(other, self.table, (), near=False)
+                yield len(route) + 1, (Atom(self.table, (other,)), same, *earlier), references
 
     def _linked(self) -> Iterator[tuple[int, Tests, list[Reference]]]:
         """The rows of any table that name this row, or a row that it names."""
@@ -210,27 +202,28 @@ class Proposer:
                     continue
                 mine = _variable(table, self.me)
                 other = _variable(table, self.me + mine)
-                paired = [
+                paired: list[Atom | Comparison] = [
                     Atom(table, (mine,)),
                     Comparison(self._object(mine, (back,)), "=", self.me),
                     *self.clocks.earlier(mine, table, self.me, (back,)),
                 ]
                 if away.parent == self.table:
                     earlier = self.clocks.earlier(mine, self.table, self.me, before=(away,))
-                    yield 1, paired + earlier, [self._to(mine, (away,), self.target, "mean")]
+                    yield 1, (*paired, *earlier), [self._to(mine, (away,), self.target, "mean")]
                 if not self.clocks.has_own(table):  # or the pair and its row would each need a test
                     same = Comparison(
                         self._object(other, (away,)), "=", self._object(mine, (away,))
                     )
                     earlier = self.clocks.earlier(other, self.table, self.me, before=(back,))
-                    tests = [*paired, Atom(table, (other,)), same, *earlier]
+                    tests: Tests = [*paired, Atom(table, (other,)), same, *earlier]
                     yield 2, tests, [self._to(other, (back,), self.target, "mean")]
 
     def _summaries(self, other: str, table: str, back: Route, near: bool) -> list[Reference]:
         """Aggregates of a table's rows; more if they are `near`, and name the target's row."""
         found = [Reference(other, "id", (), "count")]
         timed = self.clocks.earlier(other, table, self.me, back if near else ())
-        found += [replace(test.left, aggregate="since") for test in timed]
+        if timed and (then := self.clocks.of(other, table)):
+            found.append(replace(then, aggregate="since"))
         for route in self._routes(table, int(near)):
             if (route and route == back[:1]) or self.clocks.leads_later(route):
                 continue

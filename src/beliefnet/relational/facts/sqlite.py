@@ -34,10 +34,13 @@ class DatabaseTable(NamedTuple):
         with _connected(Path(self.source.data)) as connection:
             cursor = connection.execute(f"SELECT * FROM {quoted}")
             names = [column[0] for column in cursor.description]
-            batches = [pl.DataFrame({name: [] for name in names})]
+            places = list(map(str, range(len(names))))  # Polars takes some names for patterns
+            batches = [pl.DataFrame({place: [] for place in places})]
             while rows := cursor.fetchmany(_BATCH_ROWS):
-                batches.append(pl.DataFrame(dict(zip(names, map(_column, zip(*rows))))))
-        return replace(self.source, data=pl.concat(batches, how="vertical_relaxed", rechunk=True))
+                batches.append(pl.DataFrame(dict(zip(places, map(_column, zip(*rows))))))
+        table = pl.concat(batches, how="vertical_relaxed", rechunk=True)
+        table.columns = names
+        return replace(self.source, data=table)
 
 
 def is_database(path: Path) -> bool:

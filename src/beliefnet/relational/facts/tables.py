@@ -69,6 +69,7 @@ class Facts(Mapping[str, pl.DataFrame]):
                 with suppress(DataError):  # its fault is told when it is used
                     floats = [it for it in self.typed(name) if it.dtype.is_float()]
                     tables[name] = self[name].with_columns(floats)
+            keys: dict[str, tuple[str, ...]]
             keys = {name: ("id",) for name in tables if self.lists_objects(name)}
             keys |= {name: self._columns(name, key) for name, key in self._declared.keys.items()}
             links = [it._replace(columns=self._columns(*it[:2])) for it in self._declared.links]

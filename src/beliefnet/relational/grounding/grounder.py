@@ -115,7 +115,7 @@ class _Grounder:
 
     def _attribute(self, path: Path) -> pl.Series:
         """The label of each row at the end of a path. A key is never binned."""
-        values = path.attribute().alias(f"{path.table}.{path.name}")
+        values = path.attribute()
         if self.learning and path.is_key():
             return keys.spelled(values)
         return self._labels(values, self.facts.rules(path.table, str(path.name)))

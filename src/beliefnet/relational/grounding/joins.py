@@ -33,10 +33,10 @@ def bindings(statement: Statement, facts: Facts) -> pl.DataFrame:
     _check_links(statement, facts)
     waiting = [_matches(atom, statement, facts) for atom in statement.atoms]
     tests = [test for test in statement.condition if test not in statement.atoms]
-    for index, test in enumerate(statement.comparisons):
-        if test.operator == "=" and len(test.variables) == 2:
-            waiting += _equal_pairs(test, f"={index}", statement, facts)
-            tests.remove(test)
+    for index, comparison in enumerate(statement.comparisons):
+        if comparison.operator == "=" and len(comparison.variables) == 2:
+            waiting += _equal_pairs(comparison, f"={index}", statement, facts)
+            tests.remove(comparison)
     found = waiting.pop(min(range(len(waiting)), key=lambda i: waiting[i].height))
     while True:
         for test in [test for test in tests if {*map(column, test.variables)} <= {*found.columns}]:

@@ -45,7 +45,7 @@ class Ranges(NamedTuple):
     starts: Ints
     stops: Ints
     owners: Ints
-    count: int
+    cases: int
 
     def total(self, values: Array) -> Floats:
         """For each case, the sum of its rows' values."""
@@ -57,7 +57,7 @@ class Ranges(NamedTuple):
             rows = rows.set_sorted("key")
             running = rows.select(pl.col("value").cum_sum().over("key")).to_series().to_numpy()
             sums = running[self.stops - 1]
-        return np.bincount(self.owners, sums, self.count).astype(np.float64)
+        return np.bincount(self.owners, sums, self.cases).astype(np.float64)
 
     def best(self, scores: Floats) -> Ints:
         """For each case, its row of the highest score that is not NaN; or -1."""
@@ -67,7 +67,7 @@ class Ranges(NamedTuple):
         ranks[ranked] = np.arange(1, len(ranked) + 1)
         floors = self.keys * (len(scores) + 1)  # each key starts above all before it
         running = np.maximum.accumulate(floors + ranks[self.order]) - floors
-        highest = np.zeros(self.count, np.int64)
+        highest = np.zeros(self.cases, np.int64)
         np.maximum.at(highest, self.owners, running[self.stops - 1])
         return np.append(-1, ranked)[highest]
 

@@ -65,7 +65,8 @@ class Path(NamedTuple):
         """The value in each row of the last table."""
         if self.name is None:
             return self.facts.ids(self.table).to_series()
-        return self.facts.attribute(self.table, self.name, self.where)
+        values = self.facts.attribute(self.table, self.name, self.where)
+        return values.alias(f"{self.table}.{self.name}")
 
     def values(self, found: pl.DataFrame) -> pl.Series:
         """The value in each binding; null where a link leads nowhere."""

@@ -18,6 +18,7 @@ PENALTIES = {"held-out": 1.0, "cbic": 0.05, "bdeu": 1.0}
 """Each score, and its default penalty."""
 _FOLDS = 5  # of the held-out score
 _HEAVIER_SMOOTHINGS = (3.0, 10.0)  # cases for each row of a table, tried after 1
+_CLIMBS, _MANY_CASES = 3, 10_000  # by default; with more cases there is one climb
 _ROUGH = 2e-5  # the tolerance of fits that are only compared on held-out cases
 _REMEMBERED = 4  # versions of each table, to start from
 
@@ -57,7 +58,7 @@ class Refinement:
     penalty: Any = None
     choose_rules: bool = False
     prune: bool = True
-    restarts: int = 3
+    restarts: int | None = None
     guarded: bool = field(init=False)
     """Whether the winner must do as well on held-out cases as the program as written."""
 
@@ -66,7 +67,11 @@ class Refinement:
         default = PENALTIES[checks.one_of(self.score, "score", PENALTIES)]
         self.guarded = self.penalty is None and self.score == "held-out"
         self.penalty = default if self.penalty is None else checks.number(self.penalty, "penalty")
-        self.restarts = checks.starts(self.restarts)
+        if self.restarts is not None:
+            self.restarts = checks.starts(self.restarts)
+
+    def climbs(self, cases: int) -> int:
+        return self.restarts or (_CLIMBS if cases <= _MANY_CASES else 1)
 
     def bound(self, likelihood: ConditionalLikelihood) -> float:
         """The part of the score that needs no fitting. The rest is not negative."""

@@ -55,7 +55,7 @@ class RefinementSearch:
             else:
                 rng = np.random.default_rng(self.options.settings.seed)
                 self._climb(None)
-                for _ in range(1, self.options.restarts):
+                for _ in range(1, self.options.climbs(len(self.cases))):
                     self._climb(rng)
         finished = [it for it in self.fitted.values() if it.finished]
         winner = self._best(it.block for it in finished if it.deviance <= most)

@@ -1,0 +1,162 @@
+"""Paths, comparisons, aggregates, and the rules under which evidence adds up."""
+
+import statistics
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import beliefnet as bn
+from beliefnet.core.errors import ModelError
+from beliefnet.relational.additive.model import GroundSum
+from beliefnet.relational.grounding.linked import LinkedRows
+
+AGGREGATES = {"count": len, "sum": sum, "mean": statistics.mean, "min": min, "max": max}
+CONDITIONS = {
+    "p.user = o.user": lambda p, o: p["user"] == o["user"] is not None,
+    "p.user = o.user, p.day < o.day": lambda p, o: (
+        p["user"] == o["user"] is not None and p["day"] < o["day"]
+    ),
+    "o.day >= p.day, p.user.town = o.user.town": lambda p, o: (
+        p["town"] == o["town"] is not None and p["day"] <= o["day"]
+    ),
+    "p.user = o.user, p.day > o.day, p.x < 0.5": lambda p, o: (
+        p["user"] == o["user"] is not None and p["day"] > o["day"] and (p["x"] or 1) < 0.5
+    ),
+    "p.day = o.day, p != o": lambda p, o: p["day"] == o["day"] and p is not o,
+}
+
+
+@pytest.fixture(scope="module")
+def visits(blank):
+    rng = np.random.default_rng(0)
+    users = pl.DataFrame({"id": range(8), "town": rng.choice(["a", "b", "c"], 8)})
+    gappy = blank(pl.DataFrame({"user": rng.integers(8, size=60), "x": rng.normal(size=60)}), 0.15)
+    table = gappy.with_columns(id=np.arange(60), day=rng.integers(20, size=60), y=np.arange(60) % 2)
+    facts = bn.Facts({"users": users, "visit": table}, links={"visit.user": "users"})
+    joined = table.join(users.rename({"id": "user"}), "user", "left", maintain_order="left")
+    return facts, joined.to_dicts()
+
+
+def summary(facts, condition, influent):
+    text = f"Logistic {{ If visit(o), visit(p), {condition} then {influent} Qinf o.y }}"
+    ground = GroundSum.of(bn.Program.parse(text).blocks[0], facts)
+    (statement,) = ground.block.statements
+    (reference,) = statement.references
+    linked = LinkedRows(statement, ground.cases(np.arange(len(ground.known))))
+    return linked.summary(reference, reference.aggregate).to_list()
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_aggregates_equal_a_loop_over_all_pairs(visits, condition):
+    facts, rows = visits
+    holds = CONDITIONS[condition]
+    linked = [[p["x"] for p in rows if holds(p, o) and p["x"] is not None] for o in rows]
+    for name, function in AGGREGATES.items():
+        expected = [function(xs) if xs or name in ("count", "sum") else None for xs in linked]
+        assert summary(facts, condition, f"{name}(p.x)") == pytest.approx(expected)
+
+
+def test_the_latest_row_and_the_time_since(visits):
+    facts, rows = visits
+    condition = "p.user = o.user, p.day < o.day"
+    earlier = [[p for p in rows if CONDITIONS[condition](p, o)] for o in rows]
+    lapses = [o["day"] - max(p["day"] for p in ps) if ps else None for o, ps in zip(rows, earlier)]
+    assert summary(facts, condition, "since(p.day)") == lapses
+    for found, own in zip(summary(facts, condition, "latest(p.x)"), earlier):
+        known = sorted((p for p in own if p["x"] is not None), key=lambda p: p["day"])
+        assert found == (known[-1]["x"] if known else None)
+
+
+@pytest.fixture(scope="module")
+def alarms():
+    """Each event adds its own amount to the log odds of its item's alarm."""
+    rng = np.random.default_rng(0)
+    items, kinds, x = rng.integers(2000, size=5000), rng.integers(3, size=5000), rng.random(2000)
+    counts = np.zeros((2000, 3))
+    np.add.at(counts, (items, kinds), 1)
+    alarm = rng.logistic(counts @ [1.2, 0.4, -1] + 3 * x - 2) > 0
+    item = pl.DataFrame({"id": range(2000), "x": x, "alarm": alarm})
+    item = item.with_columns(pl.when(pl.col("id") >= 200).then("alarm"))
+    event = pl.DataFrame({"item_id": items, "kind": np.array(["a", "b", "c"])[kinds]})
+    features = np.column_stack([counts, x])
+    peer = LogisticRegression().fit(features[200:], alarm[200:]).predict_proba(features[:200])
+    return bn.Facts({"item": item, "event": event}), peer[:, 1]
+
+
+ALARMS = """{} {{
+  If item(i) then i.x Qinf i.alarm
+  If item(i), event(e), e.item = i then e.kind Qinf ({}) i.alarm
+}}"""
+
+
+def test_evidence_adds_up_as_in_logistic_regression(alarms):
+    facts, peer = alarms
+    program = bn.Program.parse(ALARMS.format("Logistic", "Logistic")).fit(facts)
+    ours = program.predict_proba(facts)["alarm=True"].to_numpy()
+    assert np.abs(ours - peer).mean() < 0.02
+    explanation = program.explain(facts, 5, True)
+    assert explanation.probability == pytest.approx(ours[5])
+    log_odds = explanation.baseline + sum(reason.effect for reason in explanation.reasons)
+    assert log_odds == pytest.approx(np.log(ours[5] / (1 - ours[5])))
+    assert program.table(0).columns == ["term", "at", "alarm=False", "alarm=True"]
+    with pytest.raises(ModelError, match="does not unroll"):
+        program.unroll(facts)
+
+
+def test_refinement_may_choose_logistic(alarms):
+    facts, peer = alarms
+    prior = bn.Program.parse(ALARMS.format("WeightedMean", "NoisyOR"))
+    program = prior.refine(facts, choose_rules=True, restarts=1)
+    assert program.blocks[0].rule == "Logistic"
+    assert np.abs(program.predict_proba(facts)["alarm=True"].to_numpy() - peer).mean() < 0.02
+
+
+def test_refinement_keeps_a_weak_influent_unless_a_penalty_is_given():
+    counts = {("a", 0): 276, ("a", 1): 224, ("b", 0): 230, ("b", 1): 270}  # a deviance of 8.5
+    rows = [pair for pair, count in counts.items() for _ in range(count)]
+    facts = {"t": pl.DataFrame(rows, ["x", "y"], orient="row").with_row_index("id")}
+    prior = bn.Program.parse("If t(t) then t.x Qinf t.y")
+    assert prior.refine(facts).statements[0].influents == ("t.x",)
+    assert prior.refine(facts, penalty=1.5).statements[0].influents == ()
+
+
+def test_aggregates_in_a_table(alarms):
+    facts, _ = alarms
+    text = 'If item(i), event(e), e.item = i, e.kind = "a" then count(e) Qinf i.alarm'
+    chances = bn.Program.parse(text).fit(facts).table(0)["alarm=True"]
+    assert chances.min() < 0.4 < 0.85 < chances.max()
+
+
+def test_a_number_its_interval_and_its_reasons():
+    rng = np.random.default_rng(0)
+    weights, owners = rng.exponential(size=3000), rng.integers(1000, size=3000)
+    truth = 5 + 2 * np.bincount(owners, weights, 1000) + rng.normal(size=1000)
+    boxes = pl.DataFrame({"box_id": range(1000), "cost": [None] * 400 + truth[400:].tolist()})
+    facts = bn.Facts({"boxes": boxes, "parts": pl.DataFrame({"box_id": owners, "kg": weights})})
+    program = bn.Program.learn(facts, "boxes.cost")
+    assert [statement.influents for statement in program.statements] == [("sum(p.kg)",)]
+    means = program.predict(facts)["cost"].to_numpy()
+    assert np.std(means - truth[:400]) < 1.15
+    _, low, high = program.predict_interval(facts, level=0.8)
+    assert np.mean(
+        (low.to_numpy() < truth[:400]) & (truth[:400] < high.to_numpy())
+    ) == pytest.approx(0.8, abs=0.07)
+    explanation = program.explain(facts, 3)
+    assert explanation.baseline + explanation.reasons[0].effect == pytest.approx(means[3])
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("If visit(o) then o.usr.town", "did you mean 'user'"),
+        ("If visit(o), visit(p), p.y = o.y then count(p)", "reads a target"),
+        ("If visit(o) then median(o.x)", "unknown aggregate 'median'"),
+        ("If visit(o), o.user.town < 3 then o.x", "has no order"),
+        ("If visit(o), visit(p), p.user = o.user then since(p.day)", "needs a test"),
+    ],
+)
+def test_mistakes_in_a_rule(visits, statement, message):
+    with pytest.raises(bn.BeliefnetError, match=message):
+        bn.Program.parse(f"Logistic {{ {statement} Qinf o.y }}").fit(visits[0])
