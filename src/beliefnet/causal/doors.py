@@ -57,7 +57,7 @@ class Assignment(NamedTuple):
         return cls([Column(np.full_like(codes, v)) for v in values], expected, exposure, tilt)
 
 
-def _inverse(study: Study, chances: Floats, usual: Floats) -> Floats:
+def _inverse(study: Study, chances: Floats, usual: Floats | float) -> Floats:
     """Weights for these chances, whose bound rises with the cases (Gruber and others, 2022)."""
     cases = study.weights.sum()
     return 1 / np.maximum(chances, usual * min(10 / math.sqrt(cases) / math.log1p(cases), 1))

@@ -20,7 +20,7 @@ def check_cells(study: Study, estimand: Estimand) -> None:
     cases = np.zeros((len(study.treatment.states), len(study.by.states) if study.by else 1))
     known = study.seen & (codes >= 0) & (groups >= 0)
     np.add.at(cases, (codes[known], groups[known]), (study.weights / study.draws)[known])
-    for value in np.unique(estimand.pairs or [0]):
+    for value in np.unique(estimand.pairs) if estimand.pairs else [0]:
         if cases[value].min() < _FEWEST_CASES:
             name, label = study.treatment.name, study.treatment.states[value]
             which = f"{name}={label}" if estimand.pairs else name

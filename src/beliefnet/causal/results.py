@@ -70,7 +70,7 @@ class Effect:
         lines.append(f"adjusted for {', '.join(self.adjusted) or 'nothing'}")
         head = [self.treatment, "outcome", "effect", f"{self.level * 100:g}% interval"]
         head += ["from", "to"] if self.means else []
-        rows = [[self.by, *head], *map(self._cells, self.contrasts)]
+        rows: list[list[object]] = [[self.by, *head], *map(self._cells, self.contrasts)]
         table = text.columns(row if self.by else row[1:] for row in rows)
         return "\n".join([*map(text.plain, lines), table, *map(text.plain, self.notes)])
 

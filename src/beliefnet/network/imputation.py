@@ -14,13 +14,13 @@ from beliefnet.data.rowwise import Completed
 from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network import synthesis
 from beliefnet.network.base import QueryableNet
+from beliefnet.network.intervals.uncertain import Uncertain
 from beliefnet.network.queries import Memory
 from beliefnet.network.rows import answer, shown, steps_of
-from beliefnet.network.uncertain import Uncertain
 
 
 def imputations(net: Uncertain, frame: Frame, count: int, seed: int, memory: Memory) -> list[Frame]:
-    tables = []
+    tables: list[Frame] = []
     first, *seeds = np.random.default_rng(seed).integers(2**32, size=count + 1).tolist()
     with progress.task("imputations", count) as advance:
         for number, draw_seed in enumerate(seeds, first):

@@ -13,6 +13,7 @@ from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Names
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import States
+from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given, by_name, read_value
 from beliefnet.network import editing
 from beliefnet.network.advice.advisable import Advisable
@@ -37,6 +38,11 @@ class Network(Advisable):
     gives pandas out; anything else gives Polars. A row that has no closed form takes `samples`
     seeded samples; None is as many as make it as accurate as `query`.
     """
+
+    def _query_interval(self, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
+        from beliefnet.network.intervals import answers
+
+        return answers.query(self, level, targets, given, **how)
 
     # Every row of a table
 

@@ -8,7 +8,7 @@ from beliefnet.core.types import Floats
 from beliefnet.graphical.additive import Column
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.advice.shapes import POINTS, Grid
-from beliefnet.network.uncertain import Uncertain
+from beliefnet.network.intervals.uncertain import Uncertain
 
 
 class Advisable(Uncertain):

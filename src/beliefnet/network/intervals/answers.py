@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,13 +18,11 @@ from beliefnet.inference.evidence import by_name
 from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network import rows as row_answers
 from beliefnet.network.directions import was_searched
+from beliefnet.network.intervals.uncertain import Uncertain
+from beliefnet.network.intervals.versions import Versions
 from beliefnet.network.rows import Budget
 
-if TYPE_CHECKING:
-    from beliefnet.network.intervals.versions import Versions
-    from beliefnet.network.uncertain import Uncertain
-
-N = TypeVar("N", bound="Uncertain")
+N = TypeVar("N", bound=Uncertain)
 
 # With 200 versions an end is known to a twentieth of the width. Small tables afford more.
 _VERSIONS, _NODES_IN_ALL = (200, 500), 10_000
@@ -40,7 +38,7 @@ Ask = Callable[[N, Effort], Floats]
 """Some numbers, from a version of the network and the effort for any sampling."""
 
 
-def checked_level(net: "Uncertain", level: float) -> float:
+def checked_level(net: Uncertain, level: float) -> float:
     net.check_has_intervals()
     checks.number(level, "interval", 0, 1, strict=True)
     return checks.number(level, "interval", 0, _HIGHEST)
@@ -65,7 +63,7 @@ def bounds(net: N, level: float, estimates: Floats, ask: Ask[N]) -> Floats:
     return np.array([low, high])
 
 
-def _count(net: "Uncertain", level: float) -> int:
+def _count(net: Uncertain, level: float) -> int:
     usual = np.clip(_NODES_IN_ALL // len(net.domain), *_VERSIONS) if net.tabular else _VERSIONS[0]
     return max(int(usual), round(2 * _BEYOND / (1 - level)))
 
@@ -84,7 +82,7 @@ def _enough_samples(net: N, estimates: Floats, ask: Ask[N]) -> int | None:
 
 
 def _answers(
-    versions: "Versions[N] | Sequence[N]",
+    versions: Versions[N] | Sequence[N],
     count: int,
     samples: int | None,
     estimates: Floats,
@@ -100,7 +98,7 @@ def _answers(
     return answers
 
 
-def query(net: "Uncertain", level: float, targets: Names, given: Any, **how: Any) -> Posterior:
+def query(net: Uncertain, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
     """See `Network.query`."""
     level = checked_level(net, level)
     do = by_name(how.pop("do"), "do")
@@ -110,9 +108,9 @@ def query(net: "Uncertain", level: float, targets: Names, given: Any, **how: Any
         shown = {net.variables[v] for v in row_answers.shown(net)}
         names = [name for name in names if name in shown]
 
-    def ask(version: "Uncertain", effort: Effort) -> Floats:
+    def ask(version: Uncertain, effort: Effort) -> Floats:
         cut = version.intervene(do) if do else version
-        own = {"samples": how["samples"] or effort.samples, "seed": effort.seed}
+        own: dict[str, Any] = {"samples": how["samples"] or effort.samples, "seed": effort.seed}
         return _values(cut.query(names, given, **how | own), names)
 
     ends = iter(bounds(net, level, _values(posterior, names), ask).T.tolist())
@@ -122,7 +120,7 @@ def query(net: "Uncertain", level: float, targets: Names, given: Any, **how: Any
     return posterior.with_intervals(level, intervals, do, scope(net))
 
 
-def scope(net: "Uncertain") -> str:
+def scope(net: Uncertain) -> str:
     """What its intervals allow for, in words."""
     if net.resamples:
         return "for the learned numbers and the choice of graph"
@@ -140,7 +138,7 @@ def _values(posterior: Posterior, names: Sequence[str]) -> Floats:
 
 
 def predict_proba(
-    net: "Uncertain", level: float, frame: Frame, targets: Names, budget: Budget
+    net: Uncertain, level: float, frame: Frame, targets: Names, budget: Budget
 ) -> Frame:
     """See `Network.predict_proba`."""
     level = checked_level(net, level)
@@ -149,7 +147,7 @@ def predict_proba(
 
 
 def _probabilities(
-    rows: Rows, net: "Uncertain", budget: Budget, wanted: list[int], level: float
+    rows: Rows, net: Uncertain, budget: Budget, wanted: list[int], level: float
 ) -> Frame:
     variables = [net.domain[v] for v in wanted]
     evidence = Evidence.of(rows.codes, rows.numbers)
@@ -159,7 +157,7 @@ def _probabilities(
     for part in threads.slices(len(rows), step):
         some = evidence.take(np.arange(part.start, part.stop))
 
-        def ask(version: "Uncertain", effort: Effort, some: Evidence = some) -> Floats:
+        def ask(version: Uncertain, effort: Effort, some: Evidence = some) -> Floats:
             own = Budget(budget.memory, budget.samples or effort.samples, effort.seed or 0)
             read = _as_read_by(version, net, some)
             return row_answers.marginals(read, version, own, wanted).probabilities
@@ -172,7 +170,7 @@ def _probabilities(
     return pl.DataFrame(columns)
 
 
-def _as_read_by(version: "Uncertain", net: "Uncertain", rows: Evidence) -> Evidence:
+def _as_read_by(version: Uncertain, net: Uncertain, rows: Evidence) -> Evidence:
     """A network that was learned afresh may end in other indicators of gaps."""
     if version.variables == net.variables:
         return rows

@@ -44,7 +44,8 @@ def _levels(node: Table, cases: float) -> list[_Level]:
     smoothing = smoothing_of(node)
     rows = np.maximum(totals - smoothing, 0)
     rows *= cases / (rows.sum() or 1)
-    direct, levels = rows, []  # `direct` is the rows' information with the finer levels held still
+    direct = rows  # the rows' information with the finer levels held still
+    levels: list[_Level] = []
     for strength in (smoothing, *node.strengths[-2::-1]):
         if levels:
             # A row tells the coarser level no more than its strength, however many cases it has.

@@ -3,13 +3,12 @@
 import copy
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.types import Document, Names
+from beliefnet.core.types import Document
 from beliefnet.graphical.record import Record
 from beliefnet.graphical.table import Table
-from beliefnet.inference.answers import Posterior
 from beliefnet.network.base import QueryableNet
 
 if TYPE_CHECKING:
@@ -65,8 +64,3 @@ class Uncertain(QueryableNet):
         if record.gaps or record.weights or not all(isinstance(d, Table) for d in learned):
             return "was edited or personalised after it was learned (to intervene, ask with do=)"
         return ""
-
-    def _query_interval(self, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
-        from beliefnet.network.intervals import answers
-
-        return answers.query(self, level, targets, given, **how)
