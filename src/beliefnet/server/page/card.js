@@ -1,7 +1,7 @@
 // What a card shows of a variable: a bar for each state, or a histogram, for one case or two.
 import { enter, findingOf, toggle } from "./cases.js";
 import { number, percent, sum } from "./format.js";
-import { html, nothing, svg } from "./lit.js";
+import { guard, html, nothing, svg } from "./lit.js";
 import { goTo } from "./navigation.js";
 import { state } from "./store.js";
 
@@ -27,7 +27,13 @@ function tagOf(variable) {
   return ["decision", "utility"].includes(variable.kind) ? variable.kind : "";
 }
 
+// Of hundreds of cards, only those whose figures or findings have changed are drawn again.
 export function cardBody(variable) {
+  const shown = [beliefsOf(variable), shownFinding(variable), findingOf(variable.name)];
+  return guard([variable, JSON.stringify(shown)], () => contents(variable));
+}
+
+function contents(variable) {
   const tag = tagOf(variable);
   const { name } = variable;
   return html`

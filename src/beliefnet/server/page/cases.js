@@ -5,10 +5,12 @@ import { fromLink, toLink } from "./link.js";
 import { BLANK, complain, state, update } from "./store.js";
 
 const RETRY_MS = 2000;
+const SLOW_MS = 150; // a quicker answer replaces the old one with no flicker
 const LEVEL = 0.95; // of intervals
 
 let underWay = new AbortController();
 let retry = 0;
+let slowness = 0; // the timer that dims the old answer
 let hasModel = async () => true;
 
 // `check` runs before each loading of the model, and says whether there is one.
@@ -30,6 +32,7 @@ async function attempt(work) {
   clearTimeout(retry);
   const { signal } = (underWay = new AbortController());
   update({ busy: true });
+  slowness ||= setTimeout(() => update({ slow: true }), SLOW_MS);
   try {
     await work(signal);
   } catch (error) {
@@ -37,7 +40,10 @@ async function attempt(work) {
     if (!isHandled(error)) complain(error);
     if (!signal.aborted && !state.offline) update({ wanted: state.shown });
   }
-  if (!signal.aborted) update({ busy: false });
+  if (signal.aborted) return;
+  clearTimeout(slowness);
+  slowness = 0;
+  update({ busy: false, slow: false });
 }
 
 // Deals with a server that is gone, or that has another model now.

@@ -37,7 +37,7 @@ function shell({ pages: own, actions, banner, editor }) {
 }
 
 function modelPage(editor) {
-  const isStale = state.busy || Boolean(state.offline);
+  const isStale = state.slow || Boolean(state.offline);
   return html`<main class="model" aria-busy=${isStale} data-cases=${state.answers.length}>
     ${caseBar()}
     <div class="stage">${board(editor)}</div>

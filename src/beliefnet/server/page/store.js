@@ -12,6 +12,7 @@ export const state = {
   active: 0, // the case that a click changes
   selected: null, // the name of a variable
   busy: true, // whether an answer is awaited
+  slow: false, // and whether it has been for long enough to show
   working: 0, // the number of changes, uploads and downloads under way
   session: null, // the workbench's, as the server last told it
   offline: null, // why the server cannot be reached
