@@ -31,7 +31,7 @@ class Recipe(Body):
     target: str | None = None
     bins: bool = Field(default=False, description="Whether to cut numbers into bins")
     required: list[Arc] = Field(default=[], description="Pairs of a parent and a child")
-    forbidden: list[Arc] = []
+    forbidden: list[Arc] = Field(default=[])
 
 
 class Prepare(Body):

@@ -70,7 +70,7 @@ def approximation(answer: Posterior) -> str:
     if not any(errors):
         return "Approximate, by sampling."
     margin = max(2 * max(errors), 0.001)
-    return f"Approximate, by sampling: probabilities are good to about ±{margin:.1%}."
+    return f"Approximate: sampling may move a probability by about {margin:.1%}."
 
 
 def _details(subject: Any) -> Document:

@@ -29,6 +29,7 @@ _HEAD = f"""<!doctype html>
 <style>
 body {{ font: 15px/1.5 system-ui, sans-serif; color: {INK}; max-width: 72rem; margin: 2rem auto }}
 body {{ padding: 0 1rem; overflow-wrap: anywhere }}
+h1 {{ font-size: clamp(1.4rem, 4vw, 2rem); line-height: 1.2 }}
 h2 {{ margin-top: 2rem; border-bottom: 1px solid {LINE} }}
 summary {{ cursor: pointer }}
 small {{ color: {MUTED} }}

@@ -73,9 +73,7 @@ def reduce_case(draft: Draft, likelihood: Floats | None) -> Reduction:
     # The likelihood is a factor for each variable, and a constant for each certain state. A
     # constant of 1 keeps the graph from being empty.
     weights = np.ones(len(owners)) if likelihood is None else likelihood
-    constants = np.append(
-        weights[certain][weights[certain] != 1], 1.0
-    )
+    constants = np.append(weights[certain][weights[certain] != 1], 1.0)
     numbers, sizes = is_open.cumsum() - 1, part.widths[is_open]
     reduced = FactorGraph(
         sizes,
