@@ -27,6 +27,7 @@ Objective = Callable[[Floats], Floats | list[float]]
 METHODS = ("auto", "em", "gradient")
 _FEW = 12  # up to this many free numbers, differences of the likelihood beat EM
 _CURVED = 4  # and up to this many, the Hessian saves more passes than it costs
+_TRIALS = 24  # points that are tried for a start; they cost about as much as a second climb
 _SHORT = 100_000  # steps times states times (states + sensors); past it, Python's share is small
 _NUDGE = 1e-4  # the step of the finite differences
 _STALLED = 3.0  # a deviation this many e-folds below what the data allow is tried at larger sizes
@@ -47,7 +48,7 @@ def fit(
     """See `LinearGaussian.fit`."""
     model, series = free.model, free.series
     method = checks.one_of(method, "method", METHODS)
-    starts = free.starts(2 if restarts is None else checks.starts(restarts), checks.seed(seed))
+    count, seed = None if restarts is None else checks.starts(restarts), checks.seed(seed)
     if (~np.isnan(series.values)).sum() <= np.isinf(model.initial_covariance).sum():
         raise DataError("there are too few observations to fit the model")
     obstacle = em.obstacle(model, free.names)
@@ -56,13 +57,12 @@ def fit(
     by_em = method == "em" or (method == "auto" and not obstacle and free.size > _FEW)
     with np.errstate(all="ignore"):
         try:
-            best, report = _climb(free, starts, by_em, stopping)
+            best, report = _climb(free, count, seed, by_em, stopping)
         except DataError:
             model.run(series, "likelihood")  # which names the cause, if it lies in the model
             raise
         while report.converged and (better := _past_stall(free.around(best), report.objective)):
-            again = free.around(better)
-            best, more = _climb(again, [np.zeros(again.size)], by_em, stopping)
+            best, more = _climb(free.around(better), 1, seed, by_em, stopping)
             passes = report.iterations + more.iterations
             report = replace(more, iterations=passes, trace=report.trace + more.trace)
     if _is_unbounded(free, best, report.converged):
@@ -76,12 +76,18 @@ def fit(
 
 
 def _climb(
-    free: FreeMatrices, starts: Iterable[Floats], by_em: bool, stopping: Document
+    free: FreeMatrices, count: int | None, seed: int, by_em: bool, stopping: Document
 ) -> tuple[Matrices, Report]:
+    """From `count` starts. By default there are two, but a few noises get the best of many."""
+    starts: Iterable[Floats] = free.starts(count or 2, seed)
     if by_em:
         return em.maximise(free, [free.at(x) for x in starts], **stopping)
     curved = free.only_noise and 0 < free.size <= _CURVED
-    slope = finite_differences(_log_likelihoods(free), free.size, curved)
+    objective = _log_likelihoods(free)
+    if curved and count is None:
+        trials = free.trials(_TRIALS, seed)
+        starts = [trials[np.nan_to_num(objective(trials), nan=-math.inf).argmax()]]
+    slope = finite_differences(objective, free.size, curved)
     x, report = run_gradient(slope, starts, curved=curved, **stopping)
     return free.at(x), report
 

@@ -15,6 +15,7 @@ from beliefnet.temporal.kalman.series import TimeSeries
 from beliefnet.temporal.kalman.square_root import root_of
 
 _RANGE = 100.0  # of the logarithm of a source's scale
+_SLIGHT_TO_DOMINANT = -2.0, 0.6  # logarithms of a source's scale over its usual one
 _TRACE = 1e-9  # of a noise's usual variance
 
 
@@ -123,6 +124,11 @@ class FreeMatrices:
         random = np.random.default_rng(seed)
         for _ in range(count - 2):
             yield scaled + random.normal(size=self.size)
+
+    def trials(self, count: int, seed: int) -> Floats:
+        """The model itself, and points at which each source is from slight to dominant."""
+        shifts = np.random.default_rng(seed).uniform(*_SLIGHT_TO_DOMINANT, (count - 1, self.size))
+        return np.vstack([np.zeros(self.size), self.scaled() + shifts])
 
     def scaled(self) -> Floats:
         return np.concatenate([self._scaled(*item) for item in self._parts.items()])

@@ -273,8 +273,8 @@ class LinearGaussian(Model):
         The others are held fixed. A direction without noise stays so, and a noise that varies in
         time keeps its shape and gets one scale. `diagonal` keeps noises uncorrelated; by default
         that holds for those written as variances, and for diagonal ones in continuous time.
-        `method` is "em", "gradient" or "auto". `restarts` counts the starts, by default two: this
-        model, one scaled to the data, then random ones. A structural model has one for each noise.
+        `method` is "em", "gradient" or "auto". `restarts` counts the starts: this model, one
+        scaled to the data, then random ones. By default the kind of model chooses its starts.
         """
         if self.components and time is None and self.time is None:
             time = date_column(y, sequence or self.sequence)
