@@ -77,6 +77,7 @@ def sequences() -> Results:
     readings = levels.sample(60).observations
     yield bn.HMM.learn(readings, 2, restarts=0, max_iter=3).smooth(readings).probabilities
     yield levels.decode(readings).path
+    yield levels.decode(readings.tolist()).path
     yield levels.smooth(readings, lag=2).probabilities
     yield levels.sample_paths(readings, 2)
     yield levels.smooth([0.0, 500.0, -500.0]).probabilities  # needs logarithms
