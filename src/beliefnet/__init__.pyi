@@ -33,9 +33,9 @@ from .graphical.softmax import Softmax as Softmax
 from .graphical.table import Table as Table
 from .graphical.tree_table import TreeTable as TreeTable
 from .inference.evidence import Between as Between
+from .network.bootstrap import bootstrap as bootstrap
 from .network.clustering import cluster as cluster
 from .network.from_arcs import from_arcs as from_arcs
-from .network.intervals.bootstrap import bootstrap as bootstrap
 from .network.markov import MarkovNetwork as MarkovNetwork
 from .network.missingness import missing as missing
 from .network.network import Network as Network

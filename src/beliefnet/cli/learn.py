@@ -65,6 +65,9 @@ def learn(
     restarts: Annotated[int | None, _search("N", "Further tries, for a better graph.")] = None,
     alpha: Annotated[float | None, _search("P", "The level of pc's tests.")] = None,
     bootstrap: Annotated[int | None, _search("N", "Rate the arcs on N resamples.")] = None,
+    resamples: Annotated[
+        int | None, _search("N", "Keep N relearned networks, so that intervals include the graph.")
+    ] = None,
     require: Annotated[Texts, _known("A,B", "An arc from A to B. May be repeated.")] = None,
     forbid: Annotated[Texts, _known("A,B", "No arc from A to B. May be repeated.")] = None,
     tier: Annotated[Texts, _known("A,B,...", "Repeat it; no arc leads to an earlier tier.")] = None,
@@ -97,6 +100,7 @@ def learn(
     """
     from beliefnet.data.source import open_table
     from beliefnet.graphical.bayes import BayesNet
+    from beliefnet.network import bootstrap as resampling
     from beliefnet.network.structure import learning
     from beliefnet.optimize import checkpoints
 
@@ -121,15 +125,19 @@ def learn(
     fitting |= {"hidden": causes, "missing": _lists(missing, names)}
     if opened is None:
         others = {"key": key, "link": link, "bootstrap": bootstrap, "checkpoint": checkpoint}
+        others |= {"resamples": resamples}
         everything = options | fitting | over_time | others
         save_plot(learn_program(source(data), everything, output, json), plot)
         return
     with checkpoints.checkpoint(checkpoint):
         if over_time:
-            others = options | fitting | {"bootstrap": bootstrap}
+            others = options | fitting | {"bootstrap": bootstrap, "resamples": resamples}
             save_plot(learn_over_time(source(data), over_time, others, output, json), plot)
             return
-        net = learning.learn(opened, **options, **fitting)
+        if resamples is None:
+            net = learning.learn(opened, **options, **fitting)
+        else:
+            net = resampling.bootstrap(opened, resamples, **options, **fitting)
     assert net.report
     named = replace(net.report, details=net.report.details | {"data": data.name})  # for titles
     if output:

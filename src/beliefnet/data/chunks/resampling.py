@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from beliefnet.core.types import Bools, Ints
+from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
 
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1.0, *range(1, 15)]))  # P(at most k), mean 1
@@ -52,7 +52,7 @@ def observing(rows: Rows, target: int) -> Bools:
     return observed if rows.weights is None else observed & (rows.weights > 0)
 
 
-def evenly(start: int, count: int, share: float) -> Bools:
+def evenly(start: int, count: int, share: float | Floats) -> Bools:
     """Which of the rows from `start` on are in an even share of a table."""
     places = np.arange(start, start + count) * _GOLDEN
     return places - np.floor(places) < share
