@@ -1,7 +1,7 @@
 """Models saved by earlier releases open whole, and answer as they did when they were saved."""
 
 import json
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,18 @@ FACTS = {
     "doc": {"id": [0, 1], "folder": ["a", None]},
     "source": {"from": [0], "to": [1]},
 }
+WALK = {"step": [0.0, 2.5, 0.4], "angle": [3.0, 0.1, None], "water": [0.2, 1.5, 0.7]}
+SALES = {"sales": [5.0, 7.5, None, 6.0, 8.0, 4.5, 6.5, 9.0], "price": [1, 2, 2, 3, 1, 2, 3, 1]}
+VISITS = {"id": 1, "year": [0, 1], "arm": "a", "marker": [0.5, 1.5], "dead": False}
+DIARY = {
+    "who": "a",
+    "when": [datetime(2024, 3, 1, hour) for hour in (7, 9)],
+    "what": ["eat", "work"],
+}
+SHOP = {
+    "customers": {"customer_id": [1, 2], "age": [30.0, 61.0]},
+    "orders": {"order_id": [1, 2, 3], "customer_id": [1, 2, 2], "returned": [None, True, None]},
+}
 
 
 def marginals(model, given):
@@ -40,8 +52,22 @@ def heights(model):
     return [answer["Sex"]["m"], answer["Height"].mean, answer["Height"].sd, answer.log_evidence]
 
 
+def rough_interval(model):
+    """Rounded, since it comes from random draws."""
+    return np.round(model.query("cured", {"drug": "a"}, interval=0.9).intervals["cured"][1], 1)
+
+
 QUESTIONS = {
     "normal": heights,
+    "intervals": rough_interval,
+    "hmm-covariates": lambda model: model.smooth(pl.DataFrame(WALK)).probabilities,
+    "hmm-regression": lambda model: model.smooth(pl.DataFrame(SALES)).probabilities,
+    "structural": lambda model: model.log_likelihood(pl.DataFrame(SALES)),
+    "panel": lambda model: model.log_likelihood(pl.DataFrame(VISITS)),
+    "event-log": lambda model: model.log_likelihood(pl.DataFrame(DIARY)),
+    "database": lambda model: model.predict_proba(
+        bn.Facts({name: pl.DataFrame(table) for name, table in SHOP.items()})
+    ).drop("order_id"),
     "influence-diagram": lambda model: model.solve().policy["Test"].utilities,
     "additive": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
     "learned": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
