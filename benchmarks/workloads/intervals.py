@@ -1,8 +1,8 @@
 """How often 95% intervals hold the truth.
 
 Each trial draws a table from a known network, learns from it, and asks a few questions. There are
-few trials here, so a share is known to about 1.5%; set BELIEFNET_TRIALS for more. The peer for the
-time is what users would do otherwise: refit on 200 bootstrap samples.
+few trials here, so a share is known to 2 or 3 points; set BELIEFNET_TRIALS for more. The peer for
+the time is what users would do otherwise: refit on 200 bootstrap samples.
 """
 
 import os
@@ -15,7 +15,7 @@ import beliefnet as bn
 from benchmarks.harness import Figure, Speed, measure
 
 TRIALS = int(os.environ.get("BELIEFNET_TRIALS", "60"))
-ARCS = [("a", "b"), ("a", "c"), ("b", "c"), ("c", "d")]
+FEWER = TRIALS // 4  # where a trial takes a second or more
 LABELS = bn.Network(
     [
         bn.Table("a", [0, 1], [0.6, 0.4]),
@@ -28,13 +28,23 @@ CASES = pl.DataFrame({"a": [None, 0, 1, 1, None, None], "b": [None, 1, 0, None, 
 CASES = CASES.with_columns(d=pl.Series([None, None, None, 0, 1, 1]))
 
 
-def coverage(name, trial):
+def run(only=""):
+    cases = (tables, gaps, shrunk, curves, curves_with_gaps, numbers, gaussian, cost)
+    for case in cases:
+        if only in case.__name__:
+            yield from case()
+
+
+def coverage(name, trial, count=TRIALS):
     """`trial(rng)` gives the truths, and the low and the high ends of their intervals."""
-    found = np.array([trial(np.random.default_rng([7, number])) for number in range(TRIALS)])
+    found = np.array([trial(np.random.default_rng([7, number])) for number in range(count)])
     truth, low, high = found.transpose(1, 0, 2)
     held = (low <= truth) & (truth <= high)
     each = f"{held.mean(axis=0).min():.0%} to {held.mean(axis=0).max():.0%} by question"
-    return Figure(name, f"{held.mean():.1%} ({each})", "92 to 98%", 0.92 <= held.mean() <= 0.98)
+    share = held.mean()
+    return Figure(
+        f"{name} ({count} tables)", f"{share:.1%} ({each})", "92 to 98%", 0.92 <= share <= 0.98
+    )
 
 
 def ends(net, cases, target):
@@ -120,7 +130,7 @@ def curves():
 
 
 def curves_with_gaps():
-    yield coverage("a label with curves, 25% gaps", curved_label(0.25))
+    yield coverage("a label with curves, 25% gaps", curved_label(0.25), FEWER)
 
 
 def means(net, cases, name):
@@ -134,7 +144,7 @@ def numbers():
         table = table.with_columns(y=signal(table) + rng.normal(size=600))
         return signal(cases), *means(bn.learn(table, target="y"), cases, "y")
 
-    yield coverage("a number's mean, with curves", trial)
+    yield coverage("a number's mean, with curves", trial, FEWER)
 
 
 def gaussian():
@@ -145,7 +155,7 @@ def gaussian():
         net = truth.fit(blanked(truth.sample(300, int(rng.integers(2**31))), rng, x=0.4, y=0.3))
         return [1, 0.2, 2.6], *means(net, cases, "y")
 
-    yield coverage("normal nodes, 35% gaps", trial)
+    yield coverage("normal nodes, 35% gaps", trial, TRIALS // 2)
 
 
 def cost():
