@@ -111,6 +111,13 @@ def test_links_are_inferred_only_where_names_and_values_prove_them(tables):
     assert links(bn.Facts(tables | {"orders": strangers})) == []
 
 
+def test_a_key_under_any_name_and_a_table_that_cannot_be_read(tables):
+    twice = pl.DataFrame({"id": [1, 1], "x": [2, 3]})
+    schema = bn.Facts({"sales list": tables["orders"], "twice": twice}).schema
+    assert schema.keys == {"sales list": ("order_id",)}
+    assert "no links in twice, since the table 'twice' has different rows" in schema.notes[0]
+
+
 def test_keys_and_links_that_are_given(tables):
     facts = bn.Facts(tables, keys={"orders": "order_id"}, links={"orders.payer": "customers"})
     assert "orders.payer -> customers.customer_id" in links(facts)

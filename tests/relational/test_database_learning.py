@@ -10,6 +10,7 @@ import beliefnet as bn
 from beliefnet.relational.additive.learning import SumLearner
 from beliefnet.relational.additive.model import GroundSum
 from beliefnet.relational.additive.proposal import Proposer
+from beliefnet.relational.additive.routes import Routes
 from beliefnet.relational.additive.turns import turns_of
 
 SIZE = 600
@@ -120,7 +121,7 @@ def test_a_written_rule_does_not_see_its_own_target_either():
 
 def proposed_values(tables, influents=None, time=()):
     """The influents of the whole proposal, and their values in every case, as learning has them."""
-    block, _ = Proposer(linked(tangle(np.arange(SIZE) % 2)), "orders.y", time, ()).block()
+    block, _ = Proposer(Routes(linked(tangle(np.arange(SIZE) % 2)), "orders.y", time, ())).block()
     ground = GroundSum.of(block, linked(tables))
     influents = influents or SumLearner(ground, 0).influents
     turns = turns_of(ground, 0).turns

@@ -20,6 +20,7 @@ from beliefnet.relational.additive.learning import LearnedSum, learn_sum
 from beliefnet.relational.additive.model import GroundSum, SumExplanation, SumParameters
 from beliefnet.relational.additive.proposal import Proposer
 from beliefnet.relational.additive.rival import better_as_logistic
+from beliefnet.relational.additive.routes import Routes
 from beliefnet.relational.checking import from_the_others, learned_in_folds
 from beliefnet.relational.facts.schema import Schema
 from beliefnet.relational.facts.tables import Facts
@@ -102,9 +103,8 @@ class Program(Model):
         tables that are not known when a prediction is needed.
         """
         facts = Facts(facts)
-        block, notes = Proposer(
-            facts, str(target), checks.names(time), checks.names(ignore)
-        ).block()
+        routes = Routes(facts, str(target), checks.names(time), checks.names(ignore))
+        block, notes = Proposer(routes).block()
         program = cls([block]).refine(facts, seed=seed)
         assert program.report
         return program.with_report(replace(program.report, notes=(*program.report.notes, *notes)))

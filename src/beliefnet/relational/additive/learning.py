@@ -1,5 +1,6 @@
 """Fitting and refining a block whose evidence adds up."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from beliefnet.core.errors import DataError, TooLarge, listing
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
+from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.node import Fitted, learn_node
 from beliefnet.relational.additive.influents import TARGETS, Influent, influents_of
@@ -25,8 +27,7 @@ MAX_STATES = 256  # of a target: each has its own Gram matrix
 _WORK = 50_000  # cases, times outputs, that choose the terms
 _SAMPLE = 30_000  # cases that choose the influents
 _FEW_STATES = 12  # with more, the share of a label among linked targets speaks only for itself
-# Refinement tries to do with a share of the influents, for as long as it has more than so many.
-_CUTS = ((0.6, 1), (0.85, 10))
+_KEPT = 0.6  # the share of the influents that each round of refinement tries to do with
 _SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
 _SUSPECT = 0.02  # a loss below this share of a constant's is more often a leak than not
 
@@ -61,6 +62,7 @@ class SumLearner:
         self.shared: list[str] = []
         """The columns with which a wavy curve could tell one group of cases from the others."""
         self.reaches: list[float] = []
+        """For each statement, the share of the cases that have an instance."""
         with progress.task("following links", len(ground.block.statements)) as advance:
             for index, statement in enumerate(ground.block.statements):
                 linked = LinkedRows(statement, cases)
@@ -72,6 +74,11 @@ class SumLearner:
                     if linked.is_shared or influent.kind == TARGETS:
                         self.shared += columns
                 advance()
+        self.sample = slice(None, None, math.ceil(len(chosen) / _SAMPLE))
+        """Enough of the cases for a few slopes or strengths."""
+
+    def _sampled(self) -> Columns:
+        return {name: column.at(self.sample) for name, column in self.columns.items()}
 
     def fit(self, influents: Sequence[Influent]) -> tuple[SumParameters, Fitted]:
         child, outputs = self.variable, len(self.variable.states)
@@ -85,7 +92,7 @@ class SumLearner:
         )
         node = fitted.distribution
         if isinstance(node, Softmax):
-            scores, gain = with_shares(fitted, shares, self.columns, self.weights)
+            scores, gain = with_shares(fitted, shares, self._sampled(), self.weights[self.sample])
             node = Softmax(child.name, self.variable, scores.terms, scores.parents, scores.bias)
             fitted = fitted._replace(loss=fitted.loss - gain)
         used = [it for it in influents if any(v.name in node.parents for v in it.variables())]
@@ -93,11 +100,9 @@ class SumLearner:
 
     def ranked(self, parameters: SumParameters) -> list[Influent]:
         """The influents with their strengths, the strongest first."""
-        some = slice(None, None, 1 + len(self.weights) // _SAMPLE)
-        columns = {name: column.at(some) for name, column in self.columns.items()}
-        frequencies = np.bincount(
-            columns[self.variable.name].codes, None, len(self.variable.states)
-        )
+        columns = self._sampled()
+        codes = columns[self.variable.name].codes
+        frequencies = np.bincount(codes, minlength=len(self.variable.states))
         spreads = {it: _spread(part, frequencies) for it, part in parameters.parts(columns).items()}
         found = (replace(it, strength=spreads.get(it, 0.0)) for it in parameters.influents)
         return sorted(found, key=lambda it: -it.strength)
@@ -127,17 +132,17 @@ def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, lis
     names = listing(influent.text for influent in barred)
     note = f"left out {names}: the rows to predict have no values like those of the known rows"
     parameters, whole = learner.fit([it for it in learner.influents if it not in barred])
-    kept, (lowest, constant) = _strong(learner.ranked(parameters)), _losses(whole)
+    kept = _strong(learner.ranked(parameters))
+    lowest, constant = _losses(whole)
     slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (constant - lowest)
     with progress.task(f"refining {ground.block.target}") as advance:
-        for share, fewest in _CUTS:
-            while len(kept) > fewest:
-                parameters, fitted = learner.fit(kept[: round(share * len(kept))])
-                loss, _ = _losses(fitted)
-                if loss > lowest + slack:
-                    break
-                kept, lowest = _strong(learner.ranked(parameters)), min(lowest, loss)
-                advance(status=f"{len(kept)} influents")
+        while len(kept) > 1:
+            parameters, fitted = learner.fit(kept[: round(_KEPT * len(kept))])
+            loss, _ = _losses(fitted)
+            if loss > lowest + slack:
+                break
+            kept, lowest = _strong(learner.ranked(parameters)), min(lowest, loss)
+            advance(status=f"{len(kept)} influents")
     return _keeping(ground, kept), whole, [note] if barred else []
 
 
@@ -172,7 +177,7 @@ def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
     notes: list[str] = []
     if refine:
         ground, whole, notes = refined(ground, seed)
-    while True:
+    while True:  # a refined block keeps no influent that its last fit has no use for
         learner = SumLearner(ground, seed)
         parameters, fitted = learner.fit(learner.influents)
         ranked = learner.ranked(parameters)
@@ -181,8 +186,8 @@ def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
             break
         ground = fewer
     ranked.sort(key=lambda it: (it.statement, it.place))
-    if whole:  # the influents that are left were chosen on these cases, which flatters them
-        fitted = max(fitted, whole, key=lambda it: it.errors or it.loss)
+    if whole and _losses(whole)[0] > _losses(fitted)[0]:
+        fitted = whole  # to report: the influents were chosen on these cases, which flatters them
     parameters = replace(parameters, influents=tuple(ranked))
     return LearnedSum(ground, parameters, _report(learner, fitted, notes))
 

@@ -16,8 +16,7 @@ from beliefnet.optimize.gradient import run_gradient
 from beliefnet.regression.node import Fitted
 from beliefnet.relational.additive.influents import Influent
 
-_SAMPLE = 30_000  # cases that fit the slopes
-_SLOPE_VARIANCE = 10.0  # of their prior
+_SLOPE_VARIANCE = 10.0  # of the prior on a slope
 _LEAST_GAIN = 1.0  # nats
 
 
@@ -29,8 +28,6 @@ def with_shares(
     assert isinstance(node, Softmax)
     if not shares:
         return node.scores, 0.0
-    some = slice(None, None, 1 + len(weights) // _SAMPLE)
-    columns, weights = {name: it.at(some) for name, it in columns.items()}, weights[some]
     truth = np.eye(len(node.variable.states))[columns[node.name].codes]
     start = node.scores(columns)
     if fitted.fit and fitted.fit.left_out.T.shape == start.shape:  # as new cases would score

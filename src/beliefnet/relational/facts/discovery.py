@@ -47,7 +47,7 @@ def discovered(tables: Mapping[str, pl.DataFrame], declared: Schema) -> Schema:
     parents = {link.parent for link in (*declared.links, *links)}
     keys = {}
     for name, table in tables.items():
-        key = candidates[name] if name in parents else _named_key(name, table)
+        key = candidates[name] if name in parents else _named_key(name, table) or _any_id(table)
         if key and name not in declared.keys:
             keys[name] = key
     notes = [f"inferred the key {name}.{','.join(key)}" for name, key in keys.items()]
@@ -91,6 +91,15 @@ def _named_key(name: str, table: pl.DataFrame) -> tuple[str, ...]:
         named = is_key_name(column.name) or column.name.lower().endswith("id")
         named = named and bool({stem, _stem(column.name)} & {"", _stem(name)})
         if named and not column.dtype.is_nested() and column.n_unique() == table.height:
+            return (column.name,)
+    return ()
+
+
+def _any_id(table: pl.DataFrame) -> tuple[str, ...]:
+    """The first column of distinct values whose name says that it holds identities."""
+    for column in table:
+        named = is_key_name(column.name) and not column.dtype.is_nested()
+        if named and column.n_unique() == column.count() == table.height:
             return (column.name,)
     return ()
 

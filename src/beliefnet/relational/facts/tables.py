@@ -1,7 +1,6 @@
 """Linked tables: the objects, attributes and relations that a program talks about."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -64,16 +63,18 @@ class Facts(Mapping[str, pl.DataFrame]):
     def schema(self) -> Schema:
         """The keys and links, declared and inferred. Finding them reads every table."""
         if Schema not in self._found:
-            tables = {}
+            tables, faults = {}, []
             for name in self:
-                with suppress(DataError):  # its fault is told when it is used
+                try:
                     floats = [it for it in self.typed(name) if it.dtype.is_float()]
                     tables[name] = self[name].with_columns(floats)
+                except DataError as error:  # which is raised if the table is used
+                    faults.append(f"looked for no links in {name}, since {error}")
             keys: dict[str, tuple[str, ...]]
             keys = {name: ("id",) for name in tables if self.lists_objects(name)}
             keys |= {name: self._columns(name, key) for name, key in self._declared.keys.items()}
             links = [it._replace(columns=self._columns(*it[:2])) for it in self._declared.links]
-            self._found[Schema] = discovered(tables, Schema(keys, tuple(links)))
+            self._found[Schema] = discovered(tables, Schema(keys, tuple(links), tuple(faults)))
         return self._found[Schema]
 
     @property
