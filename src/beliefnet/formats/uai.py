@@ -104,7 +104,7 @@ def _variables(words: _Numbers, sizes: Ints) -> list[Variable]:
         raise FormatError("the file declares no variables")
     if sizes.sum(dtype=float) > MAX_IMPLIED:
         raise TooLarge(f"the file implies more states than the limit of {MAX_IMPLIED:,}")
-    by_size: dict[int, Variable] = {}
+    by_size: dict[int, Variable] = {}  # checked once, and copied under each name
     variables = []
     for v, size in enumerate(sizes.tolist()):
         if size not in by_size:
@@ -112,7 +112,9 @@ def _variables(words: _Numbers, sizes: Ints) -> list[Variable]:
                 by_size[size] = Variable(str(v), tuple(range(size)))
             except BeliefnetError as error:
                 raise located(error, f"line {words.line(1 + v)}") from None
-        variables.append(by_size[size].named(str(v)))
+        variable = object.__new__(Variable)
+        vars(variable).update(vars(by_size[size]), name=str(v))
+        variables.append(variable)
     return variables
 
 

@@ -5,6 +5,7 @@ product is unchanged, and the sum of their maxima falls, which tightens mini-buc
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import uint64 as u
@@ -23,38 +24,42 @@ def diffuse(graph: FactorGraph, logs: Floats, sweeps: int) -> None:
 
 @kernel
 def _diffuse(graph: Topology, logs: Floats, sweeps: int, peaks: Floats) -> None:
-    """`peaks` is scratch: a row for each factor of the variable in hand, then their mean."""
+    """`peaks` is scratch: a row for each factor of the variable in hand, then their sum."""
     n = len(graph.sizes)
-    for visit in range(sweeps * n):
-        v = visit % n if visit // n % 2 else n - 1 - visit % n
-        size, first = graph.sizes[v], graph.touch_starts[v]
-        count = graph.touch_starts[v + 1] - first
-        for s in range(size):
-            peaks[count, s] = 0.0
-        for k in range(count):
-            start, end, stride = _layout(graph, graph.touches[first + k], v)
+    for sweep in range(sweeps):
+        for visit in range(n):
+            v = visit if sweep % 2 else n - 1 - visit
+            size, first = u(graph.sizes[v]), graph.touch_starts[v]
+            count = graph.touch_starts[v + 1] - first
             for s in range(size):
-                peak = -math.inf
-                for block in range(start + s * stride, end, size * stride):
-                    for entry in range(block, block + stride):
-                        peak = max(peak, logs[u(entry)])
-                peaks[k, s] = peak
-                peaks[count, s] += peak / count
-        for k in range(count):
-            start, end, stride = _layout(graph, graph.touches[first + k], v)
-            for s in range(size):
-                mean = peaks[count, s]
-                shift = mean - peaks[k, s] if mean > -math.inf else mean
-                for block in range(start + s * stride, end, size * stride):
-                    for entry in range(block, block + stride):
-                        logs[u(entry)] += shift
+                peaks[u(count), s] = 0.0
+            for k in range(u(count)):
+                for s in range(size):
+                    peaks[k, s] = -math.inf
+                entry, end, stride = _layout(graph, graph.touches[u(first) + k], v)
+                while entry < end:
+                    for s in range(size):
+                        for at in range(entry, entry + stride):
+                            peaks[k, s] = max(peaks[k, s], logs[at])
+                        entry += stride
+                for s in range(size):
+                    peaks[u(count), s] += peaks[k, s]
+            for k in range(u(count)):
+                entry, end, stride = _layout(graph, graph.touches[u(first) + k], v)
+                while entry < end:
+                    for s in range(size):
+                        mean = peaks[u(count), s] / count
+                        shift = mean - peaks[k, s] if mean > -math.inf else mean
+                        for at in range(entry, entry + stride):
+                            logs[at] += shift
+                        entry += stride
 
 
 @kernel(helper=True, inline=True)
-def _layout(graph: Topology, f: int, v: int) -> tuple[int, int, int]:
-    """Where factor f starts and ends, and the stride of v in it."""
-    i, stride = graph.scope_starts[f + 1] - 1, 1
-    while graph.scopes[i] != v:
-        stride *= graph.sizes[graph.scopes[i]]
+def _layout(graph: Topology, f: int, v: int) -> tuple[Any, Any, Any]:
+    """Where factor f starts and ends, and the stride of v in it, all unsigned."""
+    i, stride = graph.scope_starts[u(f + 1)] - 1, 1
+    while graph.scopes[u(i)] != v:
+        stride *= graph.sizes[u(graph.scopes[u(i)])]
         i -= 1
-    return graph.value_starts[f], graph.value_starts[f + 1], stride
+    return u(graph.value_starts[u(f)]), u(graph.value_starts[u(f + 1)]), u(stride)

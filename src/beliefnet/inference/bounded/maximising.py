@@ -14,11 +14,12 @@ from beliefnet.inference.bounded.reduction import Reduction
 from beliefnet.inference.exact.schedule import SUM
 
 _FIRST_EFFORT, _GROWTH = 1e6, 4  # nanoseconds for each part of a round, and their growth
-_FIRST_LIMIT = 256  # entries in a mini-bucket
-_BYTE, _STEP, _SWEEP = 1, 50, 20  # nanoseconds: of tables; of search; of diffusion, for each entry
-_LEAST_SWEEPS, _MOST_SWEEPS = 4, 100
+_REORDER = 1e7  # the least effort that repays a search for a better order
+_FIRST_LIMIT = 1024  # entries in a mini-bucket
+_BYTE, _STEP, _SWEEP = 1, 50, 40  # nanoseconds: of tables; of search; of diffusion, for each entry
+_LEAST_SWEEPS, _MOST_SWEEPS = 4, 30
 _LEAST_STEPS = 20  # for each variable
-_ROUND = 4  # elimination outdoes the next round if its entries are below this many efforts
+_ENTRY = 4  # nanoseconds of elimination, for an entry of its cliques
 _TABLE_SHARE = 3 / 4  # of the budget; the rest is for the search's cache
 _RATIOS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)  # asked for in turn, where the best is too dear
 _ROUNDING = 1e-13  # relative to the bound
@@ -64,14 +65,15 @@ def rounds(case: Reduction, memory: float, work: float) -> Iterator[tuple[Incumb
         if summed:  # values under other tables do not compare with these
             best.value = -math.inf
         best.proven = top == -math.inf or best.improve(search, top, 1.0)
-        for ratio in () if best.proven else _RATIOS:
-            if not best.improve(search, top, ratio):
+        last = _GROWTH**2 * effort > work
+        for ratio in _RATIOS if last else _RATIOS[:1]:
+            if best.proven or not best.improve(search, top, ratio):
                 break
         del search, tables
 
         effort, limit = effort * _GROWTH, limit * _GROWTH
-        last = _GROWTH * effort > work
-        yield best, last or order.entries <= effort / _ROUND
+        yield best, last or _ENTRY * order.entries <= effort
         if last or (best.proven and not (summed and parts.splits)):
             return
-        order = case.better_order(order, effort)
+        if effort >= _REORDER:
+            order = case.better_order(order, effort)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import numpy as np
 
@@ -72,17 +72,19 @@ def _candidates(graph: FactorGraph, hint: Hint) -> Iterator[tuple[int, Floats]]:
 def _breadth_first(graph: FactorGraph) -> Floats:
     """From a far end, as Cuthill and McKee do. It beats the greedy rules on grids and ladders."""
     neighbours: list[list[int]] = [[] for _ in graph.sizes]
-    for f in range(len(graph)):
-        scope = graph.scope(f).tolist()
+    scopes = graph.scopes.tolist()
+    for start, end in pairwise(graph.scope_starts.tolist()):
+        scope = scopes[start:end]
         for v in scope:
             neighbours[v] += scope
 
     def spread(start: int) -> list[int]:
         queue, seen = [start], {start}
         for v in queue:
-            fresh = [u for u in dict.fromkeys(neighbours[v]) if u not in seen]
-            seen.update(fresh)
-            queue += fresh
+            for u in neighbours[v]:
+                if u not in seen:
+                    seen.add(u)
+                    queue.append(u)
         return queue
 
     priorities = np.zeros(len(neighbours))
