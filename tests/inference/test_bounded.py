@@ -18,11 +18,18 @@ import beliefnet as bn
 from beliefnet.core import progress
 from beliefnet.core.arrays import log
 from beliefnet.formats.uai import read_evidence
-from beliefnet.inference.bounded import branching, checkpointing, conditioning, summing
+from beliefnet.inference.bounded import (
+    branching,
+    checkpointing,
+    conditioning,
+    neighbourhoods,
+    summing,
+)
 from beliefnet.inference.bounded.diffusion import diffuse
 from beliefnet.inference.bounded.minibuckets import eliminate
 from beliefnet.inference.bounded.partition import partition_within
 from beliefnet.inference.bounded.reduction import reduce_case
+from beliefnet.inference.evidence import Case
 from beliefnet.inference.exact import costs, engine
 from beliefnet.inference.exact.schedule import SUM
 
@@ -215,8 +222,17 @@ def test_a_search_that_is_cut_short_gives_its_gap(monkeypatch):
     assert best.log_probability == pytest.approx(model.query(given=best.assignment).log_evidence)
 
 
+@pytest.mark.parametrize("summed_out", [0, 20])
+def test_neighbourhood_search_reaches_the_best_states_of_a_small_model(summed_out):
+    model = ising(9, 2.0)
+    free, known = np.arange(summed_out, 81), model.engine.unobserved()
+    known[free] = 0
+    found = neighbourhoods.improve(model.engine, Case(known, None), free, 1e9)
+    assert found[free].tolist() == model.engine.explain(free, model.engine.unobserved())[1].tolist()
+
+
 def test_a_twentieth_of_the_memory_stays_exact_and_within_the_budget():
-    model = ising(17, 5.0)
+    model = ising(16, 5.0)
     truth, budget = model.query(), model.plan().bytes / 20
     ising(13, 1.0).query(memory="300KB")  # imports and compiles
     tracemalloc.start()

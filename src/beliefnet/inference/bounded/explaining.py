@@ -6,9 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.types import MISSING, Codes
+from beliefnet.core.types import Codes
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.bounded.maximising import rounds
+from beliefnet.inference.bounded.neighbourhoods import improve
 from beliefnet.inference.bounded.reduction import reduce_case
 from beliefnet.inference.evidence import Case
 from beliefnet.inference.exact import costs
@@ -18,7 +19,8 @@ from beliefnet.inference.exact.planner import Draft
 Found = tuple[float, Codes, float | None]
 """The log probability, the states, and how much higher the best may be: None if they are it."""
 
-_LEAST_GAIN = 1e-9  # less may be rounding error, and a climb must end
+_LEAST_GAP = 1e-9  # less may be rounding error
+_CLIMBING_SHARE = 0.3  # of the work, to improve states that are not proven the best
 _RELAXED_SHARE = 0.03  # of the work, for a bound that more work would hardly tighten
 
 
@@ -38,7 +40,8 @@ def explain(
 def _maximise(engine: Engine, case: Case, over: list[int], draft: Draft, share: float) -> Found:
     """Where no variable is summed: search, until elimination would be the quicker."""
     reduced, refused = reduce_case(draft, case.likelihood), False
-    for best, outdone in rounds(reduced, engine.memory, share * costs.MOST_TO_ESTIMATE):
+    work = share * costs.MOST_TO_ESTIMATE
+    for best, outdone in rounds(reduced, engine.memory, work):
         if outdone and not best.proven and not refused:
             with suppress(TooLarge):
                 return *engine.explain(over, *case), None
@@ -50,8 +53,12 @@ def _maximise(engine: Engine, case: Case, over: list[int], draft: Draft, share: 
                 "that the evidence allows; it may be impossible"
             )
         return -math.inf, case.known[over], None
-    value = reduced.log_value(best.states)
-    codes = reduced.model_codes(best.states[:, None])[over, 0]
+    states = best.states
+    if not best.proven:
+        start = Case(states.astype(np.int16), None)
+        alone = Engine(reduced.graph, memory=engine.memory)
+        states = improve(alone, start, np.arange(len(states)), _CLIMBING_SHARE * work).astype(int)
+    value, codes = reduced.log_value(states), reduced.model_codes(states[:, None])[over, 0]
     return value, codes, None if best.proven else max(best.bound - value, 0.0)
 
 
@@ -78,33 +85,17 @@ def _marginal_map(
         return value, case.known[over], None
     starts = [codes[np.searchsorted(every, over)]]
 
-    reduced = reduce_case(draft, case.likelihood)
-    *_, (relaxed, _) = rounds(
-        reduced, engine.memory, _RELAXED_SHARE * share * costs.MOST_TO_ESTIMATE
-    )
+    reduced, work = reduce_case(draft, case.likelihood), share * costs.MOST_TO_ESTIMATE
+    free = reduced.variables[draft.goal.wanted[reduced.variables]]
+    *_, (relaxed, _) = rounds(reduced, engine.memory, _RELAXED_SHARE * work)
     if relaxed.states is not None:
         starts.append(reduced.model_codes(relaxed.states[:, None])[over, 0])
     value, exact, known = max(map(scored, starts), key=lambda start: start[0])
     bound = relaxed.bound
     with suppress(TooLarge):
         bound = min(bound, engine.ask(*case, [])[0])
-    if exact and bound - value >= _LEAST_GAIN:
-        with suppress(TooLarge):
-            _climb(engine, case, known, [v for v in over if draft.part.widths[v] > 1])
+    if exact and bound - value >= _LEAST_GAP:
+        known = improve(engine, case._replace(known=known), free, _CLIMBING_SHARE * work)
         value, exact, known = scored(known[over])
     gap = max(bound - value, 0.0)
-    return value, known[over], None if exact and gap < _LEAST_GAIN else gap
-
-
-def _climb(engine: Engine, case: Case, known: Codes, free: list[int]) -> None:
-    """Iterated conditional modes: change one free variable at a time, while that gains."""
-    starts = engine.graph.state_starts
-    improved = True
-    while improved:
-        improved = False
-        for v in free:
-            others = known.copy()
-            others[v] = MISSING
-            own = engine.ask(others, case.likelihood, [v])[1][starts[v] : starts[v + 1]]
-            if own.max() > own[known[v]] * (1 + _LEAST_GAIN):
-                known[v], improved = own.argmax(), True
+    return value, known[over], None if exact and gap < _LEAST_GAP else gap

@@ -15,13 +15,12 @@ from beliefnet.inference.exact.schedule import SUM
 
 _FIRST_EFFORT, _GROWTH = 1e6, 4  # nanoseconds for each part of a round, and their growth
 _REORDER = 1e7  # the least effort that repays a search for a better order
-_FIRST_LIMIT = 1024  # entries in a mini-bucket
+_PER_LIMIT = 950  # the effort for each entry that one mini-bucket may have
 _BYTE, _STEP, _SWEEP = 1, 50, 40  # nanoseconds: of tables; of search; of diffusion, for each entry
 _LEAST_SWEEPS, _MOST_SWEEPS = 4, 30
 _LEAST_STEPS = 20  # for each variable
 _ENTRY = 4  # nanoseconds of elimination, for an entry of its cliques
 _TABLE_SHARE = 3 / 4  # of the budget; the rest is for the search's cache
-_RATIOS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)  # asked for in turn, where the best is too dear
 _ROUNDING = 1e-13  # relative to the bound
 
 
@@ -38,9 +37,7 @@ class Incumbent:
 
     def improve(self, search: BranchAndBound, top: float, ratio: float) -> bool:
         """Look for better states below the mini-buckets' `top`. Returns whether that ended."""
-        limit = math.inf
-        if self.value > -math.inf:
-            limit = ratio * (top - self.value) - _ROUNDING * abs(top)
+        limit = top - self.value - _ROUNDING * abs(top) if ratio else math.inf
         found = search.run(limit, ratio)
         self.bound = min(self.bound, top - found.bound)
         if found.states is not None and top - found.cost > self.value:
@@ -53,25 +50,24 @@ def rounds(case: Reduction, memory: float, work: float) -> Iterator[tuple[Incumb
     graph, order = case.graph, case.order
     summed = int((case.stages == SUM).sum())
     logs, best = log(graph.values), Incumbent()
-    effort, limit = _FIRST_EFFORT, _FIRST_LIMIT
+    effort = max(_FIRST_EFFORT, _SWEEP * len(logs))
     while True:
         sweeps = int(effort / (_SWEEP * len(logs)))
         diffuse(graph, logs, min(max(sweeps, _LEAST_SWEEPS), _MOST_SWEEPS))
         room = min(_TABLE_SHARE * memory, effort / _BYTE + 16 * len(logs))
-        parts = partition_within(graph, order.variables, room, limit)
+        parts = partition_within(graph, order.variables, room, int(effort / _PER_LIMIT))
         top, tables = eliminate(parts, logs, summed)
         steps = max(int(effort / _STEP), _LEAST_STEPS * (len(graph.sizes) + 1))
         search = BranchAndBound(graph, order.variables, summed, parts, tables, steps, memory - room)
         if summed:  # values under other tables do not compare with these
             best.value = -math.inf
         best.proven = top == -math.inf or best.improve(search, top, 1.0)
-        last = _GROWTH**2 * effort > work
-        for ratio in _RATIOS if last else _RATIOS[:1]:
-            if best.proven or not best.improve(search, top, ratio):
-                break
+        if not best.proven:
+            best.improve(search, top, 0.0)
         del search, tables
 
-        effort, limit = effort * _GROWTH, limit * _GROWTH
+        effort *= _GROWTH
+        last = _GROWTH * effort > work
         yield best, last or _ENTRY * order.entries <= effort
         if last or (best.proven and not (summed and parts.splits)):
             return

@@ -29,8 +29,9 @@ CASES_IN_FULL = 10  # the rows of a table share the work of this many cases
 LEAST_SHARE = 0.01  # but each has at least this share of one
 USES_WHEN_SLICING = 0.1  # the order is searched for again after each variable that is sliced
 
-# The most probable states.
-LEAST_TO_BOUND = 5e5  # products; below this, elimination is as quick as a search with bounds
+# The most probable states, in products.
+LEAST_TO_BOUND = 5e5
+_BOUNDING_AN_ENTRY = 60
 
 # Batches.
 MOSTLY_DISTINCT = 0.7  # above this share of distinct rows, merging equal ones does not pay
@@ -59,6 +60,11 @@ class Routes:
 def planning(graph: FactorGraph) -> float:
     """To plan for one case: Python's calls, then the kernels' work on each factor."""
     return 40_000.0 + 600 * len(graph)
+
+
+def worth_bounding(graph: FactorGraph, products: float) -> bool:
+    """Whether a bounded search is likely to find the most probable states before elimination."""
+    return products > LEAST_TO_BOUND + _BOUNDING_AN_ENTRY * len(graph.values)
 
 
 def row_alone(graph: FactorGraph, products: float) -> float:
