@@ -54,6 +54,23 @@ def questions() -> Results:
     yield wide.fit(rows, max_iter=1, restarts=0).log_likelihood(rows)
 
 
+def past_the_budget() -> Results:
+    """A model small enough to interpret is never past the budget, so this calls each way itself."""
+    from beliefnet.inference.bounded import checkpointing, conditioning, importance, maximising
+    from beliefnet.inference.bounded.reduction import reduce_case
+
+    net = _ladder(3, 2)
+    engine, case = net.engine, net.case({"b2": 1})
+    sums = engine.draft(engine.planner.goal("marginals"), *case)
+    maxima = engine.draft(engine.planner.goal("best"), *case)
+    assert sums is not None and maxima is not None
+    yield next(maximising.rounds(reduce_case(maxima, None), 1e6, 0))[0].value
+    yield next(importance.from_minibuckets(reduce_case(sums, None), 0, 1, 0).chunks)[1]
+    moves, cost = checkpointing.plan_moves(sums, 1e6, 1e9)
+    slicing = conditioning.Slicing(sums, cost, moves)
+    yield conditioning.sum_slices(engine, sums, slicing, None, np.zeros(sums.goal.outputs))
+
+
 def learning() -> Results:
     table = bn.read_table(bn.examples.everyday_table()).head(150)
     yield bn.learn(table).log_likelihood(table)
@@ -117,7 +134,8 @@ def programs() -> Results:
 
 
 JOBS: dict[str, Callable[[], Results]] = {
-    job.__name__: job for job in (numbers, questions, learning, sequences, state_space, programs)
+    job.__name__: job
+    for job in (numbers, questions, past_the_budget, learning, sequences, state_space, programs)
 }
 
 
