@@ -89,7 +89,7 @@ def test_do_sets_a_variable_in_each_step(cli, shops):
 
 def test_cells_are_copied_as_they_stand_and_a_blank_row_is_left_out(cli, shops):
     path = learned(cli, shops, "structural")
-    shops.write_text("shop,day,sales\n007,2024-01-02,1.50\n,,\n007,2024-01-01,2\n")
+    shops.write_text("shop,day,SALES\n007,2024-01-02,1.50\n,,\n007,2024-01-01,2\n")
     lines = cli("predict", path, shops, "--target", "sales").out.splitlines()
     assert lines[1:] == ["007,2024-01-02,1.50,", "007,2024-01-01,2,"]
 

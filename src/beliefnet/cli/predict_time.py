@@ -25,14 +25,16 @@ def predict_steps(
     table = read_table(data)
     answers = _by_variable(model.predict(data, **keys).to_frame(level), table.columns)
     observed = match_columns(list(answers), table.columns)
-    wants_hidden = not request.targets or not observed.keys() >= set(request.targets)
+    spelled = match_columns(request.targets or (), list(answers))
+    targets = [spelled.get(name, name) for name in request.targets or ()]
+    wants_hidden = not targets or not observed.keys() >= set(targets)
     if wants_hidden and _hides_something(model, observed):
         smoothed = model.smooth(data, **keys)
         frame = smoothed.to_frame() if model.kind == "hmm" else smoothed.to_frame(level)
         hidden = _by_variable(frame, observed)
         answers |= {name: hidden[name] for name in hidden if name not in observed}
 
-    names = [checks.one_of(name, "variable", answers) for name in request.targets or answers]
+    names = [checks.one_of(name, "variable", answers) for name in targets or answers]
     rows = _as_written(data) if as_text else table
     if len(table) > len(answers[names[0]][0]):  # a blank row has no place among the steps
         rows = rows.filter(table.select(pl.any_horizontal(pl.all().is_not_null())).to_series())

@@ -119,6 +119,31 @@ def test_skipped_dates_are_gaps_and_rows_keep_their_order(fitted):
     assert_allclose(found, expected[kept], atol=1e-8)
 
 
+@pytest.mark.parametrize("periods", [False, True])
+def test_a_pandas_index_of_dates_gives_the_times(periods):
+    pd = pytest.importorskip("pandas")
+    table = sales().drop("price").filter(pl.int_range(80) != 20)
+    series = pd.Series(table["sales"].to_numpy(), pd.DatetimeIndex(table["quarter"].to_numpy()))
+    series = series.to_period("Q") if periods else series
+    expected = structural(seasons=[4]).fit(table).forecast(table).to_frame()
+    for given in series, series.to_frame():
+        found = structural(seasons=[4]).fit(given).forecast(given).to_frame()
+        assert found["time"].tolist() == [pd.Timestamp(2020, 1, 1)]
+        assert_allclose(found.iloc[:, 2:], expected[:, 2:])
+
+
+def test_bands_are_the_columns_of_the_frame(fitted):
+    found = fitted.smooth(sales())
+    assert list(found.bands()) == ["sales", "level", "slope", "season_4", "price_effect"]
+    assert_allclose(np.vstack(list(found.bands(0.5).values())).T, found.to_frame(0.5))
+
+
+def test_running_out_of_passes_is_not_convergence():
+    with pytest.warns(bn.BeliefnetWarning, match="without converging"):
+        model = structural(True, [4]).fit(sales(), columns="sales", max_iter=2)
+    assert not model.report.converged
+
+
 def test_sequences_share_the_variances_alone():
     parts = [sales(40, seed).with_columns(shop=seed) for seed in (1, 2)]
     model = structural(seasons=4).fit(pl.concat(parts), columns="sales", sequence="shop")

@@ -19,7 +19,7 @@ from beliefnet.core.report import Report
 from beliefnet.core.simd import WIDTH, load, store, workspace
 from beliefnet.core.types import Floats, Ints
 from beliefnet.optimize.gradient import run_gradient
-from beliefnet.temporal.kalman.fitting import finite_differences
+from beliefnet.temporal.kalman.fitting import finite_differences, warn_unfinished
 from beliefnet.temporal.kalman.matrices import Matrices
 from beliefnet.temporal.kalman.series import TimeSeries
 
@@ -126,6 +126,8 @@ def fit(
         starts = _starts(profile, size + 1 if restarts is None else checks.starts(restarts), seed)
         slope = finite_differences(profile, size, size > 0)
         x, report = run_gradient(slope, starts, curved=size > 0, **stopping)
+    if not report.converged:
+        warn_unfinished(stopping["max_iter"])
     variances = profile.variances(x[None])[0] * profile.with_scales(x[None])[1]
     process_noise = np.diag(np.append(variances[:-1], np.zeros(len(profile.regressors))))
     best = replace(model, process_noise=process_noise, observation_noise=np.diag(variances[-1:]))

@@ -69,10 +69,13 @@ def fit(
         warn(_UNBOUNDED)
         report = replace(report, converged=False, notes=(_UNBOUNDED,))
     elif not report.converged:
-        limit = f"{stopping['max_iter']:,.0f} passes"
-        warn(f"fitting stopped after {limit} without converging; raise max_iter")
+        warn_unfinished(stopping["max_iter"])
     details = {"estimated": free.names, "free_parameters": free.size}
     return best, replace(report, rows=series.layout.steps, details=details)
+
+
+def warn_unfinished(max_iter: int) -> None:
+    warn(f"fitting stopped after {max_iter:,.0f} passes without converging; raise max_iter")
 
 
 def _climb(

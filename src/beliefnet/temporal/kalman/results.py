@@ -90,6 +90,17 @@ class Estimates(Result):
         names, maps = self._parts()
         return dict(zip(names, np.matvec(maps, self.means).T))
 
+    def bands(self, level: float = 0.95) -> dict[str, tuple[Floats, Floats, Floats]]:
+        """The mean, low and high of the `components`, after those of a structural model's sum."""
+        names, maps = self._parts()
+        means, covariances = np.matvec(maps, self.means), _mapped(maps, self.covariances)
+        parts = dict(zip(names, zip(means.T, *np.array(_interval(means, covariances, level)).mT)))
+        if not self.conventions.components:
+            return parts
+        readings = self._readings(level)
+        mean, low, high = readings.values()
+        return {next(iter(readings)): (mean, low, high)} | parts
+
     def to_frame(self, level: float = 0.95) -> Frame:
         """A row for each step: the readings and the `components`, each with an interval."""
         import polars as pl
