@@ -153,3 +153,9 @@ def test_the_bootstrap_allows_for_an_arc_that_the_search_dropped(tmp_path):
     assert net == plain
     assert len(net.resamples) == 60
     assert ends(net, "y", {"x": 1})[1] > 25 / 40
+
+
+def test_a_handful_of_rows_with_gaps_leaves_nearly_everything_open():
+    net = CHAIN.fit({"a": [0, 1, None], "b": [None, 1, 0], "c": [1, None, 0]})
+    low, high = ends(net, "c", {"b": 1})
+    assert low < 0.1 < 0.9 < high

@@ -20,7 +20,9 @@ from beliefnet.network.intervals.posterior import MOST_JOINT, NodePosterior
 from beliefnet.network.parameters.completions import barren
 
 _COPIES = 8  # completions of a row
-_ROWS, _ROWS_AT_ONCE = 8000, 1000  # enough to find a variance to a few percent
+_ROWS = 4000, 8000  # as many as there were, within these; enough for a variance to a few percent
+_ROWS_AT_ONCE = 2000
+_MOSTLY_PRIOR = 0.8  # of a coordinate's precision; gaps then hardly tie it to the others
 # Of the information of the rows that bear on a node: gaps may leave less, but that is lost in the
 # noise of the replay.
 _LEAST_SHARE = 0.02
@@ -54,7 +56,8 @@ def widening(
     weights: Floats,
 ) -> Widening:
     """`cases` are those behind each posterior, for which the `rows` stand."""
-    weights, sums = weights[:_ROWS], _Information(posteriors)
+    weights = weights[: int(np.clip(max(cases), *_ROWS))]
+    sums = _Information(posteriors)
     with progress.task("measuring gaps and weights", len(weights)) as advance:
         for part in threads.slices(len(weights), _ROWS_AT_ONCE):
             some = rows.take(np.arange(part.start, part.stop))
@@ -81,7 +84,8 @@ class _Information:
     def __init__(self, posteriors: Sequence[NodePosterior]) -> None:
         prior = np.concatenate([posterior.prior_shares for posterior in posteriors])
         self.starts = arrays.offsets([len(posterior.prior_shares) for posterior in posteriors])
-        self.joint = np.sort(np.argsort(prior, kind="stable")[:MOST_JOINT])
+        count = min(MOST_JOINT, np.count_nonzero(prior < _MOSTLY_PRIOR))
+        self.joint = np.sort(np.argsort(prior, kind="stable")[:count])
         self.matrices = np.tile(np.diag(prior[self.joint]), (3, 2, 1, 1))
         self.diagonals = np.tile(prior, (3, 2, 1))
 

@@ -83,8 +83,10 @@ class Laplace(NodePosterior):
 
     def scores(self, columns: Columns) -> csr_array:
         gradients = self.gradients(columns)
-        together = csr_array(gradients[:, self._joint].toarray() @ self._root)
-        return csr_array(hstack([together, gradients[:, self._alone] * self._deviations]))
+        values, size = gradients[:, self._joint].toarray() @ self._root, len(self._joint)
+        together = scattered(values, np.broadcast_to(np.arange(size), values.shape), size)
+        apart = csr_array(gradients[:, self._alone] * self._deviations)
+        return csr_array(hstack([together, apart], format="csr"))
 
     def at(self, noise: Floats, extra: Floats) -> list[Distribution]:
         together, apart = np.hsplit(noise + extra, [len(self._joint)])

@@ -25,8 +25,10 @@ class Uncertain(QueryableNet):
     def versions(self) -> "Versions[Self]":
         """`versions[i]` is a network with this graph, and numbers from their posterior."""
         from beliefnet.network.intervals.versions import Versions
+        from beliefnet.regression.blas import one_thread
 
-        return Versions(self, self.record or Record(0.0))
+        with one_thread():
+            return Versions(self, self.record or Record(0.0))
 
     def with_resamples(self, resamples: Iterable[Self]) -> Self:
         twin = copy.copy(self)

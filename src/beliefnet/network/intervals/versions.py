@@ -28,7 +28,7 @@ from beliefnet.network.parameters.recording import as_recorded
 
 N = TypeVar("N", bound=QueryableNet)
 
-_REPLAYED = (16_000, 200_000)  # rows: as many as there were, so that rare states recur
+_REPLAYED = (8000, 200_000)  # rows: as many as there were, so that rare states recur
 _MOST_CELLS = 1 << 24  # of those rows
 _AT_ONCE = 25  # versions, which spreads the cost of NumPy's calls
 _KEPT_BYTES = 1 << 27  # of versions that are kept for the next question
