@@ -131,9 +131,14 @@ def test_keys_and_links_that_are_given(tables):
             links(bn.Facts(tables, **options))
 
 
-def test_a_foreign_key_is_never_binned(tables):
-    orders = tables["orders"].with_columns(y=pl.col("payer") % 2)
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.String])
+def test_a_foreign_key_is_never_a_quantity(tables, dtype):
+    orders = tables["orders"].with_columns(pl.col("payer").cast(dtype), y=pl.col("payer") % 2)
+    if dtype == pl.String:
+        orders = orders.with_columns(pl.col("payer").replace("0", "guest"))
     facts = bn.Facts(tables | {"orders": orders}, links={"orders.payer": "customers"})
     program = bn.Program.parse("If orders(o) then o.payer Qinf o.y").fit(facts)
     assert program.table(0).height == 30
     assert program.held_out(facts).mean_reciprocal_rank == 1
+    summed = bn.Program.parse("Logistic { If orders(o) then o.payer Qinf o.y }").fit(facts)
+    assert summed.parameters[0].influents[0].kind == "label"

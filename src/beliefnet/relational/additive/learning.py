@@ -129,7 +129,7 @@ def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, lis
     """The strongest influents that predict as well as all do, the fit of all, and notes."""
     learner = SumLearner(ground, seed, _SAMPLE)
     barred = lacking(ground, learner.influents, learner.columns, learner.reaches)
-    names = listing(influent.text for influent in barred)
+    names = listing(dict.fromkeys(influent.text for influent in barred))
     note = f"left out {names}: the rows to predict have no values like those of the known rows"
     parameters, whole = learner.fit([it for it in learner.influents if it not in barred])
     kept = _strong(learner.ranked(parameters))

@@ -82,11 +82,12 @@ class Path(NamedTuple):
         return not self.is_key()
 
     def is_key(self) -> bool:
-        if self.name is None:
+        """By its name; or by the schema, if it holds whole numbers or numbers as text."""
+        if self.name is None or is_key_name(self.name):
             return True
-        if not whole_as_integers(self.attribute()).dtype.is_integer():
-            return is_key_name(self.name)
-        return is_key_name(self.name) or self.facts.is_key(self.table, self.name)
+        values = whole_as_integers(self.attribute())
+        numbered = values.dtype.is_integer() or (values.dtype == pl.String and is_measured(values))
+        return numbered and self.facts.is_key(self.table, self.name)
 
 
 def numbers(values: pl.Series) -> Floats:
