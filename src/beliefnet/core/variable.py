@@ -56,12 +56,6 @@ class Variable:
         states = ("any number" if words else "any", *words)
         return cls(name, states, (), unit, words=tuple(words), numeric=True)
 
-    def named(self, name: str) -> "Variable":
-        """A copy under another name, made without checking the states again."""
-        twin = object.__new__(Variable)
-        twin.__dict__.update(self.__dict__, name=name)
-        return twin
-
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise ModelError(f"a variable's name must be non-empty text, not {self.name!r}")

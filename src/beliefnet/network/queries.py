@@ -334,7 +334,7 @@ def best_states(
     draft = engine.draft(engine.planner.goal("best", tuple(over)), *case, uses=0)
     if draft is None:
         return -math.inf, case.known[over], None
-    if draft.products <= costs.LEAST_TO_BOUND and draft.bytes <= engine.memory:
+    if draft.bytes <= engine.memory and not costs.worth_bounding(engine.graph, draft.products):
         return *engine.explain(over, *case, draft), None
     from beliefnet.inference.bounded.explaining import explain
 
