@@ -160,12 +160,13 @@ def _chosen(variables: Names, known: Collection[str]) -> list[str]:
 @paint.register(Estimates)
 def estimates(found: Estimates) -> Figure:
     steps, rows = _thinned(found)
-    low, high = (np.where(np.isfinite(end), end, np.nan)[rows] for end in found.interval(0.95))
-    with _panels(len(found.states), 1.5) as panels:
-        for i, axes in enumerate(panels):
-            axes.fill_between(steps, low[:, i], high[:, i], color=_BAND, label="95% interval")
-            axes.plot(steps, found.means[rows, i], color=BLUE, label="mean")
-            axes.set(ylabel=shorten(found.states[i]), xmargin=0)
+    bands = found.bands(0.95)
+    with _panels(len(bands), 1.5) as panels:
+        for axes, (name, band) in zip(panels, bands.items()):
+            mean, low, high = np.where(np.isfinite(band), band, np.nan)[:, rows]
+            axes.fill_between(steps, low, high, color=_BAND, label="95% interval")
+            axes.plot(steps, mean, color=BLUE, label="mean")
+            axes.set(ylabel=shorten(name), xmargin=0)
         panels[-1].set_xlabel("step")
         return _legend(panels[0])
 
