@@ -1,7 +1,7 @@
 """Hard models: the most probable states, and marginals past the memory budget.
 
 The models are those of the UAI 2014 competition, with their evidence. Both sides read the files and
-prove their states the best; toulbar2 has its default settings, and is stopped after 10 s. Its
+prove their states the best; toulbar2 has its default settings, and is stopped after 5 s. Its
 states are scored by our exact engine, and may not beat ours. Marginals get a twentieth of the
 memory of their plan, and are compared with the competition's solutions.
 """
@@ -16,7 +16,7 @@ import beliefnet as bn
 from beliefnet.formats.uai import read_evidence
 from benchmarks.harness import Figure, Speed, data, measure
 
-PEER_SECONDS = 10
+PEER_SECONDS = 5
 
 
 def most_probable(path):

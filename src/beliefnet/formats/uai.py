@@ -104,16 +104,17 @@ def _variables(words: _Numbers, sizes: Ints) -> list[Variable]:
         raise FormatError("the file declares no variables")
     if sizes.sum(dtype=float) > MAX_IMPLIED:
         raise TooLarge(f"the file implies more states than the limit of {MAX_IMPLIED:,}")
-    by_size: dict[int, Variable] = {}  # checked once, and copied under each name
+    checked = {}  # the fields of one variable of each size, which the others copy
     variables = []
     for v, size in enumerate(sizes.tolist()):
-        if size not in by_size:
+        if size not in checked:
             try:
-                by_size[size] = Variable(str(v), tuple(range(size)))
+                checked[size] = dict(vars(Variable(str(v), tuple(range(size)))))
             except BeliefnetError as error:
                 raise located(error, f"line {words.line(1 + v)}") from None
-        variable = object.__new__(Variable)
-        vars(variable).update(vars(by_size[size]), name=str(v))
+        variable, fields = object.__new__(Variable), checked[size].copy()
+        fields["name"] = str(v)
+        object.__setattr__(variable, "__dict__", fields)
         variables.append(variable)
     return variables
 
@@ -123,14 +124,17 @@ def _scopes(words: _Numbers, variables: int, least: int) -> tuple[Ints, Ints]:
     tables = words.take(1, "the number of tables").item()
     first = place = words.taken
     lengths, allowed = [], {float(length): length for length in range(least, MAX_PARENTS + 1)}
-    for _ in range(tables):
-        length = allowed.get(words.values.item(place)) if place < len(words.values) else None
-        if length is None:
-            raise words.error(f"a scope of {least} to {MAX_PARENTS} variables", place)
-        lengths.append(length)
-        place += 1 + length
+    values = words.values.data  # quicker to index than an array
+    try:
+        for _ in range(tables):
+            length = allowed[values[place]]
+            lengths.append(length)
+            place += 1 + length
+    except LookupError:
+        raise words.error(f"a scope of {least} to {MAX_PARENTS} variables", place) from None
     words.taken = place
-    owners = np.arange(tables).repeat(lengths)
+    starts = arrays.offsets(np.array(lengths, np.int64))
+    owners = np.arange(tables).repeat(np.diff(starts))
     places = first + 1 + owners + np.arange(len(owners))
     scopes = words.whole(places, f"a variable from 0 to {variables - 1}", most=variables - 1)
     pairs = owners * variables + scopes
@@ -138,7 +142,7 @@ def _scopes(words: _Numbers, variables: int, least: int) -> tuple[Ints, Ints]:
     repeated = order[1:][np.diff(pairs[order]) == 0]
     if len(repeated):
         raise words.error("a variable that the scope does not list twice", places[repeated[0]])
-    return arrays.offsets(lengths), scopes
+    return starts, scopes
 
 
 def _tables(words: _Numbers, sizes: Ints, scope_starts: Ints, scopes: Ints) -> tuple[Ints, Floats]:

@@ -15,7 +15,7 @@ from beliefnet.inference.exact.schedule import SUM
 
 _FIRST_EFFORT, _GROWTH = 1e6, 4  # nanoseconds for each part of a round, and their growth
 _REORDER = 1e7  # the least effort that repays a search for a better order
-_PER_LIMIT = 950  # the effort for each entry that one mini-bucket may have
+_PER_LIMIT = 1900  # the effort for each entry that one mini-bucket may have
 _BYTE, _STEP, _SWEEP = 1, 50, 40  # nanoseconds: of tables; of search; of diffusion, for each entry
 _LEAST_SWEEPS, _MOST_SWEEPS = 4, 30
 _LEAST_STEPS = 20  # for each variable
