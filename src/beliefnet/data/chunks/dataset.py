@@ -1,5 +1,6 @@
 """Encoded data, as learners see it: chunks of small integers that statistics are summed over."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -61,6 +62,9 @@ class Chunks(Generic[T]):
 
     The functions passed in must be pure, defined at module level, and their arguments picklable.
     """
+
+    memory: float = math.inf
+    """The budget in bytes, if the chunks keep to one."""
 
     def __init__(self, chunks: Iterable[T]) -> None:
         self._chunks = list(chunks)

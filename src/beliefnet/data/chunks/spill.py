@@ -93,6 +93,7 @@ class Kept(Chunks[T]):
         self, loaders: Iterable[Callable[[], T]], allowance: _Allowance, largest: int
     ) -> None:
         self._loaders, self._allowance, self._largest = list(loaders), allowance, largest
+        self.memory = allowance.memory
 
     def each(self, function: Callable[..., R], *arguments: Any) -> Iterator[R]:
         def work(load: Callable[[], T]) -> R:

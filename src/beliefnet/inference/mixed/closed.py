@@ -23,10 +23,10 @@ from beliefnet.inference.mixed.wide import Tables
 
 T = TypeVar("T")
 
-_ENTRIES = 1 << 21  # of one table, for one case: about a second's work
+ENTRIES = 1 << 21  # of one table, for one case: about a second's work
 _ROW_ENTRIES = 1 << 11  # and what any row may have, which takes as long as sampling it
 _ROOM = 1 << 16  # entries for all the tables of a row, beside the widest and the network's own
-_ENTRY_BYTES = 160  # in the workspace, and as a component of a mixture
+ENTRY_BYTES = 160  # in the workspace, and as a component of a mixture
 _ORDERED_PARENTS = 12  # a wider family is seldom all unknown, and would hide the graph's shape
 _ROWS_PER_JOB = 4096
 
@@ -65,7 +65,7 @@ class ClosedForms:
             for (v, scale), bounds in zip(self.scales.items(), evidence.ranges):
                 ranges[self.number_nodes[v]] = bounds if scale is None else scale.between(*bounds)
         rows = evidence.codes.shape[1]
-        widest = max(_ROW_ENTRIES, _ENTRIES // rows) if question.one_case else _ROW_ENTRIES
+        widest = max(_ROW_ENTRIES, ENTRIES // rows) if question.one_case else _ROW_ENTRIES
         return Job(
             _writable(evidence.codes, np.int16),
             _writable(evidence.numbers, np.float64),
@@ -76,7 +76,7 @@ class ClosedForms:
             np.empty(rows),
             question.log_evidence,
             self.has_zeros or evidence.likelihood is not None or evidence.ranges is not None,
-            int(min(widest, self._most_entries + 1, memory / _ENTRY_BYTES)),
+            int(min(widest, self._most_entries + 1, memory / ENTRY_BYTES)),
         )
 
     def workspace(self, job: Job, memory: float) -> Workspace:

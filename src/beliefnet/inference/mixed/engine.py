@@ -10,10 +10,12 @@ from beliefnet.core.types import Floats, Ints
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric
+from beliefnet.inference.answers import Plan
 from beliefnet.inference.exact.engine import DEFAULT_MEMORY
 from beliefnet.inference.mixed import draws, moments, shared_gaps
 from beliefnet.inference.mixed.cases import CaseReader
 from beliefnet.inference.mixed.closed import ClosedForms
+from beliefnet.inference.mixed.costs import closed_plan
 from beliefnet.inference.mixed.marginals import Wanted
 from beliefnet.inference.mixed.records import Draws, Effort, Evidence, Marginals, Moments, Question
 from beliefnet.inference.mixed.sampler import Sampler, streams_of
@@ -90,6 +92,12 @@ class MixedEngine:
         for name in _VALUES:
             getattr(answer, name)[..., failed] = np.nan
         return answer
+
+    def plan(self, case: Evidence, wanted: Sequence[int], memory: Memory = None) -> Plan | None:
+        """What the marginals of one case would cost; None if they have no closed form."""
+        net, case = self._forms.net, self._with_constants(case)
+        mask = np.isin(np.arange(len(net.domain)), wanted)
+        return closed_plan(net, self.sampler.model, case, mask, _budget(memory))
 
     def draws(
         self,

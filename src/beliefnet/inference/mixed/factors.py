@@ -167,6 +167,8 @@ def _inverse(model: Nodes, n: int, value: float, greatest: bool) -> tuple[float,
         pieces -= half
     latent = left - node.points
     slope = (constants[left + 1] - constants[left]) / (constants[latent + 1] - constants[latent])
+    if value == constants[left + 1]:  # exactly, or a knot would pass for an atom of no probability
+        return constants[latent + 1], slope
     return constants[latent] + (value - constants[left]) / slope, slope
 
 

@@ -199,7 +199,7 @@ class MixedLearner:
     def _normals(
         self, complete: Dataset, parents: Parents, children: Collection[int]
     ) -> dict[int, Normal]:
-        return {v: gaussian.normal_node(complete, self.straight, v, parents[v]) for v in children}
+        return gaussian.normal_nodes(complete, self.straight, parents, children)
 
     def _with_the_rest(
         self,

@@ -1,11 +1,12 @@
 """Plain `Normal` nodes from moments, and tests of whether they describe their columns."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
 from beliefnet.core import threads
+from beliefnet.core.graph import Parents
 from beliefnet.core.types import Array, Bools, Floats
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.graphical.additive import Columns, columns_of
@@ -47,16 +48,31 @@ def is_coarse(numbers: Floats) -> bool:
     return most_repeats(some) > _CHANCE_TIES + _COMMON_SHARE * len(some)
 
 
-def normal_node(dataset: Dataset, design: Design, child: int, parents: Sequence[int]) -> Normal:
-    """From complete rows and a straight design. Whether slopes and deviations differ by label is
-    chosen by BIC; intercepts always do."""
-    domain = design.variables
-    labels = [v for v in parents if not domain[v].numeric]
-    numbers = [*(v for v in parents if domain[v].numeric), child]
+def normal_nodes(
+    dataset: Dataset, design: Design, parents: Parents, children: Collection[int]
+) -> dict[int, Normal]:
+    """From one pass over complete rows, and a straight design."""
+    numeric = [variable.numeric for variable in design.variables]
+    families = [
+        ([p for p in parents[v] if not numeric[p]], [*(p for p in parents[v] if numeric[p]), v])
+        for v in children
+    ]
+    grams = dataset.chunks.total(_family_grams, design, families) if families else []
+    return {v: _node(design, *family, own) for v, family, own in zip(children, families, grams)}
+
+
+def _family_grams(
+    rows: Rows, design: Design, families: list[tuple[list[int], list[int]]]
+) -> list[Floats]:
+    return [grouped_grams(rows, design, labels, numbers) for labels, numbers in families]
+
+
+def _node(design: Design, labels: list[int], numbers: list[int], grams: Floats) -> Normal:
+    """Of the last number. BIC chooses whether slopes and deviations differ by label."""
+    domain, child = design.variables, numbers[-1]
     centre, ends = np.transpose([design.scales[v].values for v in numbers])
     units = np.append(1, ends - centre)
     full = tuple(len(domain[v].states) for v in labels)
-    grams = dataset.chunks.total(grouped_grams, design, labels, numbers)
     sums = (grams * np.outer(units, units)).reshape(*full, len(units), len(units))
 
     if not labels and grams[0, 0, 0] > _AMPLE * len(numbers):
