@@ -16,6 +16,8 @@ DEFAULT_MEMORY = 10**9
 _MIN_CELLS = 1000
 _MAX_CELLS = 1 << 22  # larger batches are no faster
 _BYTES_PER_CELL = 200  # a cell as text, in each of the batches that are being worked on at once
+# Each column of a batch has a fixed cost, so a wide table gets fewer batches at once, and longer.
+_WIDE, _AMPLE_ROWS, _BYTES_IN_ONE = 64, 4000, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,10 @@ class OpenTable:
     @property
     def cells(self) -> int:
         """The size of a batch. It does not depend on the threads, so neither do the results."""
-        return min(_MAX_CELLS, max(_MIN_CELLS, self.memory // _BYTES_PER_CELL))
+        cells = self.memory // _BYTES_PER_CELL
+        if len(self.names) > _WIDE:
+            cells = max(cells, min(_AMPLE_ROWS * len(self.names), self.memory // _BYTES_IN_ONE))
+        return min(_MAX_CELLS, max(_MIN_CELLS, cells))
 
     def readers(self, columns: Sequence[str]) -> Iterable[BatchReader]:
         return self.cut(columns, self.cells)

@@ -49,7 +49,8 @@ def closed_plan(
     entries = products = 0.0
     for owner in np.unique(owners[needed]):
         members = owners == owner
-        scopes.append(np.flatnonzero((parents[members].any(axis=0) | members) & (sizes > 1)))
+        read = parents[members].any(axis=0) | members
+        scopes.append(np.flatnonzero(read & (sizes > 1)).tolist())
         unknowns = int((members & unknown & numbers).sum())
         own = math.prod(map(float, sizes[scopes[-1]])) * max(unknowns, 1)
         too_wide = len(scopes[-1]) > 1 and own > ENTRIES and (nodes["kind"][members] != TABLE).any()
