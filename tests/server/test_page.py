@@ -303,6 +303,7 @@ def test_numbers_two_cases_and_an_intervention(page, run):
     page.type(f"{card('Weight')} input", "heavy\n")
     page.shows("#notice", "takes a number")
     page.click(f"{card('Weight')} .name")
+    page.shows(".quantiles", "Median82.582.5")
     page.press("What if")
     page.choose("Variable to try", "Height")
     assert page.count(".chart .a circle") == page.count(".chart .b circle") > 9

@@ -125,13 +125,16 @@ def _answer(viewer: Viewer, findings: list[Finding], interval: float | None) -> 
 
 
 def _belief(net: Network, variable: Variable, answer: Posterior) -> Document:
-    """`p` and any `intervals` are in the order of the variable's keys."""
+    """`p` and any `intervals` are in the order of the variable's keys.
+
+    A number has no quantiles here, since those of every variable cost far more than the query.
+    """
     marginal = answer[variable.name]
     chances = marginal.words if variable.numeric else marginal
     belief: Document = {"p": list(chances.values())}
     if variable.numeric:
         drawn = histogram(net.distribution(variable.name), marginal)
-        belief |= marginal.to_dict() | {"histogram": drawn._asdict()}
+        belief |= {"mean": marginal.mean, "sd": marginal.sd, "histogram": drawn._asdict()}
     if answer.intervals is not None:
         intervals = answer.intervals[variable.name]
         belief["intervals"] = [intervals[state] for state in chances]

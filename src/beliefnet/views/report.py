@@ -11,13 +11,13 @@ from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given, as_range, by_name
 from beliefnet.network.network import Network
 from beliefnet.views import networks
-from beliefnet.views.cards import Card, percent
+from beliefnet.views.cards import Card, card_graph, percent
 from beliefnet.views.histograms import rough
 from beliefnet.views.quality import approximation, quality, title
 from beliefnet.views.scene import Scene
 from beliefnet.views.style import AMBER, INK, LINE, MUTED, PALE
 
-_MOST_OPENED = 12  # variables, for all their tables to be unfolded
+_MOST_OPENED = 12  # variables, for the picture and all the tables to be unfolded
 
 # A wide picture scrolls at its own size: shrunk to the page, its text could not be read.
 _HEAD = f"""<!doctype html>
@@ -52,7 +52,7 @@ def page(
     parts = [_HEAD, f"<title>{heading}</title><h1>{heading}</h1>", *_quality(subject)]
     if isinstance(subject, Network):
         parts += _case(subject, by_name(given), by_name(do))
-    parts.append(f"<figure>{picture}</figure>")
+    parts.append(_figure(subject, picture))
     parts.append(f"<details><summary>As text</summary><pre>{escape(str(subject))}</pre></details>")
     if getattr(subject, "report", None):
         parts.append(f"<h2>How it was learned</h2><pre>{escape(str(subject.report))}</pre>")
@@ -60,6 +60,15 @@ def page(
     if isinstance(subject, Network):
         parts += _tables(subject)
     return "\n".join([*parts, "</html>\n"])
+
+
+def _figure(subject: Any, picture: str) -> str:
+    """The picture of a large network sprawls, so it is folded away under a graph of names alone."""
+    figure = f"<figure>{picture}</figure>"
+    if not isinstance(subject, Network) or len(subject.variables) <= _MOST_OPENED:
+        return figure
+    names = card_graph(list(map(Card, subject.variables)), networks.arcs_of(subject), sideways=True)
+    return f"<figure>{names.svg()}</figure><details><summary>In full</summary>{figure}</details>"
 
 
 def _quality(subject: Any) -> list[str]:

@@ -35,7 +35,7 @@ export function policy(name) {
 
 function situation({ given, choice, probability, options }) {
   const known = all(Object.entries(given).map((pair) => pair.join(" = ")));
-  const worth = Object.entries(options).map(([option, x]) => `${option}: ${number(x)}`);
+  const worth = Object.entries(options).map(([option, x]) => `${option}:\u00a0${number(x)}`);
   return html`<div class="situation">
     <p>${known ? `If ${known} (${percent(probability)}), choose` : "Choose"} <b>${choice}</b>.</p>
     ${hint(`Expected utility of ${worth.join("; ")}`)}

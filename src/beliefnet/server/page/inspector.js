@@ -1,12 +1,13 @@
 // The side panel: the selected variable with all its states, and the questions to ask of it.
 import { beliefsOf, CASES, plot, shownFinding, stateRow, valueBox } from "./card.js";
-import { enter, findingOf, hasIntervals, select, toggle } from "./cases.js";
+import { enter, evidence, findingOf, hasIntervals, select, toggle } from "./cases.js";
 import { conditional } from "./conditional.js";
 import { whatIf } from "./curve.js";
 import { plan, policy } from "./decision.js";
 import { percent, quantity } from "./format.js";
 import { html, keyed, nothing } from "./lit.js";
 import { overview } from "./overview.js";
+import { remotes } from "./remote.js";
 import { state, update, variableNamed } from "./store.js";
 import { why } from "./why.js";
 import { hint, table, tabs } from "./widgets.js";
@@ -85,13 +86,20 @@ function summary(variable) {
   const beliefs = beliefsOf(variable);
   if (!variable.numeric || beliefs.some(({ mean }) => mean === null)) return nothing;
   const show = (x) => quantity(x, variable.unit, Math.min(...beliefs.map(({ sd }) => sd)));
-  const range = ({ quantiles }) => `${show(quantiles["0.05"])} to ${show(quantiles["0.95"])}`;
-  const rows = [
-    ["Mean", ...beliefs.map(({ mean }) => show(mean))],
-    ["Median", ...beliefs.map(({ quantiles }) => show(quantiles["0.5"]))],
-    ["Middle 90%", ...beliefs.map(range)],
-  ];
-  return table(["", ...caseNames()], rows, "numbers");
+  const range = (quantiles) => `${show(quantiles["0.05"])} to ${show(quantiles["0.95"])}`;
+  const draw = (answers) => {
+    const found = answers.map(({ marginals }) => marginals[variable.name].quantiles);
+    const rows = [
+      ["Mean", ...beliefs.map(({ mean }) => show(mean))],
+      ["Median", ...found.map((quantiles) => show(quantiles["0.5"]))],
+      ["Middle 90%", ...found.map(range)],
+    ];
+    return table(["", ...caseNames()], rows, "numbers");
+  };
+  const question = (findings) => ({ ...evidence(findings), targets: [variable.name] });
+  return html`<div class="quantiles">
+    ${remotes("query", state.shown.cases.map(question), draw)}
+  </div>`;
 }
 
 function intervals(variable) {
