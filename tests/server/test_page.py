@@ -303,7 +303,7 @@ def test_numbers_two_cases_and_an_intervention(page, run):
     page.type(f"{card('Weight')} input", "heavy\n")
     page.shows("#notice", "takes a number")
     page.click(f"{card('Weight')} .name")
-    page.shows(".quantiles", "Median82.582.5")
+    page.shows(".quantiles", "87.25 Middle 90%")  # the median is midway between 83 and 91.5
     page.press("What if")
     page.choose("Variable to try", "Height")
     assert page.count(".chart .a circle") == page.count(".chart .b circle") > 9
