@@ -91,7 +91,7 @@ class BranchAndBound:
         _build_tree(graph.topology, order, self._ranks, summed, nodes, contexts, np.full(n, -1))
         hashes = np.random.PCG64(0).random_raw(graph.state_starts[-1] + n + 2).view(np.int64)
         states, logs = np.zeros(n + 1, np.int64), np.empty(graph.state_starts[-1] + 1)
-        slots = max(min(steps / 2, memory / _SOLVED.itemsize), 4 * len(nodes))
+        slots = max(memory / _SOLVED.itemsize, 4 * len(nodes))
         cache = np.empty(1 << (int(slots).bit_length() - 1), _SOLVED)
         self._search = _Search(nodes, contexts, hashes, states, logs, cache, np.empty(1, _CURSOR))
 

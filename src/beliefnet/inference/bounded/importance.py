@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import checks, progress, threads
+from beliefnet.core import checks, progress
 from beliefnet.core.arrays import log
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Bools, Codes, Floats
@@ -69,7 +69,7 @@ def from_minibuckets(case: Reduction, memory: float, work: float, seed: int | No
         _draw(parts, tables, uniforms, states, logs, np.empty(graph.sizes.max(initial=0)))
         return case.model_codes(states.T[ranks]), logs
 
-    return Proposal(log_bound, count * step, threads.in_order(draw, range(count)))
+    return Proposal(log_bound, count * step, map(draw, range(count)))
 
 
 def sample(graph: FactorGraph, proposals: Iterator[Proposal], watched: Bools) -> Estimate | None:

@@ -11,6 +11,7 @@ from beliefnet.inference.bounded.diffusion import diffuse
 from beliefnet.inference.bounded.minibuckets import eliminate
 from beliefnet.inference.bounded.partition import partition_within
 from beliefnet.inference.bounded.reduction import Reduction
+from beliefnet.inference.exact.memory import ledger
 from beliefnet.inference.exact.schedule import SUM
 
 _FIRST_EFFORT, _GROWTH = 1e6, 4  # nanoseconds for each part of a round, and their growth
@@ -21,6 +22,7 @@ _LEAST_SWEEPS, _MOST_SWEEPS = 4, 30
 _LEAST_STEPS = 20  # for each variable
 _ENTRY = 4  # nanoseconds of elimination, for an entry of its cliques
 _TABLE_SHARE = 3 / 4  # of the budget; the rest is for the search's cache
+_CACHE_BYTES = 16  # for each step of the search
 _ROUNDING = 1e-13  # relative to the bound
 
 
@@ -56,15 +58,17 @@ def rounds(case: Reduction, memory: float, work: float) -> Iterator[tuple[Incumb
         diffuse(graph, logs, min(max(sweeps, _LEAST_SWEEPS), _MOST_SWEEPS))
         room = min(_TABLE_SHARE * memory, effort / _BYTE + 16 * len(logs))
         parts = partition_within(graph, order.variables, room, int(effort / _PER_LIMIT))
-        top, tables = eliminate(parts, logs, summed)
         steps = max(int(effort / _STEP), _LEAST_STEPS * (len(graph.sizes) + 1))
-        search = BranchAndBound(graph, order.variables, summed, parts, tables, steps, memory - room)
+        cache = min(memory - room, _CACHE_BYTES * steps)
         if summed:  # values under other tables do not compare with these
             best.value = -math.inf
-        best.proven = top == -math.inf or best.improve(search, top, 1.0)
-        if not best.proven:
-            best.improve(search, top, 0.0)
-        del search, tables
+        with ledger.reserved(min(parts.bytes + cache, memory), memory):
+            top, tables = eliminate(parts, logs, summed)
+            search = BranchAndBound(graph, order.variables, summed, parts, tables, steps, cache)
+            best.proven = top == -math.inf or best.improve(search, top, 1.0)
+            if not best.proven:
+                best.improve(search, top, 0.0)
+            del search, tables
 
         effort *= _GROWTH
         last = _GROWTH * effort > work

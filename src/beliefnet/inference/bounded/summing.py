@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from beliefnet.core import threads
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Diagnostics
 from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
@@ -70,7 +71,9 @@ def _estimate(
         yield importance.from_minibuckets(reduced, engine.memory, work, seed)
 
     watched = goal.wanted.repeat(graph.sizes)
-    sampled = importance.sample(graph, proposals(), watched)
+    # In this thread alone, since the pool's threads may be waiting for the memory that it holds.
+    with engine.reserved(engine.memory), threads.serial():
+        sampled = importance.sample(graph, proposals(), watched)
     # Messages that have settled may still be far off, so they are never called converged.
     how = replace(propagated.how, converged=False, error=1.0)
     if sampled:
