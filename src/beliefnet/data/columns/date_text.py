@@ -22,6 +22,8 @@ _YEARS_BEHIND = 50  # years this far back, beside future ones, show that the cen
 _SHORT_YEAR = r"^\d\d?[-/. ]\w+[-/. ](\d\d)(?:[ T]|$)"
 _SERIAL = r"^[1-6]\d{4}(\.\d+)?$"  # a spreadsheet's days, for the years 1927 to 2091
 _SERIAL_OF_1970 = 25_569
+_PERIOD = r"^(19|20)\d\d([-/]\d\d?|[- ]?[QM]\d\d?)$|^([A-Za-z]{3,9}|\d\d?)[-/ ](19|20)\d\d$"
+_QUARTERS = {"Q1": "01", "Q2": "04", "Q3": "07", "Q4": "10"}
 
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
 _NAMED_MONTH = ("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y")
@@ -42,6 +44,22 @@ _CLOCKS = ("", " %I:%M %p", " %I:%M:%S %p", *_FULL_DAY_CLOCKS)
 
 def looks_like(text: pl.Series) -> pl.Series:
     return text.str.contains(f"^(?:{LIKE_A_DATE})")
+
+
+def periods(column: pl.Series) -> pl.Series:
+    """Months or quarters, such as 2024-01, Jan 2024 or 2024 Q1, as their first days; else as given.
+
+    Only for a column that orders steps: elsewhere these are as often labels.
+    """
+    if column.dtype != pl.String or not column.drop_nulls().head(1).str.contains(_PERIOD).any():
+        return column
+    text = column.str.replace(r"[-/ ]?([QM])(\d)", "-$1$2").str.replace("-M", "-")
+    text = text.str.replace_many(_QUARTERS).str.replace("[/ ]", "-") + "-01"
+    for pattern in ("%Y-%m-%d", "%B-%Y-%d", "%m-%Y-%d"):
+        days = with_pattern(text, pattern)
+        if days.count() == column.count():
+            return days.dt.date().alias(column.name)
+    return column
 
 
 def readings(text: pl.Series) -> dict[str, pl.Series]:

@@ -108,7 +108,9 @@ def _by_keys(
         layout = replace(layout, sequence=names.name)
     ranks = [groups]
     if isinstance(time, str):
-        stamps = _key_column(table, time)
+        from beliefnet.data.columns.date_text import periods
+
+        stamps = periods(_key_column(table, time))
         dated = stamps.dtype.is_temporal()
         if len(stamps) and not (dated or stamps.dtype.is_numeric()):
             raise DataError(f"{stamps.name!r} must hold numbers or dates, not {stamps[0]!r}")

@@ -80,7 +80,7 @@ def _times_in_frames(
             tables = [read_table(part, [*keys, name]) for part in (first, *parts[1:])]
             columns = [t.filter(t[:, 0].is_not_null())[:, 1] if keys else t[:, 0] for t in tables]
             joined = pl.concat([c.to_frame("") for c in columns], how="vertical_relaxed")
-            yield joined.to_series().alias(name)
+            yield date_text.periods(joined.to_series().alias(name))
 
 
 def _likely_times(table: OpenTable, names: list[str]) -> Iterator[str]:
@@ -89,7 +89,7 @@ def _likely_times(table: OpenTable, names: list[str]) -> Iterator[str]:
         return
     reader = next(iter(table.cut(names, _PEEK)))
     for name, cells in reader().items():
-        head = series_of(cells[:HEAD])
+        head = date_text.periods(series_of(cells[:HEAD]))
         written = head.dtype == pl.String and date_text.looks_like(head).any()
         if written or head.dtype in TIMES or names_a_time(name):
             yield name

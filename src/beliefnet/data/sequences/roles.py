@@ -10,6 +10,7 @@ import polars as pl
 
 from beliefnet.core.errors import listing, warn
 from beliefnet.core.types import Floats, Ints
+from beliefnet.data.columns.date_text import periods
 from beliefnet.data.tables import read_table
 
 TIMES = (pl.Date, pl.Datetime, pl.Time)
@@ -80,7 +81,7 @@ def find_time(
     if sequence is not None:
         groups = table.get_column(sequence).alias("").rank("dense").fill_null(0).to_numpy()
     ranks: dict[str, tuple[Any, ...]] = {}
-    for column in table.get_columns():
+    for column in map(periods, table.get_columns()):
         if column.name == sequence or column.name in taken or not column.count():
             continue
         if not (column.dtype.is_numeric() or column.dtype.is_temporal()):

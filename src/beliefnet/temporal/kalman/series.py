@@ -164,10 +164,11 @@ def date_column(y: Any, sequence: str | None) -> str | None:
     """The column of dates that orders a frame, if it has one."""
     if not frames.is_frame(y):
         return None
+    from beliefnet.data.columns.date_text import periods
     from beliefnet.data.sequences.roles import find_time
 
     table = frames.arrange(y)[0]
-    others = [column.name for column in table if not column.dtype.is_temporal()]
+    others = [column.name for column in table if not periods(column).dtype.is_temporal()]
     return find_time(table, sequence if sequence in table.columns else None, others)
 
 
