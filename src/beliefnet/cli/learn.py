@@ -106,33 +106,41 @@ def learn(
 
     opened = None if key or link or is_linked(data, target) else open_table(source(data))
     names = tuple(opened.names) if opened is not None else ()
-    options: dict[str, Any] = {"target": target, "ignore": ignore or (), "weights": weights}
-    options |= {"states": _lists(states, names), "bins": _bins(bins or [], names)}
-    options |= {"numeric": numeric or (), "interventions": interventions}
-    options |= {"score": score, "ess": ess, "search": search, "seed": seed}
-    options |= {"tabu": tabu, "restarts": restarts, "alpha": alpha, "max_parents": max_parents}
-    options |= {
+    options: dict[str, Any] = {
+        "target": target,
+        "ignore": ignore or (),
+        "weights": weights,
+        "states": _lists(states, names),
+        "bins": _bins(bins or [], names),
+        "numeric": numeric or (),
+        "interventions": interventions,
+        "score": score,
+        "ess": ess,
+        "search": search,
+        "seed": seed,
+        "tabu": tabu,
+        "restarts": restarts,
+        "alpha": alpha,
+        "max_parents": max_parents,
         "required": parse_arcs(require, "--require"),
         "forbidden": parse_arcs(forbid, "--forbid"),
-    }
-    options |= {"tiers": list(map(parse_list, tier or [])), "order": parse_list(order)}
-    options |= {
+        "tiers": list(map(parse_list, tier or [])),
+        "order": parse_list(order),
         "candidates": _lists(candidates, names),
         "start": start and load_as(start, BayesNet),
     }
     causes = {name: (size, children) for name, size, children in map(parse_hidden, hidden or [])}
     fitting: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "tables": tables}
     fitting |= {"hidden": causes, "missing": _lists(missing, names)}
+    # Other kinds of model get every option, so that they can refuse those that they do not take.
+    every = options | fitting | {"bootstrap": bootstrap, "resamples": resamples}
     if opened is None:
-        others = {"key": key, "link": link, "bootstrap": bootstrap, "checkpoint": checkpoint}
-        others |= {"resamples": resamples}
-        everything = options | fitting | over_time | others
-        save_plot(learn_program(source(data), everything, output, json), plot)
+        every |= over_time | {"key": key, "link": link, "checkpoint": checkpoint}
+        save_plot(learn_program(source(data), every, output, json), plot)
         return
     with checkpoints.checkpoint(checkpoint):
         if over_time:
-            others = options | fitting | {"bootstrap": bootstrap, "resamples": resamples}
-            save_plot(learn_over_time(source(data), over_time, others, output, json), plot)
+            save_plot(learn_over_time(source(data), over_time, every, output, json), plot)
             return
         if resamples is None:
             net = learning.learn(opened, **options, **fitting)
