@@ -36,6 +36,7 @@ from beliefnet.data.staging import (
     Survey,
     merged,
     plainly_real,
+    real_columns,
     stage,
     stage_and_survey,
     summarised,
@@ -142,7 +143,10 @@ def discover(
         reals = plainly_real(table, names, 1) - {target, *declared}
 
     chunks = stream(table, [*names, weight] if weight else names)
-    staged = chunks.map(stage, names, weight, rules, reals)
+    spot_reals = plan.keep_numbers and not table.resident
+    staged = chunks.map(stage, names, weight, rules, reals, spot_reals)
+    if spot_reals:
+        reals = real_columns(staged, names, rules, FEW_NUMBERS + 1) - {*declared}
     unsurveyed = {j for j, name in enumerate(names) if name in reals}
     survey = merged(staged.each(summarised, rules, unsurveyed), rules)
     rows = sum(survey.lengths)

@@ -101,7 +101,9 @@ class Scale:
 
     def _inverse(self, values: Floats, side: str) -> Floats:
         piece = np.searchsorted(self.values[1:-1], values, side)  # type: ignore[call-overload]
-        return self.latent[piece] + (values - self.values[piece]) / self.slopes[piece]
+        latent = self.latent[piece] + (values - self.values[piece]) / self.slopes[piece]
+        # Both sides must agree exactly at a knot, or it would pass for an atom of no probability.
+        return np.where(values == self.values[piece + 1], self.latent[piece + 1], latent)
 
     def log_likelihood(self, values: Floats, mean: Floats, sd: Floats) -> Floats:
         """The log density of values whose latent points are normal.

@@ -240,9 +240,13 @@ class Queryable(GraphicalModel):
     ) -> Plan:
         """What an exact `query` with these arguments would cost. Print it."""
         if self.numeric:
+            mixed = self._mixed_case(given, likelihood, do, memory)
+            wanted = range(len(self.domain)) if targets is None else targets_of(self, targets)
+            if plan := mixed.engine.plan(mixed.evidence, wanted, memory):
+                return plan
             raise BeliefnetError(
-                "a network with numbers has no plan: a query keeps within `memory` by sampling "
-                "what has no closed form, and its answer says whether it is exact"
+                "this question has no closed form, so it has no plan: a query keeps within "
+                "`memory` by sampling, and its answer says how accurate it is"
             )
         _, engine, case = self._prepare(given, likelihood, do, memory)
         goal = engine.planner.goal_in_place(None if targets is None else targets_of(self, targets))
