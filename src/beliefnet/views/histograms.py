@@ -32,7 +32,7 @@ def histogram(node: Distribution, marginal: NumberMarginal) -> Histogram:
         return Histogram()
     if marginal.sd == 0:
         return Histogram(variable.show(marginal.mean), ends=(marginal.mean, marginal.mean))
-    low, high = marginal.quantile(np.array([_TAIL, 1 - _TAIL]))
+    low, high = marginal.rough_quantile(np.array([_TAIL, 1 - _TAIL]))
     step = getattr(getattr(node, "scale", None), "step", 0)
     if step:  # each bar takes the same number of rounded values
         values = round((high - low) / step) + 1

@@ -48,13 +48,13 @@ class Mixtures(NamedTuple):
         on_edge = self.average(np.where((sds == 0) & (means == low), 1.0, 0.0))
         return np.clip(self.cdf(np.array([high])) - self.cdf(low) + on_edge, 0, 1)
 
-    def quantile(self, levels: Floats) -> Floats:
+    def quantile(self, levels: Floats, halvings: int = _HALVINGS) -> Floats:
         """For each mixture, the least latent point at which `cdf` reaches its own level."""
         low, high = self._bracket(levels)
         mixed = self.only((low < high)[self.owners])
         if not len(mixed.owners):
             return high
-        for _ in range(_HALVINGS):
+        for _ in range(halvings):
             middle = (low + high) / 2
             reached = mixed.cdf(middle) >= levels
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)

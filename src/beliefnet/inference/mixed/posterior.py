@@ -21,6 +21,7 @@ from beliefnet.inference.mixed.records import Components, Marginals
 _CLOSED_FORM = Diagnostics("variable-elimination")
 _SHOWN = (0.05, 0.25, 0.5, 0.75, 0.95)  # the quantiles in a document
 _SMOOTHING = 1e-4, 0.15  # deviations across which a density is taken: if exact, and if sampled
+_ROUGH_HALVINGS = 12
 _MOST_CELLS = 1 << 16  # components times points, at one time
 
 
@@ -54,6 +55,11 @@ class NumberMarginal:
             raise BeliefnetError(f"a quantile needs a probability between 0 and 1, not {p!r}")
         latent, scale = self._each(Mixtures.quantile, levels), self._scale
         return _plain(latent if scale is IDENTITY else scale(latent))
+
+    def rough_quantile(self, levels: Floats) -> Floats:
+        """As `quantile`, well enough for the ends of a picture, in a fifth of the time."""
+        latent, scale = self._each(Mixtures.quantile, levels, _ROUGH_HALVINGS), self._scale
+        return latent if scale is IDENTITY else scale(latent)
 
     def cdf(self, x: Any) -> Any:
         """The probability of a value up to x, that included. It takes one value, or an array."""
