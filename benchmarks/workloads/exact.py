@@ -20,8 +20,8 @@ from benchmarks.harness import Speed, measure
 
 # name: rows in a batch, cases for pyAgrum, whether to compile a circuit, the two targets
 NETWORKS = {
-    "alarm": (100_000, 100, True, 2, 10),
-    "hepar2": (50_000, 50, True, 2, 10),
+    "alarm": (100_000, 100, True, 3, 10),
+    "hepar2": (50_000, 50, True, 3, 10),
     "insurance": (10_000, 50, True, 2, 5),
     "pathfinder": (2_000, 20, True, 2, 5),
     "andes": (500, 10, True, 5, 5),
