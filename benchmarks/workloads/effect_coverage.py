@@ -2,7 +2,7 @@
 
 How often the 95% interval holds the true effect, in synthetic tables of 400 to 600 rows from
 `benchmarks/effect_tables.py`. Chance alone moves a share of 100 tables by about 2 points. Beside it
-is a linear regression on the same columns, in the complete rows. It takes about three minutes.
+is a linear regression on the same columns, in the complete rows. It takes about two minutes.
 """
 
 import warnings
