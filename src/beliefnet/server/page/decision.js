@@ -1,6 +1,6 @@
 // An influence diagram's best plan: what to do at each decision, and what that is worth.
 import { CASES } from "./card.js";
-import { all, number, percent } from "./format.js";
+import { all, number, percent, settled } from "./format.js";
 import { html, nothing } from "./lit.js";
 import { goTo } from "./navigation.js";
 import { state } from "./store.js";
@@ -36,8 +36,13 @@ export function policy(name) {
 function situation({ given, choice, probability, options }) {
   const known = all(Object.entries(given).map((pair) => pair.join(" = ")));
   const worth = Object.entries(options).map(([option, x]) => `${option}:\u00a0${number(x)}`);
+  const best = settled(Math.max(...Object.values(options)));
+  const ties = Object.keys(options).filter((option) => settled(options[option]) === best);
+  const tie = ties.length > 1 ? `${all(ties)} are equally good.` : "";
   return html`<div class="situation">
-    <p>${known ? `If ${known} (${percent(probability)}), choose` : "Choose"} <b>${choice}</b>.</p>
+    <p>
+      ${known ? `If ${known} (${percent(probability)}), choose` : "Choose"} <b>${choice}</b>. ${tie}
+    </p>
     ${hint(`Expected utility of ${worth.join("; ")}`)}
   </div>`;
 }

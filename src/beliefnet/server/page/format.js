@@ -7,10 +7,14 @@ export function percent(p) {
   if (p === 0 || p === 1) return `${p * 100}%`;
   if (p < 0.001) return "<0.1%";
   if (p > 0.999) return ">99.9%";
-  return `${(p * 100).toFixed(1)}%`;
+  return `${settled(p * 100).toFixed(1)}%`;
 }
 
-export function number(x) {
+// Without the last digits, in which results that are equal may differ.
+export const settled = (x) => +x.toPrecision(12);
+
+export function number(exact) {
+  const x = settled(exact);
   const size = Math.abs(x);
   if (size && (size < 1e-4 || size >= 1e15)) return x.toExponential(2);
   const digits = size < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 };
