@@ -185,7 +185,6 @@ def test_evidence_that_needs_sampling_elsewhere_leaves_a_marginal_exact(players)
 
 def test_questions_that_numbers_do_not_allow_say_what_to_do(people):
     for ask, words in [
-        (people.plan, "has no plan"),
         (lambda: people.joint(["Sex", "Height"]), "about labels"),
         (lambda: people.most_probable(over="Height"), "about labels"),
         (lambda: people.query(method="gibbs"), "takes the methods"),

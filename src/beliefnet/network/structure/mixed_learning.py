@@ -189,10 +189,11 @@ class MixedLearner:
 
     def _may_be_normal(self, child: int, parents: Sequence[int]) -> bool:
         """A repeated value shows rounding or an atom, which a `Normal` node would not keep."""
-        numbers = np.asarray(self.rows.numbers)[self.straight.numeric.searchsorted(child)]
+        members = [child, *(v for v in parents if self.domain[v].numeric)]
+        numbers, *above = np.asarray(self.rows.numbers)[self.straight.numeric.searchsorted(members)]
         groups = math.prod(len(self.domain[v].states) for v in parents)
         words = any(self.domain[v].words for v in (child, *parents))
-        if words or groups * _ROWS_PER_GROUP > len(numbers):
+        if words or groups * _ROWS_PER_GROUP > len(numbers) or any(map(gaussian.is_extreme, above)):
             return False
         return gaussian.most_repeats(numbers) == 1 and not gaussian.is_coarse(numbers)
 

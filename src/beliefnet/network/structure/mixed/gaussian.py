@@ -27,7 +27,7 @@ _LINE = 2.5  # standard errors of a correlation; a fainter one would not pass fo
 _RESIDUALS_AT_ONCE = 1 << 18  # bounds the memory of the tests
 _AMPLE = 30  # cases for each number of a family; with more, least squares needs no safeguard
 _TIED_ROWS = 2500  # enough to show such a value
-_HUGE = 1e100  # the moments of larger numbers would overflow
+_HUGE = 1e100
 _EXACT = 1e-5  # of a column's deviation; smaller residuals are those of rounding
 _MEAN_DISTANCE = math.sqrt(2 / math.pi)  # of a standard normal from 0
 _DISTANCE_SPREAD = math.sqrt(1 - 3 / math.pi)  # that of Geary's (1935) ratio, times root n
@@ -39,10 +39,16 @@ def most_repeats(numbers: Floats) -> int:
     return int(np.diff(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True])).max())
 
 
+def is_extreme(numbers: Floats) -> bool:
+    """Whether their moments would overflow or underflow."""
+    largest = np.nanmax(np.abs(numbers), initial=0)
+    return bool(largest > _HUGE or 0 < largest < 1 / _HUGE)
+
+
 def is_coarse(numbers: Floats) -> bool:
-    """Whether a column has whole or huge numbers, an atom, or steps above 2% of its spread."""
+    """Whether a column has whole or extreme numbers, an atom, or steps above 2% of its spread."""
     seen = numbers[~np.isnan(numbers)]
-    if (seen == np.round(seen)).all() or np.abs(seen).max() > _HUGE:
+    if (seen == np.round(seen)).all() or is_extreme(seen):
         return True
     some = seen[:: len(seen) // _TIED_ROWS + 1]
     return most_repeats(some) > _CHANCE_TIES + _COMMON_SHARE * len(some)
