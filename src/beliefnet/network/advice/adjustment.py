@@ -44,8 +44,11 @@ def setting(net: Advisable, options: list[str], goals: list[str], given: Given, 
     how = _adjustment(net, causes, goals, {*options, *fixed}) if causes else Setting()
     if by == "auto" and not how.by_cutting and not how.adjusted:
         how = Setting()
-    held = fixed.union(how.adjusted) - {*options, *goals}
-    if directions.was_searched(net) and net.d_separated(options, goals, held):
+    if not directions.was_searched(net):
+        return how
+    held = net.positions(sorted(fixed.union(how.adjusted) - {*options, *goals}))
+    linked = graph.d_connected(net.parent_indices, net.positions(options), held)
+    if linked.isdisjoint(net.positions(goals)):
         return how._replace(moot=_no_effect_kept(options[0], goals[0], how))
     return how
 
