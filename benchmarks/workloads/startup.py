@@ -1,7 +1,8 @@
 """Starting up.
 
 Whole processes, the best of several runs. The yardstick for a query is a process that runs one
-small cached Numba kernel. A first run has an empty kernel cache, so it interprets or compiles what it needs.
+small cached Numba kernel. A first run has an empty kernel cache, so it interprets or compiles
+what it needs.
 """
 
 import os
