@@ -43,6 +43,7 @@ from beliefnet.regression.node import learn_node
 _TABLE_LEVEL, _NODE_LEVEL = 0.002, 0.05
 _LEAST_TOL = 1e-3  # each pass of Monte Carlo EM learns nodes again, which is slow and noisy
 _MOST_ADDITIVE = 1000  # variables; an additive node takes up to a tenth of a second to learn
+_MOST_REFINED = 100  # variables; among more, only a bias repays the minutes of Monte Carlo EM
 _ROWS_PER_GROUP = 30  # with fewer, the effects of a number's labels are better added up and shrunk
 
 
@@ -118,7 +119,10 @@ class MixedLearner:
         net = Network(self.nodes(completed, parents, range(len(parents))))
         if self.inflations is None:
             return net, np.zeros(len(parents), np.bool_)
-        return net, selective(self.rows, design) | ill_suited(net, self.rows, completed.collect())
+        unsettled = selective(self.rows, design)
+        if len(parents) <= _MOST_REFINED:
+            unsettled |= ill_suited(net, self.rows, completed.collect())
+        return net, unsettled
 
     def nodes(
         self, completed: Dataset, parents: Parents, children: Sequence[int]
