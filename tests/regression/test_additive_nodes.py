@@ -257,3 +257,25 @@ def test_one_strong_pair_brings_no_crowd_of_idle_ones():
     y = coin(rng, expit(np.sin(2 * columns["a"]) + columns["b"] * columns["c"]))
     terms = bn.learn(pl.DataFrame(columns | {"y": y}), "y").distribution("y").scores.terms
     assert [term.parents for term in terms if len(term.parents) > 1] == [("b", "c")]
+
+
+@pytest.mark.parametrize("decimals", [1, 12])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_value_past_a_limit_says_what_the_limit_says(side, decimals):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    y = side * np.minimum(x + rng.normal(size=1000), 1).round(decimals)
+    net = bn.learn(pl.DataFrame({"x": x, "y": y}), required=[("x", "y")])
+    at, past = (net.query("x", {"y": side * value}) for value in (1.0, 1.1))
+    assert past["x"].mean == pytest.approx(x[side * y == 1].mean(), abs=0.1)
+    assert past["x"].mean == pytest.approx(at["x"].mean, abs=0.02)
+    assert 13 < at.log_evidence - past.log_evidence < 15
+
+    rows = pl.DataFrame({"x": 1.0, "y": side * np.array([1, 1.1, 100])})
+    logs = np.ravel(net.log_likelihood(rows))
+    assert logs[0] - logs[1] == pytest.approx(at.log_evidence - past.log_evidence, abs=0.05)
+    assert logs[2] < logs[1] - 5
+    found = net.anomalies(rows)
+    assert found["column"][1] == "y" and found["score"][0] < 2 < 10 < found["score"][1]
+    beyond = bn.Between(*sorted(side * np.array([1.1, 100])))
+    assert net.query("y")["y"].probability(beyond) < 1e-6

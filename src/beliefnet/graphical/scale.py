@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from beliefnet.core import arrays
 from beliefnet.core.errors import ModelError
-from beliefnet.core.types import Document, Floats
+from beliefnet.core.types import Bools, Document, Floats
 
 _MOST_STAIRS = 64  # with more rounded values than this, rounding hardly moves a mean
 _ON_STEP = 1e-6  # steps; 0.07 / 0.01 is not quite 7
 _NARROW = 1e-4  # deviations; across less, the density is constant to eight digits
 _UNDERFLOW = 1e-290  # smaller probabilities are worked out as logarithms
+LOG_PAST_LIMIT = math.log(1e-6)  # of a value just past a limit, over the limit itself
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -25,6 +26,9 @@ class Scale:
 
     Where it is flat, that one value has a probability of its own: it is an atom, as zero is for
     spending. The first and the last piece rise, so that no number is impossible.
+
+    An atom at `low` or `high` is a limit, such as a sensor's floor. A value past it says what the
+    limit says about the latent point, and is only much less likely.
     """
 
     latent: Floats
@@ -63,6 +67,14 @@ class Scale:
         """Of each piece: the value by the latent."""
         return np.diff(self.values) / np.diff(self.latent)
 
+    @cached_property
+    def limits(self) -> tuple[float, float, float]:
+        """The floor and the ceiling, infinite if there is none; and the unit of going past them."""
+        values = self.values.tolist()
+        floor = values[1] if values[1:3] == [self.low] * 2 else -math.inf
+        ceiling = values[-2] if values[-3:-1] == [self.high] * 2 else math.inf
+        return floor, ceiling, values[-1] - values[0]
+
     def __call__(self, latent: ArrayLike) -> Floats:
         """The values at these latent points, rounded."""
         latent = np.asarray(latent, np.float64)
@@ -87,7 +99,10 @@ class Scale:
         return steps * self.step if self.step >= 1 else steps / (1 / self.step)  # 7 / 100 is 0.07
 
     def interval(self, values: ArrayLike) -> tuple[Floats, Floats]:
-        """The least and the greatest latent point that give each value."""
+        """The least and the greatest latent point that each observed value stands for."""
+        return self._preimage(np.clip(values, *self.limits[:2]))
+
+    def _preimage(self, values: ArrayLike) -> tuple[Floats, Floats]:
         values = np.asarray(values, np.float64)
         low, high = values - self.step / 2, values + self.step / 2
         return self._inverse(low, "left"), self._inverse(high, "right")
@@ -97,7 +112,7 @@ class Scale:
         if self.step:
             low = np.ceil(np.divide(low, self.step) - _ON_STEP) * self.step
             high = np.floor(np.divide(high, self.step) + _ON_STEP) * self.step
-        return self.interval(low)[0], self.interval(high)[1]
+        return self._preimage(low)[0], self._preimage(high)[1]
 
     def _inverse(self, values: Floats, side: str) -> Floats:
         piece = np.searchsorted(self.values[1:-1], values, side)  # type: ignore[call-overload]
@@ -113,11 +128,19 @@ class Scale:
         """
         low, high = self.interval(values)
         logs = log_normal_between((low - mean) / sd, (high - mean) / sd)
-        if self.step:
-            return logs - math.log(self.step)
+        if not self.step:
+            logs = np.where(
+                high > low, logs, log_normal_density((low - mean) / sd) - arrays.log(sd)
+            )
+        return logs + self.log_jacobians(values, high > low)
+
+    def log_jacobians(self, values: Floats, wide: Bools) -> Floats:
+        """From the likelihood of each value's interval, `wide` or a point, to that of the value."""
+        floor, ceiling, unit = self.limits
         slopes = self.slopes[np.searchsorted(self.values[1:-1], values)]
-        density = log_normal_density((low - mean) / sd) - arrays.log(sd * slopes)
-        return np.where(high > low, logs, density)
+        logs = -arrays.log(np.where(wide, self.step or 1.0, self.step or slopes))
+        past = np.abs(values - np.clip(values, floor, ceiling))
+        return logs + np.where(past > 0, LOG_PAST_LIMIT - past / unit, 0.0)
 
     def moments(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance of the value, for each normal distribution of the latent."""
@@ -149,7 +172,7 @@ class Scale:
             return np.r_[-np.inf, latent[1:-1], np.inf], latent[:-1], values[:-1], self.slopes
         first, last = np.round(values[[0, -1]] / self.step)
         stairs = np.arange(first - _MOST_STAIRS / 8, last + _MOST_STAIRS / 8 + 1) * self.step
-        edges = np.r_[self.interval(stairs)[0], self.interval(stairs[-1])[1]]
+        edges = np.r_[self._preimage(stairs)[0], self._preimage(stairs[-1])[1]]
         levels = np.r_[stairs[0] - self.step / 2, stairs, stairs[-1] + self.step / 2]
         slopes = np.r_[self.slopes[0], np.zeros(len(stairs)), self.slopes[-1]]
         return np.r_[-np.inf, edges, np.inf], np.r_[edges[0], edges], levels, slopes

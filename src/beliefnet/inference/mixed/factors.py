@@ -3,6 +3,7 @@
 import math
 
 from beliefnet.core.jit import kernel
+from beliefnet.graphical.scale import LOG_PAST_LIMIT
 from beliefnet.inference.exact.row_elimination import Elimination, share_out, solve
 from beliefnet.inference.mixed import gaussian
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, evaluate, log_chance
@@ -146,9 +147,12 @@ def _log_density(model: Nodes, n: int, value: float, mean: float, log_sd: float)
     node, sd = model.nodes[n], math.exp(log_sd)
     if node.points == 0:
         return log_chance(value, value, mean, sd, log_sd)
-    low, slope = _inverse(model, n, value - node.step / 2, False)
-    high, slope = _inverse(model, n, value + node.step / 2, True)
+    held = min(max(value, node.floor), node.ceiling)
+    low, slope = _inverse(model, n, held - node.step / 2, False)
+    high, slope = _inverse(model, n, held + node.step / 2, True)
     log = log_chance(low, high, mean, sd, log_sd)
+    if held != value:
+        log += LOG_PAST_LIMIT - abs(value - held) / node.unit
     if low >= high:
         return log - math.log(slope)
     return log - math.log(node.step) if node.step > 0 else log

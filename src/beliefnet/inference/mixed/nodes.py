@@ -15,7 +15,7 @@ from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.graphical.additive import Additive
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.numeric import Numeric
-from beliefnet.graphical.scale import Scale
+from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.graphical.softmax import Softmax
 
 # A node's outputs are its probabilities; or its scores; or its latent mean and log deviation.
@@ -31,7 +31,8 @@ def fields(whole: str, real: str = "") -> np.dtype[Any]:
 # Each `first_x` and `end_x` is a slice of the array that holds the x's. A scale's `points` latent
 # points lie in `constants` from `scale` on, and then its values.
 _NODE = fields(
-    "kind width gate first_output first_parent end_parent first_term end_term scale points", "step"
+    "kind width gate first_output first_parent end_parent first_term end_term scale points",
+    "step floor ceiling unit",
 )
 _TERM = fields("first_axis end_axis first_value first_output width")
 _AXIS = fields("label number first_knot knots size stride basis")
@@ -172,10 +173,10 @@ class _Packer:
         head = node.kind, len(node.bias), node.gate, len(self.biases)
         above = len(self.parents), len(self.parents) + len(parents)
         terms = len(self.terms), len(self.terms) + len(node.terms)
-        scale = 0, 0, 0.0
+        scale = 0, 0, 0.0, *IDENTITY.limits
         if node.scale is not None:
             points = np.stack([node.scale.latent, node.scale.values])
-            scale = self._store(points), points.shape[1], node.scale.step
+            scale = self._store(points), points.shape[1], node.scale.step, *node.scale.limits
         self.nodes.append((*head, *above, *terms, *scale))
         for term in node.terms:
             self._add_term(term)

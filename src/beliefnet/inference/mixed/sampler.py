@@ -171,8 +171,7 @@ class Sampler:
             if seen.any():
                 low, high = scale.interval(numbers[k, seen])
                 intervals[seen, n, 0], intervals[seen, n, 1] = low, high
-                slopes = scale.slopes[np.searchsorted(scale.values[1:-1], numbers[k, seen])]
-                log_jacobians[seen] -= np.log(scale.step or np.where(high > low, 1.0, slopes))
+                log_jacobians[seen] += scale.log_jacobians(numbers[k, seen], high > low)
         return known, intervals, log_jacobians
 
     def _solve(
