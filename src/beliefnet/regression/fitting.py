@@ -30,6 +30,7 @@ _GROWTH = 0.01  # nats for each row that a step must have gained, to be followed
 # on noise. The first stage to claim any effect at all is held to more.
 _OVER_SIMPLER, _OVER_CONSTANT = (1.0, 0.15), (2.0, 0.6)
 _SLACK, _SLACK_SHARE = 0.3, 0.001  # nats, and share of all the gain, given up for fewer terms
+_CROWD = 0.85  # the share of the pairs that must be weak, for the others to stand out
 _LEAST_SIGNAL = 0.1  # variance that pairs start with, where the parents alone explain nothing
 _STRONG_SIGNAL = 300  # variance of the outputs, past which single precision is too coarse
 
@@ -136,7 +137,7 @@ class _Search:
         return self._fit(*self._round(_SOLVES))
 
     def with_leading_pairs(self, latest: Fit) -> Fit | None:
-        """Without the weak pairs, if they are most of the pairs but not all.
+        """Without the weak pairs, if they are nearly all of the pairs.
 
         Pairs share a prior variance, so one strong pair lets in a crowd that may be only noise.
         """
@@ -144,7 +145,7 @@ class _Search:
         if not pairs:
             return None
         weak, luck = weak_pairs(latest.posterior)
-        if not pairs / 2 < weak.sum() < pairs:
+        if not _CROWD * pairs <= weak.sum() < pairs:
             return None
         self._use(self.groups[~weak])
         fit = self._fit(*self._round(_SOLVES))
