@@ -10,6 +10,7 @@ from beliefnet.data.chunks import spill
 from beliefnet.data.encoding import discover
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
+from beliefnet.network.structure import many_causes
 from beliefnet.network.structure.search import thinning
 
 
@@ -133,6 +134,19 @@ def test_many_small_causes_get_an_additive_node(tiers):
     assert net.tabular and isinstance(net.distribution("y"), bn.Softmax)
     assert set(net.parents("y")) == set("012345678")
     assert np.abs(net.predict_proba(fresh, "y")["y=yes"] - chances).mean() < 0.025
+
+
+def test_in_a_wide_table_only_the_suspects_are_searched_again(monkeypatch):
+    rows = causes(3000, 0)[0]
+    coins = np.random.default_rng(0).integers(0, 2, (3000, 100))
+    rows = rows.join(labelled(coins).add_prefix("coin "))
+    searched, search = [], many_causes.search_additive
+    monkeypatch.setattr(
+        many_causes, "search_additive", lambda *given: searched.append(given[3]) or search(*given)
+    )
+    net = bn.learn(rows)
+    assert searched[0].sum() < 20
+    assert isinstance(net.distribution("y"), bn.Softmax) and len(net.parents("y")) >= 8
 
 
 def test_further_arcs_leave_the_network_cheap_to_query(monkeypatch):

@@ -25,6 +25,7 @@ from beliefnet.network.structure.shrunk_search import ShrunkScorer, search_shrun
 from beliefnet.network.structure.spec import SearchSpec
 
 _SPARSE = 10  # cases for each cell; with fewer, a table that the user requires is to be shrunk
+_WIDE = 100  # variables; among more, additive nodes are sought only where there is a sign of one
 _NOISE = "no arc gains more than the best one in a table of noise would, so none was kept"
 _LEAST_TOL = 1e-4  # EM creeps on in sparse rows, long after it has ceased to help with new ones
 
@@ -40,8 +41,9 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
 
     costly = too_costly(counter, constraints, arcs)
     cells = counter.sizes[families_of(net.parent_indices)].prod(axis=1)
-    sparse = (constraints.required.any(axis=1) & (cells * _SPARSE > counter.weight)).any()
-    additive = sparse or many_causes.suspected(counter, constraints, arcs, costly)
+    sparse = constraints.required.any(axis=1) & (cells * _SPARSE > counter.weight)
+    suspects = sparse | many_causes.suspected(counter, constraints, arcs, costly)
+    additive = suspects.any()
     if not (additive or costly.any()):
         return net
 
@@ -51,8 +53,8 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
     passes_before = counter.passes
     scorer = ShrunkScorer(counter)
     found = search_shrunk(scorer, constraints, arcs, spec.seed)
-    nodes = _additive_network(spec, scorer, found) if additive else None
-    if nodes is None and (sparse or found is not arcs):
+    nodes = _additive_network(spec, scorer, found, suspects) if additive else None
+    if nodes is None and (sparse.any() or found is not arcs):
         nodes = shrunk_tables(counter, scorer.ranked_families(found))
     if nodes is None:
         return net
@@ -64,13 +66,14 @@ def with_forms(spec: SearchSpec, net: BayesNet, fitting: dict[str, Any]) -> Baye
 
 
 def _additive_network(
-    spec: SearchSpec, scorer: ShrunkScorer, rival: Bools
+    spec: SearchSpec, scorer: ShrunkScorer, rival: Bools, suspects: Bools
 ) -> list[Distribution] | None:
     """The nodes of a graph that is made for additive ones, if they beat the `rival`'s tables."""
     counter, constraints = scorer.counter, spec.constraints
-    arcs = many_causes.search_additive(counter, constraints, spec.seed)
+    free = suspects | (len(rival) <= _WIDE)
+    arcs = many_causes.search_additive(counter, constraints, rival, free, spec.seed)
     arcs = within_budget(scorer, constraints, arcs, rival)
-    required = dict(enumerate(parents_of(constraints.required)))
+    required = {v: above for v, above in enumerate(parents_of(constraints.required)) if free[v]}
     nodes, values = best_forms(counter, scorer.ranked_families(arcs), required)
     gain = values.sum() - leave_one_out(counter, padded(scorer.ranked_families(rival)))[0].sum()
     tolls = chance_gain(len(arcs)) * (arcs & ~rival & ~rival.T).sum()

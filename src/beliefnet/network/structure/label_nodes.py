@@ -32,7 +32,7 @@ def best_forms(
 ) -> tuple[list[Distribution], Floats]:
     """For each family the better form, and its leave-one-out log-likelihood.
 
-    An additive node has the parents that are `kept` for its child, and those others that earn it.
+    Only a child in `kept` may get an additive node, with those parents and others that earn it.
     """
     nodes = shrunk_tables(counter, families)
     values, _ = leave_one_out(counter, padded(families))
@@ -40,6 +40,7 @@ def best_forms(
     # A table loses about half a nat for each cell, which is the most that another form could save.
     large = [i for i, node in enumerate(nodes) if node.numbers.size / 2 > least]
     tried = [i for i in large if len(nodes[i].parents) > 1 and len(nodes[i].states) <= MANY_STATES]
+    tried = [i for i in tried if families[i][0] in kept]
     if not tried:
         return nodes, values
     from beliefnet.regression.node import learn_node

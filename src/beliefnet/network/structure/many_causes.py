@@ -5,6 +5,7 @@ families does not, but it costs as much as the first search, so it waits for a s
 """
 
 import math
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -36,14 +37,19 @@ class _TabularScorer(AdditiveScorer):
         return np.where(cells * self.sizes[batch.extras] > _MOST_CELLS, -np.inf, self.exact(batch))
 
 
-def suspected(counter: Counter, constraints: Constraints, arcs: Bools, costly: Bools) -> bool:
-    """Whether BIC's graph shows a sign of many causes. `costly` are the arcs too dear for it."""
+def suspected(counter: Counter, constraints: Constraints, arcs: Bools, costly: Bools) -> Bools:
+    """The variables among which BIC's graph shows a sign of many causes.
+
+    `costly` are the arcs that are too dear for BIC.
+    """
     one_way = constraints.allowed & ~constraints.allowed.T  # such a cause cannot become a child
-    return bool((one_way & costly).any()) or _explained_away(counter, arcs)
+    hubs = _explained_away(counter, arcs)
+    signs = (one_way & costly) | ((arcs | arcs.T) & hubs)
+    return signs.any(axis=0) | signs.any(axis=1)
 
 
-def _explained_away(counter: Counter, arcs: Bools) -> bool:
-    """Whether a variable has many neighbours that are independent, but not once it is known.
+def _explained_away(counter: Counter, arcs: Bools) -> Bools:
+    """The variables with many neighbours that are independent, but not once the variable is known.
 
     That marks them as its causes, so it counts where the graph has not made them its parents.
     """
@@ -51,7 +57,7 @@ def _explained_away(counter: Counter, arcs: Bools) -> bool:
     hubs = np.flatnonzero(joined.sum(axis=1) >= fewest)
     triples = [(a, b, v) for v in hubs for a, b in combinations(joined[v].nonzero()[0][:most], 2)]
     if not triples:
-        return False
+        return np.zeros(len(arcs), np.bool_)
     scorer, sizes = Scorer(counter, _Excess()), counter.sizes
     a, b, hub = np.array(triples).T
     independent = _gains(scorer, a[:, None], b) < math.log(counter.weight)
@@ -61,7 +67,7 @@ def _explained_away(counter: Counter, arcs: Bools) -> bool:
     excess = np.bincount(hub[missed], gains, len(arcs))
     errors = np.sqrt(np.bincount(hub[missed], degrees, len(arcs)) / 2)
     many = np.bincount(hub, independent, len(arcs)) >= math.comb(fewest, 2)
-    return bool((excess - _CAUTION * errors > LEAST_GAIN * counter.weight)[many].any())
+    return many & (excess - _CAUTION * errors > LEAST_GAIN * counter.weight)
 
 
 def _gains(scorer: Scorer, families: Ints, extras: Ints) -> Floats:
@@ -71,6 +77,11 @@ def _gains(scorer: Scorer, families: Ints, extras: Ints) -> Floats:
     return np.subtract(larger, smaller, np.zeros(len(families)), where=larger > -np.inf)
 
 
-def search_additive(counter: Counter, constraints: Constraints, seed: int) -> Bools:
-    scorer = _TabularScorer.of(counter.dataset)
-    return search_orders(scorer, constraints, constraints.required, seed)
+def search_additive(
+    counter: Counter, constraints: Constraints, rival: Bools, free: Bools, seed: int
+) -> Bools:
+    """Only the arcs among the `free` variables may differ from the `rival`'s."""
+    among = free & free[:, None]
+    kept = constraints.required | (rival & ~among)
+    constraints = replace(constraints, required=kept, allowed=kept | (constraints.allowed & among))
+    return search_orders(_TabularScorer.of(counter.dataset), constraints, kept, seed)

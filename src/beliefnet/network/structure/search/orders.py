@@ -210,7 +210,9 @@ class _Pool:
         free = ~self.constraints.required[families[:, 0], families[each, columns]]
         families[each, columns] = families[each, members - 1]
         families[each, members - 1] = NONE
-        return families[free & ~np.isin(self._key(families), self._keys)]
+        keys = self._key(families)
+        nearest = self._sorted_keys[np.searchsorted(self._sorted_keys[:-1], keys)]
+        return families[free & (nearest != keys)]
 
     def _key(self, families: Ints) -> Ints:
         return families[:, 0] + self._hash_keys[families[:, 1:]].sum(axis=1)
@@ -223,6 +225,7 @@ class _Pool:
         scores = np.append(self.scores, scores)
         keep = np.unique(keys, return_index=True)[1]
         keep = keep[scores[keep] > -np.inf]
+        self._sorted_keys = keys[keep]
         members = (families[keep] >= 0).sum(axis=1)
         keep = keep[np.lexsort((members, -scores[keep], families[keep, 0]))]
         self.families, self.scores = families[keep], scores[keep]
