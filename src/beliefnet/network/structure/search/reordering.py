@@ -153,6 +153,7 @@ def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
     # _SECOND: the family that the variable at place i takes if v passes it, and what that gains.
     for i in range(size):
         work[_SECOND, i], effects[i] = -1, 0.0
+    all_gains = 0.0  # those before v can only gain by its passing, and those after it only lose
     for k in range(user_starts[v], user_starts[v + 1]):
         f = users[np.uint64(k)]
         child = families[np.uint64(f), 0]
@@ -167,6 +168,7 @@ def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
                     break
             else:
                 work[_SECOND, place], effects[place] = f, scores[f] - scores[now]
+                all_gains += effects[place]
     # Look both ways, adding up the effects on those that v would pass.
     best, goal, family = scores[state[CHOICE, v]], here, -1
     for step, stop, past in ((-1, earliest - 1, 0), (1, size, 1)):
@@ -176,6 +178,9 @@ def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
             f = work[_FIRST, np.uint64(i + past)]
             if others + scores[np.uint64(f)] > best + LEAST_GAIN:
                 best, goal, family = others + scores[np.uint64(f)], i, f
+            bound = others + scores[starts[v]] if past else all_gains + scores[np.uint64(f)]
+            if bound <= best + LEAST_GAIN:
+                break
     if goal != here:
         step = 1 if goal > here else -1
         for i in range(here + step, goal + step, step):
