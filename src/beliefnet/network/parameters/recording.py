@@ -1,11 +1,12 @@
 """From a table to the `Record` of its gaps and weights, and from that to other rows with both."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from beliefnet.core.types import MISSING, Array, Document, Floats
+from beliefnet.core.types import MISSING, Array, Document, Floats, Ints
 from beliefnet.data.chunks.resampling import subsample
 from beliefnet.graphical.additive import Column, Columns, columns_of
 from beliefnet.graphical.bayes import BayesNet
@@ -46,14 +47,12 @@ def _record_of(cases: Cases) -> Record:
     candidates = _Candidates({name: columns[name] for name in names[:_MOST_CANDIDATES]}, rows.cases)
 
     # Gaps may go only with a fuller column, so that they can be drawn in this order.
-    gaps = {
-        name: candidates.tendency(rows.codes[v] == MISSING, among=place)
-        for place, (v, name) in enumerate(zip(order, names))
-        if cases.gappy[v]
-    }
+    places = np.flatnonzero(cases.gappy[order])
+    tendencies = candidates.tendencies(rows.codes[np.take(order, places)] == MISSING, places)
+    gaps = {names[place]: tendency for place, tendency in zip(places, tendencies)}
     factors, left = [], rows.cases
     for _ in range(_FACTORS if dataset.survey else 0):
-        factor = candidates.tendency(left, among=len(names))
+        (factor,) = candidates.tendencies(left[None], np.array([len(names)]))
         if factor.by is not None:
             factors.append(factor)
             left = left / np.maximum(_expected(factor, columns), 10.0**-_DIGITS)
@@ -70,15 +69,22 @@ class _Candidates:
         """Shape (columns, groups, rows)."""
         self.sizes = self.members @ weights.astype(np.float32)
 
-    def tendency(self, values: Array, among: int) -> Tendency:
-        """By whichever of the first `among` columns explains the values best by BIC, if any."""
+    def tendencies(self, values: Array, among: Ints) -> Iterator[Tendency]:
+        """Of each row of values, by the best by BIC of the first `among` columns, if any."""
         total = self.weights.sum() or 1.0
-        mean = float(values @ self.weights / total)
-        variance = np.square(values - mean) @ self.weights / total
-        if not among or not variance > 0:
+        means = values @ self.weights / total
+        deviations = values.astype(np.float32) - means[:, None].astype(np.float32)
+        weighted = deviations * self.weights.astype(np.float32)
+        variances = (deviations * weighted).sum(axis=1) / total
+        excesses = np.tensordot(weighted, self.members, (1, 2))
+        for mean, variance, excess, count in zip(means.tolist(), variances, excesses, among):
+            yield self._best(mean, variance, excess[:count], total)
+
+    def _best(self, mean: float, variance: float, excess: Array, total: float) -> Tendency:
+        """`excess` is each group's sum of weighted deviations, for the columns in question."""
+        if not len(excess) or not variance > 0:
             return Tendency(round(mean, _DIGITS))
-        sizes = self.sizes[:among].astype(float)
-        excess = self.members[:among] @ ((values - mean) * self.weights).astype(np.float32)
+        sizes = self.sizes[: len(excess)].astype(float)
         shifts = excess / (sizes + 1)  # as if each group had one more, average, case
         freedom = (sizes > 0).sum(axis=1) - 1
         gains = (shifts * excess).sum(axis=1) / variance - freedom * np.log1p(total)
