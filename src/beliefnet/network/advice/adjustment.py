@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from beliefnet.network.advice.mixed import SCREENING, Scores
 
 _CONTEXTS, _MOST_ROWS = (256, 4096), 1 << 18  # to average over; and those times the options
 _ATTRIBUTE = 0.7  # the share of a variable's variance, which leaves too little overlap to adjust
+
+# For each network, whether one variable is an attribute of another. Finding out takes many draws.
+_attributes: WeakKeyDictionary[Advisable, dict[tuple[str, str], bool]] = WeakKeyDictionary()
 
 
 class Setting(NamedTuple):
@@ -104,15 +109,13 @@ def _without_attributes(
     net: Advisable, causes: list[str], names: tuple[str, ...]
 ) -> tuple[str, ...]:
     """An item's genre or price comes with the item, and cannot be held fixed."""
-    if not names:
-        return names
-    drawn = net.mixed.draws(net.mixed.case({}), 4 * _CONTEXTS[1])
-    columns = columns_of(net.domain, drawn.codes, drawn.numbers)
-    return tuple(
-        name
-        for name in names
-        if all(_explained(columns[name], columns[cause]) < _ATTRIBUTE for cause in causes)
-    )
+    known = _attributes.setdefault(net, {})
+    pairs = list(product(names, causes))
+    if not known.keys() >= {*pairs}:
+        drawn = net.mixed.draws(net.mixed.case({}), 4 * _CONTEXTS[1])
+        columns = columns_of(net.domain, drawn.codes, drawn.numbers)
+        known.update({(a, b): _explained(columns[a], columns[b]) >= _ATTRIBUTE for a, b in pairs})
+    return tuple(name for name in names if not any(known[name, cause] for cause in causes))
 
 
 def _explained(column: Column, label: Column) -> float:
