@@ -13,6 +13,7 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.record import GROUPS, Record, Tendency
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.parameters.expectation import Cases
+from beliefnet.regression.blas import one_thread
 
 N = TypeVar("N", bound=BayesNet)
 
@@ -64,19 +65,23 @@ class _Candidates:
 
     def __init__(self, columns: Columns, weights: Floats) -> None:
         self.names, self.weights = list(columns), weights
-        groups = np.array([_groups(column) for column in columns.values()])
-        self.members = (groups[:, None] == np.arange(GROUPS)[:, None]).astype(np.float32)
-        """Shape (columns, groups, rows)."""
-        self.sizes = self.members @ weights.astype(np.float32)
+        groups = np.array([_groups(column) for column in columns.values()], np.int8)
+        self.sizes = np.array([np.bincount(own, weights, GROUPS) for own in groups])
+        """Shape (columns, groups)."""
+        owners, levels = self.sizes.nonzero()
+        self.members = (groups[owners] == levels.astype(np.int8)[:, None]).astype(np.float32)
+        """Shape (groups that have rows, rows)."""
 
     def tendencies(self, values: Array, among: Ints) -> Iterator[Tendency]:
         """Of each row of values, by the best by BIC of the first `among` columns, if any."""
         total = self.weights.sum() or 1.0
-        means = values @ self.weights / total
-        deviations = values.astype(np.float32) - means[:, None].astype(np.float32)
+        means = np.einsum("vr,r->v", values, self.weights) / total
+        deviations = np.subtract(values, means[:, None], dtype=np.float32)
         weighted = deviations * self.weights.astype(np.float32)
-        variances = (deviations * weighted).sum(axis=1) / total
-        excesses = np.tensordot(weighted, self.members, (1, 2))
+        variances = np.einsum("vr,vr->v", deviations, weighted) / total
+        excesses = np.zeros((len(values), *self.sizes.shape))
+        with one_thread():
+            excesses[:, self.sizes != 0] = weighted @ self.members.T
         for mean, variance, excess, count in zip(means.tolist(), variances, excesses, among):
             yield self._best(mean, variance, excess[:count], total)
 
@@ -84,7 +89,7 @@ class _Candidates:
         """`excess` is each group's sum of weighted deviations, for the columns in question."""
         if not len(excess) or not variance > 0:
             return Tendency(round(mean, _DIGITS))
-        sizes = self.sizes[: len(excess)].astype(float)
+        sizes = self.sizes[: len(excess)]
         shifts = excess / (sizes + 1)  # as if each group had one more, average, case
         freedom = (sizes > 0).sum(axis=1) - 1
         gains = (shifts * excess).sum(axis=1) / variance - freedom * np.log1p(total)
