@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import re
@@ -17,6 +18,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Numba leaves millions of lasting objects, which each full collection would go through."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
