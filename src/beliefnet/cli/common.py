@@ -16,6 +16,16 @@ M = TypeVar("M")
 OUTPUTS = "outputs"  # in a context's `meta`: each output file, by the name of its parameter
 REVISED = "revised"  # likewise, the name of the parameter that saves a model
 
+_FLAGS = {
+    "required": "require",
+    "forbidden": "forbid",
+    "tiers": "tier",
+    "columns": "column",
+    "regressors": "regressor",
+    "covariates": "covariate",
+    "seasons": "season",
+}
+
 
 def writable(
     context: typer.Context, parameter: typer.CallbackParam, path: Path | None
@@ -159,6 +169,17 @@ def parse_hidden(declaration: str) -> tuple[str, int, list[str]]:
 def chosen(**options: Any) -> dict[str, Any]:
     """The options that the user gave, so that the others keep their defaults in Python."""
     return {name: value for name, value in options.items() if value not in (None, [])}
+
+
+def specified(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of the options of `learn` that ask for something."""
+    unset: tuple[Any, ...] = None, "auto", (), [], {}
+    return {name: value for name, value in options.items() if value not in unset}
+
+
+def flag_of(option: str) -> str:
+    """How the command line spells an option of Python."""
+    return "--" + _FLAGS.get(option, option).replace("_", "-")
 
 
 def print_json(document: Any) -> None:

@@ -43,8 +43,6 @@ _TAKES = {
     | {"restarts"},
     "structural": {"columns", "regressors", "trend", "seasons", "restarts"},
 }
-_FLAGS = {"required": "require", "forbidden": "forbid", "tiers": "tier", "columns": "column"}
-_FLAGS |= {"regressors": "regressor", "covariates": "covariate", "seasons": "season"}
 
 
 def takes_time(command: Callable[..., None]) -> Callable[..., None]:
@@ -72,14 +70,12 @@ def learn_over_time(
     """Learn, save and print the model. `network` has the command's other options."""
     from beliefnet.formats import check_holds
 
-    unset: tuple[Any, ...] = None, "auto", (), [], {}
-    options = {name: value for name, value in network.items() if value not in unset} | given
+    options = common.specified(network) | given
     kind = checks.one_of(options.pop("kind", "dynamic"), "kind", _TAKES)
     for name in sorted(options.keys() - _TAKES[kind] - {"sequence", "time", "seed", "max_iter"}):
         others = " or ".join(f"--kind {other}" for other in _TAKES if name in _TAKES[other])
-        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
         fault = f"needs {others}" if others else "does not apply to a model of time"
-        raise BeliefnetError(f"{flag} {fault}")
+        raise BeliefnetError(f"{common.flag_of(name)} {fault}")
     if output:
         check_holds(output, "model of time")
     model = {"dynamic": _dynamic, "hmm": _hmm, "structural": _structural}[kind](table, options)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from beliefnet.cli.common import Texts, note, parse_list, print_json, split_pair
+from beliefnet.cli.common import Texts, flag_of, note, parse_list, print_json, specified, split_pair
 from beliefnet.core.errors import BeliefnetError, listing
 
 if TYPE_CHECKING:
@@ -24,9 +24,7 @@ def _option(metavar: str, text: str) -> Any:
 Key = Annotated[Texts, _option("TABLE=COL,...", "A table's key, if it is not found.")]
 Link = Annotated[Texts, _option("TABLE.COL=TABLE", "The table that a column refers to, likewise.")]
 
-_UNSET: tuple[Any, ...] = None, "auto", (), [], {}
 _TAKEN = {"target", "ignore", "time", "key", "link", "seed", "max_iter"}
-_FLAGS = {"required": "require", "forbidden": "forbid", "tiers": "tier"}
 
 
 def is_linked(data: Path, target: str | None) -> bool:
@@ -54,10 +52,9 @@ def learn_program(
     from beliefnet.formats import check_holds
     from beliefnet.relational.program import Program
 
-    given = {name: value for name, value in options.items() if value not in _UNSET}
+    given = specified(options)
     for name in sorted(given.keys() - _TAKEN):
-        flag = _FLAGS.get(name, name).replace("_", "-")
-        raise BeliefnetError(f"--{flag} does not apply to linked tables")
+        raise BeliefnetError(f"{flag_of(name)} does not apply to linked tables")
     if output:
         check_holds(output, Program.kind)
     facts = open_facts([data], given.get("key"), given.get("link"))
