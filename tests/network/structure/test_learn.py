@@ -12,7 +12,6 @@ from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.structure import structural_em
 from beliefnet.network.structure.search import SEARCHES
 from beliefnet.network.structure.spec import SearchSpec
-from beliefnet.network.structure.target_search import Contexts, child_chances, target_chances
 
 
 def with_gaps(table, share, seed=0):
@@ -154,30 +153,14 @@ def test_a_node_with_45_required_parents_is_refused_before_allocating():
         bn.learn(frame, required=[(f"x{i}", "x45") for i in range(45)])
 
 
-@pytest.mark.kernels
-def test_leaving_one_out_agrees_with_counting_again():
+def test_a_target_among_bins_is_additive_unless_plain_tables_are_asked_for():
     rng = np.random.default_rng(0)
-    child, truth = rng.integers(-1, 3, 40).astype(np.int16), rng.integers(0, 2, 40).astype(np.int16)
-    contexts, weights = rng.integers(0, 4, 40), rng.choice([0.5, 1, 3], 40)
-    as_child, as_parent = np.empty((40, 2)), np.empty((40, 2))
-    child_chances(Contexts(contexts, 4, truth, weights, 2.0), child, 3, as_child)
-    target_chances(Contexts(contexts, 4, truth, weights, 2.0), as_parent)
-    for row, k in np.ndindex(40, 2):
-        rest = weights - (np.arange(40) == row) * min(weights[row], 1)
-        near, same, seen, this = (
-            contexts == contexts[row],
-            child == child[row],
-            child >= 0,
-            truth == k,
-        )
-        pooled = (rest[near & same].sum() + 1 / 3) / (rest[near & seen].sum() + 1)
-        wanted = (rest[near & same & this].sum() + 2 * pooled) / (
-            rest[near & seen & this].sum() + 2
-        )
-        assert as_child[row, k] == pytest.approx(wanted if seen[row] else 1)
-        pooled = (rest[this].sum() + 1 / 2) / (rest.sum() + 1)
-        wanted = (rest[near & this].sum() + 2 * pooled) / (rest[near].sum() + 2)
-        assert as_parent[row, k] == pytest.approx(wanted)
+    frame = pd.DataFrame(rng.normal(size=(4000, 6)), columns=list("abcdef"))
+    frame["y"] = frame.sum(axis=1) + rng.normal(size=4000) > 0
+    binned, plain = (bn.learn(frame[:1000], "y", bins=4, tables=kind) for kind in ("auto", "full"))
+    assert binned.tabular and binned.parents("y") == tuple("abcdef")
+    assert all(isinstance(node, bn.Table) for node in plain.distributions)
+    assert log_loss(binned, frame[1000:], "y") < log_loss(plain, frame[1000:], "y") < np.log(2)
 
 
 def test_a_target_gets_an_interaction_that_no_single_arc_reveals():

@@ -32,7 +32,6 @@ from beliefnet.network.structure.scores import Score, score_of
 from beliefnet.network.structure.spec import OPTIONS, SearchSpec
 from beliefnet.network.structure.structural_em import learn_with_gaps
 from beliefnet.network.structure.tangled import is_tangled, learn_tangled
-from beliefnet.network.structure.target_search import MOST_CLASSES, around_target
 from beliefnet.network.structure.tree_tables import with_trees
 
 
@@ -72,13 +71,15 @@ def learn(
 
     Numbers stay numbers, and each node gets the form that suits it. No row is dropped for a gap.
 
-    target: a column to predict. The default search builds the network around it.
+    target: a column to predict. It becomes an additive child of the columns that tell of it,
+        unless `score`, `search`, `tables`, `prior` or `hidden` is given.
     score: "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" with its sample size `ess`, or a `Score`.
         By default BIC, relaxed for families that are shrunk or additive.
     search: "auto"; "hill-climb" or "tabu", with `tabu` and `restarts`; "k2"; "exact";
         "chow-liu"; "naive-bayes" or "tan", with a target; "pc", with the tests' level `alpha`.
     ignore: columns to leave out.
     states: the labels of some columns, in order.
+    seed: the same seed gives the same network, whatever the threads or the chunks.
     bins: cut all numbers into bins: "auto", how many, or by column a number or the edges.
     numeric: columns that are numbers, however few values they have.
     weights: the name of a column, or an array, with the cases that each row stands for.
@@ -111,8 +112,16 @@ def learn(
     options |= {"candidates": candidates, "max_parents": max_parents, "start": start}
     spec = SearchSpec.read(frame, options, siblings=[children for _, children in hidden.values()])
 
-    chosen = not spec.named and tables == "auto" and bins is None and prior is None
-    found, first_fit = _first_network(spec, chosen and not hidden, prior, fitting)
+    any_form = not spec.named and tables == "auto" and prior is None and not hidden
+    found: BayesNet | None = None
+    first_fit = Report("", 0)
+    if any_form and spec.target is not None:
+        from beliefnet.network.structure.target import learn_for_target
+
+        found, first_fit = learn_for_target(spec)
+    if found is None:
+        found, searched = _first_network(spec, prior, fitting, any_form and bins is None)
+        first_fit = _joined(first_fit, searched)
     net = Network(found.distributions, indicators=found.indicators)
     for name, (labels, children) in hidden.items():
         net = net.with_hidden(name, labels, children)
@@ -132,6 +141,8 @@ def learn(
     report = _joined(report, net.report) if net.report else report
     method = f"{search} search by {spec.score.name}, then {first_fit.method}"
     details = report.details | {"search": search, "score": spec.score.name}
+    if spec.target is not None:
+        details["target"] = spec.constraints.names[spec.target]
     if directed := _directed(spec, net):
         details["directed"] = directed
     return net.with_report(replace(report, method=method, rows=spec.rows, details=details))
@@ -154,54 +165,26 @@ def _checked(hidden: Any) -> dict[str, tuple[Any, Sequence[str]]]:
 
 
 def _first_network(
-    spec: SearchSpec, chosen: bool, prior: Prior, fitting: dict[str, Any]
+    spec: SearchSpec, prior: Prior, fitting: dict[str, Any], forms: bool
 ) -> tuple[BayesNet, Report]:
-    """Over the table's own columns. `chosen` is whether the form of each node is ours to choose."""
+    """By a search over the table's own columns. `forms` allows shrunk and additive labels."""
     if spec.experiments:
         from beliefnet.network.structure.interventional import ExperimentLearner
 
         return ExperimentLearner(spec).network(prior)
-    report = Report("", 0)
-    if spec.target is not None:
-        report = replace(report, details={"target": spec.constraints.names[spec.target]})
-    if chosen and spec.target is not None:
-        from beliefnet.network.structure.target import learn_for_target
-
-        around, report = learn_for_target(spec)
-        if around:
-            return around, report
     if spec.dataset.numeric:
         from beliefnet.network.structure.mixed_learning import learn_mixed
 
-        mixed, later = learn_mixed(spec, prior, fitting)
-        return mixed, _joined(report, later)
-    if not chosen:
-        spec, prior, report = _settle_target(spec, prior, report)
+        return learn_mixed(spec, prior, fitting)
     if is_tangled(spec):
-        narrow = learn_tangled(spec, chosen, prior, fitting)
+        narrow = learn_tangled(spec, forms, prior, fitting)
         assert narrow.report
-        return narrow, _joined(report, narrow.report)
-    plain, later = _search_and_fit(spec, prior, fitting)
-    net = with_forms(spec, plain, fitting) if chosen else plain
+        return narrow, narrow.report
+    plain, report = _search_and_fit(spec, prior, fitting)
+    net = with_forms(spec, plain, fitting) if forms else plain
     if net is not plain and net.report:
-        later = _joined(later, net.report)
-    return net, _joined(report, later)
-
-
-def _settle_target(
-    spec: SearchSpec, prior: Prior, report: Report
-) -> tuple[SearchSpec, Prior, Report]:
-    """Fix the tables around a target, and their smoothing."""
-    counter = spec.cases.counter
-    if spec.target is None or not spec.algorithm.automatic:
-        return spec, prior, report
-    if counter.sizes[spec.target] > MOST_CLASSES:
-        return spec, prior, report
-    spec, smoothing, loss = around_target(spec, spec.target)
-    if prior is None or isinstance(prior, Mapping):
-        prior = smoothing | {str(name): counts for name, counts in (prior or {}).items()}
-    details = report.details | {"target_log_loss": loss}
-    return spec, prior, replace(report, iterations=counter.passes, details=details)
+        report = _joined(report, net.report)
+    return net, report
 
 
 def _search_and_fit(

@@ -46,7 +46,7 @@ def learn_for_target(spec: SearchSpec) -> tuple[Network | None, Report]:
     variable = dataset.variables[target]
     has_children = (constraints.required | constraints.earlier)[:, target].any()
     if has_children or len(dataset.variables) == 1 or len(variable.states) > _MOST_CLASSES:
-        return None, Report("", 0, details={"target": variable.name})
+        return None, Report("", 0)
     seen, cases = dataset.chunks.total(_observed, target)
     if not seen:
         raise DataError(f"no row observes the target {variable.name!r}")
@@ -207,7 +207,5 @@ def _report(fitted: Fitted, cases: float) -> Report:
         measure, (ours, constant) = "RMSE", fitted.errors
         details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
     note = f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
-    method = "an additive target"
-    return Report(
-        method, 1, -float(fitted.loss) * cases, notes=(note,), details={"target": name} | details
-    )
+    objective = -float(fitted.loss) * cases
+    return Report("an additive target", 1, objective, notes=(note,), details=details)

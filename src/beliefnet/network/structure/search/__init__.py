@@ -37,7 +37,7 @@ class Algorithm(NamedTuple):
     screened: bool = False
     """Whether, on a wide table, it is offered only each variable's best candidates."""
     automatic: bool = False
-    """Whether it may start on a sample, serve a target, and drop arcs to keep inference cheap."""
+    """Whether it may start on a sample, and drop arcs to keep inference cheap."""
 
     def settings_with(self, seed: int, target: int | None) -> dict[str, Any]:
         known = {"seed": seed, "target": target}
