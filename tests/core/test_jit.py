@@ -70,6 +70,9 @@ def intrinsic(_): return extension.four()
 def call(_): return helper()
 @kernel
 def nested(outer): return outer.inner.left
+@kernel
+def idle(turns):
+    for _ in range(turns): pass
 """,
 }
 ANSWER = 9
@@ -157,6 +160,12 @@ path.write_text(path.read_text().replace("int64, 4", "int64, 40"))
 """
     assert install.run(upgrade) == (ANSWER, False)
     assert install.run() == (45, False)
+
+
+def test_a_job_that_is_run_again_and_again_ends_up_compiled(install):
+    install.environment["BELIEFNET_COMPILE"] = "0"
+    job = "toy.idle(150_000); print([len(toy.idle.native.signatures)]); sys.exit()"
+    assert [install.run(job) for _ in range(4)] == [(0,), (0,), (1,), (1,)]
 
 
 def test_python_cannot_call_a_helper():

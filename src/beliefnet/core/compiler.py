@@ -10,7 +10,7 @@ from numba.core import codegen, compiler, event, registry, types
 
 from beliefnet.core import progress
 from beliefnet.core.interpreter import is_ours
-from beliefnet.core.kernel_cache import KernelCache
+from beliefnet.core.kernel_cache import KernelCache, KernelFiles
 
 
 def dispatcher(
@@ -62,8 +62,9 @@ class _Dispatcher(registry.CPUDispatcher):
             if collecting:
                 gc.enable()
 
-    def is_on_disk(self) -> bool:
-        return isinstance(self._cache, KernelCache) and self._cache.has_files()
+    @property
+    def files(self) -> KernelFiles | None:
+        return self._cache.files if isinstance(self._cache, KernelCache) else None
 
 
 class _LinkedLibrary(codegen.JITCodeLibrary):

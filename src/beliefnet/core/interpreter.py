@@ -13,7 +13,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -26,6 +26,7 @@ _STEPS_PER_ARRAY = 10  # to copy it there and back, and
 _BYTES_PER_STEP = 500
 
 _ALLOCATORS = ("empty", "zeros", "ones", "full")
+_SMALL_INTEGERS = {np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32}
 _IEEE: dict[str, Callable[[Any], Any]] = {
     "exp": np.exp,
     "expm1": np.expm1,
@@ -154,6 +155,7 @@ def _plain_library(library: ModuleType, names: set[str]) -> SimpleNamespace:
     return SimpleNamespace(**functions)
 
 
+@lru_cache(1 << 16)  # kernels convert most indices, and NumPy takes five times as long as this
 def _uint64(number: Any) -> np.uint64:
     return np.uint64(int(number) % (1 << 64))
 
@@ -177,7 +179,10 @@ class _Widening(np.ndarray[Any, Any]):
 
     def __getitem__(self, index: Any) -> Any:
         _running.allowance.spend(1)
-        return _as_numba_reads(super().__getitem__(index))
+        found = np.ndarray.__getitem__(self, index)
+        if type(found) in _SMALL_INTEGERS:  # the usual case, without a call
+            return int(found)
+        return _as_numba_reads(found)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
@@ -216,7 +221,7 @@ def _is_wide(dtype: np.dtype[Any]) -> bool:
 def _as_numba_reads(value: Any) -> Any:
     if isinstance(value, np.void):
         return _record_class(value.dtype)(value)
-    if isinstance(value, np.integer) and value.itemsize < 8:
+    if type(value) in _SMALL_INTEGERS:
         return int(value)
     if isinstance(value, np.ndarray):
         return value.view(np.ndarray if _is_wide(value.dtype) else _Widening)

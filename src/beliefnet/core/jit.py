@@ -2,9 +2,11 @@
 
 A kernel takes contiguous arrays and scalars, alone or in named tuples, and is always called with
 the same types. Machine code that is on disk is used. Where there is none, a kernel is interpreted
-until that has cost a part of what compiling would, so that a small job never waits for Numba.
+until that has cost half of what compiling would, over all runs. So a small job does not wait for
+Numba, and one that is run again and again ends up compiled.
 """
 
+import atexit
 import os
 import sys
 from collections.abc import Callable
@@ -18,9 +20,9 @@ from beliefnet.core.interpreter import Allowance, Declined
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Steps of the interpreter that take as long as loading Numba, and half as long as compiling.
-_STEPS_TO_LOAD = 300_000
-_STEPS_PER_KERNEL = 200_000
-_STEPS_PER_INSTRUCTION = 400
+_STEPS_TO_LOAD = 500_000
+_STEPS_PER_KERNEL = 350_000
+_STEPS_PER_INSTRUCTION = 750
 
 _disabled = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 
@@ -82,10 +84,12 @@ class Kernel:
 
     @cached_property
     def _before_compiling(self) -> Allowance:
-        if self.native.is_on_disk():
-            return Allowance(0)
         size = interpreter.instructions(self.function)
-        return Allowance(_STEPS_PER_KERNEL + _STEPS_PER_INSTRUCTION * size)
+        allowance = Allowance(_STEPS_PER_KERNEL + _STEPS_PER_INSTRUCTION * size)
+        if files := self.native.files:
+            allowance.steps = min(allowance.steps, files.steps_left())
+            atexit.register(lambda: files.keep_steps_left(allowance.steps))
+        return allowance
 
     def _choose(self, *arguments: Any) -> Any:
         if self.options.get("helper") or self.options.get("linked"):

@@ -7,6 +7,7 @@ Here the whole key is in a file's name, and a checksum is in the file.
 
 import hashlib
 import inspect
+import math
 import os
 import pickle
 import sys
@@ -37,12 +38,10 @@ class KernelCache(caching.FunctionCache):
 
     def __init__(self, kernel: Dispatcher) -> None:
         super().__init__(kernel.py_func)
-        self._cache_file: Any = _Files(Path(self._cache_path), kernel)
+        self.files = KernelFiles(Path(self._cache_path), kernel)
+        self._cache_file: Any = self.files
         for value in list(kernel.py_func.__globals__.values()):
             _source_of(value)  # now, since an upgrade may replace the files under this process
-
-    def has_files(self) -> bool:
-        return bool(self._cache_file.current())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError):
@@ -54,8 +53,11 @@ class KernelCache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-class _Files:
-    """One kernel's files: NAME-CODE-VARIANT.nbc, a variant being a signature and a processor."""
+class KernelFiles:
+    """One kernel's files: NAME-CODE-VARIANT.nbc, a variant being a signature and a processor.
+
+    Until there is one, NAME-CODE-steps holds what earlier runs left of the interpreter's allowance.
+    """
 
     def __init__(self, folder: Path, kernel: Dispatcher) -> None:
         self.folder, self.kernel = folder, kernel
@@ -78,24 +80,42 @@ class _Files:
         return pickle.loads(pickled) if hashlib.sha256(pickled).digest() == checksum else None
 
     def save(self, key: tuple[Any, ...], data: Any) -> None:
-        pickled, path = serialize.dumps(data), self._path(key)
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        try:
-            unfinished.write_bytes(hashlib.sha256(pickled).digest() + pickled)
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        pickled = serialize.dumps(data)
+        _write(self._path(key), hashlib.sha256(pickled).digest() + pickled)
         for other in self.folder.glob(f"{self.name}-*"):
             is_old = time.time() - other.stat().st_mtime > _STALE_AFTER
             if is_old and not other.name.startswith(self._prefix):
                 other.unlink()
 
-    def current(self) -> list[Path]:
-        return list(self.folder.glob(f"{self._prefix}*.nbc"))
+    def steps_left(self) -> float:
+        if any(self.folder.glob(f"{self._prefix}*.nbc")):
+            return 0
+        try:
+            return int(self._steps.read_bytes())
+        except (OSError, ValueError):
+            return math.inf
+
+    def keep_steps_left(self, steps: float) -> None:
+        with suppress(OSError):
+            if 0 < steps < self.steps_left():
+                _write(self._steps, b"%d" % steps)
+
+    @property
+    def _steps(self) -> Path:
+        return self.folder / f"{self._prefix}steps"
 
     def flush(self) -> None:
-        for path in self.current():
+        for path in self.folder.glob(f"{self._prefix}*"):
             path.unlink(missing_ok=True)
+
+
+def _write(path: Path, content: bytes) -> None:
+    unfinished = path.with_suffix(f".{os.getpid()}")
+    try:
+        unfinished.write_bytes(content)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def _fingerprint(*values: object) -> str:
