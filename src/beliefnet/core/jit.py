@@ -35,6 +35,16 @@ def expect_one_question() -> None:
         _before_loading.steps = _STEPS_TO_LOAD
 
 
+def expect_steps(function: Any, steps: float) -> None:
+    """Say about how many turns of loops a kernel is to take, over its coming calls.
+
+    If the interpreter would have to give up on the way, it does not start.
+    """
+    undecided = function._run == function._choose and not _disabled
+    if undecided and steps > _STEPS_PER_KERNEL and steps > function._before_compiling.steps:
+        function._run = function.native
+
+
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
