@@ -67,7 +67,7 @@ class Record:
         return replace(self, gaps=gaps, weights=tuple(map(follow, self.weights)))
 
     def to_dict(self) -> Document:
-        return asdict(self)
+        return asdict(replace(self, gaps=dict(self.gaps)))
 
     @classmethod
     def from_dict(cls, document: Document) -> "Record":
