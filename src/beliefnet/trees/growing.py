@@ -10,10 +10,21 @@ from numpy.typing import NDArray
 from beliefnet.core import arrays, progress, threads
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Floats, Ints
-from beliefnet.trees import partitioning, splitting
+from beliefnet.trees import partitioning
+from beliefnet.trees.cells import RADIX_BITS, Cells, Levels, Sorter
 from beliefnet.trees.nodes import Nodes
-from beliefnet.trees.partitioning import BRANCHES, COLUMN, DEPTH, FIRST, HIGH, LOW, START, Growth
-from beliefnet.trees.splitting import GrowthOptions, Levels, Scratch
+from beliefnet.trees.partitioning import (
+    BRANCHES,
+    COLUMN,
+    DEPTH,
+    FIRST,
+    HIGH,
+    LOW,
+    START,
+    Growth,
+    Tallies,
+)
+from beliefnet.trees.splitting import GrowthOptions, Scratch, Sweep
 
 _FEW = 1024  # a column with more values is always sorted, and never counted into a histogram
 _BATCH_CELLS = 1 << 19  # rows times columns, so that a batch of small nodes stays in the cache
@@ -122,7 +133,9 @@ class _Grower:
                     advance(counts[~tests].sum(), f"{made:,} nodes")
         numbers, nodes, scores, counts, routes = map(np.concatenate, zip(*parts))
         place = np.argsort(numbers)
-        place = place[partitioning.level_order(nodes[place])]
+        order = np.zeros_like(place)
+        partitioning.level_order(nodes[place], order)
+        place = place[order]
         return nodes[place], scores[place], counts[place], routes
 
     def _split(self, batch: _Waiting) -> tuple[list[Any], _Waiting]:
@@ -136,26 +149,36 @@ class _Grower:
         nodes[: roots + 1, START], nodes[:roots, DEPTH] = batch.bounds, batch.depths
         scores, counts = np.empty((capacity, 2)), np.empty((capacity, self.classes))
         route_room = self.most_states + min(self.most_states * capacity, _ROUTE_ROOM)
-        routes = np.empty(route_room, np.int16)
-        span = max(int(np.diff(batch.bounds).max()), self.classes, len(self.order)) + 2
-        scratch = Scratch(
-            ints=np.empty((splitting.INT_ROWS, span), np.int64),
-            reals=np.empty((splitting.REAL_ROWS, span)),
-            tally=np.empty(1 << splitting.RADIX_BITS, np.int64),
-            histogram=np.empty(min(int(self.table.starts[-1]) * self.classes, _TABULATED)),
-            logs=self.logs,
-        )
+        routes = np.full(route_room, -1, np.int16)
+        scratch, tallies = self._room_for(int(np.diff(batch.bounds).max()))
         done = 0
         while not done:  # a node with many gaps and many branches may need more room
             rows, weights = np.empty(room, np.int64), np.empty(room)
             rows[:held], weights[:held] = batch.rows, batch.weights
             growth = Growth(nodes, scores, counts, routes, rows, weights)
-            done, made, used = partitioning.grow(self.table, self.options, scratch, growth, roots)
+            done, made, used = partitioning.grow(
+                self.table, self.options, scratch, tallies, growth, roots
+            )
             room *= 2
         every = _Waiting(np.arange(made), nodes[:, DEPTH], nodes[:, START], rows, weights)
         settled: list[Any] = [nodes[:done], scores[:done], counts[:done], routes[:used]]
         rest = _Waiting._make(array.copy() for array in every.part(done, made))
         return [array.copy() for array in settled], rest  # copies, so that the room is freed
+
+    def _room_for(self, rows: int) -> tuple[Scratch, Tallies]:
+        """What splitting a node of so many rows takes. It has no more cells or branches."""
+        span, columns = max(rows, self.classes) + 2, len(self.order)
+        level, first, label, order, branch, by_row, by_group = np.empty((7, span), np.int64)
+        mass, known, left, term, share, owed = np.empty((6, span))
+        scratch = Scratch(
+            Cells(level, first, label, mass),
+            Sorter(np.empty((2, span), np.int64), np.empty(1 << RADIX_BITS, np.int64)),
+            Sweep(order, branch, known, left, term, self.logs),
+            histogram=np.empty(min(int(self.table.starts[-1]) * self.classes, _TABULATED)),
+            worth=np.empty(columns),
+            information=np.empty(columns),
+        )
+        return scratch, Tallies(by_row, by_group, share, owed)
 
     def _cut(self, batch: _Waiting) -> Iterator[_Waiting]:
         """Pieces of about `batch_rows` rows; a larger node is a piece of its own."""

@@ -22,26 +22,32 @@ def pruned(nodes: Nodes, choices: Floats, price: float | None = None) -> Nodes:
     fit = (counts * np.log(np.where(present, normalised(counts), 1))).sum(axis=1)
     parameters = (nodes.branches - 1) * (present.sum(axis=1) - 1)
     if price is None:
-        kept, tests = _best_subtree(nodes.branches, fit, choices + parameters * _CHANCE_PRICE)
+        kept, tests = _best_subtree(nodes, fit, choices + parameters * _CHANCE_PRICE)
         errors = nodes.rows - counts.max(axis=1)
         noise = errors[kept & ~tests].sum() / errors[0] if errors[0] > 0 else 0.0
         price = _CHANCE_PRICE + _NOISE_PRICE * noise * np.log(max(nodes.rows[0], 1))
-    return nodes.subtree(*_best_subtree(nodes.branches, fit, choices + parameters * price))
+    return nodes.subtree(*_best_subtree(nodes, fit, choices + parameters * price))
+
+
+def _best_subtree(nodes: Nodes, fit: Floats, cost: Floats) -> tuple[Bools, Bools]:
+    """Which nodes remain, and which do better with their subtrees than as leaves."""
+    kept, tests = np.zeros((2, len(fit)), bool)
+    _mark_best_subtree(nodes.first, nodes.branches, cost, fit.copy(), kept, tests)
+    return kept, tests
 
 
 @kernel
-def _best_subtree(branches: Ints, fit: Floats, cost: Floats) -> tuple[Bools, Bools]:
-    """Which nodes remain, and which do better with their subtrees than as leaves."""
-    best, first = fit.copy(), 1 + branches.cumsum() - branches
-    kept, tests = np.zeros(len(fit), np.bool_), np.zeros(len(fit), np.bool_)
-    for node in range(len(fit) - 1, -1, -1):
+def _mark_best_subtree(
+    first: Ints, branches: Ints, cost: Floats, best: Floats, kept: Bools, tests: Bools
+) -> None:
+    """`best` is each node's fit as a leaf, and becomes that of its best subtree, less the cost."""
+    for node in range(len(best) - 1, -1, -1):
         below = -cost[node]
         for child in range(first[node], first[node] + branches[node]):
             below += best[child]
-        if branches[node] and below > fit[node]:
+        if branches[node] and below > best[node]:
             best[node], tests[node] = below, True
     kept[0] = True
-    for node in range(len(fit)):
+    for node in range(len(best)):
         for child in range(first[node], first[node] + branches[node]):
             kept[child] = kept[node] and tests[node]
-    return kept, tests
