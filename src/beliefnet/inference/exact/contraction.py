@@ -91,7 +91,7 @@ def contract(graph: Topology, part: Subgraph, stages: Ints, order: Order) -> Con
     return ContractionTree(tensors[:made], steps[:taken], starts, axes, variables, memory, products)
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _put_in_bucket(forest: _Forest, t: int) -> int:
     bucket = len(forest.heads) - 1
     if forest.starts[t + 1] > forest.starts[t]:
@@ -101,7 +101,7 @@ def _put_in_bucket(forest: _Forest, t: int) -> int:
     return bucket
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _add_leaves(
     graph: Topology, part: Subgraph, variables: Ints, axis_of: Ints, forest: _Forest
 ) -> tuple[int, float]:
@@ -143,7 +143,7 @@ def _add_leaves(
     return made, entries
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _open_bucket(forest: _Forest, bucket: int, queue: Ints, made: int) -> tuple[int, int]:
     """Queue a bucket's tensors. Returns their number, and that of all tensors.
 
@@ -166,7 +166,7 @@ def _open_bucket(forest: _Forest, bucket: int, queue: Ints, made: int) -> tuple[
     return tail, made
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _take_cheapest_pair(forest: _Forest, queue: Ints, head: int, tail: int) -> tuple[int, int]:
     """The two with the smallest product. The others are left in queue[head + 2 : tail]."""
     starts, axes = forest.starts, forest.axes
@@ -190,7 +190,7 @@ def _take_cheapest_pair(forest: _Forest, queue: Ints, head: int, tail: int) -> t
     return a, b
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _multiply(forest: _Forest, step: Any, stages: Ints, variables: Ints, stage: int) -> float:
     """Give a step's product its axes, and return its multiplications.
 

@@ -68,8 +68,8 @@ def worth_bounding(graph: FactorGraph, products: float) -> bool:
 
 
 def row_alone(graph: FactorGraph, products: float) -> float:
-    """For a row with its own plan: to plan, to gather the tables, and to run without vectors."""
-    return planning(graph) + len(graph.values) + min(1.5 * products, 1e15)
+    """For a row with its own plan: to plan, to gather what is left of the tables, and to run."""
+    return planning(graph) + len(graph.values) / 2 + min(1.5 * products, 1e15)
 
 
 def slice_alone(tree: ContractionTree | None, backward: bool) -> float:

@@ -11,6 +11,7 @@ from beliefnet.core.types import Floats, Ints
 from beliefnet.graphical.factor_graph import Topology
 from beliefnet.inference.exact import costs, memory
 from beliefnet.inference.exact.contraction import contract
+from beliefnet.inference.exact.log_propagation import propagate_in_logs
 from beliefnet.inference.exact.lowering import lower
 from beliefnet.inference.exact.propagation import propagate
 from beliefnet.inference.exact.runner import RowJob, Runner
@@ -72,7 +73,8 @@ def _answer(
             if tree.bytes / 8 + 8 * len(tree.tensors) + 64 <= len(work):  # with room to align them
                 schedule = lower(graph, goal, part, tree, 1)
                 row_job = codes, rows[i : i + 1], weights, logs, posteriors, counts
-                propagate(schedule, work, values, ranges, ones, *row_job)
+                if goal.maximise or not propagate(schedule, work, values, ranges, ones, *row_job):
+                    propagate_in_logs(schedule, work, values, ranges, ones, *row_job)
                 continue
         handed_back[count] = rows[i]
         count += 1

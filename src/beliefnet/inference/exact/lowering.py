@@ -66,7 +66,7 @@ def lower(
     return schedule.Schedule(*arrays, lanes, goal.maximise, scratch, space)
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _lay_out_leaves(
     graph: Topology,
     part: Subgraph,
@@ -118,7 +118,7 @@ def _lay_out_leaves(
     return used
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _lay_out_readers(
     graph: Topology,
     goal: Goal,
@@ -165,7 +165,7 @@ def _lay_out_readers(
     return wanted
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _find_loops(tree: ContractionTree, widths: Ints, step: Any, loops: Array) -> tuple[int, ...]:
     """Fill `loops` with a step's axes from the fastest, the lanes first.
 
@@ -201,7 +201,7 @@ def _find_loops(tree: ContractionTree, widths: Ints, step: Any, loops: Array) ->
     return count, merged, run
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _choose_operands(tensors: Array, step: Any, loops: Array, merged: int, listed: int) -> int:
     """Make a the operand with the run, or else the larger. Returns where the step's offsets end."""
     run = np.int64(step.run)
@@ -221,7 +221,7 @@ def _choose_operands(tensors: Array, step: Any, loops: Array, merged: int, liste
     return listed + outer + inner
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _list_offsets(step: Any, loops: Array, offsets: Array) -> None:
     """List the offsets along the axes that b has, and along those that it lacks."""
     run = np.int64(step.run)

@@ -1,19 +1,31 @@
-"""Runs a schedule: the junction tree's collect and distribute, for a block of rows at a time.
+"""Runs a schedule forwards (collect) and backwards (distribute), for a block of rows at a time.
 
-If one tensor alone spans too much of the range of a float, the block is run again in logarithms,
-so underflow never turns a small probability into zero. Maxima always use logarithms.
+The backward pass differentiates the forward one, as in Darwiche's differential approach. Tensors
+are rescaled as needed. If one alone spans too much of the range of a float, its rows are left to
+`log_propagation.py`, so underflow never turns a small probability into zero.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64 as u
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Codes, Floats, Ints
-from beliefnet.inference.exact import passes
-from beliefnet.inference.exact.schedule import EVIDENCE, ONE, TABLE, Schedule
+from beliefnet.inference.exact import leaves
+from beliefnet.inference.exact.schedule import PRODUCT, Schedule
+
+# Products stay between these, which leaves room for their sums and their derivatives.
+_TINY, _HUGE = 1e-280, 1e200
+
+
+class _Scaling(NamedTuple):
+    bounds: Array
+    factors: Floats
+    """What each lane of each rescaled tensor was multiplied by."""
+    logs: Floats
+    """For each lane, the log of all that it was divided by."""
 
 
 @kernel
@@ -29,176 +41,179 @@ def propagate(
     log_evidence: Floats,
     posteriors: Floats,
     counts: Floats,
-) -> None:
+) -> bool:
     """Answer `rows` of `codes`, in the same places of `log_evidence` and `posteriors`.
 
     `ranges` holds each factor's least and greatest non-zero value. Unless `counts` is empty, each
-    factor's posterior, times the row's weight, is added to it. For maxima, posteriors are 1 at the
-    most probable states. The root's own entries are left normalised in `work`.
+    factor's posterior, times the row's weight, is added to it. The root's own entries are left
+    normalised in `work`. Returns False if some rows need logarithms: their log evidence is NaN.
 
     The arguments are loose because typing a named tuple is a fair part of a small query's time.
     """
     lanes, tensors = schedule.lanes, len(schedule.tensors)
     root = schedule.tensors[tensors - 1]
-    bounds = np.empty(tensors, passes.BOUNDS)
-    scaling = passes.Scaling(bounds, np.empty((tensors, lanes)), np.empty(lanes))
+    bounds = np.empty(tensors, leaves.BOUNDS)
+    scaling = _Scaling(bounds, np.empty(tensors * lanes), np.empty(lanes))
     block, shifts = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    complete = True
     for first in range(0, len(rows), lanes):
-        live = min(lanes, len(rows) - first)
-        for lane in range(lanes):  # idle lanes repeat the last row
-            block[lane] = rows[first + min(lane, live - 1)]
-        _gather(schedule, work, values, ranges, likelihood, codes, block, shifts, bounds)
-        in_logs = schedule.maximise
-        if not in_logs and not passes.forward(schedule, work, scaling):
-            in_logs = True
-            _gather(schedule, work, values, ranges, likelihood, codes, block, shifts, bounds)
-        if in_logs:
-            passes.forward_in_logs(schedule, work, bounds)
+        live = leaves.fill_block(rows, first, block)
+        leaves.gather(schedule, work, values, ranges, likelihood, codes, block, shifts, bounds)
+        if not _forward(schedule, work, scaling):
+            for lane in range(live):
+                log_evidence[block[lane]] = math.nan
+            complete = False
+            continue
         for lane in range(lanes):
             weight = weights[block[lane]] if len(weights) else 1.0
-            log_evidence[block[lane]] = _turn_at_root(
-                schedule, work, lane, in_logs, scaling.logs[lane], weight if lane < live else 0.0
-            )
-        if not root.needed:
-            continue
-        if in_logs:
-            passes.backward_in_logs(schedule, work)
-        else:
-            passes.backward(schedule, work, scaling)
-        _read_marginals(schedule, work, block, live, scaling.logs, posteriors)
-        if len(counts):
-            _add_counts(schedule, work, codes, block, shifts, counts)
+            total = _turn_at_root(root, work, lane, weight if lane < live else 0.0)
+            log_total = math.log(total) + scaling.logs[lane] if total > 0 else -math.inf
+            log_evidence[block[lane]] = log_total
+        if root.needed:
+            _backward(schedule, work, scaling)
+            leaves.read_marginals(schedule, work, block, live, scaling.logs, posteriors)
+            if len(counts):
+                leaves.add_counts(schedule, work, codes, block, shifts, counts)
+    return complete
 
 
-@kernel(helper=True, inline=True)
-def _find_shifts(leaf: Any, slices: Array, codes: Codes, block: Ints, shifts: Ints) -> None:
-    """Each lane's offset into a sliced table."""
-    lanes = u(len(block))
+@kernel(linked=True, inline=True)
+def _turn_at_root(root: Any, work: Floats, lane: int, weight: float) -> float:
+    """Normalise a lane of the root, and seed the backward pass. Returns the lane's total."""
+    first, total = root.start + u(lane), 0.0
+    for e in range(root.entries):
+        total += work[first + e * root.lanes]
+    for e in range(root.entries):
+        work[first + e * root.lanes] /= total
+    if root.needed:  # the derivative of the weighted log evidence
+        work[first] = weight / total if total > 0 else 0.0
+    return total
+
+
+@kernel(linked=True)
+def _rescale(tensors: Array, t: int, work: Floats, scaling: _Scaling) -> None:
+    """Bring each lane's greatest entry to 1, and measure the least."""
+    start, entries, lanes = tensors[t].start, tensors[t].entries, tensors[t].lanes
+    low = 1.0
     for lane in range(lanes):
-        shifts[lane] = 0
-    for i in range(leaf.first_slice, leaf.end_slice):
-        v, stride = slices[i].variable, slices[i].stride
-        for lane in range(lanes):
-            shifts[lane] += codes[v, u(block[lane])] * stride
-
-
-@kernel(helper=True)
-def _gather(
-    schedule: Schedule,
-    work: Floats,
-    values: Floats,
-    ranges: Floats,
-    likelihood: Floats,
-    codes: Codes,
-    block: Ints,
-    shifts: Ints,
-    bounds: Array,
-) -> None:
-    """Fill the leaves. An EVIDENCE leaf is the likelihood, at the state a row observes if any."""
-    sources = schedule.sources
-    for t in range(len(schedule.tensors)):
-        leaf = schedule.tensors[t]
-        start, entries, lanes, source = leaf.start, leaf.entries, leaf.lanes, leaf.source
-        low, high = 1.0, 1.0
-        if leaf.kind == ONE:
-            for lane in range(lanes):
-                work[start + lane] = 1.0
-        elif leaf.kind == EVIDENCE:
-            v, observed = leaf.subject, shifts
-            for lane in range(lanes):
-                observed[lane] = codes[u(v), u(block[lane])] if v < len(codes) else -1
-            for e in range(entries):
-                value, state = likelihood[sources[source + e]], np.int64(e)
-                low, high = min(low, value if value > 0 else 1.0), max(high, value)
-                for lane in range(lanes):
-                    code = observed[lane]
-                    work[start + e * lanes + lane] = value if (code < 0) | (code == state) else 0.0
-        elif leaf.kind == TABLE:
-            low, high = ranges[leaf.subject, 0], ranges[leaf.subject, 1]
-            if leaf.first_slice == leaf.end_slice:
-                for e in range(entries):
-                    work[start + e] = values[sources[source + e]]
-            else:
-                _find_shifts(leaf, schedule.slices, codes, block, shifts)
-                for e in range(entries):
-                    origin = u(sources[source + e])
-                    for lane in range(lanes):
-                        work[start + e * lanes + lane] = values[origin + u(shifts[lane])]
-        bounds[t].low, bounds[t].high, bounds[t].rescaled = low, high, False
-
-
-@kernel(helper=True, inline=True)
-def _turn_at_root(
-    schedule: Schedule, work: Floats, lane: int, in_logs: bool, log_scale: float, weight: float
-) -> float:
-    """Normalise a lane of the root, and seed the backward pass. Returns the log evidence."""
-    root = schedule.tensors[len(schedule.tensors) - 1]
-    first, end = root.start + u(lane), root.start + root.size
-    if in_logs:
-        log_scale = -math.inf
-        for i in range(first, end, root.lanes):
-            log_scale = max(log_scale, work[i])
-        for i in range(first, end, root.lanes):
-            work[i] = math.exp(work[i] - log_scale)
-    total = 0.0
-    for i in range(first, end, root.lanes):
-        total += work[i]
-    for i in range(first, end, root.lanes):
-        work[i] /= total
-    log_evidence = math.log(total) + log_scale if total > 0 else -math.inf
-    if root.needed:  # the derivative of the weighted log evidence, or the maximum to trace back
-        counted = weight != 0 and total > 0
-        if schedule.maximise:
-            work[first] = log_evidence
-        elif in_logs:
-            work[first] = math.log(weight) - log_evidence if counted else -math.inf
+        least, greatest = math.inf, 0.0
+        for e in range(entries):
+            value = work[start + e * lanes + lane]
+            least = min(least, value if value > 0 else math.inf)
+            greatest = max(greatest, value)
+        greatest = greatest if greatest > 0 else 1.0
+        low = min(low, least / greatest if least > _TINY else 0.0)
+        scaling.factors[u(t * len(scaling.logs)) + lane] = factor = 1 / greatest
+        for e in range(entries):
+            work[start + e * lanes + lane] *= factor
+        if lanes > 1:
+            scaling.logs[lane] += math.log(greatest)
         else:
-            work[first] = weight / total if counted else 0.0
-    return log_evidence
+            for each in range(len(scaling.logs)):
+                scaling.logs[each] += math.log(greatest)
+    bounds = scaling.bounds[t]
+    bounds.low, bounds.high, bounds.rescaled = low, 1.0, True
 
 
-@kernel(helper=True)
-def _read_marginals(
-    schedule: Schedule, work: Floats, block: Ints, live: int, totals: Floats, posteriors: Floats
-) -> None:
-    """Sum each wanted variable's leaf down to that variable. With lanes it has no other axis."""
-    lanes, scratch = u(schedule.lanes), u(schedule.scratch)
-    for r in range(len(schedule.readers)):
-        reader = schedule.readers[r]
-        leaf, width, stride = schedule.tensors[reader.leaf], reader.width, reader.stride
-        start, entries = leaf.start, leaf.entries
-        if entries > width:
-            for state in range(width):
-                total = 0.0
-                for first in range(start + state * stride, start + entries, width * stride):
-                    for i in range(first, first + stride):
-                        total += work[i]
-                work[scratch + state] = total
-            start = scratch
-        # Dividing makes a certain state exactly 1, and an impossible row NaN.
+@kernel(linked=True, reorder=True)
+def _forward(schedule: Schedule, work: Floats, scaling: _Scaling) -> bool:
+    """Fill in the products, rescaling only where one might leave the range. False if one must."""
+    tensors, offsets, bounds = schedule.tensors, schedule.offsets, scaling.bounds
+    for lane in range(len(scaling.logs)):
+        scaling.logs[lane] = 0.0
+    for s in range(len(schedule.steps)):
+        step = schedule.steps[s]
+        a, b = bounds[step.a], bounds[step.b]
+        if a.low * b.low < _TINY or a.high * b.high > _HUGE:
+            _rescale(tensors, step.a, work, scaling)
+            _rescale(tensors, step.b, work, scaling)
+            if a.low * b.low < _TINY:
+                return False
+        bounds[step.out].low = a.low * b.low
+        bounds[step.out].high = a.high * b.high * step.terms
+
+        at_out, at_a, at_b = tensors[step.out].start, tensors[step.a].start, tensors[step.b].start
+        outer, inner, end, run, shared = step.outer, step.inner, step.end, step.run, step.shared
+        for i in range(tensors[step.out].size):
+            work[at_out + i] = 0.0
+        for i in range(outer, inner):
+            x, y = at_a + offsets[i].a, at_out + offsets[i].out
+            if shared:
+                z = at_b + (i - outer) * run
+                for j in range(inner, end):
+                    source, to = x + offsets[j].a, y + offsets[j].out
+                    for k in range(run):
+                        work[to + k] += work[source + k] * work[z + k]
+                continue
+            factor = work[at_b + i - outer]
+            if factor == 0:
+                continue
+            if run == 1:
+                for j in range(inner, end):
+                    work[y + offsets[j].out] += work[x + offsets[j].a] * factor
+                continue
+            for j in range(inner, end):
+                source, to = x + offsets[j].a, y + offsets[j].out
+                for k in range(run):
+                    work[to + k] += work[source + k] * factor
+    return True
+
+
+@kernel(linked=True, reorder=True)
+def _backward(schedule: Schedule, work: Floats, scaling: _Scaling) -> None:
+    """Replace each product by the derivative with respect to it, and each leaf by its posterior."""
+    tensors, offsets = schedule.tensors, schedule.offsets
+    for s in range(len(schedule.steps) - 1, -1, -1):
+        step = schedule.steps[s]
+        out, a, b = tensors[step.out], tensors[step.a], tensors[step.b]
+        if not out.needed:
+            continue
+        at_out, at_a, at_b = out.start, a.start, b.start
+        outer, inner, end, run, shared = step.outer, step.inner, step.end, step.run, step.shared
+        for_a = u(schedule.scratch)
+        for_b = for_a + (a.size + u(7)) // u(8) * u(8)  # on a cache line
+        for i in range(for_a, for_b + b.size):
+            work[i] = 0.0
+        for i in range(outer, inner):
+            x, y = u(offsets[i].a), at_out + offsets[i].out
+            if shared:
+                z = (i - outer) * run
+                for j in range(inner, end):
+                    source, above = x + offsets[j].a, y + offsets[j].out
+                    for k in range(run):
+                        work[for_a + source + k] += work[above + k] * work[at_b + z + k]
+                    for k in range(run):
+                        work[for_b + z + k] += work[above + k] * work[at_a + source + k]
+                continue
+            factor, total = work[at_b + i - outer], 0.0
+            if factor == 0:
+                continue
+            if run == 1:
+                for j in range(inner, end):
+                    source, slope = x + offsets[j].a, work[y + offsets[j].out]
+                    work[for_a + source] += slope * factor
+                    total += slope * work[at_a + source]
+            else:
+                for j in range(inner, end):
+                    source, above = x + offsets[j].a, y + offsets[j].out
+                    for k in range(run):
+                        slope = work[above + k]
+                        work[for_a + source + k] += slope * factor
+                        total += slope * work[at_a + source + k]
+            work[for_b + i - outer] = total
+        for t, slopes in ((step.a, for_a), (step.b, for_b)):
+            _keep_slopes(tensors, t, slopes, work, scaling)
+
+
+@kernel(linked=True, inline=True)
+def _keep_slopes(tensors: Array, t: int, slopes: Any, work: Floats, scaling: _Scaling) -> None:
+    """A derivative at a zero can be anything, even infinite, and no posterior needs it."""
+    start, size, lanes = tensors[t].start, tensors[t].size, tensors[t].lanes
+    is_leaf = tensors[t].kind != PRODUCT
+    for i in range(size):
+        value, slope = work[start + i], work[slopes + i]
+        work[start + i] = (slope * value if is_leaf else slope) if value > 0 else 0.0
+    if scaling.bounds[t].rescaled and not is_leaf:
         for lane in range(lanes):
-            totals[lane] = work[start + lane]
-        for state in range(u(1), width):
-            for lane in range(lanes):
-                totals[lane] += work[start + state * lanes + lane]
-        for state in range(width):
-            output, line = schedule.sources[reader.target + state], start + state * lanes
-            for lane in range(lanes):
-                work[scratch + width + lane] = work[line + lane] / totals[lane]
-            for lane in range(u(live)):
-                posteriors[output, u(block[lane])] = work[scratch + width + lane]
-
-
-@kernel(helper=True)
-def _add_counts(
-    schedule: Schedule, work: Floats, codes: Codes, block: Ints, shifts: Ints, counts: Floats
-) -> None:
-    for t in range(len(schedule.tensors)):
-        leaf = schedule.tensors[t]
-        if leaf.kind == TABLE:
-            start, lanes, source = leaf.start, leaf.lanes, leaf.source
-            _find_shifts(leaf, schedule.slices, codes, block, shifts)
-            for e in range(leaf.entries):
-                origin = u(schedule.sources[source + e])
-                for lane in range(lanes):
-                    counts[origin + u(shifts[lane])] += work[start + e * lanes + lane]
+            for i in range(start + lane, start + size, lanes):
+                work[i] *= scaling.factors[u(t * len(scaling.logs)) + lane]

@@ -155,7 +155,7 @@ def draw_copies(w: Elimination, seeds: NDArray[u], copies: Ints, drawn: Codes) -
                 drawn[u(v), u(copy)] = state
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def solve(w: Elimination, codes: Codes, row: int) -> tuple[float, int, int]:
     """The log evidence or NaN, and how much of `tables` and of `maps` is in use."""
     _fill_buckets(w, codes, row)
@@ -175,7 +175,7 @@ def solve(w: Elimination, codes: Codes, row: int) -> tuple[float, int, int]:
     return log, used, mapped
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _fill_buckets(w: Elimination, codes: Codes, row: int) -> None:
     count, last = len(w.sizes), len(w.order)
     for v in range(count):
@@ -197,7 +197,7 @@ def _fill_buckets(w: Elimination, codes: Codes, row: int) -> None:
         w.head[u(bucket)] = f
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _plan(w: Elimination) -> bool:
     """Give each message its variables, its place and its bucket. False if they do not fit."""
     count, last, room = len(w.sizes), len(w.order), len(w.tables)
@@ -237,7 +237,7 @@ def _plan(w: Elimination) -> bool:
     return True
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _eliminate(w: Elimination) -> tuple[int, int]:
     """Multiply the items of each bucket into its table, and sum that into its message."""
     stride = w.scratch
@@ -279,7 +279,7 @@ def _eliminate(w: Elimination) -> tuple[int, int]:
     return used, mapped
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def share_out(w: Elimination, weight: float, used: int, mapped: int, counts: Floats) -> None:
     """Hand the row's weight back: each table shares out among its items what its message got.
 

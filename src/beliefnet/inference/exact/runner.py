@@ -13,6 +13,7 @@ from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import MISSING, Bools, Codes, Floats, Ints
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact import costs, memory
+from beliefnet.inference.exact.log_propagation import propagate_in_logs
 from beliefnet.inference.exact.planner import Draft, Planner
 from beliefnet.inference.exact.propagation import propagate
 from beliefnet.inference.exact.schedule import Goal, Schedule, Subgraph
@@ -119,7 +120,13 @@ class Runner:
         """Run a schedule over the fields of a `RowJob`. Returns the workspace."""
         work = memory.workspace(schedule.space, self.memory)
         weights = self.planner.no_likelihood if likelihood is None else likelihood
-        propagate(schedule, work, self.graph.values, self.ranges, weights, *job)
+        tables = self.graph.values, self.ranges, weights
+        if schedule.maximise:
+            propagate_in_logs(schedule, work, *tables, *job)
+        elif not propagate(schedule, work, *tables, *job):
+            whole = RowJob(*job)
+            left = whole.rows[np.isnan(whole.log_evidence[whole.rows])]
+            propagate_in_logs(schedule, work, *tables, *whole._replace(rows=left))
         return work
 
     def _weighted(self, likelihood: Floats | None) -> Bools:

@@ -112,7 +112,7 @@ def narrow(
     return True, states, widths
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _apply_evidence(graph: Topology, known: Codes, likelihood: Floats, domains: _Domains) -> bool:
     for v in range(len(known)):
         start, width = graph.state_starts[v], 0
@@ -126,7 +126,7 @@ def _apply_evidence(graph: Topology, known: Codes, likelihood: Floats, domains: 
     return True
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _mark_supported(graph: Topology, zeros: Zeros, domains: _Domains, f: int, visit: int) -> bool:
     """Mark the states that a non-zero entry of factor f has. True if that is all of them."""
     states, widths, seen, digits, strides = domains
@@ -179,7 +179,7 @@ def _mark_supported(graph: Topology, zeros: Zeros, domains: _Domains, f: int, vi
     return False
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _drop_unsupported(graph: Topology, domains: _Domains, v: int, visit: int) -> bool:
     """Keep the states that this visit marked. True if any were dropped."""
     start, width, kept = graph.state_starts[v], domains.widths[v], 0

@@ -105,7 +105,7 @@ def triangulate(
     return Order(order[:length], entries, widest), moral.used[0].steps
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _moralise(graph: Topology, active: Bools, widths: Ints, rule: int, moral: _MoralGraph) -> bool:
     """Start every node alone, then join the variables of each factor."""
     for v in range(len(widths)):
@@ -132,7 +132,7 @@ def _moralise(graph: Topology, active: Bools, widths: Ints, rule: int, moral: _M
     return True
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _best_node(
     moral: _MoralGraph,
     stages: Ints,
@@ -175,7 +175,7 @@ def _best_node(
     return winners[1]
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _touch(moral: _MoralGraph, v: int) -> None:
     if not moral.nodes[v].changed:
         moral.nodes[v].changed = True
@@ -183,7 +183,7 @@ def _touch(moral: _MoralGraph, v: int) -> None:
         moral.used[0].changed += 1
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _remove(moral: _MoralGraph, v: int) -> int:
     """Eliminate a node. Returns the number of its neighbours, which are left in `clique`."""
     node = moral.nodes[v]
@@ -205,7 +205,7 @@ def _remove(moral: _MoralGraph, v: int) -> int:
     return size
 
 
-@kernel(helper=True, inline=True)
+@kernel(linked=True, inline=True)
 def _slot(edges: Ints, a: int, b: int) -> tuple[int, int]:
     """Where the edge is in the hash table, or the empty place where it belongs; and its key."""
     key = (min(a, b) << 32) | max(a, b)
@@ -215,7 +215,7 @@ def _slot(edges: Ints, a: int, b: int) -> tuple[int, int]:
     return at, key
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _join(moral: _MoralGraph, size: int, lost: float) -> bool:
     """Join the nodes in `clique`, which have lost a neighbour of this weight. False if no room."""
     nodes, edges, links, used = moral.nodes, moral.edges, moral.links, moral.used[0]
