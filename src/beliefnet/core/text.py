@@ -18,7 +18,7 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> str:
 
     The last cell of a row widens no column, so a short row may end in a sentence.
     """
-    cells = [[f"{c:.4g}" if isinstance(c, float) else plain(c) for c in row] for row in rows]
+    cells = [[number(c) if isinstance(c, float) else plain(c) for c in row] for row in rows]
     inner = zip_longest(*(row[:-1] for row in cells), fillvalue="")
     widths = [*(max(map(len, column)) for column in inner), 0]
     return "\n".join(
@@ -30,6 +30,15 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> str:
 def bar(probability: float, width: int = 30) -> str:
     filled = round(probability * width)
     return "█" * filled + "·" * (width - filled)
+
+
+def number(value: float, digits: int = 4, signed: bool = False) -> str:
+    """Significant digits, but a large value in full: "0.1235", "12.35", "56,150"."""
+    sign = "+" if signed else ""
+    rounded = float(f"{value:.{digits}g}")
+    if 10 ** (digits - 1) <= abs(rounded) < 1e15:
+        return f"{value:{sign},.0f}"
+    return f"{rounded + 0.0:{sign},.{digits}g}"  # adding zero turns -0 into 0
 
 
 def count(number: float) -> str:
