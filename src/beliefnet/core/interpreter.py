@@ -4,8 +4,8 @@ Three things differ, and are made alike: Numba widens small numbers before it co
 gives NaN and infinities where Python's raises, and its records have their fields as attributes.
 A fourth is for kernels to avoid: NumPy takes the sum of two truth values for their "or".
 
-Work is counted in steps, which are turns of `range` loops and the slower kinds of look-up. So the
-clock decides nothing.
+Work is counted in steps, which are turns of `range` loops, the slower kinds of look-up, and vector
+operations. So the clock decides nothing.
 """
 
 import builtins
@@ -126,7 +126,7 @@ def _plain_versions(kernel: FunctionType) -> dict[FunctionType, FunctionType]:
             elif isinstance(value, ModuleType) and is_ours(value.__name__):
                 values[name] = SimpleNamespace(**plain_values(vars(value), names - {name}))
             elif is_compilable(value):
-                values[name] = plain(value.function)
+                values[name] = _charging(value.steps, plain(value.function))
             elif value is np.uint64:
                 values[name] = _uint64
             elif isinstance(value, np.ndarray | float):
@@ -135,6 +135,14 @@ def _plain_versions(kernel: FunctionType) -> dict[FunctionType, FunctionType]:
 
     plain(kernel)
     return versions
+
+
+def _charging(steps: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    def charged(*arguments: Any) -> Any:
+        _running.allowance.spend(steps)
+        return function(*arguments)
+
+    return charged if steps else function
 
 
 def _counted_range(*bounds: int) -> range:

@@ -69,6 +69,8 @@ def kernel(function: Any = None, /, **options: bool) -> Any:
 class Kernel:
     """Stands for Numba's dispatcher, which is made only when it is needed."""
 
+    steps = 0  # for a call in the interpreter, beside those of its loops
+
     def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
         update_wrapper(self, function)
         self.function, self.options = function, options
@@ -117,6 +119,8 @@ class Kernel:
 
 class Intrinsic:
     """A function that compiled kernels find in `intrinsics.py`, as machine instructions."""
+
+    steps = 5  # for a call in the interpreter
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)

@@ -111,3 +111,6 @@ def total(value: Floats) -> float:
 def popcount(word: np.uint64) -> int:
     """The number of bits that are set."""
     return int(word).bit_count()
+
+
+popcount.steps = 1  # it makes no array
