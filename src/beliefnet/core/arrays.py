@@ -30,8 +30,8 @@ def numbers(values: ArrayLike, what: str, *, signed: bool = False) -> Floats:
     return array
 
 
-def distributions(values: ArrayLike, what: str) -> Floats:
-    """A read-only copy whose last axis holds probability distributions."""
+def distributions(values: ArrayLike, what: str, axes: Sequence[str] = ()) -> Floats:
+    """A read-only copy whose last axis holds probability distributions. `axes` names the others."""
     array = numbers(values, what)
     if array.ndim == 0 or array.size == 0:
         raise ModelError(f"{what} must hold at least one row of probabilities")
@@ -41,6 +41,9 @@ def distributions(values: ArrayLike, what: str) -> Floats:
     if worst > SUM_TOLERANCE * (1 + 1e-9):
         row = [int(i) for i in np.argwhere(error > SUM_TOLERANCE)[0][:-1]]
         where = f"row {row} of " if row else ""
+        if row and len(row) == len(axes):
+            states = (f"state {i + 1} of {name!r}" for i, name in zip(row, axes))
+            where = f"row {row} ({', '.join(states)}) of "
         raise ModelError(f"{where}{what} sums to {sums[tuple(row)][0]:.6g}, not 1")
     if worst > 1e-13:  # rows that are already right keep their bits through a save and a load
         array = np.where(error > 1e-13, array / sums, array)
