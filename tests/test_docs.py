@@ -66,6 +66,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
+def test_the_site_lists_every_page():
+    listed = (ROOT / "docs/index.md").read_text(encoding="utf-8").splitlines()
+    assert {page.stem for page in (ROOT / "docs").glob("*.md")} - {"index", *listed} == set()
+
+
 def test_the_reference_has_every_name_and_command(cli):
     listed = set(re.findall(r"`(\w+)", (ROOT / "docs/reference.md").read_text(encoding="utf-8")))
     assert {*bn.__all__, *bn.examples.__all__, *COMMANDS} - listed == set()
