@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import beliefnet as bn
+from beliefnet import storage
 from beliefnet.core.model import FORMAT_VERSION
 
 SAVED = sorted(p for p in Path(__file__).parent.glob("v*/*.json") if p.stem != "answers")
@@ -108,3 +109,8 @@ def test_a_saved_model_opens(path, tmp_path):
     assert f"v{saved.pop('version')}" == path.parent.name
     assert again["version"] == FORMAT_VERSION
     assert holds(again, saved)
+
+
+def test_each_kind_is_pinned_in_the_current_version():
+    current = [path for path in SAVED if path.parent.name == f"v{FORMAT_VERSION}"]
+    assert {json.loads(path.read_bytes())["kind"] for path in current} == set(storage._KINDS)
