@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.simd import popcount
-from beliefnet.core.types import Bools, Codes, Floats, Ints
+from beliefnet.core.types import Array, Bools, Codes, Floats, Ints
 
 Words = NDArray[np.uint64]
 LANES = 4  # cells counted together, so that a word of the extra parent is loaded once for all
-_BLOCK_ROWS = 4096  # their cells and weights stay in the first cache
+_BLOCK_ROWS = 1 << 16  # their cells stay in the second cache
 _GAP = -(1 << 31)  # the sign bit, which a gap's code passes on to its row's cell
 
 
@@ -153,37 +153,64 @@ def count_bits(packed: PackedRows, job: CountingJob, stack: Words, counts: Float
 
 @kernel
 def count_rows(packed: PackedRows, job: CountingJob, counts: Floats) -> None:
-    """Find each row's cell once for a family, then add the row to the table of each extra."""
+    """Find each row's cell once for a family, then add the row to the table of each extra.
+
+    The loops that find cells have no branch, so that they are vector code.
+    """
     codes, weights, _, _, _, sizes = packed
     families, owners, extras, starts, by_bits = job
-    cells = np.empty(_BLOCK_ROWS, np.int32)
-    shared = np.full(_BLOCK_ROWS, weights[0] if len(weights) else 0.0)
-    zeros = np.zeros(_BLOCK_ROWS, np.int16)
+    block = min(_BLOCK_ROWS, max(codes.shape[1], 1))
+    cells, places = np.empty(block, np.int32), np.empty(block, np.uint32)
+    zeros, tallies = np.zeros(block, np.int16), np.zeros(block + 1, np.int32)
     end = 0
     while end < len(owners):
         begin = end
         end, wanted = _tables_of_family(owners, by_bits, begin, False)
         if not wanted:
             continue
-        for at in range(0, codes.shape[1], _BLOCK_ROWS):
-            rows = min(_BLOCK_ROWS, codes.shape[1] - at)
-            mass = weights[at:] if len(weights) > 1 else shared
+        for at in range(0, codes.shape[1], block):
+            rows = min(block, codes.shape[1] - at)
             for r in range(rows):
                 cells[r] = 0
             stride = 1
             for v in families[owners[begin]]:
                 if v >= 0:
                     column = codes[v, at:]
-                    for r in range(rows):  # with no branch, so that it is vector code
+                    for r in range(rows):
                         cells[r] = (cells[r] + max(column[r], 0) * stride) | (column[r] & _GAP)
                     stride *= sizes[v]
             for t in range(begin, end):
-                if not by_bits[t]:
-                    column = codes[extras[t], at:] if extras[t] >= 0 else zeros
-                    table = counts[starts[t] :]
-                    for r in range(rows):
-                        if column[r] | cells[r] >= 0:
-                            table[np.uint64(column[r] * stride + cells[r])] += mass[r]
+                if by_bits[t]:
+                    continue
+                column = codes[extras[t], at:] if extras[t] >= 0 else zeros
+                size = stride * sizes[extras[t]]
+                for r in range(rows):
+                    observed = column[r] | cells[r] >= 0
+                    places[r] = column[r] * stride + cells[r] if observed else size
+                table = counts[starts[t] : starts[t] + size]
+                _add_rows(places[:rows], weights, at, tallies, table)
+
+
+@kernel(helper=True, inline=True)
+def _add_rows(places: Array, weights: Floats, at: int, tallies: Array, table: Floats) -> None:
+    """Add the rows from `at` on to their places. One with a gap has the place after the last.
+
+    Rows of one weight go through `tallies`, which are zeros before and after: whole numbers take
+    half the cache, and their spare cell saves a branch that gaps would make unpredictable.
+    """
+    size, shared = len(table), len(weights) == 1
+    if shared and size <= len(places):
+        for r in range(len(places)):
+            tallies[places[r]] += 1
+        weight = weights[0]
+        for cell in range(size):
+            table[cell] += weight * tallies[cell]
+            tallies[cell] = 0
+        tallies[size] = 0
+    else:
+        for r in range(len(places)):
+            if places[r] < size:
+                table[places[r]] += weights[0 if shared else at + r]
 
 
 @kernel(inline=True)

@@ -20,12 +20,12 @@ from beliefnet.network.structure import many_causes
 from beliefnet.network.structure.constraints import parents_of
 from beliefnet.network.structure.label_nodes import LEAST_GAIN, best_forms, shrunk_tables
 from beliefnet.network.structure.scorer import Scorer
+from beliefnet.network.structure.scores import LogLikelihood
 from beliefnet.network.structure.search.thinning import all_by_chance, chance_gain, within_budget
 from beliefnet.network.structure.shrunk_search import ShrunkScorer, search_shrunk, too_costly
-from beliefnet.network.structure.spec import SearchSpec
+from beliefnet.network.structure.spec import WIDE, SearchSpec
 
 _SPARSE = 10  # cases for each cell; with fewer, a table that the user requires is to be shrunk
-_WIDE = 100  # variables; among more, additive nodes are sought only where there is a sign of one
 _NOISE = "no arc gains more than the best one in a table of noise would, so none was kept"
 _LEAST_TOL = 1e-4  # EM creeps on in sparse rows, long after it has ceased to help with new ones
 
@@ -70,16 +70,20 @@ def _additive_network(
 ) -> list[Distribution] | None:
     """The nodes of a graph that is made for additive ones, if they beat the `rival`'s tables."""
     counter, constraints = scorer.counter, spec.constraints
-    free = suspects | (len(rival) <= _WIDE)
+    free = suspects | (len(rival) <= WIDE)  # a wide table is searched only near its signs
     arcs = many_causes.search_additive(counter, constraints, rival, free, spec.seed)
+    to_beat = leave_one_out(counter, padded(scorer.ranked_families(rival)))[0].sum()
+    to_beat += LEAST_GAIN * counter.weight
+    # No form predicts new rows better than full tables fit the old ones.
+    if Scorer(counter, LogLikelihood()).total(parents_of(arcs)) <= to_beat:
+        return None
     arcs = within_budget(scorer, constraints, arcs, rival)
     required = {v: above for v, above in enumerate(parents_of(constraints.required)) if free[v]}
     nodes, values = best_forms(counter, scorer.ranked_families(arcs), required)
-    gain = values.sum() - leave_one_out(counter, padded(scorer.ranked_families(rival)))[0].sum()
     tolls = chance_gain(len(arcs)) * (arcs & ~rival & ~rival.T).sum()
     if all(isinstance(node, Table) for node in nodes):
         return None
-    return nodes if gain - tolls > LEAST_GAIN * counter.weight else None
+    return nodes if values.sum() - tolls > to_beat else None
 
 
 def finished(spec: SearchSpec, net: BayesNet, report: Report, fitting: dict[str, Any]) -> BayesNet:

@@ -24,7 +24,7 @@ from beliefnet.network.structure.scorer import Scorer, closest_pairs
 from beliefnet.network.structure.scores import AIC
 from beliefnet.network.structure.search import FoundGraph
 from beliefnet.network.structure.search.bounded import pair_gains
-from beliefnet.network.structure.spec import SearchSpec
+from beliefnet.network.structure.spec import WIDE, SearchSpec
 
 M = TypeVar("M")
 D = TypeVar("D")
@@ -37,7 +37,7 @@ _COMPLETED_ROWS, _COMPLETED_CELLS, _MOST_COPIES = 1 << 16, 1 << 22, 32
 _MOST_COMPLETED_ROWS = 1 << 20  # for the same reason a copy weighs at most one case, up to here
 _NEARLY_COMPLETE = 0.97  # observed share, above which completions hardly weaken an arc
 _MOST_WEIGHT_SCALE = 8  # beyond this, the noise of completions brings more arcs than it finds
-_WIDE, _CANDIDATES = 100, 20  # among more variables, each round tries only so many for each
+_CANDIDATES = 20  # for each variable of a wide table, after the first search
 _THINNER_PARENTS = 3  # the first limit that is tried when a graph is too wide for EM
 
 
@@ -114,7 +114,7 @@ class _NetworkEM:
         self.spec, self.cases, self.prior = spec, spec.cases, prior
         self.found = spec.search(spec.cases.counter)
         self.passes = self.found.passes
-        if spec.algorithm.automatic and len(self.found.parents) > _WIDE:
+        if spec.algorithm.automatic and len(self.found.parents) > WIDE:
             self.spec = replace(spec, constraints=_near(spec, self.found.parents))
 
     def run(self, notes: tuple[str, ...], options: dict[str, Any]) -> BayesNet:

@@ -23,9 +23,8 @@ from beliefnet.network.structure.label_nodes import shrunk_tables
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.search.bounded import pair_gains, search_bounded
 from beliefnet.network.structure.shrunk_search import ShrunkScorer
-from beliefnet.network.structure.spec import SearchSpec
+from beliefnet.network.structure.spec import WIDE, SearchSpec
 
-_WIDE = 100  # variables; the usual search of fewer is quick, and is narrowed afterwards if need be
 _PROBES, _ROWS = 32, 2000  # with more rows, faint dependences show in sparse networks too
 _MOST_STATES = 12  # a test among larger labels would have more cells than those rows
 _LEVEL = 0.001
@@ -37,7 +36,7 @@ def is_tangled(spec: SearchSpec) -> bool:
     """Whether three columns in four depend on many others, even given the one that tells most."""
     sizes = spec.cases.counter.sizes[:-1]
     usable = np.flatnonzero((sizes > 1) & (sizes <= _MOST_STATES))
-    if len(usable) <= _WIDE or not spec.algorithm.automatic or spec.start is not None:
+    if len(usable) <= WIDE or not spec.algorithm.automatic or spec.start is not None:
         return False
     from scipy.special import chdtrc
 

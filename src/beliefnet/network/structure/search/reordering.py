@@ -6,7 +6,7 @@ import numpy as np
 
 from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.network.structure.scorer import LEAST_GAIN
 
 # The rows of a state: the variable at each place, the place of each variable, and its family.
@@ -19,21 +19,25 @@ _UPROOT, _LIFT_CHILD = 0.1, 0.55
 
 
 class FamilyIndex(NamedTuple):
-    families: Ints
+    families: Codes
     """Rows of (child, parents, -1 padding), each child's best first from `starts[child]`."""
     scores: Floats
     starts: Ints
     user_starts: Ints
     users: Ints
     """From `user_starts[v]`, the rows that have v as a parent."""
+    user_children: Codes
+    """The child of each of those rows. Most need no other look, which would miss the cache."""
 
     @classmethod
     def of(cls, families: Ints, scores: Floats, size: int) -> "FamilyIndex":
         starts = np.searchsorted(families[:, 0], np.arange(size + 1))
-        rows, columns = (families[:, 1:] >= 0).nonzero()
-        parents = families[rows, columns + 1].astype(np.int16)  # which NumPy sorts by radix
+        narrow = families.astype(np.int16)  # which fits the cache, and which NumPy sorts by radix
+        rows, columns = (narrow[:, 1:] >= 0).nonzero()
+        parents = narrow[rows, columns + 1]
         user_starts = offsets(np.bincount(parents, minlength=size))
-        return cls(families, scores, starts, user_starts, rows[parents.argsort(kind="stable")])
+        users = rows[parents.argsort(kind="stable")]
+        return cls(narrow, scores, starts, user_starts, users, narrow[users, 0])
 
 
 class Walk(NamedTuple):
@@ -54,7 +58,7 @@ def iterated_local_search(index: FamilyIndex, walk: Walk, kept: Ints, uniforms: 
     Each row of `uniforms` is for one shake: where, how many steps, and one for each step. The
     order is first mended as it is. `kept` is room for a state.
     """
-    families, scores, starts, _, _ = index
+    families, scores, starts, _, _, _ = index
     state, work, _, visits = walk
     size = state.shape[1]
     for v in range(size):
@@ -105,7 +109,7 @@ def _pop(work: Ints, trial: int) -> int:
 
 
 @kernel(inline=True, helper=True)
-def _first_fit(families: Ints, begin: int, end: int, state: Ints, child: int, without: int) -> int:
+def _first_fit(families: Codes, begin: int, end: int, state: Ints, child: int, without: int) -> int:
     """The first family whose parents all stand before the child and are not `without`, or -1."""
     place = state[PLACE, child]
     for f in range(begin, end):
@@ -123,7 +127,7 @@ def _first_fit(families: Ints, begin: int, end: int, state: Ints, child: int, wi
 
 
 @kernel(inline=True, helper=True)
-def _adopt(families: Ints, state: Ints, work: Ints, f: int) -> None:
+def _adopt(families: Codes, state: Ints, work: Ints, f: int) -> None:
     """Give a child the family f, and queue the members of that and of its old one."""
     old = state[CHOICE, families[f, 0]]
     if old != f:
@@ -135,28 +139,15 @@ def _adopt(families: Ints, state: Ints, work: Ints, f: int) -> None:
 
 @kernel(helper=True)
 def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
-    families, scores, starts, user_starts, users = index
+    families, scores, starts, user_starts, users, user_children = index
     state, work, effects, _ = walk
     size, here = state.shape[1], state[PLACE, v]
-    # _FIRST: v's best family if it stood just before place i, for i from `earliest` on.
-    earliest = size + 1
-    for f in range(starts[v], starts[v + 1]):
-        after = 0
-        for i in range(1, families.shape[1]):
-            parent = families[np.uint64(f), i]
-            if parent < 0 or after >= earliest:
-                break
-            after = max(after, state[PLACE, np.uint64(parent)] + 1)
-        for i in range(after, earliest):
-            work[_FIRST, np.uint64(i)] = f
-        earliest = min(earliest, after)
     # _SECOND: the family that the variable at place i takes if v passes it, and what that gains.
     for i in range(size):
         work[_SECOND, i], effects[i] = -1, 0.0
     all_gains = 0.0  # those before v can only gain by its passing, and those after it only lose
     for k in range(user_starts[v], user_starts[v + 1]):
-        f = users[np.uint64(k)]
-        child = families[np.uint64(f), 0]
+        f, child = users[np.uint64(k)], user_children[np.uint64(k)]
         now, place = state[CHOICE, np.uint64(child)], state[PLACE, np.uint64(child)]
         if f == now:
             f = work[_SECOND, place] = _first_fit(families, f, starts[child + 1], state, child, v)
@@ -169,6 +160,20 @@ def _move_to_best_place(index: FamilyIndex, walk: Walk, v: int) -> None:
             else:
                 work[_SECOND, place], effects[place] = f, scores[f] - scores[now]
                 all_gains += effects[place]
+    # _FIRST: v's best family if it stood just before place i, for i from `earliest` on.
+    earliest = size + 1
+    for f in range(starts[v], starts[v + 1]):
+        if earliest <= here and scores[f] + all_gains <= scores[state[CHOICE, v]]:
+            break  # no earlier place can make up for so poor a family
+        after = 0
+        for i in range(1, families.shape[1]):
+            parent = families[np.uint64(f), i]
+            if parent < 0 or after >= earliest:
+                break
+            after = max(after, state[PLACE, np.uint64(parent)] + 1)
+        for i in range(after, earliest):
+            work[_FIRST, np.uint64(i)] = f
+        earliest = min(earliest, after)
     # Look both ways, adding up the effects on those that v would pass.
     best, goal, family = scores[state[CHOICE, v]], here, -1
     for step, stop, past in ((-1, earliest - 1, 0), (1, size, 1)):
@@ -200,15 +205,15 @@ def _shake(index: FamilyIndex, walk: Walk, v: int, uniform: float) -> int:
     their ancestors, which turns several arcs at once. Returns a variable nearby, or -1 if a
     required arc breaks. Ever finer digits of `uniform` make the three choices.
     """
-    families, _, starts, user_starts, users = index
+    families, _, starts, user_starts, users, user_children = index
     state, work, _, visits = walk
     size, here = state.shape[1], state[PLACE, v]
     for u in range(size):
         work[_FIRST, u] = 0  # whether u is lifted
     children = 0
     for k in range(user_starts[v], user_starts[v + 1]):
-        if state[CHOICE, families[users[k], 0]] == users[k]:
-            work[_SECOND, children] = families[users[k], 0]
+        if state[CHOICE, user_children[k]] == users[k]:
+            work[_SECOND, children] = user_children[k]
             children += 1
     better = state[CHOICE, v] - starts[v]
     which = uniform * 2**10 % 1
@@ -243,7 +248,7 @@ def _shake(index: FamilyIndex, walk: Walk, v: int, uniform: float) -> int:
 
 
 @kernel(inline=True, helper=True)
-def _mark_ancestors(families: Ints, state: Ints, work: Ints, here: int, last: int) -> None:
+def _mark_ancestors(families: Codes, state: Ints, work: Ints, here: int, last: int) -> None:
     """Of the variables that are marked, back to the one at `here`, which stays."""
     for i in range(last, here, -1):
         if work[_FIRST, state[ORDER, i]]:
