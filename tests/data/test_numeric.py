@@ -104,3 +104,9 @@ def test_an_infinite_value_is_a_gap_and_the_user_is_told():
 def test_text_in_a_declared_number_is_refused():
     with pytest.raises(bn.DataError, match="must hold numbers, not 'tall'"):
         encode({"x": ["1.5", "tall"]}, [bn.Variable.number("x")])
+
+
+def test_times_that_become_labels_are_pointed_out():
+    times = [f"{hour}:{minute}0" for hour in range(8, 18) for minute in range(6)]
+    (note,) = discover({"caught": times * 5}, keep_numbers=True).notes
+    assert note.startswith("column 'caught' holds times, which are read as labels")

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import beliefnet as bn
+from beliefnet.data.encoding import discover
 
 RANDOM = np.random.default_rng(0)
 ROWS = 1500
@@ -72,3 +73,11 @@ def test_the_command_says_how_it_took_the_weights(cli, tmp_path):
     assert f"worth {kish(WHOLE):,.0f} cases" in told
     with pytest.raises(bn.BeliefnetError, match="survey"):
         bn.Source(TABLE, weighting="poll")
+
+
+@pytest.mark.parametrize("rows", [ROWS, 40_000])
+def test_a_row_number_is_left_out_under_a_surveys_weights(rows):
+    random = np.random.default_rng(0)
+    table = {"n": np.arange(rows), "age": random.integers(18, 90, rows)}
+    found = discover(table, weights=random.lognormal(size=rows), keep_numbers=True)
+    assert found.row_numbers == ("n",) and [v.name for v in found.variables] == ["age"]

@@ -163,7 +163,7 @@ def parse_hidden(declaration: str) -> tuple[str, int, list[str]]:
     states, _, children = rest.partition(":")
     if not (states.isdecimal() and len(states) < 6 and children):
         raise BeliefnetError(f"expected --hidden NAME=STATES:CHILD,CHILD, not {declaration!r}")
-    return name, int(states), children.split(",")
+    return name, int(states), parse_list(children)
 
 
 def chosen(**options: Any) -> dict[str, Any]:

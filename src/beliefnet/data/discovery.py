@@ -21,11 +21,7 @@ from beliefnet.data.columns import binning
 from beliefnet.data.columns.cell_types import FEW_NUMBERS
 from beliefnet.data.columns.codes import recode, split_numbers
 from beliefnet.data.columns.factorise import Few, over_columns
-from beliefnet.data.columns.frames import (
-    find_column,
-    match_columns,
-    series_of_labels,
-)
+from beliefnet.data.columns.frames import find_column, match_columns, series_of_labels
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.remarks import Unseen, notes_on_gaps
 from beliefnet.data.columns.rules import Rules
@@ -35,7 +31,6 @@ from beliefnet.data.staging import (
     Staged,
     Survey,
     merged,
-    plainly_real,
     real_columns,
     stage,
     stage_and_survey,
@@ -136,19 +131,16 @@ def discover(
     declared = {find_column(name, table.names): labels for name, labels in (states or {}).items()}
     bins_for_all, bins_for = _asked_bins(bins, table.names)
     measured = {*bins_for, *(find_column(name, table.names) for name in checks.names(numeric))}
-    reals: set[str] = set()
-    if plan.keep_numbers:
-        reals = plainly_real(table, names, FEW_NUMBERS + 1) - {*declared}
-    elif apart:
-        reals = plainly_real(table, names, 1) - {target, *declared}
 
+    reals: set[int] = set()
+    if plan.keep_numbers or apart:
+        exempt = {"", *declared, target if apart else None}
+        reals = {j for j, name in enumerate(names) if name not in exempt}
     chunks = stream(table, [*names, weight] if weight else names)
-    spot_reals = plan.keep_numbers and not table.resident
-    staged = chunks.map(stage, names, weight, rules, reals, spot_reals)
-    if spot_reals:
-        reals = real_columns(staged, names, rules, FEW_NUMBERS + 1) - {*declared}
-    unsurveyed = {j for j, name in enumerate(names) if name in reals}
-    survey = merged(staged.each(summarised, rules, unsurveyed), rules)
+    staged = chunks.map(stage, names, weight, rules, frozenset(reals))
+    if reals:
+        reals &= real_columns(staged, rules, 1 if apart else FEW_NUMBERS + 1)
+    survey = merged(staged.each(summarised, rules, reals), rules)
     rows = sum(survey.lengths)
     if not rows:
         raise DataError("the table has no rows")
@@ -159,7 +151,7 @@ def discover(
     for j, (name, summary) in enumerate(zip(names, survey.summaries)):
         if name in declared:
             plan.coded[j] = _Choice(j, Variable(name, declared[name]))  # type: ignore[arg-type]
-        elif name in reals:
+        elif j in reals:
             plan.add_numbers(_Choice(j, binning.binned(name, [], dates=False)))
         else:
             verdict = Assessment(

@@ -16,7 +16,7 @@ from beliefnet.data.chunks.dask import connect, open_dask
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.columns.forks import refuse_broken_fork
 from beliefnet.data.columns.frames import batch_of, is_a
-from beliefnet.data.columns.rules import GAPS, Rules
+from beliefnet.data.columns.rules import DEFAULT_RULES, GAPS, Rules
 from beliefnet.data.files.readers import FileOptions, open_files, open_lazy
 
 _UNLIMITED_BYTES = 1e15  # what a budget of "inf" becomes
@@ -73,11 +73,16 @@ def open_table(frame: Frame, steps: bool = False, every_row: bool = False) -> Op
     source = frame if isinstance(frame, Source) else Source(frame)
     if isinstance(source.data, Source | OpenTable):
         return open_table(source.data, steps, every_row)
-    gaps = frozenset(("", *source.gaps))
-    rules = Rules(
-        gaps, source.decimal, source.day_first, source.fold_case, steps=steps, every_row=every_row
-    )
-    opened = _open(source, replace(rules, weighting=source.weighting))
+    if source is frame:
+        gaps = frozenset(("", *source.gaps))
+        rules = Rules(
+            gaps, source.decimal, source.day_first, source.fold_case, weighting=source.weighting
+        )
+    else:
+        rules = DEFAULT_RULES  # shared, so that what follows from them is worked out once
+    if steps or every_row:
+        rules = replace(rules, steps=steps, every_row=every_row)
+    opened = _open(source, rules)
     if not opened.names:
         raise DataError("the table has no columns")
     if source.scheduler is not None and opened.client is None:

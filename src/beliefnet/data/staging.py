@@ -10,15 +10,10 @@ import polars as pl
 
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks, Narrow
-from beliefnet.data.chunks.open_table import OpenTable
+from beliefnet.data.columns import keys
 from beliefnet.data.columns.cell_types import markers_in
 from beliefnet.data.columns.factorise import Factorised, Few, factorise, over_columns
-from beliefnet.data.columns.frames import (
-    ColumnArray,
-    ColumnBatch,
-    height,
-    series_of,
-)
+from beliefnet.data.columns.frames import ColumnArray, ColumnBatch, height, series_of
 from beliefnet.data.columns.numbers import as_measured
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.columns.summary import ColumnSummary, summarise
@@ -26,6 +21,7 @@ from beliefnet.data.weights import weights_of
 
 _CODE_LENGTH, _FEWEST_TEXTS = 8, 200  # longer or more numerals than these are no codes
 _HEAD = 64  # values that are looked at for a fraction
+_VARIED = _HEAD // 3  # with so many different ones among those, a column seldom repeats
 
 
 class Staged(NamedTuple):
@@ -47,59 +43,51 @@ class Survey(NamedTuple):
     summaries: list[ColumnSummary]
 
 
-def plainly_real(table: OpenTable, names: list[str], distinct: int) -> set[str]:
-    """The columns whose first values show fractions, and so many different ones.
+def real_columns(staged: Chunks[Staged], rules: Rules, distinct: int) -> set[int]:
+    """The columns that hold only floats, and start with so many different ones, not all whole.
 
-    As numbers, they need no summary.
+    They are numbers whatever else they hold, so they need no summary.
     """
-    if not table.resident:
-        return set()
-    reals = set()
-    for name, array in next(iter(table.readers(names)))().items():
-        if isinstance(array, pl.Series) and array.dtype.is_float():
-            array = array.head(_HEAD).to_numpy()
-        floats = isinstance(array, np.ndarray) and array.dtype.kind == "f"
-        if name and floats and _show_fractions(array[:_HEAD].tolist(), table.rules, distinct):
-            reals.add(name)
-    return reals
-
-
-def real_columns(staged: Chunks[Staged], names: list[str], rules: Rules, distinct: int) -> set[str]:
-    """The same for a table that was not in memory, now that each chunk's types are known."""
     others, fractions = staged.total(_float_columns, rules, distinct)
-    return {name for name, real in zip(names, (others == 0) & (fractions > 0)) if name and real}
+    return set(np.flatnonzero((others == 0) & (fractions > 0)).tolist())
 
 
 def _float_columns(staged: Staged, rules: Rules, distinct: int) -> tuple[Ints, Ints]:
     """Which columns hold anything but floats, and which show fractions."""
     others, fractions = np.zeros((2, len(staged.columns)), np.int64)
     for j, column in enumerate(staged.columns):
-        values = column.values if isinstance(column, Few) else column.head(_HEAD).to_list()
-        numbers = [float(value) for value in values if isinstance(value, int | float)]
         if isinstance(column, Few):
-            others[j] = column.declared or len(numbers) + values.count(None) < len(values)
+            kinds = set(map(type, column.values))
+            others[j] = column.declared or not kinds <= {int, float, type(None)}
+            head: list[Any] = column.values[:_HEAD]
         else:
-            others[j] = column.dtype != pl.Float64
-        fractions[j] = _show_fractions(numbers[:_HEAD], rules, distinct)
+            others[j] = not column.dtype.is_float()
+            head = column.head(_HEAD).to_list()
+        fractions[j] = not others[j] and _show_fractions(head, rules, distinct)
     return others, fractions
 
 
-def _show_fractions(head: list[float], rules: Rules, distinct: int) -> bool:
-    numbers = set(filter(math.isfinite, head)) - rules.numeric_gaps
-    return len(numbers) >= distinct and not all(map(float.is_integer, numbers))
+def _show_fractions(head: list[float | None], rules: Rules, distinct: int) -> bool:
+    numbers = {x for x in head if x is not None and math.isfinite(x)} - rules.numeric_gaps
+    return len(numbers) >= distinct and any(x % 1 for x in numbers)
 
 
 def _seldom_repeats(column: ColumnArray, rules: Rules) -> bool:
-    """Whether it holds doubles, or their plain text, whose first values are different fractions."""
-    if not isinstance(column, pl.Series) or column.dtype not in (pl.Float64, pl.String):
+    """Whether it holds floats, or a file's text for them, that start with different fractions."""
+    if isinstance(column, np.ndarray) and column.dtype in (np.float32, np.float64):
+        return _show_fractions(column[:_HEAD].tolist(), rules, _VARIED)
+    if not isinstance(column, pl.Series):
+        return False
+    if column.dtype.is_float():
+        return _show_fractions(column.head(_HEAD).to_list(), rules, _VARIED)
+    if column.dtype != pl.String or not rules.untyped:
         return False
     head = column.head(_HEAD)
-    if column.dtype == pl.String:
-        short = sum(len(text or "") for text in head.to_list()) < _CODE_LENGTH * len(head)
-        if short and column.n_unique() < max(len(column) / 2, _FEWEST_TEXTS):
-            return False  # they may be codes, whose spelling matters
-        head = head.cast(pl.Float64, strict=False)
-    return _show_fractions(head.to_numpy().tolist(), rules, _HEAD // 3)
+    if not _show_fractions(head.cast(pl.Float64, strict=False).to_list(), rules, _VARIED):
+        return False
+    # Short numerals that repeat may be codes, whose spelling matters.
+    short = head.str.len_bytes().sum() < _CODE_LENGTH * len(head)
+    return not short or column.n_unique() >= max(len(column) / 2, _FEWEST_TEXTS)
 
 
 def stage(
@@ -107,18 +95,17 @@ def stage(
     names: list[str],
     weight: str | None,
     rules: Rules,
-    reals: Collection[str],
-    spot_reals: bool = False,
+    may_be_real: Collection[int],
 ) -> Staged:
-    """With `spot_reals`, fractions that seldom repeat stay numbers, however short the chunk is."""
+    """Where a column `may_be_real`, fractions that seldom repeat stay numbers, as they come."""
     positions = np.zeros((len(names), height(batch)), np.int16)
     markers = {}
 
     def work(j: int) -> Factorised:
         column = batch[names[j]]
-        if names[j] in reals:
-            return series_of(column)
-        if not (spot_reals and _seldom_repeats(column, rules)):
+        if j in may_be_real and _seldom_repeats(column, rules):
+            column = series_of(column)
+        else:
             column = factorise(column, positions[j])
         if isinstance(column, Few) or column.dtype != pl.String:
             return column
@@ -127,6 +114,7 @@ def stage(
             markers[j] = markers_in(column.filter(parsed.is_null()), rules)
         return parsed
 
+    keys.expect_cells(positions.size)
     columns = over_columns(work, *positions.shape)
     return Staged(columns, positions, weights_of(batch, weight, rules), markers)
 
@@ -147,7 +135,7 @@ def summarised(staged: Staged, rules: Rules, skipped: Collection[int] = ()) -> S
 
 
 def stage_and_survey(batch: ColumnBatch, names: list[str], rules: Rules) -> Survey:
-    return summarised(stage(batch, names, None, rules, ()), rules)
+    return summarised(stage(batch, names, None, rules, may_be_real=()), rules)
 
 
 def merged(surveys: Iterator[Survey], rules: Rules) -> Survey:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from beliefnet.core import arrays, checks, graph
-from beliefnet.core.errors import ModelError, listing, unknown
+from beliefnet.core.errors import ModelError, listing
 from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import Distribution
@@ -49,7 +49,7 @@ class BayesNet(GraphicalModel):
             if not isinstance(item, Distribution):
                 raise ModelError(f"a network is made of Tables and their kin, not of {item!r}")
         super().__init__([item.variable for item in distributions])
-        parents = tuple(self._locate_parents(item) for item in distributions)
+        parents = tuple(self._parents_of(item.name, item.parents) for item in distributions)
         graph.topological_order(parents, self.variables)
         checked = []
         for item, indices in zip(distributions, parents):
@@ -71,14 +71,6 @@ class BayesNet(GraphicalModel):
                     f"the indicator of {watched!r} must be another, two-state variable"
                 )
         return {str(watched): str(indicator) for watched, indicator in indicators.items()}
-
-    def _locate_parents(self, item: Distribution) -> tuple[int, ...]:
-        for parent in item.parents:
-            if parent not in self._indices:
-                raise ModelError(
-                    str(unknown("parent", parent, self.variables, f"of {item.name!r}"))
-                )
-        return tuple(self._indices[parent] for parent in item.parents)
 
     @cached_property
     def arcs(self) -> tuple[tuple[str, str], ...]:

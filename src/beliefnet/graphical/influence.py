@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefnet.core import arrays, checks, graph
-from beliefnet.core.errors import ModelError, listing, unknown
+from beliefnet.core.errors import ModelError, listing
 from beliefnet.core.model import Immutable
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
@@ -141,8 +141,13 @@ class Diagram(GraphicalModel):
     ) -> None:
         listed = list(_unpacked([nodes] if isinstance(nodes, BayesNet) else list(nodes)))
         super().__init__([node.variable for node in listed])
-        utilities = {node.name for node in listed if isinstance(node, Utility)}
-        parents = tuple(self._locate_parents(node, utilities) for node in listed)
+        parents = tuple(self._parents_of(node.name, node.parents) for node in listed)
+        for node, above in zip(listed, parents):
+            for parent in (listed[index] for index in above):
+                if isinstance(parent, Utility):
+                    raise ModelError(
+                        f"the utility {parent.name!r} cannot be a parent of {node.name!r}"
+                    )
         graph.topological_order(parents, self.variables)
         chance = BayesNet(map(_as_chance, listed), name)
         _check_tabular(chance)
@@ -155,16 +160,6 @@ class Diagram(GraphicalModel):
         self._set(utilities=tuple(node for node in listed if isinstance(node, Utility)))
         self._set(decisions=tuple(_decisions_in_order(listed, parents)))
         self._set(forgetting=bool(forgetting))
-
-    def _locate_parents(self, node: Node, utilities: set[str]) -> tuple[int, ...]:
-        for parent in node.parents:
-            if parent not in self._indices:
-                raise ModelError(
-                    str(unknown("parent", parent, self.variables, f"of {node.name!r}"))
-                )
-            if parent in utilities:
-                raise ModelError(f"the utility {parent!r} cannot be a parent of {node.name!r}")
-        return tuple(self._indices[parent] for parent in node.parents)
 
     @property
     def factor_graph(self) -> FactorGraph:

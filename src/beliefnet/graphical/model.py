@@ -74,6 +74,12 @@ class GraphicalModel(Model):
             return [] if names is None else [self.index(names)]
         return list(dict.fromkeys(map(self.index, names)))
 
+    def _parents_of(self, child: str, parents: Sequence[str]) -> tuple[int, ...]:
+        for parent in parents:
+            if parent not in self._indices:
+                raise ModelError(str(unknown("parent", parent, self.variables, f"of {child!r}")))
+        return tuple(self._indices[parent] for parent in parents)
+
     def variable(self, name: str) -> Variable:
         return self.domain[self.index(name)]
 

@@ -151,10 +151,7 @@ class Softmax(Distribution):
 
     def corrected(self, change: Additive, cases: float) -> "Softmax":
         """With this added to its scores."""
-        scores = self.scores.plus(change)
-        return Softmax(
-            self.name, self.variable, scores.terms, self.parents, scores.bias, cases=cases
-        )
+        return self.with_scores(self.scores.plus(change), cases=cases)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         return super().renamed(names)._copy(scores=self.scores.renamed(names))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from beliefnet.core import arrays, progress, threads
 from beliefnet.core.errors import TooLarge
+from beliefnet.core.jit import expect_steps
 from beliefnet.core.types import Floats, Ints
 from beliefnet.trees import partitioning
 from beliefnet.trees.cells import RADIX_BITS, Cells, Levels, Sorter
@@ -32,6 +33,7 @@ _GENERATIONS = 12  # how many times over a batch's rows may be handed down in on
 _FIELDS = 8  # what a row or a node takes beside its columns or its classes
 _NODE_ROOM, _ROUTE_ROOM = 1 << 21, 1 << 20  # entries; a call that fills them returns early
 _TABULATED = 1 << 16  # x log x is looked up below this, and a histogram has no more slots
+_STEPS_PER_CELL = 6  # turns of loops, at each depth of the tree
 _ROWS_PER_STATE = 2000  # enough to tell which states are alike
 
 
@@ -71,6 +73,8 @@ def grow_tree(
     Rows with no target or no weight play no part.
     """
     rows = np.flatnonzero((target.codes >= 0) & (weights > 0))
+    depth = math.log2(len(rows) + 1)
+    expect_steps(partitioning.grow, _STEPS_PER_CELL * len(rows) * len(columns) * depth)
     grower = _Grower(columns, target, weights, options)
     fields, scores, counts, grown_routes = grower.run(rows, weights[rows])
     tests = fields[:, BRANCHES] > 0

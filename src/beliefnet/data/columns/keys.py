@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from beliefnet.core.arrays import frozen
-from beliefnet.core.jit import kernel
+from beliefnet.core.jit import expect_steps, kernel
 from beliefnet.core.types import Array, Codes, Ints
 
 Keys: TypeAlias = NDArray[np.uint64]
@@ -25,6 +25,7 @@ FEW = 1024  # distinct keys; past this, Polars is faster than a loop over them
 _SLOT_BITS = 12  # so that the table is at most a quarter full
 _INLINE_BYTES = 12  # text that Arrow's 16-byte string view holds in itself
 _PACKED_BYTES = 63  # every row pays for the longest text, so past this Polars is faster
+_STEPS_PER_CELL = 8
 _LISTED = 3000  # rows; up to this, a dict is faster than hashing and comparing in Polars
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -51,6 +52,11 @@ class _ArrowArray(ctypes.Structure):
         ("release", _Release),
         ("private_data", ctypes.c_void_p),
     )
+
+
+def expect_cells(cells: int) -> None:
+    """Say how many cells are about to be numbered, in case that is too many to interpret."""
+    expect_steps(_number_keys, _STEPS_PER_CELL * cells)
 
 
 def number_array(array: Array, positions: Codes) -> Ints | None:
@@ -162,7 +168,7 @@ def _number_keys(keys: Keys, width: int, slots: Codes, firsts: Ints, positions: 
     return _probe(keys, width, slots, firsts, positions)
 
 
-@kernel(inline=True)
+@kernel(inline=True, linked=True)
 def _probe(keys: Keys, width: int, slots: Codes, firsts: Ints, positions: Codes) -> int:
     """Open addressing, for keys of `width` words. A slot is a position plus one, or else 0."""
     count = 0
@@ -191,7 +197,7 @@ def _probe(keys: Keys, width: int, slots: Codes, firsts: Ints, positions: Codes)
     return count
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _is_valid(valid: Bytes, row: int) -> int:
     """1 unless the row is null. `valid` is Arrow's bitmap, or empty."""
     if not len(valid):
@@ -200,7 +206,7 @@ def _is_valid(valid: Bytes, row: int) -> int:
     return np.int64(valid[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1  # type: ignore[return-value]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _word_at(text: Bytes, at: np.uint64) -> np.uint64:
     word = np.uint64(0)
     for i in range(8):  # these eight loads compile to one
@@ -264,17 +270,21 @@ def _pack_text(
         keys[np.uint64(row * width + width - 1)] |= np.uint64((length + present) << 56)
 
 
-@kernel
 def count_positions(positions: Codes, size: int) -> Ints:
-    """How often each position occurs. Four counters take turns, so that equal rows do not wait."""
-    lanes = np.zeros(4 * (size + 1), np.int64)
-    for row in range(len(positions)):
-        lanes[np.uint32(4 * (positions[row] + 1) + (row & 3))] += 1
+    """How often each position occurs. Position -1 is the last."""
     counts = np.zeros(size, np.int64)
     if size:
-        for i in range(len(lanes)):
-            counts[i // 4 - 1] += lanes[i]  # position -1 is the last
+        _count(positions, np.zeros(4 * (size + 1), np.int64), counts)
     return counts
+
+
+@kernel
+def _count(positions: Codes, lanes: Ints, counts: Ints) -> None:
+    """Four counters take turns, so that equal rows do not wait for each other."""
+    for row in range(len(positions)):
+        lanes[np.uint32(4 * (positions[row] + 1) + (row & 3))] += 1
+    for i in range(len(lanes)):
+        counts[i // 4 - 1] += lanes[i]
 
 
 @kernel

@@ -34,6 +34,7 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_]|user|item|customer|product|movie|session|order|patient|person|row)id)$"
     r"|[a-z]I[Dd]$"
 )
+_CLOCK = re.compile(r"\d+(:\d\d){1,2}(\.\d+)?( ?[AaPp][Mm])?")
 _NUMERAL_START = re.compile(r"[A-Z]{0,3}\W{0,4}\d")
 
 
@@ -94,7 +95,7 @@ class Assessment:
                     f"column {self.name!r} cannot be binned: it is not numbers or dates"
                     + _such_as(found.words)
                 )
-            return Verdict(self._as_labels(found.words))
+            return Verdict(self._as_labels(found.words), note=self._note_on_clocks())
         return self._as_measured(found, form, histograms[form])
 
     def _may_be_measured(self) -> bool:
@@ -121,7 +122,7 @@ class Assessment:
         labels = False
         if not (dates or self.to_bin):
             labels = whole and bool(_ID_NAME.search(self.name))
-            if not labels and whole and not found.words and _counts_rows(histogram):
+            if not labels and whole and not found.words and self._numbers_rows(histogram):
                 return Verdict(LeftOut("it looks like a row number", row_number=True))
             if not labels and self.summary.measures is None:
                 labels = self._are_labels(histogram.values(), histogram.counts.sum())
@@ -146,6 +147,20 @@ class Assessment:
             note = f"column {self.name!r} has a state for {listing(words)} beside its numbers"
         return Verdict(ToBin(variable, values, counts * self.scale), form, note)
 
+    def _numbers_rows(self, histogram: Histogram) -> bool:
+        """Whole numbers that each occur once, with hardly a hole between them."""
+        values, counts = histogram.finite()
+        if len(values) <= FEW_NUMBERS:
+            return False
+        rows, span = round(counts.sum() * self.scale), values[-1] - values[0] + 1
+        if self.rules.survey_scale is not None:  # one row may weigh anything, so only totals tell
+            once = rows <= span + np.diff(values).max() if histogram.shift else rows <= len(values)
+        elif histogram.shift:  # cells of several numbers each: none may hold more rows than numbers
+            once = (counts[:-1] <= np.ceil(np.diff(values))).all()
+        else:
+            once = (counts == 1).all()
+        return bool(once and rows >= _ROW_NUMBER_DENSITY * span)
+
     def _despite_misfits(self, found: ColumnType, kind: str) -> Verdict:
         trouble = f"column {self.name!r} holds {kind}, apart from {listing(found.misfits)}"
         labels = replace(self, target=False)._as_labels()
@@ -163,6 +178,17 @@ class Assessment:
         if isinstance(labels, LeftOut) or len(labels.states) <= FEW_AS_TEXT:
             return None
         return f"column {self.name!r} is text, so each value is a state; bins= makes it numbers"
+
+    def _note_on_clocks(self) -> str | None:
+        texts = list(map(str, self.summary.counts))
+        if len(texts) <= FEW_AS_TEXT or 2 * sum(bool(_CLOCK.fullmatch(t)) for t in texts) < len(
+            texts
+        ):
+            return None
+        return (
+            f"column {self.name!r} holds times, which are read as labels; "
+            "turn them into minutes or seconds to use their order"
+        )
 
     def _are_labels(self, values: Collection[Any], weight: float) -> bool:
         """Whether numbers are few, and repeated, enough to be states as they are."""
@@ -219,18 +245,6 @@ def _count_up(values: Collection[float]) -> bool:
     """Whether distinct whole numbers count from 0 or 1 with no hole, as codes for classes do."""
     first = min(values, default=0)
     return first in (0, 1) and max(values, default=0) == first + len(values) - 1
-
-
-def _counts_rows(histogram: Histogram) -> bool:
-    """Whole numbers that each occur once, with hardly a hole between them."""
-    values, counts = histogram.finite()
-    if len(values) <= FEW_NUMBERS:
-        return False
-    if histogram.shift:  # cells of several numbers each: none may hold more rows than numbers
-        once = (counts[:-1] <= np.ceil(np.diff(values))).all()
-    else:
-        once = (counts == 1).all()
-    return bool(once and counts.sum() >= _ROW_NUMBER_DENSITY * (values[-1] - values[0] + 1))
 
 
 def _distinct_labels(name: str, found: ColumnSummary, rules: Rules) -> list[Label]:
