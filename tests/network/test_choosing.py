@@ -65,3 +65,28 @@ def test_a_dropped_arc_gives_a_tie_and_advice_that_works(knowledge):
 def test_a_target_is_adjusted_for_its_other_parents():
     ranking = bn.learn(STONES, weights="count", target="cured").recommend("method", CURED)
     assert (ranking.best, ranking.by, ranking.adjusted) == ("open", "intervention", ("size",))
+
+
+def test_options_with_no_effect_get_one_score_though_they_are_sampled():
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=2000)
+    chances = 1 / (1 + np.exp(-2 * age))
+    rows = {"age": age, "offer": rng.random(2000) < chances, "bought": rng.random(2000) < chances}
+    learned = bn.learn(rows, tiers=[["age"], ["offer"], ["bought"]])
+    with pytest.warns(bn.BeliefnetWarning, match="kept no effect"):
+        ranking = learned.recommend("offer", {"bought": True})
+    assert ranking[True] == ranking[False] == pytest.approx(0.5, abs=0.03)
+
+
+def test_an_adjusted_interval_is_as_wide_as_that_of_a_regression():
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=1000)
+    offer = rng.random(1000) < 1 / (1 + np.exp(-age))
+    spend = 3 * age + 2 * offer + rng.normal(size=1000)
+    learned = bn.learn({"age": age, "offer": offer, "spend": spend}, target="spend")
+    found = learned.recommend("offer", {"spend": "low"}, utilities=10, interval=0.95, top=1)
+    assert (list(found.intervals), found.adjusted) == ([False], ("age",))
+    low, high = found.intervals[False]
+    error = np.sqrt((9 + 2.2) / 1000)  # of 3 times the mean age, and of the intercept
+    assert low < found[False] < high
+    assert (high - low) / 10 == pytest.approx(2 * 1.96 * error, rel=0.3)

@@ -1,7 +1,7 @@
 """Whether options are set or observed, and what is held fixed when they are set."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,8 +18,12 @@ from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network import directions
 from beliefnet.network.advice.advisable import Advisable
 from beliefnet.network.advice.mixed import SCREENING, Scores
+from beliefnet.network.queries import Memory
 
-_CONTEXTS, _MOST_ROWS = (256, 4096), 1 << 18  # to average over; and those times the options
+_FEWEST_CONTEXTS, _MOST_CONTEXTS = 256, 4096  # to average over
+_MOST_ROWS = 1 << 18  # contexts times options
+_ROUGH = Effort(samples=32)  # for each context, in one of many versions
+_ATTRIBUTE_DRAWS = 16_384
 _ATTRIBUTE = 0.7  # the share of a variable's variance, which leaves too little overlap to adjust
 
 # For each network, whether one variable is an attribute of another. Finding out takes many draws.
@@ -32,23 +36,37 @@ class Setting(NamedTuple):
     causes: tuple[str, ...] = ()
     adjusted: tuple[str, ...] = ()
     """What is taken to come before them."""
-    by_cutting: bool = True
-    """Whether that is just their parents, so that cutting those arcs will do."""
+    roots: tuple[Table, ...] = ()
+    """If that is just their parents, so that cutting those arcs will do: the causes, cut."""
     notes: tuple[str, ...] = ()
     moot: str = ""
     """If the search left them no effect, which does not show that they have none: what to do."""
 
+    @property
+    def is_averaged(self) -> bool:
+        """Whether an option's answer is an average over the `adjusted` variables."""
+        return bool(self.adjusted) and not self.roots
 
-def setting(net: Advisable, options: list[str], goals: list[str], given: Given, by: str) -> Setting:
+
+def setting(
+    net: Advisable, options: list[str], goals: list[str], given: Given, by: str, memory: Memory
+) -> Setting:
     """With `by="auto"`, set the options that can cause the outcome and may be confounded."""
     known = [net.variable(name).name for name, value in given.items() if not is_gap(value)]
     fixed = {name for name in known if not is_several(given.get(name))}
-    causes = [name for name in options if by != "conditioning"]
     if by == "auto":
         causes = [name for name in options if _is_choice(net, name, goals, known)]
-    how = _adjustment(net, causes, goals, {*options, *fixed}) if causes else Setting()
-    if by == "auto" and not how.by_cutting and not how.adjusted:
+    else:
+        causes = options if by == "intervention" else []
+    if not causes:
         how = Setting()
+    elif directions.unsettled(net, causes, goals):
+        how = _by_averaging(net, causes, goals, {*options, *fixed})
+        if by == "auto" and not how.adjusted:
+            how = Setting()
+    else:
+        adjusted = _in_order(net, _parents(net, causes) - {*options, *fixed})
+        how = Setting(tuple(causes), adjusted, _roots(net, causes, given, memory))
     if not directions.was_searched(net):
         return how
     held = net.positions(sorted(fixed.union(how.adjusted) - {*options, *goals}))
@@ -58,20 +76,25 @@ def setting(net: Advisable, options: list[str], goals: list[str], given: Given, 
     return how
 
 
-def _adjustment(net: Advisable, causes: list[str], goals: list[str], fixed: set[str]) -> Setting:
-    parents = {parent for name in causes for parent in net.parents(name)}
-    unsettled = directions.unsettled(net, causes, goals)
-    if not unsettled:
-        return Setting(tuple(causes), _in_order(net, parents - fixed))
+def _parents(net: Advisable, names: Iterable[str]) -> set[str]:
+    return {parent for name in names for parent in net.parents(name)}
 
-    # A choice comes before its outcome, and is taken to come after all else that it goes with.
-    others = {other for _, other in unsettled} - {*goals}
-    below = others.intersection(child for name in causes for child in net.children(name))
-    others |= parents.union(*map(net.parents, below))
-    adjusted = _without_attributes(net, causes, _in_order(net, others - fixed - {*goals}))
+
+def _roots(net: Advisable, causes: list[str], given: Given, memory: Memory) -> tuple[Table, ...]:
+    """With no arcs into them. A state that the evidence rules out stays so."""
+    marginals = net.query(causes, given, memory=memory).items()
+    return tuple(Table(name, net.variable(name), list(p.values())) for name, p in marginals)
+
+
+def _by_averaging(net: Advisable, causes: list[str], goals: list[str], fixed: set[str]) -> Setting:
+    """A choice comes before its outcome, and is taken to come after all else that it goes with."""
+    neighbours = {other for _, other in directions.unsettled(net, causes, goals)} - {*goals}
+    below = neighbours.intersection(child for name in causes for child in net.children(name))
+    earlier = neighbours | _parents(net, [*causes, *below])
+    adjusted = _without_attributes(net, causes, _in_order(net, earlier - fixed - {*goals}))
     doubt = directions.doubt_of_directions(net, causes, goals)
     note = f"{doubt}; what is adjusted for is taken to come before the choice"
-    return Setting(tuple(causes), adjusted, False, (note,) if adjusted else ())
+    return Setting(tuple(causes), adjusted, notes=(note,) if adjusted else ())
 
 
 def _no_effect_kept(option: str, goal: str, how: Setting) -> str:
@@ -112,7 +135,7 @@ def _without_attributes(
     known = _attributes.setdefault(net, {})
     pairs = list(product(names, causes))
     if not known.keys() >= {*pairs}:
-        drawn = net.mixed.draws(net.mixed.case({}), 4 * _CONTEXTS[1])
+        drawn = net.mixed.draws(net.mixed.case({}), _ATTRIBUTE_DRAWS)
         columns = columns_of(net.domain, drawn.codes, drawn.numbers)
         known.update({(a, b): _explained(columns[a], columns[b]) >= _ATTRIBUTE for a, b in pairs})
     return tuple(name for name in names if not any(known[name, cause] for cause in causes))
@@ -132,37 +155,37 @@ def _explained(column: Column, label: Column) -> float:
     return float((within - alone) / (1 - alone or 1))
 
 
-def cut(net: Advisable, causes: tuple[str, ...], given: Given) -> Advisable:
-    """With no arcs into the causes. A state that the evidence rules out stays so."""
-    marginals = net.query(causes, given).items()
-    return net.replace(*(Table(n, net.variable(n), list(p.values())) for n, p in marginals))
-
-
 def standardised(
     net: Advisable,
     ask: Callable[..., Scores],
     offers: Evidence,
     names: tuple[str, ...],
     given: Given,
-    rough: bool = False,
+    effort: Effort | None = None,
 ) -> Scores:
     """Each offer's score, averaged over what the evidence says of the named variables.
 
-    A `rough` average is over few draws of them, always seeded alike, at the effort of `ask`.
+    `effort` is for one of many versions. If contexts have to be drawn, all versions then use the
+    same few random numbers.
     """
     places, count = net.positions(names), offers.codes.shape[1]
-    size = int(np.clip(_MOST_ROWS // count, *_CONTEXTS))
+    size = int(np.clip(_MOST_ROWS // count, _FEWEST_CONTEXTS, _MOST_CONTEXTS))
     arrays.check_table_size("the options", (size, count, len(net.domain)))
     shape = [len(net.all_states[v]) for v in places]
     exact = math.prod(shape) <= size and not any(net.domain[v].numeric for v in places)
-    draws = _CONTEXTS[0] if rough else size
-    contexts, weights = _contexts(net, places, given, None if exact else draws)
+    if exact:
+        contexts, weights = _combinations(net, places, given)
+        effort = effort or Effort()
+    else:
+        drawn = net.mixed.draws(net.mixed.case(given), _FEWEST_CONTEXTS if effort else size)
+        contexts, weights = Evidence(drawn.codes, drawn.numbers), np.ones(drawn.codes.shape[1])
+        effort = _ROUGH if effort else SCREENING  # the rows' errors average out
     rows = offers.take(np.arange(count).repeat(len(weights)))
     rows.codes[places] = np.tile(contexts.codes[places], count)
     numeric = [k for k, variable in enumerate(net.numeric) if variable.name in names]
     rows.numbers[numeric] = np.tile(contexts.numbers[numeric], count)
 
-    values, errors = ask(rows) if exact or rough else ask(rows, effort=SCREENING)
+    values, errors = ask(rows, effort=effort)
     values = values.reshape(count, -1)
     shares = weights * ~np.isnan(values)
     with np.errstate(invalid="ignore"):
@@ -174,15 +197,9 @@ def standardised(
     return Scores(scores, np.linalg.norm(shares * np.nan_to_num(spread), axis=1))
 
 
-def _contexts(
-    net: Advisable, places: list[int], given: Given, draws: int | None
-) -> tuple[Evidence, Floats]:
-    """Values of these variables, with their weights: so many draws, or every combination."""
-    case = net.mixed.case(given)
-    if draws:
-        drawn = net.mixed.draws(case, draws, effort=Effort())
-        return Evidence(drawn.codes, drawn.numbers), np.ones(draws)
+def _combinations(net: Advisable, places: list[int], given: Given) -> tuple[Evidence, Floats]:
+    """Each combination of these variables' states, and its probability."""
     joint = net.joint([net.variables[v] for v in places], given).probabilities
-    rows = case.take(np.zeros(joint.size, np.int64))
+    rows = net.mixed.case(given).take(np.zeros(joint.size, np.int64))
     rows.codes[places] = np.indices(joint.shape).reshape(len(places), -1)
     return rows, joint.ravel()

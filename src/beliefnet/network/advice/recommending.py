@@ -12,7 +12,7 @@ import numpy as np
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, warn
 from beliefnet.core.labels import is_gap, is_several
-from beliefnet.core.types import Floats, Names
+from beliefnet.core.types import Floats, Ints, Names
 from beliefnet.core.variable import Variable
 from beliefnet.inference.evidence import Given, by_name, impossible
 from beliefnet.inference.mixed.records import Effort
@@ -83,85 +83,106 @@ class Request:
         """-1 if the lowest score is the best."""
         return -1 if self.direction < 0 and self.utility is None else 1
 
+    def scores(self, values: Floats) -> Floats:
+        """From each option's probability, mean or worth, along the last axis."""
+        return values if self.utility is None else self.utility * values - self.costs
+
 
 def recommend(
     net: Advisable, request: Request, by: str, interval: float | None, top: int | None
 ) -> Ranking:
     checks.one_of(by, "way to rank", ("auto", "intervention", "conditioning"))
     top = None if top is None else checks.whole(top, "top", 1)
-    names, goals = [net.variables[v] for v in request.options], net.positions(list(request.outcome))
-    how = adjustment.setting(net, names, [net.variables[v] for v in goals], request.given, by)
-    scores, errors = _scores(net, request, how, top)
-    if np.isnan(scores).all():
+    names = [net.variables[v] for v in request.options]
+    goals = [net.variable(name).name for name in request.outcome]
+    how = adjustment.setting(net, names, goals, request.given, by, request.memory)
+    values, errors = _values(net, request, how, top=None if request.costs.any() else top)
+    if np.isnan(values).all():
         raise impossible(request.given, None, None)
+    notes = how.notes
+    if how.moot:
+        values[~np.isnan(values)] = np.nanmean(values)  # they differ only by the noise of sampling
+        notes += (how.moot,)
+        warn(how.moot)
+    if errors is not None and request.utility is not None:
+        errors = abs(request.utility) * errors
 
     measure, unit = _measure(net, request)
-    by = "intervention" if how.causes else "conditioning"
-    notes, tied = how.notes, False
-    if how.moot:
-        notes, tied = (*notes, how.moot), not np.ptp(request.costs)
-        warn(how.moot)
-    found = Ranking(", ".join(names), measure, {}, None, unit, by, how.adjusted, notes, tied)
+    unranked = Ranking(
+        ", ".join(names),
+        measure,
+        {},
+        unit=unit,
+        by="intervention" if how.causes else "conditioning",
+        adjusted=how.adjusted,
+        notes=notes,
+        tied=bool(how.moot) and not np.ptp(request.costs),
+    )
     states = [net.all_states[v] for v in request.options]
     labels = states[0] if len(states) == 1 else list(product(*states))
-    found = ranked(found, labels, scores, errors, top, request.sign)
+    found = ranked(unranked, labels, request.scores(values), errors, top, request.sign)
     if interval is None:
         return found
     from beliefnet.network.intervals import answers
 
     level = answers.checked_level(net, interval)
-    ends = dict(zip(labels, _bounds(net, request, how, level, scores).T.tolist()))
-    intervals = {key: (*ends[key],) for key in found}
-    notes = (*found.notes, f"the intervals are {answers.scope(net)}")
-    return replace(found, interval=level, intervals=intervals, notes=notes)
+    listed = np.array([i for i, label in enumerate(labels) if label in found.scores])
+    ends = np.zeros((2, len(labels)))
+    ends[:, listed] = _bounds(net, request, how, level, listed, values[listed])
+    lows, highs = np.sort(request.scores(ends), axis=0).tolist()
+    intervals = dict(zip(labels, zip(lows, highs)))
+    notes += (f"the intervals are {answers.scope(net)}",)
+    return replace(found, interval=level, intervals={o: intervals[o] for o in found}, notes=notes)
 
 
-def _bounds(net: Advisable, request: Request, how: Setting, level: float, scores: Floats) -> Floats:
-    """The low and the high end of each score."""
+def _bounds(
+    net: Advisable, request: Request, how: Setting, level: float, listed: Ints, values: Floats
+) -> Floats:
+    """The low and the high end of the `values` of the `listed` options."""
     from beliefnet.network.intervals import answers
 
     def ask(version: Advisable, effort: Effort) -> Floats:
-        return _scores(version, request, how, None, effort).values
+        return _values(version, request, how, listed=listed, effort=effort).values
 
-    if how.by_cutting or not how.adjusted:
-        return answers.bounds(net, level, scores, ask)
+    if not how.is_averaged:
+        return answers.bounds(net, level, values, ask)
     # The versions' rough averages share their luck with the network's own, so that is taken off.
-    rough = ask(net, mixed.SCREENING)
-    ends = answers.bounds(net, level, rough, ask) + (scores - rough)
-    is_probability = request.utility is None and not request.direction
+    rough = ask(net, Effort())
+    ends = answers.bounds(net, level, rough, ask) + (values - rough)
+    is_probability = request.worths is None and not request.direction
     return ends.clip(0, 1) if is_probability else ends
 
 
-def _scores(
-    net: Advisable, request: Request, how: Setting, top: int | None, effort: Effort | None = None
+def _values(
+    net: Advisable,
+    request: Request,
+    how: Setting,
+    top: int | None = None,
+    listed: Ints | None = None,
+    effort: Effort | None = None,
 ) -> Scores:
-    """Of each combination of options. It may be NaN for those that cannot be among the `top`.
+    """The probability, mean or worth of the outcome under each option, or each that is `listed`.
 
-    With an `effort` they are rough, as one of many versions can afford.
+    It may be NaN for those that cannot be among the `top`. With an `effort` the values are rough,
+    as one of many versions can afford.
     """
     options, given, memory = request.options, request.given, request.memory
-    if how.causes and how.by_cutting:
-        net = adjustment.cut(net, how.causes, given)
-    ask = partial(_asker(net, request), memory=memory, effort=effort or Effort())
-    errors = None
-    if how.adjusted and not how.by_cutting:
-        offers = mixed.offers(net, options, given)
-        rough = effort is not None
-        values, errors = adjustment.standardised(net, ask, offers, how.adjusted, given, rough)
-    elif net.tabular and request.worths is not None:
-        worths = dict.fromkeys(net.positions(list(request.outcome)), request.worths)
-        values = tabular.expected(net, options, worths, given, memory)
-    elif net.tabular and not request.direction:
-        values = tabular.chances(net, options, request.outcome, given, memory)
-    else:
-        top = None if request.costs.any() else top
-        values, errors = mixed.best(
-            ask, mixed.offers(net, options, given), top, request.direction or 1
-        )
-    if request.utility is None:
-        return Scores(values, errors)
-    spread = None if errors is None else abs(request.utility) * errors
-    return Scores(request.utility * values - request.costs, spread)
+    if how.roots:
+        net = net.replace(*how.roots)
+    if net.tabular and not how.is_averaged and not request.direction:
+        if request.worths is None:
+            values = tabular.chances(net, options, request.outcome, given, memory)
+        else:
+            worths = dict.fromkeys(net.positions(list(request.outcome)), request.worths)
+            values = tabular.expected(net, options, worths, given, memory)
+        return Scores(values if listed is None else values[listed], None)
+    offers = mixed.offers(net, options, given)
+    if listed is not None:
+        offers = offers.take(listed)
+    ask = partial(_asker(net, request), memory=memory)
+    if how.is_averaged:
+        return adjustment.standardised(net, ask, offers, how.adjusted, given, effort)
+    return mixed.best(partial(ask, effort=effort or Effort()), offers, top, request.direction or 1)
 
 
 def _asker(net: Advisable, request: Request) -> Callable[..., Scores]:
