@@ -7,7 +7,7 @@ import lazy_loader
 
 from beliefnet.core import notebook as _notebook
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def _notebook_svg(subject: object) -> str | None:
