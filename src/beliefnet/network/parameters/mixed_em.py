@@ -163,7 +163,7 @@ class MixedEM:
                 likelihood, impossible = completed.total(attrgetter("tally"))
                 trace.append(float(likelihood))
                 tell(status=f"objective {trace[-1]:,.3f}")
-                converged = _has_settled(trace, options.tol)
+                converged = has_settled(trace, options.tol)
                 if not converged:
                     state = self._advance(state, completed)
         details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
@@ -171,7 +171,7 @@ class MixedEM:
         return state.net, replace(report, details=details)
 
 
-def _has_settled(trace: list[float], tol: float) -> bool:
+def has_settled(trace: list[float], tol: float) -> bool:
     """Whether the later half of the passes has gained next to nothing, or no more than its noise.
 
     Exact steps never fall, so the falls measure that noise.
