@@ -13,6 +13,11 @@ from beliefnet.graphical.bayes import BayesNet
 # A property ends at its semicolon or, where a file leaves that out, at the next statement.
 _PROPERTY = re.compile(rf'(?:[^";\n}}]++|{STRING}|\n(?![ \t]*+(?:property|type)\b))*+')
 _DISCRETE = re.compile(r"type\s*+[:=]?\s*discrete\s*\[\s*(\d{1,18})\s*\]\s*+=?\s*\{")
+# The usual spellings of the two statements, which are most of a file. Each takes one step.
+_PLAIN_VARIABLE = re.compile(
+    rf'variable\s++(\w++)\s*+\{{\s*+{_DISCRETE.pattern}([^{{}}"]*+)\}}\s*+;\s*+\}}'
+)
+_PLAIN_FAMILY = re.compile(r"probability\s*+\(\s*+(\w++)\s*+(?:\|([\w\s,]*+))?\)\s*+\{")
 _LEGAL = notes.identifier(
     "network", "variable", "probability", "property", "type", "discrete", "default", "table"
 )
@@ -24,16 +29,13 @@ def read(content: str) -> Parsed:
     keywords = ("network", "probability", *(("node", "properties") if dsc else ("variable",)))
     while scanner.token:
         line = scanner.line
-        keyword = scanner.expect(*keywords)
-        if keyword == "probability":
-            scanner.expect("(")
-            child = scanner.word()
-            scanner.accept("|")
-            parents = items(scanner.until(")"))
-            scanner.expect("{")
+        if not dsc and (plain := scanner.take(_PLAIN_VARIABLE)):
+            _set_states(builder.declare(plain[1], line), int(plain[2]), plain[3])
+        elif scanner.token == "probability":
+            child, parents = _family(scanner)
             block = ProbabilityBlock(scanner.line, scanner.until("}"), parents, dsc, builder)
             builder.define(child, parents, line, block.read)
-        elif keyword in ("variable", "node"):
+        elif (keyword := scanner.expect(*keywords)) in ("variable", "node"):
             _variable(scanner, builder.declare(scanner.word(), line), dsc)
         else:
             if keyword == "network":
@@ -45,6 +47,19 @@ def read(content: str) -> Parsed:
     if len(builder.definitions) < len(builder.nodes) and "property function" in scanner.text:
         _fill_unassessed(builder)
     return builder.network()
+
+
+def _family(scanner: Scanner) -> tuple[str, list[str]]:
+    """Take the head of a probability block, up to its brace. Returns the child and the parents."""
+    if plain := scanner.take(_PLAIN_FAMILY):
+        return plain[1], items(plain[2] or "")
+    scanner.expect("probability")
+    scanner.expect("(")
+    child = scanner.word()
+    scanner.accept("|")
+    parents = items(scanner.until(")"))
+    scanner.expect("{")
+    return child, parents
 
 
 def _fill_unassessed(builder: NetworkBuilder) -> None:
@@ -71,14 +86,8 @@ def _property(scanner: Scanner, dsc: bool) -> str:
 
 def _variable(scanner: Scanner, node: Declaration, dsc: bool) -> None:
     for _ in scanner.block():
-        if size := _DISCRETE.match(scanner.text, scanner.start):
-            scanner.move(size.end())
-            node.states = labels(scanner.until("}"), int(size[1]))
-            if len(node.states) != int(size[1]):
-                raise FormatError(
-                    f"line {node.line}: expected {size[1]} states of {node.name!r}, "
-                    f"found {len(node.states)}"
-                )
+        if size := scanner.take(_DISCRETE):
+            _set_states(node, int(size[1]), scanner.until("}"))
         elif scanner.accept("type") or scanner.accept("type:"):
             scanner.accept(":")
             if scanner.token == "continuous":
@@ -86,6 +95,14 @@ def _variable(scanner: Scanner, node: Declaration, dsc: bool) -> None:
             raise scanner.error("a type such as 'discrete [ 2 ] { yes, no }'")
         else:
             node.take_property(_property(scanner, dsc))
+
+
+def _set_states(node: Declaration, count: int, listed: str) -> None:
+    node.states = labels(listed, count)
+    if len(node.states) != count:
+        raise FormatError(
+            f"line {node.line}: expected {count} states of {node.name!r}, found {len(node.states)}"
+        )
 
 
 def write(net: BayesNet) -> str:

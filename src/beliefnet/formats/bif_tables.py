@@ -2,20 +2,23 @@
 
 import math
 import re
-from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from beliefnet.core.errors import BeliefnetError, FormatError, unknown
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Floats, Label
 from beliefnet.formats.builder import Family, NetworkBuilder, located
 from beliefnet.formats.scanning import STRING, items, numbers
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.noisy import NoisyMax
-from beliefnet.graphical.table import Table
 
 _STATEMENT = re.compile(rf'((?:[^";]++|{STRING})*+);')
 _KEYWORD = re.compile(r"\s*([A-Za-z]*)\s*[:=]?(.*)", re.DOTALL)
+
+Rows = list[tuple[tuple[int, ...], Floats]]
+"""The parents' codes and the numbers of each row, in the file's order."""
 
 
 def labels(text: str, count: int) -> list[str]:
@@ -29,7 +32,8 @@ def labels(text: str, count: int) -> list[str]:
 class ProbabilityBlock:
     """The text between the braces, which can be read once the variables are known.
 
-    Rows are tried in bulk first, and one by one only if that fails.
+    The usual block, a plain row for each combination, is read in bulk. Any other is read statement
+    by statement, which also finds the place of a fault.
     """
 
     def __init__(
@@ -37,17 +41,16 @@ class ProbabilityBlock:
     ) -> None:
         self.line, self.parents, self.dsc, self.builder = line, parents, dsc, builder
         self.statements = _STATEMENT.findall(text + ";") if '"' in text else text.split(";")
-        self.rows = [statement.lstrip() for statement in self.statements]
+        self.rows = list(map(str.lstrip, self.statements))
         self.whole: dict[str, Floats] = {}  # the numbers after `table` and `default`
         self.noisy = False
 
     def read(self, family: Family) -> Distribution:
         self.family = family
         # What the rows call each parent's states: DSC counts them, and BIF names them.
-        self.codes = [
-            {str(i) if self.dsc else s: i for i, s in enumerate(self.builder.nodes[parent].states)}
-            for parent in self.parents
-        ]
+        self.spellings: list[Any] = [self.builder.nodes[parent].states for parent in self.parents]
+        if self.dsc:
+            self.spellings = [list(map(str, range(len(states)))) for states in self.spellings]
         for index, row in enumerate(self.rows):
             if row and row[0] != "(":
                 try:
@@ -55,13 +58,14 @@ class ProbabilityBlock:
                 except BeliefnetError as error:
                     raise self._at(index, error) from None
                 self.rows[index] = ""
-        parts = [row[1:].rpartition(")") for row in self.rows if row]
         if "table" in self.whole:
-            if parts or len(self.whole) > 1:
+            if any(self.rows) or len(self.whole) > 1:
                 raise FormatError(f"{family.child.name!r} has both a whole table and rows")
             return family.table(family.fold(self.whole["table"], child_slowest=not self.dsc))
-        codes, values = self._in_bulk(parts) or self._one_by_one()
-        return self._noisy_max(codes, values) if self.noisy else self._table(codes, values)
+        if self.noisy:
+            return self._noisy_max(self._one_by_one())
+        table = self._in_bulk()
+        return family.table(self._table(self._one_by_one()) if table is None else table)
 
     def _at(self, index: int, error: BeliefnetError) -> BeliefnetError:
         before = "".join(self.statements[: index + 1]).removesuffix(self.rows[index])
@@ -92,43 +96,38 @@ class ProbabilityBlock:
         else:
             self.whole[keyword] = numbers(rest)
 
-    def _in_bulk(self, parts: Sequence[tuple[str, str, str]]) -> tuple[Ints, Floats] | None:
-        """Codes (parents, rows) and values (rows, states)."""
-        # A mark after each row lands in the last column only if every row has the right length.
-        count = len(parts)
-        width = len(self.codes) + 1
-        size = len(self.family.child.states) + 1
-        words = items(" ; ".join([part[0] for part in parts]) + " ;")
-        text = " nan ".join([part[2] for part in parts]) + " nan"
-        if len(words) != count * width or words[width - 1 :: width].count(";") != count:
+    def _in_bulk(self) -> Floats | None:
+        """The full table, if the rows give each combination of the parents' states once."""
+        shape = self.family.shape()
+        parts = [row[1:].rpartition(")") for row in self.rows if row]
+        if len(parts) != math.prod(shape[:-1]):
             return None
+        places = {part[0].strip().replace(", ", ","): row for row, part in enumerate(parts)}
+        # A mark follows each row. It lands in the last column only if all have the right length.
+        text = " nan ".join([part[2] for part in parts]) + " nan"
         try:
-            codes = [
-                [known[word] for word in words[i::width]] for i, known in enumerate(self.codes)
-            ]
-            values = numbers(text.replace(":", " ")).reshape(count, size)
+            order = list(map(places.pop, map(",".join, product(*self.spellings))))
+            values = numbers(text.replace(":", " ")).reshape(len(parts), shape[-1] + 1)
         except (KeyError, ValueError):
             return None
-        if not np.isnan(values[:, -1]).all():
+        if not all(map(math.isnan, values[:, -1].tolist())):
             return None
-        return np.array(codes, np.int64).reshape(-1, count), values[:, :-1]
+        return values.take(order, axis=0)[:, :-1].reshape(shape)
 
-    def _one_by_one(self) -> tuple[Ints, Floats]:
-        codes, values = [], []
+    def _one_by_one(self) -> Rows:
+        known = [{state: code for code, state in enumerate(own)} for own in self.spellings]
+        rows = []
         for index, row in enumerate(self.rows):
             if row:
                 label, _, rest = row[1:].rpartition(")")
                 try:
-                    codes.append(self._label(label))
-                    values.append(self._row(numbers(rest.replace(":", " "))))
+                    codes = self._codes(label, known)
+                    rows.append((codes, self._row(numbers(rest.replace(":", " ")))))
                 except BeliefnetError as error:
                     raise self._at(index, error) from None
-        return (
-            np.array(codes, np.int64).reshape(len(codes), len(self.codes)).T,
-            np.array(values).reshape(-1, len(self.family.child.states)),
-        )
+        return rows
 
-    def _label(self, label: str) -> list[int]:
+    def _codes(self, label: str, spellings: list[dict[Label, int]]) -> tuple[int, ...]:
         words = labels(label, len(self.parents))
         if len(words) != len(self.parents):
             raise FormatError(
@@ -136,14 +135,14 @@ class ProbabilityBlock:
                 f"{self.family.child.name!r}, then ')', numbers and ';'"
             )
         codes = []
-        for parent, known, word in zip(self.parents, self.codes, words):
+        for parent, known, word in zip(self.parents, spellings, words):
             if word in known:
                 codes.append(known[word])
             elif word in map(str, range(len(known))) and not any(str(s).isdecimal() for s in known):
                 codes.append(int(word))  # it can only be a position
             else:
                 raise unknown("state", word, known, f"of {parent!r}")
-        return codes
+        return tuple(codes)
 
     def _row(self, values: Floats) -> Floats:
         child = self.family.child
@@ -154,38 +153,32 @@ class ProbabilityBlock:
             )
         return values
 
-    def _table(self, codes: Ints, values: Floats) -> Table:
-        family = self.family
-        shape = family.shape()
-        count = math.prod(shape[:-1])
-        if family.parents:
-            places = np.ravel_multi_index(tuple(codes), shape[:-1])
-        else:
-            places = np.zeros(len(values), int)
-        listed = set(places.tolist())
-        if len(listed) < len(values):
-            raise FormatError(f"{family.row(int(np.bincount(places).argmax()))} is given twice")
-        if len(listed) == count:
-            table = np.empty((count, shape[-1]))
-        elif "default" in self.whole:
-            self.builder.imply((count - len(listed)) * shape[-1], family.child.name)
-            table = np.tile(self._row(self.whole["default"]), (count, 1))
-        else:
-            absent = next(row for row in range(count) if row not in listed)
+    def _table(self, rows: Rows) -> Floats:
+        family, shape = self.family, self.family.shape()
+        listed = set()
+        for codes, _ in rows:
+            if codes in listed:
+                raise FormatError(f"{family.row(codes)} is given twice")
+            listed.add(codes)
+        unlisted = math.prod(shape[:-1]) - len(listed)
+        if unlisted and "default" not in self.whole:
+            absent = next(codes for codes in np.ndindex(shape[:-1]) if codes not in listed)
             raise FormatError(f"{family.row(absent)} is missing")
-        table[places] = values
-        return family.table(table.reshape(shape))
+        self.builder.imply(unlisted * shape[-1], family.child.name)
+        table = np.empty(shape)
+        if unlisted:
+            table[...] = self._row(self.whole["default"])
+        for codes, values in rows:
+            table[codes] = values
+        return table
 
-    def _noisy_max(self, codes: Ints, values: Floats) -> NoisyMax:
+    def _noisy_max(self, rows: Rows) -> NoisyMax:
         """The row of first states is the leak. Every other row is the effect of one parent."""
         child = self.family.child
-        sizes = [len(known) for known in self.codes]
-        given = {
-            tuple((p, s) for p, s in enumerate(row) if s): values[i]
-            for i, row in enumerate(codes.T.tolist())
-        }
+        sizes = [len(states) for states in self.spellings]
+        given = {tuple((p, s) for p, s in enumerate(codes) if s): row for codes, row in rows}
         wanted = {(), *(((p, s),) for p, size in enumerate(sizes) for s in range(1, size))}
-        if set(given) != wanted or len(values) != len(wanted):
+        if set(given) != wanted or len(rows) != len(wanted):
             raise FormatError(
                 f"the noisy-max node {child.name!r} needs one row with every parent in its first "
                 "state, and one for each other state of each parent alone"

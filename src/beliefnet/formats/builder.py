@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 
 from beliefnet.core import arrays
 from beliefnet.core.errors import BeliefnetError, FormatError, ModelError, TooLarge, unknown
-from beliefnet.core.types import Floats, Label
+from beliefnet.core.types import Document, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.formats import notes
 from beliefnet.graphical.bayes import BayesNet
@@ -53,9 +53,8 @@ class Family(NamedTuple):
             raise TooLarge(f"the table of {self.child.name!r} has over {MAX_PARENTS} parents")
         return shape
 
-    def row(self, index: int) -> str:
-        """Words for one row of the table."""
-        codes = np.unravel_index(index, self.shape()[:-1])
+    def row(self, codes: Iterable[Any]) -> str:
+        """Words for the row of the table that has these states of the parents."""
         given = ", ".join(f"{p.name}={p.states[code]}" for p, code in zip(self.parents, codes))
         return (f"the row {given!r} of" if given else "the table of") + f" {self.child.name!r}"
 
@@ -80,11 +79,11 @@ class Family(NamedTuple):
         try:
             return Table(self.child.name, self.child, values, self.names, counts)
         except ModelError:
-            sums = values.sum(axis=-1).ravel()
+            sums = values.sum(axis=-1)
             wrong = np.abs(sums - 1) > arrays.SUM_TOLERANCE * (1 + 1e-9)
             if not wrong.any():
                 raise
-            row = int(wrong.argmax())
+            row = np.unravel_index(wrong.argmax(), wrong.shape)
             raise ModelError(f"{self.row(row)} sums to {sums[row]:.6g}, not 1") from None
 
     def uniform(self) -> Table:
@@ -165,14 +164,19 @@ class Declaration:
     def variable(self) -> Variable:
         if self.role == "utility":
             self.states, self.edges = UTILITY_STATES, None
-        title = None if self.title == self.name else self.title
-        fields = {"name": self.known_as or self.name, "states": self.states, "title": title}
+        fields: Document = {
+            "name": self.known_as or self.name,
+            "states": self.states,
+            "title": None if self.title == self.name else self.title,
+            "edges": self.edges,
+            "numeric": self.numeric,
+            "position": self.position,
+        }
         if self.note:
             fields |= notes.recall(self.note, self.name, self.states)
         if fields["title"] in ("", fields["name"]):
             fields["title"] = None
-        declared = {"edges": self.edges, "numeric": self.numeric, "position": self.position}
-        return Variable.from_dict(declared | fields)
+        return Variable.from_dict(fields) if self.note else Variable(**fields)
 
 
 class NetworkBuilder:

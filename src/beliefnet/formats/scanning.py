@@ -100,6 +100,13 @@ class Scanner:
             self.move(self.end)
         return found
 
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Take the text that comes next, if it matches."""
+        match = pattern.match(self.text, self.start)
+        if match:
+            self.move(match.end())
+        return match
+
     def expect(self, *tokens: str) -> str:
         """Take the next token, which must be one of these."""
         token = self.token
