@@ -6,7 +6,6 @@ from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, Va
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from operator import itemgetter
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -34,19 +33,24 @@ class Labeller:
 
     def __init__(self, model: GraphicalModel) -> None:
         self.names, self.states = model.variables, model.all_states
-        self.starts = model.factor_graph.state_starts
-        self.labels = [state for states in self.states for state in states]
-        owners = (v for v, states in enumerate(self.states) for _ in states)
-        self.owners = itemgetter(*owners, 0)  # with a second item it always returns a tuple
+        self.starts = model.factor_graph.state_starts.tolist()
+
+    @cached_property
+    def places(self) -> dict[str, list[tuple[int, Label]]]:
+        """Where each state of each variable lies among all the marginals."""
+        layout = zip(self.names, self.states, self.starts)
+        return {name: list(enumerate(states, start)) for name, states, start in layout}
 
     def __call__(self, flat: Floats, targets: Sequence[int] | None) -> dict[str, Marginal]:
-        if targets is None:  # one loop over all states beats a `zip` for each variable
-            marginals = [Marginal() for _ in self.names]
-            for marginal, state, p in zip(self.owners(marginals), self.labels, flat.tolist()):
-                marginal[state] = p
-            return dict(zip(self.names, marginals))
-        parts = (flat[self.starts[v] : self.starts[v + 1]].tolist() for v in targets)
-        return {self.names[v]: Marginal(zip(self.states[v], ps)) for v, ps in zip(targets, parts)}
+        if targets is not None:
+            parts = (flat[self.starts[v] : self.starts[v + 1]].tolist() for v in targets)
+            return {self.names[v]: Marginal(zip(self.states[v], p)) for v, p in zip(targets, parts)}
+        probabilities, marginals = flat.tolist(), {}
+        for name, places in self.places.items():  # plain loops beat a `zip` for each variable
+            marginals[name] = marginal = Marginal()
+            for place, state in places:
+                marginal[state] = probabilities[place]
+        return marginals
 
 
 @dataclass(frozen=True)

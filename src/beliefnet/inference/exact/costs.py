@@ -17,6 +17,7 @@ MOST_STEPS = 3e8  # about two seconds
 FAR_PAST_ANY_BUDGET = 1e14  # entries; if the plain rules get no lower, noise will not help
 USES_FOR_ANY_CASE = 30  # how often a plan for any evidence is taken to run
 USES_AS_HINT = 10  # likewise for the whole graph's order, from which other searches start
+MOST_FOR_HINT = 1e9  # entries; from here on, that search takes MOST_STEPS
 
 # One plan for each childless target, in place of one for all of them.
 LEAST_TO_SPLIT = 1e6  # below this, weighing the choice costs more than it can save
@@ -60,6 +61,11 @@ class Routes:
 def planning(graph: FactorGraph) -> float:
     """To plan for one case: Python's calls, then the kernels' work on each factor."""
     return 40_000.0 + 600 * len(graph)
+
+
+def worth_searching_for_any_case(products: float, most: float) -> bool:
+    """Whether a first plan is dear enough to improve, and may yet come under `most`."""
+    return most / 5 < products < 4 * most
 
 
 def worth_bounding(graph: FactorGraph, products: float) -> bool:

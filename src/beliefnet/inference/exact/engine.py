@@ -155,7 +155,9 @@ class Engine(Runner):
 
         def make() -> tuple[Draft, Schedule] | None:
             always, sometimes = planner.nothing, ~planner.nothing
-            draft = planner.for_rows(goal, always, sometimes, costs.USES_FOR_ANY_CASE)
+            draft = planner.for_rows(goal, always, sometimes, uses=0)
+            if costs.worth_searching_for_any_case(draft.products, most):
+                draft = planner.for_rows(goal, always, sometimes, costs.USES_FOR_ANY_CASE)
             return (draft, draft.lower()) if draft.products <= most else None
 
         plan = planner.keep(goal.key, make) if len(self.graph.values) <= most else None

@@ -16,7 +16,7 @@ _HOPELESS = 1e75  # entries; the search gives up on an order that passes this
 _PLAIN_TRIES = 4  # those before the noise
 _NOISE = (0.1, 0.3, 0.6)  # deviations of the log of a score, taken in turn
 
-Hint = Callable[[], Floats] | None
+Hint = Callable[[float], Floats] | None
 
 
 def find_order(
@@ -26,17 +26,19 @@ def find_order(
     stages: Ints,
     uses: float = 1.0,
     hint: Hint = None,
+    most: float = math.inf,
 ) -> Order:
     """A cheap order for the active factors, in which lower stages come first.
 
-    The effort follows the cost of running the plan `uses` times. `hint` gives priorities from a
-    more thorough search, and is called only if the first try is costly. An order that is past all
-    hope has infinite entries, and only its first variables.
+    The effort follows the cost of running the plan, or one of `most` entries, `uses` times. If the
+    first try is costly, `hint` is told its entries, and gives priorities from another search. An
+    order that is past all hope has infinite entries, and only its first variables.
     """
     attempt = partial(triangulation.triangulate, graph.topology, active, widths, stages)
     best = Order(np.empty(0, np.int64), math.inf, 0)
     spent, room = 0.0, triangulation.room_for(graph.topology)
-    for tries, (rule, priorities) in enumerate(_candidates(graph, hint), 1):
+    candidates = _candidates(graph, hint and (lambda: hint(best.entries)))
+    for tries, (rule, priorities) in enumerate(candidates, 1):
         bound = min(best.entries, _HOPELESS)
         order, steps = attempt(rule, priorities, bound, room)
         while steps == triangulation.NO_ROOM:
@@ -46,7 +48,7 @@ def find_order(
             best = order
         spent += steps + costs.STEPS_PER_TRY
         with_one_more = spent * (1 + 1 / tries)
-        if not uses or with_one_more * costs.SEARCH_STEP > best.entries * uses:
+        if not uses or with_one_more * costs.SEARCH_STEP > min(best.entries, most) * uses:
             break
         if spent > costs.MOST_STEPS:
             break
@@ -55,7 +57,9 @@ def find_order(
     return best
 
 
-def _candidates(graph: FactorGraph, hint: Hint) -> Iterator[tuple[int, Floats]]:
+def _candidates(
+    graph: FactorGraph, hint: Callable[[], Floats] | None
+) -> Iterator[tuple[int, Floats]]:
     plain = np.ones(len(graph.sizes))
     yield WEIGHTED_FILL, plain
     if hint:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -133,19 +132,24 @@ class Planner:
         graph = self.graph
         if graph.directed:
             part.widths[~part.active] = 1  # barren variables take no part
-        order = find_order(
-            graph, part.active, part.widths, goal.stages, uses, lambda: self._priorities
-        )
+        order = find_order(graph, part.active, part.widths, goal.stages, uses, self._hint)
         if order.entries == math.inf:
             return Draft(graph, goal, part, order, None)
         return Draft(graph, goal, part, order, contract(graph.topology, part, goal.stages, order))
 
-    @cached_property
-    def _priorities(self) -> Floats:
-        """A well-searched order for the whole graph, which is a good start for any part of it."""
+    def _hint(self, entries: float) -> Floats:
+        """An order for the whole graph, which is a good start for any part of it.
+
+        The effort follows the size of the part, so that an easy case of a hard graph is soon done.
+        Parts whose entries have as many digits share one search.
+        """
+        most = 10.0 ** math.ceil(math.log10(min(entries, costs.MOST_FOR_HINT)))
+        return self.keep(("hint", most), lambda: self._priorities(most))
+
+    def _priorities(self, most: float) -> Floats:
         graph = self.graph
         active, stages = np.ones(len(graph), np.bool_), np.full_like(graph.sizes, SUM)
-        order = find_order(graph, active, graph.sizes, stages, costs.USES_AS_HINT)
+        order = find_order(graph, active, graph.sizes, stages, costs.USES_AS_HINT, most=most)
         priorities = np.zeros(len(graph.sizes))
         priorities[order.variables] = np.arange(1, len(order.variables) + 1)
         return priorities
