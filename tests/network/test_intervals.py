@@ -50,6 +50,16 @@ def test_gaps_count_as_the_information_that_they_leave():
     assert deviation(ends(net, "b", {"a": 1})) == pytest.approx(np.std(refitted), rel=0.2)
 
 
+def test_a_pickle_has_the_record_of_gaps_and_none_of_the_rows():
+    table = CHAIN.sample(4000).with_columns(pl.when(pl.col("a") == 0).then("b"))
+    pickled = pickle.dumps(CHAIN.fit(table).record)
+    gaps = pickle.loads(pickled).gaps
+    assert list(gaps) == ["b"]
+    assert gaps["b"].by == "a"
+    assert gaps["b"].means[:2] == pytest.approx((0, 1), abs=0.01)
+    assert len(pickled) < 1000
+
+
 def test_a_survey_has_the_error_of_its_weighted_mean():
     table = CHAIN.sample(2000)
     weights = np.where(table["c"], 4.5, 0.7)

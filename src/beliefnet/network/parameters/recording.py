@@ -1,12 +1,12 @@
 """From a table to the `Record` of its gaps and weights, and from that to other rows with both."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from beliefnet.core.types import MISSING, Array, Document, Floats, Ints
+from beliefnet.core.types import MISSING, Array, Document, Floats
 from beliefnet.data.chunks.resampling import subsample
 from beliefnet.graphical.additive import Column, Columns, columns_of
 from beliefnet.graphical.bayes import BayesNet
@@ -43,36 +43,68 @@ def _record_of(cases: Cases) -> Record:
         return Record(float(cases.weight))
     rows = subsample(dataset, _SAMPLE / dataset.rows).collect()
     columns = columns_of(dataset.variables, rows.codes, rows.numbers)
-    order = np.argsort(cases.gaps, kind="stable").tolist()
-    names = [dataset.variables[v].name for v in order]
-    candidates = _Candidates({name: columns[name] for name in names[:_MOST_CANDIDATES]}, rows.cases)
+    names = [dataset.variables[v].name for v in np.argsort(cases.gaps, kind="stable")]
+    columns = {name: columns[name] for name in names}  # the fullest first
+    gappy = names[len(names) - int(cases.gappy.sum()) :]
+    factors = _weight_factors(columns, rows.cases) if dataset.survey else ()
+    gaps = _GapTendencies(gappy, columns, rows.cases) if gappy else {}
+    return Record(float(cases.weight), gaps, factors)
 
-    # Gaps may go only with a fuller column, so that they can be drawn in this order.
-    places = np.flatnonzero(cases.gappy[order])
-    tendencies = candidates.tendencies(rows.codes[np.take(order, places)] == MISSING, places)
-    gaps = {names[place]: tendency for place, tendency in zip(places, tendencies)}
-    factors, left = [], rows.cases
-    for _ in range(_FACTORS if dataset.survey else 0):
-        (factor,) = candidates.tendencies(left[None], np.array([len(names)]))
+
+def _weight_factors(columns: Columns, weights: Floats) -> tuple[Tendency, ...]:
+    candidates, factors, left = _Candidates(columns, weights), [], weights
+    for _ in range(_FACTORS):
+        (factor,) = candidates.tendencies(left[None], [len(columns)])
         if factor.by is not None:
             factors.append(factor)
             left = left / np.maximum(_expected(factor, columns), 10.0**-_DIGITS)
-    return Record(float(cases.weight), gaps, tuple(factors))
+    return tuple(factors)
+
+
+class _GapTendencies(Mapping[str, Tendency]):
+    """Those of the last columns, worked out when first read: most fits never need them.
+
+    Until then it holds a sample of rows. A copy or a pickle of it is a plain `dict`, with none.
+    """
+
+    def __init__(self, names: list[str], columns: Columns, weights: Floats) -> None:
+        self._names = names
+        self._content: dict[str, Tendency] | tuple[Columns, Floats] = columns, weights
+
+    def __getitem__(self, name: str) -> Tendency:
+        content = self._content
+        if not isinstance(content, dict):
+            columns, weights = content
+            gaps = np.array([columns[own].codes == MISSING for own in self._names])
+            # Gaps may go only with a fuller column, so that they can be drawn in this order.
+            places = range(len(columns) - len(gaps), len(columns))
+            found = _Candidates(columns, weights).tendencies(gaps, places)
+            content = self._content = dict(zip(self._names, found))
+        return content[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Tendency]]]:
+        return dict, (dict(self),)
 
 
 class _Candidates:
     """The columns that gaps or weights may go with."""
 
     def __init__(self, columns: Columns, weights: Floats) -> None:
-        self.names, self.weights = list(columns), weights
-        groups = np.array([_groups(column) for column in columns.values()], np.int8)
+        self.names, self.weights = list(columns)[:_MOST_CANDIDATES], weights
+        groups = np.array([_groups(columns[name]) for name in self.names], np.int8)
         self.sizes = np.array([np.bincount(own, weights, GROUPS) for own in groups])
         """Shape (columns, groups)."""
         owners, levels = self.sizes.nonzero()
         self.members = (groups[owners] == levels.astype(np.int8)[:, None]).astype(np.float32)
         """Shape (groups that have rows, rows)."""
 
-    def tendencies(self, values: Array, among: Ints) -> Iterator[Tendency]:
+    def tendencies(self, values: Array, among: Iterable[int]) -> Iterator[Tendency]:
         """Of each row of values, by the best by BIC of the first `among` columns, if any."""
         total = self.weights.sum() or 1.0
         means = np.einsum("vr,r->v", values, self.weights) / total
