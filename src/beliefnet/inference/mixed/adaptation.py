@@ -1,18 +1,19 @@
 """Chooses the components of a proposal, and their shares."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 from numpy import uint64 as u
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
-from beliefnet.inference.mixed.blocks import Block
+from beliefnet.inference.mixed.blocks import COLUMNS, Block
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
 from beliefnet.inference.mixed.nodes import Nodes
 from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
-from beliefnet.inference.mixed.patches import Patch
+from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch
 from beliefnet.inference.mixed.proposal import sweep
 from beliefnet.inference.mixed.tally import Tally
 
@@ -37,6 +38,18 @@ class Workspace(NamedTuple):
     """(a block's columns, nodes): particles from which to seek modes."""
     moved: Ints
     vectors: Floats
+    """These two are for a `Form`."""
+
+    @classmethod
+    def of(cls, model: Nodes, columns: int) -> Self:
+        """With this many columns for linearising a node."""
+        return cls(
+            Block.of(model, columns),
+            Particles.of(model, COLUMNS),
+            np.zeros((COLUMNS, len(model.nodes))),
+            np.empty(columns, np.int64),
+            np.empty((5, max(MOST_FEATURES + 1, model.nodes["width"].max()))),
+        )
 
 
 @kernel(linked=True)

@@ -79,8 +79,9 @@ def _locate(
     for b in range(len(lefts)):
         x, left = values[number, b], 0
         for i in range(1, len(knots) - 1):
-            left += x >= knots[u(i)]
-        lefts[b], shares[b] = left, (x - knots[u(left)]) / (knots[u(left + 1)] - knots[u(left)])
+            left += x >= knots[i]
+        below, above = knots[u(left)], knots[u(left + 1)]
+        lefts[b], shares[b] = left, (x - below) / (above - below)
     for b in range(len(lefts) if label != NONE else 0):
         if values[label, b] > 0:  # the words follow the knots
             lefts[b], shares[b] = len(knots) - 2 + int(values[label, b]), 1.0
@@ -169,16 +170,17 @@ def pick(probabilities: Floats, b: int, chance: float) -> int:
 def scaled(model: Nodes, n: int, latent: float, rounded: bool) -> float:
     """The value of number n at a latent point."""
     node, constants = model.nodes[n], model.constants
-    if node.points == 0:
+    points, step = node.points, node.step
+    if points == 0:
         return latent
-    left = _piece(constants, node.scale, node.points, latent)
-    below, above = constants[u(left + node.points)], constants[u(left + node.points + 1)]
-    slope = (above - below) / (constants[u(left + 1)] - constants[u(left)])
-    value = below + slope * (latent - constants[u(left)])
-    if node.step == 0 or not rounded:
+    left = _piece(constants, node.scale, points, latent)
+    start, end = constants[u(left)], constants[u(left + 1)]
+    below, above = constants[u(left + points)], constants[u(left + points + 1)]
+    value = below + (above - below) / (end - start) * (latent - start)
+    if step == 0 or not rounded:
         return value
-    steps = np.rint(value / node.step)
-    return steps * node.step if node.step >= 1 else steps / (1 / node.step)
+    steps = np.rint(value / step)
+    return steps * step if step >= 1 else steps / (1 / step)
 
 
 @kernel(inline=True, helper=True)

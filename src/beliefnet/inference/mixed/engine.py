@@ -18,7 +18,7 @@ from beliefnet.inference.mixed.closed import ClosedForms
 from beliefnet.inference.mixed.costs import closed_plan
 from beliefnet.inference.mixed.marginals import Wanted
 from beliefnet.inference.mixed.records import Draws, Effort, Evidence, Marginals, Moments, Question
-from beliefnet.inference.mixed.sampler import Sampler, streams_of
+from beliefnet.inference.mixed.sampler import Sampler, repeated, streams_of
 
 Memory = float | str | None
 
@@ -111,8 +111,7 @@ class MixedEngine:
         """Joint draws of every gap. Row i is seeded by `first_row + i`, whatever the chunks."""
         evidence, rows = self._with_constants(evidence), evidence.codes.shape[1]
         counts = np.broadcast_to(copies, rows).astype(np.int64)
-        owners = np.arange(rows).repeat(counts)
-        ranks = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+        owners, ranks = repeated(counts)
         streams = streams_of(effort.seed, first_row + owners + (ranks << 36))
         found = draws.draw(self._forms, evidence, counts, streams, _budget(memory))
         is_open = np.isnan(found.log_evidence)
@@ -162,11 +161,9 @@ def _constants(net: BayesNet) -> list[tuple[int, int, int, float]]:
 
 
 def _budget(memory: Memory) -> float:
-    return (
-        DEFAULT_MEMORY
-        if memory is None
-        else checks.number(min(text.parse_size(memory), 32e9), "memory")
-    )
+    if memory is None:
+        return DEFAULT_MEMORY
+    return checks.number(min(text.parse_size(memory), 32e9), "memory")
 
 
 def _merge(answer: Marginals, rows: Ints, sampled: Marginals) -> None:

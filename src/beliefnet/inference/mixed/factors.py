@@ -165,9 +165,8 @@ def _inverse(model: Nodes, n: int, value: float, greatest: bool) -> tuple[float,
     left, pieces = node.scale + node.points, node.points - 1
     while pieces > 1:
         half = pieces >> 1
-        left += half * (
-            value >= constants[left + half] if greatest else value > constants[left + half]
-        )
+        middle = constants[left + half]
+        left += half * (value >= middle if greatest else value > middle)
         pieces -= half
     latent = left - node.points
     slope = (constants[left + 1] - constants[left]) / (constants[latent + 1] - constants[latent])

@@ -18,6 +18,7 @@ from beliefnet.graphical.normal import Normal
 from beliefnet.inference.exact.row_elimination import Elimination, workspace
 from beliefnet.inference.mixed.blocks import COLUMNS, Block
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, TABLE, Nodes, fields
+from beliefnet.inference.mixed.patches import root_of
 
 GAP, RANGED, KNOWN, WORD = range(4)  # a node's status; the first two are unknown
 _PRODUCTS = 1 << 17  # to sum out one row's labels; past this, a plan of the engine's pays
@@ -92,9 +93,9 @@ class Workspace(NamedTuple):
             if isinstance(item, Normal):
                 node["linear"], node["rigid"] = True, not item.sd.all()
         work = Work(
-            nodes.view(np.recarray),
-            np.zeros(count, _GROUP).view(np.recarray),
-            np.zeros(1, _PROGRESS).view(np.recarray),
+            nodes,
+            np.zeros(count, _GROUP),
+            np.zeros(1, _PROGRESS),
             np.empty((numeric.sum() + 1, unknowns)),
             np.empty(room),
             np.empty(room, np.int64),
@@ -157,9 +158,9 @@ def plan(model: Nodes, w: Work, labels: Elimination, job: Job, everything: bool)
         _join(model, w, False)
         for n in model.order:
             if job.places[n] != NONE and w.nodes[n].status < KNOWN:
-                w.nodes[_root(w.nodes, n)].mark = n
+                w.nodes[root_of(w.nodes, n)].mark = n
         for n in model.order:
-            w.nodes[n].needed &= w.nodes[_root(w.nodes, n)].mark != NONE
+            w.nodes[n].needed &= w.nodes[root_of(w.nodes, n)].mark != NONE
     _join(model, w, True)
     return _list_groups(model, w) and _lay_out(model, w, labels, job)
 
@@ -187,15 +188,7 @@ def _join(model: Nodes, w: Work, numbers_only: bool) -> None:
         for parent in model.parents[model.nodes[n].first_parent : model.nodes[n].end_parent]:
             ties = model.nodes[parent].kind == NUMBER or not numbers_only
             if ties and w.nodes[parent].status < KNOWN:
-                w.nodes[_root(w.nodes, n)].link = _root(w.nodes, parent)
-
-
-@kernel(helper=True)
-def _root(nodes: Array, n: int) -> int:
-    while nodes[n].link != n:
-        nodes[n].link = nodes[nodes[n].link].link
-        n = nodes[n].link
-    return n
+                w.nodes[root_of(w.nodes, n)].link = root_of(w.nodes, parent)
 
 
 @kernel(helper=True, inline=True)
@@ -211,7 +204,7 @@ def _list_groups(model: Nodes, w: Work) -> bool:
             unknown = model.nodes[parent].kind == NUMBER and w.nodes[parent].status < KNOWN
             if unknown and (model.nodes[parent].points > 0 or not node.linear):
                 return False
-        root = w.nodes[_root(w.nodes, n)]
+        root = w.nodes[root_of(w.nodes, n)]
         if root.mark == NONE:
             root.mark = progress.groups
             progress.groups += 1

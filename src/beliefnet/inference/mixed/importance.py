@@ -79,7 +79,7 @@ def solve(
             for b in range(work.block.values.shape[1]):
                 work.block.values[n, b] = value
         for number in range(len(model.nodes)):
-            if blank.facts[number].patch != number or not rows.reports[r].log_evidence > -math.inf:
+            if blank.facts[number].link != number or not rows.reports[r].log_evidence > -math.inf:
                 continue
             members, features, combinations, wanted = gather(model, blank, number)
             if not (wanted or settings.evidence or combinations == 1):

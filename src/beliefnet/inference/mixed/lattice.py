@@ -54,12 +54,11 @@ def lay_out(
             for b in range(count):
                 uniforms[b] = uniform(stream, (dimension << 40) + start + b)
         else:
-            for b in range(count):
-                shift = uniform(
-                    stream, (dimension << 40) + lap * replicates + (b & (replicates - 1))
-                )
-                point = radicals[b] * _GENERATOR[dimension] + shift
-                uniforms[b] = point - math.floor(point)
+            for r in range(replicates):
+                shift = uniform(stream, (dimension << 40) + lap * replicates + r)
+                for b in range(r, count, replicates):
+                    point = radicals[b] * _GENERATOR[dimension] + shift
+                    uniforms[b] = point - math.floor(point)
         dimension += 1
     for b in range(count):
         particles.components[b] = 0

@@ -110,12 +110,8 @@ def _eliminate_number(
     """vectors[0] gets the log message in each column, and vectors[1] its curvature."""
     node, fact = model.nodes[n], patch.facts[n]
     means, log_sds = block.outputs[node.first_output], block.outputs[node.first_output + 1]
-    messages, curvatures, widths, slopes = (
-        form.vectors[0],
-        form.vectors[1],
-        form.vectors[2],
-        form.vectors[3],
-    )
+    messages, curvatures = form.vectors[0], form.vectors[1]
+    widths, slopes = form.vectors[2], form.vectors[3]
     f = fact.feature
     origin, unit, precision, pull = means[0], 1.0, 0.0, 0.0
     looks = fact.features > 0 and not math.isnan(form.anchor[n])
@@ -186,17 +182,7 @@ def _eliminate_label(
     prior = form.vectors[2]
     for b in range(count):
         curvatures[b] = 0.0
-        peak, total = -math.inf, 0.0
-        if node.kind == SOFTMAX:
-            for s in range(node.width):
-                peak = max(peak, outputs[s, b])
-            for s in range(node.width):
-                total += math.exp(outputs[s, b] - peak)
-            peak += math.log(total)
-        for s in range(node.width):
-            outputs[s, b] = (
-                outputs[s, b] - peak if node.kind == SOFTMAX else math.log(outputs[s, b])
-            )
+        _take_logs(outputs, b, node.kind == SOFTMAX)
     # What is learned of the label is the share of its impurity that the look-ahead takes away.
     peak = -1e300
     for s in range(node.width):
@@ -205,11 +191,9 @@ def _eliminate_label(
     total = squares = impurity = 0.0
     for s in range(node.width):
         odds = math.exp(outputs[s, 0] + _log_look_ahead(model, patch, block, form, n, s) - peak)
-        total, squares, impurity = (
-            total + odds,
-            squares + odds**2,
-            impurity + prior[s] * (1 - prior[s]),
-        )
+        total += odds
+        squares += odds**2
+        impurity += prior[s] * (1 - prior[s])
     learned = 1 - (1 - squares / total**2) / impurity
     if node.kind == SOFTMAX and learned > 0 and count > 1:
         for g in range(f):
@@ -232,6 +216,23 @@ def _eliminate_label(
         messages[b] = block.scratch[0, b] + math.log(block.scratch[1, b])
     if fact.features:
         _pass_couplings(patch, form, n, outputs)
+
+
+@kernel(inline=True, linked=True)
+def _take_logs(outputs: Floats, b: int, are_scores: bool) -> None:
+    """Turn column b of a label's scores, or of its probabilities, into log probabilities."""
+    if not are_scores:
+        for s in range(len(outputs)):
+            outputs[s, b] = math.log(outputs[s, b])
+        return
+    peak, total = -math.inf, 0.0
+    for s in range(len(outputs)):
+        peak = max(peak, outputs[s, b])
+    for s in range(len(outputs)):
+        total += math.exp(outputs[s, b] - peak)
+    normaliser = peak + math.log(total)
+    for s in range(len(outputs)):
+        outputs[s, b] -= normaliser
 
 
 @kernel(inline=True, linked=True)

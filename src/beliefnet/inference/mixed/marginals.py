@@ -83,10 +83,8 @@ class Wanted:
         for k in np.unique(places).tolist():
             own, v = np.flatnonzero(places == k), self._numbers[k]
             firsts, owners = np.unique(leaders[own], return_inverse=True)
-            mixtures, scale = (
-                Mixtures(components.take(own), owners, len(firsts)),
-                self._forms.scales[v],
-            )
+            mixtures = Mixtures(components.take(own), owners, len(firsts))
+            scale = self._forms.scales[v]
             for i, level in enumerate(question.levels):
                 latent = mixtures.quantile(np.full(len(firsts), level))
                 answer.quantiles[k, i, rows[firsts]] = latent if scale is None else scale(latent)

@@ -88,10 +88,10 @@ def lower(net: BayesNet) -> Nodes:
         packer.add(node, above)
     return Nodes(
         np.array(_labels_early(described, parents), np.int64),
-        np.array(packer.nodes, _NODE).view(np.recarray),
+        np.array(packer.nodes, _NODE),
         np.array(packer.parents, np.int64),
-        np.array(packer.terms, _TERM).view(np.recarray),
-        np.array(packer.axes, _AXIS).view(np.recarray),
+        np.array(packer.terms, _TERM),
+        np.array(packer.axes, _AXIS),
         np.array(packer.biases, np.float64),
         np.concatenate([np.empty(0), *packer.constants]),
     )

@@ -21,12 +21,12 @@ _SPENT, _WHOLE = -1, -2  # a term that was added to something else; one that is 
 #   hidden      it is not observed
 #   informed    there is evidence on it, or below it through hidden nodes; else it is barren
 #   slot        where its particles are kept, or NONE
-#   patch       the number of its patch, or NONE if it is not needed
+#   link        the node that stands for its patch, or NONE if it is not needed
 #   feature     where its `features` begin in the look-ahead: one for a number, or for each state
 #   low, high   the latent interval that a number is known to lie in
 #   blur        the log deviation that stands in for none, in an observed number
 #   unit        the latent distance that a number's feature counts as 1
-_FACTS = fields("hidden informed soft wanted slot patch feature features", "low high blur unit")
+_FACTS = fields("hidden informed soft wanted slot link feature features", "low high blur unit")
 
 
 class Patch(NamedTuple):
@@ -54,7 +54,7 @@ class Patch(NamedTuple):
         first_curves = offsets(model.terms["width"])
         return cls(
             np.empty(len(facts), np.int64),
-            facts.view(np.recarray),
+            facts,
             np.empty(len(likelihood)),
             np.empty(len(model.terms), np.int64),
             first_curves,
@@ -63,11 +63,12 @@ class Patch(NamedTuple):
         )
 
 
-@kernel(inline=True, linked=True)
-def _root(facts: Array, n: int) -> int:
-    while facts[n].patch != n:
-        facts[n].patch = facts[facts[n].patch].patch
-        n = facts[n].patch
+@kernel(helper=True)
+def root_of(nodes: Array, n: int) -> int:
+    """In a union-find over records that have a `link`."""
+    while nodes[n].link != n:
+        nodes[n].link = nodes[nodes[n].link].link
+        n = nodes[n].link
     return n
 
 
@@ -82,19 +83,19 @@ def split(model: Nodes, facts: Array, known: Floats, intervals: Floats) -> None:
             fact.informed = fact.low > -math.inf or fact.high < math.inf
         else:
             fact.informed = fact.soft or (not fact.hidden and model.nodes[n].width > 1)
-        fact.patch = n if fact.informed or (fact.hidden and fact.wanted) else NONE
+        fact.link = n if fact.informed or (fact.hidden and fact.wanted) else NONE
     for n in model.order[::-1]:
-        if facts[n].patch == NONE:
+        if facts[n].link == NONE:
             continue
         for parent in model.parents[model.nodes[n].first_parent : model.nodes[n].end_parent]:
             if facts[parent].hidden:
                 facts[parent].informed |= facts[n].informed
-                if facts[parent].patch == NONE:
-                    facts[parent].patch = parent
-                facts[_root(facts, parent)].patch = _root(facts, n)
+                if facts[parent].link == NONE:
+                    facts[parent].link = parent
+                facts[root_of(facts, parent)].link = root_of(facts, n)
     for n in range(len(facts)):
-        if facts[n].patch != NONE:
-            facts[n].patch = _root(facts, n)
+        if facts[n].link != NONE:
+            facts[n].link = root_of(facts, n)
 
 
 @kernel(linked=True)
@@ -108,7 +109,7 @@ def gather(model: Nodes, patch: Patch, number: int) -> tuple[int, int, float, bo
     combinations, wanted = 1.0, False
     for n in model.order:
         node, fact = model.nodes[n], patch.facts[n]
-        if fact.patch != number:
+        if fact.link != number:
             continue
         patch.members[members] = n
         members += 1

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from beliefnet.core import text
 from beliefnet.core.errors import BeliefnetError, UnknownName
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
@@ -135,9 +136,9 @@ class NumberMarginal:
         if self.sd == 0:
             return show(self.mean)
         unit, size = (" days", 86400) if is_date else ("", 1)
-        mean = show(self.mean) + (f" ± {error / size:.2g}{unit}" if error else "")
+        mean = show(self.mean) + (f" ± {text.number(error / size, 2)}{unit}" if error else "")
         low, high = map(show, self.quantile([0.05, 0.95]).tolist())
-        return f"mean {mean}, sd {self.sd / size:.4g}{unit}, 90% from {low} to {high}"
+        return f"mean {mean}, sd {text.number(self.sd / size)}{unit}, 90% from {low} to {high}"
 
     def __repr__(self) -> str:
         return "; ".join([self.summary(), *(f"{word} {p:.6g}" for word, p in self.words.items())])

@@ -53,9 +53,8 @@ def sweep(
         outputs = block.outputs[node.first_output : node.first_output + node.width]
         for k in range(1, mixture.size[0]):
             for s in range(fact.features):
-                _look_ahead(
-                    patch, mixture, particles.points, k, n, s, particles.twisted[k, s, :count]
-                )
+                slopes = particles.twisted[k, s, :count]
+                _look_ahead(patch, mixture, particles.points, k, n, s, slopes)
         size = mixture.size[0] if fact.features else 1
         if node.kind == NUMBER and fact.hidden:
             twist_number(model, patch, mixture, block, particles.twisted, n, size, count)
@@ -119,7 +118,8 @@ def _look_ahead(
 def _observe_number(
     patch: Patch, outputs: Floats, particles: Particles, n: int, count: int
 ) -> None:
-    low, high, log_sd, sd = patch.facts[n].low, patch.facts[n].high, math.nan, math.nan
+    low, high = patch.facts[n].low, patch.facts[n].high
+    log_sd = sd = math.nan
     for b in range(count):
         if outputs[1, b] != log_sd:
             log_sd, sd = outputs[1, b], math.exp(outputs[1, b])

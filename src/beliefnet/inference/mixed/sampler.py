@@ -15,7 +15,6 @@ from beliefnet.inference.mixed.adaptation import FEW_STARTS, MANY_STARTS, Worksp
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, complete
 from beliefnet.inference.mixed.importance import ENUMERATED, PILOT, REPORT, Rows, Settings, solve
 from beliefnet.inference.mixed.nodes import NUMBER, lower
-from beliefnet.inference.mixed.particles import COMPONENTS, Particles
 from beliefnet.inference.mixed.patches import MOST_FEATURES, MOST_STATES, Patch
 from beliefnet.inference.mixed.records import (
     Components,
@@ -25,7 +24,7 @@ from beliefnet.inference.mixed.records import (
     Marginals,
     Question,
 )
-from beliefnet.inference.mixed.tally import REPLICATES, Tally
+from beliefnet.inference.mixed.tally import Tally
 
 T = TypeVar("T")
 
@@ -67,34 +66,39 @@ class Sampler:
         numbers = self._numbers[numeric]
         kept = numbers if question.levels or question.mixtures else numbers[:0]
         # What is shown: each state of each wanted label, and then each wanted number.
-        states = np.concatenate([labels[:0], *map(np.arange, self._widths[labels])])
-        owners = np.r_[labels.repeat(self._widths[labels]), numbers]
-        shown = self._first_outputs[owners] + np.r_[states, 0 * numbers]
+        repeats, states = repeated(self._widths[labels])
+        owners = np.r_[labels[repeats], numbers]
+        shown = self._first_outputs[owners] + np.r_[states, np.zeros_like(numbers)]
         count = evidence.codes.shape[1]
         reports, estimates = np.empty(count, REPORT), np.empty((4, len(shown), count))
         of_states, of_numbers = np.split(estimates, [len(states)], axis=1)
         quantiles, mixtures = np.empty((len(numbers), len(question.levels), count)), {}
+        is_word = evidence.codes[self._gates[numeric]] > 0
 
         def answer(piece: Ints) -> None:
             room = np.empty((len(piece), len(kept), 2, min(_KEPT, settings.most)))
             rows = self._solve(evidence.take(piece), settings, owners, kept, room, seed)
             reports[piece], found = rows.reports, rows.estimates[:, shown].T
+            # What is observed is its own estimate, with no error.
             known = rows.known[:, owners].T
             values = np.r_[known[: len(states)] == states[:, None], known[len(states) :]]
             found[:, ~np.isnan(known)] = 0
             found[0] = np.where(np.isnan(known), found[0], values)
-            found[:, len(states) :][:, evidence.codes[self._gates[numeric]][:, piece] > 0] = np.nan
+            found[:, len(states) :][:, is_word[:, piece]] = np.nan
             found[:, :, ~(rows.reports["log_evidence"] > -np.inf)] = np.nan
             estimates[:, :, piece] = found
-            for i, slot in np.ndindex(len(piece), len(kept)):
-                mean, _, _, drawn = of_numbers[:, slot, piece[i]]
-                quantiles[slot, :, piece[i]] = mean
-                if drawn > 0 and not np.isnan(mean):
-                    sample = _in_order(*room[i, slot, :, : int(drawn)])
-                    latent = _quantiles(sample, question.levels)
-                    quantiles[slot, :, piece[i]] = self._scales[numeric[slot]](latent)
+            for slot, k in enumerate(numeric[: len(kept)]):
+                means, _, _, drawn = found[:, len(states) + slot]
+                quantiles[slot][:, piece] = means
+                sampled = (drawn > 0) & ~np.isnan(means)
+                for size in np.unique(drawn[sampled]):
+                    alike = np.flatnonzero(sampled & (drawn == size))
+                    points, weights = _in_order(room[alike, slot, :, : int(size)])
+                    latent = _quantiles(points, weights, question.levels)
+                    quantiles[slot][:, piece[alike]] = self._scales[k](latent)
                     if question.mixtures:
-                        mixtures[int(self._gates[numeric[slot]])] = sample
+                        atoms = Components(weights[0], points[0], np.zeros_like(points[0]))
+                        mixtures[int(self._gates[k])] = atoms.take(weights[0] > 0)
 
         self._in_pieces(answer, count, _PIECE // settings.most // max(1, len(kept)))
         return Marginals(
@@ -117,7 +121,7 @@ class Sampler:
         """Joint draws of every gap. A row's number in `numbered` is what seeds it."""
         # Each run of particles serves some of the copies of one row.
         runs = np.maximum(-(-copies // _COPIES), 1)
-        owners, laps = _repeated(runs)
+        owners, laps = repeated(runs)
         served = np.minimum(copies[owners] - laps * _COPIES, _COPIES)
         keys, seed = numbered[owners] + (laps << 40), checks.seed(effort.seed)
         least = min(_power_of_two(effort.samples or PILOT), _MOST_FOR_DRAWS)
@@ -130,7 +134,7 @@ class Sampler:
             rows = self._solve(
                 own, settings, every[:0], every, room, seed, keys[piece], served[piece]
             )
-            sources, ranks = _repeated(served[piece])
+            sources, ranks = repeated(served[piece])
             possible = rows.reports["log_evidence"][sources] > -np.inf
             values, drawn = rows.known[sources].T, rows.draws.compress(possible, axis=1)
             streams = _mixed(rows.streams[sources] + ranks.astype(np.uint64))
@@ -186,20 +190,18 @@ class Sampler:
         copies: Ints | None = None,
     ) -> Rows:
         """Run the kernel. The particles of the `kept` nodes go into `room`."""
-        model, nodes, outputs = self.model, len(self.model.nodes), len(self.model.biases)
+        model, outputs = self.model, len(self.model.biases)
         known, intervals, log_jacobians = self._read(evidence)
         copies = np.zeros(len(known), np.int64) if copies is None else copies
         reports = np.zeros(len(known), REPORT)
-        reports["log_evidence"], reports["converged"], reports["effective"] = (
-            log_jacobians,
-            1,
-            np.inf,
-        )
+        reports["log_evidence"] = log_jacobians
+        reports["converged"] = True
+        reports["effective"] = np.inf
         rows = Rows(
             known,
             intervals,
             streams_of(seed, _fingerprints(known) if keys is None else keys),
-            reports.view(np.recarray),
+            reports,
             np.full((len(known), outputs if len(wanted) else 0, 4), np.nan),
             room,
             offsets(copies),
@@ -208,35 +210,35 @@ class Sampler:
         likelihood = np.ones(outputs)
         if evidence.likelihood is not None:
             likelihood[: len(evidence.likelihood)] = evidence.likelihood
-        work = Workspace(
-            Block.of(model, self._columns),
-            Particles.of(model, COLUMNS),
-            np.zeros((COLUMNS, nodes)),
-            np.empty(self._columns, np.int64),
-            np.empty((5, max(MOST_FEATURES + 1, self._widths.max()))),
-        )
-        sums, credits = np.zeros((outputs + 1, 3, REPLICATES)), np.zeros(COMPONENTS)
-        tally = Tally(
-            np.zeros(1), sums, np.zeros(nodes), credits, np.zeros(nodes), np.empty((0, 0, 0))
-        )
+        work, tally = Workspace.of(model, self._columns), Tally.of(model)
         solve(model, Patch.of(model, wanted, kept, likelihood), work, tally, settings, rows)
         return rows
 
 
-def _in_order(points: Floats, log_weights: Floats) -> Components:
-    """A number's particles, but for those in which it is a word."""
-    useful = np.flatnonzero((log_weights > -np.inf) & ~np.isnan(points))
-    order = useful[points[useful].argsort()]
-    weights = np.exp(log_weights[order] - log_weights[order].max(initial=-np.inf))
-    return Components(weights / weights.sum(), points[order], np.zeros(len(order)))
+def _in_order(particles: Floats) -> tuple[Floats, Floats]:
+    """From (rows, 2, particles) of points and log weights: the points in order, and their shares.
+
+    A particle in which the number is a word has a point of NaN, and gets no share.
+    """
+    order = particles[:, 0].argsort(axis=1)
+    points = np.take_along_axis(particles[:, 0], order, axis=1)
+    logs = np.take_along_axis(particles[:, 1], order, axis=1)
+    logs[np.isnan(points)] = -np.inf
+    with np.errstate(invalid="ignore"):  # if no particle that was kept is of use
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return points, weights / weights.sum(axis=1, keepdims=True)
 
 
-def _quantiles(sample: Components, levels: tuple[float, ...]) -> Floats:
-    places = np.searchsorted(sample.weights.cumsum()[:-1], levels)
-    return np.append(sample.means, np.nan)[places]
+def _quantiles(points: Floats, weights: Floats, levels: tuple[float, ...]) -> Floats:
+    """Of shape (levels, rows), from what `_in_order` gives."""
+    running = weights.cumsum(axis=1)
+    totals = running[:, -1]
+    passed = running < np.multiply.outer(levels, totals)[..., None]
+    found = points[np.arange(len(points)), passed.sum(axis=-1)]
+    return np.where(totals > 0, found, np.nan)
 
 
-def _repeated(counts: Ints) -> tuple[Ints, Ints]:
+def repeated(counts: Ints) -> tuple[Ints, Ints]:
     """For each copy of some things: the thing, and which of its copies this is."""
     owners = np.arange(len(counts)).repeat(counts)
     return owners, np.arange(len(owners)) - offsets(counts)[owners]
@@ -263,6 +265,7 @@ def _mixed(bits: Array) -> Array:
 
 
 def streams_of(seed: int | None, keys: Array) -> Array:
+    """A stream of random numbers for each key."""
     base = np.random.SeedSequence(checks.seed(seed)).generate_state(1, np.uint64)
     return _mixed(base + _mixed(keys.astype(np.uint64)))
 

@@ -1,14 +1,16 @@
 """Weighted sums over a run of particles, and the estimates and standard errors that they give."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block
 from beliefnet.inference.mixed.nodes import NUMBER, Nodes
-from beliefnet.inference.mixed.particles import Particles
+from beliefnet.inference.mixed.particles import COMPONENTS, Particles
 from beliefnet.inference.mixed.patches import Patch
 
 REPLICATES = 8  # independent shifts of the lattice, whose spread gives the standard errors
@@ -33,6 +35,13 @@ class Tally(NamedTuple):
     """The points of the particle whose log weight is the peak."""
     kept: Floats
     """(slots, 2, room): the first particles' points and log weights, for the nodes with a slot."""
+
+    @classmethod
+    def of(cls, model: Nodes) -> Self:
+        """With no room for `kept`."""
+        sums = np.zeros((len(model.biases) + 1, 3, REPLICATES))
+        centres, heaviest = np.zeros((2, len(model.nodes)))
+        return cls(np.zeros(1), sums, centres, np.zeros(COMPONENTS), heaviest, np.empty((0, 0, 0)))
 
 
 @kernel(linked=True)
@@ -148,9 +157,9 @@ def summarise(
             mean, squares = total_of(tally.sums[o, 1]) / mass, 0.0
             for r in range(REPLICATES):
                 squares += (tally.sums[o, 1, r] - mean * own[r]) ** 2
-            sd = (
-                math.sqrt(max(total_of(tally.sums[o, 2]) / mass - mean**2, 0)) if is_number else 1.0
-            )
+            sd = 1.0
+            if is_number:
+                sd = math.sqrt(max(total_of(tally.sums[o, 2]) / mass - mean**2, 0))
             error = math.sqrt(correction * squares / mass**2 + (unseen * sd * total / mass) ** 2)
             estimates[o, 0] = mean + (tally.centres[n] if is_number else 0.0)
             estimates[o, 1], estimates[o, 2], estimates[o, 3] = error, sd, count

@@ -77,14 +77,11 @@ class Tables:
     def _conditionals(self) -> tuple[float, list[tuple[list[int], Floats]]]:
         """In logarithms: the sum, and each label's posterior given those eliminated after it."""
         graph, planner = self._graph, self._engine.planner
-        order = planner.for_rows(
-            planner.goal("joint", ()), planner.nothing, planner.nothing, 1
-        ).order
+        goal = planner.goal("joint", ())
+        order = planner.for_rows(goal, planner.nothing, planner.nothing, 1).order
         self._engine.afford(BYTES_PER_ENTRY * order.entries)
-        buckets, logs = (
-            Buckets(order.variables.tolist()),
-            self._logs + self._penalty() * self._atoms,
-        )
+        buckets = Buckets(order.variables.tolist())
+        logs = self._logs + self._penalty() * self._atoms
         for f in range(len(graph)):
             scope = [v for v in graph.scope(f).tolist() if graph.sizes[v] > 1]
             buckets.add(scope, graph.table(f, logs).squeeze())

@@ -108,6 +108,9 @@ def query(net: Uncertain, level: float, targets: Names, given: Any, **how: Any) 
         shown = {net.variables[v] for v in row_answers.shown(net)}
         names = [name for name in names if name in shown]
 
+    if not (net.tabular or net.resamples or posterior.exact):
+        how["method"] = "importance-sampling"  # no version has a closed form either
+
     def ask(version: Uncertain, effort: Effort) -> Floats:
         cut = version.intervene(do) if do else version
         own: dict[str, Any] = {"samples": how["samples"] or effort.samples, "seed": effort.seed}

@@ -18,7 +18,7 @@ from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
 from beliefnet.inference.mixed.engine import MixedEngine
-from beliefnet.inference.mixed.records import Evidence
+from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters import completions
 from beliefnet.network.parameters.expectation import Cases
@@ -32,6 +32,7 @@ _RESTARTS = 10  # where hidden variables give the likelihood many peaks
 _MONTE_CARLO_RESTARTS = 3  # fewer, since each runs to its end
 _COPIES = 8  # of a row with gaps, which adds under 6% to the variance of an estimate
 _DRAWN_ROWS = 20_000  # larger tables get fewer copies, down to two
+_ROUGH = Effort(samples=64)  # for a likelihood that only judges a start
 _LEAST_PASSES = 4  # of Monte Carlo EM, so that one unlucky step does not end it
 _NEGLIGIBLE = 0.5  # log-likelihood: what moving one parameter by a standard error costs
 
@@ -114,7 +115,8 @@ class MixedEM:
         numeric = [variable.numeric for variable in net.domain]
         entropies[numeric] += np.log(self.spread * np.sqrt(2 * np.pi * np.e))
         plain = -entropies @ (self.sample.codes >= 0).sum(axis=1)
-        found = MixedEngine(net).log_evidence(Evidence.of(self.sample.codes, self.sample.numbers))
+        rows = Evidence.of(self.sample.codes, self.sample.numbers)
+        found = MixedEngine(net).log_evidence(rows, effort=_ROUGH)
         return bool(found.log_evidence.sum() < plain)
 
     def _advance(self, state: State, completed: Chunks[Any]) -> State:
