@@ -21,9 +21,15 @@ LOG_OF_ZERO = -1e3  # a finite number whose exponential is exactly 0
 class Normal(Numeric):
     """A number: `intercept`, plus `slopes` times other numbers, plus noise of deviation `sd`.
 
-    `parents` are labels. `intercept`, `sd` and each slope are one number, or an array with an axis
-    for each label. An axis of length 1 stands for all the states. A deviation may be zero.
-    `name` may be a numeric `Variable`, which can carry a title or the unit "date".
+    `intercept`, `sd` and each slope are one number, or an array with an axis for each label among
+    the parents. An axis of length 1 stands for all the states.
+
+    - `name`: text, or a numeric `Variable`, which can carry a title or the unit "date".
+    - `intercept`: the mean where every numeric parent is 0.
+    - `sd`: the standard deviation of the noise. It may be zero.
+    - `slopes`: for each parent that is a number, what one unit of it adds.
+    - `parents`: those that are labels.
+    - `cases`, `moments`: the data behind a learned node, for intervals and `Network.update`.
     """
 
     kind = "normal"

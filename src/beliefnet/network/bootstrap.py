@@ -21,6 +21,10 @@ def bootstrap(frame: Frame, resamples: int = 100, **options: Any) -> Network:
 
     It takes `resamples` times as long to learn, and keeps those networks as its `resamples`,
     also in its file.
+
+    - `frame`: the table, or its path.
+    - `resamples`: how often to learn again, from rows drawn at random. At least 39.
+    - `options`: those of `learn`.
     """
     resamples = checks.whole(resamples, "resamples", _FEWEST)
     net = learn(frame, **options)

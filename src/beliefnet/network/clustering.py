@@ -65,7 +65,7 @@ class Clusters(Network):
     def memberships(self, frame: Frame) -> Frame:
         """A column "cluster=K" for each cluster, with the probability that each row is in it.
 
-        A row's own label, if it has one, is not used.
+        `frame` is a table, or its path. A row's own label, if it has one, is not used.
         """
         return self.predict_proba(frame, self.variables[0])
 
@@ -135,11 +135,14 @@ def cluster(
 ) -> Clusters:
     """Find groups of rows within which the columns are independent. Gaps are welcome.
 
-    clusters: how many, or the numbers to choose among by `criterion` ("bic" or "aic"). By default
-        1 to 32. They are the states 0, 1, ... of the variable "cluster", the largest first.
-    labels: a column that names the class of some rows. Its classes are then the clusters.
-    bins: as for `learn`. By default numbers stay numbers.
-    The other options are those of `Network.fit`.
+    - `frame`: the table, or its path.
+    - `clusters`: how many, or the numbers to choose among. By default 1 to 32. They are the states
+      0, 1, ... of the variable "cluster", the largest first.
+    - `labels`: a column that names the class of some rows. Its classes are then the clusters.
+    - `ignore`: columns to leave out.
+    - `bins`: as for `learn`. By default numbers stay numbers.
+    - `criterion`: "bic" or "aic", to choose the number of clusters.
+    - `weights`, `prior`, `max_iter`, `tol`, `restarts`, `seed`: as for `Network.fit`.
     """
     options = FitOptions("auto", max_iter, tol, restarts, seed)
     allowed = None if clusters is None else _counts(clusters)

@@ -57,6 +57,8 @@ class Dependence:
 
 @dataclass(frozen=True)
 class GappyColumn:
+    """A column, how many rows lack it, and what its absence goes with."""
+
     name: str
     missing: int
     depends_on: tuple[Dependence, ...]
@@ -75,6 +77,7 @@ class Gaps(Drawable):
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> Document:
+        """What `beliefnet missing --json` prints."""
         return asdict(self) | {"caveat": CAVEAT.replace("\n", " ")}
 
     def __str__(self) -> str:
@@ -112,8 +115,12 @@ def missing(frame: Frame, *, ignore: Iterable[str] = (), level: float = 0.05) ->
     """The patterns of a table's gaps, and the columns that each column's absence depends on.
 
     Up to three columns are chosen in turn for their values, each tested given those before it,
-    and one for its own gaps. If gaps fall completely at random, the chance of any finding in the
-    whole table is about `level`.
+    and one for its own gaps.
+
+    - `frame`: the table, or its path.
+    - `ignore`: columns to leave out.
+    - `level`: about the chance of any finding in the whole table, if gaps fall completely at
+      random.
     """
     level = checks.number(level, "level", 0, 1, strict=True)
     dataset = discover(frame, ignore=ignore)

@@ -33,10 +33,14 @@ class Network(Advisable):
     `replace` and `intervene` return a new one. `query`, `joint`, `most_probable` and `plan` ask
     about one case.
 
-    In a table, each row has its own gaps, and a variable with no column is unobserved in all. A
-    row of probability zero comes back null, and such rows are counted in one warning. pandas in
-    gives pandas out; anything else gives Polars. A row that has no closed form takes `samples`
-    seeded samples; None is as many as make it as accurate as `query`.
+    The methods that answer for every row of a table share three arguments:
+
+    - `frame`: the table, or its path. Each row has its own gaps, and a variable with no column is
+      unobserved in all. A row of probability zero comes back null, and such rows are counted in
+      one warning. pandas in gives pandas out; anything else gives Polars.
+    - `memory`: the budget of exact inference, in bytes or as text such as "8GB".
+    - `samples`: how many seeded samples a row takes if it has no closed form. None is as many as
+      make it as accurate as `query`.
     """
 
     def _query_interval(self, level: float, targets: Names, given: Any, **how: Any) -> Posterior:
@@ -57,8 +61,10 @@ class Network(Advisable):
     ) -> Frame:
         """A column "VAR=STATE" for each state of each target, or of every variable that has states.
 
-        A named target's own column is not used as evidence. With `interval`, as for `query`, the
-        columns "VAR=STATE_low" and "VAR=STATE_high" follow.
+        - `targets`: one name, or several. A named target's own column is not used as evidence.
+        - `interval`: a level such as 0.95, as for `query`. The columns "VAR=STATE_low" and
+          "VAR=STATE_high" then follow.
+        - `frame`, `memory`, `samples`: see `Network`.
         """
         from beliefnet.network import rows
 
@@ -75,6 +81,9 @@ class Network(Advisable):
         """For each target given the other columns: its most probable state, or a number's mean.
 
         A number that may also be a word is text: the word, where that is likelier than any number.
+
+        - `targets`: one name, or several. Their own columns are not used as evidence.
+        - `frame`, `memory`, `samples`: see `Network`.
         """
         from beliefnet.network import rows
 
@@ -89,7 +98,12 @@ class Network(Advisable):
         memory: Memory = None,
         samples: int | None = None,
     ) -> Frame:
-        """Columns "VAR_low" and "VAR_high", that hold a number with probability `level`."""
+        """Columns "VAR_low" and "VAR_high", that hold a number with probability `level`.
+
+        - `targets`: one name, or several. Their own columns are not used as evidence.
+        - `level`: between 0 and 1. Each tail holds half of the rest.
+        - `frame`, `memory`, `samples`: see `Network`.
+        """
         from beliefnet.network import rows
 
         return rows.predict_interval(self, frame, targets, level, rows.Budget(memory, samples))
@@ -108,9 +122,11 @@ class Network(Advisable):
         A number gets its expected value, and a label its most probable state. In a network of
         tables, a row's states are the most probable ones taken together.
 
-        With `draws`, a list of so many tables, whose gaps are drawn at random: multiple
-        imputations. Each comes from another plausible version of the network, so they carry the
-        uncertainty of its numbers too.
+        - `draws`: return a list of so many tables, whose gaps are drawn at random: multiple
+          imputations. Each comes from another plausible version of the network, so they carry the
+          uncertainty of its numbers too.
+        - `seed`: for those draws. None takes a fresh one.
+        - `frame`, `memory`, `samples`: see `Network`.
         """
         from beliefnet.network import rows
 
@@ -127,6 +143,8 @@ class Network(Advisable):
 
         The score is the log of how many times more probable a typical value would be in that cell.
         A value that the network has never seen counts as strange.
+
+        - `frame`, `memory`, `samples`: see `Network`.
         """
         from beliefnet.network.anomalies import anomalies
         from beliefnet.network.rows import Budget
@@ -139,6 +157,8 @@ class Network(Advisable):
         """The natural log of the probability of what each row observes; -inf if that is zero.
 
         Numbers count by their density.
+
+        - `frame`, `memory`, `samples`: see `Network`.
         """
         from beliefnet.network import rows
 
@@ -147,9 +167,14 @@ class Network(Advisable):
     def sample(
         self, rows: int, seed: int | None = 0, *, given: Given | None = None, memory: Memory = None
     ) -> Frame:
-        """A Polars table of independent draws; with `given`, as for `query`, from the posterior.
+        """A Polars table of independent draws.
 
         A learned number has its column's type, rounding and range. A binned one is its bin.
+
+        - `rows`: how many.
+        - `seed`: the same one gives the same rows. None takes a fresh one.
+        - `given`: evidence, as for `query`. The rows are then from the posterior.
+        - `memory`: see `Network`.
         """
         from beliefnet.network.synthesis import sample
 
@@ -158,7 +183,10 @@ class Network(Advisable):
     def sample_tables(
         self, rows: int, *, seed: int | None = 0, given: Given | None = None, memory: Memory = None
     ) -> Iterator[Frame]:
-        """The rows of `sample`, as tables that follow one another, so that any number will fit."""
+        """The rows of `sample`, as tables that follow one another, so that any number will fit.
+
+        - `rows`, `seed`, `given`, `memory`: as for `sample`.
+        """
         from beliefnet.network.synthesis import draws, tables
 
         rows = checks.whole(rows, "rows")
@@ -186,17 +214,19 @@ class Network(Advisable):
         additive one its parents. The present numbers are only where the search starts; use
         `update` to keep them as evidence.
 
-        method: "auto" counts complete data and uses EM otherwise; or "em"; or "gradient".
-        prior: the count added to each cell, or a mapping from variables to counts. By default
-            each row of a table gets one case, spread evenly. 0 gives maximum likelihood.
-        fixed: variables whose distributions stay as they are.
-        weights: the name of a column, or an array, with a weight for each row.
-        missing: for columns whose gaps are not ignorable, what their absence depends on, such as
-            `{"income": ["income", "age"]}`. Each gains a variable, here "income observed".
-        max_iter, tol: stop after this many passes from one start, or when a step gains less
-            than `tol` times the size of the objective.
-        restarts: the number of starts, the present numbers among them. By default 10 if there
-            are hidden variables, or else 1.
+        - `frame`: the table, or its path.
+        - `method`: "auto" counts complete data and uses EM otherwise; or "em"; or "gradient".
+        - `prior`: the count added to each cell, or a mapping from variables to counts. By default
+          each row of a table gets one case, spread evenly. 0 gives maximum likelihood.
+        - `fixed`: variables whose distributions stay as they are.
+        - `weights`: the name of a column, or an array, with a weight for each row.
+        - `missing`: for columns whose gaps are not ignorable, what their absence depends on, such
+          as `{"income": ["income", "age"]}`. Each gains a variable, here "income observed".
+        - `max_iter`, `tol`: stop after this many passes from one start, or when a step gains less
+          than `tol` times the size of the objective.
+        - `restarts`: the number of starts, the present numbers among them. By default 10 if there
+          are hidden variables, or else 1.
+        - `seed`: for the random starts. None takes a fresh one.
         """
         from beliefnet.data.encoding import encode
         from beliefnet.network.parameters.fit import FitOptions, fit_network
@@ -217,10 +247,10 @@ class Network(Advisable):
     ) -> Self:
         """The network after these further rows. A label that is new becomes a new state.
 
-        decay: the counts so far are multiplied by this, once, before the rows are added.
-        strength: take each row of each table or term to rest on this many cases. By default that is
-            the counts kept from learning, or 10 for a model that has none.
-        fixed, weights: as for `fit`.
+        - `decay`: the counts so far are multiplied by this, once, before the rows are added.
+        - `strength`: take each row of each table or term to rest on this many cases. By default
+          that is the counts kept from learning, or 10 for a model that has none.
+        - `frame`, `fixed`, `weights`: as for `fit`.
         """
         from beliefnet.network.parameters.update import update_network
 
@@ -240,12 +270,13 @@ class Network(Advisable):
         The person is shrunk towards the population by an amount that their rows choose. Carry on
         with `update`.
 
-        adapt: the variables whose distributions may change; by default, all.
-        by: the column that says whose each row is. Everyone is then adapted to at once, and that
-            column becomes a parent of the adapted variables.
-        strength: let each row of each table or term count as this many of a person's own rows.
-        decay: a row counts this much less than the same person's next one. By default one person's
-            rows choose how fast their leaning fades, and nothing else fades.
+        - `history`: the table of those rows, or its path.
+        - `adapt`: the variables whose distributions may change; by default, all.
+        - `by`: the column that says whose each row is. Everyone is then adapted to at once, and
+          that column becomes a parent of the adapted variables.
+        - `strength`: let each row of each table or term count as this many of a person's own rows.
+        - `decay`: a row counts this much less than the same person's next one. By default one
+          person's rows choose how fast their leaning fades, and nothing else fades.
         """
         from beliefnet.network import people
 
@@ -269,16 +300,18 @@ class Network(Advisable):
     ) -> Ranking:
         """Rank the states of a variable by the probability of the wanted `outcome`, or its worth.
 
-        `options` may be the item, or, with the item given, the person or the situation. Several
-        variables give their combinations. Options that the evidence rules out are not listed.
-        For a number, the outcome is a range; or "high" or "low", to rank by its mean.
-
-        by: "intervention" for what you can set, or "conditioning" for people and situations.
-            "auto" sets an option that has causes and can cause the outcome. The ranking says which.
-        utilities: the worth of the outcome, or of a unit of its mean. Or the worth of each state,
-            and then `outcome` is the name of that variable.
-        costs: of some options, in the same unit.
-        interval: as for `query`.
+        - `options`: the variable to choose a state of. It may be the item, or, with the item given,
+          the person or the situation. Several variables give their combinations. Options that the
+          evidence rules out are not listed.
+        - `outcome`: what is wanted, such as `{"cured": "yes"}`. For a number it is a range; or
+          "high" or "low", to rank by its mean.
+        - `by`: "intervention" for what you can set, or "conditioning" for people and situations.
+          "auto" sets an option that has causes and can cause the outcome. The ranking says which.
+        - `utilities`: the worth of the outcome, or of a unit of its mean. Or the worth of each
+          state, and then `outcome` is the name of that variable.
+        - `costs`: of some options, in the same unit.
+        - `top`: list only so many of the best.
+        - `given`, `interval`, `memory`: as for `query`.
         """
         from beliefnet.network.advice.recommending import Request, recommend
 
@@ -294,7 +327,13 @@ class Network(Advisable):
         top: int | None = None,
         memory: Memory = None,
     ) -> Ranking:
-        """Rank the unobserved variables by the bits that each is expected to tell of `target`."""
+        """Rank the unobserved variables by the bits that each is expected to tell of `target`.
+
+        - `target`: the variable that you want to know.
+        - `among`: the variables that can be asked about; by default, all.
+        - `top`: list only so many of the best.
+        - `given`, `memory`: as for `query`.
+        """
         from beliefnet.network.advice.verbs import next_questions
 
         return next_questions(self, target, by_name(given), among, top, memory)
@@ -310,9 +349,14 @@ class Network(Advisable):
     ) -> Explanation:
         """How far each finding moved P(target = state), and the `top` entries that it hangs on.
 
-        `state` is by default the most probable. Entries of exactly 0 or 1 count as structure.
-        For a number, its mean is explained; or the probability of `state`, a range or a word.
-        If the target is an additive node, `contributions` gives the answer as a sum.
+        Entries of exactly 0 or 1 count as structure. If the target is an additive node,
+        `contributions` gives the answer as a sum.
+
+        - `target`: the variable whose answer is explained.
+        - `state`: by default the most probable. For a number, a range or a word; by default its
+          mean is explained.
+        - `top`: how many entries to list, or None for all.
+        - `given`, `memory`: as for `query`.
         """
         from beliefnet.network.advice.verbs import explain
 
@@ -321,28 +365,30 @@ class Network(Advisable):
     # The graph
 
     def rename(self, names: Mapping[str, str]) -> Self:
-        """The same network with other names for some variables: `{"old": "new"}`."""
+        """The same network with other names for some variables. `names` is `{"old": "new"}`."""
         names = {self.variable(old).name: new for old, new in by_name(names, "names").items()}
         others = (editing.renamed(other, names) for other in self.resamples)
         return editing.renamed(self, names).with_resamples(others)
 
     def remove(self, names: Names) -> Self:
-        """The network without these variables, and with the same probabilities for the others.
+        """The network without the variables in `names`. The others keep their probabilities.
 
         For that, a variable's children become tables, and gain its parents and arcs among them.
         """
         return editing.without(self, names)
 
     def with_hidden(self, name: str, states: int | States, children: Names) -> Self:
-        """The network with a new parent of these variables, for `fit` to learn.
+        """The network with a new variable, which has no column, for `fit` to learn.
 
-        `states` are its labels, or how many it has. Each child must be a full table, a
-        `Softmax` or a number.
+        - `name`: that of the new variable.
+        - `states`: its labels, or how many it has.
+        - `children`: the variables that it becomes a parent of. Each must be a full table, a
+          `Softmax` or a number.
         """
         return editing.with_hidden(self, name, states, children)
 
     def intervene(self, do: Given) -> Self:
-        """The network in which these variables are cut from their parents and set to a value."""
+        """The network with each variable in `do` cut from its parents, and set to its value."""
         settings = by_name(do, "do").items()
         values = frozenset((self.index(n), read_value(self.variable(n), x)) for n, x in settings)
         cut = self._interventions.get(values)
@@ -358,7 +404,7 @@ class Network(Advisable):
         return {}
 
     def markov_blanket(self, name: str) -> tuple[str, ...]:
-        """The variables that, once known, make all others irrelevant to this one."""
+        """The variables that, once known, make all others irrelevant to `name`."""
         blanket = graph.markov_blanket(self.parent_indices, self.index(name))
         return tuple(self.variables[v] for v in sorted(blanket))
 
@@ -371,7 +417,7 @@ class Network(Advisable):
         return graph.d_connected(self.parent_indices, sources, observed).isdisjoint(sinks)
 
     def describe(self, name: str) -> str:
-        """One variable's distribution, as a table for people."""
+        """The distribution of the variable `name`, as a table for people."""
         return self.distribution(name).describe(self.parent_variables(name))
 
     def __str__(self) -> str:

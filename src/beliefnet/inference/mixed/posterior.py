@@ -29,7 +29,8 @@ _MOST_CELLS = 1 << 16  # components times points, at one time
 class NumberMarginal:
     """The distribution of a number, or of a date in seconds since 1970.
 
-    If the variable has words, all but `words` and `probability` are given that it is a number.
+    `mean` and `sd` are its mean and standard deviation. If the variable has words, all but
+    `words` and `probability` are given that it is a number.
     """
 
     __slots__ = ("_answer", "_index", "mean", "sd")
@@ -42,6 +43,7 @@ class NumberMarginal:
 
     @property
     def variable(self) -> Variable:
+        """The variable that this is the distribution of."""
         return self._answer.model.domain[self._index]
 
     @property
@@ -71,7 +73,7 @@ class NumberMarginal:
         return _plain(self._each(Mixtures.cdf, self._scale.between(values, values)[1]))
 
     def density(self, x: ArrayLike) -> Any:
-        """The slope of `cdf` across a short interval, for pictures. An atom shows as a spike."""
+        """The slope of `cdf` across a short interval around x. An atom shows as a spike."""
         width = max(self._scale.step, self.sd * _SMOOTHING[not self._answer.exact], 1e-300)
         return (self.cdf(np.add(x, width / 2)) - self.cdf(np.subtract(x, width / 2))) / width
 
@@ -120,6 +122,7 @@ class NumberMarginal:
         return np.concatenate(found).reshape(points.shape)
 
     def to_dict(self) -> Document:
+        """The mean, the deviation, five quantiles and any words, as plain values."""
         numbers = dict(zip(map(str, _SHOWN), self.quantile(_SHOWN).tolist()))
         document: Document = {"mean": self.mean, "sd": self.sd, "quantiles": numbers}
         if np.isnan(self.mean):

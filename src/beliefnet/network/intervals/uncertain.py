@@ -47,6 +47,7 @@ class Uncertain(QueryableNet):
 
     @property
     def has_intervals(self) -> bool:
+        """Whether it knows enough of the data behind it to answer with `interval=`."""
         return not self._why_no_intervals()
 
     def check_has_intervals(self) -> None:
