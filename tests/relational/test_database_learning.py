@@ -10,6 +10,7 @@ import beliefnet as bn
 from beliefnet.relational.additive.learning import SumLearner
 from beliefnet.relational.additive.model import GroundSum
 from beliefnet.relational.additive.proposal import Proposer
+from beliefnet.relational.additive.ranking import elimination_order
 from beliefnet.relational.additive.routes import Routes
 from beliefnet.relational.additive.turns import turns_of
 
@@ -186,3 +187,81 @@ def test_many_labels_are_copied_from_linked_rows():
     facts = bn.Facts({"tracks": tracks.with_columns(hidden)})
     program = bn.Program.learn(facts, "tracks.genre")
     assert (program.predict(facts)["genre"].cast(str) == tracks["genre"][:100]).mean() > 0.95
+
+
+def test_a_number_is_evaluated_as_its_predictions_are(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 400))
+    rows = pl.DataFrame({"id": range(400), "x": x, "y": 3 * x + noise})
+    program = bn.Program.learn({"rows": rows}, "rows.y")
+    blank = {"rows": rows.with_columns(y=pl.lit(None, float))}
+    errors = program.predict(blank)["y"] - rows["y"]
+    _, low, high = program.predict_interval(blank)
+    found = bn.evaluate(program, {"rows": rows})
+    assert found.rmse == pytest.approx(np.sqrt((errors**2).mean()))
+    assert found.rmse == pytest.approx(program.held_out({"rows": rows}).rmse)
+    assert found.coverage == pytest.approx(((low <= rows["y"]) & (rows["y"] <= high)).mean())
+    assert found.log_loss == pytest.approx(np.log(2 * np.pi * np.e * noise.var()) / 2, abs=0.05)
+    bn.Facts({"rows": rows}).save(tmp_path / "rows")
+    program.save(tmp_path / "y.json")
+    printed = cli("evaluate", tmp_path / "y.json", tmp_path / "rows", "--folds", 3, "--json")
+    assert json.loads(printed.out)["rmse"] == pytest.approx(noise.std(), abs=0.05)
+
+
+def seasons():
+    """Players with a wide table of games, a narrow one of prizes, and a team in each year."""
+    rng = np.random.default_rng(0)
+    names = [f"p{i}" for i in range(50)]
+    games = pl.DataFrame({"player_id": np.repeat(names, 4), "year": [1, 2, 3, 4] * 50})
+    games = games.with_columns(team=rng.choice([f"t{i}" for i in range(20)], 200))
+    teams = games.select("year", "team").unique(maintain_order=True)
+    return {
+        "players": pl.DataFrame({"player_id": names, "alias": names, "famous": [0, 1] * 25}),
+        "games": games.hstack(pl.DataFrame(rng.random((200, 80)))),
+        "teams": teams.with_columns(wins=rng.random(len(teams))),
+        "prizes": pl.DataFrame({"player_id": names[:20] * 2, "sum": rng.random(40)}),
+    }
+
+
+def test_a_wide_table_does_not_crowd_out_a_narrow_one_and_an_alias_is_no_link():
+    facts = bn.Facts(seasons())
+    assert facts.schema.links_from("players") == []
+    block, notes = Proposer(Routes(facts, "players.famous", (), ())).block()
+    assert "only the nearest 200" in notes[-1]
+    assert "max(r.sum)" in influents(block)
+
+
+def test_rows_that_meet_only_at_one_time_are_not_proposed_as_earlier():
+    block, _ = Proposer(Routes(bn.Facts(seasons()), "games.column_0", ["year"], ())).block()
+    ground = GroundSum.of(block, bn.Facts(seasons()))
+    assert len(block.statements) > 2
+    assert all(SumLearner(ground, 0).reaches)
+
+
+def test_influents_are_given_up_as_least_squares_would():
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(6, 6)) @ rng.normal(size=(6, 50))
+
+    def missed(kept):
+        slopes = np.linalg.lstsq(parts[kept].T, parts.sum(axis=0))[0]
+        return np.square(slopes @ parts[kept] - parts.sum(axis=0)).sum()
+
+    left, expected = list(range(6)), []
+    while left:
+        expected.append(min(left, key=lambda gone: missed([it for it in left if it != gone])))
+        left.remove(expected[-1])
+    assert elimination_order(parts @ parts.T) == expected
+
+
+def test_a_case_whose_rows_hold_only_words_has_a_gap():
+    rng = np.random.default_rng(0)
+    kg = ["never", "never", *map(str, rng.random(198))]
+    tables = {
+        "owner": pl.DataFrame({"id": range(100), "y": rng.integers(2, size=100)}),
+        "pet": pl.DataFrame({"id": range(200), "owner_id": np.arange(200) // 2, "kg": kg}),
+    }
+    rule = "Logistic { If owner(o), pet(p), p.owner = o then max(p.kg) Qinf o.y }"
+    program = bn.Program.parse(rule)
+    ground = GroundSum.of(program.blocks[0], bn.Facts(tables))
+    columns = ground.columns(SumLearner(ground, 0).influents, ground.cases(np.array([0])))
+    assert np.isnan(columns["[0] max(p.kg)"].numbers).all()

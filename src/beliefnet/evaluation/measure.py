@@ -11,7 +11,7 @@ import numpy as np
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.protocols import LinkedModel, RowModel, SequenceModel
-from beliefnet.core.types import MISSING, Floats, Frame
+from beliefnet.core.types import MISSING, Bools, Floats, Frame
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.column import codes_of
@@ -76,12 +76,16 @@ def measure(
 
 def of_program(held: Any) -> list[Tally]:
     """A tally for each fold of a program's predictions."""
-    tallies = []
-    for fold in np.unique(held.fold):
-        cases = held.fold == fold
-        truth = held.truth[cases]
-        tallies.append(Tally.of(held.variable, held.probabilities[cases], truth, truth == MISSING))
-    return tallies
+    return [_of_fold(held, held.fold == fold) for fold in np.unique(held.fold)]
+
+
+def _of_fold(held: Any, cases: Bools) -> Tally:
+    truth = held.truth[cases]
+    if not held.variable.numeric:
+        return Tally.of(held.variable, held.probabilities[cases], truth, truth == MISSING)
+    residuals = Residuals.of(truth, held.means[cases], held.bounds[:, cases], np.ones(len(truth)))
+    logs = Tally.of_logs(held.log_likelihoods[cases])
+    return replace(logs, target=held.variable.name, residuals=residuals)
 
 
 def row_weights(data: Frame, weights: Weights) -> Floats | None:

@@ -1,4 +1,6 @@
 """First-order conditional influence (FOCIL) programs over linked tables.
 
-Each part builds on those before it: language, facts, parameters, grounding, prediction, learning.
+`language/` and `facts/` are joined by `grounding/`. A block of tables then goes through `learning/`
+and `prediction/`, and a Logistic or Additive block through `additive/`. Only `fitting`, `applied`
+and `program` know of both.
 """

@@ -4,41 +4,34 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
 from beliefnet.core import checks, files
 from beliefnet.core.errors import BeliefnetError, ModelError, unknown
 from beliefnet.core.model import Model
-from beliefnet.core.report import Report
 from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns.decoding import typed_numbers
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
-from beliefnet.relational.additive.learning import LearnedSum, learn_sum
 from beliefnet.relational.additive.model import GroundSum, SumExplanation, SumParameters
 from beliefnet.relational.additive.proposal import Proposer
-from beliefnet.relational.additive.rival import better_as_logistic
 from beliefnet.relational.additive.routes import Routes
-from beliefnet.relational.checking import from_the_others, learned_in_folds
+from beliefnet.relational.applied import AppliedSum, AppliedTables
 from beliefnet.relational.facts.schema import Schema
 from beliefnet.relational.facts.tables import Facts
-from beliefnet.relational.grounding.ground import GroundProgram
+from beliefnet.relational.fitting import Parameters, learn_blocks, learn_in_folds
 from beliefnet.relational.grounding.grounder import ground
 from beliefnet.relational.language import parsing
 from beliefnet.relational.language.syntax import RuleBlock, Statement
 from beliefnet.relational.learning.learner import ProgramLearner
 from beliefnet.relational.learning.scores import Refinement
-from beliefnet.relational.learning.validation import HeldOut, from_influents
 from beliefnet.relational.parameters import BlockParameters
-from beliefnet.relational.prediction.answers import ObjectPredictions, TargetExplanation, explain
+from beliefnet.relational.prediction.answers import ObjectPredictions, TargetExplanation
 from beliefnet.relational.prediction.predictor import GroundModel
+from beliefnet.relational.validation import HeldOut, HeldOutNumbers
 
 _FIT_OPTIONS = ("method", "max_iter", "tol")
 _REFINE_OPTIONS = ("search", "score", "penalty", "choose_rules", "prune", "restarts")
-
-Parameters = BlockParameters | SumParameters
 
 
 @checks.public
@@ -51,10 +44,13 @@ class Program(Model):
 
     kind = "program"
     blocks: tuple[RuleBlock, ...]
+    """The statements, in a block for each target."""
     parameters: tuple[Parameters, ...]
     """One for each block; empty until the program is fitted."""
     bins: Mapping[str, Variable]
+    """The influents of tables that were binned, by names such as "task.creationDate"."""
     pseudo_likelihood: bool
+    """Whether the targets may influence each other in cycles."""
     schema: Schema | None
     """The keys and links that it was learned with, if it needed any."""
 
@@ -96,18 +92,18 @@ class Program(Model):
         ignore: Names = None,
         seed: int | None = 0,
     ) -> Self:
-        """Write a program for "table.column" by walking the links around its table, and refine it.
+        """Write a program for `target`, "table.column", from the links around it, and refine it.
 
         With `time`, a column of that table, a row learns nothing from later rows; list columns of
         other tables too, where their dates would be guessed wrongly. `ignore` has columns and
-        tables that are not known when a prediction is needed.
+        tables that are not known when a prediction is needed. `seed` fixes the order in which
+        known rows see each other's targets.
         """
         facts = Facts(facts)
         routes = Routes(facts, str(target), checks.names(time), checks.names(ignore))
         block, notes = Proposer(routes).block()
-        program = cls([block]).refine(facts, seed=seed)
-        assert program.report
-        return program.with_report(replace(program.report, notes=(*program.report.notes, *notes)))
+        settings = FitOptions(seed=seed)
+        return cls([block])._learn(facts, ProgramLearner(settings, Refinement(settings)), notes)
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -116,10 +112,12 @@ class Program(Model):
 
     @property
     def targets(self) -> tuple[str, ...]:
+        """The name of what each block predicts."""
         return tuple(block.target for block in self.blocks)
 
     @property
     def free_parameters(self) -> int:
+        """How many numbers were learned."""
         return sum(item.free for item in self._fitted())
 
     def states(self, target: str | None = None) -> tuple[Label, ...]:
@@ -127,9 +125,10 @@ class Program(Model):
         return self._fitted()[self._block(target)].variable.states
 
     def table(self, statement: int) -> pl.DataFrame:
-        """What `statements[statement]` learned: a row for each combination of influents seen."""
-        if sums := self._sums():
-            return sums.table(range(len(self.statements))[statement])
+        """What `statements[statement]` learned: its table, or the terms that it adds."""
+        first = self._fitted()[0]
+        if isinstance(first, SumParameters):
+            return first.table(range(len(self.statements))[statement])
         pairs = [(table, it.variable) for it in self._tables() for table in it.tables]
         table, variable = pairs[statement]
         return table.to_frame(self.statements[statement].influents, variable)
@@ -145,13 +144,14 @@ class Program(Model):
         restarts: int = 1,
         seed: int | None = 0,
     ) -> Self:
-        """Learn the tables and weights of the program as it is written, by "em" or "gradient".
+        """The program as it is written, with its tables and weights learned from `facts`.
 
-        Targets that influence each other in a cycle are an error unless `pseudo_likelihood` is
-        set; the fitted program remembers it, and then predicts collectively.
+        `method` is "em" or "gradient". Each of `restarts` starts, drawn by `seed`, runs until it
+        gains less than `tol`, or for `max_iter` passes. Targets that influence each other in a
+        cycle are an error unless `pseudo_likelihood` is set, which the result remembers.
         """
         settings = FitOptions(method, max_iter, tol, restarts, seed)
-        return self._learn(facts, settings, None, pseudo_likelihood)
+        return self._learn(facts, self._learner(settings, None, pseudo_likelihood))
 
     def refine(
         self,
@@ -169,102 +169,77 @@ class Program(Model):
         restarts: int | None = None,
         seed: int | None = 0,
     ) -> Self:
-        """Drop the influents that the facts do not support, and fit what is left.
+        """The program without the influents that `facts` do not support, fitted as by `fit`.
 
         `search` is "hill-climb", from the program and `restarts - 1` random parts of it, or
         "exhaustive". `score` is "held-out", "cbic" or "bdeu"; a larger `penalty` keeps less.
         `choose_rules` also tries the other combining rules, Logistic among them, and
         `prune=False` fits even the candidates that cannot win. `report.details["candidates"]`
-        lists all that were scored. A Logistic or Additive block needs none of these options.
+        lists all that were scored. A Logistic or Additive block uses no option but `seed`.
         """
         settings = FitOptions(method, max_iter, tol, 1, seed)
         refinement = Refinement(settings, search, score, penalty, choose_rules, prune, restarts)
-        return self._learn(facts, settings, refinement, pseudo_likelihood)
+        return self._learn(facts, self._learner(settings, refinement, pseudo_likelihood))
 
-    def _learn(
-        self, facts: Any, settings: FitOptions, refinement: Refinement | None, cycles: bool | None
-    ) -> Self:
+    def _learner(
+        self, settings: FitOptions, refinement: Refinement | None, cycles: bool | None
+    ) -> ProgramLearner:
         cycles = self.pseudo_likelihood if cycles is None else cycles
+        return ProgramLearner(settings, refinement, cycles)
+
+    def _learn(self, facts: Any, learner: ProgramLearner, notes: Sequence[str] = ()) -> Self:
         facts = self._facts(facts)
-        if self.blocks[0].adds:
-            linked = GroundSum.of(self.blocks[0], facts)
-            return self._of_sum(learn_sum(linked, settings.seed, refinement is not None), facts)
-        grounded = ground(self.blocks, facts)
-        model, report = ProgramLearner(settings, refinement, cycles).learn(grounded, self.blocks)
-        if learned := better_as_logistic(self.blocks, facts, grounded, report, refinement):
-            return self._of_sum(learned, facts)
-        tables = model.blocks, model.parameters, model.ground.bins
-        return type(self)(*tables, cycles, facts.used_schema)._reporting(report)
-
-    def _of_sum(self, learned: LearnedSum, facts: Facts) -> Self:
-        blocks, parameters = [learned.ground.written], [learned.parameters]
-        return type(self)(blocks, parameters, schema=facts.used_schema)._reporting(learned.report)
-
-    def _reporting(self, report: Report) -> Self:
-        inferred = self.schema.notes if self.schema else ()
-        return self.with_report(replace(report, notes=(*report.notes, *inferred)))
+        blocks, parameters, bins, report = learn_blocks(self.blocks, facts, learner)
+        schema = facts.used_schema
+        report = replace(report, notes=(*report.notes, *(schema.notes if schema else ()), *notes))
+        return type(self)(blocks, parameters, bins, learner.cycles, schema).with_report(report)
 
     def predict_proba(self, facts: Any, targets: Names = None) -> Frame:
-        """The "id" and a "TARGET=STATE" column per state, for each object whose target is unknown.
+        """The key and a "TARGET=STATE" column per state, for each object whose target is unknown.
 
-        Every known target is evidence, also those that the unknown one influences. The answer is
-        exact, unless a warning says otherwise.
+        `targets` are by default all of them. Every known target is evidence, also those that the
+        unknown one influences. The answer is exact, unless a warning says otherwise.
         """
-        return self._answer(Facts(facts), targets, ObjectPredictions.probabilities)
+        return self._answer(facts, targets, ObjectPredictions.probabilities)
 
     def predict(self, facts: Any, targets: Names = None) -> Frame:
-        """The "id" and the most probable value, for each object whose target is unknown."""
-        return self._answer(Facts(facts), targets, ObjectPredictions.modes)
+        """The key and the most probable value, or a number's mean, where a target is unknown."""
+        return self._answer(facts, targets, ObjectPredictions.modes)
 
     def predict_interval(self, facts: Any, targets: Names = None, level: float = 0.9) -> Frame:
         """The key, "TARGET_low" and "TARGET_high", that hold a number with probability `level`."""
         self._blocks(targets)
         level = checks.number(level, "the level", 0, 1, strict=True)
-        sums = self._sums()
-        if not (sums and sums.variable.numeric):
+        facts = Facts(facts)
+        applied = self._applied(facts)
+        if not (isinstance(applied, AppliedSum) and applied.parameters.variable.numeric):
             raise BeliefnetError("only the target of an Additive block has an interval")
-        linked = self._ground_sum(facts)
-        target, cases = linked.target, np.flatnonzero(linked.target.open)
-        ends = zip(("low", "high"), sums.bounds(linked, cases, level))
-        name = sums.variable.name
-        columns = [typed_numbers(sums.variable, it).alias(f"{name}_{end}") for end, it in ends]
-        return linked.facts.like(target.types[0], target.objects[cases].hstack(columns))
+        intervals = applied.intervals(level)
+        return facts.like(intervals.table, intervals.bounds())
 
     def rank(self, facts: Any, target: str | None = None, top: int = 3) -> Frame:
-        """The `top` values of each unknown target: "id", "rank", the value and "probability"."""
+        """The `top` values of each unknown target: the key, "rank", the value and "probability"."""
         top = checks.whole(top, "top", 1)
         name = self.targets[self._block(target)]
-        return self._answer(Facts(facts), name, lambda predictions: predictions.ranks(top))
+        return self._answer(facts, name, lambda predictions: predictions.ranks(top))
 
     def _answer(
-        self, facts: Facts, targets: Names, layout: Callable[[ObjectPredictions], pl.DataFrame]
+        self, facts: Any, targets: Names, layout: Callable[[ObjectPredictions], pl.DataFrame]
     ) -> Frame:
-        blocks = self._blocks(targets)
-        if sums := self._sums():
-            linked = self._ground_sum(facts)
-            target, cases = linked.target, np.flatnonzero(linked.target.open)
-            answers = sums.answers(linked.hiding(cases), cases)
-            result = layout(ObjectPredictions(target.objects[cases], [sums.variable], [answers]))
-            return facts.like(target.types[0], result)
-        grounded = self._ground(facts).opened()
-        result = layout(ObjectPredictions.of(self._model(grounded), blocks))
-        return facts.like(grounded.targets[blocks[0]].types[0], result)
+        blocks, facts = self._blocks(targets), Facts(facts)
+        predictions = self._applied(facts).predictions(blocks)
+        return facts.like(predictions.table, layout(predictions))
 
     def explain(
         self, facts: Any, id: object, value: Label | None = None, target: str | None = None
     ) -> TargetExplanation | SumExplanation:
-        """Each statement's and instance's share in a value of one object's target.
+        """What each influent, or each statement and instance, gives to one object's target.
 
-        The value is the most probable one unless it is given. A known target is explained as if
-        it were not. For a relation or a key of several columns, `id` is a tuple.
+        `id` is the object's key; for a relation or a key of several columns, a tuple. `value` is
+        by default the most probable one. A known target is explained as if it were not.
         """
         block = self._block(target)
-        if sums := self._sums():
-            linked = self._ground_sum(facts)
-            return sums.explain(linked.hiding(linked.target.open), linked.target.find(id), value)
-        grounded = self._ground(facts).opened()
-        node = grounded.targets[block].find(id)
-        return explain(self._model(grounded.hiding(np.array([node]))), node, value)
+        return self._applied(facts).explain(block, id, value)
 
     def held_out(
         self,
@@ -276,10 +251,10 @@ class Program(Model):
         seed: int | None = 0,
         pseudo_likelihood: bool | None = None,
         **options: Any,
-    ) -> HeldOut:
+    ) -> HeldOut | HeldOutNumbers:
         """Predict the known targets without their own values, for ranks and other measures.
 
-        With no `folds`, this program's tables predict each from its influents. With `folds`,
+        With no `folds`, the program as it stands predicts each from its influents. With `folds`,
         each fold in turn is hidden, the program learned again from the rest, and the fold
         predicted. Giving `search`, `score`, `penalty`, `choose_rules` or `restarts` makes that
         learning a refinement. `size` hides all but that many of the rest too.
@@ -292,30 +267,24 @@ class Program(Model):
             if given or size:
                 needy = ", ".join(given) or "size"
                 raise BeliefnetError(f"{needy} needs folds, as nothing is learned")
-            if sums := self._sums():
-                return from_the_others(self._ground_sum(facts), sums, seed)
-            return from_influents(self._model(self._ground(facts)), block)
+            return self._applied(facts).held_out(block, seed)
         fitting = {name: given[name] for name in _FIT_OPTIONS if name in given}
         refining = {name: given[name] for name in _REFINE_OPTIONS if name in given}
         settings = FitOptions(seed=seed, **fitting)
         refinement = Refinement(settings, **refining) if refining else None
-        cycles = self.pseudo_likelihood if pseudo_likelihood is None else pseudo_likelihood
-        learner = ProgramLearner(settings, refinement, cycles)
-        return learned_in_folds(self.blocks, block, self._facts(facts), learner, folds, size)
+        learner = self._learner(settings, refinement, pseudo_likelihood)
+        return learn_in_folds(self.blocks, block, self._facts(facts), learner, folds, size)
 
     def unroll(self, facts: Any) -> Network:
         """A network with a variable, such as "doc(17).folder", for every target.
 
         Its queries take the known targets as given, so they agree with `predict_proba`.
         """
-        grounded = self._ground(facts)
-        grounded.check_cycles(False)
-        network = self._model(grounded.hiding(np.arange(len(grounded.labels)))).network()
-        return network.knowing(grounded.opened().evidence())
+        return AppliedTables(self._ground(facts)).network()
 
     def evidence(self, facts: Any) -> dict[str, Label]:
         """The known targets, by their names in the unrolled network."""
-        return self._ground(facts).opened().evidence()
+        return self._ground(facts).ground.opened().evidence()
 
     def _blocks(self, targets: Names) -> list[int]:
         return list(dict.fromkeys(map(self._block, checks.names(targets) or self.targets)))
@@ -334,28 +303,26 @@ class Program(Model):
             raise ModelError("the program has no tables yet; fit or refine it first")
         return self.parameters
 
-    def _sums(self) -> SumParameters | None:
-        """What was learned, if the block is Logistic or Additive. It is then the only one."""
-        first = self._fitted()[0]
-        return first if isinstance(first, SumParameters) else None
-
     def _tables(self) -> list[BlockParameters]:
-        if self._sums():
+        if self.blocks[0].adds:
             raise ModelError("a Logistic or Additive block has no tables, so it does not unroll")
-        return [item for item in self.parameters if isinstance(item, BlockParameters)]
+        return [item for item in self._fitted() if isinstance(item, BlockParameters)]
 
     def _facts(self, facts: Any) -> Facts:
         return Facts(facts).with_schema(self.schema) if self.schema else Facts(facts)
 
-    def _ground_sum(self, facts: Any) -> GroundSum:
-        return GroundSum.of(self.blocks[0], self._facts(facts), self._fitted()[0].variable)
+    def _applied(self, facts: Any) -> AppliedSum | AppliedTables:
+        first = self._fitted()[0]
+        if not isinstance(first, SumParameters):
+            return AppliedTables(self._ground(facts))
+        return AppliedSum(GroundSum.of(self.blocks[0], self._facts(facts), first.variable), first)
 
-    def _ground(self, facts: Any) -> GroundProgram:
-        variables = [item.variable for item in self._tables()]
-        return ground(self.blocks, self._facts(facts), variables, self.bins)
-
-    def _model(self, grounded: GroundProgram) -> GroundModel:
-        return GroundModel(grounded, self.blocks, self._tables(), self.pseudo_likelihood)
+    def _ground(self, facts: Any) -> GroundModel:
+        tables = self._tables()
+        grounded = ground(
+            self.blocks, self._facts(facts), [it.variable for it in tables], self.bins
+        )
+        return GroundModel(grounded, self.blocks, tables, self.pseudo_likelihood)
 
     def to_dict(self) -> Document:
         return {

@@ -53,6 +53,10 @@ class Clocks:
     def has_own(self, table: str) -> bool:
         return table in self.columns
 
+    def is_among(self, table: str, names: Sequence[str]) -> bool:
+        """Whether a table's time is one of these columns."""
+        return self.columns.get(table) in names
+
     def _route(self, table: str) -> Route | None:
         """The way to a table's time."""
         if table in self.columns:

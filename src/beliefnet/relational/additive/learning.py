@@ -17,6 +17,7 @@ from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.node import Fitted, learn_node
 from beliefnet.relational.additive.influents import TARGETS, Influent, influents_of
 from beliefnet.relational.additive.model import GroundSum, SumParameters
+from beliefnet.relational.additive.ranking import by_need
 from beliefnet.relational.additive.screening import lacking, reach
 from beliefnet.relational.additive.shares import with_shares
 from beliefnet.relational.additive.turns import turns_of
@@ -26,6 +27,7 @@ from beliefnet.relational.language.syntax import RuleBlock
 MAX_STATES = 256  # of a target: each has its own Gram matrix
 _WORK = 50_000  # cases, times outputs, that choose the terms
 _SAMPLE = 30_000  # cases that choose the influents
+_RANKING_WORK, _FEWEST_RANKING = 20_000, 3000  # cases times outputs, and cases, that order them
 _FEW_STATES = 12  # with more, the share of a label among linked targets speaks only for itself
 _KEPT = 0.6  # the share of the influents that each round of refinement tries to do with
 _SLACK, _SLACK_SHARE = 1.0, 0.01  # nats, and share of all the gain, given up for a shorter program
@@ -98,14 +100,20 @@ class SumLearner:
         used = [it for it in influents if any(v.name in node.parents for v in it.variables())]
         return SumParameters(tuple(used), node), fitted
 
-    def ranked(self, parameters: SumParameters) -> list[Influent]:
-        """The influents with their strengths, the strongest first."""
+    def measured(self, parameters: SumParameters) -> list[Influent]:
+        """The influents with their strengths."""
         columns = self._sampled()
         codes = columns[self.variable.name].codes
         frequencies = np.bincount(codes, minlength=len(self.variable.states))
         spreads = {it: _spread(part, frequencies) for it, part in parameters.parts(columns).items()}
-        found = (replace(it, strength=spreads.get(it, 0.0)) for it in parameters.influents)
-        return sorted(found, key=lambda it: -it.strength)
+        return [replace(it, strength=spreads.get(it, 0.0)) for it in parameters.influents]
+
+    def ranked(self, parameters: SumParameters) -> list[Influent]:
+        """The influents that move the scores or the mean, the most needed first."""
+        cases = max(_RANKING_WORK // len(self.variable.states), _FEWEST_RANKING)
+        sample = slice(None, None, math.ceil(len(self.weights) / cases))
+        columns = {name: column.at(sample) for name, column in self.columns.items()}
+        return by_need(parameters, columns, self.weights[sample])
 
 
 def _losses(fitted: Fitted) -> tuple[float, float]:
@@ -126,13 +134,13 @@ def _spread(part: Floats, frequencies: Ints) -> float:
 
 
 def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, list[str]]:
-    """The strongest influents that predict as well as all do, the fit of all, and notes."""
+    """The fewest influents that predict as well as all do, the fit of all, and notes."""
     learner = SumLearner(ground, seed, _SAMPLE)
     barred = lacking(ground, learner.influents, learner.columns, learner.reaches)
     names = listing(dict.fromkeys(influent.text for influent in barred))
     note = f"left out {names}: the rows to predict have no values like those of the known rows"
     parameters, whole = learner.fit([it for it in learner.influents if it not in barred])
-    kept = _strong(learner.ranked(parameters))
+    kept = learner.ranked(parameters)
     lowest, constant = _losses(whole)
     slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (constant - lowest)
     with progress.task(f"refining {ground.block.target}") as advance:
@@ -141,14 +149,9 @@ def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, lis
             loss, _ = _losses(fitted)
             if loss > lowest + slack:
                 break
-            kept, lowest = _strong(learner.ranked(parameters)), min(lowest, loss)
+            kept, lowest = learner.ranked(parameters), min(lowest, loss)
             advance(status=f"{len(kept)} influents")
     return _keeping(ground, kept), whole, [note] if barred else []
-
-
-def _strong(ranked: Sequence[Influent]) -> list[Influent]:
-    """Without those that move only a number's spread."""
-    return [influent for influent in ranked if influent.strength]
 
 
 def _keeping(ground: GroundSum, kept: Sequence[Influent]) -> GroundSum:
@@ -180,15 +183,14 @@ def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
     while True:  # a refined block keeps no influent that its last fit has no use for
         learner = SumLearner(ground, seed)
         parameters, fitted = learner.fit(learner.influents)
-        ranked = learner.ranked(parameters)
-        fewer = _keeping(ground, _strong(ranked))
+        influents = learner.measured(parameters)
+        fewer = _keeping(ground, [it for it in influents if it.strength])
         if not refine or _size(fewer.block) == _size(ground.block):
             break
         ground = fewer
-    ranked.sort(key=lambda it: (it.statement, it.place))
     if whole and _losses(whole)[0] > _losses(fitted)[0]:
         fitted = whole  # to report: the influents were chosen on these cases, which flatters them
-    parameters = replace(parameters, influents=tuple(ranked))
+    parameters = replace(parameters, influents=tuple(influents))
     return LearnedSum(ground, parameters, _report(learner, fitted, notes))
 
 

@@ -13,6 +13,7 @@ from beliefnet.core.errors import ModelError
 from beliefnet.core.types import MISSING, Bools, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.column import codes_of
+from beliefnet.evaluation.metrics import INTERVAL_LEVEL
 from beliefnet.graphical.additive import Additive, Column, Columns
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
@@ -49,13 +50,12 @@ class GroundSum:
         target, values, rules = ground_target(block, facts, variable)
         for statement in block.statements:
             target.check_hidden(statement, facts)
-        if not target.variable.numeric:
-            return cls(
-                written, block, facts, target, Column(codes_of(values, target.variable, rules))
-            )
-        amounts = numbers(values)
-        codes = np.where(np.isnan(amounts), MISSING, 0).astype(np.int16)
-        return cls(written, block, facts, target, Column(codes, amounts))
+        if target.variable.numeric:
+            amounts = numbers(values)
+            column = Column(np.where(np.isnan(amounts), MISSING, 0).astype(np.int16), amounts)
+        else:
+            column = Column(codes_of(values, target.variable, rules))
+        return cls(written, block, facts, target, column)
 
     @property
     def known(self) -> Bools:
@@ -98,9 +98,13 @@ class Reason:
     """What one influent adds to an answer."""
 
     statement: int
+    """The position of its statement in `Program.statements`."""
     influent: str
+    """As it is written in the program."""
     value: str
+    """Its value in this case, as text."""
     effect: float
+    """In log odds, or in the unit of a number."""
 
 
 @dataclass(frozen=True)
@@ -112,10 +116,15 @@ class SumExplanation:
     """
 
     target: str
+    """The case, such as `orders(17).returned`."""
     value: Label
+    """The label that is explained, or a number's mean."""
     probability: float | None
+    """That of the label; None for a number."""
     baseline: float
+    """The answer to which the reasons are added."""
     reasons: tuple[Reason, ...]
+    """One for each influent."""
 
     def __str__(self) -> str:
         shown = f"{self.value:.6g}" if isinstance(self.value, float) else self.value
@@ -163,12 +172,26 @@ class SumParameters:
         """For some hidden cases, the probabilities as (cases, states); or the means."""
         return self._answers(ground.columns(self.influents, ground.cases(chosen)))
 
-    def bounds(self, ground: GroundSum, chosen: Ints, level: float) -> list[Floats]:
-        """For some hidden cases of a number, the ends of its central interval."""
+    def bounds(self, ground: GroundSum, chosen: Ints, level: float) -> Floats:
+        """For some hidden cases of a number, the ends of its central interval, as (2, cases)."""
+        return self._bounds(ground.columns(self.influents, ground.cases(chosen)), level)
+
+    def checked(self, ground: GroundSum, chosen: Ints) -> Floats:
+        """As `answers`; but a number has a mean, two bounds and its true value's log-likelihood."""
+        columns = ground.columns(self.influents, ground.cases(chosen))
+        answers, truth = self._answers(columns), columns[self.variable.name].numbers
+        if truth is None:
+            return answers
+        shown = Column(np.zeros(len(truth), np.int16), truth)
+        logs = self.node.log_likelihood(columns | {self.variable.name: shown})
+        return np.column_stack([answers, *self._bounds(columns, INTERVAL_LEVEL), logs])
+
+    def _bounds(self, columns: Columns, level: float) -> Floats:
         assert isinstance(self.node, Numeric)
-        mean, deviation = self.node.latent(ground.columns(self.influents, ground.cases(chosen)))
+        mean, deviation = self.node.latent(columns)
         reach = NormalDist().inv_cdf((1 + level) / 2) * deviation
-        return [(self.node.scale or IDENTITY)(end) for end in (mean - reach, mean + reach)]
+        scale = self.node.scale or IDENTITY
+        return np.array([scale(mean - reach), scale(mean + reach)])
 
     def _answers(self, columns: Columns) -> Floats:
         if isinstance(self.node, Softmax):

@@ -1,5 +1,6 @@
 """A prior program for one column, written by walking the links around its table."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations, product
@@ -49,19 +50,18 @@ class Proposer:
         """The program, and notes on how it was written."""
         found = [*self._own(), *self._alike(), *self._linked(), *self._nearby(), *self._paired()]
         merged: dict[Tests, list[Reference]] = {(): []}
-        room = _MOST_INFLUENTS
-        for proposal in sorted(found, key=lambda it: it.distance):
-            if taken := proposal.influents[:room]:
-                merged.setdefault(proposal.tests, []).extend(taken)
-                room -= len(taken)
+        offered = sum(len(proposal.influents) for proposal in found)
+        for proposal in _nearest(found):
+            if proposal.influents:
+                merged.setdefault(proposal.tests, []).extend(proposal.influents)
         statements = []
         for line, (tests, influents) in enumerate(merged.items(), 2):
             condition = (Atom(self.table, (self.me,)), *tests)
             distinct = tuple(dict.fromkeys(influents))
             statements.append(Statement(condition, distinct, MEAN, self.head, line=line))
         notes = self.clocks.notes()
-        if not room:
-            notes.append(f"proposed only the nearest {_MOST_INFLUENTS} influents")
+        if offered > _MOST_INFLUENTS:
+            notes.append(f"proposed only the nearest {_MOST_INFLUENTS} of {offered:,} influents")
         varied = self.routes.distinct(self.table, self.target) > FEW_NUMBERS + 1  # one is the gap
         rule = ADDITIVE if varied and self.routes.is_quantity(self.table, self.target) else LOGISTIC
         return RuleBlock(rule, tuple(statements)), notes
@@ -129,6 +129,8 @@ class Proposer:
             return False
         if theirs[-1:] == ours[-1:] and (distance > 2 or len(ours[0].columns) == 1):
             return False  # they meet one link sooner, or share a label
+        if ours and all(self.clocks.is_among(it[0].table, it[0].columns) for it in (ours, theirs)):
+            return False  # they meet only at the same time, so neither is earlier
         if any(map(self.routes.names_few, ours)):
             return False  # so few groups have an offset each
         return not (self.clocks.leads_later(ours) or self.clocks.leads_later(theirs))
@@ -136,7 +138,7 @@ class Proposer:
     def _nearby(self) -> Iterator[Proposal]:
         """The rows that differ only in the last column of a key: a day's other hours."""
         for link in self.routes.links(self.table):
-            if len(link.columns) == 1:
+            if len(link.columns) == 1 or self.clocks.is_among(self.table, link.columns[:-1]):
                 continue
             other = _variable(link.parent, taken=self.me)
             pairs = zip(link.parent_columns[:-1], link.columns)
@@ -195,6 +197,21 @@ class Proposer:
         if self.routes.is_quantity(table, name):
             return [*usual, "sum", "max"] if near else usual
         return usual if near else []
+
+
+def _nearest(proposals: Sequence[Proposal]) -> list[Proposal]:
+    """By distance, with as many influents as there is room for.
+
+    Those at one distance take turns, so that a wide table does not crowd out a narrow one.
+    """
+    proposals = sorted(proposals, key=lambda it: it.distance)
+    turns = sorted(
+        (proposal.distance, place, index)
+        for index, proposal in enumerate(proposals)
+        for place in range(len(proposal.influents))
+    )
+    taken = Counter(index for _, _, index in turns[:_MOST_INFLUENTS])
+    return [it._replace(influents=it.influents[: taken[i]]) for i, it in enumerate(proposals)]
 
 
 def _variable(table: str, taken: str) -> str:

@@ -67,8 +67,16 @@ class Routes:
             return
         for link in self.links(table):
             for rest in self.within(link.parent, most - 1):
-                if link not in rest:
+                if link not in rest and not (rest and self._is_detour(link, rest[0])):
                     yield (link, *rest)
+
+    def _is_detour(self, first: Link, second: Link) -> bool:
+        """Whether the second link starts from a part of the first one's key, and the first table
+        has its own link from that part.
+        """
+        own = dict(zip(first.parent_columns, first.columns))
+        columns = tuple(own.get(name, "") for name in second.columns)
+        return second._replace(table=first.table, columns=columns) in self.links(first.table)
 
     def columns(self, table: str, route: Route) -> list[tuple[str, str]]:
         """The table at the end of a route, with each of its columns that may say something."""

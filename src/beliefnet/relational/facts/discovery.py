@@ -149,8 +149,16 @@ def _matched(link: Link, tables: Mapping[str, pl.DataFrame], named: bool) -> flo
     theirs = key_frame(map(tables[link.parent].get_column, link.parent_columns)).unique()
     if own.is_empty() or not (named or own.n_unique() >= _FEWEST_TEXTS):
         return 0.0
+    if link.table == link.parent and _is_alias(link, sample):
+        return 0.0
     share = float((positions(own, theirs) >= 0).mean())
     return share if share >= (_MATCHED_BY_NAME if named else _MATCHED_BY_TEXT) else 0.0
+
+
+def _is_alias(link: Link, rows: pl.DataFrame) -> bool:
+    """Whether a table's column mostly repeats the key of its own row, as an older id may."""
+    own, key = key_frame(map(rows.get_column, (*link.columns, *link.parent_columns)))
+    return 2 * (own == key).sum() > own.count()
 
 
 def _mirrors(link: Link, other: Link) -> bool:

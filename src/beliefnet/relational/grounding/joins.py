@@ -184,17 +184,23 @@ def operand(side: Operand, found: pl.DataFrame, statement: Statement, facts: Fac
 
 def ordered(side: Operand, found: pl.DataFrame, statement: Statement, facts: Facts) -> Floats:
     """One side of an inequality, as numbers."""
-    if (
-        isinstance(side, Constant)
-        and "-" in side.value[1:]
-        and dates.seconds(side.value) is not None
-    ):
-        return np.full(found.height, dates.seconds(side.value))
+    if isinstance(side, Constant) and "-" in side.value[1:]:  # a date, and not a year or a sign
+        moment = dates.seconds(side.value)
+        if moment is not None:
+            return np.full(found.height, moment)
     values = operand(side, found, statement, facts)
-    amounts = numbers(values)
-    if values.count() and np.isnan(amounts).all():
+    if lacks_numbers(side, values, statement, facts):
         raise ModelError(f"{side} {statement.where} is no number or date, so it has no order")
-    return amounts
+    return numbers(values)
+
+
+def lacks_numbers(side: Operand, values: pl.Series, statement: Statement, facts: Facts) -> bool:
+    """Whether an operand is text. In a few rows, a column of numbers may have only its words."""
+    if values.dtype.is_numeric() or not values.count() or not np.isnan(numbers(values)).all():
+        return False
+    if not isinstance(side, Reference):
+        return True
+    return bool(np.isnan(numbers(Path.of(side, statement, facts).attribute())).all())
 
 
 def _holds(test: Comparison, found: pl.DataFrame, statement: Statement, facts: Facts) -> pl.Series:

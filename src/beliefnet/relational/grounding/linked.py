@@ -15,7 +15,7 @@ from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.relational.facts.keys import key_frame, picked, positions
 from beliefnet.relational.facts.tables import Facts
-from beliefnet.relational.grounding.joins import bindings, operand, ordered
+from beliefnet.relational.grounding.joins import bindings, lacks_numbers, operand, ordered
 from beliefnet.relational.grounding.paths import Path, numbers
 from beliefnet.relational.grounding.targets import GroundTarget
 from beliefnet.relational.language.syntax import Atom, Comparison, Reference, Statement
@@ -85,25 +85,32 @@ class LinkedRows:
         """Whether cases may have rows in common, since those do not name the case itself."""
         self._ranges: dict[object, Ranges] = {}
         self._ends: dict[object, Ints] = {}
+        self._times: dict[str, Floats] = {}
         parts = self._split()
-        self.outer = bindings(parts[0] if parts else statement, self.facts)
+        outer = bindings(parts[0] if parts else statement, self.facts)
         slots = np.full(cases.target.objects.height, -1)
         slots[cases.chosen] = np.arange(len(cases.chosen))
-        owners = slots[cases.target.cases_in(self.outer, statement, self.facts)]
-        self.outer, self.outer_owners = self.outer.filter(owners >= 0), owners[owners >= 0]
+        owners = slots[cases.target.cases_in(outer, statement, self.facts)]
+        self.outer, self.outer_owners = outer.filter(owners >= 0), owners[owners >= 0]
         if parts is None:
             self.rows, self.row_keys = self.outer, self.outer_owners
             self.owners = self.keys = np.arange(len(cases.chosen))
-            return
-        _, last, joins = parts
-        self.rows, self.owners = bindings(last, self.facts), self.outer_owners
+        else:
+            self._link(*parts[1:])
+
+    def _link(self, last: Statement, joins: list[Comparison]) -> None:
+        """Number the values that the joins compare, and keep the rows that meet some case."""
+        statement, facts = self.statement, self.facts
         equal = [test for test in joins if test.operator == "="]
         self.bound = next((test for test in joins if test.operator != "="), None)
-        inner = key_frame(operand(it.left, self.rows, statement, self.facts) for it in equal)
-        outer = key_frame(operand(it.right, self.outer, statement, self.facts) for it in equal)
-        distinct = inner.drop_nulls().unique(maintain_order=True)
-        self.row_keys, self.keys = positions(inner, distinct), positions(outer, distinct)
         self.is_shared = any(it.right not in statement.head.variables for it in equal)
+        rows = bindings(last, facts)
+        theirs = key_frame(operand(it.left, rows, statement, facts) for it in equal)
+        ours = key_frame(operand(it.right, self.outer, statement, facts) for it in equal)
+        distinct = ours.drop_nulls().unique(maintain_order=True)
+        self.owners, self.keys = self.outer_owners, positions(ours, distinct)
+        keys = positions(theirs, distinct)
+        self.rows, self.row_keys = rows.filter(keys >= 0), keys[keys >= 0]
 
     def _split(self) -> tuple[Statement, Statement, list[Comparison]] | None:
         """The condition without the influents' variable, that variable's part, and the tests
@@ -174,7 +181,7 @@ class LinkedRows:
 
     def _before(self, then: Floats, now: Floats, strictly: bool) -> Ranges:
         """The rows of each owner's key whose `then` comes before its `now`."""
-        rows = np.flatnonzero((self.row_keys >= 0) & ~np.isnan(then))
+        rows = np.flatnonzero(~np.isnan(then))
         times, ranks = np.unique(then[rows], return_inverse=True)
         span = len(times) + 1
         places = self.row_keys[rows] * span + ranks
@@ -194,9 +201,12 @@ class LinkedRows:
         if function == "count":
             return pl.Series(ranges.total(known))
         if function == "latest":
-            return picked(values, ranges.best(np.where(known, self._times(reference), np.nan)))
+            if reference.variable not in self._times:
+                self._times[reference.variable] = self._times_of(reference.variable)
+            times = self._times[reference.variable]
+            return picked(values, ranges.best(np.where(known, times, np.nan)))
         amounts = numbers(values)
-        if known.any() and np.isnan(amounts).all():
+        if lacks_numbers(reference, values, self.statement, self.facts):
             raise ModelError(f"{reference} {self.statement.where} needs numbers or dates")
         if function in ("min", "max"):
             return picked(values, ranges.best(amounts if function == "max" else -amounts))
@@ -208,18 +218,17 @@ class LinkedRows:
             return totals
         return (totals / pl.Series(ranges.total(~np.isnan(amounts)))).fill_nan(None)
 
-    def _times(self, reference: Reference) -> Floats:
+    def _times_of(self, variable: str) -> Floats:
         """What orders the rows: an inequality, or else the table's first date, or else itself."""
-        path = Path.of(Reference(reference.variable, "id"), self.statement, self.facts)
-        if reference.variable in self.statement.head.variables or not path.start:
+        path = Path.of(Reference(variable, "id"), self.statement, self.facts)
+        if variable in self.statement.head.variables or not path.start:
             return np.zeros(len(self.rows))
         for test in self.earlier:
-            if isinstance(test.left, Reference) and test.left.variable == reference.variable:
+            if isinstance(test.left, Reference) and test.left.variable == variable:
                 return ordered(test.left, self.rows, self.statement, self.facts)
         if dates := self.facts.dates(path.start):
-            return np.nan_to_num(
-                numbers(path._replace(name=dates[0]).values(self.rows)), nan=-np.inf
-            )
+            times = numbers(path._replace(name=dates[0]).values(self.rows))
+            return np.nan_to_num(times, nan=-np.inf)
         return path.rows(self.rows).astype(np.float64)
 
     def _now(self, reference: Reference) -> Floats:

@@ -43,7 +43,7 @@ class ProgramLearner:
 
     settings: FitOptions
     refinement: Refinement | None
-    cycles: bool
+    cycles: bool = False
     """Whether the targets may influence each other in cycles."""
 
     def learn(

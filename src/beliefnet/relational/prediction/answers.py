@@ -22,10 +22,11 @@ _SHOWN = 10  # instances of each statement, in a printed explanation
 class ObjectPredictions:
     """Some targets of the objects that have any of them open."""
 
+    table: str
     objects: pl.DataFrame
     variables: list[Variable]
     chances: list[Floats]
-    """For each target, shape (objects, states); for a number, its means."""
+    """For each target, shape (objects, states); for a number, its means or its two bounds."""
 
     @classmethod
     def of(cls, model: GroundModel, blocks: Sequence[int]) -> "ObjectPredictions":
@@ -44,7 +45,8 @@ class ObjectPredictions:
             chances = (labels[:, None] == np.arange(len(target.variable.states))).astype(np.float64)
             chances[labels == MISSING] = beliefs.of(block, nodes[labels == MISSING])
             found.append(chances)
-        return cls(targets[0].objects[cases], [target.variable for target in targets], found)
+        variables = [target.variable for target in targets]
+        return cls(targets[0].types[0], targets[0].objects[cases], variables, found)
 
     def probabilities(self) -> pl.DataFrame:
         self._check_labels()
@@ -63,6 +65,12 @@ class ObjectPredictions:
             return self.objects.hstack([means.alias(self.variables[0].name)])
         codes = np.array([chances.argmax(axis=1) for chances in self.chances], np.int16)
         return self.objects.hstack(decode(self.variables, codes))
+
+    def bounds(self) -> pl.DataFrame:
+        (variable,), (ends,) = self.variables, self.chances
+        names = f"{variable.name}_low", f"{variable.name}_high"
+        columns = [typed_numbers(variable, end).alias(name) for name, end in zip(names, ends)]
+        return self.objects.hstack(columns)
 
     def ranks(self, top: int) -> pl.DataFrame:
         self._check_labels()
@@ -87,6 +95,7 @@ class Share:
     influents: dict[str, str | None]
     """Each influent's value; None where it is unknown."""
     share: float
+    """From 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +103,11 @@ class TargetExplanation:
     """Why a target may have a value. The shares of the statements and the background sum to 1."""
 
     target: str
+    """The case, such as `doc(17).folder`."""
     value: Label
+    """The value that is explained."""
     probability: float
+    """That of the value, given every known target."""
     statements: dict[int, float]
     """Each statement's share, by its position in `Program.statements`."""
     instances: tuple[Share, ...]
