@@ -1,6 +1,6 @@
 import pytest
 
-from beliefnet.temporal.dynamic import routes
+from beliefnet.temporal.dynamic.tabular import routes
 
 
 @pytest.fixture(params=["as an HMM", "unrolled", "slice by slice"])

@@ -8,7 +8,7 @@ from scipy import stats
 
 import beliefnet as bn
 from beliefnet.graphical.additive import Column
-from beliefnet.temporal.dynamic.nodes import chances
+from beliefnet.temporal.dynamic.mixed.nodes import chances
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -69,15 +69,57 @@ def test_complete_steps_are_exact():
     assert_allclose(found["y"].quantile(0.83), x + NOISE * stats.norm.ppf(0.83))
 
 
-def test_a_hidden_label_behind_a_number_is_an_hmm():
-    stay = [[0.9, 0.1], [0.3, 0.7]]
-    model = bn.DynamicNetwork(
+def test_one_step_at_a_time_is_the_joint_normal_too():
+    stream = LINEAR.online(particles=30_000)
+    for t, (x, y) in enumerate(zip(X, Y)):
+        found = stream.update({"x": x, "y": y})["x"]
+        assert_allclose([found.mean, found.sd], conditional(t, t + 1)[:2], atol=0.03)
+        assert stream.exact == (t == 0)
+    assert stream.log_likelihood == pytest.approx(conditional(0, 8)[2], abs=0.04)
+
+
+def switching(stay, means):
+    return bn.DynamicNetwork(
         [bn.Table("s", [0, 1], [0.5, 0.5])],
-        [bn.Table("s", [0, 1], stay, ["s[t-1]"]), bn.Normal("y", [0, 2], 1, parents=["s"])],
+        [bn.Table("s", [0, 1], stay, ["s[t-1]"]), bn.Normal("y", means, 1, parents=["s"])],
     )
-    hmm = bn.HMM([0.5, 0.5], stay, bn.Gaussian([0, 2], [1, 1]))
+
+
+STAY = [[0.9, 0.1], [0.3, 0.7]]
+
+
+def test_a_hidden_label_behind_a_number_is_an_hmm():
+    model, hmm = switching(STAY, [0, 2]), bn.HMM([0.5, 0.5], STAY, bn.Gaussian([0, 2], [1, 1]))
     y = model.sample(45)["y"].to_numpy()  # longer than smoothing looks ahead
-    assert_allclose(model.smooth({"y": y})["s"], hmm.smooth(y).probabilities, atol=0.05)
+    expected = hmm.smooth(y).probabilities
+    assert_allclose(model.smooth({"y": y})["s"], expected, atol=0.05)
+    found, clear = model.decode({"y": y}), expected.max(axis=1) > 0.6
+    path = found.path["s"].astype(int)
+    assert (path == expected.argmax(axis=1))[clear].all()
+    moves = np.log(STAY)[path[:-1], path[1:]].sum()
+    joint = np.log(0.5) + moves + stats.norm.logpdf(y, 2 * path).sum()
+    assert found.log_probability == pytest.approx(joint)
+    assert not found.exact
+
+
+def test_a_fit_with_a_hidden_label_is_that_of_an_hmm():
+    table = switching(STAY, [0, 3]).sample(15, sequences=60).drop("s")
+    found = switching([[0.6, 0.4], [0.4, 0.6]], [1, 2]).fit(table, sequence="sequence")
+    hmm = bn.HMM.learn(table, 2, columns=["y"], sequence="sequence")
+    assert_allclose(found.transition[0].numbers, hmm.transition, atol=0.04)
+    assert_allclose(found.transition[1].intercept, hmm.emission.means.ravel(), atol=0.1)
+    assert found.report.converged
+
+
+def test_a_fit_to_complete_steps_is_least_squares():
+    table = LINEAR.sample(2000)
+    x, y = 2 * table["x"].to_numpy() + 1, table["y"].to_numpy()
+    found = LINEAR.fit({"x": x, "y": y}, fixed="y")
+    node = found.transition[0]
+    slope, intercept = np.polyfit(x[:-1], x[1:], 1)
+    assert_allclose([node.slopes["x[t-1]"], node.intercept], [slope, intercept], atol=0.005)
+    assert node.sd == pytest.approx(np.std(x[1:] - slope * x[:-1]), rel=0.01)
+    assert found.transition[1] == LINEAR.transition[1]
 
 
 def test_setting_a_number_cuts_it_from_its_past():
@@ -123,8 +165,8 @@ def test_the_chances_of_a_label_are_its_softmax():
     ("call", "message"),
     [
         (lambda: LINEAR.decode({"x": X}), "smooth"),
-        (lambda: LINEAR.fit({"x": X}), "learn"),
-        (LINEAR.online, "filter"),
+        (lambda: LINEAR.fit({"x": X}, restarts=3), "only start"),
+        (lambda: LINEAR.fit({"x": [None, None]}), "nothing to learn"),
         (lambda: LINEAR.anomalies({"x": X}), "event log"),
         (lambda: LINEAR.filter({"x": X}, method="exact"), "no exact answer"),
         (lambda: LINEAR.filter({"x": X}, particles=1e9), "at most"),

@@ -11,7 +11,7 @@ import beliefnet as bn
 from beliefnet.data.sequences import frames
 from beliefnet.graphical.additive import Column
 from beliefnet.temporal.dynamic.history import WAIT, History
-from beliefnet.temporal.dynamic.nodes import at
+from beliefnet.temporal.dynamic.mixed.nodes import at
 
 pytestmark = pytest.mark.filterwarnings("error")
 KEYS = {"sequence": "who", "time": "when"}
@@ -56,6 +56,35 @@ def test_a_prediction_heeds_only_earlier_events_and_its_own_time(model):
     assert_allclose(model.filter(asked)["what"][-1], model.predict(NEW)["what"][29])
 
 
+def test_events_may_come_one_at_a_time(model):
+    stream, log = model.online(), NEW[:20]
+    for event in log.to_dicts():
+        stream.update(event)
+    assert stream.exact
+    assert stream.log_likelihood == pytest.approx(model.log_likelihood(log))
+    with pytest.raises(bn.DataError, match="earlier than"):
+        stream.update(log.row(0, named=True))
+    guess = stream.update(NEW.drop("what").row(20, named=True))["what"]
+    assert_allclose(guess, model.predict(NEW)["what"][20], atol=0.02)
+
+
+def test_a_lost_event_is_decoded(model):
+    lost = (NEW["when"].dt.hour().is_between(2, 4) & (NEW["what"] == "nap")).arg_true()[5]
+    log = NEW[: lost + 5]
+    path = model.decode(log.with_columns(log["what"].scatter(lost, None))).path["what"]
+    assert path.tolist() == NEW["what"][: lost + 5].to_list()
+
+
+def test_a_fit_follows_new_habits_and_waits(model):
+    swapped = pl.col("what").replace({"eat": "nap", "nap": "eat"})
+    refitted = model.fit(LOG.with_columns(swapped))
+    assert refitted.arcs == model.arcs
+    found = refitted.log_likelihood(NEW.with_columns(swapped)) / len(NEW)
+    assert TRUE_LOGS.mean() - 0.1 < found < TRUE_LOGS.mean()
+    past = NEW[: (NEW["what"] == "nap").arg_true()[20] + 1].with_columns(swapped)
+    assert refitted.forecast(past)["wait"].quantile(0.5) == pytest.approx(3 * 3600, rel=0.15)
+
+
 @pytest.mark.parametrize("code", range(3))
 def test_a_forecast_says_when(model, code):
     past = NEW[: (NEW["what"] == EVENTS[code]).arg_true()[20] + 1]
@@ -88,7 +117,7 @@ def test_inputs_are_what_a_loop_finds_whether_read_or_simulated(zone):
         assert inputs["weekday of when"].codes[row] == (moment.weekday() - 3) % 7
         last_meal = moment.timestamp() if event == "eat" else last_meal
     assert inputs["what[t-2]"].codes.tolist() == [3, 3, *columns["what"].codes[:-2]]
-    following = history.following(at(columns | inputs, np.s_[:-1]), inputs[WAIT].at(np.s_[1:]))
+    following = history.following(at(columns | inputs, np.s_[:-1]), np.diff(layout.times))
     for name, (codes, numbers) in at(inputs, np.s_[1:]).items():
         assert_allclose(following[name].codes, codes)
         if numbers is not None:

@@ -63,6 +63,16 @@ def test_a_forecast_is_that_of_a_long_simulation(model, treated):
     assert_allclose(found["marker"], truth["marker"][1:], atol=0.12)  # among the living
 
 
+def test_a_fit_keeps_what_lasts(model):
+    other = trial(400, seed=2)
+    refitted = model.fit(other)
+    assert (refitted.arcs, refitted.ends) == (model.arcs, model.ends)
+    assert refitted.log_likelihood(other) > model.log_likelihood(other)
+    drawn = refitted.sample(6, sequences=200)
+    changes = drawn.select(pl.col("treated", "dead").diff().over("id")).drop_nulls()
+    assert (set(changes["treated"]), set(changes["dead"])) == ({0}, {0, 1})
+
+
 def test_the_dead_stay_dead_and_have_no_readings(model):
     person = TRIAL.filter(pl.col("id") == TRIAL.filter(year=2, dead=1)["id"][0])
     for found in (model.forecast(person, 2).to_frame(), model.smooth(person).to_frame()[2:]):

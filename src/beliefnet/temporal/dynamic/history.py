@@ -102,8 +102,7 @@ class History:
                 found[name] = self._log(times - np.asarray(last.numbers))
             for lag in _LAGS:
                 lagged = one_back(lagged, layout)
-                codes = np.where(lagged.codes == MISSING, len(self.events), lagged.codes)
-                found[self._lag(lag)] = Column(codes)
+                found[self._lag(lag)] = self._or_none(lagged)
         if self.sequence:
             known = {name: code for code, name in enumerate(self.people)}
             names = layout.names or [_NONE] * len(layout)
@@ -111,24 +110,29 @@ class History:
             found[self.sequence] = Column(np.array(people, np.int16)[layout.owners])
         return found
 
-    def following(self, last: Columns, wait: Column) -> dict[str, Column]:
-        """The inputs of the step after `last`, whose wait was drawn."""
-        waits = self.duration(wait)
-        if self.wait.scale and self.wait.scale.high is not None:  # a tail in logarithms goes far
-            waits = np.minimum(waits, np.exp(self.wait.scale.high) - self.tick).clip(0)
+    def following(self, last: Columns, waits: Floats) -> dict[str, Column]:
+        """The inputs of the step that comes so long after `last`."""
         found = self._clock(np.asarray(last[TIME].numbers) + waits) | {WAIT: self._log(waits)}
         if self.event:
             for name, code in self._since.items():
                 before = np.where(last[self.event].codes == code, 0, self.duration(last[name]))
                 found[name] = self._log(before + waits)
             lags = [self._lag(lag) for lag in _LAGS]
-            found |= {lag: last[name] for lag, name in zip(lags, [self.event, *lags])}
+            found |= {
+                lag: self._or_none(last[name]) for lag, name in zip(lags, [self.event, *lags])
+            }
         if self.sequence:
             found[self.sequence] = last[self.sequence]
         return found
 
     def duration(self, logs: Column) -> Floats:
         return np.maximum(np.exp(np.asarray(logs.numbers)) - self.tick, 0)
+
+    def drawn_waits(self, logs: Column) -> Floats:
+        """No longer than the longest that was seen, since a tail in logarithms goes far."""
+        scale = self.wait.scale
+        longest = np.inf if scale is None or scale.high is None else np.exp(scale.high) - self.tick
+        return np.minimum(self.duration(logs), max(longest, 0))
 
     def local(self, times: Floats) -> Floats:
         """Seconds since 1970 on the clocks of the log's time zone."""
@@ -151,6 +155,9 @@ class History:
     def _lag(self, lag: str) -> str:
         """The nearest is kept only to become the next: as a parent, it is in the interface."""
         return lag if lag == _LAGS[0] else f"{self.event}{lag}"
+
+    def _or_none(self, events: Column) -> Column:
+        return Column(np.where(events.codes == MISSING, len(self.events), events.codes))
 
     def _log(self, durations: Floats) -> Column:
         """NaN becomes the word "never"."""

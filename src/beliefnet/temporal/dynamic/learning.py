@@ -20,7 +20,8 @@ from beliefnet.data.sequences.roles import COUNTER, why_no_reading
 from beliefnet.data.source import open_table
 from beliefnet.network.structure.scores import score_of
 from beliefnet.temporal.dynamic.observations import StepCodes, read_codes
-from beliefnet.temporal.dynamic.structure import SearchOptions, TransitionSearch
+from beliefnet.temporal.dynamic.options import SearchOptions
+from beliefnet.temporal.dynamic.tabular.structure import TransitionSearch
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
 _UNEVEN = "the times are uneven, and each row is taken for one step; step= puts them on a grid"
@@ -58,7 +59,7 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
         merged = len(steps.places) - taken
         notes.append(f"a step is {step}; steps with no row: {empty:,}; rows merged: {merged:,}")
     if events or data.numeric:
-        from beliefnet.temporal.dynamic.mixed_structure import MixedSearch
+        from beliefnet.temporal.dynamic.mixed.structure import MixedSearch
 
         net, report = MixedSearch(data.variables, steps, events, options).run()
     else:

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Any, Self
 
 from beliefnet.core import checks
-from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.model import Model
+from beliefnet.core.text import counted
 from beliefnet.core.types import Document, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data.sequences import grid
@@ -19,12 +19,15 @@ from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.constraints import OPTIONS
-from beliefnet.temporal.dynamic import fitting, routes, verbs
-from beliefnet.temporal.dynamic.filtering import DynamicFilter, Sampling, StepFilter
+from beliefnet.temporal.dynamic import verbs
 from beliefnet.temporal.dynamic.history import History
+from beliefnet.temporal.dynamic.mixed.online import MixedFilter
 from beliefnet.temporal.dynamic.observations import StepCodes, keys_of, read_codes
-from beliefnet.temporal.dynamic.persistence import Declared, labelled
+from beliefnet.temporal.dynamic.options import Sampling, SearchOptions
+from beliefnet.temporal.dynamic.persistence import Declared
 from beliefnet.temporal.dynamic.results import Marginals, Trajectory
+from beliefnet.temporal.dynamic.tabular import fitting
+from beliefnet.temporal.dynamic.tabular.filtering import DynamicFilter
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
 
@@ -76,7 +79,7 @@ class DynamicNetwork(Model):
         history: History | None = None,
     ) -> None:
         net = TwoSlice(initial, transition, ends, history)
-        self._set(step=grid.checked_step(step), ends=labelled(net.ends, net.first.domain))
+        self._set(step=grid.checked_step(step), ends=net.end_labels)
         self._set(_net=net, first=net.first, later=net.later, interface=net.interface)
         self._set(initial=net.initial, transition=net.transition)
         self._set(variables=net.first.variables, domain=net.first.domain)
@@ -119,7 +122,7 @@ class DynamicNetwork(Model):
         `method` is "exact", "particles", or "auto": exact while that is affordable.
         """
         observed = self._read(y, sequence, time)
-        return verbs.beliefs(self._net, observed, "filter", Sampling(method, particles, seed))
+        return verbs.filtered(self._net, observed, Sampling(method, particles, seed))
 
     def predict(
         self,
@@ -133,7 +136,7 @@ class DynamicNetwork(Model):
     ) -> Marginals:
         """P(variable | the earlier steps, and an event's own time), at each step. See `filter`."""
         observed = self._read(y, sequence, time)
-        return verbs.beliefs(self._net, observed, "predict", Sampling(method, particles, seed))
+        return verbs.predict(self._net, observed, Sampling(method, particles, seed))
 
     def smooth(
         self,
@@ -147,13 +150,11 @@ class DynamicNetwork(Model):
         """P(variable | all the observations), for every variable and step. Only gaps among numbers
         take `particles`."""
         observed = self._read(y, sequence, time)
-        return verbs.beliefs(self._net, observed, "smooth", Sampling("auto", particles, seed))
+        return verbs.smooth(self._net, observed, Sampling("auto", particles, seed))
 
     def decode(self, y: Any, *, sequence: Key = None, time: Key = None) -> Trajectory:
         """The most probable trajectory: the states of all that is not observed, taken together."""
-        self._needs_tables("decode", "`smooth` gives each variable's distribution")
-        observed = self._read(y, sequence, time)
-        return Trajectory.of(self.domain, observed, *routes.decode(self._net.slices, observed))
+        return verbs.decode(self._net, self._read(y, sequence, time))
 
     def log_likelihood(self, y: Any, *, sequence: Key = None, time: Key = None) -> float:
         """log P(all the observations), given the times; -inf if the model rules them out.
@@ -190,16 +191,15 @@ class DynamicNetwork(Model):
 
         The score is how much more surprising its events and waits are than expected, in deviations.
         """
-        from beliefnet.temporal.dynamic.unusual import unusual_periods
+        from beliefnet.temporal.dynamic.mixed.unusual import unusual_periods
 
         return unusual_periods(self._net, self._read(y, sequence, time), period)
 
     def online(
         self, *, method: str = "auto", particles: int | None = None, seed: int | None = 0
-    ) -> DynamicFilter:
+    ) -> DynamicFilter | MixedFilter:
         """A filter that takes one step's observations at a time. See `filter`."""
-        self._needs_tables("online", "`filter` takes the steps so far")
-        return DynamicFilter(self.domain, StepFilter(self._net.slices, method, particles, seed))
+        return verbs.online(self._net, Sampling(method, particles, seed))
 
     def sample(self, steps: int, *, sequences: int | None = None, seed: int | None = 0) -> Frame:
         """A synthetic sequence as a Polars frame; or several, numbered in a sequence column.
@@ -230,13 +230,19 @@ class DynamicNetwork(Model):
         Zeros in tables stay zeros. `prior` is the count added to every other cell, by default one
         case for each row. The variables in `fixed` keep their distributions.
         """
-        self._needs_tables("fit", "`learn` takes the arcs as required= and candidates=")
         options = FitOptions("em", max_iter, tol, restarts, seed)
         given, own = (sequence, time), (self.sequence, self.time)
         keys = keys_of(y, self.variables, given, own)
-        batches = fitting.read_batches(y, self.domain, *keys, self.step)
-        net, report = fitting.fit(self._net, batches, options, prior, checks.names(fixed))
-        kept: Document = kept_keys(given, own) | {"step": self.step, "ends": self.ends}
+        if self._net.tabular:
+            batches = fitting.read_batches(y, self.domain, *keys, self.step)
+            net, report = fitting.fit(self._net, batches, options, prior, checks.names(fixed))
+        else:
+            from beliefnet.temporal.dynamic.mixed.fitting import fit
+
+            observed = read_codes(y, self.domain, *keys, self.step)
+            net, report = fit(self._net, observed, options, prior, checks.names(fixed))
+        kept: Document = {"step": self.step, "ends": self.ends, "history": net.history}
+        kept |= kept_keys(given, own)
         return type(self)(net.initial, net.transition, **kept).with_report(report)
 
     @classmethod
@@ -274,7 +280,6 @@ class DynamicNetwork(Model):
         they and the other options are those of `beliefnet.learn`.
         """
         from beliefnet.temporal.dynamic.learning import Reading, learn
-        from beliefnet.temporal.dynamic.structure import SearchOptions
 
         keywords = [*OPTIONS, *inspect.getfullargspec(inspect.unwrap(cls.learn)).kwonlyargs]
         checks.keywords(constraints, keywords, "DynamicNetwork.learn")
@@ -286,19 +291,12 @@ class DynamicNetwork(Model):
         ignore, numeric = checks.names(ignore), checks.names(numeric)
         reading = Reading(sequence, time, step, events, ignore, states or {}, bins, numeric)
         net, step, report = learn(y, reading, options)
-        ends = labelled(net.ends, net.first.domain)
         timing = {"sequence": sequence, "time": time, "step": step, "history": net.history}
-        return cls(net.initial, net.transition, ends=ends, **timing).with_report(report)
+        return cls(net.initial, net.transition, ends=net.end_labels, **timing).with_report(report)
 
     def _read(self, y: Any, sequence: Key, time: Key) -> StepCodes:
         keys = keys_of(y, self.variables, (sequence, time), (self.sequence, self.time))
         return read_codes(y, self.domain, *keys, self.step)
-
-    def _needs_tables(self, verb: str, instead: str) -> None:
-        if not self._net.tabular:
-            raise BeliefnetError(
-                f"`{verb}` needs a network of labels alone, as bins='auto' learns; here, {instead}"
-            )
 
     def to_dict(self) -> Document:
         step = self.step
@@ -321,8 +319,8 @@ class DynamicNetwork(Model):
         return cls(initial, transition, step=document.get("step", False), history=history, **kept)
 
     def __repr__(self) -> str:
-        sizes = f"{len(self.variables):,} variables, {len(self.interface):,} in the interface"
-        return f"<{type(self).__name__}: {sizes}>"
+        size = counted(len(self.variables), "variable")
+        return f"<{type(self).__name__}: {size}, {len(self.interface):,} in the interface>"
 
     def __str__(self) -> str:
         return f"{repr(self)[1:-1]}\n{self._net.described()}"

@@ -16,6 +16,8 @@ from beliefnet.data.sequences.frames import Key
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.chain import BATCH
 
+_ONE_STEP = SequenceLayout.of([1])
+
 
 class StepCodes(NamedTuple):
     """Whole sequences, laid end to end in order of time."""
@@ -129,12 +131,21 @@ def read_codes(
     return StepCodes(codes, layout, numbers).on_grid(step, domain)
 
 
-def read_one_step(observation: Any, domain: Sequence[Variable]) -> Codes:
-    """A dict or a pandas row, as the code of each variable."""
+def read_one_step(
+    observation: Any, domain: Sequence[Variable], sequence: str | None = None, time: Key = None
+) -> StepCodes:
+    """A dict or a pandas row. It must have any `time`, and may have the `sequence`."""
     step = dict(observation) if hasattr(observation, "keys") else observation
     if not frames.is_step(step):
         raise DataError("an update takes one step: a dict with a state for some variables")
-    return _from_columns(_as_columns([step]), domain, 1).codes[:, 0]
+    if time:
+        if time not in (step or ()):
+            raise DataError(f"each event needs its time, {time!r}")
+        if step.keys() <= {sequence, time}:  # an event of which only the time is known
+            step[domain[0].name] = None
+        return read_codes([step], domain, sequence if sequence in step else None, time, False)
+    part = _from_columns(_as_columns([step]), domain, 1)
+    return StepCodes(part.codes, _ONE_STEP, part.numbers)
 
 
 def _read_part(y: Any, domain: Sequence[Variable], sequence: str | None, time: Key) -> _Part:

@@ -12,12 +12,14 @@ from beliefnet.core.labels import is_several
 from beliefnet.core.types import MISSING, Bools, Floats, Ints, Label
 from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.graphical.additive import Column, Columns
+from beliefnet.graphical.additive import Additive, Column, Columns, Term
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
+from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
 
 LEAK = 1e-12  # the chance of a change that was never seen, so that a table with one can be read
+_CERTAIN = 100.0  # the score of staying in an absorbing state, which outweighs any other terms
 # A state is absorbing if it was never left in so many steps of so many sequences. One that is
 # left every fourth step passes for it 3 times in 1,000.
 _LEAST_STEPS, _LEAST_SEQUENCES = 20, 5
@@ -165,6 +167,23 @@ def trait_node(variable: Variable, gain: float) -> Distribution:
 def staying(states: int) -> Floats:
     """The transitions of a label that does not change."""
     return np.eye(states) * (1 - LEAK) + LEAK / states
+
+
+def absorbing(node: Distribution, states: Sequence[int]) -> Distribution:
+    """An additive label that never leaves these states. Any other node stays as it is."""
+    before = previous(node.name)
+    if not states or not isinstance(node, Softmax) or before not in node.parents:
+        return node
+    stay = np.diag(_CERTAIN * np.isin(np.arange(len(node.states)), states))
+    return node.corrected(Additive(np.zeros(len(stay)), (Term(before, stay),)), node.cases or 0)
+
+
+def absorbing_of(node: Distribution) -> list[int]:
+    """The states that `absorbing` gave it."""
+    for term in node.scores.terms if isinstance(node, Softmax) else ():
+        if term.parents == (previous(node.name),):
+            return np.flatnonzero(term.values.diagonal() > _CERTAIN / 2).tolist()
+    return []
 
 
 def traits_of(transition: Sequence[Distribution]) -> dict[str, float]:

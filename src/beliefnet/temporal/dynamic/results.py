@@ -31,18 +31,18 @@ class Numbers(NamedTuple):
 
     @property
     def mean(self) -> Floats:
-        return self.summary[:, 0]
+        return self.summary[..., 0]
 
     @property
     def sd(self) -> Floats:
-        return self.summary[:, 1]
+        return self.summary[..., 1]
 
     def quantile(self, level: float) -> Floats:
         """Between those that are kept, it is read off a line on the normal scale."""
         deviate = NormalDist().inv_cdf(checks.number(level, "level", 0, 1, strict=True))
         left = int(np.searchsorted(DEVIATES[1:-1], deviate))
         share = (deviate - DEVIATES[left]) / (DEVIATES[left + 1] - DEVIATES[left])
-        below, above = self.summary[:, 2 + left], self.summary[:, 3 + left]
+        below, above = self.summary[..., 2 + left], self.summary[..., 3 + left]
         return below + share * (above - below)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
@@ -124,17 +124,25 @@ class Marginals(Result):
         return f"{summary}; APPROXIMATE, from {self.effective_particles:,.0f} effective particles"
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Trajectory(Decoded):
-    """The most probable states of all the variables at all the steps, taken together."""
+    """The most probable states of the labels. `path["X"]` has the state of X at each step."""
+
+    exact: bool = True
+    """False if each label has its own most probable state, as particles found it."""
 
     @classmethod
     def of(cls, domain: Sequence[Variable], observed: StepCodes, logs: Floats, out: Codes) -> Self:
         """From each sequence's log probability, and codes of shape (steps, variables)."""
-        rule_out(observed.layout, logs, out)
-        blank: list[Any] = [None] if np.isinf(logs).any() else []  # which the code -1 picks
-        columns = zip(domain, observed.by_row(out).T)
-        path = {v.name: label_array([*v.states, *blank])[column] for v, column in columns}
+        path = {}
+        for variable, codes in zip(domain, observed.by_row(out).T):
+            blank: list[Any] = [None] if codes.min(initial=0) < 0 else []  # which the code -1 picks
+            if not variable.numeric:
+                path[variable.name] = label_array([*variable.states, *blank])[codes]
         return cls(layout=observed.row_layout, path=path, log_probabilities=logs)
+
+    def __str__(self) -> str:
+        return super().__str__() + ("" if self.exact else "; APPROXIMATE, step by step")
 
 
 def by_variable(domain: Sequence[Variable], codes: Codes, out: Floats) -> dict[str, Floats]:

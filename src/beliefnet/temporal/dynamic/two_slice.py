@@ -20,7 +20,7 @@ from beliefnet.inference.approximate.sampling import Sampler
 from beliefnet.inference.exact.engine import Engine
 from beliefnet.network.base import QueryableNet
 from beliefnet.temporal.dynamic.history import History
-from beliefnet.temporal.dynamic.persistence import traits_of
+from beliefnet.temporal.dynamic.persistence import labelled, traits_of
 
 
 class TwoSlice:
@@ -41,7 +41,7 @@ class TwoSlice:
         self.first = QueryableNet(at_first.values())
         carried = [variable for variable in self.first.domain if previous(variable.name) in used]
         given = [*map(earlier, carried), *(history.inputs if history else ())]
-        self.later = QueryableNet([*at_later.values(), *map(_stand_in, given)])
+        self.later = QueryableNet([*at_later.values(), *map(stand_in, given)])
         """The variables, then *stand-ins*: the interface one step back, and any inputs."""
         self.initial = self.first.distributions
         self.transition = self.later.distributions[: len(at_later)]
@@ -54,6 +54,7 @@ class TwoSlice:
             for name, states in (ends or {}).items()
         }
         """The codes of the states after which the `mortal` variables have no values."""
+        self.end_labels = labelled(self.ends, self.first.domain)
         self.mortal = [n for n in self.first.variables if n not in {*self.traits, *self.ends}]
 
     @cached_property
@@ -84,7 +85,7 @@ class TwoSlice:
         """An event log's wait, with stand-ins for the step before it."""
         assert self.history
         before = [earlier(variable) for variable in (*self.first.domain, *self.history.inputs)]
-        return QueryableNet([self.history.wait, *map(_stand_in, before)])
+        return QueryableNet([self.history.wait, *map(stand_in, before)])
 
     @cached_property
     def slices(self) -> "Slices":
@@ -168,7 +169,7 @@ def _check_steps(at_first: dict[str, Distribution], at_later: dict[str, Distribu
             )
 
 
-def _stand_in(variable: Variable) -> Distribution:
+def stand_in(variable: Variable) -> Distribution:
     """A node for what is always given. A label's is uniform."""
     size = len(variable.states)
     if variable.numeric:

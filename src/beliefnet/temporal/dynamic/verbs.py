@@ -1,4 +1,4 @@
-"""The verbs that every dynamic network has, each by the way that suits it: tables or `mixed`."""
+"""The verbs that every dynamic network has, each by the way that suits it: `tabular` or `mixed`."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -13,13 +13,17 @@ from beliefnet.data.sequences.frames import Key
 from beliefnet.inference.evidence import Given
 from beliefnet.network.network import Network
 from beliefnet.temporal import horizon
-from beliefnet.temporal.dynamic import filtering, mixed, particles, routes
-from beliefnet.temporal.dynamic.filtering import Sampling, StepFilter
 from beliefnet.temporal.dynamic.intervention import read_plan
+from beliefnet.temporal.dynamic.mixed import verbs as mixed
+from beliefnet.temporal.dynamic.mixed.online import MixedFilter
+from beliefnet.temporal.dynamic.mixed.runs import LAG
 from beliefnet.temporal.dynamic.observations import StepCodes
-from beliefnet.temporal.dynamic.results import Marginals
+from beliefnet.temporal.dynamic.options import Sampling
+from beliefnet.temporal.dynamic.results import Marginals, Trajectory
+from beliefnet.temporal.dynamic.tabular import filtering, particles, routes
+from beliefnet.temporal.dynamic.tabular.filtering import DynamicFilter, StepFilter
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
-from beliefnet.temporal.results import with_keys
+from beliefnet.temporal.results import rule_out, with_keys
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,21 +31,43 @@ if TYPE_CHECKING:
 _BYTES_PER_DISTRIBUTION = 1000  # of Python's objects, in an unrolled network
 
 
-def beliefs(net: TwoSlice, observed: StepCodes, verb: str, sampling: Sampling) -> Marginals:
-    """`verb` is "predict", "filter" or "smooth"."""
-    domain = net.first.domain
+def filtered(net: TwoSlice, observed: StepCodes, sampling: Sampling) -> Marginals:
     if not net.tabular:
-        return mixed.beliefs(net, observed, verb, sampling)
-    if verb == "smooth":
-        return Marginals.of(domain, observed, *routes.smooth(net.slices, observed))
-    stepper = StepFilter(net.slices, *sampling)
-    return filtering.filtered(domain, observed, stepper, predicting=verb == "predict")
+        return mixed.beliefs(net, observed, sampling)
+    return filtering.filtered(net.first.domain, observed, StepFilter(net.slices, sampling))
+
+
+def predict(net: TwoSlice, observed: StepCodes, sampling: Sampling) -> Marginals:
+    if not net.tabular:
+        return mixed.predict(net, observed, sampling)
+    stepper = StepFilter(net.slices, sampling)
+    return filtering.filtered(net.first.domain, observed, stepper, predicting=True)
+
+
+def smooth(net: TwoSlice, observed: StepCodes, sampling: Sampling) -> Marginals:
+    if not net.tabular:
+        return mixed.beliefs(net, observed, sampling, LAG)
+    return Marginals.of(net.first.domain, observed, *routes.smooth(net.slices, observed))
+
+
+def decode(net: TwoSlice, observed: StepCodes) -> Trajectory:
+    if not net.tabular:
+        return mixed.decode(net, observed)
+    logs, codes = routes.decode(net.slices, observed)
+    rule_out(observed.layout, logs, codes)
+    return Trajectory.of(net.first.domain, observed, logs, codes)
 
 
 def log_likelihood(net: TwoSlice, observed: StepCodes) -> float:
-    if net.tabular:
-        return routes.log_likelihood(net.slices, observed)
-    return mixed.log_likelihood(net, observed)
+    if not net.tabular:
+        return float(mixed.log_likelihoods(net, observed).sum())
+    return routes.log_likelihood(net.slices, observed)
+
+
+def online(net: TwoSlice, sampling: Sampling) -> DynamicFilter | MixedFilter:
+    if not net.tabular:
+        return MixedFilter(net, sampling)
+    return DynamicFilter(net.first.domain, StepFilter(net.slices, sampling))
 
 
 def forecast(
@@ -85,7 +111,7 @@ def sample(
     time: Key,
     step: grid.Step,
 ) -> "pl.DataFrame":
-    from beliefnet.data.columns.decoding import decode
+    from beliefnet.data.columns.decoding import decode as as_table
 
     steps = checks.whole(steps, "steps")
     many = 1
@@ -95,7 +121,7 @@ def sample(
     if sequence in net.first.variables:
         raise DataError(f"{sequence!r} is a variable; give the model another `sequence` column")
     if net.tabular:
-        table = decode(net.first.domain, particles.sample(net.slices, steps, many, seed))
+        table = as_table(net.first.domain, particles.sample(net.slices, steps, many, seed))
     else:
         table = mixed.sample(net, steps, many, seed)
     return with_keys(table, sequence, time, many, _typed(step))

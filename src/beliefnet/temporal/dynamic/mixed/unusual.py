@@ -10,17 +10,17 @@ import polars as pl
 from beliefnet.core import arrays
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Ints
-from beliefnet.core.variable import Variable, previous
+from beliefnet.core.variable import Variable
 from beliefnet.data.columns.decoding import typed_numbers
 from beliefnet.data.sequences import grid
 from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.temporal.dynamic.history import WAIT, History
-from beliefnet.temporal.dynamic.nodes import at, chances
+from beliefnet.temporal.dynamic.mixed.nodes import at, chances
+from beliefnet.temporal.dynamic.mixed.runs import Runs
 from beliefnet.temporal.dynamic.observations import StepCodes
-from beliefnet.temporal.dynamic.persistence import observes_all, one_back
-from beliefnet.temporal.dynamic.runs import Runs
+from beliefnet.temporal.dynamic.persistence import observes_all
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
 _MONDAY = 4 * 86_400  # the first one of 1970, where weeks start
@@ -70,12 +70,11 @@ def _scores(excess: pl.Series, variance: pl.Series) -> pl.Series:
 def _surprises(runs: Runs, history: History, times: Floats) -> Iterator[pl.DataFrame]:
     """For the wait and each variable that changes, at the later steps that observe its family."""
     net, layout = runs.net, runs.layout
-    before = {previous(name): one_back(column, layout) for name, column in runs.columns.items()}
-    columns = before | runs.columns
+    columns = runs.with_step_before()
     changing = [item for item in net.transition if item.name not in net.traits]
     for item in (history.wait, *changing):
         complete = observes_all(columns, [item.name, *item.parents])
-        rows = np.flatnonzero(complete & ~layout.first_steps & ~runs.over)
+        rows = np.flatnonzero(complete & runs.changes)
         family = at(columns, rows)
         if isinstance(item, Numeric):
             excess, variance = _of_number(item, family)

@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core import checks, progress
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.types import MISSING, Codes, Floats, Ints
-from beliefnet.temporal.dynamic.interface import Message
+from beliefnet.temporal.dynamic.tabular.interface import Message
 from beliefnet.temporal.dynamic.two_slice import Slices
 
 _DRAWS = 1 << 20  # in one call of the sampler

@@ -18,8 +18,8 @@ from beliefnet.network.parameters.expectation import EStep, Expected
 from beliefnet.network.parameters.fit import FitOptions, fit_tables
 from beliefnet.network.parameters.priors import Prior, check_prior, prior_for
 from beliefnet.network.parameters.vector import Learnable
-from beliefnet.temporal.dynamic import routes
 from beliefnet.temporal.dynamic.observations import StepCodes, read_codes
+from beliefnet.temporal.dynamic.tabular import routes
 from beliefnet.temporal.dynamic.two_slice import Slices, TwoSlice
 
 _RESTARTS = 5  # where hidden variables give the likelihood many peaks

@@ -5,8 +5,9 @@ children in the next step, and the ancestors of those. The other variables are i
 may also depend on what is always observed one step back.
 """
 
+import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class _Emissions(NamedTuple):
 
 
 class AsHMM:
-    """A `Route`, which can also filter. Steps that look alike share a *row* of likelihoods."""
+    """A `Route` that also filters and predicts. Like steps share a *row* of likelihoods."""
 
     def __init__(self, slices: Slices, core: Ints, batch: StepCodes) -> None:
         self.core, self.starts = core, batch.layout.starts
@@ -67,7 +68,9 @@ class AsHMM:
         # A row is a step's codes, the earlier ones that its emission needs, and if it is first.
         earlier = batch.one_step_back(slices.carried)
         earlier[self.linked & (batch.codes[slices.carried] < 0).any(axis=1)] = MISSING
-        steps = np.vstack([batch.codes, earlier, batch.layout.first_steps], dtype=np.int16)
+        self._group(np.vstack([batch.codes, earlier, batch.layout.first_steps], dtype=np.int16))
+
+    def _group(self, steps: Codes) -> None:
         firsts, index = group_rows(steps, by_gaps=False)
         self.rows = steps[:-1].take(firsts, axis=1)
         self.is_first = steps[-1, firsts] == 1
@@ -77,10 +80,32 @@ class AsHMM:
         return self._chain(slices).filter(self._evidence(slices))
 
     def filter(self, slices: Slices, out: Floats) -> Floats:
-        return self._marginals(slices, self._chain(slices).filter, out)
+        beliefs = np.empty((len(self.index), self.size))
+        logs = self._chain(slices).filter(self._evidence(slices), beliefs)
+        self._marginals(slices, beliefs, out)
+        return logs
 
     def smooth(self, slices: Slices, out: Floats) -> Floats:
-        return self._marginals(slices, self._chain(slices).smooth, out)
+        beliefs = np.empty((len(self.index), self.size))
+        logs = self._chain(slices).smooth(self._evidence(slices), beliefs)
+        self._marginals(slices, beliefs, out)
+        return logs
+
+    def predict(self, slices: Slices, out: Floats) -> Floats:
+        """The filtered core moves on one step, and emits as if that step observed nothing."""
+        chain, filtered = self._chain(slices), np.empty((len(self.index), self.size))
+        logs = chain.filter(self._evidence(slices), filtered)
+        beliefs = np.roll(filtered, 1, axis=0) @ chain.transition
+        at_first = np.full((self.count, self.size), MISSING, np.int16)
+        at_first[self.core] = self.states
+        beliefs[self.is_first[self.index]] = np.exp(slices.first.marginals(at_first, ())[0])
+
+        steps = np.vstack([self.rows, self.is_first], dtype=np.int16).take(self.index, axis=1)
+        steps[: self.count] = MISSING
+        blank = copy.copy(self)
+        blank._group(steps)
+        blank._marginals(slices, beliefs, out)
+        return logs
 
     def decode(self, slices: Slices, out: Codes) -> Floats:
         path = np.empty(len(self.index), np.int64)
@@ -155,9 +180,8 @@ class AsHMM:
         values[self.owned] = (1 / factors.sizes).repeat(np.diff(factors.value_starts))[self.owned]
         return slices.later.with_values(values)
 
-    def _marginals(self, slices: Slices, sweep: Callable[..., Floats], out: Floats) -> Floats:
-        beliefs = np.empty((len(self.index), self.size))
-        logs = sweep(self._evidence(slices), beliefs)
+    def _marginals(self, slices: Slices, beliefs: Floats, out: Floats) -> None:
+        """Fill `out` for the core and the gaps, from each step's belief in the HMM's states."""
         for v, states in zip(self.core, self.states):
             start, end = slices.state_starts[v : v + 2]
             out[:, start:end] = beliefs @ (states[:, None] == np.arange(end - start))
@@ -177,4 +201,3 @@ class AsHMM:
                 given[pairs.rows, pairs.states] = np.nan_to_num(found.T)
             mixed = np.einsum("ts,tsc->tc", beliefs[steps[block]], given[inverse])
             out[np.ix_(steps[block], columns)] = mixed
-        return logs

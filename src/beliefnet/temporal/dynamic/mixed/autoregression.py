@@ -9,13 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from beliefnet.core.types import Floats, Ints
+from beliefnet.core.types import Bools, Floats
 from beliefnet.core.variable import Variable, previous
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Additive, Columns, Term
+from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.regression.node import learn_node
-from beliefnet.temporal.dynamic.nodes import at
+from beliefnet.temporal.dynamic.mixed.nodes import at
+from beliefnet.temporal.dynamic.persistence import observes_all
 
 _PERSISTENT = 0.75  # the correlation with the step before, below which a number keeps to its range
 _HELD_OUT = 0.25  # the share of the latest steps, on which the two forms are compared
@@ -25,12 +28,21 @@ _REACH, _RATIO = 10, 1.3  # a logarithm is drawn this far past the data, in piec
 
 
 def extrapolating(
-    node: Numeric, parents: Sequence[Variable], columns: Columns, positions: Ints
-) -> Numeric:
-    """The straight form, unless curves that are learned from the earlier steps foresee the later.
+    node: Distribution,
+    parents: Sequence[Variable],
+    columns: Columns,
+    steps: Bools,
+    layout: SequenceLayout,
+) -> Distribution:
+    """The straight form, unless curves that are learned from the earlier `steps` foresee the later.
 
-    The rows of `columns` observe the family, and stand at these `positions` in their sequences.
+    Only a learned number that follows itself can change.
     """
+    if type(node) is not Numeric or node.variable.words or previous(node.name) not in node.parents:
+        return node
+    rows = np.flatnonzero(steps & observes_all(columns, [node.name, *node.parents]))
+    positions = rows - layout.starts[layout.owners[rows]]
+    columns = at(columns, rows)
     now, before = (np.asarray(columns[n].numbers) for n in (node.name, previous(node.name)))
     if len(now) < _LEAST_ROWS:
         return node

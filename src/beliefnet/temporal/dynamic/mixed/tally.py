@@ -11,7 +11,7 @@ from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.network.base import QueryableNet
-from beliefnet.temporal.dynamic.nodes import at, chances
+from beliefnet.temporal.dynamic.mixed.nodes import at, chances
 from beliefnet.temporal.dynamic.persistence import within
 from beliefnet.temporal.dynamic.results import DEVIATES, LEVELS
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
@@ -32,16 +32,25 @@ class Tally:
         self.summaries = {name: np.full((steps, 2 + len(LEVELS)), np.nan) for name in numbers}
 
     def add_particles(
-        self, rows: Ints, particles: Columns, net: QueryableNet, free: Collection[str] = ()
+        self,
+        rows: Ints,
+        particles: Columns,
+        net: QueryableNet,
+        free: Collection[str] = (),
+        skip: Collection[str] = (),
     ) -> None:
         """Each row has as many, side by side. A `free` variable was drawn from its node in `net`,
         and never weighted. It counts by its chances, so that no rare state gets zero."""
         alive = ~within(particles, self.net.ends).reshape(len(rows), -1)
         for variable in self.domain:
+            if variable.name in skip:
+                continue
             name, size = variable.name, len(variable.states)
             counted = alive if name in self.net.mortal else np.ones_like(alive)
             codes, numbers = particles[name]
-            if name in free and size > 1:
+            if size == 1:
+                sums = counted.sum(axis=1, keepdims=True)
+            elif name in free:
                 each = chances(net, name, particles).reshape(size, *alive.shape)
                 sums = np.einsum("srp,rp->rs", each, counted)
             else:

@@ -17,10 +17,9 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING, Bools
 from beliefnet.core.variable import Variable, earlier, previous
 from beliefnet.data.chunks.dataset import Dataset
-from beliefnet.graphical.additive import Additive, Term, columns_of
+from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
-from beliefnet.graphical.softmax import Softmax
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import count_tables
 from beliefnet.network.structure.constraints import Constraints
@@ -30,10 +29,12 @@ from beliefnet.network.structure.search import algorithm_of
 from beliefnet.network.structure.spec import SearchSpec
 from beliefnet.regression.node import learn_node
 from beliefnet.temporal.dynamic import persistence
-from beliefnet.temporal.dynamic.autoregression import extrapolating
 from beliefnet.temporal.dynamic.history import WAIT, History
-from beliefnet.temporal.dynamic.nodes import as_rows, at, log_likelihoods
+from beliefnet.temporal.dynamic.mixed.autoregression import extrapolating
+from beliefnet.temporal.dynamic.mixed.nodes import as_rows, log_likelihoods
+from beliefnet.temporal.dynamic.mixed.runs import LEAST_FIRSTS
 from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.dynamic.options import SearchOptions
 from beliefnet.temporal.dynamic.persistence import (
     Persistence,
     observes,
@@ -41,12 +42,9 @@ from beliefnet.temporal.dynamic.persistence import (
     one_back,
     within,
 )
-from beliefnet.temporal.dynamic.structure import SearchOptions
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
-_LEAST_FIRSTS = 30  # with fewer values of a variable at the first steps, all steps stand for them
 _MOST_EVENTS = 100  # states; a label with more is too slow as a target, and keeps its searched node
-_CERTAIN = 100.0  # the score of staying in an absorbing state, which outweighs any other terms
 
 
 class MixedSearch:
@@ -122,13 +120,8 @@ class MixedSearch:
         return {item.name: self._extrapolating(item) for item in nodes[: len(self.domain)]}
 
     def _extrapolating(self, item: Distribution) -> Distribution:
-        follows_itself = previous(item.name) in item.parents and not item.variable.words
-        if type(item) is not Numeric or not follows_itself:
-            return item
-        rows = self._complete(item)
-        positions = np.flatnonzero(rows) - self.layout.starts[self.layout.owners[rows]]
         parents = [variable for variable in self.both if variable.name in item.parents]
-        return extrapolating(item, parents, at(self.columns, rows), positions)
+        return extrapolating(item, parents, self.columns, ~self.layout.first_steps, self.layout)
 
     def _initial(self) -> Sequence[Distribution]:
         """From the first steps. A variable that few of those observe brings in the steps at which
@@ -136,10 +129,10 @@ class MixedSearch:
         rows = self.layout.first_steps.copy()
         for variable in self.changing:
             seen = self.columns[variable.name].codes != MISSING
-            if (seen & rows).sum() < _LEAST_FIRSTS:
+            if (seen & rows).sum() < LEAST_FIRSTS:
                 past = persistence.carried(self.columns[previous(variable.name)], self.layout)
                 rows |= seen & (past.codes == MISSING)
-            if (seen & rows).sum() < _LEAST_FIRSTS:
+            if (seen & rows).sum() < LEAST_FIRSTS:
                 rows |= seen & ~within(self.columns, self.lasting.ends)
         return self._network(self.domain, rows, self.first_rules)
 
@@ -186,12 +179,7 @@ class MixedSearch:
             keep.append(before)
         weights = at_risk.astype(float)
         fitted = learn_node(child, parents, self.columns, weights, keep=keep, completions=[last])
-        node = fitted.distribution
-        assert isinstance(node, Softmax)
-        if not states or before not in node.parents:
-            return node
-        stay = np.diag(_CERTAIN * np.isin(np.arange(len(child.states)), states))
-        return node.corrected(Additive(np.zeros(len(stay)), (Term(before, stay),)), weights.sum())
+        return persistence.absorbing(fitted.distribution, states)
 
     def _wait(self) -> Numeric:
         parents = [earlier(variable) for variable in (*self.domain, *self.inputs)]

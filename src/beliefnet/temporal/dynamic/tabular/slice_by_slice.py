@@ -13,8 +13,8 @@ from beliefnet.core.types import Array, Codes, Floats
 from beliefnet.inference.exact.buckets import Buckets
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.inference.exact.schedule import KEEP, MAXIMISE, SUM
-from beliefnet.temporal.dynamic.interface import InterfaceFilter, Message, PosedStep
 from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.dynamic.tabular.interface import InterfaceFilter, Message, PosedStep
 from beliefnet.temporal.dynamic.two_slice import Slices
 
 

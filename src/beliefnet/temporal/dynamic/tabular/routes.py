@@ -13,11 +13,11 @@ import numpy as np
 from beliefnet.core import threads
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.types import Codes, Floats
-from beliefnet.temporal.dynamic.as_hmm import AsHMM, narrow_core
 from beliefnet.temporal.dynamic.observations import StepCodes
-from beliefnet.temporal.dynamic.slice_by_slice import SliceBySlice
+from beliefnet.temporal.dynamic.tabular.as_hmm import AsHMM, narrow_core
+from beliefnet.temporal.dynamic.tabular.slice_by_slice import SliceBySlice
+from beliefnet.temporal.dynamic.tabular.unrolled import Unrolled
 from beliefnet.temporal.dynamic.two_slice import Slices
-from beliefnet.temporal.dynamic.unrolled import Unrolled
 
 T = TypeVar("T")
 

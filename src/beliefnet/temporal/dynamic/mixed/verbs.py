@@ -1,27 +1,35 @@
 """The verbs of a dynamic network that has numbers, or the times of an event log."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from beliefnet.core import checks, progress, threads
-from beliefnet.core.errors import DataError, TooLarge
-from beliefnet.core.types import Bools, Ints
+from beliefnet.core.errors import BeliefnetError, DataError, TooLarge
+from beliefnet.core.types import MISSING, Floats, Ints
 from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
 from beliefnet.inference.mixed.sampler import streams_of
-from beliefnet.temporal.dynamic.filtering import METHODS, Sampling
+from beliefnet.network.base import QueryableNet
 from beliefnet.temporal.dynamic.history import TIME, WAIT
 from beliefnet.temporal.dynamic.intervention import Plan
-from beliefnet.temporal.dynamic.nodes import as_rows, at, drawn
+from beliefnet.temporal.dynamic.mixed.nodes import as_rows, at, drawn
+from beliefnet.temporal.dynamic.mixed.runs import (
+    AT_ONCE,
+    BEFOREHAND,
+    LAG,
+    Cloud,
+    Runs,
+    particle_keys,
+)
+from beliefnet.temporal.dynamic.mixed.tally import Tally
 from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.dynamic.options import METHODS, Sampling
 from beliefnet.temporal.dynamic.persistence import taken, within
-from beliefnet.temporal.dynamic.results import Marginals, Numbers
-from beliefnet.temporal.dynamic.runs import Cloud, Runs, particle_keys
-from beliefnet.temporal.dynamic.tally import Tally
+from beliefnet.temporal.dynamic.results import Marginals, Numbers, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.results import rule_out
 
@@ -31,41 +39,111 @@ if TYPE_CHECKING:
 # By default a question gets about a second's worth of particles, within these bounds for a step.
 _BUDGET, _FEWEST, _MOST = 1 << 19, 1 << 9, 1 << 13
 _MOST_CELLS = 1 << 27  # in the particles that one run holds at a time
-_LAG = 20  # later steps that smoothing heeds; further back, few different particles survive
 _WHEN = Variable.number("time of the event")
 _AHEAD = 1 << 62  # sets the random numbers of steps ahead apart from those of observed ones
 
 
-def log_likelihood(net: TwoSlice, observed: StepCodes) -> float:
+def log_likelihoods(net: TwoSlice, observed: StepCodes) -> Floats:
+    """Of each sequence."""
     runs = Runs(net, observed)
-    _solve(runs, runs.simple(), Sampling(), lambda cloud: None)
-    return float(runs.logs.sum())
+    simple = runs.simple()
+    count = particle_count(net, Sampling(), runs.lengths[~simple].sum())
+    runs.solve(simple, count, 0, lambda cloud: None)
+    return _by_sequence(runs)
 
 
-def beliefs(net: TwoSlice, observed: StepCodes, verb: str, sampling: Sampling) -> Marginals:
-    """`verb` is "predict", "filter" or "smooth"."""
-    runs = Runs(net, observed, predicting=verb == "predict")
+def beliefs(net: TwoSlice, observed: StepCodes, sampling: Sampling, lag: int = 0) -> Marginals:
+    """Each step, given the steps up to `lag` after it: 0 filters, and `LAG` smooths."""
+    runs = Runs(net, observed)
     tally = Tally(net, net.first.domain, observed.layout.steps)
-    free = set(net.first.variables if runs.predicting else ())
+    simple = runs.simple()
+    count = particle_count(net, sampling, runs.lengths[~simple].sum())
 
     def add(cloud: Cloud) -> None:
-        own = free if cloud.net is net.first else free - net.traits.keys()
-        tally.add_particles(cloud.rows, cloud.particles, cloud.net, own)
+        tally.add_particles(cloud.rows, cloud.particles, cloud.net)
 
-    simple = runs.simple()
-    _solve(runs, simple, sampling, add, lag=_LAG if verb == "smooth" else 0)
-    ended = runs.over if runs.predicting else within(runs.values, net.ends)
+    runs.solve(simple, count, checks.seed(sampling.seed), add, lag)
+    ended = within(runs.values, net.ends)
     for name, hidden in runs.hidden.items():
         rows = runs.heads[simple & hidden[runs.heads]]
         for part, chosen in runs.slices(rows):
             tally.add_node(rows[chosen], runs.columns, part, name)
         tally.add_values(~hidden | (ended & (name in net.mortal)), runs.values, name)
-    found = _result(runs, tally, observed.layout)
-    probabilities = {name: observed.by_row(own) for name, own in found.probabilities.items()}
-    summaries = {name: observed.by_row(own) for name, own in found.summaries.items()}
-    return replace(
-        found, layout=observed.row_layout, probabilities=probabilities, summaries=summaries
-    )
+    return _by_row(_result(runs, tally, observed.layout), observed)
+
+
+def predict(net: TwoSlice, observed: StepCodes, sampling: Sampling) -> Marginals:
+    """Each step is drawn afresh from the one before. After a simple run's known step, a variable
+    needs no particles unless it has a parent that is drawn too."""
+    runs = Runs(net, observed)
+    tally = Tally(net, net.first.domain, observed.layout.steps)
+    simple, seed = runs.simple(), checks.seed(sampling.seed)
+    heads = runs.heads[simple]
+    slices = [(part, heads[chosen], _roots(net, part)) for part, chosen in runs.slices(heads)]
+    sampled = [entry for entry in slices if len(entry[2]) < len(net.initial)]
+    steps = runs.lengths[~simple].sum() + sum(len(rows) for _, rows, _ in sampled)
+    count = particle_count(net, sampling, steps)
+
+    def add(cloud: Cloud, skip: Collection[str] = ()) -> None:
+        unknown = _unknown(net, cloud.net)
+        given = {name: own for name, own in cloud.particles.items() if name not in unknown}
+        streams = streams_of(seed, particle_keys(cloud.rows, count) | _AHEAD)
+        tally.add_particles(cloud.rows, drawn(cloud.net, given, streams), cloud.net, unknown, skip)
+
+    def add_simple(job: tuple[QueryableNet, Ints, set[str]]) -> int:
+        part, rows, roots = job
+        known = {name: runs.columns[name] for name in set(part.variables) - _unknown(net, part)}
+        add(Cloud(rows, part, at(known, rows.repeat(count))), roots)
+        runs.effective[rows] = count
+        return len(rows)
+
+    runs.solve(simple, count, seed, add, BEFOREHAND)
+    size = max(AT_ONCE // count, 1)
+    jobs = [
+        (part, rows[some], roots)
+        for part, rows, roots in sampled
+        for some in threads.slices(len(rows), size)
+    ]
+    with progress.task("predicting", sum(len(rows) for _, rows, _ in jobs)) as advance:
+        for done in threads.in_order(add_simple, jobs):
+            advance(done)
+    for part, rows, roots in slices:
+        for name in roots & _unknown(net, part):
+            tally.add_node(rows, runs.columns, part, name)
+    for name in net.traits:
+        tally.add_values(~runs.hidden[name] & ~runs.layout.first_steps, runs.values, name)
+    for name in net.mortal:
+        tally.add_values(runs.over, runs.values, name)
+    return _by_row(_result(runs, tally, observed.layout), observed)
+
+
+def _unknown(net: TwoSlice, part: QueryableNet) -> set[str]:
+    """The variables of a slice that the step before does not settle."""
+    return set(net.first.variables).difference(net.traits if part is net.later else ())
+
+
+def _roots(net: TwoSlice, part: QueryableNet) -> set[str]:
+    """The variables whose nodes alone predict them. Answers are given that the sequence goes on,
+    so if its end has an unknown parent, there are none."""
+    unknown = _unknown(net, part)
+    roots = {name for name in net.first.variables if unknown.isdisjoint(part.parents(name))}
+    return roots if roots >= net.ends.keys() else set()
+
+
+def decode(net: TwoSlice, observed: StepCodes) -> Trajectory:
+    """Posterior decoding. Where smoothing is exact the gaps are independent, so it is Viterbi's."""
+    labels = [v for v, variable in enumerate(net.first.domain) if not variable.numeric]
+    if not labels:
+        raise BeliefnetError("`decode` gives labels, and this model has none; use `smooth`")
+    steps = StepCodes(observed.codes.copy(), observed.layout, observed.numbers)
+    smoothed = beliefs(net, steps, Sampling(), LAG)
+    for v in labels:
+        chances = smoothed.probabilities[net.first.variables[v]]
+        steps.codes[v] = np.where(np.isnan(chances[:, 0]), MISSING, chances.argmax(axis=1))
+    possible = smoothed.log_likelihoods > -np.inf
+    logs = np.where(possible, log_likelihoods(net, steps), -np.inf)
+    found = Trajectory.of(net.first.domain, observed, logs, steps.codes.T)
+    return replace(found, exact=smoothed.exact)
 
 
 def forecast(
@@ -82,7 +160,7 @@ def forecast(
     simple = runs.simple()
     last_runs = np.searchsorted(runs.heads, lasts, "right") - 1
     simple[last_runs] = False  # a forecast needs their particles
-    count = _count(net, sampling, ahead.steps + runs.lengths[~simple].sum())
+    count = particle_count(net, sampling, ahead.steps + runs.lengths[~simple].sum())
     wait = Variable.number("wait of the event" if "wait" in net.first.variables else "wait")
     timing = [wait, _WHEN] if history else []
     tally = Tally(net, [*net.first.domain, *timing], ahead.steps)
@@ -101,7 +179,7 @@ def forecast(
                 particles = particles | {wait.name: waits, _WHEN.name: particles[TIME]}
             tally.add_particles(steps * sequences + k, particles, net.later, free[k])
 
-    _solve(runs, simple, sampling._replace(particles=count), go_on)
+    runs.solve(simple, count, seed, go_on)
     if history:
         del tally.probabilities[_WHEN.name]
         times = Numbers(tally.summaries.pop(_WHEN.name)).quantile(0.5)
@@ -164,7 +242,7 @@ def _rolled(
         if net.history:
             before = {previous(name): column for name, column in last.items()}
             wait = drawn(net.waiting, before, ~streams)[WAIT]
-            given |= net.history.following(last, wait)
+            given |= net.history.following(last, net.history.drawn_waits(wait))
         for name, (code, number) in settings.items():
             numbers = None
             if net.first.variable(name).numeric:
@@ -174,40 +252,32 @@ def _rolled(
         yield last
 
 
-def _count(net: TwoSlice, sampling: Sampling, steps: int) -> int:
+def particle_count(net: TwoSlice, sampling: Sampling, steps: int) -> int:
     """The particles for each of so many steps."""
     if checks.one_of(sampling.method, "method", METHODS) == "exact" and steps:
         raise TooLarge('with numbers, this has no exact answer; use method="auto"')
     if sampling.particles is None:
         return int(np.clip(_BUDGET // max(steps, 1), _FEWEST, _MOST))
-    most = _MOST_CELLS // (len(net.later.domain) * _LAG)
+    most = _MOST_CELLS // (len(net.later.domain) * LAG)
     if checks.whole(sampling.particles, "particles", 1) > most:
         raise TooLarge(f"this model takes at most {most:,} particles")
     return int(sampling.particles)
 
 
-def _solve(
-    runs: Runs, simple: Bools, sampling: Sampling, use: Callable[[Cloud], None], lag: int = 0
-) -> None:
-    """Weigh the simple runs, and sweep the others. `use` is called from several threads."""
-    heads = runs.heads[simple]
-    for net, chosen in runs.slices(heads):
-        runs.weigh(net, heads[chosen])
-    steps = int(runs.lengths[~simple].sum())
-    count = _count(runs.net, sampling, steps)
-    seed = checks.seed(sampling.seed)
+def _by_sequence(runs: Runs) -> Floats:
+    return np.asarray(np.bincount(runs.layout.owners, runs.logs, len(runs.layout)), np.float64)
 
-    def sweep(batch: Ints) -> None:
-        for cloud in runs.sweep(batch, count, seed, lag):
-            use(cloud)
-            advance(len(cloud.rows))
 
-    with progress.task("particles", steps) as advance:
-        list(threads.in_order(sweep, runs.batches(~simple, count)))
+def _by_row(found: Marginals, observed: StepCodes) -> Marginals:
+    probabilities = {name: observed.by_row(own) for name, own in found.probabilities.items()}
+    summaries = {name: observed.by_row(own) for name, own in found.summaries.items()}
+    return replace(
+        found, layout=observed.row_layout, probabilities=probabilities, summaries=summaries
+    )
 
 
 def _result(runs: Runs, tally: Tally, layout: SequenceLayout) -> Marginals:
-    logs = np.asarray(np.bincount(runs.layout.owners, runs.logs, len(layout)), np.float64)
+    logs = _by_sequence(runs)
     blank = np.zeros(layout.steps)
     rule_out(layout, logs, blank)
     for array in (*tally.probabilities.values(), *tally.summaries.values()):

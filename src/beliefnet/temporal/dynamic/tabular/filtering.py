@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,17 +13,16 @@ from beliefnet.core.errors import TooLarge, warn
 from beliefnet.core.types import MISSING, Codes, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.temporal.dynamic import routes
-from beliefnet.temporal.dynamic.as_hmm import AsHMM
-from beliefnet.temporal.dynamic.interface import InterfaceFilter, Message
 from beliefnet.temporal.dynamic.intervention import Plan, with_switches
 from beliefnet.temporal.dynamic.observations import StepCodes, read_one_step
-from beliefnet.temporal.dynamic.particles import ParticleFilter
+from beliefnet.temporal.dynamic.options import METHODS, Sampling
 from beliefnet.temporal.dynamic.results import Marginals, by_variable
+from beliefnet.temporal.dynamic.tabular.as_hmm import AsHMM, narrow_core
+from beliefnet.temporal.dynamic.tabular.interface import InterfaceFilter, Message
+from beliefnet.temporal.dynamic.tabular.particles import ParticleFilter
 from beliefnet.temporal.dynamic.two_slice import Slices, TwoSlice
 from beliefnet.temporal.online import OnlineFilter
 
-METHODS = ("auto", "exact", "particles")
 _PARTICLES = 10_000
 
 # Up to these, "auto" is exact: the states in a message, and the products in a step.
@@ -33,20 +32,11 @@ _AFFORDABLE_PRODUCTS = 5e7
 _APPROXIMATE = "exact filtering would cost too much, so the answer is approximate, from particles"
 
 
-class Sampling(NamedTuple):
-    """Whether and how a question may be answered by particles."""
-
-    method: str = "auto"
-    particles: int | None = None
-    seed: int | None = 0
-
-
 class StepFilter:
     """The state of a filter between two steps: an exact message, or else particles."""
 
-    def __init__(
-        self, slices: Slices, method: str, particles: int | None, seed: int | None
-    ) -> None:
+    def __init__(self, slices: Slices, sampling: Sampling) -> None:
+        method, particles, seed = sampling
         self.slices = slices
         self.method = checks.one_of(method, "method", METHODS)
         limits = (_AFFORDABLE_STATES, _AFFORDABLE_PRODUCTS) if method == "auto" else ()
@@ -78,11 +68,11 @@ class StepFilter:
 
         With `predicting`, each step's marginals are those before its own observations.
         """
-        if self.method != "particles" and not predicting:
-            route = routes.routes_for(batch, self.slices)[0]
-            if isinstance(route, AsHMM):
-                with suppress(TooLarge):  # a single slice may be too much for the engine
-                    return route.filter(self.slices, out)
+        core = narrow_core(self.slices, batch)
+        if self.method != "particles" and core is not None:
+            with suppress(TooLarge):  # a single slice may be too much for the engine
+                route = AsHMM(self.slices, core, batch)
+                return (route.predict if predicting else route.filter)(self.slices, out)
         if self.method == "exact":
             with self._unless_too_large():
                 self.interface.afford(self.slices.hidden_states(batch.codes).max(initial=1))
@@ -158,7 +148,7 @@ def forecast(
     codes = np.pad(codes, [(0, len(switches)), (0, 0)])
     codes[len(domain) :, added] = np.tile(switches, len(layout))
     longer = SequenceLayout(layout.starts + ahead.starts, layout.names)
-    stepper = StepFilter(net.slices, *sampling)
+    stepper = StepFilter(net.slices, sampling)
     found = filtered(net.first.domain, StepCodes(codes, longer), stepper)
     probabilities = {v.name: found.probabilities[v.name][added] for v in domain}
     # A switch is given at every step, so its uniform table is no part of the likelihood.
@@ -181,7 +171,7 @@ class DynamicFilter(OnlineFilter):
 
     def update(self, observation: Any = None) -> dict[str, Floats]:
         """Take the next step's observations, and return the distribution of each variable."""
-        known = read_one_step(observation, self._domain)
+        known = read_one_step(observation, self._domain).codes[:, 0]
         log_evidence, marginals = self._stepper.update(known)
         self._accept(observation, log_evidence)
         parts = by_variable(self._domain, known[:, None], marginals[None])

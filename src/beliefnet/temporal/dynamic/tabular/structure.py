@@ -5,9 +5,8 @@ hidden ones, and then all of them one step back.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,17 +25,17 @@ from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import FitOptions, count_tables
-from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.forms import with_forms
-from beliefnet.network.structure.scores import BIC, Score, score_of
+from beliefnet.network.structure.scores import BIC, score_of
 from beliefnet.network.structure.search import algorithm_of, search
 from beliefnet.network.structure.spec import SearchSpec
 from beliefnet.network.structure.structural_em import Scored, structural_em
-from beliefnet.temporal.dynamic import routes
-from beliefnet.temporal.dynamic.fitting import fit
 from beliefnet.temporal.dynamic.observations import StepCodes
+from beliefnet.temporal.dynamic.options import SearchOptions
 from beliefnet.temporal.dynamic.persistence import Declared, Persistence, staying, within
+from beliefnet.temporal.dynamic.tabular import routes
+from beliefnet.temporal.dynamic.tabular.fitting import fit
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 from beliefnet.temporal.hmm.model import HMM
 
@@ -53,23 +52,6 @@ class _WholeModelBIC(BIC):
 
     def penalty(self, cases: float) -> float:
         return self.each
-
-
-class SearchOptions(NamedTuple):
-    """The options of `DynamicNetwork.learn` that concern the arcs and their numbers."""
-
-    hidden: Mapping[str, int | Sequence[Label]]
-    constraints: Mapping[str, Any]
-    score: str | Score | None
-    method: str
-    prior: Prior
-    fitting: FitOptions
-    declared: Declared
-
-    @property
-    def is_default(self) -> bool:
-        """Whether nothing says how arcs are to be scored, or tables smoothed."""
-        return self.score is None and self.prior is None and self.method == "auto"
 
 
 class TransitionSearch:

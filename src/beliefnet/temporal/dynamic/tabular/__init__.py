@@ -1,0 +1,1 @@
+"""Dynamic networks of labels alone: exact inference while that is affordable, EM, and search."""
