@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -28,10 +28,23 @@ from beliefnet.cli.common import (
 from beliefnet.cli.learn_time import learn_over_time, takes_time
 from beliefnet.cli.programs import Key, Link, is_linked, learn_program
 from beliefnet.cli.reading import Reader, reads_tables
+from beliefnet.core.errors import BeliefnetError
+
+if TYPE_CHECKING:
+    from beliefnet.network.network import Network
+    from beliefnet.network.structure.comparison import ArcConfidence
 
 _SCORES = "bic, mdl, aic, loglik, k2 or bdeu."
 ScoreName = Annotated[str, typer.Option(metavar="NAME", help=_SCORES)]
 _SEARCHES = "auto, hill-climb, tabu, k2, exact, chow-liu, naive-bayes, tan or pc."
+KeepResamples = Annotated[
+    bool,
+    typer.Option(
+        "--keep-resamples",
+        help="Save the networks of --bootstrap too, so that intervals include the graph.",
+        rich_help_panel="Search",
+    ),
+]
 
 
 def _search(metavar: str, text: str) -> Any:
@@ -65,9 +78,7 @@ def learn(
     restarts: Annotated[int | None, _search("N", "Further tries, for a better graph.")] = None,
     alpha: Annotated[float | None, _search("P", "The level of pc's tests.")] = None,
     bootstrap: Annotated[int | None, _search("N", "Rate the arcs on N resamples.")] = None,
-    resamples: Annotated[
-        int | None, _search("N", "Keep N relearned networks, so that intervals include the graph.")
-    ] = None,
+    keep_resamples: KeepResamples = False,
     require: Annotated[Texts, _known("A,B", "An arc from A to B. May be repeated.")] = None,
     forbid: Annotated[Texts, _known("A,B", "No arc from A to B. May be repeated.")] = None,
     tier: Annotated[Texts, _known("A,B,...", "Repeat it; no arc leads to an earlier tier.")] = None,
@@ -100,8 +111,6 @@ def learn(
     """
     from beliefnet.data.source import open_table
     from beliefnet.graphical.bayes import BayesNet
-    from beliefnet.network import bootstrap as resampling
-    from beliefnet.network.structure import learning
     from beliefnet.optimize import checkpoints
 
     opened = None if key or link or is_linked(data, target) else open_table(source(data))
@@ -133,7 +142,7 @@ def learn(
     fitting: dict[str, Any] = {"prior": prior, "max_iter": max_iter, "tables": tables}
     fitting |= {"hidden": causes, "missing": _lists(missing, names)}
     # Other kinds of model get every option, so that they can refuse those that they do not take.
-    every = options | fitting | {"bootstrap": bootstrap, "resamples": resamples}
+    every = options | fitting | {"bootstrap": bootstrap, "keep_resamples": keep_resamples or None}
     if opened is None:
         every |= over_time | {"key": key, "link": link, "checkpoint": checkpoint}
         save_plot(learn_program(source(data), every, output, json), plot)
@@ -142,16 +151,12 @@ def learn(
         if over_time:
             save_plot(learn_over_time(source(data), over_time, every, output, json), plot)
             return
-        if resamples is None:
-            net = learning.learn(opened, **options, **fitting)
-        else:
-            net = resampling.bootstrap(opened, resamples, **options, **fitting)
+        net, rated = _network(opened, bootstrap, keep_resamples, options, fitting)
     assert net.report
     named = replace(net.report, details=net.report.details | {"data": data.name})  # for titles
     if output:
         net.with_report(named).save(output)
     note(net.report)
-    rated = None if bootstrap is None else learning.arc_confidence(opened, bootstrap, **options)
     save_plot(rated or net.with_report(named), plot)
     if json:
         found = {"variables": net.variables, "arcs": net.arcs, "report": net.report.to_dict()}
@@ -159,6 +164,26 @@ def learn(
     else:
         print(*filter(None, [net, rated]), sep="\n\n")
     note(f"saved {output}" if output else "the network was not saved; name a file with -o")
+
+
+def _network(
+    table: Any, resamples: int | None, keep: bool, options: dict[str, Any], fitting: dict[str, Any]
+) -> tuple["Network", "ArcConfidence | None"]:
+    """The network and, with resamples, the ratings of its arcs."""
+    from beliefnet.network.bootstrap import bootstrap
+    from beliefnet.network.directions import open_graph
+    from beliefnet.network.structure.comparison import ArcConfidence, EquivalenceClass
+    from beliefnet.network.structure.learning import arc_confidence, learn
+
+    if resamples is None:
+        if keep:
+            raise BeliefnetError("--keep-resamples needs --bootstrap N")
+        return learn(table, **options, **fitting), None
+    if not keep:
+        return learn(table, **options, **fitting), arc_confidence(table, resamples, **options)
+    net = bootstrap(table, resamples, **options, **fitting)
+    graphs = [EquivalenceClass.of(other.variables, open_graph(other)) for other in net.resamples]
+    return net, ArcConfidence.among(net.variables, graphs)
 
 
 def _lists(pairs: Texts, names: tuple[str, ...]) -> dict[str, list[str]]:

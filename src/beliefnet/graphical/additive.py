@@ -66,9 +66,11 @@ def neighbours(column: Column, knots: Floats | None) -> list[tuple[Array, Floats
 class Term(Immutable):
     """What one parent adds, or several together.
 
-    `values` has an axis for each parent, and a last one for the outputs. A label's axis has its
-    states. A number's has its `knots`, and then its words. Between knots the term is a straight
-    line, and past the ends the first and last lines go on.
+    - `parents`: one name, or several.
+    - `values`: an axis for each parent, and a last one for the outputs. A label's axis has its
+      states. A number's has its knots, and then its words.
+    - `knots`: for each parent that is a number, two or more rising values. Between them the term
+      is a straight line, and past the ends the first and last lines go on.
     """
 
     parents: tuple[str, ...]

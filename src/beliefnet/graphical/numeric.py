@@ -18,9 +18,15 @@ from beliefnet.graphical.wording import terms_as_rows
 class Numeric(Distribution):
     """A number that may be skewed, bounded, rounded or mostly one value, as `learn` makes them.
 
-    A latent point is drawn from a normal distribution, whose `mean` and `log_sd` are additive in
-    the parents. The value is `scale` of that point. If the variable has words, a softmax of
-    `word_scores` first chooses among a number and each word.
+    A latent point is drawn from a normal distribution, and the value is `scale` of that point.
+
+    - `name`, `parents`: as in `Table`.
+    - `variable`: a numeric `Variable`, which has any words.
+    - `mean`, `log_sd`: of the latent point. Each is a constant, or `{"bias": [b], "terms": [...]}`
+      with each term as `Term.to_dict` gives it.
+    - `scale`: `{"latent": [...], "values": [...]}`, the points of a rising line; or None.
+    - `word_scores`: if there are words, the log odds of a number and of each word.
+    - `cases`: the weight of data behind the node, if it is known.
     """
 
     kind = "numeric"

@@ -21,11 +21,13 @@ _SMALL_TABLE = 1 << 18  # entries; a larger one takes longer to write out than t
 class Softmax(Distribution):
     """Each parent adds a score to each state of the child, and the scores are log odds.
 
-    `weights[i][s]` holds the scores that parent i adds in its state s, and `bias` those that are
-    always there. For a parent that is a number, `weights[i]` holds the scores for each unit of it.
-    `weights` may instead be any number of `Term`s, for curves and pairs.
-
-    `counts` are as in `Table`, with a row for the bias, then one for each row of each term.
+    - `name`, `states`, `parents`: as in `Table`.
+    - `weights`: `weights[i][s]` holds the scores that parent i adds in its state s. For a parent
+      that is a number, `weights[i]` holds the scores for each unit of it. For curves and pairs,
+      give any number of `Term` objects instead.
+    - `bias`: the scores that are always there; 0 by default.
+    - `counts`: as in `Table`, with a row for the bias, then one for each row of each term.
+    - `cases`: the weight of data behind the node, if it was learned along with its terms.
     """
 
     kind = "softmax"
@@ -78,10 +80,12 @@ class Softmax(Distribution):
 
     @property
     def bias(self) -> Floats:
+        """The score that each state always has."""
         return self.scores.bias
 
     @property
     def weights(self) -> tuple[Floats, ...]:
+        """The values of each term."""
         return tuple(term.values for term in self.scores.terms)
 
     def log_likelihood(self, columns: Columns) -> Floats:

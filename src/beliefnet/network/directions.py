@@ -27,7 +27,7 @@ def unsettled(
     """
     if not was_searched(net):
         return []
-    pdag, sources = _open_graph(net), net.positions(list(causes))
+    pdag, sources = open_graph(net), net.positions(list(causes))
     ends, found = set(net.positions(list(asked))), []
     for cause in sources:
         barred = graph.reachable(pdag.parents, [cause]).union(sources)  # type: ignore[arg-type]
@@ -77,8 +77,11 @@ def _known_arcs(net: BayesNet) -> tuple[tuple[int, int], ...]:
     return tuple((net.index(a), net.index(b)) for a, b in net.report.details.get("directed", ()))
 
 
-def _open_graph(net: BayesNet) -> PDAG:
-    """Arcs point into a target because it was to be predicted, so its colliders settle nothing."""
+def open_graph(net: BayesNet) -> PDAG:
+    """A learned network's graph, with only the directions that are settled.
+
+    Arcs point into a target because it was to be predicted, so its colliders settle nothing.
+    """
     assert net.report
     return _pdag(net.parent_indices, _known_arcs(net), "target" not in net.report.details)
 

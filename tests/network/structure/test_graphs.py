@@ -70,3 +70,14 @@ def test_the_compare_command(cli, fork, table, tmp_path):
     assert found["reversed"] == [["A", "C"], ["B", "C"]]
     assert found["scores"][0] == bn.score(fork, table) > found["scores"][1]
     assert "data cannot settle the direction:\n  A -- C" in cli("compare", second).out
+
+
+def test_the_command_rates_arcs_by_the_resamples_that_it_keeps(table, tmp_path, cli):
+    data, model = tmp_path / "data.csv", tmp_path / "net.json"
+    table[:300].write_csv(data)
+    outcome = cli("learn", data, "--bootstrap", 40, "--keep-resamples", "-o", model, "--json")
+    kept = [set(map(frozenset, other.arcs)) for other in bn.load(model).resamples]
+    rated = json.loads(outcome.out)["confidence"]["arcs"]
+    strengths = {frozenset((arc["parent"], arc["child"])): arc["strength"] for arc in rated}
+    assert strengths == {edge: sum(edge in one for one in kept) / 40 for edge in set.union(*kept)}
+    assert "needs --bootstrap" in cli("learn", data, "--keep-resamples").err

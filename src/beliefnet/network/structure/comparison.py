@@ -1,6 +1,6 @@
 """What can be said of a graph: its equivalence class, its differences, the trust in its arcs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from beliefnet.core import checks, text
 from beliefnet.core.errors import ModelError, listing
 from beliefnet.core.model import Drawable
 from beliefnet.core.pdag import PDAG
-from beliefnet.core.types import Document, Floats
+from beliefnet.core.types import Document
 from beliefnet.graphical.bayes import BayesNet
 
 Pairs = tuple[tuple[str, str], ...]
@@ -35,12 +35,21 @@ class EquivalenceClass(Drawable):
     undirected: Pairs
     """The edges that run one way in some and the other way in others."""
 
+    @classmethod
+    def of(cls, names: Sequence[str], pdag: PDAG) -> "EquivalenceClass":
+        """From a partly directed graph over these variables."""
+        directed = [(names[p], name) for name, above in zip(names, pdag.parents) for p in above]
+        edges = [(name, names[v]) for name, around in zip(names, pdag.undirected) for v in around]
+        undirected = [(a, b) for a, b in edges if a < b]
+        return cls(tuple(sorted(names)), _sorted(directed), _sorted(undirected))
+
     def __str__(self) -> str:
         settled = _section("the same in every equivalent graph", self.directed)
         unsettled = _section("data cannot settle the direction", self.undirected, "--")
         return "\n".join(settled + unsettled) or "no arcs"
 
     def to_dict(self) -> Document:
+        """The fields, as JSON holds them."""
         return asdict(self)
 
 
@@ -51,13 +60,9 @@ def check_network(net: object) -> None:
 
 @checks.public
 def equivalence_class(net: BayesNet) -> EquivalenceClass:
-    """Which of a network's arcs have a direction that observed data can settle, and which not."""
+    """Which of the arcs of `net` have a direction that observed data can settle, and which not."""
     check_network(net)
-    pdag, names = PDAG.of(net.parent_indices), net.variables
-    directed = [(names[p], name) for name, above in zip(names, pdag.parents) for p in above]
-    edges = [(name, names[v]) for name, around in zip(names, pdag.undirected) for v in around]
-    undirected = [(a, b) for a, b in edges if a < b]
-    return EquivalenceClass(tuple(sorted(names)), _sorted(directed), _sorted(undirected))
+    return EquivalenceClass.of(net.variables, PDAG.of(net.parent_indices))
 
 
 @dataclass(frozen=True)
@@ -90,12 +95,13 @@ class Comparison(Drawable):
         )
 
     def to_dict(self) -> Document:
+        """The fields, as JSON holds them."""
         return asdict(self)
 
 
 @checks.public
 def compare(first: BayesNet, second: BayesNet) -> Comparison:
-    """The differences between the graphs of two networks. Variables are matched by name."""
+    """How the graph of `second` differs from that of `first`. Variables are matched by name."""
     marks = [
         {frozenset(arc): arc for arc in found.directed}
         | {frozenset(edge): ("", "") for edge in found.undirected}
@@ -141,18 +147,26 @@ class ArcConfidence(Drawable):
     resamples: int
 
     @classmethod
-    def from_votes(cls, names: tuple[str, ...], votes: Floats, resamples: int) -> "ArcConfidence":
-        """From the number of graphs that have each arc, by [child, parent]."""
+    def among(cls, names: Sequence[str], graphs: Sequence[EquivalenceClass]) -> "ArcConfidence":
+        """Of the arcs between these variables. An undirected edge counts half each way."""
+        places, resamples = {name: v for v, name in enumerate(names)}, len(graphs)
+        votes = np.zeros((len(names), len(names)))  # [child, parent]
+        for graph in graphs:
+            turned = [(b, a) for a, b in graph.undirected]
+            for pairs, share in ((graph.directed, 1), ([*graph.undirected, *turned], 0.5)):
+                for source, end in pairs:
+                    if source in places and end in places:
+                        votes[places[end], places[source]] += share
         either = votes + votes.T
         leading = (votes > votes.T) | np.tril((votes == votes.T) & (votes > 0))
         arcs = []
         for child, parent in np.argwhere(leading):
             joined, this_way = float(either[child, parent]), float(votes[child, parent])
             arcs.append(Support(names[parent], names[child], joined / resamples, this_way / joined))
-        return cls(names, tuple(sorted(arcs, key=lambda arc: -arc.strength)), resamples)
+        return cls(tuple(names), tuple(sorted(arcs, key=lambda arc: -arc.strength)), resamples)
 
     def of(self, parent: str, child: str) -> Support:
-        """The support for an arc in this direction, which may be the less likely one."""
+        """The support for an arc from `parent` to `child`, even if the reverse is likelier."""
         parent, child = (checks.one_of(str(v), "variable", self.variables) for v in (parent, child))
         for arc in self.arcs:
             if (arc.child, arc.parent) == (parent, child):
@@ -173,4 +187,5 @@ class ArcConfidence(Drawable):
         return f"Arcs in {self.resamples:,} resamples:\n{text.columns(rows)}{more}"
 
     def to_dict(self) -> Document:
+        """The fields, as JSON holds them."""
         return asdict(self)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, ModelError, listing, warn
 from beliefnet.core.graph import Parents
@@ -24,7 +22,7 @@ from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions, count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.network.parameters.recording import recorded
-from beliefnet.network.structure.comparison import ArcConfidence, check_network
+from beliefnet.network.structure.comparison import ArcConfidence, EquivalenceClass, check_network
 from beliefnet.network.structure.constraints import Arcs
 from beliefnet.network.structure.forms import with_forms
 from beliefnet.network.structure.scorer import Scorer
@@ -71,30 +69,34 @@ def learn(
 
     Numbers stay numbers, and each node gets the form that suits it. No row is dropped for a gap.
 
-    target: a column to predict. It becomes an additive child of the columns that tell of it,
-        unless `score`, `search`, `tables`, `prior` or `hidden` is given.
-    score: "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" with its sample size `ess`, or a `Score`.
-        By default BIC, relaxed for families that are shrunk or additive.
-    search: "auto"; "hill-climb" or "tabu", with `tabu` and `restarts`; "k2"; "exact";
-        "chow-liu"; "naive-bayes" or "tan", with a target; "pc", with the tests' level `alpha`.
-    ignore: columns to leave out.
-    states: the labels of some columns, in order.
-    seed: the same seed gives the same network, whatever the threads or the chunks.
-    bins: cut all numbers into bins: "auto", how many, or by column a number or the edges.
-    numeric: columns that are numbers, however few values they have.
-    weights: the name of a column, or an array, with the cases that each row stands for.
-    interventions: a column that names the variables that were set in each row, or is empty.
-    required, forbidden: (parent, child) arcs.
-    tiers: groups of variables. No arc points to an earlier group.
-    order: variables, each a tier of its own.
-    candidates: for some children, the only parents that they may have.
-    max_parents: the most that any variable may have.
-    start: a network, or arcs, for the search to start from.
-    tables: "full" gives plain tables, and "tree" ones that share a distribution among the parent
-        states that behave alike. Both cut numbers into bins.
-    hidden: variables with no column, as `{name: (states, children)}`. Each takes the place of
-        any arcs among its children.
-    prior, missing, max_iter, tol: as for `Network.fit`.
+    - `frame`: the table, as a data frame, a mapping of columns, a path or a `Source`.
+    - `target`: a column to predict. It becomes an additive child of the columns that tell of it,
+      unless `score`, `search`, `tables`, `prior` or `hidden` is given.
+    - `score`: "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" with its sample size `ess`, or a
+      `Score`. By default BIC, relaxed for families that are shrunk or additive.
+    - `search`: "auto"; "hill-climb" or "tabu"; "k2"; "exact"; "chow-liu"; "naive-bayes" or "tan",
+      with a target; or "pc".
+    - `seed`: the same seed gives the same network, whatever the threads or the chunks.
+    - `ignore`: columns to leave out.
+    - `states`: the labels of some columns, in order.
+    - `bins`: cut all numbers into bins: "auto", how many, or by column a number or the edges.
+    - `numeric`: columns that are numbers, however few values they have.
+    - `weights`: the name of a column, or an array, with the cases that each row stands for.
+    - `interventions`: a column that names the variables that were set in each row, or is empty.
+    - `required`, `forbidden`: (parent, child) arcs.
+    - `tiers`: groups of variables. No arc points to an earlier group.
+    - `order`: variables, each a tier of its own.
+    - `candidates`: for some children, the only parents that they may have.
+    - `max_parents`: the most that any variable may have.
+    - `start`: a network, or arcs, for the search to start from.
+    - `tabu`: the steps that hill climbing goes on for past a peak.
+    - `restarts`: further tries of "auto", "hill-climb" or "tabu", for a better graph.
+    - `alpha`: the level of the tests of "pc".
+    - `tables`: "full" gives plain tables, and "tree" ones that share a distribution among the
+      parent states that behave alike. Both cut numbers into bins.
+    - `hidden`: variables with no column, as `{name: (states, children)}`. Each takes the place of
+      any arcs among its children.
+    - `prior`, `missing`, `max_iter`, `tol`: as for `Network.fit`.
     """
     checks.one_of(tables, "kind of tables", ("auto", "full", "tree"))
     seed = checks.seed(seed)
@@ -220,9 +222,13 @@ def score(
 ) -> float:
     """The score of a network's graph on a table, in natural logarithms. Higher is better.
 
-    `name` is "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" or a `Score`. The network's own
-    parameters play no part: every label counts as having a full table, and every number a normal
-    regression of its own in each configuration of its labels.
+    The network's own parameters play no part: every label counts as having a full table, and every
+    number a normal regression of its own in each configuration of its labels.
+
+    - `net`, `frame`: the network, and a table with a column for each of its variables.
+    - `name`: "bic" (or "mdl"), "aic", "loglik", "k2", "bdeu" or a `Score`.
+    - `ess`: the prior sample size of "bdeu".
+    - `weights`: as for `learn`.
     """
     rule = score_of(name, ess)
     check_network(net)
@@ -245,26 +251,26 @@ def score(
 def arc_confidence(frame: Frame, resamples: int = 100, **options: Any) -> ArcConfidence:
     """How often each arc comes back when the search is run on resamples of the table.
 
-    The options are those of `learn` that concern the table, the score, the search and the
-    constraints. An arc whose direction a resample cannot settle counts half each way.
+    An arc whose direction a resample cannot settle counts half each way.
+
+    - `frame`: the table.
+    - `resamples`: how many searches to run.
+    - `options`: those of `learn` that concern the table, the score, the search and the constraints.
     """
     checks.keywords(options, (*OPTIONS, "resamples"), "arc_confidence")
     resamples = checks.whole(resamples, "resamples", 1)
     spec = SearchSpec.read(frame, options)
-    votes = np.zeros(spec.constraints.allowed.shape)  # [child, parent]
     dataset, search = _plain_search(spec)
+    names, graphs = list(spec.constraints.names), []
     with progress.task("bootstrap", resamples) as advance:
         for number in range(resamples):
             graph = search(resample(dataset, spec.seed, number))
             known = [(a, b) for b, above in enumerate(graph) for a in above if spec.fixed[b, a]]
-            pdag = PDAG.of(graph, known)
-            for child in range(len(graph)):
-                votes[child, list(pdag.parents[child])] += 1
-                votes[child, list(pdag.undirected[child])] += 0.5
+            graphs.append(EquivalenceClass.of(names, PDAG.of(graph, known)))
             advance()
-    shown = [v for v in range(len(votes)) if not spec.experiments or v != spec.experiments.column]
-    names = tuple(spec.constraints.names[v] for v in shown)
-    return ArcConfidence.from_votes(names, votes[np.ix_(shown, shown)], resamples)
+    if spec.experiments:
+        del names[spec.experiments.column]
+    return ArcConfidence.among(names, graphs)
 
 
 def _plain_search(spec: SearchSpec) -> tuple[Dataset, Callable[[Dataset], Parents]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beliefnet.core import progress
+from beliefnet.core import progress, text
 from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING
@@ -206,6 +206,8 @@ def _report(fitted: Fitted, cases: float) -> Report:
     if fitted.errors:
         measure, (ours, constant) = "RMSE", fitted.errors
         details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
-    note = f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
+    ours_shown, constant_shown = text.number(ours), text.number(constant)
+    note = f"expected {measure} of {name!r} on new rows: {ours_shown}"
+    note += f"; a constant has {constant_shown}"
     objective = -float(fitted.loss) * cases
     return Report("an additive target", 1, objective, notes=(note,), details=details)
