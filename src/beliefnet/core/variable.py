@@ -56,6 +56,13 @@ class Variable:
         states = ("any number" if words else "any", *words)
         return cls(name, states, (), unit, words=tuple(words), numeric=True)
 
+    @classmethod
+    def unchecked(cls, name: str, states: tuple[str, ...]) -> "Variable":
+        """For a reader of many variables, which has itself made sure of the name and the states."""
+        variable = object.__new__(cls)
+        variable.__dict__.update(name=name, states=states)
+        return variable
+
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise ModelError(f"a variable's name must be non-empty text, not {self.name!r}")
