@@ -120,6 +120,7 @@ class Counter:
 
         A table's axes are the extra parent, the parents from last to first, then the child.
         """
+        batch = FamilyBatch(*map(np.ascontiguousarray, batch))  # the kernels' one signature
         starts = offsets(self.cells(batch).astype(np.int64))
         first = 0
         while first < len(batch.owners):
