@@ -302,3 +302,19 @@ def test_the_quick_network_keeps_margins_and_strong_dependences():
         assert stats.ks_2samp(real[name].dropna(), drawn[name]).statistic < 0.12
     ranks = [own[["area", "price"]].corr("spearman").iloc[0, 1] for own in (real, drawn)]
     assert ranks[1] == pytest.approx(ranks[0], abs=0.1)
+
+
+def test_a_label_that_numbers_give_away_stays_their_cause():
+    net = bn.learn(bn.examples.homes())
+    assert set(net.parents("price")) == {"district", "area", "garden", "age", "sold"}
+    assert len(net.arcs) == 10  # as many as made the table
+    # The true graph gives -45.18, and the district as the child of all the numbers about -45.45.
+    assert net.log_likelihood(bn.examples.homes(3000, gaps=0, seed=1)).mean() > -45.25
+
+
+def test_a_label_that_numbers_cause_stays_their_child():
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(3, 10_000))
+    table = {f"x{i}": np.exp(cause / 2).round(2) for i, cause in enumerate(causes)}
+    table["y"] = 2 * causes.sum(axis=0) + rng.logistic(size=10_000) > 0
+    assert set(bn.learn(table).arcs) == {("x0", "y"), ("x1", "y"), ("x2", "y")}

@@ -2,6 +2,9 @@
 
 Labels count as their indicators (the degenerate Gaussian score of Andrews, Ramsey and Cooper,
 2019), so arcs run freely between labels and numbers, and a family costs the sum of its sizes.
+
+As a number, an indicator that its parents nearly determine would gain without limit, and so would
+draw arcs to itself that no node could repay. A label gains at most its entropy.
 """
 
 import numpy as np
@@ -37,6 +40,7 @@ class AdditiveScorer(GramScorer):
         """[child, parent]: the block of the parent's curve, where the child shows one."""
         each = np.arange(size)[:, None]
         self._alone = self._joint(each)[:, 1]
+        self._most_gains = rounded(self.cases * self._entropies(), self.grid.shift)
         if curves:
             blocks = size + np.arange(len(design.scales))
             self._curves[:, design.numeric] = np.where(self._bent(penalty), blocks, NONE)
@@ -55,16 +59,23 @@ class AdditiveScorer(GramScorer):
         shared = np.hstack([parents, curves[:, (curves != NONE).any(axis=0)]])
         own = [batch.extras, self._curves[children, batch.extras], children]
         without, within = self._joint(np.column_stack([shared[batch.owners], *own])).T
-        return (
-            within
-            - without
-            - self._alone[children]
-            - rounded(batch.paid(self.tolls), self.grid.shift)
-        )
+        gains = np.minimum(within - without - self._alone[children], self._most_gains[children])
+        return gains - rounded(batch.paid(self.tolls), self.grid.shift)
 
     def terms(self) -> Terms:
         tolls = rounded(self.tolls, self.grid.shift)
-        return Terms(self._moments, self._curves, tolls, self.grid.shift)
+        ceilings = self._alone + self._most_gains
+        return Terms(self._moments, self._curves, ceilings, tolls, self.grid.shift)
+
+    def _entropies(self) -> Floats:
+        """Of each label, as its indicators see it; infinite for a number."""
+        from scipy.special import entr
+
+        owners = self.design.owners[: len(self.means)]
+        rest = 1 - np.bincount(owners, self.means, len(self))  # the states with no indicator
+        entropies = np.bincount(owners, entr(self.means), len(self)) + entr(rest.clip(0, 1))
+        entropies[self.design.numeric] = np.inf
+        return entropies
 
     def _joint(self, members: Ints) -> Floats:
         return rounded(scores_of_sets(self._moments, members), self.grid.shift)

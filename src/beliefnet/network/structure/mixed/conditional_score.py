@@ -95,7 +95,8 @@ class ConditionalScorer(GramScorer):
         moments = self._moments(usable, numbers)
         moments.bits[labels] = 1 << np.arange(len(labels))
         tolls = rounded(self.tolls, self.grid.shift)
-        return Terms(moments, np.full(tolls.shape, NONE), tolls, self.grid.shift)
+        curves, ceilings = np.full(tolls.shape, NONE), np.full(len(self), np.inf)
+        return Terms(moments, curves, ceilings, tolls, self.grid.shift)
 
     def _joint(self, members: Ints) -> Floats:
         """The score of each set in its own labels' groups, without and with its last member."""

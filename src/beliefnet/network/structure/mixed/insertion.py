@@ -38,6 +38,8 @@ class Terms(NamedTuple):
     moments: Moments
     curves: Ints
     """[child, parent]: a further block that the parent brings, or -1."""
+    ceilings: Floats
+    """For each child, the most that its family can score before the tolls."""
     tolls: Floats
     shift: float
     """Of the grid that joint scores are rounded to."""
@@ -294,7 +296,9 @@ def _new_score(terms: Terms, work: _Work, child: int, family: Ints) -> float:
         toll += terms.tolls[child, parent]
     members[count] = child
     without, within = _joint(terms, work, count), _joint(terms, work, count + 1)
-    return within - without - toll if within > -np.inf else -np.inf
+    if within == -np.inf:
+        return -np.inf
+    return min(within - without, terms.ceilings[child]) - toll
 
 
 @kernel(helper=True, inline=True)
