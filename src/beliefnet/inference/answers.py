@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, ValuesView
+from abc import abstractmethod
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -26,31 +27,6 @@ class Marginal(dict[Label, float]):
 
     def __missing__(self, state: object) -> NoReturn:
         raise unknown("state", state, self)
-
-
-class Labeller:
-    """Gives names to a model's marginals. For a small model this takes longer than finding them."""
-
-    def __init__(self, model: GraphicalModel) -> None:
-        self.names, self.states = model.variables, model.all_states
-        self.starts = model.factor_graph.state_starts.tolist()
-
-    @cached_property
-    def places(self) -> dict[str, list[tuple[int, Label]]]:
-        """Where each state of each variable lies among all the marginals."""
-        layout = zip(self.names, self.states, self.starts)
-        return {name: list(enumerate(states, start)) for name, states, start in layout}
-
-    def __call__(self, flat: Floats, targets: Sequence[int] | None) -> dict[str, Marginal]:
-        if targets is not None:
-            parts = (flat[self.starts[v] : self.starts[v + 1]].tolist() for v in targets)
-            return {self.names[v]: Marginal(zip(self.states[v], p)) for v, p in zip(targets, parts)}
-        probabilities, marginals = flat.tolist(), {}
-        for name, places in self.places.items():  # plain loops beat a `zip` for each variable
-            marginals[name] = marginal = Marginal()
-            for place, state in places:
-                marginal[state] = probabilities[place]
-        return marginals
 
 
 @dataclass(frozen=True)
@@ -78,49 +54,43 @@ class Diagnostics:
         if self.exact:
             return f"exact, by {self.method}"
         if self.effective_samples is None:
-            effort = f"{self.iterations} sweeps, last change {self.residual:.1g}"
+            effort = f"{self.iterations} sweeps, last change {text.number(self.residual or 0, 1)}"
         else:
             effort = f"{self.iterations:,} samples, {self.effective_samples:,.0f} effective"
         if self.error is not None:
-            effort += f", estimated error {self.error:.2g}"
+            effort += f", estimated error {text.number(self.error, 2)}"
         ending = "converged" if self.converged else "NOT converged"
         return f"APPROXIMATE, by {self.method}: {effort}, {ending}"
 
 
 class Posterior(Drawable, Mapping[str, Any]):
-    """The answer to a query: `posterior[variable][state]` is a probability."""
+    """The answer to a query: `posterior[variable][state]` is a probability.
 
+    For a number, `posterior[variable]` is its distribution, with `mean`, `sd` and `quantile`.
+    """
+
+    model: GraphicalModel
+    diagnostics: Diagnostics
+    """How it was found, and how far it can be trusted."""
+    log_evidence: float | None
+    """The natural log of P(evidence); for an undirected model, of its partition function."""
     log_evidence_error: float | None = None
     """Its standard error, if it was estimated past the budget or in a network with numbers."""
     interval: float | None = None
     """The level of `intervals`, if they were asked for."""
     intervals: dict[str, dict[Any, Any]] | None = None
     """`intervals[variable][state]` is (low, high). A number has "mean", and its words."""
+    _given: Given
+    _labelled: dict[str, Any] | None = None
     _scope = ""
 
-    def __init__(
-        self,
-        model: GraphicalModel,
-        label: Labeller,
-        targets: Sequence[int] | None,
-        flat: Floats,
-        log_evidence: float | None,
-        diagnostics: Diagnostics,
-        given: Given,
-    ) -> None:
-        self.model = model
-        self._label = label
-        self._targets = targets
-        self._flat = flat
-        self.log_evidence = log_evidence
-        """The natural log of P(evidence); for an undirected model, of its partition function."""
-        self.log_evidence_error = diagnostics.log_evidence_error
-        self.diagnostics = diagnostics
-        self._given = given
-        self._labelled: dict[str, Marginal] | None = None
+    @abstractmethod
+    def _marginals(self) -> dict[str, Any]:
+        """Of every target by its name, kept in `_labelled`."""
 
     @property
     def given(self) -> dict[str, Any]:
+        """The evidence, and what was set by `do`."""
         return by_name(self._given)
 
     def with_intervals(
@@ -135,14 +105,17 @@ class Posterior(Drawable, Mapping[str, Any]):
 
     @property
     def method(self) -> str:
+        """The name of the method that gave the answer."""
         return self.diagnostics.method
 
     @property
     def exact(self) -> bool:
+        """False if the probabilities are estimates."""
         return self.diagnostics.exact
 
     @property
     def converged(self) -> bool:
+        """Whether an estimate passed its method's tests. True of an exact answer."""
         return self.diagnostics.converged
 
     @property
@@ -156,10 +129,9 @@ class Posterior(Drawable, Mapping[str, Any]):
         return self.diagnostics.effective_samples
 
     @property
+    @abstractmethod
     def standard_errors(self) -> dict[str, Marginal] | None:
         """For sampling: the standard error of each probability."""
-        errors = self.diagnostics.errors
-        return None if errors is None else self._label(errors, self._targets)
 
     @property
     def messages(self) -> Any:
@@ -175,11 +147,6 @@ class Posterior(Drawable, Mapping[str, Any]):
         if self.method != method:
             raise BeliefnetError(f"only an answer by method={method!r} has this")
         return self.diagnostics.inspect
-
-    def _marginals(self) -> dict[str, Marginal]:
-        if self._labelled is None:
-            self._labelled = self._label(self._flat, self._targets)
-        return self._labelled
 
     def __getitem__(self, name: str) -> Any:
         try:
@@ -247,7 +214,7 @@ class Posterior(Drawable, Mapping[str, Any]):
     def _lines(self, name: str, marginal: Any, errors: Marginal | None) -> list[list[str]]:
         rows = []
         for i, (state, p) in enumerate(marginal.items()):
-            error = f" ± {errors[state]:.2g}" if errors else ""
+            error = f" ± {text.number(errors[state], 2)}" if errors else ""
             rows.append(["" if i else name, str(state), text.bar(p), _probability(p) + error])
         return rows
 
@@ -260,11 +227,13 @@ class Joint(Mapping[tuple[Label, ...], float]):
     probabilities: Floats
     """An axis for each variable, in the order asked."""
     log_evidence: float
+    """The natural log of P(evidence)."""
     exact: bool = True
     """False if numbers had to be sampled."""
 
     @property
     def variables(self) -> tuple[str, ...]:
+        """The names of the axes."""
         return tuple(variable.name for variable in self.domain)
 
     def __getitem__(self, states: Any) -> float:
@@ -283,6 +252,7 @@ class Joint(Mapping[tuple[Label, ...], float]):
         return np.array(self.probabilities, dtype, copy=copy)
 
     def to_dict(self) -> Document:
+        """What `beliefnet query --json` prints."""
         rows = [{"states": states, "probability": p} for states, p in self.items()]
         how = {"log_evidence": self.log_evidence, "exact": self.exact}
         return {"variables": self.variables, "joint": rows, **how}
@@ -299,10 +269,11 @@ class MostProbable:
     """The most probable states of some variables, taken together."""
 
     assignment: dict[str, Label]
+    """The state of each variable."""
     log_probability: float
     """log P(assignment, evidence); for an undirected model, before normalising."""
     exact: bool
-    """False if this is the best that `_search` found."""
+    """False if this is only the best that a search found."""
     _log_evidence: Callable[[], float] = field(compare=False)
     _search: str = "branch and bound"
     gap: float | None = None
@@ -314,6 +285,7 @@ class MostProbable:
         return math.exp(self.log_probability - self._log_evidence())
 
     def to_dict(self) -> Document:
+        """What `beliefnet query --json` prints."""
         document = {key: getattr(self, key) for key in ("assignment", "log_probability", "exact")}
         return document if self.gap is None else document | {"gap": self.gap}
 
@@ -321,8 +293,9 @@ class MostProbable:
         table = text.columns([name, str(state)] for name, state in self.assignment.items())
         how = "exact" if self.exact else f"APPROXIMATE, by {self._search}"
         if self.gap is not None:
-            how += f", at most {self.gap:.3g} below the best"
-        return f"{table}\nlog probability, with the evidence, {self.log_probability:.6g}; {how}"
+            how += f", at most {text.number(self.gap, 3)} below the best"
+        shown = text.number(self.log_probability, 6)
+        return f"{table}\nlog probability, with the evidence, {shown}; {how}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -338,14 +311,17 @@ class Plan:
     products: float
     """Multiplications for the probability of the evidence; all marginals take three times that."""
     bytes: float
+    """The memory that it needs."""
     memory: float
     """The budget."""
 
     @property
     def fits(self) -> bool:
+        """Whether it is within the budget."""
         return self.bytes <= self.memory
 
     def to_dict(self) -> Document:
+        """What `beliefnet query --json` prints."""
         numbers = {key: getattr(self, key) for key in ("entries", "products", "bytes", "memory")}
         finite = {key: value if value < math.inf else None for key, value in numbers.items()}
         return {"order": self.order, "widest": self.widest, **finite, "fits": self.fits}
@@ -370,4 +346,5 @@ def _footer(log_evidence: float | None, how: object, error: float | None = None)
     if log_evidence is None:
         return str(how)
     shown = 0.0 if abs(log_evidence) < 1e-12 else log_evidence
-    return f"log evidence {shown:.6g}{f' ± {error:.2g}' if error else ''}; {how}"
+    spread = f" ± {text.number(error, 2)}" if error else ""
+    return f"log evidence {text.number(shown, 6)}{spread}; {how}"

@@ -11,7 +11,7 @@ from beliefnet.core import checks, files, text
 from beliefnet.core.errors import BeliefnetError, TooLarge, unknown, warn
 from beliefnet.core.types import Codes, FilePath, Floats, Names
 from beliefnet.graphical.model import GraphicalModel
-from beliefnet.inference.answers import Diagnostics, Joint, Labeller, MostProbable, Plan, Posterior
+from beliefnet.inference.answers import Diagnostics, Joint, MostProbable, Plan, Posterior
 from beliefnet.inference.evidence import (
     Case,
     Given,
@@ -21,6 +21,7 @@ from beliefnet.inference.evidence import (
     read_case,
     with_indicators,
 )
+from beliefnet.inference.labelling import Labeller, TablePosterior
 
 if TYPE_CHECKING:  # engines are imported on first use, since Numba is slow to load
     from beliefnet.inference.exact.engine import Engine
@@ -152,7 +153,7 @@ class Queryable(GraphicalModel):
         shown = given.copy() if type(given) is dict else by_name(given)
         if do is not None:
             shown |= by_name(do)
-        return Posterior(model, self._labeller, wanted, flat, log_evidence, how, shown)
+        return TablePosterior(model, self._labeller, wanted, flat, log_evidence, how, shown)
 
     @checks.public
     def joint(
