@@ -34,14 +34,18 @@ NETWORKS = {
 }
 
 
-def agrum_solvers(net):
+def agrum_engines(net):
+    """Each kind of engine that may be the fastest, with a number of threads."""
     import pyagrum as gum
 
+    if net.plan().entries >= 2e7:  # Shafer-Shenoy allocates the whole tree
+        return [(gum.LazyPropagation, 2)]
+    return list(product([gum.LazyPropagation, gum.ShaferShenoyInference], (1, 2)))
+
+
+def agrum_solvers(net):
     peer = networks.to_agrum(net)
-    engines = [gum.LazyPropagation]
-    if net.plan().entries < 2e7:  # Shafer-Shenoy allocates the whole tree
-        engines.append(gum.ShaferShenoyInference)
-    for kind, threads in product(engines, (1, 2) if len(engines) > 1 else (2,)):
+    for kind, threads in agrum_engines(net):
         engine = kind(peer)
         engine.setNumberOfThreads(threads)
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import beliefnet as bn
 from beliefnet import formats
+from beliefnet.formats import bif_plain
 from beliefnet.formats.uai import read_evidence
 
 # C has the parents A (2 states) and B (3 states), and no two of its rows are alike.
@@ -500,3 +501,29 @@ def test_reading_bif_imports_nothing_heavy(tmp_path):
     code = "import sys, beliefnet; beliefnet.load('a.bif'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert {"polars", "scipy", "numba"}.isdisjoint(modules.split())
+
+
+@pytest.mark.parametrize("spacing", [("(", "("), ("(a", "( a"), (", b", ",b"), (") 0", " ) 0")])
+def test_a_plain_bif_is_read_in_bulk_as_it_is_row_by_row(spacing, load, monkeypatch):
+    text = bif(*(row.replace(*spacing) for row in reversed(ROWS)))
+    assert bif_plain.read(text)
+    in_bulk = load("a.bif", text)
+    monkeypatch.setattr(bif_plain, "probabilities", lambda *_: None)
+    assert in_bulk == load("a.bif", text)
+    assert_allclose(in_bulk.table("C"), C)
+    assert not in_bulk.table("C").flags.writeable
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ("(a0, b0) 0.1; 0.9", "(a0, b1) 0.2, 0.8;"),
+        ("(a0, b0) 0.1, 0.9, 0.2;", "(a0, b1) 0.8;"),
+        ("(a0, b0) 0.1, 0.9, nan;", "(a0, b1) 0.2, 0.8;"),
+        ("(a0, b0) -0.1, 1.1;", "(a0, b1) 0.2, 0.8;"),
+        ("(a0, b0) 0.1, 0.9;", "(a0, b0) 0.2, 0.8;"),
+    ],
+)
+def test_rows_whose_faults_cancel_are_refused(rows, load):
+    with pytest.raises(bn.FormatError, match=r"line \d"):
+        load("a.bif", bif(*rows, *ROWS[2:]))

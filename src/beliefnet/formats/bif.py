@@ -4,7 +4,7 @@ import re
 from itertools import product
 
 from beliefnet.core.errors import FormatError, warn
-from beliefnet.formats import notes
+from beliefnet.formats import bif_plain, notes
 from beliefnet.formats.bif_tables import ProbabilityBlock, labels
 from beliefnet.formats.builder import Declaration, Family, NetworkBuilder, Parsed, unsupported
 from beliefnet.formats.scanning import C_COMMENTS, STRING, Scanner, items, rows
@@ -13,11 +13,6 @@ from beliefnet.graphical.bayes import BayesNet
 # A property ends at its semicolon or, where a file leaves that out, at the next statement.
 _PROPERTY = re.compile(rf'(?:[^";\n}}]++|{STRING}|\n(?![ \t]*+(?:property|type)\b))*+')
 _DISCRETE = re.compile(r"type\s*+[:=]?\s*discrete\s*\[\s*(\d{1,18})\s*\]\s*+=?\s*\{")
-# The usual spellings of the two statements, which are most of a file. Each takes one step.
-_PLAIN_VARIABLE = re.compile(
-    rf'variable\s++(\w++)\s*+\{{\s*+{_DISCRETE.pattern}([^{{}}"]*+)\}}\s*+;\s*+\}}'
-)
-_PLAIN_FAMILY = re.compile(r"probability\s*+\(\s*+(\w++)\s*+(?:\|([\w\s,]*+))?\)\s*+\{")
 _LEGAL = notes.identifier(
     "network", "variable", "probability", "property", "type", "discrete", "default", "table"
 )
@@ -25,17 +20,22 @@ _LEGAL = notes.identifier(
 
 def read(content: str) -> Parsed:
     scanner, builder = Scanner(content, C_COMMENTS), NetworkBuilder()
+    if plain := bif_plain.read(scanner.text):
+        return plain
     dsc = scanner.accept("belief")
     keywords = ("network", "probability", *(("node", "properties") if dsc else ("variable",)))
     while scanner.token:
         line = scanner.line
-        if not dsc and (plain := scanner.take(_PLAIN_VARIABLE)):
-            _set_states(builder.declare(plain[1], line), int(plain[2]), plain[3])
-        elif scanner.token == "probability":
-            child, parents = _family(scanner)
+        keyword = scanner.expect(*keywords)
+        if keyword == "probability":
+            scanner.expect("(")
+            child = scanner.word()
+            scanner.accept("|")
+            parents = items(scanner.until(")"))
+            scanner.expect("{")
             block = ProbabilityBlock(scanner.line, scanner.until("}"), parents, dsc, builder)
             builder.define(child, parents, line, block.read)
-        elif (keyword := scanner.expect(*keywords)) in ("variable", "node"):
+        elif keyword in ("variable", "node"):
             _variable(scanner, builder.declare(scanner.word(), line), dsc)
         else:
             if keyword == "network":
@@ -47,19 +47,6 @@ def read(content: str) -> Parsed:
     if len(builder.definitions) < len(builder.nodes) and "property function" in scanner.text:
         _fill_unassessed(builder)
     return builder.network()
-
-
-def _family(scanner: Scanner) -> tuple[str, list[str]]:
-    """Take the head of a probability block, up to its brace. Returns the child and the parents."""
-    if plain := scanner.take(_PLAIN_FAMILY):
-        return plain[1], items(plain[2] or "")
-    scanner.expect("probability")
-    scanner.expect("(")
-    child = scanner.word()
-    scanner.accept("|")
-    parents = items(scanner.until(")"))
-    scanner.expect("{")
-    return child, parents
 
 
 def _fill_unassessed(builder: NetworkBuilder) -> None:
@@ -87,7 +74,12 @@ def _property(scanner: Scanner, dsc: bool) -> str:
 def _variable(scanner: Scanner, node: Declaration, dsc: bool) -> None:
     for _ in scanner.block():
         if size := scanner.take(_DISCRETE):
-            _set_states(node, int(size[1]), scanner.until("}"))
+            node.states = labels(scanner.until("}"), int(size[1]))
+            if len(node.states) != int(size[1]):
+                raise FormatError(
+                    f"line {node.line}: expected {size[1]} states of {node.name!r}, "
+                    f"found {len(node.states)}"
+                )
         elif scanner.accept("type") or scanner.accept("type:"):
             scanner.accept(":")
             if scanner.token == "continuous":
@@ -95,14 +87,6 @@ def _variable(scanner: Scanner, node: Declaration, dsc: bool) -> None:
             raise scanner.error("a type such as 'discrete [ 2 ] { yes, no }'")
         else:
             node.take_property(_property(scanner, dsc))
-
-
-def _set_states(node: Declaration, count: int, listed: str) -> None:
-    node.states = labels(listed, count)
-    if len(node.states) != count:
-        raise FormatError(
-            f"line {node.line}: expected {count} states of {node.name!r}, found {len(node.states)}"
-        )
 
 
 def write(net: BayesNet) -> str:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from beliefnet.core.errors import BeliefnetError, FormatError, unknown
 from beliefnet.core.types import Floats, Label
+from beliefnet.formats import bif_plain
 from beliefnet.formats.builder import Family, NetworkBuilder, located
 from beliefnet.formats.scanning import STRING, items, numbers
 from beliefnet.graphical.distribution import Distribution
@@ -99,20 +99,12 @@ class ProbabilityBlock:
     def _in_bulk(self) -> Floats | None:
         """The full table, if the rows give each combination of the parents' states once."""
         shape = self.family.shape()
-        parts = [row[1:].rpartition(")") for row in self.rows if row]
-        if len(parts) != math.prod(shape[:-1]):
-            return None
-        places = {part[0].strip().replace(", ", ","): row for row, part in enumerate(parts)}
-        # A mark follows each row. It lands in the last column only if all have the right length.
-        text = " nan ".join([part[2] for part in parts]) + " nan"
-        try:
-            order = list(map(places.pop, map(",".join, product(*self.spellings))))
-            values = numbers(text.replace(":", " ")).reshape(len(parts), shape[-1] + 1)
-        except (KeyError, ValueError):
-            return None
-        if not all(map(math.isnan, values[:, -1].tolist())):
-            return None
-        return values.take(order, axis=0)[:, :-1].reshape(shape)
+        block = ";".join([*filter(None, self.rows), ""])
+        rows = bif_plain.ordered_rows(
+            block.replace(":", " ") if self.dsc else block, self.spellings
+        )
+        values = bif_plain.probabilities(rows, [shape[-1]] * len(rows)) if rows else None
+        return None if values is None else values.reshape(shape)
 
     def _one_by_one(self) -> Rows:
         known = [{state: code for code, state in enumerate(own)} for own in self.spellings]

@@ -16,6 +16,7 @@ from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.graphical.record import Record
+from beliefnet.graphical.table import Table
 
 _MISSING = ("missing", "absent", "unobserved", "unknown", "not observed")
 _OBSERVED = ("observed", "present", "seen", "known", "not missing")
@@ -49,12 +50,13 @@ class BayesNet(GraphicalModel):
             if not isinstance(item, Distribution):
                 raise ModelError(f"a network is made of Tables and their kin, not of {item!r}")
         super().__init__([item.variable for item in distributions])
-        parents = tuple(self._parents_of(item.name, item.parents) for item in distributions)
+        parents = tuple([self._parents_of(item.name, item.parents) for item in distributions])
         graph.topological_order(parents, self.variables)
         checked = []
         for item, indices in zip(distributions, parents):
             above = [self.domain[index] for index in indices]
-            _check_numeric_parents(item, above)
+            if self.numeric:
+                _check_numeric_parents(item, above)
             checked.append(item.resolved(above))
             checked[-1].check(above)
         self._set(distributions=tuple(checked), parent_indices=parents, name=name)
@@ -80,8 +82,8 @@ class BayesNet(GraphicalModel):
     @cached_property
     def tabular(self) -> bool:
         """Whether it has no numbers and only small tables, so that `factor_graph` serves best."""
-        families = ((item, self.parent_variables(item.name)) for item in self.distributions)
-        return not self.numeric and all(item.is_tabular(above) for item, above in families)
+        others = (item for item in self.distributions if not isinstance(item, Table))
+        return not self.numeric and all(d.is_tabular(self.parent_variables(d.name)) for d in others)
 
     @cached_property
     def free_parameters(self) -> int:

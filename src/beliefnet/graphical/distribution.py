@@ -107,7 +107,7 @@ class Distribution(Immutable, ABC):
 
     def shape(self, parents: Sequence[Variable]) -> tuple[int, ...]:
         """The shape of the full table."""
-        return (*(len(parent.states) for parent in parents), len(self.states))
+        return tuple([len(member.states) for member in (*parents, self.variable)])
 
     def is_tabular(self, parents: Sequence[Variable]) -> bool:
         """Whether its table, or its links, are small enough to write out for every question."""

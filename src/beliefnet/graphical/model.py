@@ -75,10 +75,11 @@ class GraphicalModel(Model):
         return list(dict.fromkeys(map(self.index, names)))
 
     def _parents_of(self, child: str, parents: Sequence[str]) -> tuple[int, ...]:
-        for parent in parents:
-            if parent not in self._indices:
-                raise ModelError(str(unknown("parent", parent, self.variables, f"of {child!r}")))
-        return tuple(self._indices[parent] for parent in parents)
+        try:
+            return tuple([self._indices[parent] for parent in parents])
+        except KeyError as absent:
+            error = unknown("parent", absent.args[0], self.variables, f"of {child!r}")
+            raise ModelError(str(error)) from None
 
     def variable(self, name: str) -> Variable:
         return self.domain[self.index(name)]

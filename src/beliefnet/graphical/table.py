@@ -88,8 +88,16 @@ class Table(Distribution):
         weights = arrays.numbers(counts, f"the counts of {name!r}")
         return cls(name, states, arrays.normalised(weights), parents, weights, shrunk)
 
+    @classmethod
+    def unchecked(cls, variable: Variable, probabilities: Floats, parents: tuple[str, ...]) -> Self:
+        """For a reader of many tables, which has itself checked them and made them read-only."""
+        table = object.__new__(cls)
+        table._set(variable=variable, parents=parents, shrunk=False, numbers=probabilities)
+        return table
+
     @property
     def probabilities(self) -> Floats:
+        """The table, with an axis for each parent and then one for the states."""
         return self.numbers
 
     def resolved(self, parents: Sequence[Variable]) -> Self:

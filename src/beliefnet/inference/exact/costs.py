@@ -65,7 +65,7 @@ def planning(graph: FactorGraph) -> float:
 
 def worth_searching_for_any_case(products: float, most: float) -> bool:
     """Whether a first plan is dear enough to improve, and may yet come under `most`."""
-    return most / 5 < products < 4 * most
+    return most / 5 < products < 2 * most
 
 
 def worth_bounding(graph: FactorGraph, products: float) -> bool:
