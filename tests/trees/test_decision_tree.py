@@ -192,6 +192,20 @@ def test_consecutive_numbers_are_used_if_alone_and_else_pointed_out():
         bn.DecisionTree.learn({"x": x, "z": x % 2, "y": x > 40}, "y")
 
 
+@pytest.mark.parametrize("name", ["year", "Year_start", "age"])
+def test_years_that_count_up_are_no_row_numbers(name):
+    years = np.arange(1950, 2010)
+    tree = bn.DecisionTree.learn({name: years, "z": years % 2, "y": years > 1980}, "y")
+    assert str(tree.rules()[0]).startswith(f"if {name} < 1980.5 then y = False")
+
+
+@pytest.mark.parametrize("name", ["rownames", "Unnamed: 0"])
+def test_a_saved_index_with_holes_does_not_give_the_class_away(name):
+    index = np.arange(60) * 7
+    tree = bn.DecisionTree.learn({name: index, "z": index % 2, "y": index > 200}, "y")
+    assert tree.variables == ("z", "y")
+
+
 def test_whole_numbers_that_floats_cannot_tell_apart():
     steps = np.arange(80) % 4
     table = pl.DataFrame({"code": 2**60 + steps, "y": steps > 1})

@@ -6,16 +6,19 @@ from contextlib import suppress
 from functools import lru_cache, reduce
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Frame
+from beliefnet.core.types import Floats, Frame
+from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import cell_types
 from beliefnet.data.columns.cell_types import ColumnType, type_of
+from beliefnet.data.columns.decoding import probability_frame, probability_names
 from beliefnet.data.columns.frames import (
     ColumnBatch,
     batch_of,
@@ -80,7 +83,7 @@ def _as_series(batch: ColumnBatch, rules: Rules) -> dict[str, pl.Series]:
                 column = column.cast(pl.Enum(kept.unique(maintain_order=True)))
         elif column.dtype == pl.Categorical:
             column = column.cast(pl.String)
-        elif column.dtype.is_float():
+        elif column.dtype.is_float() and np.isnan(column.sum()):  # or it holds no NaN
             column = column.fill_nan(None)
         if rules.numeric_gaps and column.dtype.is_numeric():
             column = column.set(column.cast(pl.Float64).is_in(list(rules.numeric_gaps)), None)
@@ -117,16 +120,32 @@ def _typed(batch: ColumnBatch, forms: Mapping[str, str | None], rules: Rules) ->
 
 def like(frame: Frame, result: pl.DataFrame) -> Frame:
     """`result` for whoever passed `frame`: pandas gives pandas, with its index; else Polars."""
-    frame = frame.data if isinstance(frame, Source) else frame
-    if not is_a(frame, "pandas", "DataFrame"):
+    given = _pandas_in(frame)
+    if given is None:
         return result
-    pandas = sys.modules["pandas"]
-    index = frame.index if len(frame) == len(result) else None
+    index = given.index if len(given) == len(result) else None
     if all(dtype == pl.Float64 for dtype in result.dtypes):
-        names = _pandas_names(tuple(result.columns)).view()
-        return pandas.DataFrame(result.to_numpy(writable=True), index, names, copy=False)
+        return _pandas_of(result.to_numpy(writable=True), index, result.columns)
     arrays = {column.name: to_pandas(column) for column in result.get_columns()}
-    return pandas.DataFrame(arrays, index, copy=False)
+    return sys.modules["pandas"].DataFrame(arrays, index, copy=False)
+
+
+def probabilities_like(frame: Frame, variables: Sequence[Variable], probabilities: Floats) -> Frame:
+    """As `like` of a `probability_frame`, but pandas gets the array itself."""
+    given = _pandas_in(frame)
+    if given is None:
+        return probability_frame(variables, probabilities)
+    return _pandas_of(probabilities.T, given.index, probability_names(variables))
+
+
+def _pandas_in(frame: Frame) -> Frame | None:
+    frame = frame.data if isinstance(frame, Source) else frame
+    return frame if is_a(frame, "pandas", "DataFrame") else None
+
+
+def _pandas_of(array: Floats, index: Any, names: Sequence[str]) -> Frame:
+    columns = _pandas_names(tuple(names)).view()
+    return sys.modules["pandas"].DataFrame(array, index, columns, copy=False)
 
 
 @lru_cache(maxsize=64)

@@ -11,9 +11,9 @@ from beliefnet.core.model import Model
 from beliefnet.core.text import counted, plain
 from beliefnet.core.types import Document, Floats, Frame, Label, Names
 from beliefnet.core.variable import Variable
-from beliefnet.data.columns.decoding import decode, probability_frame
+from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.frames import find_column
-from beliefnet.data.tables import like
+from beliefnet.data.tables import like, probabilities_like
 from beliefnet.data.weights import Weights
 from beliefnet.trees.features import answer, read_examples
 from beliefnet.trees.learning import learn_nodes
@@ -121,7 +121,7 @@ class DecisionTree(Model):
 
     def predict_proba(self, frame: Frame, targets: Names = None) -> Frame:
         """A column "TARGET=STATE" for each class. A gap goes down every branch of a value."""
-        return like(frame, probability_frame(self.domain[-1:], self._probabilities(frame, targets)))
+        return probabilities_like(frame, self.domain[-1:], self._probabilities(frame, targets))
 
     def predict(self, frame: Frame, targets: Names = None) -> Frame:
         """One column, with the most probable class of each row."""

@@ -23,6 +23,7 @@ FEW_AS_TEXT = 24  # so few are labels in a column that is text on purpose
 _MOST_WORDS = 10  # distinct texts, such as "never", that a column of numbers may hold
 _MOST_SYMBOLS = 5  # with more kinds of "unit" than this, a column is labels that start with digits
 _MOST_SPELLINGS = 1000  # that are kept, to see whether two of them are the same number
+_SHORT = 1000  # cells; up to this, Python is faster than planning a query in Polars
 HEAD = 20  # cells that are looked at before a whole column is
 
 _NUMERIC = re.compile(r"\d|inf", re.IGNORECASE)
@@ -209,6 +210,9 @@ def may_be_measured(text: str) -> bool:
 
 def tidy(text: pl.Series, rules: Rules) -> pl.Series:
     """Text without the spaces around it, and null for a gap."""
+    if len(text) <= _SHORT:
+        cells = ("" if cell is None else cell.strip() for cell in text.to_list())
+        return pl.Series([None if cell in rules.gaps else cell for cell in cells], dtype=pl.String)
     cell = pl.first().str.strip_chars()
     return text.to_frame("").select(pl.when(~cell.is_in(list(rules.gaps))).then(cell)).to_series()
 
@@ -228,11 +232,10 @@ def convert(text: pl.Series, form: str) -> pl.Series:
 
 def measure(values: pl.Series) -> pl.Series:
     """Numbers as floats, moments as seconds since 1970, and durations and times as seconds."""
-    if values.dtype in (pl.Date, pl.Datetime):
-        return values.dt.epoch("us") / 1e6
-    if values.dtype in (pl.Duration, pl.Time):
-        return values.cast(pl.Duration("us")).to_physical() / 1e6
-    return values.cast(pl.Float64)
+    if not values.dtype.is_temporal():
+        return values.cast(pl.Float64)
+    kind = pl.Datetime if isinstance(values.dtype, pl.Date | pl.Datetime) else pl.Duration
+    return pl.Series(values.cast(kind("us")).to_physical().to_numpy() / 1e6, nan_to_null=True)
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -83,10 +83,15 @@ def _states(states: tuple[Label, ...], types: tuple[type, ...]) -> pl.Series:
     return labels.cast(pl.Enum(labels[:-1])) if labels.dtype == pl.String else labels
 
 
-def probability_frame(variables: Sequence[Variable], probabilities: Floats) -> pl.DataFrame:
-    """A column "VAR=STATE" for each row of an array of shape (states, rows). NaN becomes null."""
+def probability_names(variables: Sequence[Variable]) -> list[str]:
     names = [f"{variable.name}={state}" for variable in variables for state in variable.states]
     check_names(names, "the result")
+    return names
+
+
+def probability_frame(variables: Sequence[Variable], probabilities: Floats) -> pl.DataFrame:
+    """A column "VAR=STATE" for each row of an array of shape (states, rows). NaN becomes null."""
+    names = probability_names(variables)
     # An impossible row is NaN throughout, so the first state tells.
     holes = bool(len(names) and np.isnan(probabilities[0]).any())
     return pl.DataFrame(

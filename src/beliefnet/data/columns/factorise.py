@@ -101,16 +101,17 @@ def _from_polars(series: pl.Series, positions: Codes) -> Factorised:
         categories = dtype.categories
         if len(categories) < MAX_STATES:
             return _from_enum(series, categories, positions)
-    if len(series) <= _TINY and type(dtype) in _PLAIN:
+    kind = type(dtype)  # which is much quicker to compare
+    if len(series) <= _TINY and kind in _PLAIN:
         return _row_by_row(series.to_list(), positions)
     series = series.alias("")
-    if dtype in (pl.Date, pl.Datetime):
+    if kind in (pl.Date, pl.Datetime):
         return series
-    if dtype == pl.Duration:
+    if kind is pl.Duration:
         series = measure(series)
-    elif dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Time):
+    elif dtype.is_nested() or kind in (pl.Object, pl.Binary, pl.Time):
         return _from_polars(as_text(series), positions)
-    elif dtype == pl.Float32:
+    elif kind is pl.Float32:
         series = as_decimals(series)
     firsts = keys.number_series(series, positions)
     if firsts is None:
@@ -124,7 +125,7 @@ def _from_polars(series: pl.Series, positions: Codes) -> Factorised:
 
 def as_decimals(singles: pl.Series) -> pl.Series:
     """Single-precision floats as they were written: 0.1, and not 0.10000000149."""
-    if is_whole(singles.fill_nan(None)):
+    if is_whole(singles):
         return singles
     return singles.cast(pl.String).cast(pl.Float64)
 

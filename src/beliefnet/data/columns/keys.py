@@ -72,11 +72,12 @@ def number_array(array: Array, positions: Codes) -> Ints | None:
 
 def number_series(series: pl.Series, positions: Codes) -> Ints | None:
     """For any Polars column that can be hashed."""
-    if series.dtype == pl.String:
+    kind = type(series.dtype)
+    if kind is pl.String:
         firsts = _number_views(series.rechunk().__arrow_c_stream__(), positions)
         if firsts is not None:
             return firsts
-    elif not series.has_nulls() and series.dtype in (pl.Int64, pl.Int32, pl.Float64, pl.Boolean):
+    elif kind in (pl.Int64, pl.Int32, pl.Float64, pl.Boolean) and not series.has_nulls():
         return number_array(series.to_numpy(), positions)
     if len(series) <= _LISTED:
         return _number_list(series.to_list(), positions)

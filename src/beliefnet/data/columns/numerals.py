@@ -6,6 +6,7 @@ A *form* is one way to read a column: "digits" (nothing else), "whole", or fract
 
 import re
 
+import numpy as np
 import polars as pl
 
 FORMS = ("digits", "whole", "point", "comma")
@@ -86,4 +87,6 @@ def parse(numerals: pl.Series, form: str) -> pl.Series:
 
 
 def is_whole(numbers: pl.Series) -> bool:
-    return bool(((numbers == numbers.floor()) & (numbers.abs() < 2.0**53)).all())
+    """Whether integers could hold them exactly. Nulls and NaN do not count."""
+    values = numbers.to_numpy()
+    return not ((values > np.floor(values)) | (np.abs(values) >= 2.0**53)).any()

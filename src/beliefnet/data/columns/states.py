@@ -32,8 +32,9 @@ _ROW_NUMBER_DENSITY = 0.75  # the share of a range that row numbers fill, after 
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_]|user|item|customer|product|movie|session|order|patient|person|row)id)$"
-    r"|[a-z]I[Dd]$"
+    r"|[a-z]I[Dd]$|^rownames$|^Unnamed: 0$"  # the last two are R's and pandas' saved index
 )
+_YEARS_NAME = re.compile(r"(?i)(^|[\W_])(years?|yr|age)($|[\W_])")  # which may count up, too
 _CLOCK = re.compile(r"\d+(:\d\d){1,2}(\.\d+)?( ?[AaPp][Mm])?")
 _NUMERAL_START = re.compile(r"[A-Z]{0,3}\W{0,4}\d")
 
@@ -150,7 +151,7 @@ class Assessment:
     def _numbers_rows(self, histogram: Histogram) -> bool:
         """Whole numbers that each occur once, with hardly a hole between them."""
         values, counts = histogram.finite()
-        if len(values) <= FEW_NUMBERS:
+        if len(values) <= FEW_NUMBERS or _YEARS_NAME.search(self.name):
             return False
         rows, span = round(counts.sum() * self.scale), values[-1] - values[0] + 1
         if self.rules.survey_scale is not None:  # one row may weigh anything, so only totals tell

@@ -76,7 +76,7 @@ class Measures(NamedTuple):
         else:
             forms: tuple[str, ...] = date_text.FORMS
             if not values.dtype.is_temporal():
-                whole = values.dtype.is_integer() or numerals.is_whole(values.fill_nan(None))
+                whole = values.dtype.is_integer() or numerals.is_whole(values)
                 forms = numerals.FORMS if whole else ("point",)
             found = ColumnType(frozenset(forms), symbols={"": ""}) if len(values) else ColumnType()
             readings = dict.fromkeys(found.forms, values)
@@ -190,21 +190,23 @@ def _summarise_many(column: pl.Series, weights: Floats | None, rules: Rules) -> 
     if is_text:
         found.markers = cell_types.markers_in(column, rules)
         column = cell_types.tidy(column, rules.for_labels)
-    table = pl.DataFrame({"value": column, "count": 1.0 if weights is None else weights})
-    if weights is not None:
-        table = table.filter(weights > 0)
+    counts = np.ones(len(column)) if weights is None else weights
+    kept = counts > 0
+    if column.has_nulls():
+        kept &= column.is_not_null().to_numpy()
     if rules.numeric_gaps and column.dtype.is_numeric():
-        table = table.filter(~pl.col("value").cast(pl.Float64).is_in(list(rules.numeric_gaps)))
-    table = table.drop_nulls()
+        kept &= ~np.isin(column.to_numpy(), list(rules.numeric_gaps))
+    values, counts = column.filter(pl.Series(kept)), counts[kept]
     if is_text or not _are_measurements(column, rules):
+        table = pl.DataFrame({"value": values, "count": counts})
         table = table.group_by("value", maintain_order=is_text).sum()
-    values, counts = table["value"], table["count"]
-    if len(table) > MAX_STATES + 1 or _are_measurements(values, rules):
-        found.measures = Measures.of(values, counts.to_numpy(), rules)
+        values, counts = table["value"], table["count"].to_numpy()
+    if len(values) > MAX_STATES + 1 or _are_measurements(values, rules):
+        found.measures = Measures.of(values, counts, rules)
     elif column.dtype.is_integer() or (is_text and cell_types.is_ascii(values)):
-        found.counts = dict(zip(values.to_list(), counts.to_list()))  # nothing is left to clean
+        found.counts = dict(zip(values.to_list(), counts.tolist()))  # nothing is left to clean
     else:
-        found.add(values.to_list(), counts.to_list(), rules.for_labels)
+        found.add(values.to_list(), counts.tolist(), rules.for_labels)
     return found._bounded(rules)
 
 
@@ -215,6 +217,6 @@ def _are_measurements(values: pl.Series, rules: Rules) -> bool:
     if len(values) <= _MANY:
         return False
     if values.dtype != pl.String:
-        return values.dtype.is_float() and not numerals.is_whole(values.fill_nan(None))
+        return values.dtype.is_float() and not numerals.is_whole(values)
     found = cell_types.type_of(values, rules)
     return bool(found.forms) and "whole" not in found.forms and not found.misfits

@@ -190,6 +190,8 @@ def _parse_regular(data: bytes, separator: str, schema: pl.Schema) -> pl.DataFra
         )
     except pl.exceptions.PolarsError:
         return None
+    if not quoted and separator != " " and not table[:, -1].has_nulls() and table.width > 1:
+        return table  # a short or empty line would have left a null there
     lines = count(data, "\n") + (0 if data.endswith(b"\n") else 1)
     expected = (table.width - 1) * lines
     separators = count(data, separator)
@@ -256,17 +258,10 @@ def _records(lines: Sequence[str], separator: str) -> list[tuple[list[str], int]
     """Each row as Python reads it, with the number of lines up to its end."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-
-    def read() -> list[tuple[list[str], int]]:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        return [(row, reader.line_num) for row in reader]
-
-    try:
-        return read()
-    except csv.Error:  # a long cell; the limit is the whole process's, so it is put back
-        with _LONG_CELLS:
-            limit = csv.field_size_limit(sum(map(len, lines)))
-            try:
-                return read()
-            finally:
-                csv.field_size_limit(limit)
+    with _LONG_CELLS:  # the limit on a cell's length is the whole process's, so it is put back
+        limit = csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
+        try:
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            return [(row, reader.line_num) for row in reader]
+        finally:
+            csv.field_size_limit(limit)

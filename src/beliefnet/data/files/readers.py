@@ -27,21 +27,10 @@ from beliefnet.data.files.sheets import open_sheet
 from beliefnet.data.files.text import TextFile, reading
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # the folder of the rows that have a gap
-_SIGNATURE_BYTES = 1000
-_SIGNATURES = {  # how files begin that might be taken for text
-    "a SQLite database": rb"SQLite format 3\0",
-    "a GPX track": rb"[^,;]*<gpx[\s>]",
-    "XML or HTML": rb"\W*<(\?xml|!DOCTYPE|!doctype|html)",
-    "Parquet": rb"PAR1[\0-\x1f]",
-    "an Arrow or Feather file": rb"ARROW1\0",
-    "a zip archive or a workbook": rb"PK\x03\x04",
-    "an Excel or Word file": rb"\xd0\xcf\x11\xe0",
-    "compressed": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
-    "a PDF": rb"%PDF-",
-    "an SPSS or Stata file": rb"\$FL[23]@|<stata_dta>",
-    "an HDF5 or NumPy file": rb"\x89HDF|\x93NUMPY",
-    "binary, or UTF-16 that needs encoding=": rb"(?!\xff\xfe|\xfe\xff)[^\n]*\0",
-}
+_START_BYTES = 100
+_NO_TABLE = re.compile(
+    rb"(?is)(?!\xff\xfe|\xfe\xff).*[\0-\x08]|\W*<(\?xml|!doctype|html|gpx)|%PDF-"
+)
 
 
 class FileOptions(NamedTuple):
@@ -87,12 +76,11 @@ def _open_file(path: Path, options: FileOptions, rules: Rules) -> OpenTable:
 
 def _check_is_text(path: Path) -> None:
     with files.open_binary(path, DataError) as file:
-        start = file.read(_SIGNATURE_BYTES)
-    for name, signature in _SIGNATURES.items():
-        if re.match(signature, start):
+        if _NO_TABLE.match(file.read(_START_BYTES)):
             raise DataError(
-                f"{path} is not a text table: it is {name}. Export it as CSV, or give it its "
-                "extension if that is .parquet, .xlsx, .xls, .ods, .gpx or .gz"
+                f"{path} is not a text table: it is binary or markup. Export it as CSV, give it "
+                "its extension if that is .parquet, .xlsx, .xls, .ods, .gpx or .gz, or name its "
+                "encoding if that is UTF-16"
             )
 
 

@@ -15,6 +15,7 @@ from beliefnet.core.errors import DataError, TooLarge
 
 MAX_ROW_CHARACTERS = 1 << 24
 _HEAD_BYTES = 1 << 22  # these tell the encoding; a later byte that does not fit it is an error
+_PIECE_CHARACTERS = 1 << 17  # decoded at a time, so that the copies stay in the cache
 _EMPTY_ROW = " \t\n,;|"
 
 
@@ -63,6 +64,13 @@ class TextFile:
             raise TooLarge(f"{self.path} has a line of over {MAX_ROW_CHARACTERS:,} characters")
         return line
 
+    def _pieces(self, text: IO[str], size: int) -> Iterator[bytes]:
+        """So many characters, and the rest of their last line."""
+        while piece := text.read(min(size, _PIECE_CHARACTERS)):
+            size -= len(piece)
+            yield piece.encode()
+        yield self._line(text).encode()
+
     def lines(self) -> Iterator[str]:
         with self._text() as text:
             while line := self._line(text):
@@ -77,7 +85,7 @@ class TextFile:
             number = 1 + sum(1 for _ in islice(text, skip))
             following = ""
             while True:
-                data = "".join([following, text.read(size), self._line(text)]).encode()
+                data = b"".join([following.encode(), *self._pieces(text, size)])
                 quotes = count(data, '"') if quoted and b'"' in data else 0
                 rest = bytearray()
                 while following := self._line(text):
