@@ -44,23 +44,25 @@ class _Budget:
 
 def best_policies(
     problem: Problem, decisions: list[int], utilities: list[Potential]
-) -> dict[int, Ints] | None:
-    """The choices of each decision; or None, if proving any best would take too long."""
+) -> tuple[dict[int, Ints], float] | None:
+    """The choices of each decision, and their expected utility if there are no findings.
+
+    None, if proving any best would take too long.
+    """
     budget, values, steps = _Budget(problem.memory), np.zeros((1, 1)), []
     try:
         for stage in reversed(list(_stages(problem, decisions, utilities))):
-            values, choices, sources = _extend(*_matrices(problem, stage, budget), values, budget)
-            kept = _undominated(values, budget)
-            values = values[kept]
-            steps.append((choices[kept], sources[kept]))
+            gains = _gains(*_matrices(problem, stage, budget), values, budget)
+            values, choices, sources = _best_tails(gains, budget)
+            steps.append((choices, sources))
     except TooLarge:
         return None
-    found, tail = {}, values.argmax()  # nothing crosses the first cut, so a value is one number
+    found, tail = {}, 0  # nothing crosses the first cut, so one tail is left
     for decision, (choices, sources) in zip(decisions, reversed(steps)):
         shape = [problem.sizes[v] for v in problem.sees[decision]]
         found[decision] = choices[tail].astype(np.int64).reshape(shape)
         tail = sources[tail]
-    return found
+    return found, values.item()
 
 
 def _stages(problem: Problem, decisions: list[int], utilities: list[Potential]) -> Iterator[_Stage]:
@@ -109,35 +111,46 @@ def _matrices(problem: Problem, stage: _Stage, budget: _Budget) -> tuple[Floats,
     return transition, reward.sum(axis=-1)
 
 
-def _extend(
-    transition: Floats, reward: Floats, values: Floats, budget: _Budget
-) -> tuple[Floats, Codes, Ints]:
-    """Every tail that starts a stage earlier: its value, its choices there, and how it goes on."""
+def _gains(transition: Floats, reward: Floats, values: Floats, budget: _Budget) -> Floats:
+    """What an option adds in a row. Axes: the tails that follow, rows, options, the cut before."""
     states, rows, options, _ = transition.shape
     budget.spend(len(values) * states * rows * options**2)
-    gains = (transition @ values.T + reward[..., None]).transpose(3, 1, 2, 0)
+    return (transition @ values.T + reward[..., None]).transpose(3, 1, 2, 0)
+
+
+def _best_tails(gains: Floats, budget: _Budget) -> tuple[Floats, Codes, Ints]:
+    """Those that start at this stage: each one's value, its choices here, and how it goes on."""
+    count, rows, _, states = gains.shape
+    if states == 1:  # values are then plain numbers, and each row has a best option
+        totals = gains.max(axis=2).sum(axis=1)
+        best = totals.argmax(axis=0)
+        return totals[best], gains[best, ..., 0].argmax(axis=2).astype(np.int16), best
     useful = _useful_options(_rounded(gains))  # axes: tails, rows, options
     bits = np.log2(useful.sum(axis=2)).sum(axis=1)
     budget.spend(np.exp2(np.minimum(bits, 60)).sum() * (states + rows / 4), rounds=rows)
-    sources = np.arange(len(values))
-    totals, choices = np.zeros((len(values), states)), np.zeros((len(values), rows), np.int16)
+    sources = np.arange(count)
+    totals, choices = np.zeros((count, states)), np.zeros((count, rows), np.int16)
     for row in range(rows):
         tails, taken = useful[sources, row].nonzero()
         sources, choices = sources[tails], choices[tails]
         totals = totals[tails] + gains[sources, row, taken]
         choices[:, row] = taken
-    return totals, choices, sources
+    kept = _undominated(totals, budget)
+    return totals[kept], choices[kept], sources[kept]
 
 
 def _useful_options(gains: Floats) -> Bools:
     """Those that no other option of the row dominates; of equal ones, the first."""
     covered = (gains[:, :, :, None] <= gains[:, :, None]).all(axis=-1)  # one option, by another
-    earlier = np.tri(gains.shape[2], k=-1, dtype=bool)
+    options = np.arange(gains.shape[2])
+    earlier = options[:, None] > options
     return ~(covered & (earlier | ~covered.swapaxes(2, 3))).any(axis=-1)
 
 
-def _undominated(values: Floats, budget: _Budget) -> list[int]:
+def _undominated(values: Floats, budget: _Budget) -> Ints:
     """The Pareto set. The tail with the greatest sum among those left is always in it."""
+    if len(values) * values.size <= _CALL:  # comparing all pairs at once is then quicker
+        return _useful_options(_rounded(values)[None, None]).nonzero()[2]
     left = np.argsort(-values.sum(axis=1), kind="stable")
     rounded, kept = _rounded(values[left]), []
     while len(left):
@@ -145,7 +158,7 @@ def _undominated(values: Floats, budget: _Budget) -> list[int]:
         kept.append(left[0])
         better = (rounded > rounded[0]).any(axis=1)
         left, rounded = left[better], rounded[better]
-    return kept
+    return np.array(kept)
 
 
 def _rounded(values: Floats) -> Floats:

@@ -50,21 +50,23 @@ def solve(problem: Problem, names: tuple[str, ...]) -> Solution:
     """This leaves each decision in `problem` seeing only what is relevant to it."""
     rules, utilities = _induce(problem, names)
     left = [decision for decision in problem.sees if decision not in rules]
-    policies, exact = {}, True
-    if left:
-        found = pareto.best_policies(problem, left, utilities)
-        exact = found is not None
-        if found is None:
-            from beliefnet.decisions.local_search import search
+    choices: dict[int, Ints] = {}
+    value, exact = None, True
+    if not left:
+        if not variables_of(utilities):
+            value = float(sum(utility.table for utility in utilities))
+    elif proved := pareto.best_policies(problem, left, utilities):
+        choices, value = proved
+    else:
+        from beliefnet.decisions.local_search import search
 
-            found = search(problem, left, utilities)
-        for decision, choices in found.items():
-            rules[decision] = Rule(problem.sees[decision], choices, extremal=False)
-            policies[decision] = problem.policy_table(decision, problem.sees[decision], choices)
-    if not problem.findings and not variables_of(utilities):
-        return Solution(rules, float(sum(utility.table for utility in utilities)), exact)
-    whole = problem.ask([], utilities, policies)
-    return Solution(rules, float(whole.utility) if whole.weight else math.nan, exact)
+        choices, exact = search(problem, left, utilities), False
+    rules |= {d: Rule(problem.sees[d], own, extremal=False) for d, own in choices.items()}
+    if value is None or problem.findings:
+        policies = {d: problem.policy_table(d, problem.sees[d], own) for d, own in choices.items()}
+        whole = problem.ask([], utilities, policies)
+        value = float(whole.utility) if whole.weight else math.nan
+    return Solution(rules, value, exact)
 
 
 def _induce(problem: Problem, names: tuple[str, ...]) -> tuple[dict[int, Rule], list[Potential]]:
