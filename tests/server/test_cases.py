@@ -95,6 +95,35 @@ def test_a_diagram_is_solved():
     assert "influence diagram" in ask(route="curve", target="Oil", along="Drill")["detail"]
 
 
+def test_a_diagram_values_information_and_needs_no_utility_to_be_shown():
+    nodes = [bn.Table("Oil", ["dry", "wet"], [0.6, 0.4]), bn.Decision("Drill", ["no", "yes"])]
+    unfinished = asker(bn.InfluenceDiagram(nodes))()
+    assert (unfinished["plan"], unfinished["beliefs"][0]["p"]) == (None, [0.6, 0.4])
+    profit = bn.Utility("Profit", [[0, -70], [0, 120]], ["Oil", "Drill"])
+    ask = asker(bn.InfluenceDiagram([*nodes, profit]))
+    saved = pytest.approx(0.6 * 70)
+    assert ask(route="information")["ranking"] == [{"option": "Oil", "score": saved}]
+    assert ask(finding("Oil", "dry"), route="information")["ranking"] == []
+
+
+def test_a_long_policy_is_cut_to_its_likeliest_rows():
+    chances = np.arange(1, 81) / 3240
+    nodes = [bn.Table("n", range(80), chances), bn.Decision("d", ["no", "yes"], ["n"])]
+    gain = bn.Utility("u", np.outer(np.arange(80) - 39.5, [0, 1]), ["n", "d"])
+    policy = asker(bn.InfluenceDiagram([*nodes, gain]))()["plan"]["policy"]["d"]
+    assert policy["total"] == 80
+    assert [row["given"]["n"] for row in policy["rows"]] == list(range(79, 29, -1))
+
+
+def test_an_intervention_along_an_unsettled_arc_says_so():
+    net = bn.learn({"a": [0, 1] * 50, "b": [0, 1] * 45 + [1, 0] * 5})
+    ask, doubt = asker(net), "did not settle the direction of 'a -- b'"
+    assert not ask(finding("a", "1"))["doubt"]
+    forced = ask(finding("a", "1", forced=True))
+    assert doubt in forced["doubt"] and doubt in forced["warnings"][0]
+    assert doubt in ask(route="curve", target="b", state="1", along="a", forced=True)["doubt"]
+
+
 def test_a_question_about_another_revision_is_refused(net):
     client = TestClient(create_app(net), base_url="http://localhost")
     revision = client.get("/api/model").json()["revision"]

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from itertools import product
 
 import httpx
 import numpy as np
@@ -61,6 +62,7 @@ def warm(calls, wide, tmp_path_factory):
     body().query(given={"Weight": 80})
     wide.query(method="belief-propagation")
     wide.recommend("age", {"v12": "a"})
+    bn.learn(calls).recommend("Alarm", {"MaryCalls": "yes"})
     bn.InfluenceDiagram([bn.Decision("d", [0, 1]), bn.Utility("u", [0, 1], ["d"])]).solve()
 
 
@@ -198,6 +200,57 @@ def test_a_decision_is_built_from_nothing_and_solved(page, workbench):
     page.click("aside header .close")
     page.shows("#plan", "Expected utility 6 ")
     page.shows("#plan", "Choose yes")
+    page.shows("#plan", "Oil+42")
+
+
+def test_an_option_is_chosen_from_a_table(page, workbench, tmp_path):
+    path = tmp_path / "stones.csv"
+    rows = product(["open", "keyhole"], ["small", "large"], ["yes", "no"])
+    counts = 81, 6, 192, 71, 234, 36, 55, 25
+    lines = (f"{','.join(row)}\n" * count for row, count in zip(rows, counts))
+    path.write_text("method,size,cured\n" + "".join(lines))
+    page.visit(workbench)
+    page.drop(path)
+    page.press("Learn")
+    page.click(f"{card('cured')} .name")
+    page.press("Choose")
+    page.choose("What to choose", "method")
+    page.press("Learn again with method → cured")
+    page.shows("#details", "The best is method = open.")
+    page.shows("#details", "open83.")  # adjusted for size, by hand: 83.25% against 77.89%
+    page.shows("#details", "keyhole77.")
+    page.type('[aria-label="Worth of the outcome"]', "1000\n")
+    page.type('[aria-label="Cost of open"]', "80\n")
+    page.shows("#verdict", "method = keyhole")
+
+    page.press("Edit")
+    page.click(f"{card('method')} .grip")
+    page.press("Make it a decision")
+    page.press("+ Utility")
+    page.shows(".card.decision", "method")
+
+
+def test_messages_name_controls_and_not_python(page, url):
+    worded = {
+        'learn it with bins="auto" (--bins auto), which cuts': (
+            "Learn it with “Cut numbers into bins”, which cuts."
+        ),
+        "it is too large; let it see less, as forgetting=True (--forgetting) does": (
+            "It is too large."
+        ),
+        "it depends on that. Give `learn` tiers, or estimate it with `effect`": (
+            "It depends on that."
+        ),
+        """if not, use Source(weighting="survey") or --weighting survey""": (
+            "If not, use “Row weights are”."
+        ),
+        "unknown state 'x=1' of 'a'; did you mean 'x=2'?": (
+            "Unknown state 'x=1' of 'a'; did you mean 'x=2'?"
+        ),
+    }
+    page.visit(url)
+    script = "return import('./wording.js').then(({ sentence }) => arguments[0].map(sentence))"
+    assert page.run(script, list(worded)) == list(worded.values())
 
 
 def test_a_tangled_model_is_readable_and_takes_typing(page, run, wide):
@@ -321,7 +374,7 @@ def test_the_api_page_has_examples_that_can_be_sent(page, url):
     page.run("for (const form of document.forms) form.requestSubmit()")
     until(lambda: not page.count("output:empty"))
     answers = page.run("return [...document.querySelectorAll('output')].map((one) => one.value)")
-    assert [answer[:3] for answer in answers] == ["200"] * page.count(".route")
+    assert [answer[:3] for answer in answers] == ["200"] * page.count(".route:not(#information)")
     assert "Earthquake" in page.find("#query textarea").get_property("value")
 
 

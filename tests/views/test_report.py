@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import scipy.stats
 from mixed_examples import body
 
 import beliefnet as bn
@@ -15,6 +16,25 @@ def test_a_numeric_target_is_answered_in_a_sentence():
     sentence = "y is 110 on average, and from 93.6 to 126.4 in 90% of such cases."
     assert sentence in bn.draw(net, given={"x": 2}).html()
     assert "on average" not in bn.draw(net, given={"y": 2}).html()
+
+
+def test_intervals_are_listed():
+    net = bn.Network([bn.Table.from_counts("<coin>", ["heads", "tails"], [300, 100])])
+    row = r"<td>&lt;coin&gt;<td>heads<td>75.0%<td>([\d.]+)% to ([\d.]+)%"
+    expected = 100 * scipy.stats.beta(300, 100).ppf([0.025, 0.975])
+    for picture in bn.draw(net, interval=0.95), bn.draw(net.query(interval=0.95)):
+        ends = re.search(row, picture.html()).groups()
+        assert list(map(float, ends)) == pytest.approx(expected, abs=0.8)
+    assert "How sure" not in bn.draw(net).html()
+
+
+def test_a_plan_is_reported_as_a_table_of_what_to_choose():
+    oil = bn.Table("Oil", ["<dry>", "wet"], [0.6, 0.4])
+    profit = bn.Utility("Profit", [[0, -7000], [0, 12_000]], ["Oil", "Drill"])
+    plan = bn.InfluenceDiagram([oil, bn.Decision("Drill", ["no", "yes"], ["Oil"]), profit]).solve()
+    page = bn.draw(plan).html()
+    assert "expected utility is 4,800." in page and "<dry>" not in page
+    assert "<td>&lt;dry&gt;<td>60.0%<td>no<td>0<td>-7,000" in page
 
 
 def test_an_approximate_answer_says_how_far_off_it_may_be():

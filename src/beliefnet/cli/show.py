@@ -19,6 +19,9 @@ def show(
         Path | None, Option("--output", "-o", help="Draw it, as .svg, .png or an .html report.")
     ] = None,
     given: Given = None,
+    interval: Annotated[
+        float | None, Option(metavar="LEVEL", help="Add intervals to a picture, such as 0.95.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Describe a model of any kind, or draw it."""
@@ -26,7 +29,10 @@ def show(
     from beliefnet.network.network import Network
     from beliefnet.storage import load
 
-    loaded: Any = load_as(model, Network, Diagram) if variables or tables or given else load(model)
+    if interval is not None:
+        loaded: Any = load_as(model, Network)
+    else:
+        loaded = load_as(model, Network, Diagram) if variables or tables or given else load(model)
     if isinstance(loaded, Diagram) and (given or (output and (variables or tables))):
         raise BeliefnetError(
             "an influence diagram's tables are shown as text; for a picture with evidence, use "
@@ -38,11 +44,13 @@ def show(
         options: dict[str, Any] = {}
         if isinstance(loaded, Network):
             options["given"] = parse_given(given, loaded.variables) or None
+            options["interval"] = interval
             options["tables"] = loaded.variables if tables else variables or ()
         draw(loaded, **options).save(output)
         note(f"wrote {output}")
-    elif given:
-        raise BeliefnetError("--given marks evidence in a picture (-o FILE); for text, use `query`")
+    elif given or interval is not None:
+        flag = "--given marks evidence" if given else "--interval marks intervals"
+        raise BeliefnetError(f"{flag} in a picture (-o FILE); for text, use `query`")
     elif json:
         print_json({"kind": loaded.kind} | loaded.to_dict())
     else:

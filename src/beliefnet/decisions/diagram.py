@@ -26,9 +26,11 @@ _NO_GAIN = 1e-12  # a smaller share of the expected utility is rounding
 class InfluenceDiagram(Diagram):
     """Chance nodes, `Decision`s and `Utility`s. `solve` finds what to choose, and when.
 
-    A network among the `nodes` stands for its distributions, less any whose name a decision takes.
-    With `forgetting`, a decision sees its parents alone (a LIMID). Otherwise it also recalls the
-    earlier decisions and all that they saw.
+    - `nodes`: a network among them stands for its distributions, less any whose name a decision
+      takes.
+    - `name`: a title.
+    - `forgetting`: whether a decision sees its parents alone (a LIMID). Otherwise it also recalls
+      the earlier decisions and all that they saw.
     """
 
     def solve(
@@ -41,8 +43,10 @@ class InfluenceDiagram(Diagram):
     ) -> Plan:
         """The policies of greatest expected utility.
 
-        `given` and `likelihood` are as in a query, and are known to every decision. A decision
-        that is given is made that way. `forgetting` overrides the diagram's own setting.
+        - `given`, `likelihood`: as in a query. Every decision knows them, and a decision that is
+          given is made that way.
+        - `forgetting`: overrides the diagram's own setting.
+        - `memory`: the budget for a policy, and for inference. Past it, `TooLarge` is raised.
         """
         given, likelihood = by_name(given), by_name(likelihood, "likelihood")
         forgetting = self.forgetting if forgetting is None else forgetting
@@ -64,8 +68,10 @@ class InfluenceDiagram(Diagram):
     ) -> "Ranking":
         """How much the expected utility would rise if each chance node, alone, were observed.
 
-        It is seen before `decision`; by default, before every decision that it can precede. By
-        default `variables` are all those that can be seen in time, and are not given.
+        - `variables`: by default, all that can be seen in time and are not given.
+        - `decision`: the node is seen just before it; by default, before every decision that it
+          can precede.
+        - `given`, `likelihood`, `forgetting`, `memory`: as for `solve`.
         """
         from beliefnet.network.advice.results import Ranking
 
@@ -131,7 +137,7 @@ class InfluenceDiagram(Diagram):
         return found
 
     def describe(self, name: str) -> str:
-        """One node's table, for people."""
+        """The table of the node that has this `name`, for people."""
         node = self.node(name)
         parents = [self.variable(parent) for parent in node.parents]
         if isinstance(node, Distribution):
@@ -143,7 +149,7 @@ class InfluenceDiagram(Diagram):
         return text.columns([[*node.parents, node.name], *rows])
 
     def save(self, path: FilePath) -> None:
-        """Write the format that the extension names. Only our own .json keeps everything."""
+        """Write the format that `path` names. Only our own .json keeps everything."""
         if files.extension(path) == ".json":
             super().save(path)
         else:

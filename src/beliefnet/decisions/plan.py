@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from beliefnet.core import checks, graph, text
 from beliefnet.core.errors import BeliefnetError, ImpossibleEvidence, listing, unknown
 from beliefnet.core.model import Drawable
-from beliefnet.core.types import Document, Floats, Label
+from beliefnet.core.types import Bools, Document, Floats, Ints, Label
 from beliefnet.decisions.expectation import Potential
 from beliefnet.decisions.problem import Problem
 from beliefnet.decisions.solving import Solution
@@ -85,8 +84,9 @@ class Plan(Drawable):
         table = self._problem.policy_table
         return {v: table(v, rule.parents, rule.choices) for v, rule in self._rules.items()}
 
-    def to_dict(self) -> Document:
-        policies = {name: policy.to_dict() for name, policy in self.policy.items()}
+    def to_dict(self, top: int | None = None) -> Document:
+        """What `decide --json` prints. With `top`, only so many of a policy's likeliest rows."""
+        policies = {name: policy.to_dict(top) for name, policy in self.policy.items()}
         head = {"expected_utility": self.expected_utility, "exact": self.exact}
         return head | {"utilities": self.utilities, "policy": policies}
 
@@ -149,11 +149,14 @@ class Policy:
         return np.asarray(found.probability.sum(axis=-1)), utilities
 
     def choose(self, given: Given | None = None) -> Label:
-        """The option to take. `given` needs a state for each of `parents`, and may hold more."""
+        """The option to take in one situation.
+
+        - `given`: a state for each of `parents`. It may hold more.
+        """
         return self.states[self._rule.choices[self._row(given)]]
 
     def options(self, given: Given | None = None) -> dict[Label, float]:
-        """The expected utility of each option in one situation."""
+        """The expected utility of each option in one situation, which is `given` as to `choose`."""
         utilities = self.utilities[self._row(given)]
         if np.isnan(utilities).any():
             raise ImpossibleEvidence(f"that situation does not arise for {self.name!r}")
@@ -167,8 +170,14 @@ class Policy:
             raise BeliefnetError(f"the choice of {self.name!r} depends on {listing(absent)}")
         return tuple(variable.code(known[variable.name]) for variable in self._above)
 
-    def _situations(self) -> Iterator[tuple[dict[str, Label], Label, float, list[float]]]:
-        for place in np.argwhere(~np.isnan(self.utilities[..., 0])):
+    @cached_property
+    def _arises(self) -> Bools:
+        return ~np.isnan(self.utilities[..., 0])
+
+    def _situations(
+        self, places: Ints
+    ) -> Iterator[tuple[dict[str, Label], Label, float, list[float]]]:
+        for place in places:
             row = tuple(place)
             given = {v.name: v.states[code] for v, code in zip(self._above, row)}
             chance, utilities = float(self.probabilities[row]), self.utilities[row].tolist()
@@ -185,30 +194,35 @@ class Policy:
         from beliefnet.data.columns.frames import check_names
 
         check_names(self._columns(), "the policy")
-        arises = ~np.isnan(self.utilities[..., 0])
+        arises = self._arises
         codes = np.vstack([np.argwhere(arises).T, self._rule.choices[arises]]).astype(np.int16)
         labels = map(labels_of, [*self._above, self._variable], codes)
         columns = [*labels, self.probabilities[arises], *self.utilities[arises].T]
         return pl.DataFrame(dict(zip(self._columns(), columns)))
 
-    def to_dict(self) -> Document:
-        names = list(map(str, self.states))
+    def to_dict(self, top: int | None = None) -> Document:
+        """A row for each situation that can arise, or for the `top` likeliest; and the `total`."""
+        names, places = list(map(str, self.states)), np.argwhere(self._arises)
+        total = len(places)
+        if top is not None:
+            places = places[np.argsort(-self.probabilities[self._arises], kind="stable")[:top]]
         rows = [
             {"given": given, "choice": choice, "probability": p, "options": dict(zip(names, each))}
-            for given, choice, p, each in self._situations()
+            for given, choice, p, each in self._situations(places)
         ]
-        return {"parents": list(self.parents), "rows": rows}
+        return {"parents": list(self.parents), "rows": rows, "total": total}
 
     def __repr__(self) -> str:
+        places = np.argwhere(self._arises)
         rows = [
             [*map(str, given.values()), str(choice), chance, *map(amount, utilities)]
-            for given, choice, chance, utilities in islice(self._situations(), _MOST_LINES)
+            for given, choice, chance, utilities in self._situations(places[:_MOST_LINES])
         ]
-        more = np.count_nonzero(~np.isnan(self.utilities[..., 0])) - len(rows)
+        more = len(places) - len(rows)
         table = text.columns([self._columns(), *rows])
         return table + (f"\n... and {more:,} more; a frame or JSON has them all" if more else "")
 
 
 def amount(utility: float) -> str:
-    """Seven digits, and never an exponent for a sum of money."""
-    return f"{utility:,.0f}" if 1e6 <= abs(utility) < 1e15 else f"{utility + 0.0:.7g}"
+    """With enough digits to tell close options apart."""
+    return text.number(utility, 7)

@@ -60,7 +60,12 @@ class _Node(Immutable):
 
 @checks.public
 class Decision(_Node):
-    """A choice among `states`. Its `parents` are what is known when it is made."""
+    """A choice in an influence diagram.
+
+    - `name`: of the decision.
+    - `states`: the options.
+    - `parents`: what is known when it is made.
+    """
 
     kind = "decision"
 
@@ -73,7 +78,9 @@ class Decision(_Node):
 class Utility(_Node):
     """A gain, or if negative a cost. A diagram's utilities add up.
 
-    `values` has an axis for each parent, or maps each tuple of the parents' labels to a number.
+    - `name`: of the utility.
+    - `values`: an axis for each parent, or a number for each tuple of the parents' labels.
+    - `parents`: the chance nodes and decisions that it depends on.
     """
 
     kind = "utility"
@@ -171,6 +178,7 @@ class Diagram(GraphicalModel):
         return tuple((parent, node.name) for node in self.nodes for parent in node.parents)
 
     def node(self, name: str) -> Node:
+        """The chance node, decision or utility that has this `name`."""
         return self.nodes[self.index(name)]
 
     def table(self, name: str) -> Floats:

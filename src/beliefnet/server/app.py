@@ -19,7 +19,12 @@ LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 def create_app(
     net: Model, hosts: Iterable[str] = LOOPBACK, memory: float | str = "250MB"
 ) -> FastAPI:
-    """An ASGI application for this model, which answers only requests addressed to `hosts`."""
+    """An ASGI application with the viewer and the API.
+
+    - `net`: a network or an influence diagram.
+    - `hosts`: it answers only requests that are addressed to these names.
+    - `memory`: the budget for exact inference in one request.
+    """
     viewer = Viewer(net, parse_size(memory))
     routes = Routes(hosts)
     add_reading(routes, lambda: viewer)
@@ -54,6 +59,7 @@ def add_reading(routes: Routes, current: Callable[[], Viewer | None]) -> None:
     routes.post(service, Service.questions, requests.Questions)
     routes.post(service, Service.explain, requests.Explain)
     routes.post(viewer, cases.case, requests.Case)
+    routes.post(viewer, cases.information, requests.Situation)
     routes.post(service, cases.curve, requests.Curve)
     routes.get(viewer, Viewer.model)
     routes.get(viewer, Viewer.layout)

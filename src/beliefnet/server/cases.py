@@ -2,7 +2,7 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,18 +13,21 @@ from beliefnet.core import progress
 from beliefnet.core.errors import BeliefnetError, ImpossibleEvidence, TooLarge
 from beliefnet.core.types import Document
 from beliefnet.core.variable import Variable
+from beliefnet.decisions.diagram import InfluenceDiagram
 from beliefnet.inference.answers import Posterior
 from beliefnet.network.advice.shapes import POINTS
+from beliefnet.network.directions import doubt_of_directions
 from beliefnet.network.network import Network
 from beliefnet.server import requests
 from beliefnet.server.requests import Finding
-from beliefnet.server.service import MOST_SECONDS, Service
+from beliefnet.server.service import MOST_SECONDS, Service, within_time
 from beliefnet.server.viewer import Viewer, keys_of
 from beliefnet.views.histograms import histogram, rough
 from beliefnet.views.quality import approximation
 
 _CURVE_POINTS = 13  # quantiles of a number
 _CURVE_STATES = 16  # the likeliest of a label
+_SITUATIONS = 50  # the likeliest of a policy
 
 
 def evidence(findings: list[Finding]) -> Document:
@@ -104,24 +107,57 @@ def _refusal(fault: Fault, earlier: list[Finding], finding: Finding) -> Document
 def _answer(viewer: Viewer, findings: list[Finding], interval: float | None) -> Document:
     model, known = viewer.subject, evidence(findings)
     if not isinstance(model, Network):
-        if known["do"]:
-            raise BeliefnetError("a diagram takes no interventions; make that variable a decision")
-        plan = model.solve(known["given"], memory=viewer.memory)
-        beliefs = [
-            {"utility": plan.utilities[name]}
-            if name in plan.utilities
-            else {"p": list(plan.marginals[name].values())}
-            for name in model.variables
-        ]
-        warning = "" if plan.exact else "Approximate: a better plan than this one may exist."
-        how = {"exact": plan.exact, "converged": True, "warning": warning}
-        return {"beliefs": beliefs, "plan": plan.to_dict()} | how
+        return _solved(model, _given(findings), viewer.memory)
     if interval and viewer.service:
         viewer.service.prepare_intervals(**known)
     answer = model.query(**known, interval=interval, memory=viewer.memory)
     beliefs = [_belief(model, variable, answer) for variable in model.domain]
     how = {key: getattr(answer, key) for key in ("exact", "converged", "method", "log_evidence")}
-    return {"beliefs": beliefs, "warning": approximation(answer)} | how
+    doubt = _doubt(model, known["do"], model.variables)
+    return {"beliefs": beliefs, "warning": approximation(answer), "doubt": doubt} | how
+
+
+def _doubt(net: Network, forced: Collection[str], asked: Collection[str]) -> str:
+    """What an intervention's answer rests on, if the data did not show it."""
+    doubt = doubt_of_directions(net, forced, asked) if forced else ""
+    return doubt and f"{doubt}, on which these figures depend"
+
+
+def _given(findings: list[Finding]) -> Document:
+    """For a diagram."""
+    known = evidence(findings)
+    if known["do"]:
+        raise BeliefnetError("a diagram takes no interventions; make that variable a decision")
+    return known["given"]
+
+
+def _solved(diagram: InfluenceDiagram, given: Document, memory: float) -> Document:
+    """A diagram that has no utility yet has no plan, and its decisions are random."""
+    if not diagram.utilities:
+        answer = Network(diagram.chance.distributions).query(given=given, memory=memory)
+        beliefs = [{"p": list(answer[name].values())} for name in diagram.variables]
+        how = {"exact": answer.exact, "converged": answer.converged}
+        return {"beliefs": beliefs, "plan": None, "warning": approximation(answer)} | how
+    plan = diagram.solve(given, memory=memory)
+    beliefs = [
+        {"utility": plan.utilities[name]}
+        if name in plan.utilities
+        else {"p": list(plan.marginals[name].values())}
+        for name in diagram.variables
+    ]
+    warning = "" if plan.exact else "Approximate: a better plan than this one may exist."
+    how = {"exact": plan.exact, "converged": True, "warning": warning}
+    return {"beliefs": beliefs, "plan": plan.to_dict(_SITUATIONS)} | how
+
+
+def information(viewer: Viewer, body: requests.Situation) -> Document:
+    """An influence diagram's chance nodes, ranked by what it would be worth to observe each."""
+    diagram = viewer.subject
+    if isinstance(diagram, Network):
+        raise BeliefnetError("this is a network, whose questions /api/questions ranks")
+    with within_time("valuing the information"):
+        ranking = diagram.value_of_information(given=_given(body.findings), memory=viewer.memory)
+    return ranking.to_dict()
 
 
 def _belief(net: Network, variable: Variable, answer: Posterior) -> Document:
@@ -150,12 +186,9 @@ def curve(service: Service, body: requests.Curve) -> Document:
     target = net.variable(body.target)
     if body.along == body.target or (body.state is None and not target.numeric):
         raise BeliefnetError("name a state of the target, and another variable to go along")
-    deadline = time.monotonic() + MOST_SECONDS
     grid = _grid(service, net.variable(body.along))
-    with progress.task("following a curve", len(grid)) as advance:
+    with within_time("this curve"), progress.task("following a curve", len(grid)) as advance:
         for point in grid:
-            if time.monotonic() > deadline:
-                raise TooLarge(f"this curve takes more than {MOST_SECONDS:g} s")
             tried = Finding(variable=body.along, values=[point["value"]], forced=body.forced)
             with suppress(ImpossibleEvidence):
                 known = evidence([*body.findings, tried])
@@ -163,7 +196,8 @@ def curve(service: Service, body: requests.Curve) -> Document:
                 points.append(point | _height(target, answer[target.name], body.state))
                 exact &= answer.exact
             advance()
-    return {"points": points, "exact": exact}
+    doubt = _doubt(net, [body.along] if body.forced else [], [target.name])
+    return {"points": points, "exact": exact, "doubt": doubt}
 
 
 def _grid(service: Service, variable: Variable) -> list[Document]:

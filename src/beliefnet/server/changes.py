@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from beliefnet.server.requests import MOST_FINDINGS, Body, Finding
+from beliefnet.server.requests import Body, Case
 
 Arc = tuple[str, str]
 
@@ -19,6 +19,7 @@ class Reading(Body):
     fold_case: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+    weighting: Literal["counts", "survey"] | None = None
     gaps: list[str]
 
 
@@ -51,6 +52,7 @@ class Edit(Body):
     variable: str
     add: Literal["table", "decision", "utility"] | None = Field(None, description="A new one")
     remove: bool = False
+    decide: bool = Field(False, description="Whether to make it a decision that sees its parents")
     name: str | None = None
     states: list[tuple[str, int | None]] | None = Field(
         None, min_length=1, description="Each label, with the place that it had before, if any"
@@ -64,6 +66,7 @@ class Travel(Body):
     steps: Literal[-1, 1] = Field(description="Back to undo, and forward to redo")
 
 
-class Download(Body):
+class Download(Case):
+    """The case is for a report or a picture."""
+
     extension: str = Field(pattern=r"^\.[a-z]{2,8}$")
-    findings: list[Finding] = Field([], max_length=MOST_FINDINGS, description="For a report")

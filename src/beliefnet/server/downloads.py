@@ -20,7 +20,7 @@ from beliefnet.server.cases import evidence
 from beliefnet.server.jobs import noting
 from beliefnet.server.session import Session
 from beliefnet.server.viewer import Model, Viewer
-from beliefnet.views import draw, report
+from beliefnet.views import draw
 
 _PICTURES = (".html", ".svg", ".png")
 _MOST_NOTES = 2_000  # characters; a header has little room
@@ -36,16 +36,16 @@ def download(session: Session, body: changes.Download) -> Response:
             session.saved = viewer
         return response
     known = evidence(body.findings)
-    subject: object
-    if isinstance(model, Network):
-        subject, picture = model, draw(model.query(**known, memory=viewer.memory))
-    else:
-        subject = model.solve(known["given"], memory=viewer.memory)
-        picture = draw(subject)
-    if body.extension != ".html":
-        return _file(f"picture{body.extension}", picture.save)
-    page = report.page(subject, picture.svg(), **known)
-    return _file("report.html", lambda path: path.write_text(page, "utf-8"))
+
+    def write(path: Path) -> None:
+        if isinstance(model, Network):
+            draw(model, **known, interval=body.interval).save(path)
+        else:
+            draw(model.solve(known["given"], memory=viewer.memory)).save(path)
+
+    if body.interval and viewer.service:
+        viewer.service.prepare_intervals(**known)
+    return _file("report.html" if body.extension == ".html" else f"picture{body.extension}", write)
 
 
 def predicted(session: Session, source: Source, target: str | None, extension: str) -> Response:

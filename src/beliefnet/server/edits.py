@@ -30,6 +30,8 @@ def edited(model: Model | None, edit: Edit) -> Model | None:
         draft.set_parents(name, edit.parents)
     if edit.rows is not None:
         draft.set_rows(name, edit.rows)
+    if edit.decide:
+        draft.make_decision(name)
     if edit.remove:
         draft.remove(name)
     changed = _assembled(model, list(draft.nodes.values()))
@@ -125,6 +127,12 @@ class _Draft:
                 raise ModelError(f"{name!r} has {len(flat):,} rows of {flat.shape[1]:,} numbers")
             flat[place] = row
         self._put(node, node.parents, table)
+
+    def make_decision(self, name: str) -> None:
+        node = self.nodes[name]
+        if isinstance(node, Utility):
+            raise ModelError(f"{name!r} is a utility, which has no options to choose from")
+        self.nodes[name] = Decision(name, node.variable, node.parents)
 
     def remove(self, name: str) -> None:
         for child in self._children(name):

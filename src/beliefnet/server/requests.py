@@ -88,15 +88,17 @@ class Finding(Body):
     forced: bool = Field(False, description="Whether it is set by intervention, and not observed")
 
 
-class Case(Body):
+class Situation(Body):
     findings: list[Finding] = Field(
         [], max_length=MOST_FINDINGS, description="The oldest first. A variable's last one counts"
     )
+
+
+class Case(Situation):
     interval: float | None = Field(None, gt=0, lt=1, description="The level of intervals")
 
 
-class Curve(Body):
-    findings: list[Finding] = Field([], max_length=MOST_FINDINGS)
+class Curve(Situation):
     target: str
     state: str | None = Field(None, description="For a label. A number's mean needs none")
     along: str = Field(description="The variable whose values are tried")

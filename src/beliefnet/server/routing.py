@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import beliefnet
 from beliefnet.core import progress
 from beliefnet.core.errors import BeliefnetError, TooLarge
+from beliefnet.server.jobs import noting
 from beliefnet.server.requests import Body
 
 MOST_BODY_BYTES = 4_000_000
@@ -31,6 +32,7 @@ _PAGE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
+_REFUSED = (BeliefnetError, ValidationError, TimeoutError, ClientDisconnect)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     408: {"description": "The body was too slow to arrive"},
     412: {"description": "`If-Match` names a revision that is no longer the model's"},
@@ -38,6 +40,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     422: {"description": "A mistake, or impossible evidence; `detail` gives the reason"},
 }
 
+Endpoint = Callable[[Request], Awaitable[Response]]
 Owner = Callable[[Request], Any]
 """Finds the object that is to answer a request."""
 
@@ -46,11 +49,18 @@ class ModelChanged(BeliefnetError):
     """The client is asking about another model than the one that is here now."""
 
 
-class _BareRoute(APIRoute):
-    """Hands the request straight to the endpoint. FastAPI's arguments cost more than a query."""
+def _shortcut(app: ASGIApp, endpoints: dict[str, Endpoint]) -> ASGIApp:
+    """Hands these posts straight to their endpoints. FastAPI's layers cost more than a query."""
 
-    def get_route_handler(self) -> Callable[[Request], Any]:
-        return self.endpoint
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        if scope.get("method") == "POST" and path in endpoints:
+            respond: ASGIApp = await endpoints[path](Request(scope, receive))
+        else:
+            respond = app
+        await respond(scope, receive, send)
+
+    return dispatch
 
 
 class Routes:
@@ -64,8 +74,10 @@ class Routes:
         app = FastAPI(
             title="beliefnet", version=beliefnet.__version__, docs_url=None, redoc_url=None
         )
+        self._posts: dict[str, Endpoint] = {}
+        app.add_middleware(_shortcut, self._posts)  # the innermost, since it is added first
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts), www_redirect=False)
-        for error in BeliefnetError, ValidationError, TimeoutError, ClientDisconnect:
+        for error in _REFUSED:
             app.add_exception_handler(error, _refuse)
         self.app = app
         self._turns = asyncio.Semaphore(_AT_ONCE)
@@ -99,16 +111,19 @@ class Routes:
                 if is_quick and is_quick(subject, body):
                     return _json(answer(subject, body))
                 return await self.in_a_thread(request, answer, subject, body)
+            except _REFUSED as error:
+                return await _refuse(request, error)
             except asyncio.CancelledError:
                 return _json({"detail": "the server is stopping"}, 503)
 
         # The body is read by hand, so that its size is limited before it is parsed.
         content = {"application/json": {"schema": _inlined(kind.model_json_schema())}}
-        self.app.router.add_api_route(
-            f"/api/{answer.__name__}",
+        path = f"/api/{answer.__name__}"
+        self._posts[path] = endpoint
+        self.app.add_api_route(
+            path,
             endpoint,
             methods=["POST"],
-            route_class_override=_BareRoute,
             name=answer.__name__,
             description=answer.__doc__,
             responses=_REFUSALS,
@@ -126,8 +141,11 @@ class Routes:
 
         def work() -> Response:
             progress.watcher.set(watch)  # for this call alone: its thread has a copy of the context
-            result = answer(*arguments)
-            return result if isinstance(result, Response) else _json(result)
+            with noting() as notes:
+                result = answer(*arguments)
+            if isinstance(result, Response):
+                return result
+            return _json(result | {"warnings": list(dict.fromkeys(notes))} if notes else result)
 
         async with self._turns:
             if await request.is_disconnected():

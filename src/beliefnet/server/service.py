@@ -4,8 +4,8 @@ import math
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context
 
 import numpy as np
@@ -212,6 +212,24 @@ def _records(variables: list[Variable], found: Marginals) -> list[Document | Non
     values = np.array(list(columns.values())).T.tolist()
     possible = found.log_evidence > -math.inf
     return [dict(zip(columns, row)) if kept else None for row, kept in zip(values, possible)]
+
+
+@contextmanager
+def within_time(what: str) -> Iterator[None]:
+    """Refuse the work at its first step of progress after `MOST_SECONDS`."""
+    deadline, outer = time.monotonic() + MOST_SECONDS, progress.watcher.get()
+
+    def watch(description: str, done: float, total: float | None) -> None:
+        if time.monotonic() > deadline:
+            raise TooLarge(f"{what} takes more than {MOST_SECONDS:g} s")
+        if outer:
+            outer(description, done, total)
+
+    before = progress.watcher.set(watch)
+    try:
+        yield
+    finally:
+        progress.watcher.reset(before)
 
 
 def limit(amount: float, most: float, what: str) -> None:

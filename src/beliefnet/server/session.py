@@ -170,7 +170,8 @@ class Session:
             position = body.position or positions.get(body.variable, (0, 0))
             positions[body.name or body.variable] = position
             shown = model and self._shown(model, positions)
-            return self._take(f"the change to {body.variable}", viewer=shown)
+            learned = self.step.learned if isinstance(model, Network) else None
+            return self._take(f"the change to {body.variable}", viewer=shown, learned=learned)
 
     def tidy(self, body: Body) -> Document:
         """Lay the graph out afresh."""

@@ -22,15 +22,21 @@ _MOST_IN_A_NOTEBOOK = 150  # variables; showing a value should never take long
 def draw(subject: object, **options: Any) -> Picture:
     """A picture of a model or a result, to show in a notebook or to `save`.
 
-    A network takes `given=` (evidence), `bars=False`, `confidence=` (from `arc_confidence`) and
-    `tables=` (the variables whose tables to shade, or whose `top=` terms to draw, in place of the
-    graph). A tree takes `depth=`, a program `facts=`, to draw it unrolled, and a dynamic network's
-    result `variables=`.
+    - `subject`: the model or the result.
+    - `given`, `do`, `interval`: for a network, as in a query.
+    - `bars`: False draws a network's names alone.
+    - `confidence`: the result of `arc_confidence`, by which to weight a network's arcs.
+    - `tables`: the variables whose tables or terms to draw, in place of the graph.
+    - `top`: how many terms of each.
+    - `depth`: of a tree.
+    - `facts`: on which to unroll a program.
+    - `variables`: of a dynamic network's result.
     """
     if has_picture(type(subject)):
         _, *allowed = inspect.signature(paint.dispatch(type(subject))).parameters
         checks.keywords(options, allowed, f"a picture of a {type(subject).__name__}")
-    return Picture(subject, paint(subject, **options), options.get("given"))
+    case = {name: options[name] for name in ("given", "do", "interval") if name in options}
+    return Picture(subject, paint(subject, **options), case)
 
 
 def notebook_svg(subject: object) -> str | None:

@@ -62,9 +62,8 @@ def additive_node(
     if isinstance(node, Numeric) and node.scale is not None and node.mean.terms:
         numbers = np.asarray(net.prior_grids[node.name].points.numbers)[:POINTS]
         lows, highs = node.scale.interval(numbers)
-        latent = np.maximum(
-            lows, np.minimum(highs, np.median(highs))
-        )  # an atom has a whole range of them
+        # An atom has a whole range of latent values.
+        latent = np.clip(np.median(highs), lows, highs)
         panel = Panel(scene, 12, scene.height)
         panel.title("The latent value of", node.name)
         alone = Variable.number(node.name, node.variable.unit)

@@ -23,6 +23,8 @@ class Card:
     accent: str = BLUE
     marked: bool = False
     histogram: Histogram = field(default_factory=Histogram)
+    intervals: Mapping[Any, tuple[float, float]] = field(default_factory=dict)
+    """Of the bars."""
 
     @property
     def rows(self) -> list[tuple[Any, float]]:
@@ -68,6 +70,9 @@ class Card:
             scene.text((x + 10, middle), state, INK, 11)
             scene.boxes.append(Box(start, middle - 4.5, BAR, 9, trough, radius=2))
             scene.boxes.append(Box(start, middle - 4.5, BAR * p, 9, self.accent, radius=2))
+            if state in self.intervals:
+                low, high = self.intervals[state]
+                scene.boxes.append(Box(start + BAR * low, middle + 5, BAR * (high - low), 2, INK))
             scene.text((x + width - 8, middle), percent(p), MUTED, 11, "end")
             middle += ROW
         if self.note and not self.histogram.heights:

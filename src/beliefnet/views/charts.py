@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.report import Report
+from beliefnet.core.text import number
 from beliefnet.evaluation.results import Calibration, Evaluation, LearningCurve
 from beliefnet.network.missingness import Gaps
 from beliefnet.optimize.selection import Selection
@@ -78,7 +79,7 @@ def evaluation(result: Evaluation) -> Figure:
         losses = [fold.log_loss for fold in result.folds or [result]]
         with chart() as (axes,):
             axes.bar(list(map(str, range(1, len(losses) + 1))), losses, 0.6, color=BLUE)
-            axes.set(xlabel="fold", ylabel="log loss", title=f"Log loss {result.log_loss:.4g}")
+            axes.set(xlabel="fold", ylabel="log loss", title=f"Log loss {number(result.log_loss)}")
         return axes.figure
     kept = np.sort(np.argsort(-result.confusion.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     counts = result.confusion[np.ix_(kept, kept)]

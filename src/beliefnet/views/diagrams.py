@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core.text import counted
+from beliefnet.core.text import counted, number
 from beliefnet.core.variable import previous
 from beliefnet.network.structure.comparison import ArcConfidence, Comparison, EquivalenceClass
 from beliefnet.relational.program import Program
@@ -80,7 +80,7 @@ def tree(model: DecisionTree, depth: int | None = None) -> Scene:
             arcs.append(Arc(above, len(cards), label=node.branch.removeprefix(f"{column} ")))
         rows = counted(round(node.rows), "row")
         if node.column and node.depth < depth:
-            cards.append(Card(f"{node.column}?", note=f"{rows}, {node.gain:.3f} bits"))
+            cards.append(Card(f"{node.column}?", note=f"{rows}, {number(node.gain, 3)} bits"))
         else:
             shade = colour(list(node.probabilities).index(node.prediction))
             note = f"{rows}; splits further" if node.column else rows

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import dates
+from beliefnet.core.text import number
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.inference.mixed.posterior import NumberMarginal
 from beliefnet.network.advice.results import DAY, span_text
@@ -56,7 +57,7 @@ def rough(value: float, unit: str, spread: float) -> str:
     if unit == "date":
         return dates.iso(round(value))[: 10 if spread > 3 * DAY else None]
     if not 1e-4 < spread < 1e12:
-        return f"{value:.6g}"
+        return number(value, 6)
     decimals = 2 - math.floor(math.log10(spread))
     commas = "," if abs(value) >= 10_000 else ""  # a year has none
     shown = f"{round(value, decimals):z{commas}.{max(decimals, 0)}f}"

@@ -10,6 +10,7 @@ import numpy as np
 from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, TooLarge
 from beliefnet.core.labels import is_gap
+from beliefnet.core.text import number
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.graphical.numeric import Numeric
@@ -40,6 +41,8 @@ def model(
     confidence: ArcConfidence | None = None,
     tables: str | Iterable[str] = (),
     top: int = MOST_TERMS,
+    do: Given | None = None,
+    interval: float | None = None,
 ) -> Scene:
     tables = checks.names(tables)
     if tables:
@@ -47,7 +50,7 @@ def model(
             raise BeliefnetError("tables= is for networks with arcs; this one has only factors")
         return distributions(net, tables, checks.whole(top, "top", 1))
     if bars:
-        return posterior(net.query(given=given), confidence)
+        return posterior(net.query(given=given, do=do, interval=interval), confidence)
     return _graph(net, [Card(name) for name in net.variables], confidence)
 
 
@@ -56,6 +59,8 @@ def posterior(answer: Posterior, confidence: ArcConfidence | None = None) -> Sce
     given = answer.given
     cards = [card_of(answer, name, given.get(name)) for name in answer.model.variables]
     scene = _graph(answer.model, cards, confidence)
+    if answer.interval:
+        scene.caption(f"under each bar, its {100 * answer.interval:g}% interval", MUTED)
     if not answer.exact:
         scene.caption(approximation(answer), AMBER if answer.converged else RED)
     return scene
@@ -66,6 +71,7 @@ def card_of(answer: Posterior, name: str, finding: object) -> Card:
     card = Card(name, accent=AMBER if seen else BLUE, marked=seen)
     if name not in answer:
         return replace(card, note=str(finding) if seen else "")
+    card = replace(card, intervals=(answer.intervals or {}).get(name, {}))
     marginal: Any = answer[name]
     net = answer.model
     if not (isinstance(net, BayesNet) and net.variable(name).numeric):
@@ -149,7 +155,7 @@ def _shade_table(scene: Scene, net: BayesNet, name: str) -> None:
             scene.boxes.append(
                 Box(x - cell / 2, y - _CELL / 2, cell, _CELL, tint(BLUE, p), "white")
             )
-            scene.text((x, y), f"{p:.3g}", "white" if p > 0.65 else INK, anchor="middle")
+            scene.text((x, y), number(p, 3), "white" if p > 0.65 else INK, anchor="middle")
     scene.width = max(scene.width, start + cell * len(states) + 12)
     scene.height = y + _CELL / 2 + 4
     if len(rows) > MOST_ROWS or rows.shape[1] > MOST_COLUMNS:

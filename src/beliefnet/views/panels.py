@@ -45,7 +45,7 @@ class Panel(NamedTuple):
     def legend(self, y: float, names: Sequence[object]) -> None:
         x = self.x
         for i, name in enumerate(names):
-            words = _cut(name, max(6, 44 // len(names)))
+            words = shorten(name, max(6, 44 // len(names)))
             self.scene.boxes.append(Box(x, y - 4, 8, 8, colour(self.first_colour + i), radius=2))
             self.note(x + 11, y, words)
             x += width_of(words, 10) + 17
@@ -68,7 +68,7 @@ class Panel(NamedTuple):
                 middle = right + _WORD * (k + 0.6)
                 self.scene.boxes.append(Box(middle - 3.5, y - 3.5, 7, 7, shade, radius=3.5))
         for k, word in enumerate(words):
-            self.note(right + _WORD * (k + 0.6), bottom + 17, _cut(word, 7), "middle")
+            self.note(right + _WORD * (k + 0.6), bottom + 17, shorten(word, 7), "middle")
         # The points are quantiles, so their marks show where the cases lie.
         self.scene.boxes += [Box(x - 0.3, bottom + 3, 0.6, 5, MUTED) for x in dict.fromkeys(xs)]
         spread = numbers[-1] - numbers[0]
@@ -106,12 +106,12 @@ class Panel(NamedTuple):
         # Labels take turns on two lines, which gives each the width of two columns.
         for column, label in enumerate(columns):
             y = self.top + each * len(rows) + 8 + 11 * (column % 2)
-            self.note(left + (column + 0.5) * wide, y, _cut(label, int(wide / 3)), "middle")
+            self.note(left + (column + 0.5) * wide, y, shorten(label, int(wide / 3)), "middle")
         return darkest
 
     def _row_labels(self, labels: Sequence[object]) -> tuple[float, float]:
         """Write them. Returns where the marks begin, and the height of a row."""
-        texts = [_cut(label, 18) for label in labels]
+        texts = [shorten(label, 18) for label in labels]
         left = self.x + max(width_of(words, 10) for words in texts) + 8
         each = min(_PLOT / len(texts), 28)
         for row, words in enumerate(texts):
@@ -124,8 +124,3 @@ def _ticks(low: float, high: float) -> list[float]:
     power = 10 ** np.floor(np.log10((high - low) / 5))
     step = next(power * m for m in (1, 2, 5, 10) if (high - low) / (power * m) <= 5)
     return (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step).tolist()
-
-
-def _cut(label: object, most: int) -> str:
-    words = shorten(label)
-    return words if len(words) <= most else words[: most - 1] + "…"

@@ -5,8 +5,7 @@ from typing import Any
 
 from beliefnet.core import checks, files
 from beliefnet.core.errors import FormatError
-from beliefnet.core.types import FilePath
-from beliefnet.inference.evidence import Given
+from beliefnet.core.types import Document, FilePath
 from beliefnet.views import charts, report
 from beliefnet.views.scene import Scene
 from beliefnet.views.style import Figure, styled
@@ -27,15 +26,16 @@ class Picture:
     """What `draw` returns. Notebooks show it, and `save` writes it."""
 
     def __init__(
-        self, subject: object, drawing: Scene | Figure, given: Given | None = None
+        self, subject: object, drawing: Scene | Figure, case: Document | None = None
     ) -> None:
-        self._subject, self._drawing, self._given = subject, drawing, given
+        self._subject, self._drawing, self._case = subject, drawing, case or {}
 
     def figure(self) -> Figure:
         """As a Matplotlib figure, to adjust."""
         return self._drawing.figure() if isinstance(self._drawing, Scene) else self._drawing
 
     def svg(self) -> str:
+        """The text of an SVG file."""
         if isinstance(self._drawing, Scene):
             return self._drawing.svg()
         blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
@@ -43,6 +43,7 @@ class Picture:
         return text[text.index("<svg") :]
 
     def png(self) -> bytes:
+        """The bytes of a PNG file."""
         return self._render("png")
 
     def html(self) -> str:
@@ -51,10 +52,10 @@ class Picture:
         trace = ""
         if learning and len(learning.trace) > 2:
             trace = Picture(learning, charts.trace(learning)).svg()
-        return report.page(self._subject, self.svg(), trace, self._given)
+        return report.page(self._subject, self.svg(), trace, **self._case)
 
     def save(self, path: FilePath) -> None:
-        """Write .svg, .png or .html."""
+        """Write the format that `path` names: .svg, .png or .html."""
         kind = check_path(path)
         if kind == ".png":
             data = self.png()

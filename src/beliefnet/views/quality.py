@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from beliefnet.core.text import cases
+from beliefnet.core.text import cases, number
 from beliefnet.core.types import Document
 from beliefnet.inference.answers import Posterior
 from beliefnet.network.advice.results import span_text
@@ -107,13 +107,13 @@ def _held_out(found: Document, unit: str) -> list[Measure]:
         measures.append(_measure("Inside the 90% interval", f"{found['coverage']:.1%}"))
     loss = math.inf if found["log_loss"] is None else found["log_loss"]
     unlinked = found.get("log_loss_without_arcs")
-    baseline = "" if unlinked is None else f"against {unlinked:.4g} by a model with no arcs"
-    return [*measures, _measure("Log loss", f"{loss:.4g}", baseline)]
+    baseline = "" if unlinked is None else f"against {number(unlinked)} by a model with no arcs"
+    return [*measures, _measure("Log loss", number(loss), baseline)]
 
 
 def _estimated(details: Document, unit: str) -> list[Measure]:
     if "target_rmse" in details:
         return [_error(details["target_rmse"], details["baseline_rmse"], unit)]
     constant = details.get("baseline_log_loss")
-    baseline = "" if constant is None else f"against {constant:.4g} by a model with no arcs"
-    return [_measure("Log loss", f"{details['target_log_loss']:.4g}", baseline)]
+    baseline = "" if constant is None else f"against {number(constant)} by a model with no arcs"
+    return [_measure("Log loss", number(details["target_log_loss"]), baseline)]

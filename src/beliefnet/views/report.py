@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core.labels import is_gap, is_several
+from beliefnet.decisions.plan import Plan, amount
 from beliefnet.graphical.normal import Normal
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given, as_range, by_name
@@ -18,6 +19,7 @@ from beliefnet.views.scene import Scene
 from beliefnet.views.style import AMBER, INK, LINE, MUTED, PALE
 
 _MOST_OPENED = 12  # variables, for the picture and all the tables to be unfolded
+_MOST_SITUATIONS = 50  # of a policy
 
 # A wide picture scrolls at its own size: shrunk to the page, its text could not be read.
 _HEAD = f"""<!doctype html>
@@ -34,7 +36,8 @@ h2 {{ margin-top: 2rem; border-bottom: 1px solid {LINE} }}
 summary {{ cursor: pointer }}
 small {{ color: {MUTED} }}
 .warning {{ border-left: 4px solid {AMBER}; padding-left: 0.7rem }}
-td {{ padding: 0.3rem 1.5rem 0.3rem 0; vertical-align: top; overflow-wrap: normal }}
+th {{ text-align: left }}
+th, td {{ padding: 0.3rem 1.5rem 0.3rem 0; vertical-align: top; overflow-wrap: normal }}
 pre {{ background: {PALE}; padding: 1rem; border-radius: 8px; overflow: auto }}
 figure {{ margin: 1rem 0; overflow: auto; max-height: 90vh }}
 figure svg {{ max-width: none !important }}
@@ -44,14 +47,16 @@ figure svg {{ max-width: none !important }}
 """
 
 
-def page(
-    subject: Any, picture: str, trace: str = "", given: Given | None = None, do: Given | None = None
-) -> str:
-    """The `picture` and the `trace` of learning are SVG. `given` and `do` are a network's case."""
+def page(subject: Any, picture: str, trace: str = "", **case: Any) -> str:
+    """The `picture` and the `trace` of learning are SVG. A network's `case` is as in a query."""
     heading = escape(title(subject) or type(subject).__name__)
     parts = [_HEAD, f"<title>{heading}</title><h1>{heading}</h1>", *_quality(subject)]
     if isinstance(subject, Network):
-        parts += _case(subject, by_name(given), by_name(do))
+        parts += _case(subject, **case)
+    elif isinstance(subject, Posterior):
+        parts += _intervals(subject, list(subject))
+    elif isinstance(subject, Plan):
+        parts += _plan(subject)
     parts.append(_figure(subject, picture))
     parts.append(f"<details><summary>As text</summary><pre>{escape(str(subject))}</pre></details>")
     if getattr(subject, "report", None):
@@ -80,13 +85,13 @@ def _quality(subject: Any) -> list[str]:
     return [f"<h2>How good it is</h2><p>{escape(found['how'])}</p><table>", *rows, "</table>"]
 
 
-def _case(net: Network, given: Given, do: Given) -> list[str]:
+def _case(
+    net: Network, given: Given | None = None, do: Given | None = None, interval: float | None = None
+) -> list[str]:
     """The evidence in words, and a card for each variable: the target first, then the findings."""
-    answer = net.query(given=given, do=do or None)
-    findings = [f"{name} is {_words(value)}" for name, value in given.items() if not is_gap(value)]
-    findings += [f"{name} is set to {value} by intervention" for name, value in do.items()]
-    told = f"Given that {'; '.join(findings)}." if findings else "With nothing observed."
-    parts = [f"<h2>What it expects</h2><p>{escape(told)}</p>"]
+    given, do = by_name(given), by_name(do)
+    answer = net.query(given=given, do=do or None, interval=interval)
+    parts = ["<h2>What it expects</h2>", _told(given, do)]
     target = net.report.details.get("target", "") if net.report else ""
     known = answer.given
     if target in answer and is_gap(known.get(target)):
@@ -95,7 +100,60 @@ def _case(net: Network, given: Given, do: Given) -> list[str]:
         parts.append(f'<p class="warning">{approximation(answer)}</p>')
     names = sorted(net.variables, key=lambda name: (name != target, name not in known))
     cards = (_alone(networks.card_of(answer, name, known.get(name))) for name in names)
-    return [*parts, '<div class="cards">', *cards, "</div><h2>The model</h2>"]
+    parts += ['<div class="cards">', *cards, "</div>"]
+    return [*parts, *_intervals(answer, names), "<h2>The model</h2>"]
+
+
+def _told(given: Given, do: Given) -> str:
+    findings = [f"{name} is {_words(value)}" for name, value in given.items() if not is_gap(value)]
+    findings += [f"{name} is set to {value} by intervention" for name, value in do.items()]
+    told = f"Given that {'; '.join(findings)}." if findings else "With nothing observed."
+    return f"<p>{escape(told)}</p>"
+
+
+def _intervals(answer: Posterior, names: list[str]) -> list[str]:
+    """Of each figure that is not known."""
+    if not answer.interval or not answer.intervals:
+        return []
+    rows = [["", "", "estimate", f"{100 * answer.interval:g}% interval"]]
+    for name in names:
+        variable, marginal = answer.model.variable(name), answer[name]
+        chances = marginal.words if variable.numeric else marginal
+        for key, (low, high) in answer.intervals.get(name, {}).items():
+            if not low < high:
+                continue
+            if key in chances:
+                figures = list(map(percent, (chances[key], low, high)))
+            else:
+                figures = [rough(x, variable.unit, high - low) for x in (marginal.mean, low, high)]
+            rows.append([name, str(key), figures[0], " to ".join(figures[1:])])
+    guide = "How far each figure could be off, because the model was learned from limited data."
+    return [f"<h2>How sure it is</h2><p>{guide}</p>", _table(rows)]
+
+
+def _plan(plan: Plan) -> list[str]:
+    verdict = "No plan does better." if plan.exact else "A better plan may exist."
+    worth = f"<p><b>Its expected utility is {amount(plan.expected_utility)}.</b> {verdict}</p>"
+    parts = ["<h2>The best plan</h2>", _told(plan.given, {}), worth]
+    for name, policy in plan.policy.items():
+        found = policy.to_dict(_MOST_SITUATIONS)
+        rows = [[*policy.parents, "chance", "choose", *(f"worth of {s}" for s in policy.states)]]
+        for row in found["rows"]:
+            known, worths = map(str, row["given"].values()), map(amount, row["options"].values())
+            rows.append([*known, percent(row["probability"]), str(row["choice"]), *worths])
+        parts += [f"<h3>{escape(name)}</h3>", _table(rows)]
+        if found["total"] > _MOST_SITUATIONS:
+            parts.append(f"<p>The likeliest {_MOST_SITUATIONS} of {found['total']:,} rows.</p>")
+    return [*parts, "<h2>The model</h2>"]
+
+
+def _table(rows: list[list[str]]) -> str:
+    """The first row has the headings."""
+    lines = (
+        "<tr>" + "".join(f"<{'td' if i else 'th'}>{escape(cell)}" for cell in row)
+        for i, row in enumerate(rows)
+    )
+    return "\n".join(["<figure><table>", *lines, "</table></figure>"])
 
 
 def _verdict(answer: Posterior, target: str) -> str:

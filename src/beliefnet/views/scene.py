@@ -62,15 +62,16 @@ class Arrow(NamedTuple):
         return f"M{_points(self.curve[:1])} C{_points(self.curve[1:])}"
 
 
-def shorten(label: object) -> str:
+def shorten(label: object, most: int = MOST_CHARACTERS) -> str:
     words = plain(label)
-    return words if len(words) <= MOST_CHARACTERS else words[: MOST_CHARACTERS - 1] + "…"
+    return words if len(words) <= most else words[: most - 1] + "…"
 
 
 def width_of(label: object, size: float = 12) -> float:
     """A generous estimate, since the font is the viewer's."""
-    wide = (unicodedata.east_asian_width(c) in "WF" or c in "MWmw@%" for c in shorten(label))
-    tall = sum(c.isupper() for c in shorten(label))
+    words = shorten(label)
+    wide = (unicodedata.east_asian_width(c) in "WF" or c in "MWmw@%" for c in words)
+    tall = sum(c.isupper() for c in words)
     return size * (sum(1.0 if w else 0.57 for w in wide) + 0.13 * tall)
 
 

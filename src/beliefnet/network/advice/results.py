@@ -17,7 +17,9 @@ class Ranking(Mapping[Any, float]):
     """Options and their scores, the best first."""
 
     subject: str
+    """What is ranked."""
     measure: str
+    """What the scores are."""
     scores: dict[Any, float]
     errors: dict[Any, float] | None = None
     """If the scores were sampled, their standard errors."""
@@ -41,6 +43,7 @@ class Ranking(Mapping[Any, float]):
 
     @property
     def exact(self) -> bool:
+        """Whether the scores were found without sampling."""
         return self.errors is None
 
     def __getitem__(self, option: Any) -> float:
@@ -55,6 +58,7 @@ class Ranking(Mapping[Any, float]):
         return len(self.scores)
 
     def to_dict(self) -> Document:
+        """What the command prints with `--json`."""
         ranking = [{"option": option, "score": score} for option, score in self.items()]
         for entry, error in zip(ranking, (self.errors or {}).values()):
             entry["error"] = error
@@ -177,6 +181,7 @@ class Explanation:
 
     @property
     def probability(self) -> float | None:
+        """The `answer`, unless that is a mean."""
         return None if self.state is None else self.answer
 
     @property
@@ -188,6 +193,7 @@ class Explanation:
         return f"{text.plain(asked)} is {answer}; with no evidence, {prior}"
 
     def to_dict(self) -> Document:
+        """What `explain --json` prints."""
         return asdict(self) | {"probability": self.probability}
 
     def __repr__(self) -> str:
@@ -205,7 +211,9 @@ class Explanation:
             if len(self.findings) > _MOST_LINES:
                 parts[-1] += f"\nand {len(self.findings) - _MOST_LINES:,} more, in `findings`"
         if self.sensitivities:
-            entries = [[str(s), s.probability, f"{s.slope:+.4g}"] for s in self.sensitivities]
+            entries = [
+                [str(s), s.probability, change_text(s.slope, "number")] for s in self.sensitivities
+            ]
             parts.append(text.columns([["table entry", "value", "slope"], *entries]))
         if not self.exact:
             parts.append("APPROXIMATE, by sampling; a change that may be only noise is given as 0")
@@ -213,7 +221,7 @@ class Explanation:
 
 
 def value_text(value: float, unit: str, error: float = 0.0) -> str:
-    shown = dates.iso(round(value)) if unit == "date" else _digits(value)
+    shown = dates.iso(round(value)) if unit == "date" else text.number(value)
     return shown + _error_text(error, unit)
 
 
@@ -222,13 +230,10 @@ def change_text(change: float, unit: str, error: float = 0.0) -> str:
 
 
 def span_text(span: float, unit: str, digits: int = 4) -> str:
-    return f"{_digits(span / DAY, digits)} days" if unit == "date" else _digits(span, digits)
+    if unit == "date":
+        return f"{text.number(span / DAY, digits)} days"
+    return text.number(span, digits)
 
 
 def _error_text(error: float, unit: str) -> str:
     return f" ± {span_text(error, unit, 2)}" if error else ""
-
-
-def _digits(number: float, digits: int = 4) -> str:
-    """Significant digits, but a price or an income in full."""
-    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e12 else f"{number:.{digits}g}"

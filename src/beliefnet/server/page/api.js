@@ -1,4 +1,5 @@
 // Requests. Addresses are relative, so they carry the workbench's token.
+import { sentence } from "./wording.js";
 
 export class Unreachable extends Error {}
 export class ModelChanged extends Error {}
@@ -26,9 +27,3 @@ export async function send(route, { body, revision, signal } = {}) {
 }
 
 export const call = async (route, options) => (await send(route, options)).json();
-
-// The library's messages start in lower case, perhaps with the name of a file.
-export function sentence(message) {
-  const text = String(message).replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
-  return /[.?]$/.test(text) ? text : `${text}.`;
-}

@@ -1,7 +1,7 @@
 // The cards: as a network, with its arcs and its camera, or as a list.
 import * as camera from "./camera.js";
 import { cardBody, cardClass, distant } from "./card.js";
-import { approximation } from "./casebar.js";
+import { approximation, caution } from "./casebar.js";
 import { findingOf } from "./cases.js";
 import { html, nothing, svg } from "./lit.js";
 import { onKey } from "./navigation.js";
@@ -18,7 +18,7 @@ export function board(editor) {
   return html`
     <div class="tools">
       <div class="joined">${choose("Network", false)}${choose("List", true)}</div>
-      ${state.asList ? nothing : zoomButtons} ${editor?.tools()} ${approximation()}
+      ${state.asList ? nothing : zoomButtons} ${editor?.tools()} ${caution()} ${approximation()}
     </div>
     ${state.asList ? list() : network(editor)}
   `;

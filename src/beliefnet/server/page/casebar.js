@@ -6,6 +6,7 @@ import { toLink } from "./link.js";
 import { html, nothing } from "./lit.js";
 import { search } from "./search.js";
 import { state, update, variableNamed } from "./store.js";
+import { sentence } from "./wording.js";
 
 const COPIED_MS = 1500;
 
@@ -92,6 +93,12 @@ function likelihood(index) {
   const log = state.answers[index]?.log_evidence;
   if (!observed.length || observed.some(isPoint) || !Number.isFinite(log)) return "";
   return `Chance of seeing this: ${chance(log)}`;
+}
+
+// What an intervention's answer rests on, if the data did not show it.
+export function caution() {
+  const doubts = state.answers.flatMap(({ doubt }) => (doubt ? [sentence(doubt)] : []));
+  return doubts.length ? html`<p id="caution" role="status">${doubts[0]}</p>` : nothing;
 }
 
 export function approximation() {

@@ -1,14 +1,16 @@
 // Asking: the model and the view that is shown, kept in step with the server and with the address.
-import { call, ModelChanged, sentence, Unreachable } from "./api.js";
+import { call, ModelChanged, Unreachable } from "./api.js";
 import { all, findingText } from "./format.js";
 import { fromLink, toLink } from "./link.js";
 import { BLANK, complain, state, update } from "./store.js";
+import { sentence } from "./wording.js";
 
 const RETRY_MS = 2000;
 const SLOW_MS = 150; // a quicker answer replaces the old one with no flicker
-const LEVEL = 0.95; // of intervals
+export const LEVEL = 0.95; // of intervals
 
 let underWay = new AbortController();
+let latest = null; // the promise of that work
 let retry = 0;
 let slowness = 0; // the timer that dims the old answer
 let hasModel = async () => true;
@@ -27,7 +29,10 @@ export function connect(check = hasModel) {
 }
 
 // Whatever is under way is dropped. The model and its figures change in one step.
-async function attempt(work) {
+const attempt = (work) => (latest = run(work));
+
+// One that is dropped ends when the one that took its place does.
+async function run(work) {
   underWay.abort();
   clearTimeout(retry);
   const { signal } = (underWay = new AbortController());
@@ -36,11 +41,11 @@ async function attempt(work) {
   try {
     await work(signal);
   } catch (error) {
-    if (signal.aborted) return;
+    if (signal.aborted) return latest;
     if (!isHandled(error)) complain(error);
     if (!signal.aborted && !state.offline) update({ wanted: state.shown });
   }
-  if (signal.aborted) return;
+  if (signal.aborted) return latest;
   clearTimeout(slowness);
   slowness = 0;
   update({ busy: false, slow: false });

@@ -6,6 +6,7 @@ import { remotes } from "./remote.js";
 import { state, variableNamed } from "./store.js";
 import { subject } from "./why.js";
 import { checkbox, dropdown, hint, table } from "./widgets.js";
+import { sentence } from "./wording.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [58, 312, 10, 150]; // of the marks in a chart
 
@@ -22,6 +23,7 @@ export function whatIf(variable, choices, pick) {
     const isLine = variableNamed(along).numeric;
     return html`${isLine ? lines(series, show, along) : bars(series, show, key)}
     ${isLine && key === null ? hint("The band holds 90% of cases.") : nothing}
+    ${curves[0].doubt ? hint(sentence(curves[0].doubt)) : nothing}
     ${curves.every(({ exact }) => exact) ? nothing : hint("These figures come from sampling.")}`;
   };
   const about = { target: variable.name, state: key, along, forced };

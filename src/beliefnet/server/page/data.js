@@ -3,10 +3,11 @@ import { addVariable, arcRules } from "./editor.js";
 import { filePicker } from "./files.js";
 import { counted, percent } from "./format.js";
 import { html, nothing } from "./lit.js";
-import { advice, reading } from "./reading.js";
+import { reading } from "./reading.js";
 import { changeRecipe, learn, megabytes, open, openExample } from "./session.js";
 import { state } from "./store.js";
 import { checkbox, dropdown, hint, table } from "./widgets.js";
+import { CONTROLS, sentence } from "./wording.js";
 
 const HEADINGS = ["Column", "Read as", "Values", "Gaps", "First cells"];
 const ROLES = [
@@ -27,12 +28,12 @@ export function dataPage() {
   return html`<main class="page" id="data">
     <h2>${found.name} <small>${size}</small></h2>
     ${found.error ? fault(found.error) : learning(found)} ${reading(found)}
-    ${found.notes.map((note) => hint(advice(note)))}
+    ${found.notes.map((note) => hint(sentence(note)))}
     ${rows.length ? table(HEADINGS, rows, "columns") : nothing}
   </main>`;
 }
 
-const fault = (error) => html`<p class="notice" role="alert">${advice(error)}</p>`;
+const fault = (error) => html`<p class="notice" role="alert">${sentence(error)}</p>`;
 
 function welcome() {
   const build = html`<p>
@@ -72,8 +73,10 @@ function learning({ columns, recipe }) {
       <button class="primary" ?disabled=${isRunning} @click=${() => learn()}>Learn</button>
       ${state.model?.kind === "network" && !state.session.learned ? fit : nothing}
     </div>
-    ${checkbox("Cut numbers into bins, as other tools' formats need", recipe.bins, (bins) =>
-      changeRecipe(() => ({ bins })),
+    ${checkbox(
+      `${CONTROLS.bins}, as decisions and other tools' formats need`,
+      recipe.bins,
+      (bins) => changeRecipe(() => ({ bins })),
     )}
     ${arcRules()}
   </section>`;

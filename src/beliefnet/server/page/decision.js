@@ -1,17 +1,19 @@
 // An influence diagram's best plan: what to do at each decision, and what that is worth.
 import { CASES } from "./card.js";
-import { all, number, percent, settled } from "./format.js";
+import { all, change, number, percent, settled } from "./format.js";
 import { html, nothing } from "./lit.js";
 import { goTo } from "./navigation.js";
+import { remote } from "./remote.js";
 import { state } from "./store.js";
-import { hint } from "./widgets.js";
+import { hint, table } from "./widgets.js";
 
-const MOST_SITUATIONS = 50;
+const NO_UTILITY = "Add a utility, which says what each outcome is worth, to see the best plan.";
 
 export function plan() {
+  if (!state.answers[state.active]?.plan) return hint(NO_UTILITY);
   const worth = ({ plan }, c) =>
     html`<b class="figure ${CASES[c]}">${number(plan.expected_utility)}</b>`;
-  const decisions = Object.keys(state.answers[state.active]?.plan.policy ?? {});
+  const decisions = Object.keys(state.answers[state.active].plan.policy);
   const section = (name) =>
     html`<h3><button class="link" @click=${() => goTo(name)}>${name}</button></h3>
       ${policy(name)}`;
@@ -19,18 +21,33 @@ export function plan() {
     <h2>The best plan</h2>
     <p class="worth">Expected utility ${state.answers.map(worth)}</p>
     ${hint("The average payoff if this plan is followed. Choose an option to see what it costs.")}
-    ${decisions.map(section)}
+    ${decisions.map(section)} ${decisions.length ? information() : nothing}
   </section>`;
 }
 
+function information() {
+  const row = ({ option, score }) => [
+    html`<button class="link" @click=${() => goTo(option)}>${option}</button>`,
+    change(score),
+  ];
+  const draw = ({ ranking }) => {
+    const useful = ranking.filter(({ score }) => score > 0);
+    if (!useful.length) return hint("Nothing else that could be known in time would help.");
+    return html`${table([], useful.map(row), "numbers")}
+    ${hint("The gain in expected utility. No test of that variable is worth more.")}`;
+  };
+  return html`<h3>What it is worth to know first</h3>
+    ${remote("information", { findings: state.shown.cases[state.active] }, draw)}`;
+}
+
 export function policy(name) {
-  const rule = state.answers[state.active]?.plan.policy[name];
+  if (!state.answers[state.active]?.plan) return hint(NO_UTILITY);
+  const rule = state.answers[state.active].plan.policy[name];
   if (!rule) return hint("This decision is fixed. Take that back to see the best choice.");
-  const situations = rule.rows
-    .filter(({ probability }) => probability > 0)
-    .sort((a, b) => b.probability - a.probability);
-  return html`${situations.slice(0, MOST_SITUATIONS).map(situation)}
-  ${situations.length > MOST_SITUATIONS ? hint(`The likeliest ${MOST_SITUATIONS}.`) : nothing}`;
+  const situations = rule.rows.filter(({ probability }) => probability > 0);
+  const isCut = rule.total > rule.rows.length && situations.length === rule.rows.length;
+  return html`${situations.map(situation)}
+  ${isCut ? hint(`The likeliest ${situations.length}.`) : nothing}`;
 }
 
 function situation({ given, choice, probability, options }) {

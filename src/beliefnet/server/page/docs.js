@@ -32,7 +32,7 @@ async function examples() {
     table: `?${new URLSearchParams({ variable: target })}`,
     case: { findings: [{ variable: root.name, values: [String(root.value)] }] },
   };
-  if (model.kind !== "network") return common;
+  if (model.kind !== "network") return { ...common, information: {} };
   return {
     ...common,
     query: { given, targets: [target] },

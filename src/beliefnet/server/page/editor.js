@@ -36,6 +36,14 @@ export function setRule(arc, rule) {
   });
 }
 
+export function requireArc(parent, child) {
+  if (!state.session.learned) return nothing;
+  const relearn = async () => (await setRule([parent, child], "required")) && learn();
+  return html`<button class="primary" ?disabled=${state.session.job?.running} @click=${relearn}>
+    Learn again with ${parent} → ${child}
+  </button>`;
+}
+
 export function setArc(parent, child, isWanted) {
   if (state.session.learned) return setRule([parent, child], isWanted ? "required" : "forbidden");
   return change("edit", () => {

@@ -19,9 +19,18 @@ export function panel(variable) {
   const remove = html`<button class="danger" @click=${() => edit(variable, { remove: true })}>
     Delete ${variable.name}
   </button>`;
+  const isDecidable =
+    !["decision", "utility"].includes(variable.kind) &&
+    !state.model.variables.some(({ numeric }) => numeric);
+  const decide = html`<button
+    title="You choose it, knowing its parents. Add a utility to say what you want."
+    @click=${() => edit(variable, { decide: true })}
+  >
+    Make it a decision
+  </button>`;
   return html`${isOwn ? [naming(variable), states(variable)] : nothing} ${parents(variable)}
   ${hasTable ? withTable(variable, (found) => numbers(variable, found)) : nothing}
-  ${isOwn ? remove : nothing}`;
+  ${isDecidable ? decide : nothing} ${isOwn ? remove : nothing}`;
 }
 
 function naming(variable) {

@@ -1,6 +1,7 @@
 // The side panel: the selected variable with all its states, and the questions to ask of it.
 import { beliefsOf, CASES, plot, shownFinding, stateRow, valueBox } from "./card.js";
 import { enter, evidence, findingOf, hasIntervals, select, toggle } from "./cases.js";
+import { choose } from "./choose.js";
 import { conditional } from "./conditional.js";
 import { whatIf } from "./curve.js";
 import { plan, policy } from "./decision.js";
@@ -16,7 +17,6 @@ const MOST_STATES = 200; // that are listed at once
 const PANEL_ROOM = 46; // characters
 const FEW_STATES = 8; // with more, there is a box to filter them
 
-let topic = "Why";
 let choices = {}; // what the user has picked in the panel of the selected variable
 
 function pick(changes) {
@@ -38,7 +38,7 @@ export function inspector(editor) {
       <button class="close" aria-label="Close" @click=${() => select(null)}>×</button>
     </header>
     ${variable.title ? hint(variable.title) : nothing}
-    ${editor?.panel(variable) ?? [values(variable), questions(variable)]}
+    ${editor?.panel(variable) ?? [values(variable), questions(variable, editor)]}
   </aside>`;
   return keyed(variable.name, panel);
 }
@@ -67,12 +67,12 @@ function values(variable) {
 }
 
 function manner(name, forced) {
-  const choose = (word) => {
+  const adopt = (word) => {
     pick({ forced: word === "Intervene" });
     const known = findingOf(name)?.values;
     if (known) enter(name, known.slice(0, choices.forced ? 1 : undefined), choices.forced);
   };
-  return html`${tabs(["Observe", "Intervene"], forced ? "Intervene" : "Observe", choose, "joined")}
+  return html`${tabs(["Observe", "Intervene"], forced ? "Intervene" : "Observe", adopt, "joined")}
   ${hint(
     forced
       ? "Force a value. Only what lies downstream changes, so this is right if arcs are causes."
@@ -119,22 +119,18 @@ function intervals(variable) {
   ${hint("How far each figure could be off, because the model was learned from limited data.")}`;
 }
 
-function questions(variable) {
+function questions(variable, editor) {
   if (!state.answers.length) return nothing;
   const isAdditive = ["numeric", "normal", "softmax"].includes(variable.kind);
   const own = isAdditive ? "Effects" : "Table";
   if (variable.kind === "decision") return policy(variable.name);
   if (state.model.kind !== "network") return conditional(variable);
-  const panels = { Why: why, "What if": whatIf, [own]: conditional };
-  const open = Object.hasOwn(panels, topic) ? topic : own;
-  const choose = (name) => {
-    topic = name;
-    update();
-  };
+  const panels = { Why: why, "What if": whatIf, Choose: choose, [own]: conditional };
+  const open = Object.hasOwn(panels, state.topic) ? state.topic : own;
   const isKnown = open !== own && shownFinding(variable);
   const known = hint(`${variable.name} is entered. Take that back to ask about it.`);
-  return html`${tabs(Object.keys(panels), open, choose)}
+  return html`${tabs(Object.keys(panels), open, (topic) => update({ topic }))}
     <section id="details" class="figures">
-      ${isKnown ? known : panels[open](variable, choices, pick)}
+      ${isKnown ? known : panels[open](variable, choices, pick, editor)}
     </section>`;
 }

@@ -5,7 +5,7 @@ import { counted, percent, quantity, sum } from "./format.js";
 import { html, nothing } from "./lit.js";
 import { goTo } from "./navigation.js";
 import { remote } from "./remote.js";
-import { state, variableNamed } from "./store.js";
+import { state, update, variableNamed } from "./store.js";
 import { hint, table } from "./widgets.js";
 
 const MOST_CHANGES = 10;
@@ -14,7 +14,7 @@ const LEAST_CHANGE = 0.01; // in total variation; less may be the noise of sampl
 const GUIDE = html`<dl>
   <dt>Enter what you know</dt>
   <dd>Click a state, or type a number or a range such as 20..30. Shift allows several states.</dd>
-  <dt>Ask why, or what if</dt>
+  <dt>Ask why, what if, or what to choose</dt>
   <dd>Click a variable's name. There you can also set it by intervention.</dd>
   <dt>Move about</dt>
   <dd>Drag to pan. Scroll or pinch to zoom. The browser's Back takes a finding back.</dd>
@@ -33,8 +33,15 @@ export function overview() {
 }
 
 function targetCard(target) {
+  const open = (topic) => () => {
+    update({ topic });
+    goTo(target.name);
+  };
   return html`<div class="figures summary">${cardBody(target)}</div>
-    <button class="primary" @click=${() => goTo(target.name)}>Explain ${target.name}</button>`;
+    <div class="row">
+      <button class="primary" @click=${open("Why")}>Explain it</button>
+      <button @click=${open("Choose")}>Find the best option</button>
+    </div>`;
 }
 
 function changes() {

@@ -1,9 +1,9 @@
 // How good a learned model is on rows that it had not seen.
-import { sentence } from "./api.js";
 import { number, percent, sum } from "./format.js";
 import { html, nothing, svg } from "./lit.js";
 import { state } from "./store.js";
 import { hint, shaded, table } from "./widgets.js";
+import { sentence } from "./wording.js";
 
 const MOST_CLASSES = 12;
 const NO_TARGET =

@@ -1,39 +1,19 @@
-// How a file is read: the form that corrects it, and the library's advice in that form's words.
-import { sentence } from "./api.js";
+// The form that corrects how a file is read.
 import { html } from "./lit.js";
 import { change } from "./session.js";
 import { state } from "./store.js";
 import { dropdown } from "./widgets.js";
+import { CONTROLS } from "./wording.js";
 
 const GUESS = [null, "automatic"];
-const READING = {
-  header: ["First row", [GUESS, [true, "names the columns"], [false, "is data"]]],
-  separator: [
-    "Separator",
-    [GUESS, [",", "comma"], [";", "semicolon"], ["\t", "tab"], [" ", "space"]],
-  ],
-  decimal: ["Decimal mark", [GUESS, [".", "point"], [",", "comma"]]],
-  day_first: ["Order in dates", [GUESS, [true, "day, month"], [false, "month, day"]]],
-  fold_case: ["Letter case", [GUESS, [true, "Yes is yes"], [false, "Yes is not yes"]]],
+const CHOICES = {
+  header: [GUESS, [true, "names the columns"], [false, "is data"]],
+  separator: [GUESS, [",", "comma"], [";", "semicolon"], ["\t", "tab"], [" ", "space"]],
+  decimal: [GUESS, [".", "point"], [",", "comma"]],
+  day_first: [GUESS, [true, "day, month"], [false, "month, day"]],
+  fold_case: [GUESS, [true, "Yes is yes"], [false, "Yes is not yes"]],
+  weighting: [GUESS, ["counts", "counts of cases"], ["survey", "a survey's"]],
 };
-const TYPED = { sheet: "Sheet", encoding: "Encoding", gaps: "These mean a gap" };
-
-const FLAGS = / \(--[^)]*\)|(,| or| or with) --[a-z-]+/g;
-const OPTIONS = /Source\((\w+)=[\w.]+\)|\b(encoding)=/g;
-
-// The library names its options as Python and the command line spell them.
-export function advice(message) {
-  const control = (spelled, ...names) => {
-    const name = names[0] ?? names[1];
-    const label = READING[name]?.[0] ?? TYPED[name];
-    return label ? `“${label}”` : spelled;
-  };
-  const worded = message
-    .replace(/pass Source\(header=.*/, "say which it is with Source(header=...)")
-    .replace(FLAGS, "")
-    .replace(OPTIONS, control);
-  return sentence(worded);
-}
 
 export function reading({ reading: options, error }) {
   const set = (key, value) =>
@@ -41,8 +21,10 @@ export function reading({ reading: options, error }) {
       const now = state.session.table;
       return { reading: { ...now.reading, [key]: value }, recipe: now.recipe };
     });
-  const choice = ([key, [label, choices]]) =>
-    html`<label>${label} ${dropdown(label, choices, options[key], (to) => set(key, to))}</label>`;
+  const choice = ([key, choices]) =>
+    html`<label>
+      ${CONTROLS[key]} ${dropdown(CONTROLS[key], choices, options[key], (to) => set(key, to))}
+    </label>`;
   const text = (label, value, onChange) =>
     html`<label>
       ${label}
@@ -55,10 +37,10 @@ export function reading({ reading: options, error }) {
   return html`<details ?open=${Boolean(error)}>
     <summary>How the file is read</summary>
     <div class="options">
-      ${Object.entries(READING).map(choice)}
-      ${text(TYPED.sheet, options.sheet, (sheet) => set("sheet", sheet || null))}
-      ${text(TYPED.encoding, options.encoding, (encoding) => set("encoding", encoding || null))}
-      ${text(TYPED.gaps, options.gaps.join(", "), (gaps) => set("gaps", gaps.split(",")))}
+      ${Object.entries(CHOICES).map(choice)}
+      ${text(CONTROLS.sheet, options.sheet, (sheet) => set("sheet", sheet || null))}
+      ${text(CONTROLS.encoding, options.encoding, (encoding) => set("encoding", encoding || null))}
+      ${text(CONTROLS.gaps, options.gaps.join(", "), (gaps) => set("gaps", gaps.split(",")))}
     </div>
   </details>`;
 }

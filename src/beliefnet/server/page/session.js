@@ -1,7 +1,8 @@
 // The workbench's session on the server: changing it, watching it learn, and files in and out.
-import { call, ModelChanged, send, sentence } from "./api.js";
-import { isHandled, reload } from "./cases.js";
+import { call, ModelChanged, send } from "./api.js";
+import { isHandled, LEVEL, reload } from "./cases.js";
 import { BLANK, complain, state, title, update } from "./store.js";
+import { sentence } from "./wording.js";
 
 const POLL_MS = 300;
 
@@ -93,7 +94,8 @@ const stem = (name) => name.replace(/\.\w+(\.gz)?$/, "");
 
 export function download(extension) {
   return work(async () => {
-    const body = { extension, findings: state.shown.cases[state.active] };
+    const { cases, intervals } = state.shown;
+    const body = { extension, findings: cases[state.active], interval: intervals ? LEVEL : null };
     const name = stem(title() || "model");
     await keep(await send("download", { body, revision: state.model.revision }), name + extension);
     await refresh();

@@ -19,6 +19,7 @@ export const state = {
   notices: [], // of what went wrong
   remark: "", // on what went well
   tab: "Model",
+  topic: "Why", // the tab of the side panel
   asList: false,
   editing: false,
   far: false, // whether the cards are too small to show their states

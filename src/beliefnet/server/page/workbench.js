@@ -1,7 +1,7 @@
 // The page of `beliefnet workbench`: the viewer, with a table to learn from and an editor.
 import { connect } from "./cases.js";
 import { dataPage } from "./data.js";
-import { arcs, handle, pendingBanner, tools } from "./editor.js";
+import { arcs, handle, pendingBanner, requireArc, tools } from "./editor.js";
 import { panel } from "./editpanel.js";
 import { acceptDrops, downloads, filePicker } from "./files.js";
 import { html, nothing } from "./lit.js";
@@ -51,6 +51,6 @@ show({
   pages: () => (state.session ? { Data: dataPage } : {}),
   actions,
   banner,
-  editor: { tools, arcs, handle, panel },
+  editor: { tools, arcs, handle, panel, requireArc },
 });
 connect(refresh);
