@@ -86,12 +86,9 @@ def test_show(cli, model):
 def test_demo(cli, tmp_path):
     outcome = cli("demo", "-o", tmp_path / "demo.json")
     assert outcome.status == 0
-    assert "cinema" in outcome.out
-    case = {"weather": "rain", "company": "friends"}
-    learned = bn.load(tmp_path / "demo.json").query("outing", case)["outing"]
-    assert learned == pytest.approx(
-        bn.examples.everyday().query("outing", case)["outing"], abs=0.06
-    )
+    assert "90% from" in outcome.out
+    learned = bn.load(tmp_path / "demo.json").query("renovated", {"age": 50})["renovated"]
+    assert learned[True] == pytest.approx(0.5, abs=0.05)  # as the table was drawn
 
 
 def test_a_query_loads_no_table_library_and_an_import_loads_nothing(model):

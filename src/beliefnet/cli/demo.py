@@ -11,24 +11,26 @@ def demo(
         Path | None, model_output("network", "Save the network, to try other commands on it.")
     ] = None,
 ) -> None:
-    """Learn a network from a bundled table with gaps, show it, and answer a question."""
+    """Learn a network from a bundled table with gaps, show it, and answer two questions."""
     from beliefnet.core import text
-    from beliefnet.data.tables import read_table
-    from beliefnet.examples.networks import everyday_table
+    from beliefnet.examples.housing import homes
     from beliefnet.network.structure.learning import learn
 
-    table = read_table(everyday_table())
+    table = homes()
     gappy = len(table) - len(table.drop_nulls())
-    print(f"A synthetic table of outings: {len(table):,} rows, of which {gappy:,} have gaps.\n")
-    rows = [["?" if cell is None else cell for cell in row] for row in table.head(5).rows()]
+    print(f"A synthetic table of homes sold: {len(table):,} rows, of which {gappy:,} have gaps.\n")
+    rows = [["?" if cell is None else str(cell) for cell in row] for row in table.head(5).rows()]
     print(text.columns([table.columns, *rows], indent="  "), flush=True)
 
     net = learn(table)
     print(f"\nThe network learned from all of its rows:\n\n{net}\n")
 
-    given = {"weather": "rain", "company": "friends", "person": "student"}
-    print("A student is out with friends in the rain. Where to, and how?\n")
-    print(net.query(["outing", "transport"], given))
+    home = {"area": 100, "garden": 0, "age": 60}
+    print("A home has 100 square metres and no garden, and is 60 years old. Where is it, and has")
+    print("it been renovated?\n")
+    print(net.query(["district", "renovated"], home))
+    print("\nWhat would it have sold for in the centre, in June 2024?\n")
+    print(net.query("price", home | {"district": "centre", "sold": "2024-06-01"}))
     if output:
         net.save(output)
     print("\nNext, with your own table: beliefnet learn DATA.csv -o model.json")
