@@ -206,6 +206,12 @@ def test_a_saved_index_with_holes_does_not_give_the_class_away(name):
     assert tree.variables == ("z", "y")
 
 
+def test_whole_numbers_in_text_are_left_out_with_the_remedy():
+    table = {"pay": [str(n * n) for n in range(60)], "z": [0, 1] * 30, "y": np.arange(60) > 30}
+    assert "numeric= or bins= makes it" in bn.DecisionTree.learn(table, "y").report.notes[0]
+    assert bn.DecisionTree.learn(table, "y", numeric=["pay"]).root.column == "pay"
+
+
 def test_whole_numbers_that_floats_cannot_tell_apart():
     steps = np.arange(80) % 4
     table = pl.DataFrame({"code": 2**60 + steps, "y": steps > 1})

@@ -35,7 +35,9 @@ class Source:
     gaps: Sequence[str] = GAPS
     """The text that means "not observed", as an empty cell always does."""
     separator: str | None = None
+    """The character between the cells of a text file, or "tab"; by default it is found."""
     encoding: str | None = None
+    """The encoding of a text file, such as "cp1250", if it is not Unicode or Windows-1252."""
     sheet: str | None = None
     """The sheet of a workbook; by default the first that has several columns."""
     decimal: str | None = None

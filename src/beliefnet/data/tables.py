@@ -34,7 +34,11 @@ from beliefnet.data.source import Source, open_table
 
 @checks.public
 def read_table(frame: Frame, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """A whole table, or some of its columns, in memory: gaps null, numbers and dates typed."""
+    """A whole table, or some of its columns, in memory: gaps null, numbers and dates typed.
+
+    - `frame`: any table, a path, or a `Source`.
+    - `columns`: the names of those to read; by default all.
+    """
     return stacked(read_chunks(frame, columns).each(pl.DataFrame.clone))
 
 

@@ -188,10 +188,8 @@ def _route_rows(
     for b in range(branches):
         sizes[b], owed[b] = 0, 0.0
     for i in range(here.size):
-        level, weight = (
-            level_of(table, here.rows[here.begin + i], column),
-            here.weights[here.begin + i],
-        )
+        level = level_of(table, here.rows[here.begin + i], column)
+        weight = here.weights[here.begin + i]
         branch = 0
         if level > 0:
             branch += level > low if ordered else routes[low + level - 1]

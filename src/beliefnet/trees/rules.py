@@ -22,6 +22,7 @@ class Node:
     """A place in a tree. As text, it is the rule that leads there."""
 
     depth: int
+    """The number of tests above it."""
     branch: str
     """The answer to the test above, such as "age < 30.5"; empty for the root."""
     conditions: tuple[str, ...]
@@ -29,7 +30,9 @@ class Node:
     rows: float
     """How many arrived in learning. A row with a gap arrives in part."""
     target: str
+    """The column that the tree predicts."""
     probabilities: dict[Label, float]
+    """Of each class, for a row that arrives."""
     column: str | None
     """What is tested next; None for a leaf."""
     gain: float
@@ -37,6 +40,7 @@ class Node:
 
     @property
     def prediction(self) -> Label:
+        """The most probable class."""
         return max(self.probabilities, key=self.probabilities.__getitem__)
 
     def _verdict(self) -> str:

@@ -15,9 +15,10 @@ from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.tables import like, probabilities_like
 from beliefnet.data.weights import Weights
-from beliefnet.trees.features import answer, read_examples
+from beliefnet.trees.features import read_examples
 from beliefnet.trees.learning import learn_nodes
 from beliefnet.trees.nodes import Nodes, column_sizes
+from beliefnet.trees.predicting import answer
 from beliefnet.trees.rules import Node, walk
 from beliefnet.trees.splitting import GrowthOptions
 
@@ -30,6 +31,7 @@ class DecisionTree(Model):
 
     kind = "decision-tree"
     target: str
+    """The column that it predicts."""
     domain: tuple[Variable, ...]
     """The columns that it learned from, then the target. Numbers and dates have a single bin."""
     _nodes: Nodes
@@ -59,12 +61,19 @@ class DecisionTree(Model):
     ) -> Self:
         """Grow a tree that predicts the column `target`, and prune it.
 
-        `criterion` is "gain" or "gain-ratio". With `splits="multiway"` a test on a category has a
-        branch for each state; "grouped" lets states share a branch, which is usually more
-        accurate. `min_leaf` is the fewest rows that a branch may get. Columns in `numeric` are
-        numbers even if they look like identifiers, and those in `states` are categories with these
-        labels. `weights` is a column or a number for each row, and counts rows. Learning draws no
-        random numbers, so `seed` changes nothing.
+        - `frame`: a table, or the path of one.
+        - `target`: the column of classes.
+        - `criterion`: "gain", or "gain-ratio".
+        - `splits`: "grouped" lets states share a branch, which is usually more accurate;
+          "multiway" gives each state its own.
+        - `prune`: whether to keep only the tests that beat chance.
+        - `max_depth`: the most tests on a path.
+        - `min_leaf`: the fewest rows that a branch may get.
+        - `ignore`: columns to leave out.
+        - `numeric`: columns that are numbers, even if they look like identifiers.
+        - `states`: the labels of some columns, which makes them categories.
+        - `weights`: a column's name, or a number for each row.
+        - `seed`: changes nothing, since learning draws no random numbers.
         """
         checks.seed(seed)
         options = GrowthOptions(
@@ -83,21 +92,26 @@ class DecisionTree(Model):
 
     @property
     def variables(self) -> tuple[str, ...]:
+        """The names of the columns that it learned from, then the target's."""
         return tuple(variable.name for variable in self.domain)
 
     def variable(self, name: str) -> Variable:
+        """The variable of the column `name`."""
         name = checks.one_of(str(name), "variable", self.variables)
         return self.domain[self.variables.index(name)]
 
     def states(self, name: str) -> tuple[Label, ...]:
+        """The labels of the column `name`; for the target, the classes."""
         return self.variable(name).states
 
     @property
     def leaves(self) -> int:
+        """The number of leaves."""
         return int(self._nodes.leaves.sum())
 
     @property
     def free_parameters(self) -> int:
+        """The number of probabilities in the leaves that can vary freely."""
         return self.leaves * (len(self.domain[-1].states) - 1)
 
     @property
@@ -111,7 +125,7 @@ class DecisionTree(Model):
         return next(self.nodes())
 
     def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
-        """Each node, followed by its subtrees."""
+        """Each node, followed by its subtrees, down to `max_depth` tests if that is given."""
         return walk(self._nodes, self.domain[:-1], self.domain[-1], max_depth)
 
     def rules(self) -> list[Node]:
@@ -120,16 +134,20 @@ class DecisionTree(Model):
         return sorted(leaves, key=lambda leaf: -leaf.rows)
 
     def predict_proba(self, frame: Frame, targets: Names = None) -> Frame:
-        """A column "TARGET=STATE" for each class. A gap goes down every branch of a value."""
+        """A column "TARGET=STATE" for each class. A gap goes down every branch of a value.
+
+        - `frame`: a table, or the path of one.
+        - `targets`: if given, the tree's own target; a network takes the same argument.
+        """
         return probabilities_like(frame, self.domain[-1:], self._probabilities(frame, targets))
 
     def predict(self, frame: Frame, targets: Names = None) -> Frame:
-        """One column, with the most probable class of each row."""
+        """The most probable class of each row. `frame` and `targets` are as in `predict_proba`."""
         codes = self._probabilities(frame, targets).argmax(axis=0).astype(np.int16)
         return like(frame, decode(self.domain[-1:], codes[None]))
 
     def log_likelihood(self, frame: Frame) -> Floats:
-        """The log probability of each row's class given its other columns; 0 if it has none."""
+        """For each row of `frame`, the log probability of its class; 0 if it has none."""
         probabilities, truth = answer(self.domain, self._nodes, frame, labelled=True)
         return np.where(truth < 0, 0, np.log(probabilities[truth, np.arange(len(truth))]))
 
@@ -140,11 +158,13 @@ class DecisionTree(Model):
         return answer(self.domain, self._nodes, frame)[0]
 
     def to_dict(self) -> Document:
+        """The tree as plain values, as its file holds it."""
         *features, target = (variable.to_dict() for variable in self.domain)
         return {"features": features, "target": target, "nodes": self._nodes.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Document) -> Self:
+        """The tree that `to_dict` gave as `document`."""
         domain = [Variable.from_dict(item) for item in (*document["features"], document["target"])]
         return cls(domain, Nodes.from_dict(document["nodes"], column_sizes(domain[:-1])))
 

@@ -131,6 +131,10 @@ def test_a_file_of_another_format_is_refused(read, content):
         read(content)
 
 
+def test_a_stray_control_byte_in_a_cell_is_no_binary_file(read):
+    assert read(b"a,b\nx\0,1\ny,2\n")["b"].to_list() == [1, 2]
+
+
 def test_a_database_is_refused(tmp_path):
     database = sqlite3.connect(tmp_path / "shop.db")
     database.execute("create table t (a)")

@@ -14,7 +14,7 @@ GAPS = ("?", *WORDS, *_SPREADSHEET_ERRORS)
 
 @dataclass(frozen=True)
 class Rules:
-    """How to read one table's cells."""
+    """The fields up to `fold_case`, and `weighting`, are those of `Source`."""
 
     gaps: frozenset[str] = frozenset(("", *GAPS))
     decimal: str | None = None

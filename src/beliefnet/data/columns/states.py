@@ -29,6 +29,7 @@ _MOST_CLASSES = 50  # the same in a target
 _FEWEST_IDENTIFIERS = 5  # fewer different values are always labels
 _MOST_SENTENCES = 200  # more different texts of several words are free text
 _ROW_NUMBER_DENSITY = 0.75  # the share of a range that row numbers fill, after some rows are gone
+_AS_NUMBERS = "numeric= or bins= makes it numbers"
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_]|user|item|customer|product|movie|session|order|patient|person|row)id)$"
@@ -86,9 +87,11 @@ class Assessment:
         found = replace(found, marked=bool(self.summary.markers))
         if not self.to_bin and found.are_codes(self.name, self.rules):
             labels = self._as_labels()
-            # Fractions that hardly repeat are measurements, however they are spelled.
-            if isinstance(labels, Variable) or "digits" in found.forms:
+            if isinstance(labels, Variable):
                 return Verdict(labels, note=self._note_on_codes(labels))
+            # Fractions that hardly repeat are measurements, however they are spelled.
+            if "digits" in found.forms:
+                return Verdict(LeftOut(f"{labels.reason}; it is text, but {_AS_NUMBERS}"))
         form = found.form(self.name, self.rules)
         if form is None or not len(histograms[form].keys):
             if self.to_bin:
@@ -128,12 +131,8 @@ class Assessment:
             if not labels and self.summary.measures is None:
                 labels = self._are_labels(histogram.values(), histogram.counts.sum())
         if labels:
-            if (
-                found.words
-                or found.symbol
-                or self.rules.is_text(self.name)
-                or self.summary.measures
-            ):
+            spelling_matters = found.words or found.symbol or self.rules.is_text(self.name)
+            if spelling_matters or self.summary.measures:
                 return Verdict(self._as_labels())
             parsed = ColumnSummary(_parsed(self.summary.counts, form))
             return Verdict(replace(self, summary=parsed)._as_labels(), form)
@@ -175,16 +174,15 @@ class Assessment:
             )
         return Verdict(labels, note=f"{trouble}, so it has a state for each value")
 
-    def _note_on_codes(self, labels: Variable | LeftOut) -> str | None:
-        if isinstance(labels, LeftOut) or len(labels.states) <= FEW_AS_TEXT:
+    def _note_on_codes(self, labels: Variable) -> str | None:
+        if len(labels.states) <= FEW_AS_TEXT:
             return None
-        return f"column {self.name!r} is text, so each value is a state; bins= makes it numbers"
+        return f"column {self.name!r} is text, so each value is a state; {_AS_NUMBERS}"
 
     def _note_on_clocks(self) -> str | None:
-        texts = list(map(str, self.summary.counts))
-        if len(texts) <= FEW_AS_TEXT or 2 * sum(bool(_CLOCK.fullmatch(t)) for t in texts) < len(
-            texts
-        ):
+        values = self.summary.counts
+        clocks = sum(bool(_CLOCK.fullmatch(str(value))) for value in values)
+        if len(values) <= FEW_AS_TEXT or 2 * clocks < len(values):
             return None
         return (
             f"column {self.name!r} holds times, which are read as labels; "

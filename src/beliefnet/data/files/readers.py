@@ -27,9 +27,10 @@ from beliefnet.data.files.sheets import open_sheet
 from beliefnet.data.files.text import TextFile, reading
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # the folder of the rows that have a gap
-_START_BYTES = 100
+_START_BYTES = 1000
+# Control bytes in the first line, unless it is marked as UTF-16; Parquet; markup; HDF5; PDF.
 _NO_TABLE = re.compile(
-    rb"(?is)(?!\xff\xfe|\xfe\xff).*[\0-\x08]|\W*<(\?xml|!doctype|html|gpx)|%PDF-"
+    rb"(?!\xff\xfe|\xfe\xff).*[\0-\x08]|PAR1\x15|\W*<(?i:\?xml|!doctype|html|gpx)|\x89|%PDF-"
 )
 
 

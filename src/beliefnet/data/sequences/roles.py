@@ -21,7 +21,7 @@ _CALENDAR = ("date", "year", "quarter", "month", "week", "weekday", "day", "hour
 _CLOCKS = ("timestamp", "datetime", "time", "t", "seconds", "second", "step", "ts", "epoch")
 _ENDINGS = ("at", "date", "timestamp")  # of names such as created_at
 _SUBJECTS = ("subject", "participant", "patient", "user", "customer", "session", "series")
-_ROW_NUMBERS = ("index", "row", "rownames", "unnamed")
+ROW_NUMBERS = ("index", "row", "rownames", "rowid", "unnamed")
 _MOST_LABELS = 20  # whole numbers of more values than this are measurements, even beside text
 _FEWEST = 3  # equal steps, before they are taken for more than chance
 _EVEN = 0.7  # the share of a counter's steps that are equal; the others start it again, or skip
@@ -171,7 +171,7 @@ def why_no_reading(column: pl.Series) -> str | None:
     named = surely or "".join(name[:1]) in _CALENDAR + _CLOCKS or name[-1:] == ["time"]
     if (named and (counts or rises)) or (surely and (steps <= 0).all()):
         return "a time"
-    if counts or (whole and rises and name[:1] and name[0] in _ROW_NUMBERS):
+    if counts or (whole and rises and name[:1] and name[0] in ROW_NUMBERS):
         return COUNTER
     return None
 
