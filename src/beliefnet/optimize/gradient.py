@@ -17,6 +17,10 @@ from beliefnet.optimize.run import Iterate, Run
 Slope = Callable[[Floats], tuple[float, Floats]]
 """One pass over the data: the objective at these parameters, and its gradient."""
 
+Objective = Callable[[Floats], Floats | list[float]]
+"""A function's value at each of some points, which are rows."""
+
+_NUDGE = 1e-4  # the step of the finite differences
 _FLAT = 1e-5  # a curvature below this share of the objective may be rounding error
 
 
@@ -42,6 +46,24 @@ def run_gradient(
     return best.point, report
 
 
+def finite_differences(objective: Objective, size: int, curved: bool = False) -> Slope:
+    """A function of `size` numbers with its gradient and, if `curved`, its Hessian."""
+    axes = _NUDGE * np.eye(size)
+    i, j = np.nonzero(np.tri(size if curved else 0, k=-1))
+    nudges = np.vstack([np.zeros(size), axes, -axes, axes[i] + axes[j]])
+
+    def slope(x: Floats) -> tuple[float, Floats]:
+        found = np.asarray(objective(x + nudges))
+        rises = found[1:] - found[0]
+        up, down = rises[:size], rises[size : 2 * size]
+        hessian = np.diag(up + down)
+        hessian[i, j] = hessian[j, i] = rises[2 * size :] - up[i] - up[j]
+        gradient = (up - down) / (2 * _NUDGE)
+        return found[0], np.append(gradient, hessian / _NUDGE**2) if curved else gradient
+
+    return slope
+
+
 def _newton(tol: float, run: Run, slope: Slope, limit: int) -> None:
     """Newton's steps during the first round. Unless they end on a clear peak, L-BFGS goes on."""
     point, size = run.point, len(run.point)
@@ -61,7 +83,9 @@ def _newton(tol: float, run: Run, slope: Slope, limit: int) -> None:
         step = axes @ (gradient @ axes / np.maximum(np.abs(curvatures), flat))
         if step @ gradient <= tol * abs(objective):
             run.converged = bool(curvatures[0] > flat)
-            break
+            if curvatures[0] > -flat:
+                break
+            step = axes[:, 0]  # off a saddle
         point = point + step / max(1.0, np.abs(step).max())
     if not run.converged:
         _l_bfgs(tol, run, slope, limit)

@@ -19,8 +19,7 @@ from scipy.special import gammaln
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.optimize.gradient import run_gradient
-from beliefnet.temporal.kalman.fitting import finite_differences
+from beliefnet.optimize.gradient import finite_differences, run_gradient
 from beliefnet.temporal.kalman.matrices import discretise
 from beliefnet.temporal.kalman.series import TimeSeries
 from beliefnet.tracking.disturbances import MOTION, NOISE, ScalarSystem, smooth_disturbances

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from beliefnet.core import text
 from beliefnet.core.errors import warn
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats
@@ -74,7 +75,7 @@ def _smooth_axes(rows: Fixes, robust: bool) -> tuple[Smoothed, Motion, Report]:
     )
     means, variances, outliers = zip(*parts)
     joined = Smoothed(np.hstack(means), np.hstack(variances), np.any(outliers, axis=0))
-    noises = ", ".join(f"{math.sqrt(motion.noise):.3g}" for motion in motions)
+    noises = ", ".join(text.number(math.sqrt(motion.noise), 3) for motion in motions)
     note = f"each axis has its own model, with noise {noises}; the summary is of the first"
     report = replace(reports[0], converged=all(r.converged for r in reports), notes=(note,))
     return joined, motions[0], report

@@ -34,21 +34,19 @@ class Track(Drawable):
     report: Report
 
     def __str__(self) -> str:
-        unit = " m" if self.geographic else ""
+        noise = text.number(self.noise, 3) + (" m" if self.geographic else "")
         rows = [
             ["time", self.time],
             ["position", ", ".join(self.columns)],
             ["sequence", self.sequence or "none, so all rows are of one object"],
-            ["rows", f"{len(self.measured):,}, of which {self.outliers:,} outliers"],
-            [
-                "noise",
-                f"{self.noise:.3g}{unit} of jitter from fix to fix, {_tails(self.noise_tail)}",
-            ],
-            ["motion", f"memory {self.memory:.3g}, {_tails(self.motion_tail)}"],
+            ["rows", f"{len(self.measured):,}, of which {text.counted(self.outliers, 'outlier')}"],
+            ["noise", f"{noise} of jitter from fix to fix, {_tails(self.noise_tail)}"],
+            ["motion", f"memory {text.number(self.memory, 3)}, {_tails(self.motion_tail)}"],
         ]
         return "\n".join([text.columns(rows), *self.report.notes])
 
     def to_dict(self) -> Document:
+        """The summary and the rows as JSON values, as `beliefnet track --json` prints them."""
         from beliefnet.data.tables import read_table  # pictures import this file, but not Polars
 
         left_out = ("frame", "measured", "report")
@@ -59,4 +57,8 @@ class Track(Drawable):
 
 
 def _tails(freedom: float) -> str:
-    return "Gaussian" if freedom > 30 else f"heavy tails ({freedom:.2g} degrees of freedom)"
+    return (
+        "Gaussian"
+        if freedom > 30
+        else f"heavy tails ({text.number(freedom, 2)} degrees of freedom)"
+    )

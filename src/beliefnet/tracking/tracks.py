@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from beliefnet.core import checks
+from beliefnet.core import checks, text
 from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import DataError, warn
-from beliefnet.core.text import counted
 from beliefnet.core.types import Array, Bools, Floats, Frame, Names
 from beliefnet.data.columns.frames import check_names, find_column, is_a
 from beliefnet.data.sequences.frames import Key, arrange, choose_columns, numbers_of
@@ -42,14 +41,16 @@ def track(
 ) -> Track:
     """Smooth timestamped positions, estimating the noise and the manner of motion from them.
 
-    The columns are found by name and type unless given: `latitude` and `longitude` in degrees,
-    or `columns` for axes that share a unit. `sequence` tells animals or vehicles apart (False for
-    none). `error` names a column in proportion to each fix's standard error. Rows may be in any
-    order, and a row with a time but no position gets a prediction. The result also has the `step`
-    from each fix to the next and the `angle` turned there, as an HMM of movement takes them.
+    - `frame`: a table or a GPX file, in any order. A row with only a time gets a prediction.
+    - `time`: the column of dates or numbers.
+    - `columns`: axes that share a unit, such as x and y.
+    - `latitude`, `longitude`: in place of those, the columns of degrees.
+    - `sequence`: the column that tells animals or vehicles apart, or False for none.
+    - `error`: a column in proportion to each fix's standard error.
+    - `outliers`: whether a detour of one fix is a bad fix, and not a real move.
 
-    A detour of one fix is a bad fix if `outliers`, and else a real move. By default it is a bad
-    fix, unless such detours are a habit of an object that otherwise rests.
+    Columns that are not given are found by name and type, except `error`. By default a detour is
+    a bad fix, unless such detours are a habit of an object that otherwise rests.
     """
     table = read_table(frame)
     if table.is_empty():
@@ -164,10 +165,11 @@ def _without_a_fix(measured: Floats, geographic: bool) -> Bools:
 
 def _notes(times: pl.Series, unfixed: Bools, geographic: bool, motion: Motion) -> Iterator[str]:
     if unfixed.any():
-        yield f"{counted(int(unfixed.sum()), 'row')} at exactly 0,0 counted as having no fix"
+        yield f"{text.counted(int(unfixed.sum()), 'row')} at exactly 0,0 counted as having no fix"
     if geographic and motion.noise < _RAW_JITTER**2:
+        jitter = text.number(math.sqrt(motion.noise), 2)
         yield (
-            f"the fixes jitter by only {math.sqrt(motion.noise):.2g} m, as when a receiver smooths "
+            f"the fixes jitter by only {jitter} m, as when a receiver smooths "
             "its own: position_sd reflects this jitter, and is not the error of the position"
         )
     if times.dtype.is_numeric() and times.drop_nulls().gt(_CALENDAR_TIMES).all():

@@ -185,3 +185,20 @@ def test_a_fit_does_not_stop_where_a_tiny_variance_makes_the_likelihood_flat(noi
     report = bn.LinearGaussian(1, noises[0], 1, noises[1]).fit(y, method=method, restarts=1).report
     assert report.converged
     assert report.objective == pytest.approx(peak, abs=1e-3)
+
+
+def test_a_long_series_reaches_the_same_peak_by_way_of_a_sample(monkeypatch):
+    level, noise = np.random.default_rng(0).normal(size=(2, 6000))
+    y = level.cumsum() / 10 + np.resize([10, 0, -10, 0], 6000) + noise
+    found = structural(True, [4]).fit(y).report
+    monkeypatch.setattr("beliefnet.temporal.kalman.structural_fit._SAMPLE", len(y))
+    expected = structural(True, [4]).fit(y).report
+    assert found.objective == pytest.approx(expected.objective, abs=1e-4)
+    assert found.iterations < expected.iterations
+
+
+def test_swings_that_grow_with_the_level_are_pointed_out(fitted):
+    logs = sales()["sales"].to_numpy() / 15
+    (note,) = structural(True, [4]).fit(np.exp(logs)).report.notes
+    assert "logarithm" in note
+    assert "logarithm" not in str(fitted.report)

@@ -1,7 +1,7 @@
 """Maximum likelihood, by EM or by a gradient from finite differences."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -14,27 +14,24 @@ from beliefnet.core.report import Report
 from beliefnet.core.simd import WIDTH
 from beliefnet.core.types import Document, Floats
 from beliefnet.data.sequences.layout import SequenceLayout
-from beliefnet.optimize.gradient import Slope, run_gradient
+from beliefnet.optimize.gradient import Objective, finite_differences, run_gradient
 from beliefnet.temporal.kalman import em
 from beliefnet.temporal.kalman.free import FreeMatrices
 from beliefnet.temporal.kalman.matrices import COVARIANCES, Matrices
 from beliefnet.temporal.kalman.passes import KalmanPass
 from beliefnet.temporal.kalman.system import System
 
-Objective = Callable[[Floats], Floats | list[float]]
-"""A function's value at each of some points, which are rows."""
-
 METHODS = ("auto", "em", "gradient")
 _FEW = 12  # up to this many free numbers, differences of the likelihood beat EM
 _CURVED = 4  # and up to this many, the Hessian saves more passes than it costs
 _TRIALS = 24  # points that are tried for a start; they cost about as much as a second climb
 _SHORT = 100_000  # steps times states times (states + sensors); past it, Python's share is small
-_NUDGE = 1e-4  # the step of the finite differences
 _STALLED = 3.0  # a deviation this many e-folds below what the data allow is tried at larger sizes
 _RUNGS = 8  # how many of them
 _GAIN = 1e-3  # in log-likelihood, for which the climb goes on from there
 _TINY = 1e-10  # a sensor's variance, over that of the readings' changes, that may have collapsed
 _ROUNDING = 1e-13  # of a reading, or of a variance, after a filter's sums
+TOO_FEW = "there are too few observations to fit the model"
 _UNBOUNDED = (
     "the likelihood has no maximum: the model can reproduce some readings exactly, so it grows "
     "without limit as noises shrink to zero; leave observation_noise out of estimate= and give it "
@@ -50,7 +47,7 @@ def fit(
     method = checks.one_of(method, "method", METHODS)
     count, seed = None if restarts is None else checks.starts(restarts), checks.seed(seed)
     if (~np.isnan(series.values)).sum() <= np.isinf(model.initial_covariance).sum():
-        raise DataError("there are too few observations to fit the model")
+        raise DataError(TOO_FEW)
     obstacle = em.obstacle(model, free.names)
     if method == "em" and obstacle:
         raise BeliefnetError(f'EM cannot fit {obstacle}; use method="gradient"')
@@ -136,24 +133,6 @@ def _is_unbounded(free: FreeMatrices, best: Matrices, converged: bool) -> bool:
     if log_likelihood(observation_noise=blurred) < found - 1:
         return True
     return converged and log_likelihood(**shrunk) > found + 1
-
-
-def finite_differences(objective: Objective, size: int, curved: bool = False) -> Slope:
-    """A function of `size` numbers with its gradient and, if `curved`, its Hessian."""
-    axes = _NUDGE * np.eye(size)
-    i, j = np.nonzero(np.tri(size if curved else 0, k=-1))
-    nudges = np.vstack([np.zeros(size), axes, -axes, axes[i] + axes[j]])
-
-    def slope(x: Floats) -> tuple[float, Floats]:
-        found = np.asarray(objective(x + nudges))
-        rises = found[1:] - found[0]
-        up, down = rises[:size], rises[size : 2 * size]
-        hessian = np.diag(up + down)
-        hessian[i, j] = hessian[j, i] = rises[2 * size :] - up[i] - up[j]
-        gradient = (up - down) / (2 * _NUDGE)
-        return found[0], np.append(gradient, hessian / _NUDGE**2) if curved else gradient
-
-    return slope
 
 
 def _log_likelihoods(free: FreeMatrices) -> Objective:

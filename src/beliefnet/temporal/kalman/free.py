@@ -156,9 +156,7 @@ class FreeMatrices:
 
 
 def is_diagonal(matrix: Any) -> bool:
-    return np.ndim(matrix) == 2 and np.count_nonzero(matrix) == np.count_nonzero(
-        np.diagonal(matrix)
-    )
+    return np.ndim(matrix) == 2 and np.array_equal(matrix, np.diag(np.diagonal(matrix)))
 
 
 def _check(model: Matrices, names: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Model
 from beliefnet.core.types import Document, Names
 from beliefnet.data.sequences.frames import Key, kept_keys, key_columns
-from beliefnet.temporal.kalman import augmented, checking, fitting, structural
+from beliefnet.temporal.kalman import checking, fitting, structural, structural_fit
 from beliefnet.temporal.kalman.forecast import forecast, predict, simulate
 from beliefnet.temporal.kalman.free import FreeMatrices, is_diagonal
 from beliefnet.temporal.kalman.matrices import DYNAMICS, MATRICES, NOISES, Matrices
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @checks.public
 class LinearGaussian(Model):
-    """A hidden state x that moves linearly, seen through noisy linear sensors y.
+    """A hidden state x that moves linearly, seen through noisy linear sensors y::
 
         x[0]     ~ N(initial_mean, initial_covariance)       the state at the first observation
         x[t + 1] = transition @ x[t] + control @ u[t] + N(0, process_noise)
@@ -35,12 +35,22 @@ class LinearGaussian(Model):
 
     A matrix that varies has a leading time axis. A covariance may be singular, and may be given
     as one variance or a list of them. An infinite initial variance, the default, is a state about
-    which nothing is known. With `continuous=True`, `transition` and `process_noise` are rates:
-    dx = transition @ x dt + dW, where W has covariance `process_noise` per unit of time.
+    which nothing is known.
 
-    Methods take `y` as an array of shape (steps,) or (steps, components) with NaN for gaps, a list
-    of such arrays, or a frame. In a frame, `columns` names the observed columns and `sequence`
-    the one that tells sequences apart; `time` and `controls` are column names or arrays.
+    - `continuous`: whether `transition` and `process_noise` are rates, per unit of time.
+    - `states`: the names of the entries of x.
+    - `columns`, `sequence`, `time`: how the model reads a frame, unless a call says otherwise.
+    - `step`: in continuous time, the interval between steps that come without times.
+    - `dated`: whether times are dates or plain numbers; `fit` sets it, and the other is refused.
+    - `components`, `regressors`: the parts of a structural model; `structural` sets them.
+
+    Observations `y` are an array of shape (steps,) or (steps, sensors) with NaN for gaps, a list
+    of such arrays, or a frame. Every method that takes them also takes:
+
+    - `columns`: those of a frame that are observed.
+    - `sequence`: the column that tells sequences apart, or False for none.
+    - `time`: the times, as a column or an array, or False to take the rows as they come.
+    - `controls`: u, as columns or as an array with a row for each step.
     """
 
     kind = "linear-gaussian"
@@ -109,10 +119,12 @@ class LinearGaussian(Model):
     def structural(
         cls, trend: bool = False, seasons: Any = (), regressors: Names = (), fixed: Names = ()
     ) -> Self:
-        """A level, its slope if `trend`, seasons, and the effects of some columns, added up.
+        """A level, seasons and the effects of some columns, added up. Call `fit` before use.
 
-        `seasons` are periods in steps, or a dict from each to its number of harmonics. Every
-        component drifts, by as much as `fit` finds, except the regressors' and the `fixed` ones.
+        - `trend`: whether the level has a slope.
+        - `seasons`: periods in steps, or a dict from each to its number of harmonics.
+        - `regressors`: columns that each add themselves times a constant coefficient.
+        - `fixed`: components that do not drift, such as "slope" or "season_12".
         """
         return cls(**structural.arguments(trend, seasons, regressors, fixed))
 
@@ -120,7 +132,12 @@ class LinearGaussian(Model):
     def local_level(
         cls, process_noise: ArrayLike = 1.0, observation_noise: ArrayLike = 1.0, dimensions: int = 1
     ) -> Self:
-        """A level that wanders, with variance `process_noise` per unit of time."""
+        """A level that wanders, in continuous time.
+
+        - `process_noise`: the variance that the level gains per unit of time.
+        - `observation_noise`: the variance of a reading.
+        - `dimensions`: how many such series are observed side by side.
+        """
         return cls(**_integrator({"level": process_noise}, observation_noise, dimensions))
 
     @classmethod
@@ -131,7 +148,11 @@ class LinearGaussian(Model):
         observation_noise: ArrayLike = 1.0,
         dimensions: int = 1,
     ) -> Self:
-        """A level and its slope, which both wander."""
+        """A level and its slope, which both wander.
+
+        They gain the variances `level_noise` and `slope_noise` per unit of time. The other
+        arguments are as for `local_level`.
+        """
         noises = {"level": level_noise, "slope": slope_noise}
         return cls(**_integrator(noises, observation_noise, dimensions))
 
@@ -139,7 +160,10 @@ class LinearGaussian(Model):
     def constant_velocity(
         cls, process_noise: ArrayLike = 1.0, observation_noise: ArrayLike = 1.0, dimensions: int = 1
     ) -> Self:
-        """Observed positions, then their velocities, which wander."""
+        """Observed positions, then their velocities, which wander.
+
+        The arguments are as for `local_level`, with `process_noise` on the velocities.
+        """
         noises = {"position": 0.0, "velocity": process_noise}
         return cls(**_integrator(noises, observation_noise, dimensions))
 
@@ -147,7 +171,10 @@ class LinearGaussian(Model):
     def constant_acceleration(
         cls, process_noise: ArrayLike = 1.0, observation_noise: ArrayLike = 1.0, dimensions: int = 1
     ) -> Self:
-        """Observed positions, then their velocities, then accelerations, which wander."""
+        """Observed positions, then their velocities, then accelerations, which wander.
+
+        The arguments are as for `local_level`, with `process_noise` on the accelerations.
+        """
         noises = {"position": 0.0, "velocity": 0.0, "acceleration": process_noise}
         return cls(**_integrator(noises, observation_noise, dimensions))
 
@@ -208,9 +235,9 @@ class LinearGaussian(Model):
     ) -> Forecast:
         """The states and observations of the `steps` steps after each sequence.
 
-        In continuous time the steps are `interval` apart (a number, or one for each step), by
-        default the median interval of `y`. `future_controls` has a row for each future step, and so
-        has `future`, which is a frame with the regressors.
+        - `interval`: in continuous time, the time to each step; by default the median in `y`.
+        - `future_controls`: the controls, with a row for each of those steps.
+        - `future`: a frame of the regressors, with a row for each of those steps.
         """
         past = self._read(y, columns, sequence, time, controls)
         steps = checks.whole(steps, "steps")
@@ -237,7 +264,11 @@ class LinearGaussian(Model):
     def sample(
         self, steps: int, *, seed: int | None = 0, time: Any = None, controls: Any = None
     ) -> Sample:
-        """Simulate one sequence. A state whose start is unknown begins at `initial_mean`."""
+        """Simulate one sequence of so many `steps`, with arrays of any `time` and `controls`.
+
+        A state whose start is unknown begins at `initial_mean`. The same `seed` gives the same
+        sequence.
+        """
         p, n = self.matrices.observation.shape[-2:]
         steps = checks.whole(steps, "steps")
         if self.regressors:
@@ -268,13 +299,17 @@ class LinearGaussian(Model):
         time: Any = None,
         controls: Any = None,
     ) -> Self:
-        """A model with the matrices named in `estimate` at their maximum likelihood.
+        """A model with some of its matrices at their maximum likelihood.
 
-        The others are held fixed. A direction without noise stays so, and a noise that varies in
-        time keeps its shape and gets one scale. `diagonal` keeps noises uncorrelated; by default
-        that holds for those written as variances, and for diagonal ones in continuous time.
-        `method` is "em", "gradient" or "auto". `restarts` counts the starts: this model, one
-        scaled to the data, then random ones. By default the kind of model chooses its starts.
+        - `estimate`: the names of those matrices. The others are held fixed.
+        - `diagonal`: whether to keep the noises uncorrelated; by default, as they were written.
+        - `method`: "em", "gradient" or "auto".
+        - `max_iter`, `tol`: the most passes from each start, and the relative gain that ends them.
+        - `restarts`: the number of starts: this model, one scaled to the data, then random ones.
+        - `seed`: for the random starts.
+
+        A direction without noise stays so, and a noise that varies in time keeps its shape and gets
+        one scale. By default the kind of model chooses its starts.
         """
         if self.components and time is None and self.time is None:
             time = date_column(y, sequence or self.sequence)
@@ -293,7 +328,7 @@ class LinearGaussian(Model):
             by_em = checks.one_of(method, "method", fitting.METHODS) == "em"
             if by_em or diagonal is False or set(checks.names(estimate)) != set(NOISES):
                 raise ModelError("a structural model fits a variance for each part, by gradient")
-            best, report = augmented.fit(self.matrices, series, restarts, seed, **stopping)
+            best, report = structural_fit.fit(self.matrices, series, restarts, seed, **stopping)
         arguments = _as_written(vars(best), NOISES if self.components else free.diagonal)
         return type(self)(**arguments, **own._asdict(), states=self.states).with_report(report)
 
@@ -342,7 +377,7 @@ class LinearGaussian(Model):
             if array.ndim > 2:
                 note = f" (the first of {len(array):,} steps)"
                 array = array[0]
-            cells = [[f"{value:.6g}" for value in row] for row in np.atleast_2d(array)]
+            cells = [[text.number(value, 6) for value in row] for row in np.atleast_2d(array)]
             lines += [f"{name}{note}:", text.columns(cells, "  ")]
         return "\n".join(lines)
 

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from beliefnet.core import checks
+from beliefnet.core import checks, text
 from beliefnet.core.types import Floats, Frame
 from beliefnet.temporal.horizon import forecast_frame
 from beliefnet.temporal.kalman.matrices import Matrices
@@ -141,7 +141,7 @@ class Estimates(Result):
     def __str__(self) -> str:
         def cells(t: int) -> list[str]:
             pairs = zip(self.means[t], deviations_of(self.covariances[t]))
-            return [f"{mean:.6g} ± {deviation:.3g}" for mean, deviation in pairs]
+            return [f"{text.number(mean, 6)} ± {text.number(sd, 3)}" for mean, sd in pairs]
 
         table = step_table(self.states, len(self.means), cells)
         return f"{table}\nlog-likelihood {self.log_likelihood:,.3f}"

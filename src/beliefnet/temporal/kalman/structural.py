@@ -60,7 +60,7 @@ def describe(model: Matrices, components: Sequence[str]) -> str:
     rows["noise of the readings"] = model.observation_noise.item()
     least = _NEGLIGIBLE * max(rows.values())
     shown = {name: math.sqrt(value) if value > least else 0 for name, value in rows.items()}
-    cells = [(text.plain(name), f"{deviation:.4g}") for name, deviation in shown.items()]
+    cells = [(text.plain(name), text.number(deviation)) for name, deviation in shown.items()]
     return text.columns([("component", "deviation in a step"), *cells])
 
 
