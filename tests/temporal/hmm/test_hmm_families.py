@@ -148,3 +148,18 @@ def test_a_dict_names_the_columns_and_a_flag_may_never_be_set():
             bn.HMM.learn(log, 1, emission)
     with pytest.raises(bn.DataError, match="90 at step 1 is not an angle in radians"):
         bn.HMM.learn([1, 90, 180], 1, "von-mises")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_series_of_counts_is_poisson(seed):
+    counts = np.random.default_rng(seed).poisson(3, 70)
+    assert repr(bn.HMM.learn(counts)) == "<HMM: 1 state, poisson emissions>"
+
+
+@pytest.mark.parametrize("noise", [stats.gumbel_r(), stats.t(3), stats.lognorm(1)])
+def test_skewed_or_heavy_noise_has_one_state_and_keeps_its_shape(noise):
+    y, later = noise.rvs((2, 1000), random_state=0)
+    hmm = bn.HMM.learn(y, restarts=2)
+    assert len(hmm.states) == 1
+    assert "no regimes" in hmm.report.notes[-1]
+    assert hmm.log_likelihood(later) > noise.logpdf(later).sum() - 0.12 * len(later)

@@ -348,3 +348,23 @@ def test_values_that_heap_buy_no_states_but_one_that_lasts_is_a_state():
     assert len(bn.HMM.learn(heaped, restarts=2).states) == 2
     y[100:160] = 4
     assert bn.HMM.learn(y, 3).emission.variances.min() < 1e-4
+
+
+def test_a_column_that_drifts_is_pointed_out():
+    rng = np.random.default_rng(0)
+    levels = np.repeat([0, 5, 0, 5], 75) + rng.normal(size=300)
+    table = {"walk": rng.normal(size=300).cumsum(), "levels": 3 * levels}
+    assert bn.HMM.learn(table, 2, columns=["levels"]).report.notes == ()
+    assert bn.HMM.learn(table, 2, columns=["walk"], lags=1).report.notes == ()
+    (note,) = bn.HMM.learn(table, 2, columns=["walk"]).report.notes
+    assert "foretells 'walk' better" in note
+
+
+def test_a_hurried_candidate_that_wins_is_fitted_to_the_end(monkeypatch):
+    truth = bn.HMM([1, 0, 0], 0.85 * np.eye(3) + 0.05, bn.Gaussian([0, 2, 5], [1, 1, 1]))
+    y = truth.sample(10_000).observations
+    monkeypatch.setattr("beliefnet.temporal.hmm.search.LARGE", 1)
+    found = bn.HMM.learn(y, emission="gaussian").report
+    assert found.converged
+    assert found.details["selection"]["best"] == 3
+    assert found.objective == pytest.approx(truth.fit(y).report.objective, abs=0.01)

@@ -90,7 +90,7 @@ def least_durations(given: Any, size: int) -> Ints | None:
     each = given if np.ndim(given) else [given] * size
     durations = [checks.whole(duration, "min_duration", 1) for duration in each]
     if len(durations) != size:
-        raise ModelError(f"min_duration must be one number, or one for each of {size} states")
+        raise ModelError(f"min_duration must be one number, or one for each state ({size:,})")
     if sum(durations) > _MOST_STAGES:
         raise TooLarge(f"the states' least durations may add up to {_MOST_STAGES:,} at most")
     return None if max(durations) == 1 else np.array(durations, np.int64)

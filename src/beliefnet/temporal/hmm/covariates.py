@@ -16,7 +16,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.wording import terms_as_rows
 from beliefnet.temporal.hmm.emissions.base import SHOWN, slices_of
-from beliefnet.temporal.hmm.inputs import Named, check_count, variables_of
+from beliefnet.temporal.hmm.inputs import Named, check_count, listed, variables_of
 
 # Prior deviations, in log odds. They leave a clear effect as it is, and keep a perfect one finite.
 _NUMBER = 10.0  # of a number's term, over the steps
@@ -36,6 +36,8 @@ class Covariates(NamedTuple):
     @classmethod
     def of(cls, named: Named, given: Sequence[Term | Document], lag: int, size: int) -> Self:
         """From a user or a file. A term's parent that is not `named` is a number."""
+        if not given and not listed(named):
+            return cls((), (), checked_lag(lag))
         terms = tuple(Term(**term) if isinstance(term, dict) else term for term in given)
         if not all(isinstance(term, Term) and term.values.shape[-1] == size**2 for term in terms):
             raise ModelError(f"each term must be a Term with an output for all {size**2} moves")
@@ -52,9 +54,8 @@ class Covariates(NamedTuple):
         terms = []
         for v in variables:
             own = {v.name: knots[v.name]} if v.numeric else None
-            terms.append(
-                Term(v.name, np.zeros((np.size(own[v.name] if own else v.states), 1)), own)
-            )
+            count = np.size(knots[v.name]) if v.numeric else len(v.states)
+            terms.append(Term(v.name, np.zeros((count, 1)), own))
         check_count(sum(len(term.values) for term in terms), "covariates")
         return cls(tuple(variables), tuple(terms))
 

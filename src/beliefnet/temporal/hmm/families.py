@@ -5,6 +5,7 @@ sample of the column alone, and BIC decides.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ Rivals = tuple[type[Emission], ...]
 _MOST_TRIED = 6  # columns that may have the same families; more share the verdict of a few
 _SAMPLE = 1000  # steps
 _TOO_FEW = 20  # values, below which a column stays Gaussian
-_STATES = 4  # at most, in a trial
+_SIZES = 1, 2, 4  # the numbers of states in a trial
 _TRIAL = FitSettings(LEAST_SMOOTHING, max_iter=10, tol=1e-4, restarts=1, seed=0)
 _ZEROS = 0.05  # this share of exact zeros among fractions is a mass, which only the gamma has
 _FEWEST = 50  # steps of which that share is taken, so that one zero or two do not decide
@@ -89,7 +90,13 @@ class Profile(NamedTuple):
 
 
 def likely_families(columns: Sequence[Profile], states: int | None) -> list[type[Emission]]:
-    size, beside_text = min(states or _STATES, _STATES), any(column.text for column in columns)
+    """The family of each column, for a model with so many states if that is known."""
+    sizes = _SIZES if states is None else (min(states, max(_SIZES)),)
+    beside_text = any(column.text for column in columns)
+
+    def score(tried: list[Profile], family: type[Emission]) -> float:
+        return sum(max(_bic(family, column.sample, size) for size in sizes) for column in tried)
+
     alike: dict[Rivals, list[int]] = {}
     for index, column in enumerate(columns):
         alike.setdefault(_possible(column), []).append(index)
@@ -97,9 +104,7 @@ def likely_families(columns: Sequence[Profile], states: int | None) -> list[type
     for rivals, places in alike.items():
         for group in [places] if len(places) > _MOST_TRIED else [[place] for place in places]:
             tried = [columns[place] for place in group[:: 1 + len(group) // _MOST_TRIED]]
-            best = rivals[0]
-            if len(rivals) > 1:
-                best = max(rivals, key=lambda f: sum(_score(f, c.sample, size) for c in tried))
+            best = max(rivals, key=partial(score, tried)) if len(rivals) > 1 else rivals[0]
             # Codes and grades are no counts. Among numbers alone, they keep their order and mean.
             if best is Categorical and not beside_text:
                 best = Gaussian
@@ -131,16 +136,21 @@ def _possible(column: Profile) -> Rivals:
     return tuple(families)
 
 
-def _score(family: type[Emission], sample: Floats, size: int) -> float:
+def _bic(family: type[Emission], sample: Floats, size: int) -> float:
     """The BIC of a small HMM, less any margin."""
     steps, settings, rows = len(sample), _TRIAL, sample[:, None].copy()
     if family.symbolic:
         symbols, rows[:, 0] = np.unique(sample, return_inverse=True)
         settings = settings._replace(symbols=[Variable("y", tuple(symbols))])
+    if not family.discrete and not (sample % 1).any():
+        # A density at whole numbers can sum to more than 1; spread evenly, they give a fair bound.
+        spread = rows + np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
+        rows = np.where(rows == 0, 0, spread) if family is Gamma else spread
     starts = np.array([0, steps])
     batch = Batch(rows, np.arange(steps, dtype=np.int32), starts, False, None, starts[:1])
     settings = settings._replace(floor=family.floor(Chunks([batch]), None))
     guesses = Starts(family.blank(size, batch.rows, settings), batch, settings).fresh(1)
     found, report, _ = baum_welch(Chunks([batch]), guesses, settings)
     margin = _EVIDENCE + _MARGIN * steps if family in (Gamma, VonMises) else 0
-    return report.objective - penalty("bic", steps) * found.emission.free_parameters - margin
+    free = size * (size - 1) + found.emission.free_parameters
+    return report.objective - penalty("bic", steps) * free - margin

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from beliefnet.core import checks, text
-from beliefnet.core.errors import BeliefnetError, DataError, listing, warn
+from beliefnet.core.errors import warn
 from beliefnet.core.types import Array, Document, Floats, Frame, Ints
-from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column
+from beliefnet.temporal import horizon
 from beliefnet.temporal.hmm.coding import Coding
 from beliefnet.temporal.hmm.emissions import Emission, Regression
 from beliefnet.temporal.hmm.emissions.base import slices_of
@@ -75,33 +75,8 @@ def _inputs_ahead(
 ) -> dict[str, Column]:
     """The inputs of `steps` steps for each sequence, laid end to end."""
     names = list(coding.inputs)
-    if (future is None) == bool(names):
-        lacking = f"this model needs {listing(names)} at each step: give a frame as {option}="
-        raise BeliefnetError(lacking if names else f"this model has no inputs to take as {option}=")
-    if not names:
-        return {}
-    from beliefnet.data.columns.frames import match_columns
-
-    keys = [past.sequence or "", "" if past.clock is None else past.clock.name]
-    present = match_columns(list(filter(None, keys)), frames.present_columns(future))
-    sequence, time = map(present.get, keys)
-    ordered = time if sequence or len(past) == 1 else None
-    table, layout = frames.arrange(future, sequence, ordered or False, names, coding.domain)
-    if sequence is not None:
-        own = {name: index for index, name in enumerate(layout.names or ())}
-        found = np.array([own.get(name, -1) for name in past.names or ()], np.int64)
-        firsts, lengths = layout.starts[found], np.append(layout.lengths, 0)[found]
-    elif len(table) == steps * len(past):
-        firsts, lengths = steps * np.arange(len(past)), np.array(steps)
-    else:
-        firsts, lengths = np.zeros(len(past), np.int64), np.array(len(table))
-    if (lengths != steps).any():
-        rows = text.counted(steps, "row")
-        raise DataError(
-            f"for {text.counted(steps, 'step')}, {option}= needs {rows} for each sequence"
-        )
-    places = (firsts[:, None] + np.arange(steps)).ravel()
-    return input_columns(coding.inputs.values(), read_inputs(table[places], names))
+    rows = horizon.future_rows(future, names, past, steps, coding.domain, option)
+    return {} if rows is None else input_columns(coding.inputs.values(), read_inputs(rows, names))
 
 
 def _regressions(emission: Emission, rows: Any) -> list[tuple[int, Regression, Floats]]:

@@ -1,41 +1,31 @@
-"""Learning an HMM: the search among starts, and for the number of states."""
+"""Learning an HMM: from a given model, or from nothing."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from beliefnet.core import arrays, checks
-from beliefnet.core.errors import BeliefnetError, DataError, listing
+from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
-from beliefnet.core.types import Floats, Label
+from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
-from beliefnet.optimize.selection import choose_size, penalty
+from beliefnet.temporal.hmm import diagnostics, search
 from beliefnet.temporal.hmm.arcs import least_durations
-from beliefnet.temporal.hmm.batches import Batch, subsample
+from beliefnet.temporal.hmm.batches import Batch
 from beliefnet.temporal.hmm.baum_welch import Optimum, baum_welch
 from beliefnet.temporal.hmm.coding import Coding
+from beliefnet.temporal.hmm.emissions import Gaussian
 from beliefnet.temporal.hmm.emissions.base import LEAST_SMOOTHING, Emission, FitSettings, slices_of
 from beliefnet.temporal.hmm.emissions.independent import Independent, narrowed
 from beliefnet.temporal.hmm.parameters import HMMParameters
 from beliefnet.temporal.hmm.starts import Starts
+from beliefnet.temporal.hmm.states import best_by_bic, chosen_as, is_memoryless, state_names
 from beliefnet.temporal.hmm.training import Request, TrainingData
 
-_MOST_CHOSEN = 20  # states that BIC may choose
-_STARTS = 10
-_FEW_STARTS = 4  # where passes are dear: in a search's large candidates, and with covariates
-_LARGE = 8  # states; candidates with more take most of a search's time
-_SMALL = 2  # states, which even with covariates have few optima
 _LABELLED_SMOOTHING = 0.1  # labels tie each state to few steps
-_SAMPLE, _SAMPLE_PER_STATE = 20_000, 1000  # steps on which starts compete
-_ROUGH = 1e-6  # the tolerance of a fit that another follows
-_WORTH_SPLITTING = 4  # states; with fewer, the starts alone find the best optimum
-_TRIAL = 12  # passes in which a split and merge has to beat the best so far
-_MIXTURE_CHANCES = 3  # rounds of split and merge that may fail; a mixture has many more optima
 _TIE = 1e-3  # of the objective, within which the covariates bear on the move into their step
-_UNSAMPLED = 1e-3  # the probability kept for transitions that a sample lacks
 
 
 def fit_settings(
@@ -64,32 +54,30 @@ def refit(
         floor=emission.floor(batches, emission), prior=_prior(coding, batches)
     )
     if settings.restarts and settings.restarts > 1:
-        starts = Starts(emission, _sample(batches, emission.size), settings, given.durations)
+        sample = search.sample_for(batches, emission.size)
+        starts = Starts(emission, sample, settings, given.durations)
         for guess in starts.fresh(settings.restarts - 1):
             moves = arrays.normalised(np.where(given.transition > 0, guess.transition, 0.0))
             guesses.append(replace(guess, start=given.start, transition=moves))
     found = baum_welch(batches, guesses, settings)
-    return found.parameters, _report(found, states.states, data.steps)
+    return found.parameters, diagnostics.report_of(found, states.states, data.steps)
 
 
 def learn(
     build: Any, data: TrainingData, states: Any, request: Request, settings: FitSettings
 ) -> Any:
     """From nothing. `build` makes the model from its parameters, its coding and its states."""
-    names = _state_names(states, data)
+    names = state_names(states, data)
+    search.expect_passes(data.steps, settings)
     coding = data.coding(request, None if names is None else len(names))
     batches = data.batches(coding, None if names is None else Variable("labels", names))
     settings = settings._replace(floor=_floor(coding, batches), prior=_prior(coding, batches))
     delayed = None
     if coding.covariates.terms and request.covariate_lag is None:
         delayed = batches.map(_delayed)
+    optima: dict[int, Optimum] = {}
 
-    def model_of(size: int) -> Any:
-        sample = _sample(batches, size)
-        blank = _blank(coding, size, sample.rows, settings)
-        starts = Starts(blank, sample, settings, least_durations(request.min_duration, size))
-        count = settings.restarts or _default_starts(starts, batches, searching=names is None)
-        found = _search(starts, count, batches, data.steps, settings)
+    def model_of(found: Optimum) -> Any:
         own = coding
         if delayed is not None:
             found, lag = _likelier_timing(found, delayed, settings)
@@ -97,42 +85,50 @@ def learn(
         if not data.labelled:
             found = _in_order(found)
         model = build(found.parameters, own, names)
-        return model.with_report(_report(found, model.states, data.steps))
+        return model.with_report(diagnostics.report_of(found, model.states, data.steps))
 
-    return _best_by_bic(model_of, data) if names is None else model_of(len(names))
+    def candidate(size: int) -> Any:
+        hurried = names is None and size > search.LARGE
+        sample = search.sample_for(batches, size, hurried)
+        blank = _blank(coding, size, sample.rows, settings)
+        starts = Starts(blank, sample, settings, least_durations(request.min_duration, size))
+        optima[size] = search.best_optimum(starts, batches, data.steps, settings, hurried)
+        return model_of(optima[size])
+
+    model = best_by_bic(candidate, data) if names is None else candidate(len(names))
+    size = len(model.states)
+    if names is None and size > search.LARGE and not model.report.converged:
+        finished = baum_welch(batches, [optima[size].parameters], settings)
+        model = chosen_as(model_of(finished), model.report)
+    if coding.inputs or coding.regressed or request.min_duration > 1 or data.labelled:
+        return model
+    if names is None and size > 1 and is_memoryless(model, batches, data.steps):
+        return _as_noise(model, build, data, request, settings)
+    return diagnostics.noted(model, *diagnostics.drift(model, search.sample_for(batches, 0)))
+
+
+def _as_noise(
+    model: Any, build: Any, data: TrainingData, request: Request, settings: FitSettings
+) -> Any:
+    """In place of a model whose states only give the noise its shape, one with a single state.
+
+    That is left to a user who named the family, or whose states tie several columns together.
+    """
+    size = len(model.states)
+    note = f"BIC favours {size} states, but they follow each other at random and are no regimes"
+    if data.width > 1 or request.emission != "auto":
+        return diagnostics.noted(model, note)
+    if isinstance(model.emission, Gaussian):
+        request = request._replace(emission="mixture")
+    single = learn(build, data, 1, request, settings._replace(components=size))
+    note += f"; so there is one, unless you give states={size}"
+    return diagnostics.noted(chosen_as(single, model.report), note)
 
 
 def _in_order(found: Optimum) -> Optimum:
     """With the states numbered as their emission orders them."""
     order = found.parameters.emission.order()
     return Optimum(found.parameters.reordered(order), found.report, found.visits[order])
-
-
-def _best_by_bic(model_of: Callable[[int], Any], data: TrainingData) -> Any:
-    def cost(model: Any) -> float:
-        """Only first steps bear on the start."""
-        free = len(model.states) - 1
-        others = model.free_parameters - free
-        return penalty("bic", data.sequences) * free + penalty("bic", data.steps) * others
-
-    chosen = choose_size(range(1, min(_MOST_CHOSEN, data.steps) + 1), model_of, cost)
-    report = chosen.model.report
-    if chosen.best == _MOST_CHOSEN:
-        note = f"the search ends at {_MOST_CHOSEN} states; ask for more by number"
-        report = replace(report, notes=(*report.notes, note))
-    return chosen.model.with_report(report)
-
-
-def _default_starts(starts: Starts, batches: Chunks[Batch], searching: bool) -> int:
-    size = starts.blank.size
-    states_are_known = size == 1 or all(batches.each(_is_labelled))
-    if states_are_known and starts.components == 1:
-        return 1
-    if searching and size > _LARGE:
-        return _FEW_STARTS
-    if starts.sample.design is not None and size <= _SMALL:
-        return _FEW_STARTS
-    return _STARTS
 
 
 def _likelier_timing(
@@ -184,86 +180,6 @@ def _blank(coding: Coding, size: int, rows: Floats, settings: FitSettings) -> Em
 def _prior(coding: Coding, batches: Chunks[Batch]) -> Any:
     if not coding.covariates.terms:
         return None
-    design = _sample(batches, 0).design
+    design = search.sample_for(batches, 0).design
     assert design is not None
     return coding.covariates.prior(design)
-
-
-def _search(
-    starts: Starts, count: int, batches: Chunks[Batch], steps: int, settings: FitSettings
-) -> Optimum:
-    """The starts compete on their sample if the data are large, and the winner goes on."""
-    if count == 1:
-        return baum_welch(batches, starts.fresh(1), settings)
-    # A window of the sample may cut a labelled stay short, and so break its least duration.
-    whole_stays = starts.durations is not None and starts.sample.labels is not None
-    saves_little = 2 * len(starts.sample.index) >= steps
-    if saves_little or whole_stays:
-        return _climb(starts, count, batches, settings)
-    roughly = starts.settings._replace(tol=max(settings.tol, _ROUGH))
-    best = _climb(starts, count, Chunks([starts.sample]), roughly).parameters
-    moves = (1 - _UNSAMPLED) * best.transition + _UNSAMPLED / len(best.start)
-    even = np.full(len(moves), 1 / len(moves))
-    return baum_welch(batches, [replace(best, start=even, transition=moves)], settings)
-
-
-def _climb(starts: Starts, count: int, batches: Chunks[Batch], settings: FitSettings) -> Optimum:
-    """The best of some starts; then split and merge its states, for as long as that gains."""
-    best = baum_welch(batches, starts.fresh(count), settings)
-    if len(best.visits) < _WORTH_SPLITTING or starts.sample.labels is not None:
-        return best
-    briefly = settings._replace(max_iter=_TRIAL, tol=max(settings.tol, _ROUGH))
-    passes = best.report.iterations
-    chances = _MIXTURE_CHANCES if starts.components > 1 else 1
-    while chances and best.report.converged:
-        trial = baum_welch(batches, starts.split_and_merge(best.parameters), briefly)
-        passes += trial.report.iterations
-        if trial.report.objective > best.report.objective + 1:
-            best = baum_welch(batches, [trial.parameters], settings)
-            passes += best.report.iterations
-        else:
-            chances -= 1
-    return best._replace(report=replace(best.report, iterations=passes))
-
-
-def _sample(batches: Chunks[Batch], size: int) -> Batch:
-    return subsample(batches, _SAMPLE + _SAMPLE_PER_STATE * size)
-
-
-def _is_labelled(batch: Batch) -> bool:
-    return batch.labels is not None and bool((batch.labels >= 0).all())
-
-
-def _state_names(states: Any, data: TrainingData) -> tuple[Label, ...] | None:
-    """The labels of the states, unless their number is still to be chosen."""
-    found = data.labels
-    if states is None:
-        if data.labelled and not found:
-            raise DataError("no step has a label, so say how many states there are")
-        return tuple(found) or None
-    size = len(states) if np.ndim(states) else checks.whole(states, "states", 1)
-    arrays.check_table_size("the HMM", (size, size))
-    if np.ndim(states):
-        return tuple(states)
-    if all(type(label) is int and 0 <= label < size for label in found):
-        return tuple(range(size))
-    if len(found) > size:
-        raise BeliefnetError(
-            f"states={size}, but the labels name {len(found):,} states: {listing(found)}; "
-            "a step whose state is not known has None or NaN"
-        )
-    return (*found, *(f"unlabelled {number + 1}" for number in range(size - len(found))))
-
-
-def _report(found: Optimum, states: Sequence[Label], steps: int) -> Report:
-    """The report, naming the states that the data hardly visit or that copy a busier state."""
-    parameters, report, visits = found
-    twins = parameters.emission.twins()
-    busiest = {twins[state]: state for state in np.argsort(visits, kind="stable")}
-    own = set(busiest.values())
-    unused = [state for k, state in enumerate(states) if visits[k] < 0.5 or k not in own]
-    notes = report.notes
-    if unused:
-        notes += (f"unused states, with no steps or no emission of their own: {listing(unused)}",)
-    details = report.details | {"visits": visits.tolist(), "unused_states": unused}
-    return replace(report, notes=notes, details=details, rows=steps)

@@ -42,19 +42,26 @@ _FILTER, _SMOOTH, _DECODE = map(attrgetter, ("filter", "smooth", "decode"))
 
 @checks.public
 class HMM(Model):
-    """A hidden Markov model: P(first state), transition[from, to], and what each state emits.
+    """A hidden Markov model: a state that moves from step to step, and emits what is observed.
 
-    `states` are labels, by default 0, 1, 2, ... `columns`, `sequence` and `time` say how the
-    model reads a frame unless a call says otherwise.
-
-    `terms` add to the log odds of the move into a step or, with `covariate_lag=1`, out of it. They
-    have an output for each entry of the matrix. `covariates` has a `Variable` for each of their
-    parents that is a label. A state that is entered lasts `min_duration` steps, a number or one for
-    each, before it can move. If `lenient`, a number that its family cannot have is a gap.
+    - `start`: the probability of each first state.
+    - `transition`: the probability of each move, as [from, to].
+    - `emission`: what each state emits, such as a `Categorical` or a `Gaussian`.
+    - `states`: their labels, by default 0, 1, 2, ...
+    - `columns`, `sequence`, `time`: how the model reads a frame, unless a call says otherwise.
+    - `terms`: they add to the log odds of the moves, with an output for each entry of the matrix.
+    - `covariates`: a `Variable` for each parent of those terms that is a label.
+    - `covariate_lag`: 0 if the terms bear on the move into a step, and 1 if on the move out of it.
+    - `min_duration`: the steps that a state lasts before it can move; a number, or one for each.
+    - `lenient`: whether a number that its family cannot have is a gap, and not an error.
 
     Observations `y` are an array or list of shape (steps,) or (steps, columns) with NaN or None
-    for gaps, a list of such arrays, or a frame. Every method that takes them also takes `columns`,
-    `sequence` and `time` (False for none), and `labels`: the states at steps where they are known.
+    for gaps, a list of such arrays, or a frame. Every method that takes them also takes:
+
+    - `columns`: those of a frame that are observed.
+    - `sequence`: the column that tells sequences apart, or False for none.
+    - `time`: the column that orders the rows, or False to take them as they come.
+    - `labels`: the states where they are known, as a column or a value or None for each step.
     """
 
     kind = "hmm"
@@ -120,6 +127,7 @@ class HMM(Model):
 
     @property
     def free_parameters(self) -> int:
+        """How many numbers learning can change. Zeros stay zeros, and do not count."""
         each = self._coding.covariates.scores(len(self.states)).free_parameters
         chain = degrees_of_freedom(self.start) + each * degrees_of_freedom(self.transition)
         return chain + self.emission.free_parameters
@@ -155,7 +163,10 @@ class HMM(Model):
     def sample_paths(
         self, y: Any, paths: int = 1, *, seed: int | None = 0, **reading: Any
     ) -> Array:
-        """Sequences of states drawn from P(states | observations), with shape (paths, steps)."""
+        """Sequences of states drawn from P(states | observations), with shape (paths, steps).
+
+        The same `seed` gives the same paths.
+        """
         encoded, paths = self._encoded(y, reading), checks.whole(paths, "paths")
         checks.fits_in_memory(16 * paths * encoded.layout.steps, text.counted(paths, "path"))
         drawn = np.empty((paths, encoded.layout.steps), np.int64).T
@@ -184,7 +195,7 @@ class HMM(Model):
         return StateForecast(layout=layout, **found, **self._described(encoded))
 
     def transitions(self, frame: Frame) -> Floats:
-        """The transition matrix at the covariates of each row, with shape (rows, from, to)."""
+        """The transition matrix at the covariates in each row of `frame`, as [row, from, to]."""
         from beliefnet.data.tables import read_table
 
         if not self.terms:
@@ -194,9 +205,10 @@ class HMM(Model):
         return np.moveaxis(self._parameters.chain(design).transition, 2, 0)
 
     def sample(self, steps: int, *, inputs: Frame | None = None, seed: int | None = 0) -> Sample:
-        """A synthetic sequence: its states and its observations.
+        """A synthetic sequence of so many `steps`: its states and its observations.
 
-        `inputs` has a row for each step, with any covariates and regressors.
+        `inputs` has a row for each step, with any covariates and regressors. The same `seed` gives
+        the same sequence.
         """
         steps, rng = checks.whole(steps, "steps"), np.random.default_rng(checks.seed(seed))
         checks.fits_in_memory(24 * steps * (1 + self.emission.span), text.counted(steps, "step"))
@@ -239,20 +251,24 @@ class HMM(Model):
         restarts: int | None = None,
         seed: int | None = 0,
     ) -> Self:
-        """Learn by Baum-Welch from several starts.
+        """Learn a model of `y` by Baum-Welch from several starts.
 
-        `states` is their number or their names; by default, those in `labels`, or else as many
-        as BIC favours. `emission` is "gaussian", "poisson", "categorical", "bernoulli", "gamma",
-        "von-mises", "mixture" (of `components` Gaussians) or a class; or a dict of those by column,
-        whose keys are the default `columns`. "auto" chooses for each column.
+        - `states`: their number or names; by default those in `labels`, or as many as BIC favours.
+        - `emission`: a family's name or class, or a dict of those by column, or "auto" to choose.
+        - `covariates`: columns that move the transitions; a dict may give a number's knots.
+        - `covariate_lag`: as for the class; by default, whichever fits better.
+        - `regressors`: columns that move the means of the Gaussian columns.
+        - `lags`: how many of a Gaussian column's own last values move its mean.
+        - `min_duration`: the fewest steps that a stay in a state lasts.
+        - `covariance`: "diagonal" or "full".
+        - `components`: the number of Gaussians in each state of a mixture.
+        - `labels`, `columns`, `sequence`, `time`: how to read `y`, as for the class.
+        - `smoothing`: a count added to every probability; by default 1e-9, or 0.1 with labels.
+        - `max_iter`, `tol`: the most passes from each start, and the relative gain that ends them.
+        - `restarts`, `seed`: the number of starts, by default up to 10, and what makes them.
 
-        `covariates` are columns that move the transitions; a dict may give a number's knots.
-        Unless `covariate_lag` says which, they bear on the move into their step or on the move out
-        of it, whichever fits better.
-
-        `regressors` and `lags` move the means of the Gaussian columns. Every stay in a state lasts
-        `min_duration` steps or more. `covariance` is "diagonal" or "full". `smoothing` is a count
-        added to every probability.
+        The families are "gaussian", "poisson", "categorical", "bernoulli", "gamma", "von-mises" and
+        "mixture". The keys of a dict of them are the default `columns`.
         """
         settings = learning.fit_settings(labels, smoothing, max_iter, tol, restarts, seed)._replace(
             full=checks.one_of(covariance, "covariance", ("diagonal", "full")) == "full",
@@ -304,6 +320,7 @@ class HMM(Model):
         """Baum-Welch from this model, whose zeros stay zeros. More `restarts` add fresh starts.
 
         `fixed` names what is kept as it is: "start", "transition" (with its terms) or "emission".
+        The other arguments are as for `learn`.
         """
         parts = ("start", "transition", "emission")
         kept = [checks.one_of(name, "part of an HMM", parts) for name in checks.names(fixed)]
@@ -398,7 +415,7 @@ class HMM(Model):
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(member.kind for member in self.emission.members))
-        return f"<HMM: {len(self.states):,} states, {kinds} emissions>"
+        return f"<HMM: {text.counted(len(self.states), 'state')}, {kinds} emissions>"
 
     def __str__(self) -> str:
         shown = self.emission.described(self.columns or default_columns(self.emission.width))

@@ -86,17 +86,13 @@ class HMMFilter(OnlineFilter):
         return f"step {self.steps}"
 
     def _row(self, values: list[Any]) -> Floats:
-        row = np.empty((1, self._parameters.emission.width))
+        row, lenient = np.empty((1, self._parameters.emission.width)), self._coding.lenient
         for block, places in self._coding.placed:
             if block.family.symbolic:
                 codes = map(code_of, values[places], block.symbols)
                 row[0, places] = [np.nan if code < 0 else code for code in codes]
             else:
-                numbers, names = (
-                    step_numbers(values[places]),
-                    self._columns and self._columns[places],
-                )
-                row[:, places], _ = block.checked(
-                    numbers, self._locate, names, self._coding.lenient
-                )
+                numbers = step_numbers(values[places])
+                names = self._columns and self._columns[places]
+                row[:, places], _ = block.checked(numbers, self._locate, names, lenient)
         return row

@@ -57,8 +57,9 @@ class Prediction(Beliefs):
         return means if means.shape[1] > 1 else means[:, 0]
 
     def to_frame(self, level: float = 0.95) -> Frame:
-        """For a number, its mean and the ends of an interval; for a label and for the state, the
-        probability of each value."""
+        """For a number, its mean and the ends of an interval that holds this `level`; for a label
+        and for the state, the probability of each value.
+        """
         tail = (1 - checks.number(level, "level", 0, 1, strict=True)) / 2
         members = self.emission.members
         columns: dict[str, Array] = {}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefnet.core import arrays, checks
+from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import ModelError
 from beliefnet.core.model import Immutable, register_kind
 from beliefnet.core.types import Array, Bools, Document, Floats, Ints
@@ -54,7 +54,8 @@ class Emission(Immutable, ABC):
     """The distribution of an observation in each state.
 
     A new kind needs a `kind`, the name under which it is saved; a constructor that takes its
-    parameters; and the six abstract methods. All the others have defaults.
+    parameters; and the six abstract methods. All the others have defaults. The constructor
+    passes on its `parameters` by name, and the `width` if it observes several columns.
 
     Methods take `rows` of shape (observations, width), with NaN for a gap and a symbol as its
     position, and `weights` of shape (observations, size).
@@ -165,10 +166,12 @@ class Emission(Immutable, ABC):
         return all(map(same_support, parts, self.parts()))
 
     def log_prior(self, settings: FitSettings) -> float:
+        """The log density of a prior that `maximised` uses, up to a constant."""
         return 0.0
 
     @property
     def free_parameters(self) -> int:
+        """How many numbers learning can change."""
         return sum(part.size for part in self.parts())
 
     def features(self, rows: Floats, rng: np.random.Generator) -> Floats:
@@ -216,7 +219,8 @@ class Emission(Immutable, ABC):
         return hash((self.kind, self.size, self.width))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.size} states, {self.width} observed at each step>"
+        states = text.counted(self.size, "state")
+        return f"<{type(self).__name__}: {states}, {self.width} observed at each step>"
 
 
 class ByColumn(Emission):

@@ -60,6 +60,7 @@ class Categorical(Emission):
 
     @property
     def symbols(self) -> tuple[Label, ...] | tuple[tuple[Label, ...], ...]:
+        """The labels; for several columns, those of each."""
         labels = tuple(variable.states for variable in self.variables)
         return labels if self.width > 1 else labels[0]
 
@@ -157,6 +158,7 @@ class Bernoulli(Categorical):
     """Yes or no, with probabilities[state] of yes, or [state, column] for independent columns.
 
     `symbols` are the labels of no and yes, by default 0 and 1; or a pair for each column.
+    `learned` is as for `Categorical`.
     """
 
     kind = "bernoulli"
@@ -172,6 +174,7 @@ class Bernoulli(Categorical):
 
     @property
     def probabilities(self) -> Floats:
+        """Of yes: [state], or [state, column]."""
         yes = self.expected()[:, 1::2]
         return yes if self.width > 1 else yes[:, 0]
 

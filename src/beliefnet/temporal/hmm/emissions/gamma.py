@@ -14,7 +14,7 @@ from beliefnet.optimize.em import same_support
 from beliefnet.temporal.hmm.batches import Batch
 from beliefnet.temporal.hmm.emissions import base
 from beliefnet.temporal.hmm.emissions.base import ByColumn, FitSettings, Statistics
-from beliefnet.temporal.hmm.emissions.gaussian import Gaussian
+from beliefnet.temporal.hmm.emissions.floors import variance_floor
 
 _MOST_SHAPE = 1e8  # beyond this, the terms of the log density cancel to too few digits
 _MOST_ZEROS = 1 - 1e-12  # so that the chance of an amount is not lost in rounding
@@ -23,9 +23,10 @@ _NEWTON_STEPS = 4  # from a first guess at the shape that is within 1.5%
 
 
 class Gamma(ByColumn):
-    """An amount is exactly 0 with the chance `zeros`, and else gamma with this mean and deviation.
+    """Amounts, which are exactly 0 with the chance `zeros`, and else gamma.
 
-    Each parameter is [state], or [state, column] for independent columns.
+    `means` and `deviations` are of the amounts above zero. Each parameter is [state], or
+    [state, column] for independent columns.
     """
 
     kind = "gamma"
@@ -89,7 +90,7 @@ class Gamma(ByColumn):
 
     @classmethod
     def floor(cls, batches: Chunks[Batch], start: Self | None) -> Floats:
-        floor = Gaussian.floor(batches, None)
+        floor = variance_floor(batches)
         return floor if start is None else np.minimum(floor, start.parts()[1].min(axis=0) ** 2)
 
     def with_parts(self, parts: Sequence[Floats], settings: FitSettings | None = None) -> Self:

@@ -13,18 +13,20 @@ from beliefnet.temporal.hmm.emissions.base import ByColumn, FitSettings, Statist
 
 
 class Poisson(ByColumn):
-    """Counts, with a rate for each state, or rates[state, column] for independent columns."""
+    """Counts, with the mean `rates[state]`, or `rates[state, column]` for independent columns."""
 
     kind = "poisson"
     discrete = True
     support = "a count"
     rates: Floats
-    _rates: Floats
+
+    @property
+    def _rates(self) -> Floats:
+        return self._full[0]
 
     @checks.public
     def __init__(self, rates: ArrayLike) -> None:
         self._keep(rates=arrays.numbers(rates, "the rates"))
-        self._set(_rates=self._full[0])
 
     def log_likelihoods(self, rows: Floats) -> Floats:
         from scipy.special import gammaln

@@ -14,21 +14,23 @@ from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.temporal.hmm.batches import Batch
 from beliefnet.temporal.hmm.emissions import base
 from beliefnet.temporal.hmm.emissions.base import ByColumn, FitSettings, Statistics
-from beliefnet.temporal.hmm.emissions.gaussian import Gaussian
+from beliefnet.temporal.hmm.emissions.floors import variance_floor
 from beliefnet.temporal.hmm.inputs import Named, regressor_names, variables_of
 
 _RIDGE = 1e-10  # of an input's own sum of squares, so that constant and duplicated ones do no harm
 
 
 class Regression(ByColumn):
-    """A Gaussian whose mean is intercepts[state] + slopes[state] @ inputs.
+    """A Gaussian whose mean is `intercepts[state] + slopes[state] @ inputs`.
 
-    The inputs are the `regressors`, and then the column's own last `lags` values, newest first.
-    A regressor is the name of a number, or a `Variable` of labels, which gives a 0/1 input for each
-    label but its first. For several columns, every parameter has an axis for them after the state.
-    `centre` has the inputs' usual values, at which states are compared and a sample begins.
+    - `variances`: of the errors, in each state.
+    - `regressors`: the first inputs: names of numbers, or a `Variable` for a column of labels.
+    - `lags`: how many of the column's own last values follow those, newest first.
+    - `centre`: the inputs' usual values, at which states are compared and a sample begins.
 
-    Each column of `rows` is followed by its inputs. If any is a gap, so is the column.
+    Each label but the first gives a 0/1 input. For several columns, every parameter has an axis for
+    them after the state. Each column of `rows` is followed by its inputs. If any is a gap, so is
+    the column.
     """
 
     kind = "regression"
@@ -136,7 +138,7 @@ class Regression(ByColumn):
     @classmethod
     def floor(cls, batches: Chunks[Batch], start: Self | None) -> Floats:
         """For every column of the rows, of which the inputs' are not used."""
-        floor = Gaussian.floor(batches, None)
+        floor = variance_floor(batches)
         if start is None:
             return floor
         return np.minimum(floor, start._full[1].min(axis=0).repeat(start.span // start.width))

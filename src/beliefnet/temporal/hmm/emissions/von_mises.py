@@ -12,7 +12,7 @@ from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.temporal.hmm.batches import Batch
 from beliefnet.temporal.hmm.emissions.base import ByColumn, FitSettings, Statistics
-from beliefnet.temporal.hmm.emissions.gaussian import Gaussian
+from beliefnet.temporal.hmm.emissions.floors import variance_floor
 from beliefnet.temporal.hmm.emissions.quantiles import mixture_quantiles
 
 _MOST_CONCENTRATION = 1e6  # beyond this, Newton's method cannot tell the slope from rounding
@@ -21,9 +21,10 @@ _FULL_TURN = 6.3  # radians, with room for rounding
 
 
 class VonMises(ByColumn):
-    """Angles in radians, around `means`. A concentration of 0 makes every angle as likely.
+    """Angles in radians, around `means`, and the more tightly the greater the `concentrations`.
 
-    Each parameter is [state], or [state, column] for independent columns.
+    A concentration of 0 makes every angle as likely. Each parameter is [state], or [state, column]
+    for independent columns.
     """
 
     kind = "von-mises"
@@ -76,7 +77,7 @@ class VonMises(ByColumn):
     @classmethod
     def floor(cls, batches: Chunks[Batch], start: Self | None) -> Floats:
         """The least variances, which for a narrow state are 1 over the concentration."""
-        floor = Gaussian.floor(batches, None)
+        floor = variance_floor(batches)
         return floor if start is None else 1 / np.maximum(1 / floor, start._full[1].max(axis=0))
 
     def features(self, rows: Floats, rng: np.random.Generator) -> Floats:
