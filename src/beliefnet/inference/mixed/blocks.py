@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy import uint64 as u
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.inference.approximate.sampling import uniform
 from beliefnet.inference.mixed import special
+from beliefnet.inference.mixed.columnwise import each, larger, unsigned
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, SOFTMAX, Nodes
 
 COLUMNS = 64  # enough to hide the cost of reading the model, and few enough to stay in the cache
@@ -51,7 +51,7 @@ def _piece(constants: Floats, first: int, points: int, x: float) -> int:
     pieces = points - 1
     while pieces > 1:
         half = pieces >> 1
-        first += half * (x >= constants[u(first + half)])
+        first = first + half * (x >= constants[unsigned(first + half)])
         pieces -= half
     return first
 
@@ -72,15 +72,15 @@ def locate(model: Nodes, block: Block, a: int, count: int) -> int:
 def _locate(
     values: Floats, label: int, number: int, knots: Floats, lefts: Ints, shares: Floats
 ) -> None:
-    for b in range(len(lefts)):
-        lefts[b] = int(values[label, b]) if number == NONE else 0
     if number == NONE:
+        for b in each(len(lefts)):
+            lefts[b] = np.int64(values[label, b])
         return
-    for b in range(len(lefts)):
+    for b in each(len(lefts)):
         x, left = values[number, b], 0
         for i in range(1, len(knots) - 1):
             left += x >= knots[i]
-        below, above = knots[u(left)], knots[u(left + 1)]
+        below, above = knots[unsigned(left)], knots[unsigned(left + 1)]
         lefts[b], shares[b] = left, (x - below) / (above - below)
     for b in range(len(lefts) if label != NONE else 0):
         if values[label, b] > 0:  # the words follow the knots
@@ -89,19 +89,19 @@ def _locate(
 
 @kernel(inline=True, helper=True, reorder=True)
 def on_line(table: Floats, place: int, stride: int, share: float) -> float:
-    return (1 - share) * table[u(place)] + share * table[u(place + stride)]
+    return (1 - share) * table[unsigned(place)] + share * table[unsigned(place + stride)]
 
 
 @kernel(helper=True)
 def add_term(model: Nodes, block: Block, t: int, count: int) -> None:
     """Add term t to its outputs, in the first `count` columns."""
     term, table, places, weights = model.terms[t], model.constants, block.places, block.scratch[0]
-    for b in range(count):
+    for b in each(count):
         places[b] = term.first_value
     numbers = stride = basis = 0
     for a in range(term.first_axis, term.end_axis):
         own, step = locate(model, block, a, count), model.axes[a].stride
-        for b in range(count):
+        for b in each(count):
             places[b] += block.lefts[own, b] * step
         if model.axes[a].number != NONE or numbers == 0:
             basis, stride = own, step if model.axes[a].number != NONE else 0
@@ -109,18 +109,18 @@ def add_term(model: Nodes, block: Block, t: int, count: int) -> None:
     shares = block.shares[basis]
     # Along the last number the term is a line. There is one at each corner of the other numbers.
     for corner in range(1 << max(numbers - 1, 0)):
-        for b in range(count):
+        for b in each(count):
             weights[b] = 1.0
         offset = seen = 0
         for a in range(term.first_axis, term.end_axis):
             if model.axes[a].number != NONE and seen < numbers - 1:
                 is_right, others = (corner >> seen) & 1, block.shares[model.axes[a].basis]
                 offset, seen = offset + is_right * model.axes[a].stride, seen + 1
-                for b in range(count):
+                for b in each(count):
                     weights[b] *= others[b] if is_right else 1 - others[b]
         for o in range(term.width):
             output = block.outputs[term.first_output + o]
-            for b in range(count):
+            for b in each(count):
                 output[b] += weights[b] * on_line(table, places[b] + offset + o, stride, shares[b])
 
 
@@ -130,7 +130,7 @@ def evaluate(model: Nodes, block: Block, n: int, count: int) -> None:
     node = model.nodes[n]
     block.stamps[-1] += 1
     for o in range(node.first_output, node.first_output + node.width):
-        for b in range(count):
+        for b in each(count):
             block.outputs[o, b] = model.biases[o]
     for t in range(node.first_term, node.end_term):
         add_term(model, block, t, count)
@@ -142,18 +142,18 @@ def exponentiate(scores: Floats, scratch: Floats, count: int) -> None:
 
     The scores' peak is left in scratch[0], and the sum of their odds against it in scratch[1].
     """
-    for b in range(count):
+    for b in each(count):
         scratch[0, b], scratch[1, b] = -1e300, 0.0
     for s in range(len(scores)):
-        for b in range(count):
-            scratch[0, b] = max(scratch[0, b], scores[s, b])
+        for b in each(count):
+            scratch[0, b] = larger(scratch[0, b], scores[s, b])
     for s in range(len(scores)):
-        for b in range(count):
+        for b in each(count):
             scores[s, b] = special.exp(scores[s, b] - scratch[0, b])
             scratch[1, b] += scores[s, b]
     for s in range(len(scores)):
-        for b in range(count):
-            scores[s, b] /= max(scratch[1, b], 1.0)
+        for b in each(count):
+            scores[s, b] /= larger(scratch[1, b], 1.0)
 
 
 @kernel(inline=True, helper=True)
@@ -174,8 +174,8 @@ def scaled(model: Nodes, n: int, latent: float, rounded: bool) -> float:
     if points == 0:
         return latent
     left = _piece(constants, node.scale, points, latent)
-    start, end = constants[u(left)], constants[u(left + 1)]
-    below, above = constants[u(left + points)], constants[u(left + points + 1)]
+    start, end = constants[unsigned(left)], constants[unsigned(left + 1)]
+    below, above = constants[unsigned(left + points)], constants[unsigned(left + points + 1)]
     value = below + (above - below) / (end - start) * (latent - start)
     if step == 0 or not rounded:
         return value

@@ -8,6 +8,7 @@ from numpy import uint64 as u
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.approximate.sampling import uniform
+from beliefnet.inference.mixed.columnwise import each
 from beliefnet.inference.mixed.particles import Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch
 
@@ -60,9 +61,9 @@ def lay_out(
                     point = radicals[b] * _GENERATOR[dimension] + shift
                     uniforms[b] = point - math.floor(point)
         dimension += 1
-    for b in range(count):
+    for b in each(count):
         particles.components[b] = 0
     for k in range(mixture.size[0] - 1):
-        for b in range(count):
+        for b in each(count):
             choices[b] -= mixture.shares[k]
             particles.components[b] += choices[b] >= 0

@@ -9,6 +9,7 @@ from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, add_term, locate, on_line
+from beliefnet.inference.mixed.columnwise import each, larger
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes, fields
 
 MOST_STATES = 128  # a label with more gets no features, since their cost is cubic
@@ -183,7 +184,7 @@ def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) ->
     node = model.nodes[n]
     for o in range(node.first_output, node.first_output + node.width):
         fixed = patch.fixed[o]
-        for b in range(count):
+        for b in each(count):
             block.outputs[o, b] = fixed
     for t in range(node.first_term, node.end_term):
         if patch.roles[t] == _WHOLE:
@@ -195,9 +196,9 @@ def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) ->
             for o in range(model.terms[t].width):
                 curve = patch.curves[patch.first_curves[t] + o]
                 output = block.outputs[model.terms[t].first_output + o]
-                for b in range(count):
+                for b in each(count):
                     output[b] += on_line(curve, lefts[b], stride, shares[b])
     if patch.facts[n].blur > -math.inf:
         log_sds = block.outputs[node.first_output + 1]
-        for b in range(count):
-            log_sds[b] = max(log_sds[b], patch.facts[n].blur)
+        for b in each(count):
+            log_sds[b] = larger(log_sds[b], patch.facts[n].blur)

@@ -14,6 +14,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block, exponentiate, log_chance, pick
+from beliefnet.inference.mixed.columnwise import each, unsigned, where
 from beliefnet.inference.mixed.nodes import NUMBER, SOFTMAX, Nodes
 from beliefnet.inference.mixed.particles import Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch, set_outputs
@@ -38,10 +39,10 @@ def sweep(
     labels, and their numbers go all the way to the draw, half of it, and so on, the last nowhere.
     """
     log_weights, log_joints, ratios = particles.log_weights, particles.log_joints, particles.ratios
-    for b in range(count):
+    for b in each(count):
         log_weights[b] = log_joints[b] = particles.misfits[b] = 0.0
     for k in range(mixture.size[0]):
-        for b in range(count):
+        for b in each(count):
             ratios[k, b] = 0.0
     block.stamps[-1] += 1
     labels = 0
@@ -74,17 +75,17 @@ def sweep(
 def _divide_by_mixture(mixture: Mixture, block: Block, particles: Particles, count: int) -> None:
     """Turn the likelihoods into weights, and the ratios into responsibilities."""
     log_weights, ratios = particles.log_weights, particles.ratios
-    for b in range(count):
+    for b in each(count):
         particles.log_joints[b] += log_weights[b]
     for k in range(mixture.size[0]):
         log_share = math.log(mixture.shares[k])
-        for b in range(count):
+        for b in each(count):
             ratios[k, b] += log_share
     exponentiate(ratios[: mixture.size[0]], block.scratch, count)
-    for b in range(count):
-        log_weights[b] -= block.scratch[0, b] + special.log(block.scratch[1, b])
-        if not (block.scratch[1, b] > 0 and log_weights[b] < math.inf):  # NaN means impossible
-            log_weights[b] = -math.inf
+    for b in each(count):
+        log_weight = log_weights[b] - (block.scratch[0, b] + special.log(block.scratch[1, b]))
+        is_possible = (block.scratch[1, b] > 0) & (log_weight < math.inf)  # and so not NaN
+        log_weights[b] = where(is_possible, log_weight, -math.inf)
 
 
 @kernel(inline=True, linked=True)
@@ -95,7 +96,7 @@ def _look_ahead(
     f = patch.facts[n].feature + s
     row = mixture.quadratic[k, f]
     own = mixture.linear[k, f] - (row[f] / 2 if patch.facts[n].features > 1 else 0.0)
-    for b in range(len(slopes)):
+    for b in each(len(slopes)):
         slopes[b] = own
     for earlier in patch.members:
         if earlier == n:
@@ -105,13 +106,13 @@ def _look_ahead(
         for g in range(first, first + features):
             coupled |= row[g] != 0
         if coupled and features > 1:
-            for b in range(len(slopes)):
-                slopes[b] -= row[np.uint64(first + int(points[earlier, b]))]
+            for b in each(len(slopes)):
+                slopes[b] -= row[unsigned(first + np.int64(points[earlier, b]))]
         elif coupled:
             coupling, anchor = row[first] / patch.facts[earlier].unit, mixture.anchors[k, earlier]
-            for b in range(len(slopes)):
+            for b in each(len(slopes)):
                 distance = points[earlier, b] - anchor
-                slopes[b] -= 0.0 if math.isnan(distance) else coupling * distance
+                slopes[b] -= where(np.isnan(distance), 0.0, coupling * distance)
 
 
 @kernel(inline=True, linked=True)
@@ -138,7 +139,7 @@ def _observe_label(model: Nodes, patch: Patch, block: Block, log_weights: Floats
         log_weights[b] += own + log_likelihood
     if node.kind == SOFTMAX:
         exponentiate(outputs, block.scratch, len(log_weights))
-        for b in range(len(log_weights)):
+        for b in each(len(log_weights)):
             log_weights[b] -= block.scratch[0, b] + special.log(block.scratch[1, b])
 
 
@@ -177,28 +178,28 @@ def _draw_label(
     for k in range(1, size):
         twisted = particles.twisted[k, : len(prior)]
         for s in range(len(prior)):
-            for b in range(count):
-                twisted[s, b] = twisted[s, b] if prior[s, b] > 0 else -math.inf
+            for b in each(count):
+                twisted[s, b] = where(prior[s, b] > 0, twisted[s, b], -math.inf)
         exponentiate(twisted, scratch, count)
-        for b in range(count):
+        for b in each(count):
             scratch[0, b] = scratch[1, b] = 0.0
         for s in range(len(prior)):
-            for b in range(count):
+            for b in each(count):
                 twisted[s, b] *= prior[s, b]
                 scratch[0, b] += twisted[s, b]
                 scratch[1, b] += prior[s, b] > 0
         for s in range(len(prior)):
-            for b in range(count):
+            for b in each(count):
                 even = spread * (prior[s, b] > 0) / scratch[1, b]
                 twisted[s, b] = (1 - spread) * twisted[s, b] / scratch[0, b] + even
-    for b in range(count):
-        if b < free:
-            k = particles.components[b]
-            source = particles.twisted[k, : len(prior)] if 0 < k < size else prior
-            particles.points[n, b] = pick(source, b, particles.uniforms[n, b])
+    for b in range(free):
+        k = particles.components[b]
+        source = particles.twisted[k, : len(prior)] if 0 < k < size else prior
+        particles.points[n, b] = pick(source, b, particles.uniforms[n, b])
+    for b in each(count):
         block.values[n, b] = particles.points[n, b]
-        state = int(particles.points[n, b])
+        state = np.int64(particles.points[n, b])
         for k in range(1, size):
             particles.ratios[k, b] += special.log(particles.twisted[k, state, b] / prior[state, b])
         if free < count:
-            particles.log_joints[b] += math.log(prior[state, b])
+            particles.log_joints[b] += np.log(prior[state, b])

@@ -6,6 +6,7 @@ import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.graphical.scale import LOG_ROOT_TWO_PI
+from beliefnet.inference.mixed.columnwise import larger, where
 
 _FAR = -30.0  # below this `erfc` nears underflow, and the asymptotic series is exact
 _UNDERFLOW = -700.0
@@ -61,11 +62,11 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 @kernel(inline=True, helper=True)
 def exp(x: float) -> float:
     """Of a number up to 0, to fourteen digits. Unlike the C library's, loops over it vectorise."""
-    bounded = max(x, _UNDERFLOW)
+    bounded = larger(x, _UNDERFLOW)
     exponent = np.rint(bounded * (1 / math.log(2)))
     power_of_two = np.int64((np.int64(exponent) + 1023) << 52).view(np.float64)
     power = power_of_two * _polynomial(_EXP_SERIES, bounded - exponent * math.log(2))
-    return power if x > _UNDERFLOW else 0.0
+    return where(x > _UNDERFLOW, power, 0.0)
 
 
 @kernel(inline=True, helper=True)
@@ -76,7 +77,7 @@ def log(x: float) -> float:
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # from root 1/2 to root 2
     t = (mantissa - 1) / (mantissa + 1)
     logarithm = exponent * math.log(2) + t * _polynomial(_LOG_SERIES, t * t)
-    return logarithm if x < math.inf else x
+    return where(x < math.inf, logarithm, x)
 
 
 @kernel(helper=True)

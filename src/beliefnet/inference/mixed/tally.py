@@ -9,6 +9,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block
+from beliefnet.inference.mixed.columnwise import each
 from beliefnet.inference.mixed.nodes import NUMBER, Nodes
 from beliefnet.inference.mixed.particles import COMPONENTS, Particles
 from beliefnet.inference.mixed.patches import Patch
@@ -66,7 +67,7 @@ def add(
         for n in patch.members:
             tally.heaviest[n] = particles.points[n, best]
             tally.centres[n] = tally.centres[n] if start else block.values[n, best]
-    for b in range(count):
+    for b in each(count):
         weights[b] = special.exp(log_weights[b] - tally.peak[0])
     for b in range(count):
         sums[-1, 0, b % REPLICATES] += weights[b]

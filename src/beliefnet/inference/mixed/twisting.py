@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block, log_chance, scaled
+from beliefnet.inference.mixed.columnwise import each, where
 from beliefnet.inference.mixed.nodes import NONE, Nodes
 from beliefnet.inference.mixed.particles import Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch, set_outputs
@@ -30,8 +33,9 @@ def twist_number(
     """Turn the look-ahead in twisted[k, 0] into component k's mean, with its deviation next."""
     fact, first = patch.facts[n], model.nodes[n].first_output
     means, log_sds, sds = block.outputs[first], block.outputs[first + 1], twisted[0, 1]
-    for b in range(count):
+    for b in each(count):
         twisted[0, 0, b] = means[b]
+    for b in range(count):
         sds[b] = sds[b - 1] if b and log_sds[b] == log_sds[b - 1] else math.exp(log_sds[b])
     widening = 1 + _WIDENING / mixture.linear.shape[1]
     for k in range(1, size):
@@ -39,11 +43,11 @@ def twist_number(
         precision = max(mixture.quadratic[k, fact.feature, fact.feature], 0.0) / unit**2
         if math.isnan(anchor):  # a word, so that there is no look-ahead
             anchor, unit, precision = 0.0, math.inf, 0.0
-        for b in range(count):
+        for b in each(count):
             variance = sds[b] ** 2 / (1 + precision * sds[b] ** 2)
             pull = twisted[k, 0, b] / unit - precision * (means[b] - anchor)
             twisted[k, 0, b] = means[b] + variance * pull
-            twisted[k, 1, b] = widening * math.sqrt(variance)
+            twisted[k, 1, b] = widening * np.sqrt(variance)
         if mixture.sharp[k, fact.feature] != NONE:
             _solve_for(model, patch, block, twisted, k, n, mixture.sharp[k, fact.feature], count)
 
@@ -114,8 +118,11 @@ def draw_number(
         point = mean + sd * noise
         if b >= free and sd > 0 and not math.isnan(points[b]):
             point = points[b] + (point - points[b]) * (0.5 ** (b - free) if b < count - 1 else 0.0)
-        block.values[n, b] = scaled(model, n, point, free == count)
-        points[b] = math.nan if gate != NONE and block.values[gate, b] > 0 else point
+        points[b] = point
+    for b in each(count):
+        block.values[n, b] = scaled(model, n, points[b], free == count)
+        if gate != NONE:
+            points[b] = where(block.values[gate, b] > 0, math.nan, points[b])
 
 
 @kernel(linked=True)
@@ -124,9 +131,10 @@ def weigh_number(
 ) -> None:
     low, high, points = patch.facts[n].low, patch.facts[n].high, particles.points[n]
     twisted, prior = particles.twisted, particles.twisted[0, 2]
-    for b in range(count):
+    for b in each(count):
         prior[b] = (points[b] - twisted[0, 0, b]) / twisted[0, 1, b]
-        if free < count and not math.isnan(prior[b]):
+    for b in range(count if free < count else 0):
+        if not math.isnan(prior[b]):
             particles.log_joints[b] += special.log_density(prior[b]) - math.log(twisted[0, 1, b])
     # A range weighs the prior's mass in it, and the ratios are then of densities within it.
     for b in range(count if low > -math.inf or high < math.inf else 0):
@@ -138,8 +146,8 @@ def weigh_number(
                 own = log_chance(low, high, twisted[k, 0, b], twisted[k, 1, b], 0.0)
                 particles.ratios[k, b] += mass - own
     for k in range(1, size):
-        for b in range(count):
+        for b in each(count):
             inverse = 1 / twisted[k, 1, b]
             own = (points[b] - twisted[k, 0, b]) * inverse
             ratio = (prior[b] ** 2 - own**2) / 2 + special.log(twisted[0, 1, b] * inverse)
-            particles.ratios[k, b] += 0.0 if math.isnan(ratio) else ratio  # a word, or no deviation
+            particles.ratios[k, b] += where(np.isnan(ratio), 0.0, ratio)  # a word, or no deviation
