@@ -169,3 +169,18 @@ def test_a_handful_of_rows_with_gaps_leaves_nearly_everything_open():
     net = CHAIN.fit({"a": [0, 1, None], "b": [None, 1, 0], "c": [1, None, 0]})
     low, high = ends(net, "c", {"b": 1})
     assert low < 0.1 < 0.9 < high
+
+
+def test_gaps_in_one_column_do_not_widen_the_shares_of_the_others():
+    """With as many parameters as rows, most of them seldom met."""
+    rng, names = np.random.default_rng(0), [f"q{i}" for i in range(5)]
+    families = {name: names[max(0, i - 2) : i] for i, name in enumerate(names)}
+    scores = {name: rng.normal(size=(len(above), 10, 10)) for name, above in families.items()}
+    rare = -0.6 * np.arange(10)
+    truth = bn.Network(bn.Softmax(n, range(10), list(scores[n]), families[n], rare) for n in names)
+    table = truth.sample(2000).with_columns(pl.when(pl.Series(rng.random(2000) > 0.1)).then("q0"))
+    net = bn.Network(bn.Table(n, range(10), truth.table(n), families[n]) for n in names).fit(table)
+    post = net.query(names[1:], interval=0.95)
+    shares = np.array([list(post[name].values()) for name in post])
+    found = [[deviation(own) for own in post.intervals[name].values()] for name in post]
+    assert np.mean(found / np.sqrt(shares * (1 - shares) / 2000)) == pytest.approx(1, abs=0.1)

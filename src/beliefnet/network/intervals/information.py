@@ -5,7 +5,8 @@ row with gaps is the mean of its completions' scores (Louis, 1982), and the scor
 information. Weights make the covariance a sandwich of that and its weighted form (White, 1980).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,13 @@ from beliefnet.core.types import MISSING, Bools, Floats, Ints
 from beliefnet.graphical.additive import columns_of
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.base import QueryableNet
-from beliefnet.network.intervals.posterior import MOST_JOINT, NodePosterior
+from beliefnet.network.intervals.posterior import NodePosterior
 from beliefnet.network.parameters.completions import barren
 
 _COPIES = 8  # completions of a row
 _ROWS = 4000, 8000  # as many as there were, within these; enough for a variance to a few percent
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 1000
+_MOST_JOINT = 500  # coordinates; with fewer than eight rows for each, chance widens them too
 _MOSTLY_PRIOR = 0.8  # of a coordinate's precision; gaps then hardly tie it to the others
 # Of the information of the rows that bear on a node: gaps may leave less, but that is lost in the
 # noise of the replay.
@@ -57,7 +59,9 @@ def widening(
 ) -> Widening:
     """`cases` are those behind each posterior, for which the `rows` stand."""
     weights = weights[: int(np.clip(max(cases), *_ROWS))]
-    sums = _Information(posteriors)
+    information = _Information(posteriors)
+    nodes = net.positions([posterior.node.name for posterior in posteriors])
+    sizes = np.sqrt(np.divide(cases, len(weights)))
     with progress.task("measuring gaps and weights", len(weights)) as advance:
         for part in threads.slices(len(weights), _ROWS_AT_ONCE):
             some = rows.take(np.arange(part.start, part.stop))
@@ -67,53 +71,59 @@ def widening(
             columns = columns_of(net.domain, drawn.codes.clip(0), np.nan_to_num(drawn.numbers))
             both = np.array([np.ones_like(weights[part]), weights[part]])
             both *= drawn.log_evidence > -np.inf
-            observed = []
-            for i, posterior in enumerate(posteriors):
-                scores = posterior.scores(columns) * np.sqrt(cases[i] / len(weights))
-                own = telling[net.index(posterior.node.name)]
-                observed.append(sums.add(i, scores, copies, own, both))
-            sums.matrices[_OBSERVED] += _grams(np.hstack(observed), both)
+            scores = (own.scores(columns) * size for own, size in zip(posteriors, sizes))
+            information.add(scores, copies, telling[list(nodes)], both)
             advance(both.shape[1])
-    factors = _root(sums.diagonals[..., None, None]).ravel() - 1
-    return Widening(sums.joint, _root(sums.matrices) - np.eye(len(sums.joint)), factors)
+    joint = information.joint
+    factors = _root(information.diagonals[..., None, None]).ravel() - 1
+    return Widening(joint, _root(information.matrices) - np.eye(len(joint)), factors)
 
 
 class _Information:
-    """The prior's plus the rows'. The first axes: the kind of rows; then plain, or weighted."""
+    """The prior's plus the rows'. The first axes: the kind of rows; then plain, or weighted.
+
+    Complete rows tie no two nodes, but their replay does by chance. Those entries are kept in
+    every kind, so that they cancel: inverted in one alone, they would pass for lost information.
+    """
 
     def __init__(self, posteriors: Sequence[NodePosterior]) -> None:
         prior = np.concatenate([posterior.prior_shares for posterior in posteriors])
         self.starts = arrays.offsets([len(posterior.prior_shares) for posterior in posteriors])
-        count = min(MOST_JOINT, np.count_nonzero(prior < _MOSTLY_PRIOR))
+        count = min(_MOST_JOINT, np.count_nonzero(prior < _MOSTLY_PRIOR))
         self.joint = np.sort(np.argsort(prior, kind="stable")[:count])
         self.matrices = np.tile(np.diag(prior[self.joint]), (3, 2, 1, 1))
         self.diagonals = np.tile(prior, (3, 2, 1))
 
     def add(
-        self, node: int, scores: csr_array, copies: Ints, telling: Bools, weights: Floats
-    ) -> Floats:
-        """Add what concerns one node alone, from the scores of each row's copies.
+        self, by_node: Iterable[csr_array], copies: Ints, telling: Bools, weights: Floats
+    ) -> None:
+        """From each node's scores of the rows' copies. `telling` has the shape (nodes, rows)."""
+        shares = (1 / copies).repeat(copies)
+        average = csr_array((shares, np.arange(len(shares)), arrays.offsets(copies)))
+        of_copies = weights @ average
+        complete, told = np.empty((2, len(shares), len(self.joint)))
+        for scores, own, (start, stop) in zip(by_node, telling, pairwise(self.starts)):
+            diagonals, squares = self.diagonals[..., start:stop], scores.power(2)
+            diagonals[_COMPLETE] += of_copies @ squares
+            diagonals[_TELLING] += (of_copies * own.repeat(copies)) @ squares
+            diagonals[_OBSERVED] += (weights * own) @ (average @ scores).power(2)
+            span = slice(*self.joint.searchsorted([start, stop]))
+            complete[:, span] = scores[:, self.joint[span] - start].toarray()
+            told[:, span] = complete[:, span] * own.repeat(copies)[:, None]
+        self.matrices[_COMPLETE] += _gram(complete, of_copies[0])  # its weighted form is not used
+        self.matrices[_TELLING] += _grams(told, of_copies)
+        self.matrices[_OBSERVED] += _grams(average @ told, weights)
 
-        Returns the rows' own scores of its joint coordinates, whose products span the nodes.
-        """
-        start, stop = self.starts[node : node + 2]
-        span = slice(*self.joint.searchsorted([start, stop]))
-        own, squares = self.joint[span] - start, scores.power(2)
-        dense = scores[:, own].toarray()
-        for kind, counted in ((_COMPLETE, weights), (_TELLING, weights * telling)):
-            each = (counted / copies).repeat(copies, axis=1)
-            self.diagonals[kind, :, start:stop] += each @ squares
-            self.matrices[kind, :, span, span] += _grams(dense, each)
-        shares = (telling / copies).repeat(copies)
-        means = csr_array((shares, np.arange(len(shares)), arrays.offsets(copies))) @ scores
-        self.diagonals[_OBSERVED, :, start:stop] += weights @ means.power(2)
-        return means[:, own].toarray()
+
+def _gram(scores: Floats, weights: Floats) -> Floats:
+    scaled = scores * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled
 
 
 def _grams(scores: Floats, weights: Floats) -> Floats:
-    plain, weighted = (scores * np.sqrt(own)[:, None] for own in weights)
-    gram = plain.T @ plain
-    return np.array([gram, gram if np.array_equal(*weights) else weighted.T @ weighted])
+    """The plain one, and the weighted one."""
+    plain = _gram(scores, weights[0])
+    return np.array([plain, plain if np.array_equal(*weights) else _gram(scores, weights[1])])
 
 
 def _root(information: Floats) -> Floats:
