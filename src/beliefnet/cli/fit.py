@@ -17,6 +17,7 @@ from beliefnet.cli.common import (
     Time,
     Weights,
     chosen,
+    flag_of,
     load_as,
     note,
     parse_hidden,
@@ -114,11 +115,10 @@ def _verb(loaded: Any, name: str, path: Path) -> Any:
 def _check_applies(options: dict[str, Any], verb: Any, loaded: Any, update: bool) -> None:
     """Refuse by its flag an option that Python would refuse by its keyword."""
     for key in sorted(options.keys() - inspect.signature(verb).parameters.keys()):
-        flag = "--column" if key == "columns" else "--" + key.replace("_", "-")
         how = ""
         if hasattr(loaded, "update"):
             how = " with --update" if update else " without --update"
-        raise BeliefnetError(f"{flag} does not apply to kind {loaded.kind!r}{how}")
+        raise BeliefnetError(f"{flag_of(key)} does not apply to kind {loaded.kind!r}{how}")
 
 
 def _parse_missing(pairs: list[str], names: tuple[str, ...]) -> dict[str, list[str]]:

@@ -239,9 +239,8 @@ def _with_numbers(
 
 
 def _likelihood(rows: Rows, net: Network) -> float:
-    return tally(
-        net.mixed.log_evidence(Evidence.of(rows.codes, rows.numbers)).log_evidence, rows.cases
-    )[0]
+    found = net.mixed.log_evidence(Evidence.of(rows.codes, rows.numbers))
+    return tally(found.log_evidence, rows.cases)[0]
 
 
 def _class_first(dataset: Dataset, name: str) -> Dataset:

@@ -164,13 +164,8 @@ def _modes(found: Marginals, net: QueryableNet, wanted: list[int]) -> Codes:
 def _intervals(
     rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int], level: float
 ) -> Frame:
-    found = marginals(
-        Evidence.of(rows.codes, rows.numbers),
-        net,
-        budget,
-        wanted,
-        (0.5 - level / 2, 0.5 + level / 2),
-    )
+    levels = 0.5 - level / 2, 0.5 + level / 2
+    found = marginals(Evidence.of(rows.codes, rows.numbers), net, budget, wanted, levels)
     steps = steps_of(net)
     columns = {}
     for v, bounds in zip(wanted, found.quantiles):
@@ -182,9 +177,8 @@ def _intervals(
 
 
 def _log_evidence(rows: Rows, net: QueryableNet, budget: Budget) -> Floats:
-    return marginals(
-        Evidence.of(rows.codes, rows.numbers), net, budget, [], log_evidence=True
-    ).log_evidence
+    evidence = Evidence.of(rows.codes, rows.numbers)
+    return marginals(evidence, net, budget, [], log_evidence=True).log_evidence
 
 
 def _completed(rows: Rows, net: QueryableNet, budget: Budget) -> rowwise.Completed:

@@ -1,7 +1,7 @@
 """The answer to a query about a network that may have numbers."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -23,6 +23,7 @@ _CLOSED_FORM = Diagnostics("variable-elimination")
 _SHOWN = (0.05, 0.25, 0.5, 0.75, 0.95)  # the quantiles in a document
 _SMOOTHING = 1e-4, 0.15  # deviations across which a density is taken: if exact, and if sampled
 _ROUGH_HALVINGS = 12
+_DAY = 86_400  # seconds
 _MOST_CELLS = 1 << 16  # components times points, at one time
 
 
@@ -135,16 +136,19 @@ class NumberMarginal:
         """The mean, with any standard error, the deviation and the middle 90%."""
         if np.isnan(self.mean):
             return "not a number"
-        show, is_date = self.variable.show, self.variable.unit == "date"
+        show: Callable[[float], str]
+        show, unit, size = self.variable.show, " days", _DAY
+        if self.variable.unit != "date":
+            show, unit, size = partial(text.number, digits=6), "", 1
         if self.sd == 0:
             return show(self.mean)
-        unit, size = (" days", 86400) if is_date else ("", 1)
         mean = show(self.mean) + (f" ± {text.number(error / size, 2)}{unit}" if error else "")
         low, high = map(show, self.quantile([0.05, 0.95]).tolist())
         return f"mean {mean}, sd {text.number(self.sd / size)}{unit}, 90% from {low} to {high}"
 
     def __repr__(self) -> str:
-        return "; ".join([self.summary(), *(f"{word} {p:.6g}" for word, p in self.words.items())])
+        words = (f"{word} {text.number(p, 6)}" for word, p in self.words.items())
+        return "; ".join([self.summary(), *words])
 
 
 class MixedPosterior(Posterior):

@@ -11,9 +11,8 @@ from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.distribution import Distribution
 
-MOST_JOINT = 1000  # coordinates whose correlations are kept, at a cubic cost; the best known ones
+_MOST_JOINT = 1000  # coordinates whose correlations are kept, at a cubic cost; the best known ones
 VAGUE = 4.0  # the prior variance of a log, or of a number in its own deviations
-DIFFERENCE = 1e-5  # for central differences
 
 _ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 22, 1 << 24  # of the scores of replayed rows
 _FAINT = 0.05  # information over the prior's; with less, a coefficient hardly bears on the others
@@ -61,7 +60,7 @@ class Laplace(NodePosterior):
     def __init__(self, replayed: Columns, cases: float) -> None:
         rows = len(next(iter(replayed.values())).codes)
         probe = self.gradients(_at(replayed, slice(_PROBE)))
-        width = max(probe.nnz // _PROBE, min(probe.shape[1], MOST_JOINT // 4))
+        width = max(probe.nnz // _PROBE, min(probe.shape[1], _MOST_JOINT // 4))
         rows = min(rows, _MOST_ENTRIES // width)
         parts = threads.slices(rows, max(1, _ENTRIES_AT_ONCE // width))
         blocks = [self.gradients(_at(replayed, part)) * np.sqrt(cases / rows) for part in parts]
@@ -70,7 +69,7 @@ class Laplace(NodePosterior):
         deviations = np.sqrt(self.variances(information))
         signal = information * np.square(deviations)
         order = np.argsort(-signal, kind="stable")
-        joint, alone = np.split(order, [min(MOST_JOINT, (signal > _FAINT).sum())])
+        joint, alone = np.split(order, [min(_MOST_JOINT, (signal > _FAINT).sum())])
         gram = np.zeros((len(joint), len(joint)))
         for block in blocks:
             scaled = block[:, joint].toarray() * deviations[joint]

@@ -22,7 +22,8 @@ from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.network.intervals.posterior import DIFFERENCE, VAGUE, Laplace, cells, scattered
+from beliefnet.network.intervals.posterior import VAGUE, Laplace, cells, scattered
+from beliefnet.network.parameters.revision import number_gradients
 from beliefnet.regression.basis import contrasts
 
 _BANDS = (1, 2, 3, 5, 9, 17)  # where those of a curve start: its slope, then ever faster cosines
@@ -228,20 +229,9 @@ def _bands(term: Term, axis: int) -> list[_Band]:
     return bands
 
 
-def _number_gradients(node: Numeric, columns: Columns) -> tuple[Floats, Floats]:
-    """Of each row's log-likelihood, by the latent mean and by the log deviation."""
-    mean, sd = node.latent(columns)
-    values, scale = np.asarray(columns[node.name].numbers), node.scale or IDENTITY
-
-    def slope(shift: float, growth: float) -> Floats:
-        above = scale.log_likelihood(values, mean + shift * sd, sd * np.exp(growth))
-        below = scale.log_likelihood(values, mean - shift * sd, sd * np.exp(-growth))
-        return (above - below) / (2 * DIFFERENCE)
-
-    with np.errstate(all="ignore"):  # a word, or a deviation of zero, says nothing of either
-        found = np.array([slope(DIFFERENCE, 0) / sd, slope(0, DIFFERENCE)])
-    by_mean, by_log_sd = np.where(np.isfinite(found), found, 0)
-    return by_mean, by_log_sd
+def _number_gradients(node: Numeric, columns: Columns) -> Floats:
+    values = np.asarray(columns[node.name].numbers)
+    return number_gradients(node.scale or IDENTITY, values, *node.latent(columns))
 
 
 def _row_products(features: csr_array, outputs: Floats) -> csr_array:

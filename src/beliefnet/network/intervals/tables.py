@@ -13,18 +13,12 @@ from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.distribution import Distribution, floored_log
 from beliefnet.graphical.table import Table
-from beliefnet.network.intervals.posterior import (
-    DIFFERENCE,
-    VAGUE,
-    Laplace,
-    NodePosterior,
-    cells,
-    scattered,
-)
+from beliefnet.network.intervals.posterior import VAGUE, Laplace, NodePosterior, cells, scattered
 
 # A strength is an estimate, and one that is too high makes rows look alike that are not. So its
 # reciprocal gains this many standard errors. That was calibrated by simulation.
 _DOUBT = 0.7
+_DIFFERENCE = 1e-5  # for central differences
 _TINY = 1e-6  # cases, in place of none
 
 
@@ -125,9 +119,9 @@ class Compact(Laplace):
         checks.fits_in_memory(8.0 * size * np.prod(self.shape, dtype=float), "this interval")
         slopes = []
         for i in range(size):
-            step = DIFFERENCE * np.eye(1, size, i)[0]
+            step = _DIFFERENCE * np.eye(1, size, i)[0]
             above, below = (floored_log(self.moved(s).dense(parents)) for s in (step, -step))
-            slopes.append((above - below).ravel() / (2 * DIFFERENCE))
+            slopes.append((above - below).ravel() / (2 * _DIFFERENCE))
         self._slopes = csr_array(np.transpose(slopes))
         super().__init__(replayed, cases)
 

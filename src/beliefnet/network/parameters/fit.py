@@ -35,7 +35,6 @@ from beliefnet.optimize.multistart import FIRST_ROUND
 N = TypeVar("N", bound=BayesNet)
 
 METHODS = ("auto", "em", "gradient")
-_RESTARTS = 10  # where hidden variables give the likelihood many peaks
 _RARELY_SEEN = 0.01  # so few cases part a symmetric start too slowly: EM would stop on the saddle
 
 
@@ -173,7 +172,7 @@ def fit_tables(
     layout = ParameterVector(parts)
     hidden = [(part, v) for part in parts for v in np.flatnonzero(part.hidden).tolist()]
     many_peaks = any(v in part.priors for part, v in hidden) and options.max_iter > FIRST_ROUND
-    count = options.restarts or (_RESTARTS if many_peaks else 1)
+    count = options.restarts or (starts.RESTARTS if many_peaks else 1)
     symmetric = any(starts.told_apart(p, v) < len(p.net.domain[v].states) for p, v in hidden)
     own = starts.own_start(layout, expect)
     points = [] if symmetric else [own]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -23,12 +24,12 @@ from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters import completions
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.mixed import MixedVector, NormalPrior, Pass, Refit
+from beliefnet.network.parameters.starts import RESTARTS
 from beliefnet.network.parameters.vector import ParameterVector
 from beliefnet.optimize.em import TEXTBOOK, run_em
 from beliefnet.optimize.multistart import FIRST_ROUND
 
 _SAMPLE = 2000  # rows, enough to centre the numbers and to guess a start
-_RESTARTS = 10  # where hidden variables give the likelihood many peaks
 _MONTE_CARLO_RESTARTS = 3  # fewer, since each runs to its end
 _COPIES = 8  # of a row with gaps, which adds under 6% to the variance of an estimate
 _DRAWN_ROWS = 20_000  # larger tables get fewer copies, down to two
@@ -83,7 +84,7 @@ class MixedEM:
         own = State(self.layout.network(self.net, vector), vector)
         first = None if self.refits else self.layout.step(*own, self.chunks)
         exact = first is not None and not first.inexact
-        count = _RESTARTS if exact else _MONTE_CARLO_RESTARTS
+        count = RESTARTS if exact else _MONTE_CARLO_RESTARTS
         starts = list(self._starts(own, options, count)) if options.guess else [own]
         if first is not None and exact:
             runs = [self._exact(own, first, starts, options)]
@@ -157,20 +158,34 @@ class MixedEM:
         """Every pass draws with the same seed, so that the passes settle."""
         weight, rows = self.cases.weight, self.cases.dataset.rows
         unit = max(min(1, weight / rows) / _COPIES, weight / max(_DRAWN_ROWS, 2 * rows))
-        trace: list[float] = []
-        converged = False
-        with progress.task("Fitting (monte-carlo em)") as tell:
-            while len(trace) < options.max_iter and not converged:
+        completed: Chunks[Any]
+        details = {}
+
+        def passes() -> Iterator[float]:
+            nonlocal state, completed
+            while True:
                 completed = self.chunks.map(completions.drawn, state.net, unit, options.seed)
                 likelihood, impossible = completed.total(attrgetter("tally"))
-                trace.append(float(likelihood))
-                tell(status=f"objective {trace[-1]:,.3f}")
-                converged = has_settled(trace, options.tol)
-                if not converged:
-                    state = self._advance(state, completed)
-        details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
-        report = Report("monte-carlo em", len(trace), trace[-1], converged, tuple(trace))
+                details.update(impossible_rows=impossible, log_likelihood=float(likelihood))
+                yield float(likelihood)
+                state = self._advance(state, completed)
+
+        report = run_monte_carlo_em(passes(), options.max_iter, options.tol)
+        if not report.converged:  # the last draws have not been used yet
+            state = self._advance(state, completed)
         return state.net, replace(report, details=details)
+
+
+def run_monte_carlo_em(passes: Iterator[float], max_iter: int, tol: float) -> Report:
+    """Take passes, each of which gives its estimate of the log-likelihood, until they settle."""
+    trace: list[float] = []
+    with progress.task("Fitting (monte-carlo em)") as tell:
+        for likelihood in islice(passes, max_iter):
+            trace.append(likelihood)
+            tell(status=f"objective {likelihood:,.3f}")
+            if has_settled(trace, tol):
+                break
+    return Report("monte-carlo em", len(trace), trace[-1], has_settled(trace, tol), tuple(trace))
 
 
 def has_settled(trace: list[float], tol: float) -> bool:

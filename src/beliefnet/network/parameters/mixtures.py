@@ -21,12 +21,12 @@ from beliefnet.network.parameters import completions, priors
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import FitOptions
 from beliefnet.network.parameters.latent_classes import ClassSearch
+from beliefnet.network.parameters.starts import RESTARTS
 from beliefnet.optimize.em import run_em
 from beliefnet.regression.pieces import pieces_of
 
 _SCALES = 4  # the number itself, its root, and its logarithm from below and from above
 _SAMPLE = 2000  # rows, enough to find the atoms and to guess a start
-_RESTARTS = 10
 _PRIOR_VARIANCE = 0.01  # of one case in each class, in units of the column's; it stops a collapse
 _SPLIT_SHIFT = 0.5  # deviations by which the halves of a class are moved apart
 _UNLIKELY = 1e-3  # a smaller membership is not worth a copy of the row
@@ -85,6 +85,8 @@ class Mixture:
 
 
 class MixtureSearch(ClassSearch):
+    """The search of `ClassSearch`, with this model of a class. `run_em` fits each candidate."""
+
     def __init__(self, cases: Cases, *arguments: Any) -> None:
         super().__init__(cases, *arguments)
         dataset = cases.dataset
@@ -110,7 +112,8 @@ class MixtureSearch(ClassSearch):
     def fitted(self, counts: Floats, options: FitOptions) -> Mixture:
         starts = [counts] if counts.any() else []
         rng = np.random.default_rng(options.seed)
-        while len(starts) < (options.restarts or _RESTARTS if len(counts) > 1 else 1):
+        wanted = (options.restarts or RESTARTS) if len(counts) > 1 else 1
+        while len(starts) < wanted:
             starts.append(self._guess(len(counts), rng))
         prior = self._prior(len(counts))
 

@@ -17,7 +17,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.graphical.additive import Additive, Column, Columns, columns_of
 from beliefnet.graphical.numeric import Numeric
-from beliefnet.graphical.scale import IDENTITY
+from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.node import learn_node
 
@@ -90,20 +90,31 @@ def _number_loss(
     node: Numeric, values: Floats, before: tuple[Floats, Floats], weights: Floats
 ) -> Loss:
     """Of the latent mean and log deviation. A replayed row has the cross-entropy from `before`."""
-    new, (old_mean, old_sd) = len(values), before
-
-    def losses(outputs: Floats) -> Floats:
-        mean, sd = outputs[:, 0], np.exp(outputs[:, 1])
-        each = outputs[:, 1] + (np.square(old_sd) + np.square(mean - old_mean)) / np.square(sd) / 2
-        each[:new] = -(node.scale or IDENTITY).log_likelihood(values, mean[:new], sd[:new])
-        return weights * each
+    new, (old_mean, old_sd), scale = len(values), before, node.scale or IDENTITY
 
     def loss(outputs: Floats) -> tuple[float, Floats]:
-        steps = _DIFFERENCE * np.column_stack([old_sd, np.ones(len(old_sd))])
-        rises = [losses(outputs + steps * e) - losses(outputs - steps * e) for e in np.eye(2)]
-        return losses(outputs).sum(), np.column_stack(rises) / (2 * steps)
+        mean, log_sd = outputs.T
+        sd, shift = np.exp(log_sd), mean - old_mean
+        squares = (np.square(old_sd) + np.square(shift)) / np.square(sd)
+        losses, slopes = log_sd + squares / 2, np.array([shift / np.square(sd), 1 - squares])
+        losses[:new] = -scale.log_likelihood(values, mean[:new], sd[:new])
+        slopes[:, :new] = -number_gradients(scale, values, mean[:new], sd[:new])
+        return float(weights @ losses), (weights * slopes).T
 
     return loss
+
+
+def number_gradients(scale: Scale, values: Floats, mean: Floats, sd: Floats) -> Floats:
+    """Of each value's log-likelihood: a row by the latent mean, and one by the log deviation."""
+
+    def slope(shift: float, growth: float) -> Floats:
+        above = scale.log_likelihood(values, mean + shift * sd, sd * np.exp(growth))
+        below = scale.log_likelihood(values, mean - shift * sd, sd * np.exp(-growth))
+        return (above - below) / (2 * _DIFFERENCE)
+
+    with np.errstate(all="ignore"):  # a word, or a deviation of zero, says nothing of either
+        found = np.array([slope(_DIFFERENCE, 0) / sd, slope(0, _DIFFERENCE)])
+    return np.where(np.isfinite(found), found, 0)
 
 
 def _minimised(

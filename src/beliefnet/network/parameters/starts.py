@@ -8,6 +8,7 @@ from beliefnet.core.types import Floats
 from beliefnet.network.parameters.expectation import EStep
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
+RESTARTS = 10  # where hidden variables give the likelihood many peaks
 _OPENING = 1e-6  # the probability at which a zero starts, if it is to be learned
 _CONCENTRATION = 2.0  # of the Dirichlet distribution that a random row comes from
 _ROOT_CONCENTRATION = 20.0  # no state of a root should start out too rare to learn anything
