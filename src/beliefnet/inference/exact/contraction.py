@@ -52,14 +52,16 @@ class _Forest(NamedTuple):
 @kernel
 def contract(graph: Topology, part: Subgraph, stages: Ints, order: Order) -> ContractionTree:
     variables, n = order.variables, len(order.variables)
-    most, last = 4 * n + 4, 0  # tensors, and the last bucket
+    leaves, last = n + 2, 0  # each bucket may need a ONE; and the last bucket
     for f in range(len(part.active)):
-        most += 2 if part.active[f] else 0
+        leaves += 1 if part.active[f] else 0
     widths, axis_of = np.empty(n, np.int64), np.empty(len(part.widths), np.int64)
     for axis in range(n):
         widths[axis] = part.widths[variables[axis]]
         axis_of[variables[axis]] = axis
         last += 0 if stages[variables[axis]] == KEEP else 1
+        leaves += 1 if part.soft[variables[axis]] or not graph.directed else 0
+    most = 2 * leaves  # tensors
     tensors, steps = np.zeros(most, schedule.TENSOR), np.empty(most // 2, schedule.STEP)
     starts, axes = np.zeros(most + 1, np.int64), np.empty(most * order.widest, np.int64)
     sizes, holders = np.empty(most), np.zeros(n, np.int64)

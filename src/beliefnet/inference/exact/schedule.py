@@ -7,7 +7,8 @@ A tensor's axes are its variables, the first to be eliminated first. If it depen
 a batch it has one more axis, the fastest, with a row in each of the schedule's `lanes`.
 
 Places and lengths are unsigned (`u`), which spares Numba its test for a negative index. Beware
-that the sum of a signed and an unsigned integer is a float.
+that the sum of a signed and an unsigned integer is a float. Records keep them in 32 bits, since a
+large network's time goes on reading its records.
 """
 
 from typing import Any, NamedTuple
@@ -27,14 +28,14 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 
 TENSOR = record(
-    start=u,  # it fills work[start : start + size]
-    size=u,  # entries * lanes
-    entries=u,
-    lanes=u,
-    subject=int,  # the factor of a TABLE, or the variable of an EVIDENCE; 1 for the root's ONE
-    source=u,  # where a leaf's part of `sources` starts
-    first_slice=u,
-    end_slice=u,  # a TABLE's part of `slices`
+    start=np.uint32,  # it fills work[start : start + size]
+    size=np.uint32,  # entries * lanes
+    entries=np.uint32,
+    lanes=np.uint32,
+    subject=np.int32,  # the factor of a TABLE, or the variable of an EVIDENCE; 1 for the root's ONE
+    source=np.uint32,  # where a leaf's part of `sources` starts
+    first_slice=np.uint32,
+    end_slice=np.uint32,  # a TABLE's part of `slices`
     kind=np.int8,
     needed=bool,  # whether a posterior is wanted from it or from below it
 )
@@ -42,13 +43,13 @@ TENSOR = record(
 # For each entry of b, each offset along the axes that only a has, and each place k in a
 # contiguous run:  out[outer + inner + k] += a[outer + inner + k] * b[entry].
 STEP = record(
-    out=int,
-    a=int,
-    b=int,
-    outer=u,  # offsets[outer:inner] has one for each entry of b
-    inner=u,
-    end=u,  # offsets[inner:end] are the inner ones
-    run=u,
+    out=np.int32,
+    a=np.int32,
+    b=np.int32,
+    outer=np.uint32,  # offsets[outer:inner] has one for each entry of b
+    inner=np.uint32,
+    end=np.uint32,  # offsets[inner:end] are the inner ones
+    run=np.uint32,
     terms=int,  # how many products each entry of out adds up
     shared=bool,  # b has the run's axes too, so each "entry" of it is a run
     maximises=bool,
