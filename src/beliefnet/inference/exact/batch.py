@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import progress, threads
+from beliefnet.core import jit, progress, threads
 from beliefnet.core.grouping import group_rows
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.inference.exact import costs, fused
 from beliefnet.inference.exact.planner import Draft
+from beliefnet.inference.exact.propagation import propagate
 from beliefnet.inference.exact.runner import NONE, RowJob, Runner
 from beliefnet.inference.exact.schedule import Goal, Schedule
 
@@ -56,6 +57,8 @@ def _run(
     total = np.zeros(len(runner.graph.values) if goal.counts else 0)
     pieces = []
     for (cost, schedule), rows in _routes(runner, goal, codes):
+        if schedule:
+            jit.expect_steps(propagate, costs.TURNS_PER_NANOSECOND * cost * len(rows))
         step = costs.rows_per_job(cost, schedule.lanes if schedule else 1, len(total))
         pieces += [(schedule, rows[piece]) for piece in threads.slices(len(rows), step)]
 

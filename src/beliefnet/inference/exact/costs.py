@@ -39,6 +39,7 @@ MOSTLY_DISTINCT = 0.7  # above this share of distinct rows, merging equal ones d
 MOST_LANES = 256
 MOST_PATTERNS = 255  # with a plan of their own; numbered in a byte, they sort in linear time
 ROWS_SAMPLED = 3  # planned alone, to learn what the others would cost
+TURNS_PER_NANOSECOND = 8  # of the loops over lanes, which an interpreter would take one by one
 _CACHE_BYTES = 1 << 20  # a core's own cache; the shared one is taken to be eight times this
 _JOB = 2e6  # enough to hide the cost of handing work to a thread
 _ADDING_A_COUNT = 20  # each job zeroes its own counts, and they are added up afterwards
