@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -104,19 +105,14 @@ def _variables(words: _Numbers, sizes: Ints) -> list[Variable]:
         raise FormatError("the file declares no variables")
     if sizes.sum(dtype=float) > MAX_IMPLIED:
         raise TooLarge(f"the file implies more states than the limit of {MAX_IMPLIED:,}")
-    checked = {}  # the fields of one variable of each size, which the others copy
-    variables = []
+    states: dict[int, Any] = {}  # of each size, checked once
     for v, size in enumerate(sizes.tolist()):
-        if size not in checked:
+        if size not in states:
             try:
-                checked[size] = dict(vars(Variable(str(v), tuple(range(size)))))
+                states[size] = Variable(str(v), tuple(range(size))).states
             except BeliefnetError as error:
                 raise located(error, f"line {words.line(1 + v)}") from None
-        variable, fields = object.__new__(Variable), checked[size].copy()
-        fields["name"] = str(v)
-        object.__setattr__(variable, "__dict__", fields)
-        variables.append(variable)
-    return variables
+    return [Variable.unchecked(str(v), states[size]) for v, size in enumerate(sizes.tolist())]
 
 
 def _scopes(words: _Numbers, variables: int, least: int) -> tuple[Ints, Ints]:
