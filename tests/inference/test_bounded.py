@@ -18,11 +18,13 @@ import beliefnet as bn
 from beliefnet.core import progress
 from beliefnet.core.arrays import log
 from beliefnet.formats.uai import read_evidence
+from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
 from beliefnet.inference.bounded import (
     branching,
     checkpointing,
     conditioning,
     neighbourhoods,
+    regions,
     summing,
 )
 from beliefnet.inference.bounded.diffusion import diffuse
@@ -256,6 +258,37 @@ def test_the_error_shrinks_with_the_budget_and_two_modes_are_not_missed(little_w
     assert not poor.converged and good.error < poor.error
     for found in (poor, good):
         assert np.abs(flat(found) - truth).max() <= found.error == found.to_dict()["error"]
+
+
+def by_regions(model, given, memory):
+    """The marginals from loopy propagation, and those from regions that fit this memory."""
+    case, within = model.case(given), model.engine.with_memory(memory)
+    _, beliefs, how = propagate_beliefs(model, within, case)
+    whole = within.draft(within.planner.goal("marginals"), *case)
+    return beliefs, regions.refine(within, case, whole, how.inspect, beliefs, 1e10)
+
+
+def test_regions_get_closer_as_they_grow():
+    model, given = ising(10, 1.0), {"45": 1, "7": 0}
+    truth = flat(model.query(given=given))
+    (loopy, small), (_, large) = (by_regions(model, given, memory) for memory in (1e4, 1e5))
+    errors = [np.abs(found - truth).mean() for found in (loopy, small, large)]
+    assert errors[0] > errors[1] > errors[2] and errors[2] < errors[0] / 10
+
+
+def test_a_region_that_holds_everything_is_exact():
+    net, given = grid(4, 3), {"3_3": 1, "1_2": {0, 2}}
+    assert by_regions(net, given, 1e9)[1] == pytest.approx(flat(net.query(given=given)))
+
+
+def test_far_past_the_budget_regions_beat_loopy_propagation(little_work):
+    model = ising(14, 1.0)
+    truth, loopy = flat(model.query()), flat(model.query(method="belief-propagation"))
+    with pytest.warns(bn.BeliefnetWarning, match="approximate"):
+        found = model.query(memory=3e4)
+    assert found.method == "local-elimination" and not found.converged
+    assert np.abs(flat(found) - truth).max() <= found.error
+    assert np.abs(flat(found) - truth).mean() < np.abs(loopy - truth).mean() / 2
 
 
 def test_tables_past_the_budget(any_budget):

@@ -30,7 +30,7 @@ def improve(engine: Engine, case: Case, free: Ints, work: float) -> Codes:
     rng, size, idle, value = np.random.default_rng(0), 8.0, 0, -math.inf
     with progress.task("neighbourhood search", work) as advance:
         while work > 0 and idle < _PATIENCE * len(free):
-            near = _nearest(graph, is_free, math.ceil(size), rng)
+            near = nearest(graph, is_free, int(rng.choice(np.sort(free))), math.ceil(size), rng)
             others = known.copy()
             others[near] = MISSING
             draft = engine.draft(goal, others, case.likelihood, uses=0)
@@ -48,10 +48,11 @@ def improve(engine: Engine, case: Case, free: Ints, work: float) -> Codes:
     return known
 
 
-def _nearest(graph: FactorGraph, is_free: Bools, count: int, rng: np.random.Generator) -> list[int]:
-    """Up to so many free variables, breadth first from a random one."""
-    topology = graph.topology
-    queue = [int(rng.choice(np.flatnonzero(is_free)))]
+def nearest(
+    graph: FactorGraph, is_free: Bools, centre: int, count: int, rng: np.random.Generator
+) -> list[int]:
+    """Up to so many free variables, breadth first from the centre."""
+    topology, queue = graph.topology, [centre]
     seen, near = set(queue), []
     for v in queue:
         if is_free[v]:

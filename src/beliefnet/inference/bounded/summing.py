@@ -10,7 +10,7 @@ from beliefnet.core import threads
 from beliefnet.graphical.model import GraphicalModel
 from beliefnet.inference.answers import Diagnostics
 from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
-from beliefnet.inference.bounded import conditioning, importance
+from beliefnet.inference.bounded import conditioning, importance, regions
 from beliefnet.inference.bounded.importance import Estimate, Proposal
 from beliefnet.inference.bounded.reduction import reduce_case
 from beliefnet.inference.evidence import Case
@@ -56,17 +56,17 @@ def _condition(engine: Engine, case: Case, goal: Goal, work: float) -> Estimate 
 def _estimate(
     model: GraphicalModel, engine: Engine, case: Case, goal: Goal, seed: int | None, work: float
 ) -> Estimate:
-    """By sampling; or by belief propagation, if the samples are too few to do better."""
+    """By sampling; or region by region, if the samples are too few to do better."""
     graph = engine.graph
     propagated = Estimate(*propagate_beliefs(model, engine, case))
     if propagated.how.exact:
         return propagated
+    draft = engine.draft(goal, *case, uses=0)
+    assert draft is not None  # or `_condition` would have found the case impossible
 
     def proposals() -> Iterator[Proposal]:
         if graph.directed:
             yield importance.from_prior(graph, case.weights(graph.state_starts), work, seed)
-        draft = engine.draft(goal, *case, uses=0)
-        assert draft is not None  # or `_condition` would have found the case impossible
         reduced = reduce_case(draft, case.likelihood)
         yield importance.from_minibuckets(reduced, engine.memory, work, seed)
 
@@ -74,16 +74,19 @@ def _estimate(
     # In this thread alone, since the pool's threads may be waiting for the memory that it holds.
     with engine.reserved(engine.memory), threads.serial():
         sampled = importance.sample(graph, proposals(), watched)
+    if sampled and (sampled.how.error or 0.0) <= _PRECISE:
+        return sampled
     # Messages that have settled may still be far off, so they are never called converged.
-    how = replace(propagated.how, converged=False, error=1.0)
+    log_evidence, marginals, how = propagated
+    how = replace(how, converged=False, error=1.0)
+    refined = regions.refine(engine, case, draft, how.inspect, marginals, work)
+    if refined is not None:
+        marginals, how = refined, replace(how, method="local-elimination")
     if sampled:
-        noise = sampled.how.error
-        if noise is None or noise <= _PRECISE:
-            return sampled
-        apart = float(np.abs(propagated.marginals - sampled.marginals)[watched].max(initial=0))
+        noise = sampled.how.error or 0.0
+        apart = float(np.abs(marginals - sampled.marginals)[watched].max(initial=0))
         if apart > noise:
             return sampled
-        log_apart = abs(propagated.log_evidence - sampled.log_evidence)
-        log_error = log_apart + (sampled.how.log_evidence_error or 0.0)
+        log_error = abs(log_evidence - sampled.log_evidence) + (sampled.how.log_evidence_error or 0)
         how = replace(how, error=min(apart + noise, 1.0), log_evidence_error=log_error)
-    return propagated._replace(how=how)
+    return Estimate(log_evidence, marginals, how)

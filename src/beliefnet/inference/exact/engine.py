@@ -68,7 +68,7 @@ class Engine(Runner):
                 return job.log_evidence.item(), marginals[:, 0]
         log_evidence = -math.inf
         for draft in self.drafts(goal, known, likelihood):
-            log_evidence = self._solve(draft, known, likelihood, marginals)
+            log_evidence = self.solve(draft, known, likelihood, marginals)
         return log_evidence, marginals[:, 0]
 
     def joint(
@@ -97,7 +97,7 @@ class Engine(Runner):
         """The log evidence, and the posterior of each factor, laid out like `graph.values`."""
         posteriors = np.zeros(len(self.graph.values))
         draft = self.draft(self.planner.goal("counts"), known, likelihood)
-        return self._solve(draft, known, likelihood, _NO_OUTPUTS, posteriors), posteriors
+        return self.solve(draft, known, likelihood, _NO_OUTPUTS, posteriors), posteriors
 
     def explain(
         self,
@@ -110,7 +110,7 @@ class Engine(Runner):
         goal = self.planner.goal("best", tuple(over))
         chosen = np.zeros((goal.outputs, 1))
         draft = draft or self.draft(goal, known, likelihood)
-        log_joint = self._solve(draft, known, likelihood, chosen)
+        log_joint = self.solve(draft, known, likelihood, chosen)
         return log_joint, self._winners(over, chosen)[:, 0]
 
     def marginals(
@@ -167,7 +167,7 @@ class Engine(Runner):
     def _for_any_marginals(self) -> tuple[Draft, Schedule] | None:
         return self._for_any_case(self.planner.goal("marginals"))
 
-    def _solve(
+    def solve(
         self, draft: Draft | None, known: Codes, likelihood: Floats | None, *answers: Floats
     ) -> float:
         """Lower and run a case's own plan, within the budget. Returns the log evidence."""
