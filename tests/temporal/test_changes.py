@@ -143,3 +143,16 @@ def test_coal_mining_disasters_became_rarer_around_1890(shared, cli):
     stretches = json.loads(cli("segment", shared / "logs/coal.csv", "--json").out)["segments"]
     assert 1886 <= stretches[1]["first"] <= 1893
     assert len(stretches) <= 3
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_slow_uneven_cycle_is_no_change_but_uneven_jumps_are(seed):
+    random, steps = np.random.default_rng(seed), np.arange(2500)
+    ends = random.normal(130, 13, 25).cumsum()
+    turns = np.interp(steps, [0, *ends], range(26))
+    noise = random.normal(0, 0.2, len(steps))
+    cycle = random.uniform(0.6, 1.4, 26)[turns.astype(int)] * np.sin(math.tau * turns)
+    assert firsts(cycle + noise) == [0]
+    assert firsts(cycle + noise + 4 * (steps >= 1700)) == [0, 1700]
+    for jumping in (turns.astype(int) % 2, turns % 1):
+        assert firsts(3 * jumping + noise) == [0, *np.ceil(ends[ends < 2497])]

@@ -6,6 +6,7 @@ straight lines everywhere, so its proposals are made through a blur, as from a s
 """
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ BLUR = 0.3  # about a twelfth of a picture's height; a slighter bend or shift ta
 _SHARPEST = 1e-3  # the least noise, so that a series without any has a finite likelihood
 _CORRELATIONS = 0.0, 0.3, 0.6, 0.8, 0.9, 0.97
 _WANDERS = 0.5  # a greater correlation
+_BLOCKS = 6  # in a stretch, from afar: twice as many as make one
 _LEAST_DISPERSION = 0.5  # whole numbers that scatter less than counts do are rounded readings
 _FEW_EVENTS = 10  # in a step; counts of a greater mean are as good as Gaussian
 
@@ -45,7 +47,7 @@ def find_changes(values: Floats, starts: Ints) -> Changes:
     Each column's seasons and noise are chosen alone. Then those that change are searched together,
     or all are if none changes alone.
     """
-    alone = [_in_column(column, starts) for column in values.T]
+    alone = [_from_afar(_in_column(column, starts), column, starts) for column in values.T]
     changing = [found for found in alone if len(found.bounds) > len(starts)] or alone
     periods = tuple(period for found in alone for period in found.periods)
     if len(changing) == 1:
@@ -77,6 +79,34 @@ def _in_column(column: Floats, starts: Ints) -> Changes:
     if takes_turns or seasonal.log_evidence - cost < plain.log_evidence:
         return _tempered(plain, starts)
     return _tempered(seasonal._replace(periods=periods), starts)
+
+
+def _from_afar(found: Changes, column: Floats, starts: Ints) -> Changes:
+    """Without the changes that only trace a slow cycle.
+
+    Where it has many readings, each rise and fall is a line in white noise. In means over blocks,
+    of which a usual stretch has just a few, it shows as a season or as autocorrelation.
+    """
+    width = int(np.median(np.diff(found.bounds))) // _BLOCKS
+    few = len(found.bounds) - len(starts) < 2 * cleaning.FEWEST_CYCLES
+    if width < 2 or few or _moves_by_jumps(found):
+        return found
+    edges = np.concatenate([np.arange(begin, end, width) for begin, end in pairwise(starts)])
+    counts = np.add.reduceat(~np.isnan(column), edges, dtype=float)
+    means = np.add.reduceat(np.nan_to_num(column), edges) / np.where(counts, counts, np.nan)
+    afar = _in_column(means, np.searchsorted(edges, starts))
+    if not afar.periods and afar.noise.correlation[0] < _WANDERS:
+        return found
+    seen = np.append(edges, len(column))[afar.bounds]
+    nearest = np.abs(found.bounds[:, None] - seen).argmin(axis=0)
+    periods = (*found.periods, *(width * period for period in afar.periods))
+    return found._replace(bounds=np.unique(found.bounds[nearest]), periods=periods)
+
+
+def _moves_by_jumps(found: Changes) -> bool:
+    """Whether it moves at least half as far between its stretches as along them."""
+    ends = np.array([line[[0, -1]] for _, line in _lines(found)]).reshape(-1, 2)
+    return bool(2 * np.abs(ends[1:, 0] - ends[:-1, 1]).sum() >= np.abs(np.diff(ends)).sum())
 
 
 def _prepared(column: Floats) -> tuple[Floats, Noise]:
@@ -166,17 +196,20 @@ def _tempered(found: Changes, starts: Ints) -> Changes:
     return found
 
 
+def _lines(found: Changes) -> Iterator[tuple[Floats, Floats]]:
+    """For each stretch of one column: its readings, and the least-squares line at each."""
+    for part in np.split(found.values[:, 0], found.bounds[1:-1]):
+        steps = np.flatnonzero(~np.isnan(part))
+        if len(steps) > 2:
+            y, time = part[steps], steps - steps.mean()
+            yield y, y.mean() + time * (time @ y) / (time @ time)
+
+
 def _innovations(found: Changes) -> list[Floats]:
     """For each stretch of one column: its whitened residuals from a line."""
-    y, phi = found.values[:, 0], found.noise.correlation[0]
-    parts = []
-    for begin, end in pairwise(found.bounds):
-        steps = np.flatnonzero(~np.isnan(y[begin:end]))
-        if len(steps) > 2:
-            rest, time = y[begin + steps] - y[begin + steps].mean(), steps - steps.mean()
-            rest -= time * (time @ rest) / (time @ time)
-            parts.append(rest[1:] - phi * rest[:-1])
-    return parts or [np.zeros(1)]
+    residuals = (y - line for y, line in _lines(found))
+    phi = found.noise.correlation[0]
+    return [rest[1:] - phi * rest[:-1] for rest in residuals] or [np.zeros(1)]
 
 
 def _side_by_side(columns: list[Noise], share: float) -> Noise:

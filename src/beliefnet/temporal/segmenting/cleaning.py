@@ -11,7 +11,7 @@ from beliefnet.temporal.segmenting.partition import SHORTEST
 
 _SPIKE = 3.0  # usual changes between neighbours, which are about one standard deviation
 _NEARBY = 31  # steps over which that usual change is taken
-_FEWEST_CYCLES = 3.5  # a slower wave cannot be told from changes of level
+FEWEST_CYCLES = 3.5  # a slower wave cannot be told from changes of level
 _PADDING = 4  # points of the spectrum for each independent one
 _BAND = 20  # independent points of the spectrum, whose median is the background of a peak
 _SURPRISE = 4.0  # nats, beyond the log of the length: noise has such a peak once in 50 series
@@ -74,7 +74,7 @@ def _peak(values: Floats) -> float | None:
     power = np.abs(fft.rfft(values - values.mean(), size)) ** 2
     background = median_filter(power[::_PADDING], _BAND + 1, mode="mirror") / math.log(2)
     heights = power / (background.repeat(_PADDING)[: len(power)] + 1e-12 * power.mean())
-    slowest = int(_FEWEST_CYCLES * _PADDING)
+    slowest = int(FEWEST_CYCLES * _PADDING)
     peak = slowest + int(heights[slowest:].argmax())
     if not heights[peak] > math.log(len(values)) + _SURPRISE:
         return None

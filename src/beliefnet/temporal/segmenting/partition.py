@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import progress
-from beliefnet.core.jit import kernel
+from beliefnet.core.jit import expect_steps, kernel
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.temporal.segmenting.evidence import SUMS, Noise, log_evidence, observe
 
@@ -23,6 +23,7 @@ _BEHIND = 30.0  # nats for each column; more than a new stretch pays for its par
 _FINENESS = 2, 32  # the least and most starts that are kept for each doubling of age
 _WORK = 1_000_000  # readings times that fineness, within which a search takes under a second
 _PIECE = 50_000  # readings between looks at Ctrl-C
+_STEPS_PER_READING = 2000  # of the interpreter, in all the searches of a series
 
 
 class Pool(NamedTuple):
@@ -48,6 +49,7 @@ def best_partition(
     They include the bounds of the `sequences`. The others are `among` these, or at any reading.
     """
     steps, width = y.shape
+    expect_steps(_extend, _STEPS_PER_READING * y.size)
     cuts = np.full(steps + 1, NEVER, np.int8)
     cuts[np.flatnonzero(~np.isnan(y).all(axis=1)) if among is None else among] = MAYBE
     cuts[sequences] = ALWAYS

@@ -10,6 +10,7 @@ from beliefnet.core import text
 from beliefnet.core.types import Array, Document, Floats, Frame, Ints
 from beliefnet.temporal.hmm.model import HMM
 from beliefnet.temporal.hmm.results import Beliefs
+from beliefnet.temporal.results import default_columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -82,9 +83,14 @@ class Segmentation(Beliefs):
         report, time = self.model.report, self.model.time
         assert report is not None
         order = f", in order of {text.plain(time)}" if time else ""
-        lines = [f"stretches: {len(self._segments()):,}, over {self.layout.steps:,} steps{order}"]
+        stretches = text.counted(len(self._segments()), "stretch", "stretches")
+        states = text.counted(len(self.states), "state")
+        lines = [f"{stretches} and {states}, over {text.counted(self.layout.steps, 'step')}{order}"]
         if "selection" in report.details:
             candidates = report.details["selection"]["candidates"]
-            scores = [f"{c['name']}: {c['score']:,.1f}" for c in candidates]
+            scores = [f"{c['name']}: {text.number(c['score'], 6)}" for c in candidates]
             lines.append(f"BIC by number of states, higher is better: {'; '.join(scores)}")
-        return "\n".join([*lines, str(self.model), str(report)])
+        emission = self.model.emission
+        shown = emission.described(self.columns or default_columns(emission.width))
+        rows = zip(self.states, *(values.tolist() for values in shown.values()))
+        return "\n".join([*lines, text.columns([("state", *shown), *rows]), str(report)])
