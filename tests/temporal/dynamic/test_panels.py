@@ -138,6 +138,14 @@ def test_growth_goes_on_past_the_data():
     assert_allclose(found["sales"].mean, last * np.exp([0.1, 0.2]), rtol=0.04)
 
 
+def test_intervals_heed_what_the_latest_steps_missed():
+    rng = np.random.default_rng(0)
+    spread = np.where(np.arange(21) < 15, 1.0, 3.0)
+    walks = rng.normal(0, 30, (60, 1)) + rng.normal(0, spread, (60, 21)).cumsum(axis=1)
+    model = bn.DynamicNetwork.learn([pl.DataFrame({"x": own}) for own in walks])
+    assert model.forecast({"x": [0.0]})["x"].sd[0] == pytest.approx(3, rel=0.15)
+
+
 def test_noise_gets_no_arcs():
     rng = np.random.default_rng(0)
     noise = TRIAL[:1200, :2].with_columns(

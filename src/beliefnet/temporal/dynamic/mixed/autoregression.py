@@ -24,6 +24,7 @@ _PERSISTENT = 0.75  # the correlation with the step before, below which a number
 _HELD_OUT = 0.25  # the share of the latest steps, on which the two forms are compared
 _CLEARLY = 2  # standard errors by which curves must win, since they fail far worse when they do
 _LEAST_ROWS = 20
+_ROUNDING = 1e-9  # the least deviation, as a share of the values
 _REACH, _RATIO = 10, 1.3  # a logarithm is drawn this far past the data, in pieces of this ratio
 
 
@@ -36,6 +37,7 @@ def extrapolating(
 ) -> Distribution:
     """The straight form, unless curves that are learned from the earlier `steps` foresee the later.
 
+    Its deviation is at least what it missed those later steps by, since rules drift over time.
     Only a learned number that follows itself can change.
     """
     if type(node) is not Numeric or node.variable.words or previous(node.name) not in node.parents:
@@ -52,14 +54,22 @@ def extrapolating(
     if np.corrcoef(now, before)[0, 1] < _PERSISTENT:
         return node
     past, future = at(columns, early), at(columns, ~early)
+    scale = _best_scale(node, columns)
     curved = learn_node(node.variable, parents, past).distribution
-    gains = curved.log_likelihood(future) - _straight(node, parents, past).log_likelihood(future)
+    assert isinstance(curved, Numeric)
+    straight = _straight(node, parents, past, scale)
+    # Each gets the spread that suits those steps, or the wider would win whenever they are noisier.
+    curved_excess, straight_excess = _excess(curved, future), _excess(straight, future)
+    curved, straight = _widened(curved, curved_excess), _widened(straight, straight_excess)
+    gains = curved.log_likelihood(future) - straight.log_likelihood(future)
     if gains.sum() > _CLEARLY * gains.std() * np.sqrt(len(gains)):
-        return node
-    return _straight(node, parents, columns)
+        return _widened(node, max(curved_excess, 0))
+    found = _straight(node, parents, columns, scale)
+    return _widened(found, max(straight.log_sd.bias[0] - found.log_sd.bias[0], 0))
 
 
-def _straight(node: Numeric, parents: Sequence[Variable], columns: Columns) -> Numeric:
+def _best_scale(node: Numeric, columns: Columns) -> Scale:
+    """The number as it is, or its logarithm."""
     both = [np.asarray(columns[name].numbers) for name in (node.name, previous(node.name))]
     values = np.concatenate(both)
     own = node.scale or IDENTITY
@@ -68,8 +78,13 @@ def _straight(node: Numeric, parents: Sequence[Variable], columns: Columns) -> N
         low, high = np.log([values.min() / _REACH, values.max() * _REACH])
         logs = np.linspace(low, high, 2 + min(int((high - low) / np.log(_RATIO)), 64))
         scales.append(replace(own, latent=logs, values=np.exp(logs)))
-    lines = [_line(node, scale, columns) for scale in scales]
-    base = max(lines, key=lambda line: line.log_likelihood(columns).sum())
+    return max(scales, key=lambda scale: _line(node, scale, columns).log_likelihood(columns).sum())
+
+
+def _straight(
+    node: Numeric, parents: Sequence[Variable], columns: Columns, scale: Scale
+) -> Numeric:
+    base = _line(node, scale, columns)
     found = learn_node(node.variable, parents, columns, keep=node.parents, base=base).distribution
     assert isinstance(found, Numeric)
     return _with_spread(found, columns)
@@ -86,12 +101,24 @@ def _line(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
 
 
 def _with_spread(node: Numeric, columns: Columns) -> Numeric:
-    scale = node.scale or IDENTITY
-    values = _latent(scale, columns, node.name)
-    spread = np.sqrt(np.mean(np.square(values - node.latent(columns)[0])))
-    log_sd = float(np.log(max(spread, 1e-9 * values.std())))
-    parts = node.mean, log_sd, scale
-    return Numeric(node.name, node.variable, node.parents, *parts, cases=len(values))
+    """With one deviation for all rows."""
+    parts = node.mean, 0, node.scale or IDENTITY
+    cases = len(columns[node.name].codes)
+    unit = Numeric(node.name, node.variable, node.parents, *parts, cases=cases)
+    return _widened(unit, _excess(unit, columns))
+
+
+def _excess(node: Numeric, columns: Columns) -> float:
+    """The log of the root mean square of its standardised residuals."""
+    mean, sd = node.latent(columns)
+    values = _latent(node.scale or IDENTITY, columns, node.name)
+    least = _ROUNDING**2 * np.square(values / sd).mean()
+    return float(np.log(max(np.square((values - mean) / sd).mean(), least)) / 2)
+
+
+def _widened(node: Numeric, log_factor: float) -> Numeric:
+    parts = node.mean, node.log_sd.plus(Additive(np.array([log_factor]), ())), node.scale
+    return Numeric(node.name, node.variable, node.parents, *parts, cases=node.cases)
 
 
 def _latent(scale: Scale, columns: Columns, name: str) -> Floats:
