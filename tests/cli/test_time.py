@@ -46,6 +46,16 @@ def learned(cli, data, kind, *options):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("command", ["forecast", "predict"])
+def test_a_table_with_only_a_header_is_refused(cli, shops, kind, command):
+    path = learned(cli, shops, kind)
+    shops.write_text("shop,day,sales,price\n")
+    outcome = cli(command, path, shops)
+    assert outcome.status
+    assert "has no rows" in outcome.err
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_learn_forecast_and_predict(cli, shops, kind):
     path = learned(cli, shops, kind)
     model = bn.load(path)

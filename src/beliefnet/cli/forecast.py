@@ -8,7 +8,7 @@ import typer
 
 from beliefnet.cli import common
 from beliefnet.cli.reading import Reader, TableOutput, reads_tables
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.errors import BeliefnetError, DataError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,6 +58,8 @@ def forecast(
     for name in sorted(options.keys() - inspect.signature(verb).parameters.keys()):
         raise BeliefnetError(f"--{name} does not apply to kind {kind!r}")
     found = verb(source(data), steps, **options, **common.chosen(sequence=sequence, time=time))
+    if not found.layout.steps:
+        raise DataError(f"{data} has no rows, so there is nothing to forecast from")
     common.save_plot(found, plot)
     write_table(_with_days(found.to_frame(interval)), output)
 

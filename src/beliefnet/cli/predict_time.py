@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from beliefnet.core import checks
-from beliefnet.core.errors import BeliefnetError
+from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.data.columns.frames import batch_of, find_column, match_columns, stacked, to_polars
 from beliefnet.data.predictions import Request
 from beliefnet.data.source import open_table
@@ -23,6 +23,8 @@ def predict_steps(
         raise BeliefnetError("a model of time takes neither --impute nor --log-likelihood")
     level = 0.95 if request.interval is None else request.interval
     table = read_table(data)
+    if not len(table):
+        raise DataError("the table has no rows")
     answers = _by_variable(model.predict(data, **keys).to_frame(level), table.columns)
     observed = match_columns(list(answers), table.columns)
     spelled = match_columns(request.targets or (), list(answers))

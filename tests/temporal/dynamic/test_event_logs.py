@@ -150,6 +150,7 @@ def test_noise_is_not_learned_and_the_times_may_be_ignored():
     ("call", "message"),
     [
         (lambda model: model.filter({"what": ["eat"]}), "column of times"),
+        (lambda model: model.forecast(NEW.clear()), "no rows"),
         (lambda model: model.unroll(2), "cannot unroll"),
         (lambda model: model.anomalies(NEW, 5), "duration"),
         (lambda model: model.learn(LOG, events=True), "needs time="),

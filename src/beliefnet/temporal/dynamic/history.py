@@ -88,6 +88,8 @@ class History:
     def observed(self, columns: Columns, layout: SequenceLayout) -> dict[str, Column]:
         """The inputs at every step of a log."""
         times = layout.times
+        if not layout.steps:
+            raise DataError("the log has no rows")
         if times is None or layout.dated != self.dated or not np.isfinite(times).all():
             kind = "dates" if self.dated else "numbers"
             raise DataError(f"an event log needs a column of times, as {kind}; name it with time=")

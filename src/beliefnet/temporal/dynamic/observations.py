@@ -42,7 +42,7 @@ class StepCodes(NamedTuple):
     def on_grid(self, step: grid.Step, domain: Sequence[Variable]) -> "StepCodes":
         """With gaps in the steps that have no row. Of several values in one, the last counts."""
         step = grid.find_step(self.layout) if step is None else step
-        if not step or self.layout.times is None:
+        if not step or self.layout.times is None or not self.layout.steps:
             return self
         layout, places = grid.on_grid(self.layout, step)
         if layout.steps == len(places) and np.diff(places).all():

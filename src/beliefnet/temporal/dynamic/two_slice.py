@@ -22,6 +22,8 @@ from beliefnet.network.base import QueryableNet
 from beliefnet.temporal.dynamic.history import History
 from beliefnet.temporal.dynamic.persistence import labelled, traits_of
 
+_WIDEST = 40  # characters of a printed list of states
+
 
 class TwoSlice:
     """A distribution for each variable at the first step, and one for every later step."""
@@ -77,6 +79,10 @@ class TwoSlice:
         rows = [("variable", "states", "parents at first", "parents later")]
         for first, later in zip(self.initial, self.transition):
             states = ", ".join(map(str, first.states))
+            if first.variable.numeric:
+                states = ", ".join(["a number", *map(str, first.variable.words)])
+            if len(states) > _WIDEST:
+                states = text.counted(len(first.states), "state")
             rows.append((first.name, states, ", ".join(first.parents), ", ".join(later.parents)))
         return text.columns(rows)
 

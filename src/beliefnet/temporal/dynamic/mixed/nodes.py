@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from beliefnet.core import arrays
-from beliefnet.core.jit import kernel
+from beliefnet.core.jit import expect_steps, kernel
 from beliefnet.core.types import MISSING, Array, Bools, Floats
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.graphical.additive import Column, Columns, columns_of
@@ -14,6 +14,8 @@ from beliefnet.graphical.softmax import Softmax
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, complete, evaluate, exponentiate
 from beliefnet.inference.mixed.nodes import SOFTMAX, Nodes
 from beliefnet.network.base import QueryableNet
+
+_STEPS_PER_VALUE = 50  # of the interpreter, to read a parent or to work out a state
 
 
 def at(columns: Columns, rows: Array | slice) -> dict[str, Column]:
@@ -24,6 +26,11 @@ def as_rows(columns: Collection[Column]) -> Rows:
     codes = np.array([column.codes for column in columns], np.int16)
     numbers = [column.numbers for column in columns if column.numbers is not None]
     return Rows(codes, numbers=np.array(numbers) if numbers else None)
+
+
+def expect_draws(net: QueryableNet, rows: int) -> None:
+    """Say how many rows are to be `drawn` in all, so that a large job is compiled at once."""
+    expect_steps(complete, _STEPS_PER_VALUE * rows * len(net.domain))
 
 
 def drawn(net: QueryableNet, given: Columns, streams: Array) -> dict[str, Column]:
@@ -48,6 +55,7 @@ def chances(net: QueryableNet, name: str, columns: Columns) -> Floats:
         return np.broadcast_to(table, (rows, len(item.states))).T
     model, out = net.mixed.sampler.model, np.empty((len(item.states), rows))
     values, _ = _values(net, columns, item.parents, rows)
+    expect_steps(_chances, _STEPS_PER_VALUE * out.size * len(item.parents))
     _chances(model, Block.of(model), values, net.index(name), out)
     return out
 

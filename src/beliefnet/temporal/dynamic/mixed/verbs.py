@@ -16,7 +16,7 @@ from beliefnet.inference.mixed.sampler import streams_of
 from beliefnet.network.base import QueryableNet
 from beliefnet.temporal.dynamic.history import TIME, WAIT
 from beliefnet.temporal.dynamic.intervention import Plan
-from beliefnet.temporal.dynamic.mixed.nodes import as_rows, at, drawn
+from beliefnet.temporal.dynamic.mixed.nodes import as_rows, at, drawn, expect_draws
 from beliefnet.temporal.dynamic.mixed.runs import (
     AT_ONCE,
     BEFOREHAND,
@@ -256,12 +256,14 @@ def particle_count(net: TwoSlice, sampling: Sampling, steps: int) -> int:
     """The particles for each of so many steps."""
     if checks.one_of(sampling.method, "method", METHODS) == "exact" and steps:
         raise TooLarge('with numbers, this has no exact answer; use method="auto"')
-    if sampling.particles is None:
-        return int(np.clip(_BUDGET // max(steps, 1), _FEWEST, _MOST))
-    most = _MOST_CELLS // (len(net.later.domain) * LAG)
-    if checks.whole(sampling.particles, "particles", 1) > most:
-        raise TooLarge(f"this model takes at most {most:,} particles")
-    return int(sampling.particles)
+    count = int(np.clip(_BUDGET // max(steps, 1), _FEWEST, _MOST))
+    if sampling.particles is not None:
+        count = checks.whole(sampling.particles, "particles", 1)
+        most = _MOST_CELLS // (len(net.later.domain) * LAG)
+        if count > most:
+            raise TooLarge(f"this model takes at most {most:,} particles")
+    expect_draws(net.later, steps * count)
+    return count
 
 
 def _by_sequence(runs: Runs) -> Floats:
