@@ -32,7 +32,7 @@ _MOST_ANSWERS = 1 << 24  # that are held at once
 
 # Where answers are sampled, a version takes the first of these counts whose noise adds no more than
 # this share to the variance among versions, as judged on a few of them.
-_SAMPLES, _NOISE_SHARE, _PILOTS = (32, 128, 512), 0.06, 6
+_SAMPLES, _NOISE_SHARE, _PILOTS = (32, 128, 512, 2048), 0.08, 12
 
 Ask = Callable[[N, Effort], Floats]
 """Some numbers, from a version of the network and the effort for any sampling."""
@@ -76,7 +76,11 @@ def _enough_samples(net: N, estimates: Floats, ask: Ask[N]) -> int | None:
         varied = _answers(net.versions, _PILOTS, samples, estimates, ask)
         spread = np.square(varied - estimates).mean(axis=0)
         sampled = ~np.isnan(estimates) & (noise != 0) & (spread != 0)  # NaN is too few samples
-        if not sampled.any() or np.mean(noise[sampled] / spread[sampled]) <= _NOISE_SHARE:
+        if not sampled.any():
+            return samples
+        shares = np.minimum(noise[sampled] / spread[sampled], 1)
+        # In a plain mean, one noisy answer would hide among the many states of a label.
+        if np.mean(shares**4) <= _NOISE_SHARE**4:
             return samples
     return None
 

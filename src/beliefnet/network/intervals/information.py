@@ -74,9 +74,7 @@ def widening(
             scores = (own.scores(columns) * size for own, size in zip(posteriors, sizes))
             information.add(scores, copies, telling[list(nodes)], both)
             advance(both.shape[1])
-    joint = information.joint
-    factors = _root(information.diagonals[..., None, None]).ravel() - 1
-    return Widening(joint, _root(information.matrices) - np.eye(len(joint)), factors)
+    return information.widening()
 
 
 class _Information:
@@ -93,6 +91,8 @@ class _Information:
         self.joint = np.sort(np.argsort(prior, kind="stable")[:count])
         self.matrices = np.tile(np.diag(prior[self.joint]), (3, 2, 1, 1))
         self.diagonals = np.tile(prior, (3, 2, 1))
+        self.powers = np.zeros((2, len(prior)))
+        """The sums of the scores' squares, and of their fourth powers."""
 
     def add(
         self, by_node: Iterable[csr_array], copies: Ints, telling: Bools, weights: Floats
@@ -107,12 +107,20 @@ class _Information:
             diagonals[_COMPLETE] += of_copies @ squares
             diagonals[_TELLING] += (of_copies * own.repeat(copies)) @ squares
             diagonals[_OBSERVED] += (weights * own) @ (average @ scores).power(2)
+            self.powers[:, start:stop] += [shares @ squares, shares @ squares.power(2)]
             span = slice(*self.joint.searchsorted([start, stop]))
             complete[:, span] = scores[:, self.joint[span] - start].toarray()
             told[:, span] = complete[:, span] * own.repeat(copies)[:, None]
         self.matrices[_COMPLETE] += _gram(complete, of_copies[0])  # its weighted form is not used
         self.matrices[_TELLING] += _grams(told, of_copies)
         self.matrices[_OBSERVED] += _grams(average @ told, weights)
+
+    def widening(self) -> Widening:
+        # Add-one smoothing. A rare case that the replay met only in a row with gaps is not unknown.
+        one_row = self.powers[1] / np.maximum(self.powers[0], _SINGULAR)
+        matrix = _root(self.matrices + np.diag(one_row[self.joint])) - np.eye(len(self.joint))
+        factors = _root((self.diagonals + one_row)[..., None, None]).ravel() - 1
+        return Widening(self.joint, matrix, factors)
 
 
 def _gram(scores: Floats, weights: Floats) -> Floats:
