@@ -24,6 +24,7 @@ FILES = {
     "decAsia": "formats/xmlbif/agrum_decAsia.xml",
     "mikailo": "formats/xmlbif/agrum_mikailo.bifxml",
     "pig, 4 months": "decisions/pig_4_no_forgetting.bifxml",
+    "pig without memory, 4 months": "decisions/pig_4.bifxml",
 }
 WITH_MEMORY = (8, 11)  # months
 WITHOUT_MEMORY = {4: 726.8121, 10: 655.696, 100: 647.333}  # months, and the optimum
@@ -63,7 +64,7 @@ def run(only: str) -> Iterator[Speed | Figure]:
     for name, file in FILES.items():
         if only in (case := f"solve {name}"):
             with warnings.catch_warnings(action="ignore"):
-                ours = measure(bn.load(data(file)).solve)
+                ours = measure(partial(bn.load(data(file)).solve, forgetting="without" in name))
             peer = measure(partial(_peer, pyagrum.loadID(str(data(file)))))
             np.testing.assert_allclose(ours.result.expected_utility, peer.result, rtol=1e-6)
             yield Speed(case, ours, {"pyAgrum": peer})

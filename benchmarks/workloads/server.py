@@ -4,6 +4,10 @@
 variables observed, and check each answer against the one that a lone client got. The yardstick
 is an empty FastAPI route on the same Uvicorn, posted the same bodies. The rates are the best of
 three runs of 6,400 requests.
+
+Each route is then timed alone, through the test client, at its best of three. Alarm has 37
+variables and pigs 441, with a fifth observed; the network of homes is learned, and has numbers.
+`predict` gets 100 rows for alarm, and 1,000 for the others.
 """
 
 import asyncio
@@ -13,7 +17,12 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
+from fastapi.testclient import TestClient
+
+import beliefnet as bn
+from beliefnet.server import create_app
 from benchmarks import networks
 from benchmarks.harness import Figure, data
 
@@ -63,7 +72,7 @@ async def rate(port, messages):
     return best
 
 
-def run(only):
+def throughput():
     cases = networks.cases(networks.observed_rows(networks.load("alarm"), 200))
     bodies = [json.dumps({"given": case}) for case in cases]
     head = "POST /api/query HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
@@ -73,6 +82,60 @@ def run(only):
     with serving("-c", EMPTY) as port:
         empty = asyncio.run(rate(port, messages))
     figure = f"{ours:,.0f} a second, {ours / empty:.2f} of the empty route"
-    yield Figure(
+    return Figure(
         "`POST /api/query`, all marginals", figure, f"half of {empty:,.0f}", ours >= empty / 2
     )
+
+
+def route_times(net, targets, rows):
+    """The best time of each request to this model, by the name of its route."""
+    client = TestClient(create_app(net), base_url="http://localhost/api")
+    target, option = targets
+    given = {name: x for name, x in rows[0].items() if name not in targets and x is not None}
+    findings = [{"variable": name, "values": [str(x)]} for name, x in given.items()]
+    state = None if net.variable(target).numeric else str(net.states(target)[0])
+    bodies = {
+        "query": {"given": given},
+        "predict": {"rows": rows, "targets": [target]},
+        "recommend": {"options": option, "outcome": {target: state or "high"}, "given": given},
+        "questions": {"target": target, "given": given},
+        "explain": {"target": target, "given": given},
+        "case": {"findings": findings},
+        "curve": {"findings": findings, "target": target, "state": state, "along": option},
+    }
+    calls = {route: partial(client.post, route, json=body) for route, body in bodies.items()}
+    calls["model"] = partial(client.get, "model")
+    calls["table"] = partial(client.get, "table", params={"variable": target})
+    with client:
+        return {route: best_time(call) for route, call in calls.items()}
+
+
+def best_time(call):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        call().raise_for_status()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def routes():
+    times = {}
+    for name, count in ("alarm", 100), ("pigs", 1000):
+        net = networks.load(name)
+        target = next(v for v in reversed(net.variables) if net.parents(v))
+        rows = networks.cases(networks.observed_rows(net, count))
+        times[name] = route_times(net, (target, net.parents(target)[0]), rows)
+    homes = bn.examples.homes()
+    rows = homes.select("area", "age").head(1000).to_dicts()
+    times["homes"] = route_times(bn.learn(homes), ("price", "district"), rows)
+    for route in times["alarm"]:
+        figure = "; ".join(f"{name} {1e3 * own[route]:,.1f} ms" for name, own in times.items())
+        yield Figure(f"`/api/{route}`, one request", figure)
+
+
+def run(only):
+    if only in "throughput":
+        yield throughput()
+    if only in "routes":
+        yield from routes()

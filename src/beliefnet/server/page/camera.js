@@ -53,6 +53,10 @@ export function fit() {
   isFitted = true;
 }
 
+export function fitIfLegible() {
+  if (view() && fittingScale() >= FAR) fit();
+}
+
 // A network that was fitted stays so when its room changes, unless its cards would lose detail.
 const resizes = new ResizeObserver(() => {
   if (view() && isFitted && fittingScale() >= (state.far ? MAP : FAR)) fit();

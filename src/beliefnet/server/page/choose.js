@@ -85,10 +85,11 @@ function ranking(found, question, choices, pick) {
   const worthField = html`<label class="field">
     ${prize} ${amountBox("Worth of the outcome", worth, (x) => pick({ worth: x }))}
   </label>`;
-  return html`<p id="verdict">${verdict(options, among)}</p>
+  return html`${variable.unit === "date" && isMean ? nothing : worthField}
+    <p id="verdict">${verdict(options, among)}</p>
     ${table(head, options.map(row), "numbers")}
     ${options.length === MOST_OPTIONS ? hint(`The best ${MOST_OPTIONS}, before costs.`) : nothing}
-    ${variable.unit === "date" && isMean ? nothing : worthField} ${hint(basis(found, question))}`;
+    ${hint(basis(found, question))}`;
 }
 
 function verdict(options, among) {
@@ -119,6 +120,7 @@ function amountBox(label, amount, onChange) {
   return html`<input
     type="number"
     step="any"
+    placeholder="optional"
     aria-label=${label}
     .value=${amount ?? ""}
     @change=${read}

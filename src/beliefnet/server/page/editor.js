@@ -1,7 +1,7 @@
 // Changing the graph on the board. A model that was learned here changes by rules for its arcs,
 // which take effect when it is learned again. Any other changes at once.
 import { arrow, straight } from "./board.js";
-import { locate } from "./camera.js";
+import { fitIfLegible, locate } from "./camera.js";
 import { select } from "./cases.js";
 import { counted } from "./format.js";
 import { html, nothing } from "./lit.js";
@@ -69,6 +69,7 @@ export async function addVariable(kind) {
   if (!(await change("edit", { variable, add: kind, position: place(slot) }))) return;
   update({ tab: "Model", editing: true });
   await goTo(variable);
+  fitIfLegible();
   document.getElementById("rename")?.select();
 }
 
