@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from beliefnet.causal.imputers import imputers
 from beliefnet.causal.nuisance import Nodes
 from beliefnet.causal.study import Study
 from beliefnet.core import progress
@@ -64,4 +65,4 @@ def _network(study: Study, nodes: Nodes, random: np.random.Generator) -> Network
     if study.covariates:
         dataset = Dataset.of(study.covariates, study.rows(study.covariates))
         covariates = quick_network(dataset, Constraints.of([v.name for v in study.covariates]))
-    return Network([*covariates, *(node.plausible(random) for node in nodes)])
+    return Network([*covariates, *imputers(study, nodes, random)])

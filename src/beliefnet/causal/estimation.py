@@ -53,17 +53,18 @@ def effect(
 
     For a label, each value is compared with a baseline. For a number, it is the effect of one unit.
 
-    adjust: the common causes of the two; an empty list if the treatment was randomised.
-    graph: instead, a network or (parent, child) arcs, in which a back-door set or a front door is
-        found. Its variables that have no column are hidden.
-    on: "all", or "treated" for the effect on those who had the treatment.
-    by: a label. The effect is given for each of its groups too.
-    baseline, treated: the values to compare; by default the first with each of the others.
-    state: the outcome's label whose probability is wanted. By default a number gives its mean, two
-        labels the second, and more give each.
-    level: of the interval.
-    weights, numeric: as for `learn`.
-    seed: for the draws of gaps.
+    - `frame`: a table, or its path, with the columns `treatment` and `outcome`.
+    - `adjust`: the common causes of the two; an empty list if the treatment was randomised.
+    - `graph`: instead, a network or (parent, child) arcs, in which a back-door set or a front door
+      is found. Its variables that have no column are hidden.
+    - `on`: "all", or "treated" for the effect on those who had the treatment.
+    - `by`: a label. The effect is given for each of its groups too.
+    - `baseline`, `treated`: the values to compare; by default the first with each of the others.
+    - `state`: the outcome's label whose probability is wanted. By default a number gives its mean,
+      two labels the second, and more give each.
+    - `level`: of the interval.
+    - `weights`, `numeric`: as for `learn`.
+    - `seed`: for the draws of gaps.
     """
     checks.one_of(on, "population", ("all", "treated"))
     level, seed = checks.number(level, "level", 0, 1, strict=True), checks.seed(seed)

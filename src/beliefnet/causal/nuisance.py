@@ -11,10 +11,8 @@ from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.resampling import evenly
 from beliefnet.graphical.additive import Additive, Column, Columns
-from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
-from beliefnet.network.intervals.regressions import Smooth
 from beliefnet.regression.node import learn_node
 
 _MOST_ROWS = 40_000  # that a node learns from, in about a second; all the rows then correct it
@@ -36,8 +34,7 @@ class CrossFitted:
         used = evenly(0, len(codes), shares[codes]) & (study.columns[child.name].codes >= 0)
         fitted = learn_node(child, parents, study.columns, study.weights * used, work=np.inf)
         self.node = fitted.distribution
-        self._parents = [parent for parent in parents if parent.name in self.node.parents]
-        self._used, self._cases = np.flatnonzero(used), float(study.weights @ used)
+        self._used, self._weights = np.flatnonzero(used), study.weights[used]
         if child is strata and not child.numeric:
             self.node = self.node.corrected(Additive(-np.log(shares)), study.weights.sum())
         self.shifts = np.zeros((len(codes), len(child.states)))
@@ -56,11 +53,9 @@ class CrossFitted:
             means[part] = (self.node.scale or IDENTITY).moments(means[part], deviations[part])[0]
         return means[:, None]
 
-    def plausible(self, random: np.random.Generator) -> Distribution:
-        """The node with coefficients that are drawn from their posterior."""
-        family = (self.node.name, *self.node.parents)
-        rows = {name: self.columns[name].at(self._used) for name in family}
-        return Smooth(self.node, self._parents, rows, self._cases).draw(random)
+    def learned_from(self) -> tuple[Columns, Floats]:
+        """The rows that the node saw, and their weights."""
+        return {name: column.at(self._used) for name, column in self.columns.items()}, self._weights
 
 
 class Nodes(NamedTuple):
