@@ -142,3 +142,47 @@ def test_a_foreign_key_is_never_a_quantity(tables, dtype):
     assert program.held_out(facts).mean_reciprocal_rank == 1
     summed = bn.Program.parse("Logistic { If orders(o) then o.payer Qinf o.y }").fit(facts)
     assert summed.parameters[0].influents[0].kind == "label"
+
+
+def patients():
+    """Visits that carry their patient's id, as study data often has them."""
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=300)
+    visits = {"ID": np.arange(900) // 3, "pulse": risk.repeat(3) + rng.normal(size=900) / 4}
+    people = pl.DataFrame({"id": range(300), "ill": [None] * 30 + list(map(bool, risk[30:] > 0))})
+    return {"people": people, "visits": pl.DataFrame(visits)}, risk[:30] > 0
+
+
+def test_an_id_that_rows_share_names_the_table_that_lists_it():
+    tables, ill = patients()
+    assert links(bn.Facts(tables)) == ["visits.ID -> people.id"]
+    program = bn.Program.learn(tables, "people.ill")
+    assert "v.people = p" in str(program)
+    first_visits = tables | {"visits": tables["visits"].gather_every(3)}
+    one_patient = tables | {"visits": tables["visits"][:3]}
+    for facts in (tables, first_visits):
+        assert (program.predict(facts)["ill"].to_numpy() == ill).mean() > 0.85
+    assert program.predict_proba(one_patient)[0].equals(program.predict_proba(tables)[0])
+
+
+def test_a_shared_id_needs_a_link_if_two_tables_list_it_or_few_rows_share_it():
+    tables, _ = patients()
+    wards = tables | {"wards": pl.DataFrame({"id": range(500), "beds": 3})}
+    slip = tables | {"visits": tables["visits"][[0, *range(1, 900, 3)]]}
+    for doubtful in (wards, slip):
+        with pytest.raises(bn.DataError, match=r"different rows with the id 0.*visits\.ID"):
+            bn.Facts(doubtful)["visits"]
+        given = bn.Facts(doubtful, links={"visits.id": "people"})
+        assert links(given) == ["visits.ID -> people.id"]
+
+
+def test_a_row_of_dashes_under_the_header_is_no_object(tmp_path):
+    (tmp_path / "people.csv").write_text("id,city,age\n,,-\n1,Lyon,70\n2,Porto,57\n")
+    assert bn.Facts(tmp_path)["people"].rows() == [(1, "Lyon", 70), (2, "Porto", 57)]
+
+
+def test_a_link_to_a_table_that_cannot_be_read_names_the_fault(tmp_path):
+    (tmp_path / "people.csv").write_text("")
+    (tmp_path / "visits.csv").write_text("who,pulse\n1,70\n")
+    with pytest.raises(DataError, match=r"people\.csv is empty"):
+        links(bn.Facts(tmp_path, links={"visits.who": "people"}))

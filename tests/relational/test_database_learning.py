@@ -246,11 +246,14 @@ def test_influents_are_given_up_as_least_squares_would():
         slopes = np.linalg.lstsq(parts[kept].T, parts.sum(axis=0))[0]
         return np.square(slopes @ parts[kept] - parts.sum(axis=0)).sum()
 
-    left, expected = list(range(6)), []
+    left, expected, misses = list(range(6)), [], []
     while left:
         expected.append(min(left, key=lambda gone: missed([it for it in left if it != gone])))
         left.remove(expected[-1])
-    assert elimination_order(parts @ parts.T) == expected
+        misses.append(missed(left))
+    order, found = elimination_order(parts @ parts.T)
+    assert order == expected
+    assert found == pytest.approx(misses, rel=0.1)  # but for the ridge
 
 
 def test_a_case_whose_rows_hold_only_words_has_a_gap():
@@ -265,3 +268,23 @@ def test_a_case_whose_rows_hold_only_words_has_a_gap():
     ground = GroundSum.of(program.blocks[0], bn.Facts(tables))
     columns = ground.columns(SumLearner(ground, 0).influents, ground.cases(np.array([0])))
     assert np.isnan(columns["[0] max(p.kg)"].numbers).all()
+
+
+def test_a_table_of_one_column_says_whether_a_row_is_in_it():
+    rng = np.random.default_rng(0)
+    flagged = rng.random(400) < 0.3
+    fraud = [None] * 40 + (flagged & (rng.random(400) < 0.8))[40:].tolist()
+    tables = {
+        "orders": pl.DataFrame({"order_id": range(400), "x": rng.random(400), "fraud": fraud}),
+        "flags": pl.DataFrame({"order_id": np.flatnonzero(flagged)}),
+    }
+    chances = bn.Program.learn(tables, "orders.fraud").predict_proba(tables)["fraud=True"]
+    assert chances.to_numpy() == pytest.approx(0.8 * flagged[:40], abs=0.1)
+
+
+def test_weak_influents_go_even_if_a_long_step_would_lose_a_strong_one():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5, 5000))
+    rows = pl.DataFrame(x.T).with_columns(y=[3, 3, 3, 3, 0.1] @ x + rng.normal(size=5000))
+    program = bn.Program.learn({"rows": rows}, "rows.y")
+    assert sorted(program.statements[0].influents) == [f"r.column_{i}" for i in range(4)]

@@ -38,12 +38,16 @@ def evaluate(
 ) -> Evaluation:
     """Measure a model on data, which should be other than what it learned from.
 
-    With a `target` (by default the one that the model was learned for) this gives accuracy, log
-    loss, AUC, calibration, the confusion matrix and mean reciprocal rank; for a number, the RMSE,
-    the coverage of 90% intervals and the log loss. With none it gives the log-likelihood. Tables
-    are read in chunks, and a row counts for its `weights`. A program takes facts; a model of time
-    takes sequences, with `columns`, `sequence` and `time` as usual. Any other object with a
-    `predict_proba(frame, targets)` or a `log_likelihood(data)` will do too.
+    With a target this gives accuracy, log loss, AUC, calibration, the confusion matrix and mean
+    reciprocal rank; for a number, the RMSE, the coverage of 90% intervals and the log loss. With
+    none it gives the log-likelihood.
+
+    - `model`: any of ours, or an object with `predict_proba(frame, targets)` or
+      `log_likelihood(data)`.
+    - `data`: a table, which is read in chunks; for a program, facts; or sequences.
+    - `target`: the column to predict; by default the one that the model was learned for.
+    - `weights`: what each row counts for, as a column's name or a number for each.
+    - `reading`: for sequences, `columns`, `sequence`, `time` and `controls`, as usual.
     """
     known = SEQUENCE_OPTIONS if isinstance(model, SequenceModel) else ()
     checks.keywords(reading, ("weights", *known), "evaluate")

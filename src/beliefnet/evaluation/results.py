@@ -37,6 +37,7 @@ class Calibration(Drawable):
     observed: Floats
     """The share of those cases in which it came true."""
     cases: Array
+    """How many are in each bin."""
     error: float
     """The mean distance between the two, over all cases."""
 
@@ -53,6 +54,7 @@ class Evaluation(Drawable):
     """How well a model predicts. With no target, only the log-likelihood is measured."""
 
     target: str | None
+    """The column that was predicted, if any."""
     cases: float
     """Rows that have the target; with no target, all rows or steps. With weights, their sum."""
     log_likelihood: float
@@ -60,20 +62,25 @@ class Evaluation(Drawable):
     log_loss: float | None
     """Minus the log-likelihood for each case, in nats."""
     accuracy: float | None = None
+    """The share of the cases whose most probable class is the true one."""
     baseline: float | None = None
     """The accuracy of always naming these cases' commonest class, or the RMSE of their mean."""
     auc: float | None = None
-    """With more than two classes, the mean of each against the rest."""
+    """The area under the ROC curve; for many classes, the mean of each against the rest."""
     mean_reciprocal_rank: float | None = None
+    """The mean of 1 / rank of the true class."""
     ranks: Floats | None = None
     """The cases whose true class came first, second, ...; a tie is shared among its ranks."""
     states: tuple[Label, ...] = ()
+    """The target's classes."""
     confusion: Array | None = None
     """Cases by true class (rows) and predicted class (columns), in the order of `states`."""
     calibration: Calibration | None = None
+    """Stated against observed probabilities."""
     folds: tuple["Evaluation", ...] = ()
     """In cross-validation, each fold alone."""
     notes: tuple[str, ...] = ()
+    """The cases that were treated specially."""
     rmse: float | None = None
     """For a numeric target, the root mean squared error of its expected value."""
     coverage: float | None = None
@@ -128,6 +135,7 @@ class LearningCurve(Drawable):
     """For each size, the result on the data that it learned from; empty for a program."""
 
     def to_dict(self) -> Document:
+        """JSON values."""
         return _plain(self)
 
     def __str__(self) -> str:
@@ -143,9 +151,7 @@ class LearningCurve(Drawable):
 
 def _figure(measure: str, value: float) -> str:
     """An RMSE is in the target's own unit, so it may be of any size."""
-    if measure != "rmse":
-        return f"{value:.4f}"
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    return text.number(value) if measure == "rmse" else f"{value:.4f}"
 
 
 def _plain(value: Any) -> Any:

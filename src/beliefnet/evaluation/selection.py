@@ -32,11 +32,14 @@ def select(
 ) -> Selection[Any]:
     """Pick the candidate that best trades fit against simplicity.
 
-    `candidates` maps names to learners, as for `cross_validate`, or lists them; simplest first.
-    "bic" and "aic" charge the log-likelihood for the model's `free_parameters`, and take a model
-    as it is. "cv" is the log-likelihood of held-out folds. With a `target`, the likelihood is that
-    of the target alone. `patience` stops the search after so many candidates that are no better.
     The result has the `best` name, its `model` for all the data, and the table of `candidates`.
+
+    - `candidates`: learners or models, the simplest first, in a list or by their names.
+    - `data`, `target`: as for `cross_validate`. With a target, the likelihood is that of it alone.
+    - `criterion`: "bic" and "aic" charge the log-likelihood for the model's `free_parameters`, and
+      take a model as it is. "cv" is the log-likelihood of held-out folds.
+    - `patience`: stop after so many candidates that are no better.
+    - `folds`, `group`, `seed`, `options`: as for `cross_validate`.
     """
     checks.one_of(criterion, "criterion", _CRITERIA)
     seed = checks.seed(seed)  # every candidate gets the same folds

@@ -30,11 +30,16 @@ def cross_validate(
 ) -> Evaluation:
     """Learn from all folds but one and measure on that one, for each fold in turn.
 
-    `learner` is a function from data to a model, such as `bn.learn` or `bn.DecisionTree.learn`,
-    so that states, bins and structure are learned inside each fold. It gets the `options`, and
-    `target` if it has such a parameter. A model stands for its own `fit`. Rows that share a value
-    of the column `group` stay in one fold. Sequences are divided whole; a single series is always
-    learned from its past. Whole-number `weights` count cases, which are dealt to the folds singly.
+    - `learner`: a function from data to a model, such as `bn.learn` or `bn.DecisionTree.learn`, so
+      that states, bins and structure are learned inside each fold. A model stands for its `fit`.
+    - `data`: a table, facts or sequences. Sequences are divided whole, and a single series is
+      always learned from its past.
+    - `target`: the column to predict. The learner gets it too, if it has such a parameter.
+    - `folds`: how many.
+    - `group`: a column. Rows that share its value stay in one fold.
+    - `seed`: shuffles the folds.
+    - `options`: for the learner. `weights` also go to the measures; whole numbers count cases,
+      which are dealt to the folds singly.
     """
     folds = checks.whole(folds, "folds", 2)
     trial = Trial(learner, data, target, group, checks.seed(seed), options)

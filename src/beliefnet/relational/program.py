@@ -92,12 +92,14 @@ class Program(Model):
         ignore: Names = None,
         seed: int | None = 0,
     ) -> Self:
-        """Write a program for `target`, "table.column", from the links around it, and refine it.
+        """Write a program for one column from the links around it, and refine it.
 
-        With `time`, a column of that table, a row learns nothing from later rows; list columns of
-        other tables too, where their dates would be guessed wrongly. `ignore` has columns and
-        tables that are not known when a prediction is needed. `seed` fixes the order in which
-        known rows see each other's targets.
+        - `facts`: the linked tables.
+        - `target`: the column, as "table.column".
+        - `time`: a column of that table. A row then learns nothing from later rows. List columns of
+          other tables too, where their dates would be guessed wrongly.
+        - `ignore`: columns and tables that are not known when a prediction is needed.
+        - `seed`: fixes the order in which known rows see each other's targets.
         """
         facts = Facts(facts)
         routes = Routes(facts, str(target), checks.names(time), checks.names(ignore))
@@ -146,9 +148,11 @@ class Program(Model):
     ) -> Self:
         """The program as it is written, with its tables and weights learned from `facts`.
 
-        `method` is "em" or "gradient". Each of `restarts` starts, drawn by `seed`, runs until it
-        gains less than `tol`, or for `max_iter` passes. Targets that influence each other in a
-        cycle are an error unless `pseudo_likelihood` is set, which the result remembers.
+        - `method`: "em" or "gradient".
+        - `pseudo_likelihood`: allow targets to influence each other in cycles, which is otherwise
+          an error. The result remembers it.
+        - `max_iter`, `tol`: stop after so many passes, or at one that gains less than this.
+        - `restarts`, `seed`: how many starts to try, and what draws them.
         """
         settings = FitOptions(method, max_iter, tol, restarts, seed)
         return self._learn(facts, self._learner(settings, None, pseudo_likelihood))
@@ -171,11 +175,16 @@ class Program(Model):
     ) -> Self:
         """The program without the influents that `facts` do not support, fitted as by `fit`.
 
-        `search` is "hill-climb", from the program and `restarts - 1` random parts of it, or
-        "exhaustive". `score` is "held-out", "cbic" or "bdeu"; a larger `penalty` keeps less.
-        `choose_rules` also tries the other combining rules, Logistic among them, and
-        `prune=False` fits even the candidates that cannot win. `report.details["candidates"]`
-        lists all that were scored. A Logistic or Additive block uses no option but `seed`.
+        `report.details["candidates"]` lists all that were scored. A Logistic or Additive block uses
+        no option but `seed`.
+
+        - `search`: "hill-climb" or "exhaustive".
+        - `score`: "held-out", "cbic" or "bdeu".
+        - `penalty`: a larger one keeps fewer influents.
+        - `choose_rules`: also try the other combining rules, Logistic among them.
+        - `prune`: skip the candidates that cannot win.
+        - `restarts`: how many climbs. The first is from the program, the rest from random parts.
+        - `method`, `pseudo_likelihood`, `max_iter`, `tol`, `seed`: as for `fit`.
         """
         settings = FitOptions(method, max_iter, tol, 1, seed)
         refinement = Refinement(settings, search, score, penalty, choose_rules, prune, restarts)
@@ -235,8 +244,11 @@ class Program(Model):
     ) -> TargetExplanation | SumExplanation:
         """What each influent, or each statement and instance, gives to one object's target.
 
-        `id` is the object's key; for a relation or a key of several columns, a tuple. `value` is
-        by default the most probable one. A known target is explained as if it were not.
+        A known target is explained as if it were not.
+
+        - `id`: the object's key; for a relation or a key of several columns, a tuple.
+        - `value`: the one to explain; by default the most probable.
+        - `target`: which, if the program has several.
         """
         block = self._block(target)
         return self._applied(facts).explain(block, id, value)
@@ -254,11 +266,13 @@ class Program(Model):
     ) -> HeldOut | HeldOutNumbers:
         """Predict the known targets without their own values, for ranks and other measures.
 
-        With no `folds`, the program as it stands predicts each from its influents. With `folds`,
-        each fold in turn is hidden, the program learned again from the rest, and the fold
-        predicted. Giving `search`, `score`, `penalty`, `choose_rules` or `restarts` makes that
-        learning a refinement. `size` hides all but that many of the rest too.
-        `method`, `max_iter` and `tol` are as in `fit`.
+        - `target`: which, if the program has several.
+        - `folds`: hide each of so many in turn, learn the program again from the rest, and predict
+          the fold. With none, the program as it stands predicts each target from its influents.
+        - `size`: learn from only so many of the rest.
+        - `seed`: shuffles the folds.
+        - `pseudo_likelihood`, `options`: as for `fit` and `refine`. Any of the options that only
+          `refine` has makes the learning a refinement.
         """
         checks.keywords(options, (*_FIT_OPTIONS, *_REFINE_OPTIONS), "Program.held_out")
         block = self._block(target)

@@ -70,7 +70,7 @@ class HeldOutNumbers:
         return float(np.sqrt(np.square(self.means - self.truth).mean()))
 
     def __str__(self) -> str:
-        return f"RMSE {self.rmse:.4g} in {len(self.truth):,} cases"
+        return f"RMSE {text.number(self.rmse)} in {len(self.truth):,} cases"
 
 
 def cross_validate(

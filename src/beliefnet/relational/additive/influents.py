@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from beliefnet.core import text
 from beliefnet.core.types import MAX_STATES, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Column
@@ -96,9 +97,12 @@ class Influent:
         values = [series[0] for series in self.values(linked)]
         if self.kind in (COUNTS, TARGETS) and self.labels:
             largest = sorted(zip(values, self.labels), key=lambda it: -(it[0] or 0))[:_SHOWN]
-            return ", ".join(f"{label} {value:.3g}" for value, label in largest if value) or "none"
+            present = (f"{label} {text.number(value, 3)}" for value, label in largest if value)
+            return ", ".join(present) or "none"
         (value,) = values
-        return "?" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+        if value is None:
+            return "?"
+        return text.number(value, 6) if isinstance(value, float) else str(value)
 
     def _codes(self, values: pl.Series) -> Ints:
         known = spelled(pl.Series(self.labels, dtype=pl.String))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import checks, progress
+from beliefnet.core import checks, progress, text
 from beliefnet.core.errors import DataError, TooLarge, listing
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints
@@ -108,8 +108,8 @@ class SumLearner:
         spreads = {it: _spread(part, frequencies) for it, part in parameters.parts(columns).items()}
         return [replace(it, strength=spreads.get(it, 0.0)) for it in parameters.influents]
 
-    def ranked(self, parameters: SumParameters) -> list[Influent]:
-        """The influents that move the scores or the mean, the most needed first."""
+    def ranked(self, parameters: SumParameters) -> dict[Influent, float]:
+        """As `by_need` gives them."""
         cases = max(_RANKING_WORK // len(self.variable.states), _FEWEST_RANKING)
         sample = slice(None, None, math.ceil(len(self.weights) / cases))
         columns = {name: column.at(sample) for name, column in self.columns.items()}
@@ -140,18 +140,27 @@ def refined(ground: GroundSum, seed: int | None) -> tuple[GroundSum, Fitted, lis
     names = listing(dict.fromkeys(influent.text for influent in barred))
     note = f"left out {names}: the rows to predict have no values like those of the known rows"
     parameters, whole = learner.fit([it for it in learner.influents if it not in barred])
-    kept = learner.ranked(parameters)
+    return _keeping(ground, _needed(learner, parameters, whole)), whole, [note] if barred else []
+
+
+def _needed(learner: SumLearner, parameters: SumParameters, whole: Fitted) -> list[Influent]:
+    """Take long steps until one loses more than the slack, and then one that is just within it."""
+    needs = learner.ranked(parameters)
     lowest, constant = _losses(whole)
-    slack = _SLACK / learner.weights.sum() + _SLACK_SHARE * (constant - lowest)
-    with progress.task(f"refining {ground.block.target}") as advance:
-        while len(kept) > 1:
-            parameters, fitted = learner.fit(kept[: round(_KEPT * len(kept))])
-            loss, _ = _losses(fitted)
-            if loss > lowest + slack:
+    reached, slack = lowest, _SLACK / learner.weights.sum() + _SLACK_SHARE * (constant - lowest)
+    with progress.task(f"refining {learner.variable.name}") as advance:
+        while len(needs) > 1:
+            fewer = [*needs][: round(_KEPT * len(needs))]
+            parameters, fitted = learner.fit(fewer)
+            if (loss := _losses(fitted)[0]) > lowest + slack:
+                kept = [it for it, need in needs.items() if reached + need > lowest + slack]
+                is_new = len(fewer) < len(kept) < len(needs)
+                if is_new and _losses(learner.fit(kept)[1])[0] <= lowest + slack:
+                    return kept
                 break
-            kept, lowest = learner.ranked(parameters), min(lowest, loss)
-            advance(status=f"{len(kept)} influents")
-    return _keeping(ground, kept), whole, [note] if barred else []
+            needs, reached, lowest = learner.ranked(parameters), loss, min(lowest, loss)
+            advance(status=f"{len(needs)} influents")
+    return [*needs]
 
 
 def _keeping(ground: GroundSum, kept: Sequence[Influent]) -> GroundSum:
@@ -201,9 +210,8 @@ def _report(learner: SumLearner, fitted: Fitted, more: list[str]) -> Report:
     if fitted.errors:
         measure, (ours, constant) = "RMSE", fitted.errors
         details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
-    notes = [
-        f"expected {measure} of {name!r} on new rows: {ours:.4g}; a constant has {constant:.4g}"
-    ]
+    figures = f"{text.number(ours)}; a constant has {text.number(constant)}"
+    notes = [f"expected {measure} of {name!r} on new rows: {figures}"]
     if ours < _SUSPECT * constant:
         notes.append("that is nearly perfect; if a column or a table follows from it, ignore that")
     if not known.all():

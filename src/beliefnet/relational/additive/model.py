@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import groupby
 from statistics import NormalDist
 
@@ -127,13 +128,18 @@ class SumExplanation:
     """One for each influent."""
 
     def __str__(self) -> str:
-        shown = f"{self.value:.6g}" if isinstance(self.value, float) else self.value
+        shown = text.number(self.value, 6) if isinstance(self.value, float) else self.value
         head, unit = f"{self.target} is expected to be {shown}", "adds"
         if self.probability is not None:
-            head, unit = f"P({self.target} = {self.value}) = {self.probability:.4g}", "log odds"
-        rows = [[unit, "influent", "value"], [f"{self.baseline:+.3g}", "baseline", ""]]
+            head = f"P({self.target} = {self.value}) = {text.number(self.probability)}"
+            unit = "log odds"
+        rows = [
+            [unit, "influent", "value"],
+            [text.number(self.baseline, 3, signed=True), "baseline", ""],
+        ]
         for it in self.reasons:
-            rows.append([f"{it.effect:+.3g}", f"[{it.statement}] {it.influent}", it.value])
+            effect = text.number(it.effect, 3, signed=True)
+            rows.append([effect, f"[{it.statement}] {it.influent}", it.value])
         return f"{text.plain(head)}\n{text.columns(rows)}"
 
 
@@ -248,8 +254,8 @@ class SumParameters:
 
     def annotated(self, block: RuleBlock) -> str:
         """The block's text, an influent to a line, each with its strength as a comment."""
-        form = ".3g" if self.variable.numeric else ".2f"
-        strengths = {(it.statement, it.place): f"{it.strength:{form}}" for it in self.influents}
+        shown = partial(text.number, digits=3) if self.variable.numeric else "{:.2f}".format
+        strengths = {(it.statement, it.place): shown(it.strength) for it in self.influents}
         lines = [f"{block.rule} {{  # each influent has the standard deviation of what it adds"]
         for index, statement in enumerate(block.statements):
             own = strengths.get((index, -1))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import permutations, product
+from itertools import filterfalse, permutations, product
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ class Proposer:
     def block(self) -> tuple[RuleBlock, list[str]]:
         """The program, and notes on how it was written."""
         found = [*self._own(), *self._alike(), *self._linked(), *self._nearby(), *self._paired()]
-        merged: dict[Tests, list[Reference]] = {(): []}
+        merged: dict[Tests, list[Reference]] = {tests: [] for tests in [(), *self._listed()]}
         offered = sum(len(proposal.influents) for proposal in found)
         for proposal in _nearest(found):
             if proposal.influents:
@@ -85,6 +85,13 @@ class Proposer:
                     influents.append(reference)
             yield Proposal(len(route), tuple(self.clocks.not_later(self.me, route)), influents)
 
+    def _listed(self) -> Iterator[Tests]:
+        """That the row is in a table of one column, which can say nothing else."""
+        key = self.facts.schema.keys.get(self.table)
+        for table in filter(self.routes.is_list, self.routes.tables):
+            if any(link[2:] == (self.table, key) for link in self.routes.links(table)):
+                yield (Atom(table, (self.me,)),)
+
     def _alike(self) -> Iterator[Proposal]:
         """The targets of the rows that share a label, where labels are too many for offsets."""
         other = _variable(self.table, taken=self.me)
@@ -106,7 +113,7 @@ class Proposer:
 
     def _linked(self) -> Iterator[Proposal]:
         """The rows of any table that name this row, or a row that it names."""
-        for table in self.routes.tables:
+        for table in filterfalse(self.routes.is_list, self.routes.tables):
             other = _variable(table, taken=self.me)
             all_theirs = self.routes.within(table, _FARTHEST - 1)
             all_ours = self.routes.within(self.table, _FARTHEST - 1)

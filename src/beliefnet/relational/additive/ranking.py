@@ -10,41 +10,49 @@ import numpy as np
 from beliefnet.core import arrays
 from beliefnet.core.types import Floats
 from beliefnet.graphical.additive import Columns
+from beliefnet.graphical.numeric import Numeric
 from beliefnet.relational.additive.influents import Influent
 from beliefnet.relational.additive.model import SumParameters
 
 _RIDGE = 1e-3  # of a part's own variance, since two parts may be equal
 
 
-def by_need(parameters: SumParameters, columns: Columns, weights: Floats) -> list[Influent]:
-    """The influents that add something in these cases, the most needed first."""
+def by_need(parameters: SumParameters, columns: Columns, weights: Floats) -> dict[Influent, float]:
+    """The influents that add something in these cases, the most needed first.
+
+    With each, the nats that a case would lose without it and all that follow it.
+    """
     parts = {it: part for it, part in parameters.parts(columns).items() if np.ptp(part, 0).any()}
     if not parts:
-        return []
+        return {}
     added = np.array(list(parts.values()))  # (influents, cases, outputs)
-    information = weights[:, None]
-    if not parameters.variable.numeric:  # squared distances are then twice the divergence
+    information = weights[:, None] / weights.sum()  # makes a squared distance twice the divergence
+    if isinstance(parameters.node, Numeric):
+        information = information / np.square(parameters.node.latent(columns)[1]).mean()
+    else:
         chances = np.exp(arrays.log_softmax(parameters.scores(columns)))
         added -= (added * chances).sum(axis=2, keepdims=True)
         information = information * chances
     added -= (added * information).sum(axis=1, keepdims=True) / information.sum(axis=0)
     added = (added * np.sqrt(information)).reshape(len(parts), -1)
+    order, misses = elimination_order(added @ added.T)
     influents = list(parts)
-    return [influents[index] for index in reversed(elimination_order(added @ added.T))]
+    return {influents[index]: miss / 2 for index, miss in zip(order[::-1], misses[::-1])}
 
 
-def elimination_order(gram: Floats) -> list[int]:
+def elimination_order(gram: Floats) -> tuple[list[int], list[float]]:
     """Of some vectors, by their products: first the one that least squares misses least in
-    rebuilding their sum, then the same among the rest.
+    rebuilding their sum, then the same among the rest. And the square that is missed by then.
     """
     covariance = np.linalg.inv(gram + np.diag(_RIDGE * gram.diagonal() + np.finfo(float).eps))
     slopes = np.ones(len(gram))
-    left, order = list(range(len(gram))), []
+    left, order, misses = list(range(len(gram))), [], [0.0]
     while left:
         costs = np.square(slopes[left]) / covariance.diagonal()[left]
         dropped = left.pop(int(costs.argmin()))
         order.append(dropped)
+        misses.append(misses[-1] + costs.min())
         shift = covariance[dropped] / covariance[dropped, dropped]
         slopes -= shift * slopes[dropped]
         covariance -= np.outer(shift, covariance[dropped])
-    return order
+    return order, misses[1:]

@@ -45,6 +45,9 @@ class Routes:
     def is_target(self, table: str, name: str) -> bool:
         return (table, name) == (self.table, self.target)
 
+    def is_list(self, table: str) -> bool:
+        return self.facts.is_relation(table) and not self.facts.has_rows(table)
+
     def has_many_labels(self, table: str, name: str) -> bool:
         return self.distinct(table, name) > _FEW_LABELS and not self.is_quantity(table, name)
 
@@ -93,7 +96,11 @@ class Routes:
         values = self.facts.typed(table).get_column(name)
         if (table, name) in self.ignored or values.dtype.is_nested() or not name.isprintable():
             return False
-        if name == "id" or is_row_number(name) or self.facts.schema.keys.get(table) == (name,):
+        if (
+            name.lower() == "id"
+            or is_row_number(name)
+            or self.facts.schema.keys.get(table) == (name,)
+        ):
             return False
         other_date = name in self.facts.dates(table) and name != self.clocks.columns.get(table)
         if self.clocks.now and other_date:  # it may have been filled in later

@@ -69,6 +69,16 @@ def _completed(link: Link, keys: Mapping[str, tuple[str, ...]]) -> Link:
     return link._replace(parent_columns=columns)
 
 
+def owner_of_ids(ids: pl.Series, objects: Mapping[str, pl.Series]) -> str | None:
+    """The one table that lists these ids, if most are repeated, as a patient's is in her visits."""
+    if 2 * ids.is_duplicated().sum() <= len(ids):
+        return None
+    own = key_frame([ids.unique()])
+    shares = {name: (positions(own, key_frame([it])) >= 0).mean() for name, it in objects.items()}
+    owners = [name for name, share in shares.items() if share >= _MATCHED_BY_TEXT]
+    return owners[0] if len(owners) == 1 else None
+
+
 def is_key_name(name: str) -> bool:
     """Whether a column's name says that it holds identities, as `album_id` does."""
     return "".join(words(name)[-1:]) in _KEY_WORDS

@@ -26,10 +26,14 @@ class FactTable(NamedTuple):
     rules: Rules = DEFAULT_RULES
     has_id: bool = False
     """Whether it lists objects by the column `id`, and so is no relation."""
+    repeated_id: str = ""
+    """Its column `id`, as it is spelled, if different rows share a value of that."""
 
 
-def read_fact_table(name: str, given: Frame, key: tuple[str, ...]) -> FactTable:
-    """`key` is the one that was declared, if any."""
+def read_fact_table(
+    name: str, given: Frame, key: tuple[str, ...], objects: bool = True
+) -> FactTable:
+    """`key` is the one that was declared, if any. Without `objects`, `id` is like any column."""
     if isinstance(given, DatabaseTable):
         given = given.read()
     index = str(getattr(getattr(given, "index", None), "name", None))
@@ -38,10 +42,10 @@ def read_fact_table(name: str, given: Frame, key: tuple[str, ...]) -> FactTable:
         given = given.reset_index()
     table = open_table(given, steps=True)
     ids = ["id"] if "id" in table.names else list(filter(_is_id, table.names))[:1]
-    if key not in ((), ("id",)):
+    if key not in ((), ("id",)) or not objects:
         ids = []
     if table.rules.untyped:
-        text = stacked(stream(table, table.names).each(to_polars))
+        text = _without_dashed_row(stacked(stream(table, table.names).each(to_polars)))
         typed = read_table(table_in_memory(batch_of(text), table.rules))
         keys = (_as_keys(text[it], typed[it], table.rules) for it in ids or table.names)
         keyed = typed.with_columns(keys)
@@ -50,9 +54,17 @@ def read_fact_table(name: str, given: Frame, key: tuple[str, ...]) -> FactTable:
     if all(column.has_nulls() for column in keyed):  # a blank row states nothing
         filled = keyed.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         keyed, typed = keyed.filter(filled), typed.filter(filled)
-    if ids:
-        keyed = typed = _with_distinct_ids(name, keyed.rename({ids[0]: "id"}))
-    return FactTable(keyed, typed, table.rules, bool(ids))
+    if not ids:
+        return FactTable(keyed, typed, table.rules)
+    if listed := _objects(name, keyed.rename({ids[0]: "id"}), table.rules):
+        return listed
+    return read_fact_table(name, given, key, objects=False)._replace(repeated_id=ids[0])
+
+
+def _without_dashed_row(text: pl.DataFrame) -> pl.DataFrame:
+    """Without a first row of dashes and blanks, which is a row of units that has none to give."""
+    first = {str(cell or "").strip() for row in text.head(1).rows() for cell in row}
+    return text[1:] if text.width > 1 and first <= {"", "-"} else text
 
 
 def _is_id(column: str) -> bool:
@@ -82,7 +94,8 @@ def _as_keys(text: pl.Series, typed: pl.Series, rules: Rules) -> pl.Series:
     return keys
 
 
-def _with_distinct_ids(name: str, objects: pl.DataFrame) -> pl.DataFrame:
+def _objects(name: str, objects: pl.DataFrame, rules: Rules) -> FactTable | None:
+    """The table as a list of objects; None if different rows have one id."""
     if objects["id"].has_nulls():
         row = objects["id"].is_null().arg_true()[0] + 1
         raise DataError(
@@ -92,8 +105,9 @@ def _with_distinct_ids(name: str, objects: pl.DataFrame) -> pl.DataFrame:
     check_exact(objects["id"], name)
     if objects["id"].n_unique() < objects.height:
         objects = objects.unique(maintain_order=True)
-        check_distinct(objects["id"], f"the table {name!r} has different rows with the id")
-    return objects
+        if objects["id"].n_unique() < objects.height:
+            return None
+    return FactTable(objects, objects, rules, has_id=True)
 
 
 def check_exact(keys: pl.Series, table: str) -> None:
@@ -106,6 +120,5 @@ def check_exact(keys: pl.Series, table: str) -> None:
         )
 
 
-def check_distinct(ids: pl.Series, problem: str) -> None:
-    if ids.n_unique() < len(ids):
-        raise DataError(f"{problem} {ids.filter(ids.is_duplicated())[0]!r}")
+def first_repeat(ids: pl.Series) -> object:
+    return ids.filter(ids.is_duplicated())[0]

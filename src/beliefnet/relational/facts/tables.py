@@ -1,6 +1,7 @@
 """Linked tables: the objects, attributes and relations that a program talks about."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,13 @@ from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.writing import write_table
 from beliefnet.data.source import Source
 from beliefnet.data.tables import like
-from beliefnet.relational.facts.discovery import discovered
+from beliefnet.relational.facts.discovery import discovered, owner_of_ids
 from beliefnet.relational.facts.files import find_tables
 from beliefnet.relational.facts.keys import key_frame, picked, positions, respelled, spelled
 from beliefnet.relational.facts.reading import (
     FactTable,
-    check_distinct,
     check_exact,
+    first_repeat,
     read_fact_table,
 )
 from beliefnet.relational.facts.schema import Link, Schema
@@ -30,15 +31,15 @@ from beliefnet.relational.facts.schema import Link, Schema
 
 @checks.public
 class Facts(Mapping[str, pl.DataFrame]):
-    """Named tables. One with an `id` column lists objects, with their attributes; any other is a
-    relation, with its columns in argument order.
+    """Linked tables, by their names. Each is read when it is first used.
 
-    `tables` maps names to frames or table files. It may also be a SQLite file; a folder, where
-    each file's name is its table's; a Prolog-style fact file; or a list of files and folders. A
-    table is read when it is first used.
+    One with an `id` column lists objects, with their attributes. Any other is a relation, with its
+    columns in argument order. Keys and links that are not given are inferred; `schema` has all.
 
-    `keys` gives a table's key, as in {"orders": "order_id"}, and `links` the table that a column
-    refers to, as in {"orders.buyer": "customers"}. Others are inferred; `schema` has them all.
+    - `tables`: maps names to frames or table files. It may also be a SQLite file; a folder, where
+      each file's name is its table's; a Prolog-style fact file; or a list of files and folders.
+    - `keys`: the key of some tables, as in `{"orders": "order_id"}`.
+    - `links`: the table that a column refers to, as in `{"orders.buyer": "customers"}`.
     """
 
     _given: dict[str, Frame]
@@ -63,19 +64,28 @@ class Facts(Mapping[str, pl.DataFrame]):
     def schema(self) -> Schema:
         """The keys and links, declared and inferred. Finding them reads every table."""
         if Schema not in self._found:
-            tables, faults = {}, []
-            for name in self:
-                try:
-                    floats = [it for it in self.typed(name) if it.dtype.is_float()]
-                    tables[name] = self[name].with_columns(floats)
-                except DataError as error:  # which is raised if the table is used
-                    faults.append(f"looked for no links in {name}, since {error}")
-            keys: dict[str, tuple[str, ...]]
-            keys = {name: ("id",) for name in tables if self.lists_objects(name)}
-            keys |= {name: self._columns(name, key) for name, key in self._declared.keys.items()}
-            links = [it._replace(columns=self._columns(*it[:2])) for it in self._declared.links]
-            self._found[Schema] = discovered(tables, Schema(keys, tuple(links), tuple(faults)))
+            self._found[Schema] = self._discovered()
         return self._found[Schema]
+
+    def _discovered(self) -> Schema:
+        tables, notes = {}, []
+        for name in self:
+            try:
+                floats = [it for it in self.typed(name) if it.dtype.is_float()]
+                tables[name] = self[name].with_columns(floats)
+            except DataError as error:  # which is raised if the table is used
+                if any(it.parent == name and not it.parent_columns for it in self._declared.links):
+                    raise
+                notes.append(f"looked for no links in {name}, since {error}")
+        keys: dict[str, tuple[str, ...]]
+        keys = {name: ("id",) for name in tables if self.lists_objects(name)}
+        keys |= {name: self._columns(name, key) for name, key in self._declared.keys.items()}
+        links = [it._replace(columns=self._columns(*it[:2])) for it in self._declared.links]
+        for name in tables:
+            if self._tables[name].repeated_id and (link := self._link_of_id(name)) not in links:
+                links.append(link)
+                notes.append(f"inferred the link {link}")
+        return discovered(tables, Schema(keys, tuple(links), tuple(notes)))
 
     @property
     def used_schema(self) -> Schema | None:
@@ -100,10 +110,36 @@ class Facts(Mapping[str, pl.DataFrame]):
     def __getitem__(self, name: str) -> pl.DataFrame:
         if name not in self:
             raise unknown("table", name, self)
+        table = self._read(name)
+        if table.repeated_id and ("id link", name) not in self._found:
+            self._found["id link", name] = self._link_of_id(name)
+        return table.keyed
+
+    def _read(self, name: str) -> FactTable:
         if name not in self._tables:
             key = self._declared.keys.get(name, ())
             self._tables[name] = read_fact_table(name, self._given[name], key)
-        return self._tables[name].keyed
+        return self._tables[name]
+
+    def _link_of_id(self, name: str) -> Link:
+        """An `id` that different rows share must name the objects of another table."""
+        table = self._read(name)
+        ids = table.keyed.get_column(table.repeated_id)
+        for link in (self.used_schema or self._declared).links_from(name):
+            if len(link.columns) == 1 and match_columns(link.columns, [ids.name]):
+                return link._replace(columns=(ids.name,))
+        objects = {}
+        for other in self:
+            with suppress(DataError):
+                if self._read(other).has_id:
+                    objects[other] = self._read(other).keyed["id"]
+        if owner := owner_of_ids(ids, objects):
+            return Link(name, (ids.name,), owner, ("id",))
+        repeat = first_repeat(table.keyed.unique(maintain_order=True).get_column(ids.name))
+        raise DataError(
+            f"the table {name!r} has different rows with the id {repeat!r}; if that names a row of "
+            f'another table, say which with links={{"{name}.{ids.name}": ...}} (--link)'
+        )
 
     def typed(self, name: str) -> pl.DataFrame:
         """A table with every column read as a value, where `facts[name]` keeps keys as written."""
@@ -290,5 +326,7 @@ class Facts(Mapping[str, pl.DataFrame]):
         keyed, typed, *_ = self._tables[name]
         pairs = pl.DataFrame({"owner": keyed.to_series(), "value": typed.to_series(1)})
         pairs = pairs.drop_nulls().unique(maintain_order=True)
-        check_distinct(pairs["owner"], f"the attribute {name!r} has several values for")
+        if pairs["owner"].n_unique() < pairs.height:
+            owner = first_repeat(pairs["owner"])
+            raise DataError(f"the attribute {name!r} has several values for {owner!r}")
         return picked(pairs["value"], positions(self.rows(table), key_frame([pairs["owner"]])))

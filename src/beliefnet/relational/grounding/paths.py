@@ -99,19 +99,19 @@ def numbers(values: pl.Series) -> Floats:
 
 
 def link_names(facts: Facts, table: str) -> dict[str, Link]:
-    """What a path calls each link of a table: its parent, or else its columns."""
+    """What a path calls each link of a table: `album` for `album_id`, or else its parent."""
     links = facts.schema.links_from(table)
     names = {}
     for link in links:
         name = "_".join(link.columns)
-        short = link.parent
-        if len(link.columns) == 1:
-            short = (
-                name[:-2].rstrip("_ ") if is_key_name(name) and name.lower()[-2:] == "id" else name
-            )
-        elif sum(other.parent == link.parent for other in links) > 1:
+        if len(link.columns) > 1:
+            is_only = sum(other.parent == link.parent for other in links) == 1
+            short = link.parent if is_only else name
+        elif is_key_name(name) and name.lower().endswith("id"):
+            short = name[:-2].rstrip("_ ") or link.parent
+        else:
             short = name
-        free = short and short not in names and not facts.has_column(table, short)
+        free = short not in names and not facts.has_column(table, short)
         names[short if free else name] = link
     return names
 

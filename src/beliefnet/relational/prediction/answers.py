@@ -130,7 +130,7 @@ class TargetExplanation:
                 rows.append(["", f"and {len(own) - _SHOWN:,} more", ""])
         if self.background > 0:
             rows.append([f"{self.background:6.1%}", "background", ""])
-        head = text.plain(f"P({self.target} = {self.value}) = {self.probability:.4g}")
+        head = text.plain(f"P({self.target} = {self.value}) = {text.number(self.probability)}")
         return f"{head}\n{text.columns(rows)}"
 
 
