@@ -19,7 +19,7 @@ from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns import binning
 from beliefnet.data.columns.cell_types import FEW_NUMBERS
-from beliefnet.data.columns.codes import recode, split_numbers
+from beliefnet.data.columns.codes import recode, split_few, split_numbers
 from beliefnet.data.columns.factorise import Few, over_columns
 from beliefnet.data.columns.frames import find_column, match_columns, series_of_labels
 from beliefnet.data.columns.numbers import measurements
@@ -294,9 +294,10 @@ def _encode(staged: Staged, coded: list[_Choice], apart: list[_Choice], rules: R
         column, positions = staged.columns[j], staged.positions[j]
         if not variable.numeric:
             return recode(column, positions, variable, rules, form, codes[v])
+        own = numbers[number_rows[j]]
         if isinstance(column, Few):
-            column = series_of_labels(column.values).gather(positions)
-        return split_numbers(column, variable, rules, form, codes[v], numbers[number_rows[j]])
+            return split_few(column, positions, variable, rules, form, codes[v], own)
+        return split_numbers(column, variable, rules, form, codes[v], own)
 
     infinite = [
         (choice.variable, Counter({str(value): count for value, count in unseen.items()}))

@@ -11,6 +11,7 @@ import pytest
 
 import beliefnet as bn
 from beliefnet.data.column import numbers_of
+from beliefnet.data.columns.cell_types import measure
 from beliefnet.data.encoding import decode, discover, encode, extend
 from beliefnet.data.files.writing import write_table
 
@@ -284,3 +285,29 @@ def test_a_limit_that_names_a_bin_is_that_bin():
     found = discover({"x": [*map(str, range(18, 90)), "<18"] * 3}, bins={"x": [18, 65]})
     assert found.variables[0].states == ("<18", "[18,65)", ">=65")
     assert labels(found)[-1] == "<18"
+
+
+@pytest.mark.parametrize("copies", [1, 500])
+def test_short_and_long_columns_are_tidied_alike(copies):
+    cells = [" a ", "b\u00a0", "", " ? ", None, "NA"]
+    found = bn.read_table({"x": pl.Series(cells * copies), "y": [1.5, np.nan, 2] * 2 * copies})
+    assert found["x"].to_list() == ["a", "b", None, None, None, "NA"] * copies
+    assert found["y"].to_list() == [1.5, None, 2] * 2 * copies
+
+
+def test_moments_and_durations_are_measured_in_seconds():
+    noon = pl.Series([datetime(1969, 12, 31, 12, 0, 0, 500_000), None])
+    in_tokyo = noon.dt.cast_time_unit("ns").dt.replace_time_zone("Asia/Tokyo")
+    for column, seconds in [
+        (noon, -43_199.5),
+        (in_tokyo, -43_199.5 - 9 * 3600),
+        (noon.dt.date(), -86_400),
+        (noon.dt.time(), 43_200.5),
+        (noon - datetime(1969, 12, 31), 43_200.5),
+    ]:
+        assert measure(column).to_list() == [seconds, None]
+
+
+def test_a_numeric_marker_is_a_gap_among_many_numbers():
+    found = discover(bn.Source({"x": [*range(0, 6000, 2), *[-999] * 3000]}, gaps=[-999]), bins=2)
+    assert found.variables[0].edges == (3000,)

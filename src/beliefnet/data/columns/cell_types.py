@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Self
 
 import polars as pl
@@ -24,7 +25,6 @@ _MOST_WORDS = 10  # distinct texts, such as "never", that a column of numbers ma
 _MOST_SYMBOLS = 5  # with more kinds of "unit" than this, a column is labels that start with digits
 _MOST_SPELLINGS = 1000  # that are kept, to see whether two of them are the same number
 _SHORT = 1000  # cells; up to this, Python is faster than planning a query in Polars
-HEAD = 20  # cells that are looked at before a whole column is
 
 _NUMERIC = re.compile(r"\d|inf", re.IGNORECASE)
 _LIMIT = re.compile(r"[<>≤≥]=? ?-?[\d.,]+|[\d.,]+\+")  # "<0.5" and "90+" are words
@@ -57,10 +57,12 @@ class ColumnType:
             readings = numerals.readings(raw, integers)
             return cls(frozenset(readings), _some(raw, _MOST_SPELLINGS), symbols={"": ""}), readings
         text = tidy(raw, rules)
-        plain, symbols = numerals.split(text)
-        dated = date_text.looks_like(text).fill_null(False)
-        dates = dated.sum() > plain.filter(~dated).count()
-        readings = date_text.readings(text) if dates else numerals.readings(text, plain)
+        dates = _are_dates(text)
+        if dates:
+            readings, symbols = date_text.readings(text), None
+        else:
+            plain, symbols = numerals.split(text)
+            readings = numerals.readings(text, plain)
         if not readings:
             return cls(frozenset()), {}
         values = max(readings.values(), key=pl.Series.count)
@@ -73,7 +75,7 @@ class ColumnType:
             forms=frozenset(readings),
             spellings=_some(cells, _MOST_SPELLINGS),
             words=_some(text.filter(~read), _MOST_WORDS),
-            symbols=_symbols(cells, None if dates or symbols is None else symbols.filter(read)),
+            symbols=_symbols(cells, None if symbols is None else symbols.filter(read)),
             example=_example(cells, readings),
             short_years=date_text.short_years(text, values) if dates else frozenset(),
             marked=text.count() < raw.count() and bool(markers_in(raw, rules)),
@@ -174,18 +176,27 @@ class ColumnType:
 
 def type_of(text: pl.Series, rules: Rules) -> ColumnType:
     """The type alone, as a table needs it: one word among the first cells makes a column text."""
-    first = {cell.strip() for cell in text.head(HEAD).to_list() if cell} - rules.gaps
+    first = {cell.strip() for cell in text.head(numerals.HEAD).to_list() if cell} - rules.gaps
     if not all(map(_NUMERIC.search, first)):
         return ColumnType(frozenset())
     return ColumnType.of(text, rules)[0]
 
 
+def _are_dates(text: pl.Series) -> bool:
+    """Whether more cells look like dates than like numbers."""
+    if numerals.are_plain(text):
+        return False
+    dated = date_text.looks_like(text)
+    return bool(dated.any()) and dated.sum() > numerals.split(text.filter(~dated))[0].count()
+
+
 def _some(text: pl.Series, most: int) -> frozenset[str]:
     """The distinct values, or one more than `most` of them."""
-    distinct = text.head(4 * most).drop_nulls().unique(maintain_order=True)
-    if len(distinct) <= most and len(text) > 4 * most:
-        distinct = text.drop_nulls().unique(maintain_order=True)
-    return frozenset(distinct.head(most + 1).to_list())
+    distinct = dict.fromkeys(text.head(4 * most).to_list())
+    if len(distinct) <= most + 1 and len(text) > 4 * most:
+        distinct = dict.fromkeys(text.unique(maintain_order=True).head(most + 2).to_list())
+    distinct.pop(None, None)
+    return frozenset(islice(distinct, most + 1))
 
 
 def _symbols(cells: pl.Series, symbols: pl.Series | None) -> dict[str, str]:

@@ -94,6 +94,24 @@ def split_numbers(
     return unseen
 
 
+def split_few(
+    column: Few,
+    positions: Codes,
+    variable: Variable,
+    rules: Rules,
+    form: str | None,
+    codes: Codes,
+    numbers: Floats,
+) -> Unseen:
+    """As `split_numbers`, but each distinct value is read once."""
+    values = series_of_labels(column.values)
+    few_codes, few_numbers = np.empty(len(values), np.int16), np.empty(len(values))
+    if split_numbers(values, variable, rules, form, few_codes, few_numbers):  # count their rows
+        return split_numbers(values.gather(positions), variable, rules, form, codes, numbers)
+    codes[:], numbers[:] = few_codes[positions], few_numbers[positions]
+    return {}
+
+
 def _recode_many(
     column: pl.Series, variable: Variable, rules: Rules, form: str | None, codes: Codes
 ) -> Unseen:

@@ -43,7 +43,7 @@ _CLOCKS = ("", " %I:%M %p", " %I:%M:%S %p", *_FULL_DAY_CLOCKS)
 
 
 def looks_like(text: pl.Series) -> pl.Series:
-    return text.str.contains(f"^(?:{LIKE_A_DATE})")
+    return text.str.contains(f"^(?-u:{LIKE_A_DATE})")  # ASCII digits are much quicker
 
 
 def periods(column: pl.Series) -> pl.Series:

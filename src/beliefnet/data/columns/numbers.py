@@ -44,7 +44,7 @@ def measurements(
     if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and not dates:
         return _without_markers(array.astype(np.float64, copy=False), rules), {}
     values = series_of(array)
-    if values.dtype == pl.String and form is None:
+    if values.dtype == pl.String and form in (None, "digits"):
         parsed = values.cast(pl.Int64, strict=False)
         if parsed.count() < values.count():
             parsed = as_measured(values, rules)
@@ -82,9 +82,9 @@ def _read(text: pl.Series, variable: Variable, rules: Rules, form: str | None) -
 
 def as_measured(text: pl.Series, rules: Rules) -> pl.Series:
     """Untidy text as floats or moments if it plainly is that, which spares the search for forms."""
-    head = [cell for cell in text.head(cell_types.HEAD).to_list() if cell]
+    head = [cell for cell in text.head(numerals.HEAD).to_list() if cell]
     pattern = date_text.pattern_of(head[0], "date") if head else None
-    if rules.decimal != "," and any(map(numerals.PLAIN_FRACTION.fullmatch, head)):
+    if rules.decimal != "," and numerals.starts_with_fractions(text):
         values = text.cast(pl.Float64, strict=False).fill_nan(None)
     elif pattern and "%y" not in pattern:
         values = date_text.with_pattern(text, pattern)

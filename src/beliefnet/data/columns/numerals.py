@@ -26,13 +26,23 @@ _AMOUNT = (
 # Full-width characters, the minus sign, and the en dash that word processors put for it.
 _TO_ASCII = {chr(ord(c) + 0xFEE0): c for c in "0123456789.,+-%$()"} | {"\u2212": "-", "\u2013": "-"}
 
-PLAIN_FRACTION = re.compile(r"-?[0-9]+\.([0-9]?|[0-9]{3,})[1-9]")
-"""A fraction whose point cannot be a mark between thousands."""
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+\.([0-9]?|[0-9]{3,})[1-9]")
+HEAD = 20  # cells that are looked at before a whole column is
+
+
+def starts_with_fractions(text: pl.Series) -> bool:
+    """Whether one of the first cells has a point that cannot be a mark between thousands."""
+    return any(_PLAIN_FRACTION.fullmatch(cell) for cell in text.head(HEAD).to_list() if cell)
+
+
+def are_plain(text: pl.Series) -> bool:
+    """Whether every cell is a number as programs write it."""
+    return np.isnan(text.cast(pl.Float64, strict=False).to_numpy()).sum() == text.null_count()
 
 
 def split(text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """Tidy text as signed numerals, null for anything else, and their symbols if any has one."""
-    if text.cast(pl.Float64, strict=False).fill_nan(None).null_count() == text.null_count():
+    if are_plain(text):
         return text, None
     other = ~text.str.contains(f"^[+-]?(?:{BARE})$")
     if not text.filter(other).str.contains(r"\d").any():
@@ -61,9 +71,11 @@ def readings(text: pl.Series, numerals: pl.Series) -> dict[str, pl.Series]:
         return {}
     integers = numerals.cast(pl.Int64, strict=False)
     if integers.count() == numerals.count():
-        unsigned = integers.ge(0).all()
+        unsigned = not (integers.to_numpy() < 0).any()
         return dict.fromkeys(FORMS if unsigned else FORMS[1:], integers)
-    found = {form: parse(numerals, form) for form in ("point", "comma")}
+    found = {"point": parse(numerals, "point")}
+    if found["point"].count() < numerals.count() or not starts_with_fractions(numerals):
+        found["comma"] = parse(numerals, "comma")
     if is_whole(found["point"]):
         found["whole"] = found["point"]
     return found
@@ -80,7 +92,10 @@ def parse(numerals: pl.Series, form: str) -> pl.Series:
     if form == "comma":
         plain = cell.str.replace_all(f"[.{_GROUP}]", "").str.replace(",", ".", literal=True)
         cell = pl.when(cell.str.contains(_COMMA)).then(plain)
-    elif numerals.cast(pl.Float64, strict=False).count() < numerals.count():
+    else:
+        floats = numerals.cast(pl.Float64, strict=False)
+        if floats.count() == numerals.count():
+            return floats
         plain = cell.str.replace_all(f"[,{_GROUP}]", "")
         cell = pl.when(cell.str.contains(_POINT)).then(plain).otherwise(cell)
     return numerals.to_frame("").select(cell.cast(pl.Float64, strict=False)).to_series()

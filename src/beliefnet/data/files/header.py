@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -132,13 +133,14 @@ def _is_data(first: Sequence[str], body: Grid) -> bool:
     numbered = list(first) == [str(j) for j in range(len(first))]
     if numbered and len(first) > max(2, again):
         return False  # what pandas calls unnamed columns
-    over_numbers = [cell for cell, *below in columns if cell not in GAPS and is_measured(below)]
+    measured = [is_measured(below) for _, *below in columns]
+    over_numbers = [cell for cell, *_ in compress(columns, measured) if cell not in GAPS]
     if over_numbers and all(map(may_be_measured, over_numbers)):
         return True
     # That a label is new tells nothing in a column of identifiers.
     new = sum(
-        cell not in below and (is_measured(below) or len(set(below)) <= max(10, len(below) / 2))
-        for cell, *below in columns
+        cell not in below and (numbers or len(set(below)) <= max(10, len(below) / 2))
+        for (cell, *below), numbers in zip(columns, measured)
     )
     return again > new
 

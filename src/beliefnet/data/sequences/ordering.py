@@ -12,8 +12,8 @@ from beliefnet.core.errors import DataError, UnknownName, warn
 from beliefnet.core.types import Frame
 from beliefnet.data.chunks.open_table import OpenTable
 from beliefnet.data.columns import date_text
-from beliefnet.data.columns.cell_types import HEAD
 from beliefnet.data.columns.frames import column_of, match_columns, series_of
+from beliefnet.data.columns.numerals import HEAD
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.data.sequences.roles import TIMES, RowOrder, names_a_time, rank_as_time
 from beliefnet.data.source import open_table
