@@ -105,3 +105,23 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("out.txt", "old")]
+
+
+def test_a_markov_network_keeps_factors_that_come_from_a_generator():
+    variables = (bn.Variable(name, [0, 1]) for name in "ab")
+    model = bn.MarkovNetwork(variables, (bn.Factor([name], [1, 3]) for name in "ab"))
+    assert model.query("b")["b"] == pytest.approx({0: 0.25, 1: 0.75})
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: bn.Network(bn.Table("a", [0, 1], [0.5, 0.5])), "as a list"),
+        (lambda: bn.MarkovNetwork(["a"], []), "over Variables, not 'a'"),
+        (lambda: bn.MarkovNetwork([bn.Variable("a", [0, 1])], [[1, 3]]), "made of Factors"),
+        (lambda: bn.NoisyOr("f", [0, 1], 0.3, ["a", "b"]), "an effect for each parent"),
+    ],
+)
+def test_parts_of_the_wrong_kind_are_named(build, words):
+    with pytest.raises(bn.ModelError, match=words):
+        build()

@@ -14,10 +14,11 @@ from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.factor_graph import FactorGraph
-from beliefnet.graphical.model import GraphicalModel
+from beliefnet.graphical.model import GraphicalModel, parts
 from beliefnet.graphical.record import Record
 from beliefnet.graphical.table import Table
 
+_MADE_OF = "a network is made of Tables and their kin"
 _MISSING = ("missing", "absent", "unobserved", "unknown", "not observed")
 _OBSERVED = ("observed", "present", "seen", "known", "not missing")
 
@@ -32,6 +33,7 @@ class BayesNet(GraphicalModel):
     kind = "network"
     name: str
     distributions: tuple[Distribution, ...]
+    """That of each variable, in order."""
     parent_indices: tuple[tuple[int, ...], ...]
     record: Record | None = None
     """Of the table that it was learned from."""
@@ -43,12 +45,9 @@ class BayesNet(GraphicalModel):
         name: str = "",
         indicators: Mapping[str, str] | None = None,
     ) -> None:
-        distributions = tuple(distributions)
+        distributions = parts(distributions, Distribution, _MADE_OF)
         if not isinstance(name, str):
             raise ModelError(f"a network's name must be text, not {name!r}")
-        for item in distributions:
-            if not isinstance(item, Distribution):
-                raise ModelError(f"a network is made of Tables and their kin, not of {item!r}")
         super().__init__([item.variable for item in distributions])
         parents = tuple([self._parents_of(item.name, item.parents) for item in distributions])
         graph.topological_order(parents, self.variables)
@@ -87,18 +86,22 @@ class BayesNet(GraphicalModel):
 
     @cached_property
     def free_parameters(self) -> int:
+        """How many numbers the data must settle."""
         return sum(d.free_parameters(self.parent_variables(d.name)) for d in self.distributions)
 
     def distribution(self, name: str) -> Distribution:
+        """The `Table`, or other distribution, of the variable of this name."""
         return self.distributions[self.index(name)]
 
     def parents(self, name: str) -> tuple[str, ...]:
+        """The parents of the variable of this name, in the order of its table's axes."""
         return self.distribution(name).parents
 
     def parent_variables(self, name: str) -> list[Variable]:
         return [self.domain[parent] for parent in self.parent_indices[self.index(name)]]
 
     def children(self, name: str) -> tuple[str, ...]:
+        """The variables that have the one of this name as a parent."""
         index = self.index(name)
         return tuple(n for n, above in zip(self.variables, self.parent_indices) if index in above)
 

@@ -27,10 +27,12 @@ _FUNCTIONS: dict[str, tuple[bool, Callable[[Any, Any], Any]]] = {
 class Deterministic(Fold):
     """A variable that its parents settle.
 
-    `function` is the child's label for each combination of parents, as nested lists; or one of
-    "or", "and", "xor", "max", "min" and "sum". These read every variable's states as 0, 1, 2, ...
-    in order, so false comes first, and a sum stops at the child's last state. `descending` names
-    those of the child and its parents that run the other way, as (yes, no) does; True means all.
+    - `name`, `states`, `parents`: as for `Table`.
+    - `function`: the child's label for each combination of parents, as nested lists; or one of
+      "or", "and", "xor", "max", "min" and "sum". These read every variable's states as 0, 1, 2, ...
+      in order, so false comes first, and a sum stops at the child's last state.
+    - `descending`: those of the child and its parents whose states run the other way, as (yes, no)
+      do. True means all.
     """
 
     kind = "deterministic"

@@ -44,6 +44,9 @@ class Distribution(Immutable, ABC):
 
     A distribution knows its parents by name alone. Methods that need their states are handed
     the parents' variables by the network.
+
+    - `name`, `states`, `parents`: as for `Table`.
+    - `numbers`: an array of any shape, which `fit` learns.
     """
 
     kind: ClassVar[str]

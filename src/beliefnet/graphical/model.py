@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.model import Model
@@ -17,7 +18,9 @@ class GraphicalModel(Model):
     """Named variables whose joint distribution is a product of factors."""
 
     domain: tuple[Variable, ...]
+    """Every `Variable`, in order."""
     variables: tuple[str, ...]
+    """Their names."""
     _indices: dict[str, int]
     _indicators: Mapping[str, str] = MappingProxyType({})
 
@@ -82,7 +85,20 @@ class GraphicalModel(Model):
             raise ModelError(str(error)) from None
 
     def variable(self, name: str) -> Variable:
+        """The `Variable` of this name, with its states, bins and title."""
         return self.domain[self.index(name)]
 
     def states(self, name: str) -> tuple[Label, ...]:
+        """The labels of the variable of this name, in order."""
         return self.variable(name).states
+
+
+def parts(items: Iterable[Any], kind: type, rule: str) -> tuple[Any, ...]:
+    """The items that a model is built from, each of which must be of this kind."""
+    if not isinstance(items, Iterable):
+        raise ModelError(f"{rule}, given as a list")
+    items = tuple(items)
+    for item in items:
+        if not isinstance(item, kind):
+            raise ModelError(f"{rule}, not {item!r}")
+    return items

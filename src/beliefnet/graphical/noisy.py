@@ -1,6 +1,6 @@
 """Noisy-MAX and noisy-OR: causes that act independently (Henrion 1989; Díez 1993)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -21,11 +21,15 @@ or maps some of its labels to entries; its other states then have no effect."""
 class NoisyMax(Fold):
     """Each parent brings about some level of the child on its own, and the highest one wins.
 
-    `states` run from absent to most severe. `effects[i][s]` is the distribution of the level that
-    parent i causes in its state s, and `leak` that of the level from all other causes. `counts`
-    are as in `Table`, with a row for the leak, then one for each state of each parent. With
-    `descending`, the states, and so the columns of all these, run from most severe to absent.
-    An effect may map labels to distributions; the parent's other states then have no effect.
+    - `name`: of the variable.
+    - `states`: its levels, from absent to most severe.
+    - `effects`: one for each parent, in order or by name. `effects[i][s]` is the distribution of
+      the level that parent i causes in its state s. If an effect maps labels to distributions, the
+      parent's other states have no effect.
+    - `parents`: their names.
+    - `leak`: the distribution of the level from all other causes. None is no leak.
+    - `counts`: as in `Table`, with a row for the leak, then one for each state of each parent.
+    - `descending`: the states, and so the columns of all these, run from most severe to absent.
     """
 
     kind = "noisy-max"
@@ -83,6 +87,7 @@ class NoisyMax(Fold):
 
     @property
     def effects(self) -> tuple[Floats, ...]:
+        """For each parent and each of its states, the distribution of the level that it causes."""
         return tuple(np.split(self.numbers, self._first_rows)[1:])
 
     def resolved(self, parents: Sequence[Variable]) -> Self:
@@ -165,9 +170,15 @@ class NoisyMax(Fold):
 class NoisyOr(NoisyMax):
     """Each active parent turns the child on with its own probability; `leak` covers all else.
 
-    `states` are (off, on), or (on, off) with `descending`. A strength maps a parent's active states
-    to probabilities, as `{"yes": 0.8}`; or lists one for each of its states; or is a single one,
-    for a parent whose two states are (off, on).
+    - `name`: of the variable.
+    - `states`: (off, on).
+    - `strengths`: one for each parent, in order or by name. A strength maps the parent's active
+      states to probabilities, as `{"yes": 0.8}`; or lists one for each of its states; or is a
+      single one, for a parent whose two states are (off, on).
+    - `parents`: their names.
+    - `leak`: the probability that it is on with no active parent.
+    - `counts`: as for `NoisyMax`.
+    - `descending`: the states are (on, off).
     """
 
     kind = "noisy-or"
@@ -214,6 +225,7 @@ class NoisyOr(NoisyMax):
 
     @property
     def leak(self) -> float:
+        """The probability that the child is on with no active parent."""
         return float(self.background[1 - self._absent])
 
     def check(self, parents: Sequence[Variable]) -> None:
@@ -237,6 +249,8 @@ class NoisyOr(NoisyMax):
 
 def _in_order(causes: Any, parents: Sequence[str], name: str) -> list[Any]:
     """`Causes` as a list."""
+    if not isinstance(causes, Sized):
+        raise ModelError(f"{name!r} needs a list with an effect for each parent, not {causes!r}")
     if len(causes) != len(parents):
         raise ModelError(f"{name!r} has {len(parents)} parents but {len(causes)} effects")
     if _is_labelled(causes):

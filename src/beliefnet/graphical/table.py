@@ -15,16 +15,18 @@ from beliefnet.graphical.distribution import Distribution, States, variable_of
 
 
 class Table(Distribution):
-    """A full conditional table. Axes: the parents in order, then the child.
+    """A full conditional table.
 
-    Or `probabilities` maps each parent's label, or each tuple of the parents' labels, to a row. A
-    row is a list, or a mapping from states to probabilities.
-
-    `counts`, of the same shape, are the Dirichlet weights behind the probabilities, smoothing
-    included. They tell `Network.update` how far new rows may move each row of the table.
-
-    If it is `shrunk`, `Network.fit` by default shrinks each row towards the row for one parent
-    fewer, dropping the parents from last to first, by amounts that the data choose.
+    - `name`: of the variable.
+    - `states`: its labels; or a `Variable`, which can also carry bins and a title.
+    - `probabilities`: an array with an axis for each parent in order, then one for the states. Or
+      it maps each parent's label, or each tuple of the parents' labels, to a row: a list, or a
+      mapping from states to probabilities.
+    - `parents`: their names.
+    - `counts`: the Dirichlet weights behind the probabilities, in the same shape, smoothing
+      included. They tell `Network.update` how far new rows may move each row of the table.
+    - `shrunk`: whether `Network.fit` by default shrinks each row towards the row for one parent
+      fewer, dropping the parents from last to first, by amounts that the data choose.
     """
 
     kind = "table"
@@ -77,7 +79,11 @@ class Table(Distribution):
         parents: Sequence[str] = (),
         shrunk: bool = False,
     ) -> Self:
-        """The table that is proportional to `counts`. A row with no counts is uniform."""
+        """The table that is proportional to `counts`. A row with no counts is uniform.
+
+        - `name`, `states`, `parents`, `shrunk`: as for `Table`.
+        - `counts`: in any form that `probabilities` takes.
+        """
         if isinstance(counts, Mapping):
             child, parents = variable_of(name, states), checks.names(parents)
             keys, rows = keyed.read_rows(child, parents, counts, counts=True)

@@ -26,9 +26,11 @@ class Split(NamedTuple):
 class TreeTable(Distribution):
     """A table whose rows are shared: tests on the parents lead to a leaf's probabilities.
 
-    `nodes` lists the tree from the root, each test followed by its subtrees. A leaf is a list of
-    probabilities. A test is `{"test": parent, "cases": [labels, ...]}`, and has a subtree for each
-    list of labels, then one for all other states. `counts` has a row for each leaf, as in `Table`.
+    - `name`, `states`, `parents`: as for `Table`.
+    - `nodes`: the tree from the root, each test followed by its subtrees. A leaf is a list of
+      probabilities. A test is `{"test": parent, "cases": [labels, ...]}`, and has a subtree for
+      each list of labels, then one for all other states.
+    - `counts`: as in `Table`, with a row for each leaf.
     """
 
     kind = "tree"
