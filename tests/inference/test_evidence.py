@@ -28,3 +28,16 @@ def test_numbers_name_likelihoods_interventions_and_messages(net):
     assert net.query(0, do={1: 1})[0][1] == pytest.approx(0.8)
     messages = net.query(given={2: 1}, method="belief-propagation").messages
     assert messages.pi(1, 0) == messages.pi("1", "0") != messages.pi(1)
+
+
+def test_marginals_are_the_same_one_by_one_and_all_together(net):
+    net = net.replace(bn.Table("one", ["x"], [1]), bn.Table("three", list("cab"), [0.2, 0.3, 0.5]))
+    post = net.query(given={"0": 1})
+    assert [list(m.items()) for m in post.values()] == [list(post[n].items()) for n in post]
+    assert list(post["three"].items()) == [("c", 0.2), ("a", 0.3), ("b", 0.5)]
+    assert post["one"] == {"x": 1} and len(post) == 5 and "four" not in post
+
+
+def test_importance_sampling_is_a_method_for_tables_too(net):
+    rough = net.query("1", {"0": 1}, method="importance-sampling")
+    assert rough["1"] == pytest.approx(net.query("1", {"0": 1})["1"], abs=0.01)

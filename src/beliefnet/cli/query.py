@@ -20,7 +20,7 @@ from beliefnet.core.errors import BeliefnetError
 
 _METHODS = (
     "auto, junction-tree, variable-elimination, enumeration, belief-propagation, "
-    "likelihood-weighting or gibbs."
+    "likelihood-weighting, importance-sampling or gibbs."
 )
 
 
@@ -64,6 +64,7 @@ def query(
         int | None, _how("--samples", "How many, where an answer is sampled.")
     ] = None,
     max_iter: Annotated[int, _how("--max-iter", "Sweeps of belief propagation.")] = 200,
+    tol: Annotated[float, _how("--tol", "The change in a message that ends it.")] = 1e-6,
     damping: Annotated[
         float | None, _how("--damping", "The share of its old value that a message keeps.")
     ] = None,
@@ -71,14 +72,17 @@ def query(
     json: Json = False,
 ) -> None:
     """Ask how likely each state is, and where each number lies, given what you know."""
+    from beliefnet.inference.methods import BY_ELIMINATION
     from beliefnet.network.markov import MarkovNetwork
     from beliefnet.network.network import Network
 
     jit.expect_one_question()
-    if [joint, most_probable, blanket, plan, bool(separated_from)].count(True) > 1:
+    others = [joint, most_probable, blanket, plan, bool(separated_from)].count(True)
+    if others > 1:
         raise BeliefnetError("ask one of the other questions at a time")
-    if interval is not None and (joint or most_probable or blanket or plan or separated_from):
-        raise BeliefnetError("--interval is for marginals, and not for the other questions")
+    if others and (working or interval is not None):
+        flag = "--working" if working else "--interval"
+        raise BeliefnetError(f"{flag} is for marginals, and not for the other questions")
     if not variables and (joint or blanket or separated_from):
         raise BeliefnetError("this question needs at least one VAR")
     if blanket or separated_from:
@@ -101,15 +105,15 @@ def query(
     if most_probable:
         answer = net.most_probable(over=variables, method=method, **case)
     elif joint or plan:
-        if method not in ("auto", "junction-tree", "variable-elimination"):
+        if method not in BY_ELIMINATION:
             raise BeliefnetError(f"--joint and --plan use elimination, not --method {method}")
         answer = (net.joint if joint else net.plan)(variables, **case)
     else:
         if working and method == "auto":
             method = "enumeration"
         options = {"samples": samples, "seed": seed, "max_iter": max_iter, "damping": damping}
-        answer = net.query(variables, method=method, interval=interval, **options, **case)
-    shown = _working(answer) if working and not (most_probable or joint or plan) else {}
+        answer = net.query(variables, method=method, interval=interval, tol=tol, **options, **case)
+    shown = _working(answer) if working else {}
     if json:
         print_json(answer.to_dict() | shown)
     else:
@@ -126,7 +130,7 @@ def _spell_out(working: Any) -> str:
     if isinstance(working, str):
         return working
     return text.columns(
-        [kind, arc, "  ".join(f"{state}: {p:.6g}" for state, p in message.items())]
+        [kind, arc, "  ".join(f"{state}: {text.number(p, 6)}" for state, p in message.items())]
         for kind, messages in working.items()
         for arc, message in messages.items()
     )

@@ -27,7 +27,9 @@ Likelihoods = Mapping[str, Any]
 class Between:
     """The finding that a number or a date lies from `low` to `high`, both included.
 
-    None leaves an end open. As text, it is "170..180", "170.." or "..180".
+    As text, it is "170..180", "170.." or "..180".
+
+    - `low`, `high`: the ends. None leaves one open.
     """
 
     low: Any = None
@@ -78,7 +80,8 @@ def by_name(findings: Any, what: str = "given") -> dict[str, Any]:
     if findings is None:
         return {}
     if not hasattr(findings, "items"):
-        raise BeliefnetError(f"{what} must be a dict with variables as keys, not {findings!r}")
+        shown = "a table" if hasattr(findings, "columns") else repr(findings)
+        raise BeliefnetError(f"{what} must be a dict with variables as keys, not {shown}")
     return {str(name): value for name, value in findings.items()}
 
 

@@ -20,8 +20,11 @@ def from_arcs(
 ) -> Network:
     """The network with just these (parent, child) arcs, fitted to a table.
 
-    Columns that no arc names are left out, unless they are listed as `isolated`. The options are
-    `states`, `bins`, `numeric`, `weights`, `prior`, `tables`, `missing` and `seed`, as for `learn`.
+    - `arcs`: pairs of column names.
+    - `frame`: the table, or its path.
+    - `isolated`: columns to keep though no arc names them. Any others are left out.
+    - `options`: `states`, `bins`, `numeric`, `weights`, `prior`, `tables`, `missing` and `seed`,
+      as for `learn`.
     """
     checks.keywords(options, (*_OPTIONS, "isolated"), "from_arcs")
     columns, pairs = column_names(frame), []
@@ -31,6 +34,8 @@ def from_arcs(
         pairs.append((find_column(arc[0], columns), find_column(arc[1], columns)))
     parents = {name: list[str]() for arc in pairs for name in arc}
     parents |= {find_column(name, columns): [] for name in checks.names(isolated)}
+    if not parents:
+        raise ModelError("give at least one arc, or name some columns as isolated")
     for parent, child in pairs:
         parents[child].append(parent)
     weights = options.get("weights")

@@ -6,7 +6,10 @@ from beliefnet.network.queries import Queryable
 
 
 class MarkovNetwork(Queryable, MarkovField):
-    """The normalised product of some `Factor`s over some `Variable`s.
+    """The normalised product of some factors.
+
+    - `variables`: a `Variable` for each, with its labels.
+    - `factors`: a list of `Factor` objects, each over some of them.
 
     It answers the questions that a `Network` does. `log_evidence` is the log of the partition
     function under the evidence.

@@ -1,7 +1,7 @@
 """Questions about one case, for directed and undirected models alike."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from beliefnet.core import checks, files, text
 from beliefnet.core.errors import BeliefnetError, TooLarge, unknown, warn
-from beliefnet.core.types import Codes, FilePath, Floats, Names
+from beliefnet.core.types import FilePath, Names
 from beliefnet.graphical.model import GraphicalModel
+from beliefnet.inference import methods
 from beliefnet.inference.answers import Diagnostics, Joint, MostProbable, Plan, Posterior
 from beliefnet.inference.evidence import (
     Case,
@@ -29,19 +30,11 @@ if TYPE_CHECKING:  # engines are imported on first use, since Numba is slow to l
 
 Memory = float | str | None
 
-_BY_ELIMINATION = ("auto", "junction-tree", "variable-elimination")
-METHODS = (*_BY_ELIMINATION, "enumeration", "belief-propagation", "likelihood-weighting", "gibbs")
-_SAMPLES = 100_000
 _JUNCTION_TREE = Diagnostics("junction-tree")
 
 
 class Queryable(GraphicalModel):
-    """The four questions of `Network` and `MarkovNetwork`, which all take the same evidence.
-
-    `given` maps a variable to a state, a number, a `Between`, or a set of allowed states.
-    `likelihood` maps it to a weight for each state. `do` sets it by intervention.
-    `memory` is the budget for exact inference, in bytes or as text like "8GB"; the default is 2 GB.
-    """
+    """The four questions of `Network` and `MarkovNetwork`, which all take the same evidence."""
 
     @cached_property
     def engine(self) -> "Engine":
@@ -108,46 +101,48 @@ class Queryable(GraphicalModel):
     ) -> Posterior:
         """The marginal of each target, or of every variable, given the evidence.
 
-        `method="auto"` is exact whenever that fits in `memory` or can be sliced to fit, and
-        otherwise warns and gives an estimate with its `error`. The exact methods "junction-tree",
-        "variable-elimination" and "enumeration" raise `TooLarge` instead. "belief-propagation"
-        takes `max_iter`, `tol` and `damping`; "likelihood-weighting" and "gibbs" take `samples`
-        (100,000) and `seed`.
-
-        With numbers, "auto" is exact wherever there is a closed form, and otherwise samples until
-        the errors are small, or as often as `samples` says.
-
-        With `interval=0.95`, the answer's `intervals` show how unsure its learned numbers are.
+        - `targets`: a name or several; None is all.
+        - `given`: maps a variable to a state, a number, a `Between`, or a set of allowed states.
+        - `likelihood`: maps a variable to a weight for each state, by label or in state order.
+        - `do`: maps a variable to a value that is set by intervention.
+        - `method`: "auto" is exact if that fits in `memory` or can be sliced to fit, and otherwise
+          warns and gives an estimate with its `error`. With numbers, it samples where there is no
+          closed form. "junction-tree", "variable-elimination" and "enumeration" are exact or raise
+          `TooLarge`. The others are "belief-propagation", "gibbs", and "likelihood-weighting" or
+          "importance-sampling".
+        - `memory`: the budget for exact inference, in bytes or as text like "8GB"; None is 2 GB.
+        - `samples`: how many to draw. None is 100,000; or with numbers, until the errors are small.
+        - `seed`: of the samples.
+        - `max_iter`, `tol`: the most sweeps of belief propagation, and the change that ends it.
+        - `damping`: the share of its old value that a message keeps. None is half, after 20 sweeps.
+        - `interval`: a level such as 0.95, for `intervals` that show how unsure the learned numbers
+          leave each answer.
         """
         if do is not None:
             self._check_intervention(do, targets, given, likelihood)
         if interval is not None:
-            arguments: Any = {
-                "likelihood": likelihood,
-                "do": do,
-                "method": method,
-                "memory": memory,
-            }
-            arguments |= {"samples": samples, "seed": seed, "max_iter": max_iter, "tol": tol}
-            return self._query_interval(interval, targets, given, damping=damping, **arguments)
+            options = methods.Options(samples, seed, max_iter, tol, damping)
+            rest: Any = {"likelihood": likelihood, "do": do, "method": method, "memory": memory}
+            return self._query_interval(interval, targets, given, **rest, **options._asdict())
         if not self.tabular and (self.numeric or method == "auto"):
             asked = range(len(self.domain)) if targets is None else targets_of(self, targets)
             mixed = self._mixed_case(given, likelihood, do, memory)
             return mixed.query(asked, method, samples, seed)
         model, engine, case = self._prepare(given, likelihood, do, memory)
         wanted = None if targets is None else targets_of(self, targets)
-        options = (samples, seed, max_iter, tol, damping)
         log_evidence: float | None
-        if method == "auto" or method == "junction-tree":
+        if method in ("auto", "junction-tree"):
             try:
                 log_evidence, flat = engine.ask(case.known, case.likelihood, wanted)
                 how = _JUNCTION_TREE
-            except TooLarge as error:
+            except TooLarge as refusal:
                 if method != "auto":
                     raise
-                log_evidence, flat, how = _past_budget(error, model, engine, case, wanted, seed)
+                found = methods.past_budget(model, engine, case, wanted, seed, refusal)
+                log_evidence, flat, how = found
         else:
-            log_evidence, flat, how = _ask(method, model, engine, case, wanted, options)
+            options = methods.Options(samples, seed, max_iter, tol, damping)
+            log_evidence, flat, how = methods.ask(model, engine, case, wanted, method, options)
         if log_evidence == -math.inf:
             raise impossible(given, likelihood, do)
         shown = given.copy() if type(given) is dict else by_name(given)
@@ -165,7 +160,14 @@ class Queryable(GraphicalModel):
         do: Given | None = None,
         memory: Memory = None,
     ) -> Joint:
-        """The joint distribution of some labels, given the evidence."""
+        """The joint distribution of some labels, given the evidence.
+
+        - `targets`: the variables, in the order of the answer's axes.
+        - `given`, `likelihood`, `do`: the evidence, as for `query`.
+        - `memory`: the budget, past which it raises `TooLarge`.
+        """
+        if targets is None:
+            raise BeliefnetError("name the variables of the joint distribution")
         if do is not None:
             self._check_intervention(do, targets, given, likelihood)
         if not self.tabular:
@@ -193,13 +195,17 @@ class Queryable(GraphicalModel):
         method: str = "auto",
         memory: Memory = None,
     ) -> MostProbable:
-        """The most probable states of all unobserved variables; or of `over`, summing out the rest.
+        """The most probable states, taken together. Numbers are integrated out.
 
-        Past `memory`, "junction-tree" raises `TooLarge`. "auto" searches, and if it cannot prove
-        its states the best, it warns and gives their `gap`. Numbers are integrated out.
+        - `given`, `likelihood`, `do`: the evidence, as for `query`.
+        - `over`: the variables to choose states for, with the rest summed out (marginal MAP). None
+          is all that are unobserved.
+        - `method`: past `memory`, "junction-tree" raises `TooLarge`. "auto" searches, and if it
+          cannot prove its states the best, it warns and gives their `gap`.
+        - `memory`: the budget, as for `query`.
         """
-        if method not in _BY_ELIMINATION:
-            raise unknown("method", method, _BY_ELIMINATION, "for the most probable states")
+        if method not in methods.BY_ELIMINATION:
+            raise unknown("method", method, methods.BY_ELIMINATION, "for the most probable states")
         if do is not None:
             self._check_intervention(do, over, given, likelihood)
         if not self.tabular:
@@ -212,21 +218,22 @@ class Queryable(GraphicalModel):
         model, engine, case = self._prepare(given, likelihood, do, memory)
         unobserved = np.flatnonzero(case.known[: len(self.domain)] < 0).tolist()
         chosen = unobserved if over is None else targets_of(self, over)
-        settled = determined(model, engine, [*chosen, *np.flatnonzero(case.known >= 0).tolist()])
+        observed = np.flatnonzero(case.known >= 0).tolist()
+        maximised = chosen + methods.determined(model, engine, chosen + observed)
         if method == "auto":
-            log_probability, codes, gap = best_states(model, engine, case, [*chosen, *settled])
+            log_probability, codes, gap = methods.best_states(model, engine, case, maximised)
         else:
-            (log_probability, codes), gap = engine.explain([*chosen, *settled], *case), None
+            (log_probability, codes), gap = engine.explain(maximised, *case), None
         if gap is not None:
             warn(
                 "exact inference is past the memory budget, so this answer is approximate; "
-                f"its log probability is at most {gap:.3g} below the best"
+                f"its log probability is at most {text.number(gap, 3)} below the best"
             )
         if log_probability == -math.inf:
             raise impossible(given, likelihood, do)
         names, states = self.variables, self.all_states
         assignment = {names[v]: states[v][c] for v, c in zip(chosen, codes.tolist())}
-        log_evidence = partial(_log_evidence, model, engine, case)
+        log_evidence = partial(methods.log_evidence, model, engine, case)
         return MostProbable(assignment, log_probability, gap is None, log_evidence, gap=gap)
 
     @checks.public
@@ -239,7 +246,11 @@ class Queryable(GraphicalModel):
         do: Given | None = None,
         memory: Memory = None,
     ) -> Plan:
-        """What an exact `query` with these arguments would cost. Print it."""
+        """What an exact `query` with these arguments would cost. Print it.
+
+        - `targets`, `given`, `likelihood`, `do`: the question, as for `query`.
+        - `memory`: the budget that the plan's `fits` compares with.
+        """
         if self.numeric:
             mixed = self._mixed_case(given, likelihood, do, memory)
             wanted = range(len(self.domain)) if targets is None else targets_of(self, targets)
@@ -267,7 +278,10 @@ class Queryable(GraphicalModel):
 
     @checks.public
     def save(self, path: FilePath) -> None:
-        """Write the format that the extension names. Only our own .json keeps everything."""
+        """Write the format that the extension names. Only our own .json keeps everything.
+
+        - `path`: ends in .json, .bif, .xmlbif, .net, .xdsl, .uai or .dot, and .gz may follow.
+        """
         if files.extension(path) == ".json":
             super().save(path)
         else:
@@ -286,81 +300,3 @@ def targets_of(model: GraphicalModel, names: Names) -> list[int]:
     if isinstance(names, Mapping):
         raise BeliefnetError("targets are names of variables; pass evidence as given=")
     return model.positions(names)
-
-
-def _ask(
-    method: str, model: GraphicalModel, engine: "Engine", case: Case, wanted: Any, options: Any
-) -> tuple[float | None, Floats, Diagnostics]:
-    """The log evidence and the marginals, by any method but the junction tree."""
-    samples, seed, max_iter, tol, damping = options
-    if checks.one_of(method, "method", METHODS) == "belief-propagation":
-        from beliefnet.inference.approximate.belief_propagation import propagate_beliefs
-
-        return propagate_beliefs(model, engine, case, max_iter, tol, damping)
-    if method == "variable-elimination":
-        starts = engine.graph.state_starts
-        flat = np.zeros(starts[-1])
-        for v in range(len(model.domain)) if wanted is None else wanted:
-            flat[starts[v] : starts[v + 1]] = engine.joint([v], *case)[1]
-        return engine.joint([], *case)[0], flat, Diagnostics(method)
-    if method == "enumeration":
-        from beliefnet.inference.enumeration import Enumeration
-
-        sums = Enumeration(model, case)
-        return *sums.ask(), Diagnostics(method, inspect=partial(sums.working, wanted or []))
-    from beliefnet.inference.approximate.monte_carlo import estimate
-
-    samples = _SAMPLES if samples is None else checks.whole(samples, "samples", 1)
-    return estimate(model, engine, case, method, samples, seed)
-
-
-def _past_budget(
-    refusal: TooLarge,
-    model: GraphicalModel,
-    engine: "Engine",
-    case: Case,
-    wanted: list[int] | None,
-    seed: int | None,
-) -> tuple[float, Floats, Diagnostics]:
-    from beliefnet.inference.bounded import summing
-
-    found = summing.ask(model, engine, case, wanted, seed)
-    if not found.how.exact:
-        warn(f"{refusal}, so this answer is approximate; `error` estimates by how much")
-    return found
-
-
-def best_states(
-    model: GraphicalModel, engine: "Engine", case: Case, over: list[int], share: float = 1.0
-) -> tuple[float, Codes, float | None]:
-    """As `Engine.explain`, with their gap if this share of the usual work proves nothing."""
-    from beliefnet.inference.exact import costs
-
-    draft = engine.draft(engine.planner.goal("best", tuple(over)), *case, uses=0)
-    if draft is None:
-        return -math.inf, case.known[over], None
-    if draft.bytes <= engine.memory and not costs.worth_bounding(engine.graph, draft.products):
-        return *engine.explain(over, *case, draft), None
-    from beliefnet.inference.bounded.explaining import explain
-
-    return explain(model, engine, case, over, draft, share)
-
-
-def determined(model: GraphicalModel, engine: "Engine", fixed: Iterable[int]) -> list[int]:
-    """The auxiliary variables that are functions of the `fixed` ones.
-
-    Summing one out and maximising over it are the same, and the maximum is far cheaper.
-    """
-    graph, known = model.factor_graph, set(fixed)
-    auxiliary = range(len(model.domain), len(graph.sizes))
-    for v in auxiliary:  # each comes after its parents
-        if engine.ranges[v, 0] == 1 and known.issuperset(graph.scope(v)[:-1].tolist()):
-            known.add(v)
-    return [v for v in auxiliary if v in known]
-
-
-def _log_evidence(model: GraphicalModel, engine: "Engine", case: Case) -> float:
-    try:
-        return engine.joint([], *case)[0]
-    except TooLarge as error:
-        return _past_budget(error, model, engine, case, [], 0)[0]

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from beliefnet.core import progress
+from beliefnet.core import progress, text
 from beliefnet.core.errors import warn
 from beliefnet.core.grouping import distinct
 from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.inference.evidence import Case
 from beliefnet.inference.exact import costs
-from beliefnet.network.queries import Memory, Queryable, best_states, determined
+from beliefnet.inference.methods import best_states, determined
+from beliefnet.network.queries import Memory, Queryable
 
 
 def most_probable(codes: Codes, net: Queryable, memory: Memory, wanted: list[int]) -> Codes:
@@ -68,7 +69,7 @@ def marginals(
         warn(
             f"exact inference is past the memory budget, so {approximate:,} of {len(logs):,} rows "
             f"are approximate; {unsettled:,} of them did not converge"
-            + (f", and the largest estimated error is {error:.2g}" if wanted else "")
+            + (f", and the largest estimated error is {text.number(error, 2)}" if wanted else "")
         )
     return logs, marginals
 

@@ -32,7 +32,7 @@ def refine(
     graph = replace(engine.graph, directed=False)  # a region may lack a variable's own table
     local, is_open = Engine(graph, memory=engine.memory), whole.part.widths > 1
     pending, depths = whole.goal.wanted & is_open, np.ones(len(is_open))
-    refined, size, rng = beliefs.copy(), is_open.sum(), np.random.default_rng(0)
+    refined, size, rng = beliefs.copy(), float(is_open.sum()), np.random.default_rng(0)
     with progress.task("regions", pending.sum()) as advance:
         while pending.any() and size > 1:
             centre = int(rng.choice(np.flatnonzero(pending)))
@@ -54,7 +54,7 @@ def refine(
                 refined[deeper], depths = found[deeper, 0], np.minimum(own, depths)
             advance(pending[core].sum())
             pending[core] = False
-            size, work = min(size / _SHRINK, is_open.sum()), work - cost
+            size, work = min(size / _SHRINK, len(is_open)), work - cost
     return refined if depths.min() < 1 else None
 
 
