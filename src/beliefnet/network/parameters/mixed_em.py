@@ -32,6 +32,7 @@ from beliefnet.optimize.multistart import FIRST_ROUND
 _SAMPLE = 2000  # rows, enough to centre the numbers and to guess a start
 _MONTE_CARLO_RESTARTS = 3  # fewer, since each runs to its end
 _COPIES = 8  # of a row with gaps, which adds under 6% to the variance of an estimate
+_COPIES_TO_REFIT = 3  # learning terms is slow, and with more it predicted no better
 _DRAWN_ROWS = 20_000  # larger tables get fewer copies, down to two
 _ROUGH = Effort(samples=64)  # for a likelihood that only judges a start
 _LEAST_PASSES = 4  # of Monte Carlo EM, so that one unlucky step does not end it
@@ -154,26 +155,31 @@ class MixedEM:
         details = {"impossible_rows": impossible, "log_likelihood": float(likelihood)}
         return self.layout.network(own.net, vector, last), replace(report, details=details)
 
-    def _monte_carlo(self, state: State, options: Search) -> tuple[BayesNet, Report]:
-        """Every pass draws with the same seed, so that the passes settle."""
+    def _monte_carlo(self, start: State, options: Search) -> tuple[BayesNet, Report]:
+        """Every pass draws with the same seed, so that the passes settle. The best is kept."""
         weight, rows = self.cases.weight, self.cases.dataset.rows
-        unit = max(min(1, weight / rows) / _COPIES, weight / max(_DRAWN_ROWS, 2 * rows))
+        copies = _COPIES_TO_REFIT if self.refits else _COPIES
+        unit = max(min(1, weight / rows) / copies, weight / max(_DRAWN_ROWS, 2 * rows))
         completed: Chunks[Any]
-        details = {}
+        state = best = start
+        details = {"log_likelihood": -np.inf}
 
         def passes() -> Iterator[float]:
-            nonlocal state, completed
+            nonlocal state, completed, best
             while True:
                 completed = self.chunks.map(completions.drawn, state.net, unit, options.seed)
                 likelihood, impossible = completed.total(attrgetter("tally"))
-                details.update(impossible_rows=impossible, log_likelihood=float(likelihood))
+                # An M-step that chooses other terms can lose much. The start was not learned.
+                if likelihood >= details["log_likelihood"] or best is start:
+                    best = state
+                    details.update(impossible_rows=impossible, log_likelihood=float(likelihood))
                 yield float(likelihood)
                 state = self._advance(state, completed)
 
         report = run_monte_carlo_em(passes(), options.max_iter, options.tol)
-        if not report.converged:  # the last draws have not been used yet
-            state = self._advance(state, completed)
-        return state.net, replace(report, details=details)
+        if best is state and not report.converged:  # the last draws have not been used yet
+            best = self._advance(state, completed)
+        return best.net, replace(report, objective=details["log_likelihood"], details=details)
 
 
 def run_monte_carlo_em(passes: Iterator[float], max_iter: int, tol: float) -> Report:
