@@ -52,6 +52,8 @@ def recommend(
     """Rank the states of a variable by the probability of a wanted outcome."""
     from beliefnet.network.network import Network
 
+    if decay is not None and not history:
+        raise BeliefnetError("--decay fades the rows of --history, so give that too")
     net = load_as(model, Network)
     named = len(outcome) == 1 and outcome[0] in net.variables
     wanted: Any = outcome[0] if named else parse_given(outcome, net.variables)
