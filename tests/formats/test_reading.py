@@ -508,7 +508,7 @@ def test_a_plain_bif_is_read_in_bulk_as_it_is_row_by_row(spacing, load, monkeypa
     text = bif(*(row.replace(*spacing) for row in reversed(ROWS)))
     assert bif_plain.read(text)
     in_bulk = load("a.bif", text)
-    monkeypatch.setattr(bif_plain, "probabilities", lambda *_: None)
+    monkeypatch.setattr(bif_plain, "ordered_rows", lambda *_: None)
     assert in_bulk == load("a.bif", text)
     assert_allclose(in_bulk.table("C"), C)
     assert not in_bulk.table("C").flags.writeable

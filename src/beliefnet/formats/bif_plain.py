@@ -54,7 +54,7 @@ def read(text: str) -> Parsed | None:
         widths += [width] * len(own)
     if rest.strip() or not variables or len(families) < len(variables):
         return None
-    values = probabilities(rows, widths)
+    values = _probabilities(rows, widths)
     if values is None or len(values) > arrays.MAX_TABLE_ENTRIES:
         return None
     tables, start = {}, 0
@@ -101,10 +101,15 @@ def ordered_rows(block: str, spellings: Sequence[Sequence[Any]]) -> list[str] | 
         return None
 
 
-def probabilities(rows: list[str], widths: Sequence[int]) -> Floats | None:
+def marked_numbers(rows: list[str]) -> Floats:
+    """The numbers of these rows end to end, with a NaN after each row to show its length."""
+    return numbers(" nan ".join(rows) + " nan")
+
+
+def _probabilities(rows: list[str], widths: Sequence[int]) -> Floats | None:
     """The numbers of these rows end to end, if each has its width and is a distribution."""
     try:
-        marked = numbers(" nan ".join(rows) + " nan")
+        marked = marked_numbers(rows)
     except ValueError:
         return None
     lengths = np.array(widths)

@@ -103,8 +103,13 @@ class ProbabilityBlock:
         rows = bif_plain.ordered_rows(
             block.replace(":", " ") if self.dsc else block, self.spellings
         )
-        values = bif_plain.probabilities(rows, [shape[-1]] * len(rows)) if rows else None
-        return None if values is None else values.reshape(shape)
+        if rows is None:
+            return None
+        try:
+            marked = bif_plain.marked_numbers(rows).reshape(len(rows), shape[-1] + 1)
+        except ValueError:
+            return None
+        return marked[:, :-1].reshape(shape) if np.isnan(marked[:, -1]).all() else None
 
     def _one_by_one(self) -> Rows:
         known = [{state: code for code, state in enumerate(own)} for own in self.spellings]

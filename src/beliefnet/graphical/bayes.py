@@ -102,8 +102,11 @@ class BayesNet(GraphicalModel):
 
     def children(self, name: str) -> tuple[str, ...]:
         """The variables that have the one of this name as a parent."""
-        index = self.index(name)
-        return tuple(n for n, above in zip(self.variables, self.parent_indices) if index in above)
+        return tuple([self.variables[child] for child in self._child_indices[self.index(name)]])
+
+    @cached_property
+    def _child_indices(self) -> list[list[int]]:
+        return graph.children_of(self.parent_indices)
 
     def table(self, name: str) -> Floats:
         """The full conditional table. Axes: the parents in order, then the variable."""

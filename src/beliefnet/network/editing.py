@@ -9,7 +9,6 @@ import numpy as np
 
 from beliefnet.core import arrays, checks, graph
 from beliefnet.core.errors import ModelError, listing
-from beliefnet.core.report import Report
 from beliefnet.core.types import Names
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Additive, Term
@@ -44,35 +43,37 @@ def renamed(net: N, names: Mapping[str, str]) -> N:
 
 
 def without(net: N, names: Names) -> N:
-    """Each is summed out, children before parents."""
+    """Each is summed out, children before parents. Those above no other variable just go."""
     gone = set(net.positions(names))
+    needed = graph.reachable(net.parent_indices, set(range(len(net.domain))) - gone)
     order = reversed(graph.topological_order(net.parent_indices))
-    for name in [net.variables[v] for v in order if v in gone]:
-        changed = _summed_out(net, name)
-        nodes = [changed.get(node.name, node) for node in net.distributions if node.name != name]
-        indicators = {a: b for a, b in net.indicators.items() if name not in (a, b)}
-        twin = type(net)(nodes, net.name).with_indicators(indicators)
-        net = twin.with_record(None if changed else net.record).with_report(
-            _report_without(net, name)
-        )
+    inner = [net.variables[v] for v in order if v in gone and v in needed]
+    net = _dropped(net, {net.variables[v] for v in gone - needed}, {})
+    for name in inner:
+        net = _dropped(net, {name}, _summed_out(net, name))
     return net
 
 
-def _report_without(net: BayesNet, name: str) -> Report | None:
+def _dropped(net: N, names: set[str], changed: Mapping[str, Distribution]) -> N:
+    """Without these variables, and with the `changed` nodes in place of their children."""
+    if not names:
+        return net
+    nodes = [changed.get(node.name, node) for node in net.distributions if node.name not in names]
+    indicators = {a: b for a, b in net.indicators.items() if names.isdisjoint((a, b))}
+    twin = type(net)(nodes, net.name).with_indicators(indicators)
+    twin = twin.with_record(None if changed else net.record)
     if net.report is None:
-        return None
+        return twin
     details = dict(net.report.details)
     if "directed" in details:
-        details["directed"] = [arc for arc in details["directed"] if name not in arc]
-    return replace(net.report, details=details)
+        details["directed"] = [arc for arc in details["directed"] if names.isdisjoint(arc)]
+    return twin.with_report(replace(net.report, details=details))
 
 
 def _summed_out(net: BayesNet, name: str) -> dict[str, Distribution]:
     """Its children as tables without it, by reversing its arcs in turn (Shachter, 1986)."""
     order = graph.topological_order(net.parent_indices)
     children = [v for v in order if net.index(name) in net.parent_indices[v]]
-    if not children:
-        return {}
     v = net.index(name)
     if any(net.domain[u].numeric for c in (v, *children) for u in (c, *net.parent_indices[c])):
         raise ModelError(
