@@ -288,3 +288,11 @@ def test_weak_influents_go_even_if_a_long_step_would_lose_a_strong_one():
     rows = pl.DataFrame(x.T).with_columns(y=[3, 3, 3, 3, 0.1] @ x + rng.normal(size=5000))
     program = bn.Program.learn({"rows": rows}, "rows.y")
     assert sorted(program.statements[0].influents) == [f"r.column_{i}" for i in range(4)]
+
+
+def test_a_year_goes_on_past_its_range_as_a_date_does():
+    rng = np.random.default_rng(0)
+    year = np.arange(2000, 2020).repeat(40)
+    price = np.where(year < 2019, 2.0 * (year - 2000) + rng.normal(size=800), np.nan)
+    tables = {"sales": pl.DataFrame({"year": year, "price": price}).fill_nan(None)}
+    assert bn.Program.learn(tables, "sales.price").predict(tables)["price"].mean() > 35

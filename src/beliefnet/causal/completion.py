@@ -25,7 +25,7 @@ from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.quick import quick_network
 
 # Each is for a table with next to no gaps, and for one with a gap in every row.
-_BURN_IN = 2, 7  # rounds that forget the first draws, which know no curves
+_BURN_IN = 1, 6  # rounds that forget the first completion, which knows no curves
 _KEPT = 3, 16
 _SAMPLES = 64  # from which each row's draw is picked
 
@@ -45,17 +45,18 @@ def completions(study: Study, seed: int) -> Iterator[tuple[Study, Nodes]]:
     first = first_completion(rows, Design.of(variables, rows), seed)
     current = study.with_columns(columns_of(filled, first.codes, first.numbers))
     random = np.random.default_rng(seed)
+    nodes = Nodes.of(current)
     with progress.task("imputations", burn_in + kept) as advance:
         for done in range(burn_in + kept):
-            nodes = Nodes.of(current)
-            if done >= burn_in:
-                yield current, nodes
             net = _network(current, nodes, random)
             draws = net.mixed.draws(evidence, effort=Effort(_SAMPLES, int(random.integers(2**32))))
             possible = draws.log_evidence > -np.inf  # any other row keeps its last draw
             for name, drawn in columns_of(filled, draws.codes, draws.numbers).items():
                 column = current.columns[name].replaced(gappy[possible], drawn.at(possible))
                 current = current.with_columns({name: column})
+            nodes = Nodes.of(current)
+            if done >= burn_in:
+                yield current, nodes
             advance()
 
 

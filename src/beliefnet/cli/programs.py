@@ -53,8 +53,8 @@ def learn_program(
     from beliefnet.relational.program import Program
 
     given = specified(options)
-    for name in sorted(given.keys() - _TAKEN):
-        raise BeliefnetError(f"{flag_of(name)} does not apply to linked tables")
+    if unused := given.keys() - _TAKEN:
+        raise BeliefnetError(f"{flag_of(min(unused))} does not apply to linked tables")
     if output:
         check_holds(output, Program.kind)
     facts = open_facts([data], given.get("key"), given.get("link"))
@@ -83,13 +83,17 @@ def print_program(program: "Program", json: bool) -> None:
 
 
 def predict_linked(
-    program: Any, data: "Source", targets: Texts, interval: float | None
+    program: Any, data: "Source", targets: Texts, interval: float | None, top: int | None = None
 ) -> "pl.DataFrame":
-    """The key of each row whose target is unknown, and its probabilities or its mean."""
+    """The key of each row whose target is unknown, and its probabilities, best values or mean."""
     from beliefnet.relational.facts.tables import Facts
 
     facts, name = Facts(data), program.targets[0]
-    if program.parameters and program.parameters[0].variable.numeric:
+    if top:
+        if targets and len(targets) > 1:
+            raise BeliefnetError("--top ranks the values of one --target")
+        result = program.rank(facts, targets[0] if targets else None, top)
+    elif program.parameters and program.parameters[0].variable.numeric:
         result = program.predict(facts, targets).rename({name: f"{name}_predicted"})
     else:
         result = program.predict_proba(facts, targets)

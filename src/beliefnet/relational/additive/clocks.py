@@ -24,7 +24,8 @@ class Clocks:
     def __init__(self, facts: Facts, table: str, given: Sequence[str]) -> None:
         self.facts, self.table = facts, table
         self.columns = dict(split_column(name, facts, table) for name in given)
-        for first, name in [*self.columns.items()][:1]:
+        if given:
+            first, name = next(iter(self.columns.items()))
             dated = name in facts.dates(first)
             for other in facts.schema.reachable(table) - self.columns.keys():
                 if found := self._column(other, name, dated):

@@ -130,10 +130,9 @@ def _learned(index: int, place: int, linked: LinkedRows) -> Influent:
     if function == "mean" and linked.reads_target(reference):
         return _mean_of_targets(influent(TARGETS), linked)
     if function not in ("sum", "mean", "latest") or _is_quantity(reference, linked):
-        path = Path.of(reference, statement, linked.facts)
-        timed = function == "latest" and not linked.reads_target(reference)
-        timed = timed and path.attribute().dtype.is_temporal()
-        return influent(TIME if timed else NUMBER)
+        is_own = function == "latest" and not linked.reads_target(reference)
+        is_time = is_own and Path.of(reference, statement, linked.facts).is_time()
+        return influent(TIME if is_time else NUMBER)
     if function == "latest":
         labels = _commonest(linked.summary(reference, function), MAX_STATES - 2)
         return influent(LABEL, labels)

@@ -65,11 +65,8 @@ class GroundSum:
     @property
     def is_key(self) -> bool:
         """Whether the target names objects, as a foreign key does."""
-        name, table = self.target.variable.name, self.target.types[0]
-        return (
-            self.facts.has_column(table, name)
-            and Path(self.facts, "", table, (), name, "").is_key()
-        )
+        facts, table, name = self.facts, self.target.types[0], self.target.variable.name
+        return facts.has_column(table, name) and Path.of_column(facts, table, name).is_key()
 
     def hiding(self, cases: Ints | Bools) -> "GroundSum":
         codes = self.column.codes.copy()

@@ -33,14 +33,11 @@ class Routes:
         self.distinct = cache(self._distinct)
         self.is_quantity = cache(self._is_quantity)
 
-    def _path(self, table: str, name: str) -> Path:
-        return Path(self.facts, "", table, (), name, "")
-
     def _distinct(self, table: str, name: str) -> int:
-        return self._path(table, name).attribute().n_unique()
+        return Path.of_column(self.facts, table, name).attribute().n_unique()
 
     def _is_quantity(self, table: str, name: str) -> bool:
-        return self._path(table, name).is_quantity()
+        return Path.of_column(self.facts, table, name).is_quantity()
 
     def is_target(self, table: str, name: str) -> bool:
         return (table, name) == (self.table, self.target)

@@ -8,12 +8,11 @@ import polars as pl
 
 from beliefnet.core.errors import DataError
 from beliefnet.core.text import counted
-from beliefnet.data.sequences.roles import words
+from beliefnet.data.sequences.roles import ROW_NUMBERS, words
 from beliefnet.relational.facts.keys import key_frame, positions
 from beliefnet.relational.facts.schema import Link, Schema
 
 _KEY_WORDS = ("id", "key", "code", "no", "uuid")  # the last word of a key's name
-_ROW_NUMBERS = ("index", "row", "rownames", "rowid", "unnamed")  # which link nothing
 _WIDEST_KEY = 6  # columns
 _REPEATS = 0.001  # of the rows, in a key of several columns: clocks repeat an hour each year
 _SAMPLE_ROWS = 20_000  # of a child, whose values are looked up
@@ -85,7 +84,7 @@ def is_key_name(name: str) -> bool:
 
 
 def is_row_number(name: str) -> bool:
-    return "".join(words(name)[:1]) in ("", *_ROW_NUMBERS) and len(words(name)) < 3
+    return "".join(words(name)[:1]) in ("", *ROW_NUMBERS) and len(words(name)) < 3
 
 
 def _stem(name: str) -> str:

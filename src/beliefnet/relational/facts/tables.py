@@ -108,12 +108,15 @@ class Facts(Mapping[str, pl.DataFrame]):
         return tuple(find_column(name, self[table].columns) for name in names)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
+        return self._table(name).keyed
+
+    def _table(self, name: str) -> FactTable:
         if name not in self:
             raise unknown("table", name, self)
         table = self._read(name)
         if table.repeated_id and ("id link", name) not in self._found:
             self._found["id link", name] = self._link_of_id(name)
-        return table.keyed
+        return table
 
     def _read(self, name: str) -> FactTable:
         if name not in self._tables:
@@ -143,8 +146,7 @@ class Facts(Mapping[str, pl.DataFrame]):
 
     def typed(self, name: str) -> pl.DataFrame:
         """A table with every column read as a value, where `facts[name]` keeps keys as written."""
-        self[name]
-        return self._tables[name].typed
+        return self._table(name).typed
 
     def __contains__(self, name: object) -> bool:
         return name in self._given
@@ -191,13 +193,15 @@ class Facts(Mapping[str, pl.DataFrame]):
         return like(given.iloc[:0], result) if is_a(given, "pandas", "DataFrame") else result
 
     def lists_objects(self, table: str) -> bool:
-        self[table]
-        return self._tables[table].has_id
+        """Whether a table has a row for each value of its column `id`."""
+        return self._table(table).has_id
 
     def is_relation(self, name: str) -> bool:
+        """Whether there is such a table, and it does not list objects."""
         return name in self and not self.lists_objects(name)
 
     def has_column(self, table: str, name: str) -> bool:
+        """Whether a column is an attribute of a table's rows. A table of one column has none."""
         attributes = self.lists_objects(table) or self[table].width > 1
         return attributes and bool(match_columns([name], self[table].columns))
 

@@ -9,7 +9,7 @@ from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.types import Floats, Ints
 from beliefnet.data.columns.cell_types import measure
 from beliefnet.data.columns.frames import match_columns
-from beliefnet.data.sequences.roles import is_measured
+from beliefnet.data.sequences.roles import is_measured, words
 from beliefnet.relational.facts.discovery import is_key_name
 from beliefnet.relational.facts.keys import key_frame, picked, positions, whole_as_integers
 from beliefnet.relational.facts.schema import Link
@@ -50,6 +50,10 @@ class Path(NamedTuple):
             name = None
         return cls(facts, reference.variable, start, tuple(links), name, statement.where)
 
+    @classmethod
+    def of_column(cls, facts: Facts, table: str, name: str) -> "Path":
+        return cls(facts, "", table, (), name, "")
+
     @property
     def table(self) -> str:
         return self.links[-1].parent if self.links else self.start
@@ -80,6 +84,10 @@ class Path(NamedTuple):
         if values.dtype == pl.Boolean or not (values.dtype.is_temporal() or is_measured(values)):
             return False
         return not self.is_key()
+
+    def is_time(self) -> bool:
+        """Whether it holds dates or years, which new rows are expected to go beyond."""
+        return self.attribute().dtype.is_temporal() or words(self.name or "")[-1:] == ["year"]
 
     def is_key(self) -> bool:
         """By its name; or by the schema, if it holds whole numbers or numbers as text."""

@@ -55,9 +55,8 @@ class ObjectPredictions:
 
     def _check_labels(self) -> None:
         if self.variables[0].numeric:
-            raise BeliefnetError(
-                f"{self.variables[0].name!r} is a number; use predict for its mean"
-            )
+            name = self.variables[0].name
+            raise BeliefnetError(f"{name!r} is a number; use predict for its mean")
 
     def modes(self) -> pl.DataFrame:
         if self.variables[0].numeric:
