@@ -57,6 +57,8 @@ def test_the_commands(shop, learned, cli, tmp_path):
     assert printed.out.strip() == str(learned)
     answers = pl.read_csv(cli("predict", saved, shop).out.encode())
     np.testing.assert_allclose(answers.to_numpy(), learned.predict_proba(shop).to_numpy())
+    best = pl.read_csv(cli("predict", saved, shop, "--top", 1).out.encode())
+    np.testing.assert_allclose(best["probability"], answers[:, 1:].max_horizontal())
     reasons = json.loads(cli("explain", saved, shop, 1350, "--state", "yes", "--json").out)
     assert reasons["probability"] == pytest.approx(answers["returned=yes"][0])
     assert "1,350 cases of returned" in cli("evaluate", saved, shop).out

@@ -37,6 +37,10 @@ def predict(
     log_likelihood: Annotated[
         bool, typer.Option("--log-likelihood", help="Add each row's log-likelihood.")
     ] = False,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="For a program: each row's N most probable values."),
+    ] = None,
     keep: Keep = None,
     sequence: Sequence = None,
     time: Time = None,
@@ -58,6 +62,8 @@ def predict(
             "--draws goes with --impute, and not with --target or --log-likelihood"
         )
     loaded: Any = load_as(model)
+    if top and not isinstance(loaded, LinkedModel):
+        raise BeliefnetError(f"--top is for a program, and {model} holds a {loaded.kind}")
     keys = chosen(sequence=sequence, time=time)
     if isinstance(loaded, SequenceModel):
         request = Request(target, True, impute, log_likelihood, keep, interval)
@@ -68,7 +74,7 @@ def predict(
     if isinstance(loaded, LinkedModel):
         if impute or log_likelihood or keep:
             raise BeliefnetError("a program takes none of --impute, --log-likelihood and --keep")
-        write_table(predict_linked(loaded, source(data), target or None, interval), output)
+        write_table(predict_linked(loaded, source(data), target or None, interval, top), output)
         return
     if interval is not None and not target:
         raise BeliefnetError("--interval needs something to predict: name it with --target")
