@@ -10,6 +10,7 @@ import numpy as np
 
 from beliefnet.core import progress, threads
 from beliefnet.core.errors import TooLarge
+from beliefnet.core.jit import expect_steps
 from beliefnet.core.types import Ints
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.factor_graph import FactorGraph
@@ -29,6 +30,7 @@ _ROOM = 1 << 16  # entries for all the tables of a row, beside the widest and th
 ENTRY_BYTES = 160  # in the workspace, and as a component of a mixture
 _ORDERED_PARENTS = 12  # a wider family is seldom all unknown, and would hide the graph's shape
 _ROWS_PER_JOB = 4096
+CELL_STEPS = 20  # of the interpreter, at the least, for one node of one row
 
 
 class ClosedForms:
@@ -104,6 +106,7 @@ class ClosedForms:
 
         Each stop yields that row, with its tables if the kernel could not sum them out itself.
         """
+        expect_steps(kernel, CELL_STEPS * len(job.log_evidence) * len(self.nowhere))
         row, plans = rows.start, self._local.__dict__.setdefault("plans", {})
         while row < rows.stop:
             row, tables = kernel(*space, job, out, row, rows.stop), None

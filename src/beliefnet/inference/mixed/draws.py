@@ -7,13 +7,13 @@ from numpy import uint64 as u
 
 from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import TooLarge
-from beliefnet.core.jit import kernel
+from beliefnet.core.jit import expect_steps, kernel
 from beliefnet.core.types import MISSING, Array, Codes, Floats, Ints
 from beliefnet.inference.approximate.sampling import uniform
 from beliefnet.inference.exact.row_elimination import Elimination, draw_copies
 from beliefnet.inference.mixed import gaussian, special
 from beliefnet.inference.mixed.blocks import Block, complete, scaled
-from beliefnet.inference.mixed.closed import ClosedForms, in_pieces
+from beliefnet.inference.mixed.closed import CELL_STEPS, ClosedForms, in_pieces
 from beliefnet.inference.mixed.factors import solve_row
 from beliefnet.inference.mixed.groups import KNOWN, Job, Work
 from beliefnet.inference.mixed.nodes import NONE, Nodes
@@ -42,6 +42,7 @@ def draw(
     codes, numbers = job.codes.repeat(copies, axis=1), job.numbers.repeat(copies, axis=1)
     variables, nodes = len(codes), len(forms.model.nodes)
     numeric = list(forms.scales)
+    expect_steps(complete, CELL_STEPS * np.count_nonzero(codes < 0))
 
     def work(rows: slice) -> None:
         space, own = forms.workspace(job, memory), slice(starts[rows.start], starts[rows.stop])

@@ -8,6 +8,7 @@ import numpy as np
 from beliefnet.core import checks, progress, threads
 from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import TooLarge
+from beliefnet.core.jit import expect_steps
 from beliefnet.core.types import MISSING, Array, Floats, Ints
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.scale import IDENTITY
@@ -35,6 +36,7 @@ _COPIES = 256  # draws from one run of particles
 _MOST_FOR_DRAWS = 1 << 15  # particles in that run
 _PIECE = 1 << 24  # particles, at worst, between two chances to interrupt
 _CELLS = 1 << 18  # rows times outputs, in one piece
+_ROW_STEPS, _PARTICLE_STEPS = 8000, 60  # of the interpreter, at the least
 
 
 class Sampler:
@@ -100,7 +102,7 @@ class Sampler:
                         atoms = Components(weights[0], points[0], np.zeros_like(points[0]))
                         mixtures[int(self._gates[k])] = atoms.take(weights[0] > 0)
 
-        self._in_pieces(answer, count, _PIECE // settings.most // max(1, len(kept)))
+        self._in_pieces(answer, count, settings, _PIECE // settings.most // max(1, len(kept)))
         return Marginals(
             log_evidence=reports["log_evidence"].copy(),
             probabilities=of_states[0],
@@ -142,7 +144,7 @@ class Sampler:
             values[:, possible] = drawn
             return rows.reports, values
 
-        pieces = self._in_pieces(answer, len(owners), _PIECE // _MOST_FOR_DRAWS)
+        pieces = self._in_pieces(answer, len(owners), settings, _PIECE // _MOST_FOR_DRAWS)
         reports = np.concatenate([own for own, _ in pieces])
         values = np.concatenate([own for _, own in pieces], axis=1)
         codes = np.nan_to_num(values[: self._variables], nan=MISSING).astype(np.int16, order="C")
@@ -150,7 +152,10 @@ class Sampler:
         first, converged = reports[laps == 0], bool(reports["converged"].all())
         return Draws(codes, numbers, first["log_evidence"].copy(), first["samples"] == 0, converged)
 
-    def _in_pieces(self, answer: Callable[[Ints], T], count: int, most: int) -> list[T]:
+    def _in_pieces(
+        self, answer: Callable[[Ints], T], count: int, settings: Settings, most: int
+    ) -> list[T]:
+        expect_steps(solve, count * (_ROW_STEPS + _PARTICLE_STEPS * settings.least))
         step = max(1, min(most, _CELLS // len(self.model.biases)))
         pieces, answers = np.split(np.arange(count), range(step, count, step)), []
         with progress.task("sampling", len(pieces)) as advance:
