@@ -73,7 +73,7 @@ def smooth_disturbances(
     return -0.5 * deviance
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _backward(
     system: ScalarSystem,
     scales: Floats,

@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
+from beliefnet.core import jit
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
@@ -25,6 +26,7 @@ from beliefnet.temporal.kalman.series import TimeSeries
 from beliefnet.tracking.disturbances import MOTION, NOISE, ScalarSystem, smooth_disturbances
 
 _SWEEPS = 8  # of the fixed-point iteration
+_TURNS = 30_000  # of the smoother's loops in a usual fit, for each fix
 _LEAST_MOTION_TAIL = 0.5  # degrees of freedom
 _LEAST_NOISE_TAIL = 3.0  # wilder noise would explain any move away
 _GAUSSIAN = 1000.0  # the most degrees of freedom
@@ -162,6 +164,7 @@ class Motion:
 def fit(fixes: Fixes, robust: bool) -> tuple[Motion, Report]:
     """Climb from two beliefs: that most spikes are outliers, and that most are real moves."""
     count, interval = len(fixes.values), fixes.usual_interval
+    jit.expect_steps(smooth_disturbances, _TURNS * count)
     strides = fixes.strides[fixes.steps > 0]
     moving = strides[strides > 0] if strides.any() else np.ones(1)
     stride = float(np.median(moving))

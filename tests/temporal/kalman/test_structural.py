@@ -202,3 +202,16 @@ def test_swings_that_grow_with_the_level_are_pointed_out(fitted):
     (note,) = structural(True, [4]).fit(np.exp(logs)).report.notes
     assert "logarithm" in note
     assert "logarithm" not in str(fitted.report)
+
+
+@pytest.mark.parametrize("rows", [60, 16])
+def test_the_report_agrees_with_the_filter(rows):
+    table = sales()[:rows].with_columns(noise=np.random.default_rng(1).normal(size=rows))
+    if rows == 16:  # one quarter is never seen, so part of the start stays unknown
+        table = table.with_columns(sales=np.where(np.arange(rows) % 4 == 3, np.nan, table["sales"]))
+    model = structural(False, [4], ["price", "noise"]).fit(table, columns="sales")
+    filtered = model.filter(table)
+    assert model.report.objective == pytest.approx(filtered.log_likelihood)
+    found = model.report.details["coefficients"].values()
+    assert [each["mean"] for each in found] == pytest.approx(filtered.means[-1, -2:])
+    assert [each["sd"] for each in found] == pytest.approx(filtered.deviations[-1, -2:])

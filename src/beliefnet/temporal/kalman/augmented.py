@@ -36,7 +36,8 @@ def run(
     pivots: Floats,
 ) -> None:
     """There are n states. `state` has their covariance, and then their mean for each column of
-    the data. The last axis of every array in `memory` is the lanes."""
+    the data. The last axis of every array in `memory` is the lanes. Its last array is left with
+    the products of the last sequence's innovations, eliminated to a lower triangle."""
     state, moved, gram = memory[0], memory[1], memory[2]
     n, width = len(variances) - 1, data.shape[1]
     for s in range(len(starts) - 1):
@@ -53,7 +54,7 @@ def run(
             _eliminate(gram, moved, lane, pivots, s)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _update(
     state: Floats,
     work: Floats,
@@ -89,7 +90,7 @@ def _update(
             store(gram, (i, j, 0), load(gram, (i, j, 0)) + scaled * load(work, (0, n + j, 0)))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _predict(state: Floats, moved: Floats, model: Sparse, variances: Floats) -> None:
     """moved = F state. Then the covariance is moved F' + Q."""
     n, size = len(variances) - 1, len(state)
@@ -112,7 +113,7 @@ def _predict(state: Floats, moved: Floats, model: Sparse, variances: Floats) -> 
             store(state, (i, j, 0), load(state, (i, j, 0)) + entry * load(moved, (i, k, 0)))
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _eliminate(gram: Floats, work: Floats, lane: int, pivots: Floats, s: int) -> None:
     """Gaussian elimination on a lower triangle. A dependent column keeps a pivot of zero."""
     width = pivots.shape[2]

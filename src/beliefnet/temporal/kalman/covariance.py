@@ -13,7 +13,7 @@ import math
 from typing import NamedTuple
 
 from beliefnet.core.jit import kernel
-from beliefnet.core.simd import WIDTH, load, load_some, prefetch, store, store_some, zeros
+from beliefnet.core.simd import load, load_some, prefetch, store, store_some, zeros
 from beliefnet.core.types import Floats, Ints
 from beliefnet.temporal.kalman import workspace as ws
 from beliefnet.temporal.kalman.system import FilterState, System, index_at
@@ -30,6 +30,11 @@ class Innovations(NamedTuple):
     gains: Floats
     """Z and HP, with shape (steps, 2, p, n)."""
     values: Floats
+
+
+def turns(n: int, p: int) -> int:
+    """About how many turns of a kernel's loops one step takes."""
+    return 250 + 15 * (n + p) ** 2
 
 
 @kernel
@@ -85,7 +90,7 @@ def forward(
             if smoothing:
                 sources[t] = source
             if len(means):
-                for c in range(0, n, WIDTH):
+                for c in ws.vectors(w.mean, n):
                     store_some(means, (t, c), n - c, load(w.mean, (c,)))
             if len(covariances) and (source == t or not smoothing):
                 ws.write(covariances, t, w.P, n)
@@ -94,13 +99,13 @@ def forward(
     return -1
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def predict_covariance(w: Workspace, n: int, first: bool) -> None:
     """pending = F P F' + Q, or P itself at the first step."""
     if not first:
         ws.product(w.scratch, w.zero, 1.0, w.P, w.Ft, (n, n, n))
         ws.product(w.pending, w.Q, 1.0, w.F, w.scratch, (n, n, n))
-    for c in range(0, n, WIDTH):
+    for c in ws.vectors(w.mean, n):
         total = zeros()
         for k in range(n):
             if first:
@@ -112,7 +117,7 @@ def predict_covariance(w: Workspace, n: int, first: bool) -> None:
         w.scale[i] += w.pending[i, i]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def update_covariance(w: Workspace, n: int, p: int, smoothing: bool) -> bool:
     """pending -= (HP)' K, by eliminating one sensor at a time. False if precision was lost."""
     ws.product(w.HP, w.zero, 1.0, w.H, w.pending, (p, n, n))
@@ -143,7 +148,7 @@ def update_covariance(w: Workspace, n: int, p: int, smoothing: bool) -> bool:
     return precise
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def predict_mean(w: Workspace, control_offsets: Floats, t: int, n: int, first: bool) -> None:
     """predicted = F mean + B u, or the mean itself at the first step."""
     if first:
@@ -151,12 +156,12 @@ def predict_mean(w: Workspace, control_offsets: Floats, t: int, n: int, first: b
         return
     ws.apply(w.predicted, w.mean, w.Ft, n, n)
     if len(control_offsets):
-        for c in range(0, n, WIDTH):
+        for c in ws.vectors(w.mean, n):
             offset = load_some(control_offsets, (t, c), n - c)
             store(w.predicted, (c,), load(w.predicted, (c,)) + offset)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def update_mean(
     w: Workspace, y: Floats, values: Floats, t: int, n: int, deviance: float, determinant: float
 ) -> tuple[float, float]:
@@ -225,28 +230,28 @@ def backward(
     return -1
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def smooth_covariance(w: Workspace, n: int, p: int) -> bool:
     """smoothed = P - P N P, and pending = (ZF)' ZF + L' N L. False if precision was lost."""
     ws.product(w.scratch, w.zero, 1.0, w.N, w.P, (n, n, n))
     ws.product(w.smoothed, w.P, -1.0, w.P, w.scratch, (n, n, n))
+    for i in range(n):
+        if not w.smoothed[i, i] >= KEPT * w.P[i, i]:  # a reduction with & compiles to slow code
+            return False
+        for j in range(i):
+            w.smoothed[j, i] = w.smoothed[i, j]
     ws.product(w.scratch, w.zero, 1.0, w.N, w.L, (n, n, n))
     ws.product(w.pending, w.zero, 1.0, w.ZF.T, w.ZF, (n, p, n))
     ws.product(w.pending, w.pending, 1.0, w.L.T, w.scratch, (n, n, n))
-    precise = True
-    for i in range(n):
-        precise &= w.smoothed[i, i] >= KEPT * w.P[i, i]
-        for j in range(i):
-            w.smoothed[j, i] = w.smoothed[i, j]
-    return precise
+    return True
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def smooth_mean(w: Workspace, means: Floats, values: Floats, t: int, n: int, p: int) -> None:
     """mean += P r, and then r = (ZF)' innovations + L' r."""
     ws.apply(w.reading, w.mean, w.P, n, n)
     ws.apply(w.predicted, w.mean, w.L, n, n)
-    for c in range(0, n, WIDTH):
+    for c in ws.vectors(w.mean, n):
         total = load(w.predicted, (c,))
         for j in range(p):
             total += values[t, j] * load(w.ZF, (j, c))
@@ -255,19 +260,19 @@ def smooth_mean(w: Workspace, means: Floats, values: Floats, t: int, n: int, p: 
         means[t, i] += w.reading[i]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _keep_gains(w: Workspace, gains: Floats, t: int, n: int, p: int) -> None:
     for j in range(p):
         root = math.sqrt(w.precision[j])
-        for c in range(0, n, WIDTH):
+        for c in ws.vectors(w.mean, n):
             store_some(gains, (t, 0, j, c), n - c, root * load(w.Z, (j, c)))
             store_some(gains, (t, 1, j, c), n - c, root * load(w.HP, (j, c)))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _recall_gains(w: Workspace, covariances: Floats, gains: Floats, t: int, n: int, p: int) -> None:
     """P, Z and HP as the filter left them at step t; then ZF, and L = F - (HP)' ZF."""
-    for c in range(0, n, WIDTH):
+    for c in ws.vectors(w.mean, n):
         for i in range(n):
             store(w.P, (i, c), load_some(covariances, (t, i, c), n - c))
             prefetch(covariances, (t, i, c), -3 * n * n)
@@ -280,7 +285,7 @@ def _recall_gains(w: Workspace, covariances: Floats, gains: Floats, t: int, n: i
     ws.product(w.L, w.F, -1.0, w.HP.T, w.ZF, (n, p, n))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _mark_gaps(marks: Floats, y: Floats, t: int) -> bool:
     """Note which sensors have a reading. True if they are the same as at the step before."""
     same = True

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import checks
+from beliefnet.core import checks, jit
 from beliefnet.core.errors import DataError
 from beliefnet.core.simd import CANCELLED
 from beliefnet.core.types import Document, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal import horizon
+from beliefnet.temporal.kalman import square_root
 from beliefnet.temporal.kalman.matrices import Matrices
 from beliefnet.temporal.kalman.passes import KalmanPass, impossible
 from beliefnet.temporal.kalman.results import deviations_of
@@ -82,6 +83,7 @@ def _filtered(
     state = FilterState(mean, root, np.zeros(len(layout)), means, roots)
     longest = layout.lengths.max(initial=0)
     links = Links(np.empty((longest, 2 * n + 1, n)), -begins)  # so that the filter gives roots
+    jit.expect_steps(square_root.forward, layout.steps * square_root.turns(n, y.shape[1]))
     step = SquareRootFilter(n, y.shape[1])(system.read_only(), spans, y, state, links)
     if step >= 0:
         raise impossible(layout.locate(step))

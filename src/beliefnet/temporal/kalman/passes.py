@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from beliefnet.core import progress, simd, threads
+from beliefnet.core import jit, progress, simd, threads
 from beliefnet.core.errors import ImpossibleEvidence, ModelError
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.sequences.layout import SequenceLayout
@@ -21,6 +21,7 @@ from beliefnet.temporal.kalman.system import FilterState, State, System
 Wanted = Literal["likelihood", "means", "filtered", "smoothed", "pairs"]
 
 _WORK = 3e8  # about the multiplications in one call of a kernel, between looks at Ctrl-C
+_TINY = 400  # steps times (states + sensors), up to which a pass is not worth an estimate
 
 
 def impossible(where: str) -> ImpossibleEvidence:
@@ -59,6 +60,8 @@ class KalmanPass:
             np.empty(kept, np.int64), np.empty((kept, 2, p, n)), np.empty((kept, p))
         )
         self._advance: Callable[[int], None] | None = None
+        if steps * (n + p) > _TINY:
+            self._expect_work(steps, n, p)
         self._run()
         spreads = self._spread[layout.lengths > 0]  # an empty sequence keeps an unknown start
         if math.isnan(self.log_likelihoods.sum()) or not np.isfinite(spreads).all():
@@ -70,6 +73,13 @@ class KalmanPass:
         for sequence in np.flatnonzero(~self._is_root):
             roots[sequence] = root_of(roots[sequence])
         return self._mean, roots
+
+    def _expect_work(self, steps: int, n: int, p: int) -> None:
+        """So that kernels whose work is too long to interpret are compiled at once."""
+        head = min(steps, self._head * len(self._layout))
+        for form, taken in (square_root, head), (covariance, steps - head):
+            for function in form.forward, form.backward:
+                jit.expect_steps(function, taken * form.turns(n, p))
 
     def _run(self) -> None:
         """Share groups of sequences among the threads."""

@@ -58,6 +58,11 @@ class SquareRootFilter:
         return forward(self._memory, system, spans, y, state, links)
 
 
+def turns(n: int, p: int) -> int:
+    """About how many turns of a kernel's loops one step takes."""
+    return 250 * (n + p) ** 2
+
+
 def root_of(matrix: Floats) -> Floats:
     """S with S'S equal to a semi-definite matrix, whose infinite variances are diffuse."""
     root = np.empty_like(matrix)
@@ -124,7 +129,7 @@ def forward(
     return -1
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _prepare(
     memory: tuple[Floats, Floats, Floats],
     F: Floats,
@@ -160,7 +165,7 @@ def _prepare(
     _cholesky(R, place_in(R, sensors), maps, 2 * n)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def predict_root(
     w: Floats, maps: Floats, root: Floats, spread: Floats, s: int, centre: int, width: int
 ) -> None:
@@ -175,7 +180,7 @@ def predict_root(
             store(w, (k, c), load(maps, (k, c)))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def predict_mean(
     w: Floats, maps: Floats, mean: Floats, Bu: Floats, s: int, t: int, x: int, row: int, first: bool
 ) -> None:
@@ -189,7 +194,7 @@ def predict_mean(
             w[row, x + i] += mean[s, k] * maps[k, x + i]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def update(
     w: Floats, H: Floats, place: int, y: Floats, t: int, x: int, width: int
 ) -> tuple[int, float]:
@@ -227,7 +232,7 @@ def update(
     return top, log_density
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _link_unseen(w: Floats, rows: Floats, link: int, top: int, centre: int, u: int) -> None:
     """The rows E and b of a link."""
     n = rows.shape[2]
@@ -277,7 +282,7 @@ def backward(
                     top += 1
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def step_back(
     w: Floats, root: Floats, A: Floats, mean: Floats, s: int, rows: Floats, link: int
 ) -> None:
@@ -324,7 +329,7 @@ def _cholesky(stack: Floats, index: int, out: Floats, top: int) -> None:
         out[top + pivot, pivot] = rest
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _product(out: Floats, top: int, left: Floats, right: Floats, n: int, width: int) -> None:
     """(n by n) `left` times (n by `width`) `right`, into `out` from row `top`."""
     for i in range(n):
@@ -337,7 +342,7 @@ def _product(out: Floats, top: int, left: Floats, right: Floats, n: int, width: 
             store(out, (top + i, c), flush(total, terms))
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _reflect(w: Floats, top: int, bottom: int, j: int, width: int) -> bool:
     """Gather column `j` of the rows `top:bottom` into row `top`. False if it is all zero."""
     pivot, largest, square = top, 0.0, 0.0
@@ -371,7 +376,7 @@ def _reflect(w: Floats, top: int, bottom: int, j: int, width: int) -> bool:
     return True
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _square(out: Floats, t: int, left: Floats, right: Floats, scratch: Floats) -> None:
     """out[t] = left' right, infinite where a diffuse source reaches."""
     n = out.shape[1]

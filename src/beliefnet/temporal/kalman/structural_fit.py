@@ -65,6 +65,8 @@ class Profile:
         known = np.hstack([*inputs, series.values])
         known -= known[seen].mean(axis=0)  # which the unknown level absorbs
         self._data = np.hstack([np.full((len(known), n), augmented.TRACE), known])
+        size = n + self._data.shape[1]
+        self._memory = workspace(3, size, size, WIDTH)
         pivots = self._pivots(self.sources.sum(axis=0)[None], self._data)[1][0]
         self._independent = pivots[:, :-1] > 0
         self._spare = int(seen.sum() - self._independent.sum())
@@ -97,6 +99,21 @@ class Profile:
         data[:, -1] = logs - centre
         return self._with_scales(ratios[None], data)[0].item() - self._spare * centre
 
+    def log_likelihood(self, reached: float, best: Matrices) -> float:
+        """The diffuse log-likelihood of the `best` model, whose profile has `reached` this."""
+        if not self._independent.all():  # the constant then depends on what stays unknown
+            return float(best.run(self.series, "likelihood").log_likelihoods.sum())
+        readings = self._spare + self._independent.size
+        return reached - (self._spare + readings * math.log(math.tau)) / 2
+
+    def coefficients(self, variances: Floats) -> tuple[Floats, Floats]:
+        """The regressors' means and deviations in the last sequence, by least squares."""
+        n, width = len(variances) - 1, self._data.shape[1]
+        self._pivots(variances[None], self._data)
+        triangle = np.tril(self._memory[2, n:width, n:width, 0])
+        pivots, inverse = triangle.diagonal()[:-1], np.linalg.inv(triangle[:-1, :-1])
+        return triangle[-1, :-1] @ inverse, np.sqrt(pivots @ np.square(inverse))
+
     def _with_scales(self, ratios: Floats, data: Floats) -> tuple[Floats, Floats]:
         """The log-likelihood of each row of ratios, and the best factor for it."""
         logs, pivots = self._pivots(ratios, data)
@@ -109,12 +126,11 @@ class Profile:
         """For each row: the sum of the log variances of the innovations, and each sequence's
         pivots. The last of those is its residual sum of squares."""
         n, width = variances.shape[1] - 1, data.shape[1]
-        starts = self.series.layout.starts
+        memory, starts = self._memory, self.series.layout.starts
         batches = -(-len(variances) // WIDTH)
         lanes = np.resize(variances, (batches, WIDTH, n + 1)).mT.copy()
         logs = np.zeros((batches, WIDTH))
         pivots = np.zeros((batches, WIDTH, len(starts) - 1, width))
-        memory = workspace(3, n + width, n + width, WIDTH)
         for i in range(batches):
             augmented.run(memory, self._sparse, lanes[i], data, starts, logs[i], pivots[i])
         return logs.ravel()[: len(variances)], np.concatenate(pivots)[: len(variances)]
@@ -141,19 +157,14 @@ def fit(
     process_noise = np.diag(np.append(variances[:-1], np.zeros(len(profile.regressors))))
     best = replace(model, process_noise=process_noise, observation_noise=np.diag(variances[-1:]))
 
-    done = best.run(series, "likelihood")
-    objective = float(done.log_likelihoods.sum())
+    objective = profile.log_likelihood(report.objective, best)
     trace = tuple(value + objective - report.objective for value in report.trace)
     details: Document = {"estimated": list(NOISES), "free_parameters": len(profile.sources)}
     if len(series.layout) == 1:  # each sequence has coefficients of its own
-        means, roots = done.last()
         details["coefficients"] = {}
-        for i, name in enumerate(profile.regressors, -len(profile.regressors)):
-            mean, error = float(means[0, i]), float(np.linalg.norm(roots[0, :, i]))
-            details["coefficients"][name] = {"mean": mean, "sd": error}
-            notes.append(
-                f"coefficient of {name!r}: {text.number(mean, 6)} ± {text.number(error, 3)}"
-            )
+        for name, mean, sd in zip(profile.regressors, *profile.coefficients(variances)):
+            details["coefficients"][name] = {"mean": float(mean), "sd": float(sd)}
+            notes.append(f"coefficient of {name!r}: {text.number(mean, 6)} ± {text.number(sd, 3)}")
     report = replace(report, objective=objective, trace=trace, notes=tuple(notes))
     return best, replace(report, rows=steps, details=details)
 

@@ -56,13 +56,13 @@ def at(stack: Floats, index: Ints, steps: Ints | slice = slice(None)) -> Floats:
     return stack[index[steps]] if len(stack) > 1 else stack[0]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def index_at(index: Ints, t: int) -> int:
     """Step t's entry in one of a system's two indexes."""
     return index[t] if len(index) else 0
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def place_in(stack: Floats, index: int) -> int:
     """Where a stack, which may be constant, holds the matrix of this index."""
     return index if len(stack) > 1 else 0

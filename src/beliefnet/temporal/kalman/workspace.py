@@ -56,10 +56,16 @@ def allocate(n: int, p: int) -> tuple[Floats, NarrowTag]:
     return simd.workspace(19, side, side), _NARROW if side == WIDTH else _ANY_SIZE
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def breaks_promise(memory: Floats, n: int, p: int) -> bool:
     """Never true of a narrow model; the test is there for the compiler to learn from."""
     return not (memory.shape[1] == memory.shape[2] == WIDTH and 0 < n <= WIDTH and 0 < p <= WIDTH)
+
+
+@kernel(inline=True, linked=True)
+def vectors(array: Floats, columns: int) -> range:
+    """Where the vectors of a row start. Of a narrow model, the compiler sees that there is one."""
+    return range(0, WIDTH if array.shape[-1] == WIDTH else columns, WIDTH)
 
 
 @kernel(inline=True)
@@ -67,11 +73,11 @@ def views(m: Floats) -> Workspace:
     model = m[0], m[1], m[2], m[3], m[4], m[5], m[6]
     filtering = m[7], m[8], m[9], m[10], m[11], m[12], m[13]
     smoothing = m[14], m[15], m[16], m[17]
-    vectors = m[18, 0], m[18, 1], m[18, 2], m[18, 3], m[18, 4], m[18, 5], m[18, 6]
-    return Workspace(*(model + filtering + smoothing + vectors))
+    rows = m[18, 0], m[18, 1], m[18, 2], m[18, 3], m[18, 4], m[18, 5], m[18, 6]
+    return Workspace(*(model + filtering + smoothing + rows))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def resume(vector: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int) -> None:
     for i in range(mean.shape[1]):
         vector[i] = mean[s, i]
@@ -79,7 +85,7 @@ def resume(vector: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int)
             matrix[i, j] = matrix[j, i] = spread[s, i, j]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def suspend(vector: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int) -> None:
     for i in range(mean.shape[1]):
         mean[s, i] = vector[i]
@@ -87,7 +93,7 @@ def suspend(vector: Floats, matrix: Floats, mean: Floats, spread: Floats, s: int
             spread[s, i, j] = matrix[i, j]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def settle(to: Floats, of: Floats, n: int) -> bool:
     """Copy the lower triangle to both halves of `to`. True if that left it as it was."""
     steady = True
@@ -100,14 +106,14 @@ def settle(to: Floats, of: Floats, n: int) -> bool:
     return steady
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def product(
     out: Floats, base: Floats, sign: float, left: Floats, right: Floats, shape: _Shape
 ) -> None:
     """out = base + sign * left @ right, four rows at a time. `out` may be `base`."""
     rows, inner, columns = shape
     for i in range(0, rows, 4):
-        for c in range(0, columns, WIDTH):
+        for c in vectors(out, columns):
             s0, s1 = load(base, (i, c)), load(base, (i + 1, c))
             s2, s3 = load(base, (i + 2, c)), load(base, (i + 3, c))
             for k in range(inner):
@@ -122,29 +128,29 @@ def product(
             store(out, (i + 3, c), s3)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def apply(out: Floats, vector: Floats, matrix: Floats, inner: int, columns: int) -> None:
     """out = vector @ matrix."""
-    for c in range(0, columns, WIDTH):
+    for c in vectors(out, columns):
         total = zeros()
         for k in range(inner):
             total += vector[k] * load(matrix, (k, c))
         store(out, (c,), total)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def add(to: Floats, factor: float, row: Floats, columns: int) -> None:
-    for c in range(0, columns, WIDTH):
+    for c in vectors(to, columns):
         store(to, (c,), load(to, (c,)) + factor * load(row, (c,)))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def scale(to: Floats, factor: float, row: Floats, columns: int) -> None:
-    for c in range(0, columns, WIDTH):
+    for c in vectors(to, columns):
         store(to, (c,), factor * load(row, (c,)))
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def fetch(to: Floats, transpose: Floats, stack: Floats, index: int) -> None:
     """Copy a matrix of a stack into the workspace, and its transpose."""
     place = place_in(stack, index)
@@ -153,8 +159,8 @@ def fetch(to: Floats, transpose: Floats, stack: Floats, index: int) -> None:
             to[i, j] = transpose[j, i] = stack[place, i, j]
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def write(stack: Floats, t: int, matrix: Floats, n: int) -> None:
     for i in range(n):
-        for c in range(0, n, WIDTH):
+        for c in vectors(matrix, n):
             store_some(stack, (t, i, c), n - c, load(matrix, (i, c)))
