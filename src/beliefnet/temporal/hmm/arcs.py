@@ -37,7 +37,8 @@ class Arcs:
     @cached_property
     def moderate(self) -> bool:
         """Whether every probability is zero or at least `LEAST`."""
-        return not any(((p > 0) & (p < LEAST)).any() for p in (self.first, self.matrix))
+        parts = self.first, self.matrix
+        return all(np.count_nonzero(p >= LEAST) == np.count_nonzero(p) for p in parts)
 
     @cached_property
     def work(self) -> Floats:
@@ -146,10 +147,11 @@ class Stages:
 def _in_strips(matrix: Floats, fill: float) -> Floats:
     """A square matrix cut into strips of columns, with shape (strips, rows, WIDTH)."""
     size = len(matrix)
-    padded = np.full((-(-size // 4) * 4, simd.padded(size)), fill)  # kernels take 4 rows at once
-    padded[:size, :size] = matrix
-    strips = simd.workspace(padded.shape[1] // simd.WIDTH, len(padded), simd.WIDTH)
-    strips[:] = padded.reshape(len(padded), -1, simd.WIDTH).transpose(1, 0, 2)
+    firsts, rows = range(0, size, simd.WIDTH), -(-size // 4) * 4  # kernels take 4 rows at once
+    strips = simd.workspace(len(firsts), rows, simd.WIDTH)
+    strips.fill(fill)
+    for strip, first in enumerate(firsts):
+        strips[strip, :size, : size - first] = matrix[:, first : first + simd.WIDTH]
     return strips
 
 

@@ -86,5 +86,6 @@ def e_step(batch: Batch, parameters: HMMParameters) -> tuple[float, Floats, Floa
 
 
 def _total(statistics: Callable[[slice], Any], rows: int, width: int) -> Any:
-    blocks = threads.slices(rows, 1 + _BLOCK // width) or [slice(0)]
-    return reduce(add, threads.in_order(statistics, blocks))
+    if rows * width <= _BLOCK:
+        return statistics(slice(None))
+    return reduce(add, threads.in_order(statistics, threads.slices(rows, 1 + _BLOCK // width)))

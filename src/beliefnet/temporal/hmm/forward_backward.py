@@ -132,7 +132,7 @@ def backward(recursion: Recursion, low: int, high: int, smoothing: bool, out: Fl
     return True
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _predict(matrix: Floats, work: Floats, fresh: bool, scale: float, harmless: float) -> Any:
     """Carry the message through `matrix`, or start afresh. Returns 1 in lanes that underflow."""
     lost = zeros()
@@ -157,7 +157,7 @@ def _predict(matrix: Floats, work: Floats, fresh: bool, scale: float, harmless: 
     return lost
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _condition(work: Floats, table: Floats, row: int) -> float:
     """The next message: the prediction times the step's likelihoods. Returns its sum."""
     sums = zeros()
@@ -168,7 +168,7 @@ def _condition(work: Floats, table: Floats, row: int) -> float:
     return total(sums)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _smooth(
     work: Floats,
     burst: Floats,
@@ -195,13 +195,13 @@ def _smooth(
                     store(pairs, at, load(pairs, at) + work[MESSAGE, np.uint64(i + k)] * beyond)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _write(out: Floats, t: int, scale: float, work: Floats, row: int) -> None:
     for j in range(0, work.shape[1], WIDTH):
         store_some(out, (t, j), out.shape[1] - j, scale * load(work, (row, j)))
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _rescale(work: Floats, scale: float) -> float:
     """Make the message sum to 1, and return its new scale."""
     for j in range(0, work.shape[1], WIDTH):

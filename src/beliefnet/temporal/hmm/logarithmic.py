@@ -77,7 +77,7 @@ def backward(recursion: LogRecursion, low: int, high: int, smoothing: bool, out:
             _normalise(message, plain)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _predict(arcs: ArcList, step: int, work: Floats, fresh: bool) -> None:
     """Carry the message along the arcs; without logarithms where the sum is large enough."""
     log_start, firsts, sources, cells, weights = arcs
@@ -99,7 +99,7 @@ def _predict(arcs: ArcList, step: int, work: Floats, fresh: bool) -> None:
         work[PREDICTION, j] = top + math.log(mass)
 
 
-@kernel(inline=True, helper=True)
+@kernel(inline=True, linked=True)
 def _count(arcs: ArcList, step: int, work: Floats, out: Floats, t: int, pairs: Floats) -> None:
     """Share each state's smoothed probability among its arcs, as they made up its prediction."""
     _, firsts, sources, cells, weights = arcs
@@ -115,7 +115,7 @@ def _count(arcs: ArcList, step: int, work: Floats, out: Floats, t: int, pairs: F
             pairs[cells[a], step] += out[t, j] * share
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _normalise(logs: Floats, plain: Floats) -> float:
     """Make `logs` a distribution, write it to `plain` too, and return the log of its sum."""
     top, mass = -math.inf, 0.0
@@ -131,7 +131,7 @@ def _normalise(logs: Floats, plain: Floats) -> float:
     return top + log
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _look_back(
     arcs: ArcList, t: int, j: int, filtered: Floats, logs: Floats, plain: Floats
 ) -> None:
@@ -143,7 +143,7 @@ def _look_back(
     _normalise(logs[firsts[j] : firsts[j + 1]], plain[firsts[j] : firsts[j + 1]])
 
 
-@kernel(helper=True)
+@kernel(linked=True)
 def _pick(probabilities: Floats, low: int, high: int, uniform: float) -> int:
     """A place from low to high, with these probabilities; or -1 if they are all zero."""
     picked = -1

@@ -94,8 +94,8 @@ class Categorical(Emission):
         return list(self.tables)
 
     def with_parts(self, parts: Sequence[Floats], settings: FitSettings | None = None) -> Self:
-        twin = object.__new__(type(self))  # the labels need no second check
-        tables = tuple(arrays.distributions(part, "the emission table") for part in parts)
+        twin = object.__new__(type(self))  # checks would take a tenth of a short series' fit
+        tables = tuple(arrays.frozen(part / part.sum(axis=1, keepdims=True)) for part in parts)
         twin._set(tables=tables, variables=self.variables, size=len(tables[0]), width=self.width)
         return twin
 
@@ -117,7 +117,7 @@ class Categorical(Emission):
     def randomised(self, rng: np.random.Generator) -> Self:
         """States may differ in how they follow each other, which no clustering shows."""
         weights = [t.mean(axis=0) * rng.exponential(size=t.shape) * (t > 0) for t in self.tables]
-        return self.with_parts([*map(arrays.normalised, weights)])
+        return self.with_parts(weights)
 
     def order(self) -> Ints:
         return np.lexsort(-self.expected().T[::-1])  # the state that favours the first symbol leads
