@@ -1,12 +1,12 @@
 """A table as a Polars frame: gaps null, and numbers and dates typed."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from beliefnet.core import checks
@@ -87,7 +87,7 @@ def _as_series(batch: ColumnBatch, rules: Rules) -> dict[str, pl.Series]:
                 column = column.cast(pl.Enum(kept.unique(maintain_order=True)))
         elif column.dtype == pl.Categorical:
             column = column.cast(pl.String)
-        elif column.dtype.is_float() and np.isnan(column.sum()):  # or it holds no NaN
+        elif column.dtype.is_float() and math.isnan(column.sum()):  # or it holds no NaN
             column = column.fill_nan(None)
         if rules.numeric_gaps and column.dtype.is_numeric():
             column = column.set(column.cast(pl.Float64).is_in(list(rules.numeric_gaps)), None)
