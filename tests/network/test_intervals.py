@@ -184,3 +184,14 @@ def test_gaps_in_one_column_do_not_widen_the_shares_of_the_others():
     shares = np.array([list(post[name].values()) for name in post])
     found = [[deviation(own) for own in post.intervals[name].values()] for name in post]
     assert np.mean(found / np.sqrt(shares * (1 - shares) / 2000)) == pytest.approx(1, abs=0.1)
+
+
+def test_clusters_keep_the_record_of_a_survey():
+    rng = np.random.default_rng(0)
+    kind = rng.random(1000) < 0.5
+    table = pl.DataFrame({name: kind ^ (rng.random(1000) < 0.1) for name in "abc"})
+    weights = np.where(table["a"], 0.4, 1.6)
+    groups = bn.cluster(table, 2, weights=weights)
+    misses = table["a"].to_numpy() - np.average(table["a"], weights=weights)
+    error = np.linalg.norm(weights * misses) / weights.sum()
+    assert deviation(ends(groups, "a", key=True)) == pytest.approx(error, rel=0.12)

@@ -257,8 +257,8 @@ def _with_class(dataset: Dataset) -> Dataset:
     name = "cluster"
     while any(variable.name == name for variable in dataset.variables):
         name += "_"
-    chunks = dataset.chunks.map(_add_blank_column)
-    return Dataset((Variable(name, (0,)), *dataset.variables), chunks, dataset.rows)
+    variables = (Variable(name, (0,)), *dataset.variables)
+    return replace(dataset, variables=variables, chunks=dataset.chunks.map(_add_blank_column))
 
 
 def _add_blank_column(rows: Rows) -> Rows:
