@@ -144,7 +144,7 @@ def numbers():
         table = table.with_columns(y=signal(table) + rng.normal(size=600))
         return signal(cases), *means(bn.learn(table, target="y"), cases, "y")
 
-    yield coverage("a number's mean, with curves", trial, FEWER)
+    yield coverage("a number's mean, with curves", trial)
 
 
 def gaussian():

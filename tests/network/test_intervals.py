@@ -195,3 +195,18 @@ def test_clusters_keep_the_record_of_a_survey():
     misses = table["a"].to_numpy() - np.average(table["a"], weights=weights)
     error = np.linalg.norm(weights * misses) / weights.sum()
     assert deviation(ends(groups, "a", key=True)) == pytest.approx(error, rel=0.12)
+
+
+def test_the_rare_states_of_an_additive_label_do_not_swell_in_its_versions():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    grades = [(2.5 * (x + rng.normal(size=1500))).round().clip(-9, 9).astype(int) for _ in "ab"]
+    grades[1] = np.where(rng.random(1500) < 0.4, grades[0], grades[1])
+    table = pl.DataFrame({"x": x, "a": grades[0], "b": grades[1]})
+    states = dict.fromkeys("ab", range(-9, 10))
+    net = bn.learn(table, states=states, required=[("x", "b"), ("a", "b")])
+    assert net.distribution("b").kind == "softmax"
+    rows = table.drop("b")[:500]
+    shares = [net.versions[i].predict_proba(rows, "b").mean().row(0) for i in range(50)]
+    expected = net.predict_proba(rows, "b").mean().row(0)
+    assert np.abs(np.mean(shares, axis=0) - expected).sum() < 0.03

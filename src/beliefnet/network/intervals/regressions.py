@@ -36,6 +36,7 @@ _NEGLIGIBLE = 0.01  # of a pair's largest group of coefficients, in squares; les
 # With more, they fall as the root of the count, since the variances were pooled over the terms.
 _LEAST_SIGNALS = (8.0, 1.0, 0.5, 0.0, 0.0, 0.0)
 _FEW_TERMS = 3
+_SHARE_ROWS, _SHARE_STEPS = 500, 2  # of `_Shares`; its sampling error cancels, to first order
 _WIDEST = 100.0  # of such an allowance, where the rows say nothing
 
 
@@ -95,6 +96,31 @@ class _Group(NamedTuple):
     least_signal: float = 0.0
 
 
+class _Shares:
+    """Keeps a label's overall shares where a change of its scores takes them to first order.
+
+    Normal noise in many scores raises the share of a rare state, as the mean of a lognormal lies
+    above its median. In the true posterior the bias makes up for that, since the counts pin it.
+    """
+
+    def __init__(self, scores: Additive, replayed: Columns) -> None:
+        some = {name: column.at(slice(_SHARE_ROWS)) for name, column in replayed.items()}
+        self.logs = arrays.log_softmax(scores(some))
+        self.design, self.chances = scores.design(some, len(self.logs)), np.exp(self.logs)
+        self.counts = np.maximum(self.chances.sum(axis=0), 1e-300)
+
+    def kept(self, change: Floats) -> Floats:
+        """A change for `Additive.moved`, with its bias mended by iterative scaling."""
+        shifts = self.design @ change
+        centred = shifts - (self.chances * shifts).sum(axis=1, keepdims=True)
+        wanted = np.log(self.counts) + (self.chances * centred).sum(axis=0) / self.counts
+        bias = np.zeros(len(wanted))
+        for _ in range(_SHARE_STEPS):
+            counts = np.exp(arrays.log_softmax(self.logs + shifts + bias)).sum(axis=0)
+            bias += wanted - np.log(np.maximum(counts, 1e-300))
+        return np.vstack([change[0] + bias, change[1:]])
+
+
 class Smooth(Laplace):
     """The coefficients of each additive part in turn: its bias, then each group of each term."""
 
@@ -104,6 +130,7 @@ class Smooth(Laplace):
         self.node = node
         if isinstance(node, Softmax):
             self.parts = {"scores": _with_every_parent(node.scores, parents, replayed)}
+            self.shares = _Shares(self.parts["scores"], replayed)
         else:
             self.parts = node.parts | {"mean": _with_every_parent(node.mean, parents, replayed)}
         self.outputs = {key: contrasts(len(part.bias)) for key, part in self.parts.items()}
@@ -155,7 +182,8 @@ class Smooth(Laplace):
         for key, part in self.parts.items():
             basis, outputs = self.bases[key], self.outputs[key]
             own, change = np.split(change, [basis.shape[1] * outputs.shape[1]])
-            parts[key] = part.moved(basis @ own.reshape(basis.shape[1], -1) @ outputs.T)
+            own = basis @ own.reshape(basis.shape[1], -1) @ outputs.T
+            parts[key] = part.moved(self.shares.kept(own) if key == "scores" else own)
         node = self.node
         if isinstance(node, Softmax):
             return node.with_scores(parts["scores"])
