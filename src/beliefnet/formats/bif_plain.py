@@ -93,12 +93,16 @@ def ordered_rows(block: str, spellings: Sequence[Sequence[Any]]) -> list[str] | 
     wanted = map(", ".join, product(["(" + state for state in first], *others))
     labels = map(str.strip, parts[::2])
     if "( " in parts[0] or (others and ", " not in parts[0]):  # as pgmpy and others space them
-        labels = (", ".join(x.replace(",", " ").split()).replace("(, ", "(") for x in labels)
+        labels = map(_respaced, labels)
     rows = dict(zip(labels, parts[1::2]))
     try:
         return list(map(rows.pop, wanted))
     except KeyError:
         return None
+
+
+def _respaced(label: str) -> str:
+    return ", ".join(label.replace(",", " ").split()).replace("(, ", "(")
 
 
 def marked_numbers(rows: list[str]) -> Floats:

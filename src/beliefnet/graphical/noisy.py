@@ -1,6 +1,6 @@
 """Noisy-MAX and noisy-OR: causes that act independently (Henrion 1989; Díez 1993)."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -249,7 +249,7 @@ class NoisyOr(NoisyMax):
 
 def _in_order(causes: Any, parents: Sequence[str], name: str) -> list[Any]:
     """`Causes` as a list."""
-    if not isinstance(causes, Sized):
+    if not hasattr(causes, "__len__"):
         raise ModelError(f"{name!r} needs a list with an effect for each parent, not {causes!r}")
     if len(causes) != len(parents):
         raise ModelError(f"{name!r} has {len(parents)} parents but {len(causes)} effects")

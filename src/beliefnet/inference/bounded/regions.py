@@ -33,7 +33,7 @@ def refine(
     local, is_open = Engine(graph, memory=engine.memory), whole.part.widths > 1
     pending, depths = whole.goal.wanted & is_open, np.ones(len(is_open))
     refined, size, rng = beliefs.copy(), float(is_open.sum()), np.random.default_rng(0)
-    with progress.task("regions", pending.sum()) as advance:
+    with progress.task("regions", int(pending.sum())) as advance:
         while pending.any() and size > 1:
             centre = int(rng.choice(np.flatnonzero(pending)))
             near = np.array(nearest(graph, is_open, centre, int(size), rng))

@@ -124,9 +124,9 @@ class Runner:
         if schedule.maximise:
             propagate_in_logs(schedule, work, *tables, *job)
         elif not propagate(schedule, work, *tables, *job):
-            whole = RowJob(*job)
-            left = whole.rows[np.isnan(whole.log_evidence[whole.rows])]
-            propagate_in_logs(schedule, work, *tables, *whole._replace(rows=left))
+            codes, rows, row_weights, logs, *answers = job
+            left = rows[np.isnan(logs[rows])]
+            propagate_in_logs(schedule, work, *tables, codes, left, row_weights, logs, *answers)
         return work
 
     def _weighted(self, likelihood: Floats | None) -> Bools:

@@ -19,6 +19,7 @@ NO_ROOM = -1
 
 _TIE_BREAK = 1e-3  # the weight of a rule's second measure
 _LATER_STAGE = 1e50  # more than any score, so that lower stages come first
+_MOST_SPARE = 20_000  # links; a larger hash table misses the cache, which costs more than a retry
 
 # A node's fill is the weight of the pairs of its neighbours, less that of those already joined.
 _NODE = record(
@@ -60,7 +61,8 @@ class _MoralGraph(NamedTuple):
 
 def room_for(graph: Topology) -> int:
     """A first guess at the links that `triangulate` needs: a power of two."""
-    return 1 << (4 * len(graph.scopes) + 64).bit_length()
+    links = len(graph.scopes)
+    return 1 << (links + min(3 * links, _MOST_SPARE) + 64).bit_length()
 
 
 @kernel
