@@ -228,6 +228,18 @@ def test_an_option_is_chosen_from_a_table(page, workbench, tmp_path):
     page.press("Make it a decision")
     page.press("+ Utility")
     page.shows(".card.decision", "method")
+    page.shows("aside h2", "Utility 1")
+
+
+def test_weights_can_be_a_surveys(page, workbench, tmp_path):
+    (tmp_path / "poll.csv").write_text("vote,weight\n" + "yes,3000\nno,1000\n" * 20)
+    page.visit(workbench)
+    page.drop(tmp_path / "poll.csv")
+    page.choose("Read weight as", "row weights")
+    page.choose("Row weights are", "a survey's")
+    page.press("Learn")
+    page.press("Quality")
+    page.shows("#quality", "worth 32 cases")  # Kish: 80,000 squared over 200 million
 
 
 def test_messages_name_controls_and_not_python(page, url):

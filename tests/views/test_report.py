@@ -28,6 +28,13 @@ def test_intervals_are_listed():
     assert "How sure" not in bn.draw(net).html()
 
 
+def test_an_intervention_that_the_data_cannot_settle_is_doubted():
+    net = bn.learn({"a": [0, 1] * 50, "b": [0, 1] * 45 + [1, 0] * 5})
+    with pytest.warns(bn.BeliefnetWarning, match="did not settle"):
+        page = bn.draw(net, do={"a": 1}).html()
+    assert "a is set to 1 by intervention" in page and "These figures are in doubt" in page
+
+
 def test_a_plan_is_reported_as_a_table_of_what_to_choose():
     oil = bn.Table("Oil", ["<dry>", "wet"], [0.6, 0.4])
     profit = bn.Utility("Profit", [[0, -7000], [0, 12_000]], ["Oil", "Drill"])

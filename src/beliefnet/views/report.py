@@ -10,6 +10,7 @@ from beliefnet.decisions.plan import Plan, amount
 from beliefnet.graphical.normal import Normal
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import Given, as_range, by_name
+from beliefnet.network.directions import doubt_of_directions
 from beliefnet.network.network import Network
 from beliefnet.views import networks
 from beliefnet.views.cards import Card, card_graph, percent
@@ -96,6 +97,8 @@ def _case(
     known = answer.given
     if target in answer and is_gap(known.get(target)):
         parts.append(f"<p><b>{escape(_verdict(answer, target))}</b></p>")
+    if do and (doubt := doubt_of_directions(net, do, net.variables)):
+        parts.append(f'<p class="warning">These figures are in doubt: {escape(doubt)}.</p>')
     if not answer.exact:
         parts.append(f'<p class="warning">{approximation(answer)}</p>')
     names = sorted(net.variables, key=lambda name: (name != target, name not in known))

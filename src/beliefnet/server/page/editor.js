@@ -66,7 +66,8 @@ export async function addVariable(kind) {
   while (variableNamed(`${KINDS[kind]} ${count}`)) count += 1;
   while (isTaken(place(slot))) slot += 1;
   const variable = `${KINDS[kind]} ${count}`;
-  if (!(await change("edit", { variable, add: kind, position: place(slot) }))) return;
+  await change("edit", { variable, add: kind, position: place(slot) });
+  if (!variableNamed(variable)) return; // it was refused, or the server has gone
   update({ tab: "Model", editing: true });
   await goTo(variable);
   fitIfLegible();

@@ -7,6 +7,7 @@ import { whatIf } from "./curve.js";
 import { plan, policy } from "./decision.js";
 import { percent, quantity } from "./format.js";
 import { html, keyed, nothing } from "./lit.js";
+import { openTopic } from "./navigation.js";
 import { overview } from "./overview.js";
 import { remotes } from "./remote.js";
 import { state, update, variableNamed } from "./store.js";
@@ -129,7 +130,7 @@ function questions(variable, editor) {
   const open = Object.hasOwn(panels, state.topic) ? state.topic : own;
   const isKnown = open !== own && shownFinding(variable);
   const known = hint(`${variable.name} is entered. Take that back to ask about it.`);
-  return html`${tabs(Object.keys(panels), open, (topic) => update({ topic }))}
+  return html`${tabs(Object.keys(panels), open, openTopic)}
     <section id="details" class="figures">
       ${isKnown ? known : panels[open](variable, choices, pick, editor)}
     </section>`;

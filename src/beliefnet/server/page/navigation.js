@@ -1,7 +1,7 @@
 // Going from card to card, by name or with the keyboard.
 import * as camera from "./camera.js";
 import { select } from "./cases.js";
-import { state, variableNamed } from "./store.js";
+import { state, update, variableNamed } from "./store.js";
 
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
@@ -13,6 +13,13 @@ export const variableAt = (element) =>
 export async function goTo(name) {
   select(name);
   await visit(variableNamed(name));
+}
+
+// Open a tab of the side panel, which may lie below the fold.
+export async function openTopic(topic) {
+  update({ topic });
+  await Promise.resolve(); // until the page is drawn
+  document.getElementById("details")?.scrollIntoView({ block: "nearest" });
 }
 
 async function visit(variable) {

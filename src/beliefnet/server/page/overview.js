@@ -3,9 +3,9 @@ import { cardBody } from "./card.js";
 import { findingOf } from "./cases.js";
 import { counted, percent, quantity, sum } from "./format.js";
 import { html, nothing } from "./lit.js";
-import { goTo } from "./navigation.js";
+import { goTo, openTopic } from "./navigation.js";
 import { remote } from "./remote.js";
-import { state, update, variableNamed } from "./store.js";
+import { state, variableNamed } from "./store.js";
 import { hint, table } from "./widgets.js";
 
 const MOST_CHANGES = 10;
@@ -33,10 +33,7 @@ export function overview() {
 }
 
 function targetCard(target) {
-  const open = (topic) => () => {
-    update({ topic });
-    goTo(target.name);
-  };
+  const open = (topic) => () => goTo(target.name).then(() => openTopic(topic));
   return html`<div class="figures summary">${cardBody(target)}</div>
     <div class="row">
       <button class="primary" @click=${open("Why")}>Explain it</button>

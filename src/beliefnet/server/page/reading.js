@@ -1,8 +1,8 @@
 // The form that corrects how a file is read.
-import { html } from "./lit.js";
+import { html, nothing } from "./lit.js";
 import { change } from "./session.js";
 import { state } from "./store.js";
-import { dropdown } from "./widgets.js";
+import { dropdown, hint } from "./widgets.js";
 import { CONTROLS } from "./wording.js";
 
 const GUESS = [null, "automatic"];
@@ -15,7 +15,7 @@ const CHOICES = {
   weighting: [GUESS, ["counts", "counts of cases"], ["survey", "a survey's"]],
 };
 
-export function reading({ reading: options, error }) {
+export function reading({ reading: options, error, recipe }) {
   const set = (key, value) =>
     change("prepare", () => {
       const now = state.session.table;
@@ -34,7 +34,9 @@ export function reading({ reading: options, error }) {
         @change=${(e) => onChange(e.target.value.trim())}
       />
     </label>`;
-  return html`<details ?open=${Boolean(error)}>
+  const isWeighted = Object.values(recipe.roles).includes("weights");
+  const caution = `A survey's weights are not counts of cases. Say so with “${CONTROLS.weighting}”.`;
+  return html`<details ?open=${Boolean(error) || isWeighted}>
     <summary>How the file is read</summary>
     <div class="options">
       ${Object.entries(CHOICES).map(choice)}
@@ -42,5 +44,6 @@ export function reading({ reading: options, error }) {
       ${text(CONTROLS.encoding, options.encoding, (encoding) => set("encoding", encoding || null))}
       ${text(CONTROLS.gaps, options.gaps.join(", "), (gaps) => set("gaps", gaps.split(",")))}
     </div>
+    ${isWeighted && !options.weighting ? hint(caution) : nothing}
   </details>`;
 }

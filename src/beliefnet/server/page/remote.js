@@ -4,10 +4,13 @@ import { call } from "./api.js";
 import { isHandled } from "./cases.js";
 import { html } from "./lit.js";
 import { state, update } from "./store.js";
+import { patience } from "./widgets.js";
 
 const requests = new Map();
 
-const waiting = html`<p class="waiting" role="status"><i class="spinner"></i>Working…</p>`;
+const waiting = html`<p class="waiting" role="status">
+  <i class="spinner"></i>Working… ${patience}
+</p>`;
 
 export const remote = (route, body, draw) => remotes(route, [body], ([value]) => draw(value));
 

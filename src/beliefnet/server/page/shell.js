@@ -8,7 +8,7 @@ import { html, nothing, render } from "./lit.js";
 import { quality } from "./quality.js";
 import { dropUnused } from "./remote.js";
 import { paintWith, state, title, update } from "./store.js";
-import { isPhone, tabs } from "./widgets.js";
+import { isPhone, patience, tabs } from "./widgets.js";
 
 // The workbench brings `pages` of its own, `actions` for the header, a `banner` and an `editor`.
 export function show(extras = {}) {
@@ -54,7 +54,7 @@ function messages() {
   const isAnswering = busy || working > 0;
   const isWaiting = isAnswering || (state.shown.intervals && !hasIntervals());
   const sign = html`<p id="busy" role="status">
-    <i class="spinner"></i>${isAnswering ? "Working…" : "Working out the intervals…"}
+    <i class="spinner"></i>${isAnswering ? "Working…" : "Working out the intervals…"} ${patience}
   </p>`;
   return html`<div class="messages">
     ${offline ? retry : nothing} ${message("notice", notices, { notices: [] })}

@@ -50,4 +50,6 @@ export function shaded(text, share) {
 }
 
 export const hint = (words) => html`<p class="hint">${words}</p>`;
+// It appears once a wait has gone on for some seconds.
+export const patience = html`<span class="late">A first use compiles, for up to a minute.</span>`;
 export const isPhone = () => matchMedia("(max-width: 760px)").matches; // as in the style sheets
