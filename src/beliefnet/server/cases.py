@@ -135,8 +135,8 @@ def _solved(diagram: InfluenceDiagram, given: Document, memory: float) -> Docume
     """A diagram that has no utility yet has no plan, and its decisions are random."""
     if not diagram.utilities:
         answer = Network(diagram.chance.distributions).query(given=given, memory=memory)
-        beliefs = [{"p": list(answer[name].values())} for name in diagram.variables]
-        how = {"exact": answer.exact, "converged": answer.converged}
+        beliefs: list[Document] = [{"p": list(answer[name].values())} for name in diagram.variables]
+        how: Document = {"exact": answer.exact, "converged": answer.converged}
         return {"beliefs": beliefs, "plan": None, "warning": approximation(answer)} | how
     plan = diagram.solve(given, memory=memory)
     beliefs = [

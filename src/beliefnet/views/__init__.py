@@ -35,7 +35,7 @@ def draw(subject: object, **options: Any) -> Picture:
     if has_picture(type(subject)):
         _, *allowed = inspect.signature(paint.dispatch(type(subject))).parameters
         checks.keywords(options, allowed, f"a picture of a {type(subject).__name__}")
-    case = {name: options[name] for name in ("given", "do", "interval") if name in options}
+    case = {name: value for name, value in options.items() if name in ("given", "do", "interval")}
     return Picture(subject, paint(subject, **options), case)
 
 

@@ -63,7 +63,7 @@ def additive_node(
         numbers = np.asarray(net.prior_grids[node.name].points.numbers)[:POINTS]
         lows, highs = node.scale.interval(numbers)
         # An atom has a whole range of latent values.
-        latent = np.clip(np.median(highs), lows, highs)
+        latent = np.full(POINTS, np.median(highs)).clip(lows, highs)
         panel = Panel(scene, 12, scene.height)
         panel.title("The latent value of", node.name)
         alone = Variable.number(node.name, node.variable.unit)

@@ -79,7 +79,8 @@ def evaluation(result: Evaluation) -> Figure:
         losses = [fold.log_loss for fold in result.folds or [result]]
         with chart() as (axes,):
             axes.bar(list(map(str, range(1, len(losses) + 1))), losses, 0.6, color=BLUE)
-            axes.set(xlabel="fold", ylabel="log loss", title=f"Log loss {number(result.log_loss)}")
+            overall = "" if result.log_loss is None else number(result.log_loss)
+            axes.set(xlabel="fold", ylabel="log loss", title=f"Log loss {overall}")
         return axes.figure
     kept = np.sort(np.argsort(-result.confusion.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     counts = result.confusion[np.ix_(kept, kept)]
