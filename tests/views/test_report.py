@@ -25,6 +25,7 @@ def test_intervals_are_listed():
     for picture in bn.draw(net, interval=0.95), bn.draw(net.query(interval=0.95)):
         ends = re.search(row, picture.html()).groups()
         assert list(map(float, ends)) == pytest.approx(expected, abs=0.8)
+    assert f"({ends[0]}% to {ends[1]}%)" in picture.svg()
     assert "How sure" not in bn.draw(net).html()
 
 

@@ -13,6 +13,8 @@ TITLE, ROW, BAR = 26, 18, 56  # pixels
 PLOT_ROWS = 3  # that a histogram takes, with the numbers at its ends
 
 _MOST_ROWS = 8
+_LONGEST_NOTE = 42  # characters: a date and its interval
+_INTERVAL = 112  # pixels
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Card:
     marked: bool = False
     histogram: Histogram = field(default_factory=Histogram)
     intervals: Mapping[Any, tuple[float, float]] = field(default_factory=dict)
-    """Of the bars."""
+    """Of the bars. They are written after the figures."""
 
     @property
     def rows(self) -> list[tuple[Any, float]]:
@@ -39,11 +41,16 @@ class Card:
         ]
 
     @property
+    def _interval_room(self) -> int:
+        return _INTERVAL if self.intervals else 0
+
+    @property
     def size(self) -> Point:
-        widths = [width_of(state, 11) + BAR + 70 for state, _ in self.rows]
+        widths = [width_of(state, 11) + BAR + 70 + self._interval_room for state, _ in self.rows]
         lines = len(self.rows) + 1 if self.note else len(self.rows)
         if self.histogram.heights:
             widths += [140, 2 * width_of(self.histogram.high, 10) + 32]
+            widths += [6.5 * min(len(self.note), _LONGEST_NOTE) + 20]
             lines += PLOT_ROWS
         width = max(width_of(self.title, 13) + 22, width_of(self.note, 11) + 20, 44, *widths)
         return width, TITLE + ROW * lines + 6 if lines else TITLE
@@ -63,17 +70,19 @@ class Card:
             self._paint_histogram(scene, x + 10, y + TITLE, width - 20)
             middle += PLOT_ROWS * ROW
         if self.note and self.histogram.heights:
-            scene.text((x + width / 2, middle), self.note, INK, 11, "middle")
+            note = shorten(self.note, _LONGEST_NOTE)
+            scene.texts.append(Text(x + width / 2, middle, note, INK, 11, "middle"))
             middle += ROW
+        right = x + width - self._interval_room
         for state, p in self.rows:
-            start = x + width - BAR - 52
+            start = right - BAR - 52
             scene.text((x + 10, middle), state, INK, 11)
             scene.boxes.append(Box(start, middle - 4.5, BAR, 9, trough, radius=2))
             scene.boxes.append(Box(start, middle - 4.5, BAR * p, 9, self.accent, radius=2))
+            scene.text((right - 8, middle), percent(p), MUTED, 11, "end")
             if state in self.intervals:
-                low, high = self.intervals[state]
-                scene.boxes.append(Box(start + BAR * low, middle + 5, BAR * (high - low), 2, INK))
-            scene.text((x + width - 8, middle), percent(p), MUTED, 11, "end")
+                ends = " to ".join(map(percent, self.intervals[state]))
+                scene.text((right - 2, middle), f"({ends})", MUTED, 11)
             middle += ROW
         if self.note and not self.histogram.heights:
             scene.text((at, middle), self.note, MUTED, 11, anchor)

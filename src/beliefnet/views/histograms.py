@@ -52,6 +52,11 @@ def histogram(node: Distribution, marginal: NumberMarginal) -> Histogram:
     return Histogram(summary, first, last, tuple(heights.tolist()), (float(low), float(high)))
 
 
+def with_interval(marginal: NumberMarginal, low: float, high: float) -> list[str]:
+    """The mean and the ends of its interval, to about two digits of the width."""
+    return [rough(x, marginal.variable.unit, 10 * (high - low)) for x in (marginal.mean, low, high)]
+
+
 def rough(value: float, unit: str, spread: float) -> str:
     """A value to about three digits of its spread."""
     if unit == "date":

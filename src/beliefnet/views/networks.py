@@ -22,7 +22,7 @@ from beliefnet.network.network import Network
 from beliefnet.network.structure.comparison import ArcConfidence
 from beliefnet.views.additive import MOST_TERMS, additive_node
 from beliefnet.views.cards import Arc, Card, card_graph
-from beliefnet.views.histograms import histogram
+from beliefnet.views.histograms import histogram, with_interval
 from beliefnet.views.quality import approximation
 from beliefnet.views.scene import Box, Scene, paint, width_of
 from beliefnet.views.style import AMBER, BLUE, INK, MUTED, RED, tint
@@ -60,7 +60,7 @@ def posterior(answer: Posterior, confidence: ArcConfidence | None = None) -> Sce
     cards = [card_of(answer, name, given.get(name)) for name in answer.model.variables]
     scene = _graph(answer.model, cards, confidence)
     if answer.interval:
-        scene.caption(f"under each bar, its {100 * answer.interval:g}% interval", MUTED)
+        scene.caption(f"in brackets, {100 * answer.interval:g}% intervals", MUTED)
     if not answer.exact:
         scene.caption(approximation(answer), AMBER if answer.converged else RED)
     return scene
@@ -71,7 +71,9 @@ def card_of(answer: Posterior, name: str, finding: object) -> Card:
     card = Card(name, accent=AMBER if seen else BLUE, marked=seen)
     if name not in answer:
         return replace(card, note=str(finding) if seen else "")
-    card = replace(card, intervals=(answer.intervals or {}).get(name, {}))
+    intervals = (answer.intervals or {}).get(name, {})
+    intervals = {key: (low, high) for key, (low, high) in intervals.items() if low < high}
+    card = replace(card, intervals=intervals)
     marginal: Any = answer[name]
     net = answer.model
     if not (isinstance(net, BayesNet) and net.variable(name).numeric):
@@ -79,6 +81,9 @@ def card_of(answer: Posterior, name: str, finding: object) -> Card:
     drawn = histogram(net.distribution(name), marginal)
     words = marginal.words if drawn.heights or not seen else {}
     note = drawn.summary or (str(finding) if seen else "")
+    if "mean" in intervals:
+        mean, low, high = with_interval(marginal, *intervals["mean"])
+        note = f"mean {mean} ({low} to {high})"
     return replace(card, bars=words, note=note, histogram=drawn)
 
 

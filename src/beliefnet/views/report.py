@@ -14,7 +14,7 @@ from beliefnet.network.directions import doubt_of_directions
 from beliefnet.network.network import Network
 from beliefnet.views import networks
 from beliefnet.views.cards import Card, card_graph, percent
-from beliefnet.views.histograms import rough
+from beliefnet.views.histograms import rough, with_interval
 from beliefnet.views.quality import approximation, quality, title
 from beliefnet.views.scene import Scene
 from beliefnet.views.style import AMBER, INK, LINE, MUTED, PALE
@@ -128,7 +128,7 @@ def _intervals(answer: Posterior, names: list[str]) -> list[str]:
             if key in chances:
                 figures = list(map(percent, (chances[key], low, high)))
             else:
-                figures = [rough(x, variable.unit, high - low) for x in (marginal.mean, low, high)]
+                figures = with_interval(marginal, low, high)
             rows.append([name, str(key), figures[0], " to ".join(figures[1:])])
     guide = "How far each figure could be off, because the model was learned from limited data."
     return [f"<h2>How sure it is</h2><p>{guide}</p>", _table(rows)]
