@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 
 from beliefnet.core import progress, threads
-from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.core.types import Array, Bools, Floats, Ints
 from beliefnet.network.counting.counter import NONE, FamilyBatch, padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import LEAST_GAIN, Scorer
@@ -116,7 +116,9 @@ class _Pool:
         self.scorer, self.constraints = scorer, constraints
         # A family's key is the child plus a random number for each parent.
         self._hash_keys = np.append(np.random.default_rng(0).integers(1, 2**62, len(arcs)), 0)
-        self._keys = np.zeros(0, np.int64)
+        self._keys = np.array([-1])
+        """Of the families, sorted, with one that no family has."""
+        self._sorted_ranks = np.zeros(0, complex)
         self.families = np.zeros((0, 1), np.int64)
         self.scores = np.zeros(0)
         self.explored = np.zeros(0, np.int64)
@@ -210,29 +212,40 @@ class _Pool:
         free = ~self.constraints.required[families[:, 0], families[each, columns]]
         families[each, columns] = families[each, members - 1]
         families[each, members - 1] = NONE
-        keys = self._key(families)
-        nearest = self._sorted_keys[np.searchsorted(self._sorted_keys[:-1], keys)]
-        return families[free & (nearest != keys)]
+        return families[free & self._are_new(self._key(families))]
 
     def _key(self, families: Ints) -> Ints:
         return families[:, 0] + self._hash_keys[families[:, 1:]].sum(axis=1)
 
+    def _are_new(self, keys: Ints) -> Bools:
+        return self._keys[np.searchsorted(self._keys[:-1], keys)] != keys
+
+    def _ranks(self, families: Ints, scores: Floats) -> Array:
+        """Complex numbers sort by their real part first. Of equal scores, fewer parents win."""
+        within_a_step = np.spacing(self.scorer.grid.shift) / 64
+        members = np.count_nonzero(families >= 0, axis=1)
+        return families[:, 0] + 1j * (members * within_a_step - scores)
+
     def _add(self, families: Ints, scores: Floats) -> None:
+        """Merge in those that are new, without sorting the whole pool again."""
+        keys, firsts = np.unique(self._key(families), return_index=True)
+        wanted = self._are_new(keys) & (scores[firsts] > -np.inf)
+        self._keys = np.insert(self._keys, self._keys.searchsorted(keys[wanted]), keys[wanted])
+        new = firsts[wanted]
+        ranks = self._ranks(families[new], scores[new])
+        order = ranks.argsort(kind="stable")
+        new, places = new[order], self._sorted_ranks.searchsorted(ranks[order])
+        self._sorted_ranks = np.insert(self._sorted_ranks, places, ranks[order])
         width = max(families.shape[1], self.families.shape[1])
-        keys = np.append(self._keys, self._key(families))
-        explored = np.append(self.explored, np.full(len(families), _UNEXPLORED))
-        families = np.vstack([_widened(self.families, width), _widened(families, width)])
-        scores = np.append(self.scores, scores)
-        keep = np.unique(keys, return_index=True)[1]
-        keep = keep[scores[keep] > -np.inf]
-        self._sorted_keys = keys[keep]
-        members = (families[keep] >= 0).sum(axis=1)
-        keep = keep[np.lexsort((members, -scores[keep], families[keep, 0]))]
-        self.families, self.scores = families[keep], scores[keep]
-        self._keys, self.explored = keys[keep], explored[keep]
+        old, added = _widened(self.families, width), _widened(families[new], width)
+        self.families = np.insert(old, places, added, axis=0)
+        self.scores = np.insert(self.scores, places, scores[new])
+        self.explored = np.insert(self.explored, places, _UNEXPLORED)
 
 
 def _widened(families: Ints, width: int) -> Ints:
+    if families.shape[1] == width:
+        return families
     wide = np.full((len(families), width), NONE)
     wide[:, : families.shape[1]] = families
     return wide
