@@ -234,7 +234,7 @@ def test_independent_columns_give_an_empty_graph_at_once():
 def test_wide_tables_are_screened(monkeypatch):
     codes = np.random.default_rng(0).integers(0, 2, (40, 500))
     codes[20:] = codes[:20]
-    monkeypatch.setattr(searching, "_WIDE", 30)
+    monkeypatch.setattr(searching, "_MOST_UNSCREENED", 30)
     monkeypatch.setattr(searching, "_CANDIDATES", 1)
     found = search(dataset_of(codes, [2] * 40), method="hill-climb")
     assert {abs(v - p) for v, above in enumerate(found.parents) for p in above} == {20}

@@ -17,6 +17,7 @@ from llvmlite import binding
 
 from beliefnet.core import threads
 from beliefnet.core.arrays import aligned_zeros, offsets
+from beliefnet.core.jit import expect_steps
 from beliefnet.core.types import Bools, Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.network.counting import kernels
@@ -109,6 +110,10 @@ class Counter:
     def squares(self) -> "Counter":
         """A counter of the squared weights."""
         return Counter(replace(self.dataset, chunks=self.dataset.chunks.map(_squared)))
+
+    def expect(self, tables: float) -> None:
+        """Say that about so many small tables are to be counted, which may be worth compiling."""
+        expect_steps(kernels.count_bits, tables * self.dataset.rows)
 
     def cells(self, batch: FamilyBatch) -> Floats:
         """The size of each table, as a float because it may be past any integer."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from beliefnet.core import progress
-from beliefnet.core.jit import kernel
+from beliefnet.core.jit import expect_steps, kernel
 from beliefnet.core.types import MISSING, Bools, Floats, Ints
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.network.structure.mixed.design import Design, covariances, fill_with_means, gram_of
@@ -85,6 +85,7 @@ def _stochastic_em(
     # A pass leaves, of the error, about the share of rows that lack one of the worst pair.
     rate = np.clip(1 - (1 - unknown.mean(axis=1).max()) ** 2, 0.01, 0.99)
     passes = min(math.ceil(math.log(_LEFT_OVER) / math.log(rate)) + 2, _MOST_PASSES)
+    expect_steps(_draw, passes * values.size * (2 + gaps.sum() / len(gaps)))
     gram = np.zeros((len(matrix) + 1, len(matrix) + 1))
     for done in range(passes):
         gram += (gram_of(values.T, weights) - gram) / max(done - passes * 2 // 3, 1)

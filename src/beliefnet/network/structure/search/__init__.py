@@ -20,8 +20,9 @@ from beliefnet.network.structure.search.orders import search_orders
 from beliefnet.network.structure.search.pc import pc
 from beliefnet.network.structure.search.thinning import thinned
 
-_WIDE = 1000  # variables; past this, each gets only its best candidates as parents
+_MOST_UNSCREENED = 1000  # variables; past this, each gets only its best candidates as parents
 _CANDIDATES = 100
+_TABLES_PER_PAIR = 4  # of variables, that a search counts, roughly
 _LONG = 50_000  # rows; past this, the default search starts from the graph of a sample
 # Enough to find the graph's rough shape, which takes most of a search's passes.
 _SAMPLE_SHARE, _MOST_SAMPLE_CELLS = 1 / 8, 1 << 23
@@ -97,6 +98,7 @@ def search(
     """The best graph that `method` finds. Searches that do not resume ignore `start`."""
     algorithm = algorithm_of(method, target) if isinstance(method, str) else method
     passes_before = counter.passes
+    counter.expect(_TABLES_PER_PAIR * len(counter.sizes) ** 2)
     scorer = Scorer(counter, score or BIC())
     constraints = constraints or Constraints.of(scorer.names)
     found = search_by(scorer, algorithm, constraints, start, seed, target)
@@ -133,7 +135,7 @@ def narrowed(constraints: Constraints, scorer: Scorer, arcs: Bools, screened: bo
     """The constraints, less the arcs that are not worth trying. The first arcs stay allowed."""
     # A parent with one state tells nothing, but its gaps would change which rows are scored.
     allowed = arcs | (constraints.allowed & (scorer.sizes[:-1] > 1))
-    if screened and len(scorer) > _WIDE:
+    if screened and len(scorer) > _MOST_UNSCREENED:
         allowed = arcs | sparse_candidates(scorer, allowed, _CANDIDATES)
     most = constraints.max_parents
     if scorer.score.max_parents is not None and most >= len(scorer):
