@@ -199,9 +199,8 @@ def _bins(texts: list[str], names: tuple[str, ...]) -> Any:
         return "auto"
     if len(texts) == 1 and texts[0].isdecimal():
         return int(texts[0])
-    return {
-        name: int(parts[0])
-        if len(parts) == 1 and parts[0].isdecimal()
-        else list(filter(None, parts))
-        for name, parts in _lists(texts, names).items()
-    } or None
+    bins: dict[str, Any] = {}
+    for name, parts in _lists(texts, names).items():
+        is_count = len(parts) == 1 and parts[0].isdecimal()
+        bins[name] = int(parts[0]) if is_count else list(filter(None, parts))
+    return bins or None

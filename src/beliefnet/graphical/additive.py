@@ -263,15 +263,24 @@ class Additive(NamedTuple):
         where = np.tile(np.arange(rows), len(places)), np.concatenate(places)
         return csr_array((np.concatenate(shares), where), (rows, start))
 
-    def moved(self, change: Floats) -> "Additive":
-        """With this added, which has a row for each column of the `design`."""
+    @property
+    def rows(self) -> Floats:
+        """The bias, and then each place of each term: one row for each column of the `design`."""
+        places = (term.values.reshape(-1, len(self.bias)) for term in self.terms)
+        return np.vstack([self.bias, *places])
+
+    def with_rows(self, rows: Floats) -> "Additive":
         ends = np.cumsum([1, *(term.values[..., 0].size for term in self.terms)])
-        bias, *changes = np.split(change, ends)
+        bias, *parts = np.split(rows, ends)
         terms = (
-            Term.unchecked(term.parents, term.values + own.reshape(term.values.shape), term.knots)
-            for term, own in zip(self.terms, changes)
+            Term.unchecked(term.parents, own.reshape(term.values.shape), term.knots)
+            for term, own in zip(self.terms, parts)
         )
-        return Additive(self.bias + bias[0], tuple(terms))
+        return Additive(bias[0], tuple(terms))
+
+    def moved(self, change: Floats) -> "Additive":
+        """With this added to its `rows`."""
+        return self.with_rows(self.rows + change)
 
     def with_parent(self, parent: Variable) -> "Additive":
         """With a first term for this label, which as yet adds nothing."""

@@ -58,8 +58,8 @@ class Softmax(Distribution):
                 f"{name!r} needs {size} scores in its bias, and in the weights for each state of "
                 "each parent"
             )
-        rows = np.vstack([always, *(term.values.reshape(-1, size) for term in terms)])
-        self._set(numbers=arrays.frozen(rows), scores=Additive(always, terms))
+        scores = Additive(always, terms)
+        self._set(numbers=arrays.frozen(scores.rows), scores=scores)
         self._set(cases=None if cases is None else checks.number(cases, "cases"))
         self._set_counts(counts)
 
@@ -72,9 +72,8 @@ class Softmax(Distribution):
             )
         terms = []
         for parent, item in zip(self.parents, weights):
-            values = arrays.numbers(
-                item, f"the weights of {parent!r} on {self.name!r}", signed=True
-            )
+            what = f"the weights of {parent!r} on {self.name!r}"
+            values = arrays.numbers(item, what, signed=True)
             terms.append(Term.line(parent, values) if values.ndim == 1 else Term(parent, values))
         return tuple(terms)
 
@@ -123,10 +122,7 @@ class Softmax(Distribution):
 
     def with_numbers(self, numbers: Floats, counts: ArrayLike | None = None) -> Self:
         twin = super().with_numbers(numbers, counts)
-        ends = np.cumsum([1, *(values[..., 0].size for values in self.weights)])
-        bias, *parts, _ = np.split(twin.numbers, ends)
-        terms = [t.with_values(p.reshape(t.values.shape)) for t, p in zip(self.scores.terms, parts)]
-        twin._set(scores=Additive(bias[0], tuple(terms)))
+        twin._set(scores=self.scores.with_rows(twin.numbers))
         return twin
 
     def with_scores(self, scores: Additive, **changes: Any) -> Self:

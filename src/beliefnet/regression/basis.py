@@ -204,11 +204,8 @@ def _of_number(parent: Variable, column: Column) -> _Parts:
         return knots, groups, None
     fine = np.concatenate([before, values, after])
     size = len(fine) + words
-    return (
-        knots,
-        groups,
-        Lookup(parent.name, Shape.VALUES, fine, size, places_of(column, fine, size)),
-    )
+    lookup = Lookup(parent.name, Shape.VALUES, fine, size, places_of(column, fine, size))
+    return knots, groups, lookup
 
 
 def _spacing(values: Floats, counts: Array) -> Floats:

@@ -107,9 +107,8 @@ class Candidates:
         starts = offsets(widths)[:-1]
 
         def by_pair(matrix: Any) -> Floats:
-            return np.add.reduceat(np.add.reduceat(matrix, starts, 0, float), starts, 1)[
-                self._pairs
-            ]
+            by_first = np.add.reduceat(matrix, starts, 0, float)
+            return np.add.reduceat(by_first, starts, 1)[self._pairs]
 
         return by_pair(squares), by_pair(roots @ roots.T)
 

@@ -27,9 +27,8 @@ class Design:
         self.dense = sum(sizes)
         self.matrix: Array = np.empty((self.dense, groups[0][0].features.shape[1]), dtype)
         for (first, second), start, size in zip(groups, self.starts.tolist(), sizes):
-            out = self.matrix[start : start + size].reshape(
-                len(first.features), *second.features.shape
-            )
+            shape = len(first.features), *second.features.shape
+            out = self.matrix[start : start + size].reshape(shape)
             np.multiply(first.features[:, None], second.features, out=out)
 
     @property

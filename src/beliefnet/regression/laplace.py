@@ -127,9 +127,8 @@ def mode(
         bend = (point.here.information * move**2).sum(axis=0) @ weights
         length = slope / (bend + np.vdot(precisions * direction, direction))
         for _ in range(_MOST_HALVINGS):
-            after, there = at(
-                point.coefficients + length * direction, point.outputs + length * move
-            )
+            coefficients = point.coefficients + length * direction
+            after, there = at(coefficients, point.outputs + length * move)
             if after < loss - _ENOUGH * length * slope:
                 break
             length /= 2

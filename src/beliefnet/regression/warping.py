@@ -133,9 +133,8 @@ class Warped(Likelihood):
         # A line of the pieces' mean slope and height, by the rows that they hold.
         plain = ~atoms
         mass = np.bincount(self.pieces.of_rows, self.weights, len(atoms))[plain] + 1e-9
-        unit = np.average(np.diff(edges)[plain], weights=mass) / np.average(
-            lengths[plain], weights=mass
-        )
+        rise = np.average(np.diff(edges)[plain], weights=mass)
+        unit = rise / np.average(lengths[plain], weights=mass)
         shift = np.average((edges[:-1] - unit * latent[:-1])[plain], weights=mass)
         points = list(zip(latent, edges))
         if np.allclose(shift + unit * latent, edges, 0, 1e-9 * (edges[-1] - edges[0])):

@@ -6,16 +6,15 @@ import numpy as np
 
 from beliefnet.core import progress
 from beliefnet.core.types import Floats
-from beliefnet.data.chunks.resampling import subsample
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter, padded
 from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
+from beliefnet.network.structure.mixed.sample import bounded_sample
 
 LEAST_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
 MANY_STATES = 32  # of a label; as an additive child it would cost as much as so many regressions
-_MOST_ROWS, _MOST_CELLS = 50_000, 1 << 24  # of the sample in memory that those learn from
 
 
 def choose_form(counter: Counter, child: int, parents: Sequence[int]) -> Distribution:
@@ -46,8 +45,7 @@ def best_forms(
     from beliefnet.regression.node import learn_node
 
     domain = counter.dataset.variables
-    share = min(_MOST_ROWS, _MOST_CELLS / len(domain)) / counter.dataset.rows
-    rows = subsample(counter.dataset, share).collect()
+    rows = bounded_sample(counter.dataset).collect()
     columns = columns_of(domain, rows.codes, rows.numbers)
     with progress.task("additive nodes", len(tried)) as advance:
         for i in tried:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import graph, progress
-from beliefnet.core.graph import Parents
+from beliefnet.core import progress
+from beliefnet.core.graph import Parents, topological_order
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
@@ -36,14 +36,13 @@ from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.parity import with_interactions
 from beliefnet.network.structure.mixed.sample import bounded_sample
-from beliefnet.network.structure.spec import SearchSpec
+from beliefnet.network.structure.spec import WIDE, SearchSpec
 from beliefnet.regression.node import learn_node
 
 # The chance that the tests of the residuals turn down what is normal: a whole table, or one node.
 _TABLE_LEVEL, _NODE_LEVEL = 0.002, 0.05
 _LEAST_TOL = 1e-3  # each pass of Monte Carlo EM learns nodes again, which is slow and noisy
 _MOST_ADDITIVE = 1000  # variables; an additive node takes up to a tenth of a second to learn
-_MOST_REFINED = 100  # variables; among more, only a bias repays the minutes of Monte Carlo EM
 _ROWS_PER_GROUP = 30  # with fewer, the effects of a number's labels are better added up and shrunk
 
 
@@ -120,7 +119,7 @@ class MixedLearner:
         if self.inflations is None:
             return net, np.zeros(len(parents), np.bool_)
         unsettled = selective(self.rows, design)
-        if len(parents) <= _MOST_REFINED:
+        if len(parents) <= WIDE:  # among more, only a bias repays the minutes of Monte Carlo EM
             unsettled |= ill_suited(net, self.rows, completed.collect())
         return net, unsettled
 
@@ -172,10 +171,8 @@ class MixedLearner:
         graph = find_graph(self.spec, scorer, self.inflations)
         self.score = scorer.total(graph)
         self.notes.append(f"with over {_MOST_ADDITIVE:,} variables, nodes have no curves or pairs")
-        columns, rows = (
-            columns_of(self.domain, self.rows.codes, self.rows.numbers),
-            completed.collect(),
-        )
+        columns = columns_of(self.domain, self.rows.codes, self.rows.numbers)
+        rows = completed.collect()
         nodes: list[Distribution] = []
         for v, (variable, parents) in enumerate(zip(self.domain, graph)):
             if variable.numeric:
@@ -261,6 +258,6 @@ class MixedLearner:
 def _descendants(parents: Parents) -> Bools:
     """[variable, other], with each variable among its own."""
     below = np.eye(len(parents), dtype=np.bool_)
-    for v in reversed(graph.topological_order(parents)):
+    for v in reversed(topological_order(parents)):
         below[list(parents[v])] |= below[v]
     return below

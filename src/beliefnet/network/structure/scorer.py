@@ -10,7 +10,8 @@ from beliefnet.core.graph import Parents
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.chunks.resampling import subsample
-from beliefnet.network.counting.counter import Counter, FamilyBatch, families_of
+from beliefnet.network.counting.counter import Counter, FamilyBatch, families_of, padded
+from beliefnet.network.structure.constraints import parents_of
 from beliefnet.network.structure.scores import CountTables, RoundingGrid, Score, rounded
 
 LEAST_GAIN = 1e-6  # a smaller gain is rounding
@@ -76,6 +77,16 @@ class Scorer:
             larger = self(FamilyBatch(families[part], owners, extras), floors)
             gains[part][owners, extras] = larger - floors
         return np.where(gains > LEAST_GAIN, gains, -np.inf)
+
+    def losses(self, arcs: Bools, free: Bools) -> Floats:
+        """What the graph would lose without each of the `free` arcs; infinite for all others."""
+        graph = parents_of(arcs)
+        present = [(child, *above) for child, above in enumerate(graph)]
+        smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in np.argwhere(free).tolist()]
+        scores = self.families(padded(present + smaller))
+        losses = np.full(arcs.shape, np.inf)
+        losses[free] = scores[free.nonzero()[0]] - scores[len(present) :]
+        return losses
 
     def exact(self, batch: FamilyBatch) -> Floats:
         """The score of each table, whatever its size."""

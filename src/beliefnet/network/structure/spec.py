@@ -29,7 +29,7 @@ _SETTINGS = ("tabu", "restarts", "alpha")
 _TABLE = ("target", "ignore", "states", "bins", "numeric", "weights")
 _SEARCH = ("score", "ess", "search", *_SETTINGS, "seed", "start", "order", "interventions")
 OPTIONS = (*_TABLE, *_SEARCH, *_CONSTRAINTS)
-WIDE = 100  # variables; among more, a search of all pairs is too slow to repeat at every stage
+WIDE = 100  # variables; among more, no stage of learning may repeat its work on all pairs
 
 
 @dataclass(frozen=True)

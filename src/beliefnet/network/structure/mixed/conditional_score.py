@@ -68,9 +68,8 @@ class ConditionalScorer(GramScorer):
         return scores
 
     def exact(self, batch: FamilyBatch) -> Floats:
-        return rounded(
-            self._plain(batch, self.grid.shift) - batch.paid(self.tolls), self.grid.shift
-        )
+        shift = self.grid.shift
+        return rounded(self._plain(batch, shift) - batch.paid(self.tolls), shift)
 
     def total(self, parents: Parents) -> float:
         """The textbook's score: with no tolls, and not rounded."""

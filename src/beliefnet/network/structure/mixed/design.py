@@ -142,9 +142,8 @@ class Design:
                 block[:, codes[v] == MISSING] = np.nan
         if curves:
             bent = matrix[linear:].reshape(len(self.scales), len(HINGES), codes.shape[1])
-            np.subtract(
-                matrix[self.starts[self.numeric], None], HINGES[:, None].astype(dtype), out=bent
-            )
+            numbers = matrix[self.starts[self.numeric], None]
+            np.subtract(numbers, HINGES[:, None].astype(dtype), out=bent)
             np.abs(bent, out=bent)
         return matrix
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools, Floats, Ints
-from beliefnet.network.counting.counter import families_of, padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.label_nodes import MANY_STATES
 from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
@@ -17,7 +16,8 @@ from beliefnet.network.structure.search.hill_climbing import k2_search
 from beliefnet.network.structure.search.orders import search_orders
 from beliefnet.network.structure.spec import SearchSpec
 
-_WIDE, _CANDIDATES = 128, 32  # past so many variables, each is offered only its best parents
+_MOST_UNSCREENED = 128  # variables; past this, each is offered only its best parents
+_CANDIDATES = 32
 _MOST_GROWN = 600  # variables; up to here also the parents that a greedy pass among all gives it
 _CASES_PER_PARENT = 8  # with fewer, each further parent fits the noise better than the last
 _FALSE_ALARMS = 0.005  # the share of tables of pure noise that may get an arc
@@ -44,7 +44,7 @@ def find_graph(
     inflations = np.ones(arcs.shape) if inflations is None else inflations
     # Among n variables, chance alone lifts each one's best arc by about log n.
     scorer.tolls[:, :-1] += inflations * max(math.log(len(arcs) / 2) - penalty, 0)
-    if len(arcs) > _WIDE:
+    if len(arcs) > _MOST_UNSCREENED:
         allowed = arcs | sparse_candidates(scorer, constraints.allowed, _CANDIDATES)
         if len(arcs) <= _MOST_GROWN:  # a good further parent may tell little alone
             grown = k2_search(scorer, labels_first(constraints, scorer.design.numeric), arcs)
@@ -91,9 +91,7 @@ def _without_chance_bridges(
 
     if not arcs.any():
         return arcs
-    graph, pairs = parents_of(arcs), np.argwhere(arcs)
-    smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in pairs.tolist()]
-    within = scorer.families(families_of(graph))[pairs[:, 0]] - scorer.families(padded(smaller))
+    pairs, within = np.argwhere(arcs), scorer.losses(arcs, arcs)[arcs]
     alone = scorer.families(pairs) - scorer.families(pairs[:, :1])
     widths = np.diff(scorer.design.starts)[pairs].prod(axis=1)
     # Either direction, and with a curve or without.

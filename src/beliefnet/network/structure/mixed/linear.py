@@ -92,8 +92,6 @@ def _marginal_scale(seen: Floats) -> Scale | None:
     latent = np.linspace(-reach, reach, _POINTS)
     values = seen[(ndtr(latent) * len(seen)).astype(np.int64)]
     tail = (seen[-1] - seen[0]) / (2 * reach) or max(abs(seen[0]) * 1e-6, 1e-6)
-    latent, values = (
-        np.r_[-reach - 1, latent, reach + 1],
-        np.r_[seen[0] - tail, values, seen[-1] + tail],
-    )
+    latent = np.r_[-reach - 1, latent, reach + 1]
+    values = np.r_[seen[0] - tail, values, seen[-1] + tail]
     return Scale(latent, values, step_of(np.unique(seen)), float(seen[0]), float(seen[-1]))

@@ -9,11 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from beliefnet.core.types import Bools, Floats
+from beliefnet.core.types import Bools
 from beliefnet.graphical.factor_graph import FactorGraph
 from beliefnet.inference.exact.ordering import find_order
 from beliefnet.inference.exact.planner import Planner
-from beliefnet.network.counting.counter import padded
 from beliefnet.network.structure.constraints import Constraints, parents_of
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.search.bounded import pair_gains, search_bounded
@@ -55,7 +54,7 @@ def all_by_chance(scorer: Scorer, constraints: Constraints, arcs: Bools) -> bool
     """Whether there are arcs to drop, and none gains more than the best pair in noise would."""
     free = arcs & ~constraints.required
     chance = chance_gain(len(arcs)) - scorer.score.penalty(scorer.counter.weight)
-    return bool(free.any() and _losses(scorer, arcs, free)[free].max() < chance)
+    return bool(free.any() and scorer.losses(arcs, free)[free].max() < chance)
 
 
 def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: Bools) -> Bools:
@@ -68,7 +67,7 @@ def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: 
     if (arcs == kept).all() or _entries(scorer, arcs, budget) <= budget:
         return arcs
     children, parents = (arcs & ~kept).nonzero()
-    losses = _losses(scorer, arcs, arcs & ~kept)[children, parents]
+    losses = scorer.losses(arcs, arcs & ~kept)[children, parents]
     order = np.lexsort((-losses, ~first[parents, children]))
     for group in np.array_split(order, min(len(order), _MOST_TRIALS)):
         trial = kept.copy()
@@ -111,19 +110,8 @@ def _without_values(scorer: Scorer, arcs: Bools) -> FactorGraph:
 def _drop_weak(scorer: Scorer, constraints: Constraints, arcs: Bools, least: float) -> None:
     """Take from each child the parent that it misses least, while that costs less than `least`."""
     while True:
-        losses = _losses(scorer, arcs, arcs & ~constraints.required)
+        losses = scorer.losses(arcs, arcs & ~constraints.required)
         weak = losses.min(axis=1) < least
         if not weak.any():
             return
         arcs[weak, losses[weak].argmin(axis=1)] = False
-
-
-def _losses(scorer: Scorer, arcs: Bools, free: Bools) -> Floats:
-    """What the graph would lose without each of the `free` arcs; infinite for all others."""
-    graph = parents_of(arcs)
-    present = [(child, *above) for child, above in enumerate(graph)]
-    smaller = [(c, *(v for v in graph[c] if v != p)) for c, p in np.argwhere(free).tolist()]
-    scores = scorer.families(padded(present + smaller))
-    losses = np.full(arcs.shape, np.inf)
-    losses[free] = scores[free.nonzero()[0]] - scores[len(present) :]
-    return losses
