@@ -42,7 +42,7 @@ def draw(
     codes, numbers = job.codes.repeat(copies, axis=1), job.numbers.repeat(copies, axis=1)
     variables, nodes = len(codes), len(forms.model.nodes)
     numeric = list(forms.scales)
-    expect_steps(complete, CELL_STEPS * np.count_nonzero(codes < 0))
+    expect_steps(complete, CELL_STEPS * int(np.count_nonzero(codes < 0)))
 
     def work(rows: slice) -> None:
         space, own = forms.workspace(job, memory), slice(starts[rows.start], starts[rows.stop])
