@@ -11,7 +11,7 @@ import pytest
 import beliefnet as bn
 from beliefnet.optimize.checkpoints import checkpoint
 from beliefnet.optimize.em import run_em, same_support
-from beliefnet.optimize.gradient import run_gradient
+from beliefnet.optimize.gradient import finite_differences, run_gradient
 
 # Days with 0, 1, ... death notices in The Times (Hasselblad, 1969), on which plain EM crawls.
 DAYS = np.array([162, 267, 271, 185, 111, 61, 27, 8, 3, 1.0])
@@ -148,3 +148,10 @@ def test_a_checkpoint_of_release_0_1_0_resumes(tmp_path, latent_classes):
     for net, unbroken in zip(resumed, fit_both_ways(latent_classes(), 500)):
         assert net.report.converged
         assert net.report.objective == pytest.approx(unbroken.report.objective, rel=1e-7)
+
+
+def test_newtons_method_leaves_a_saddle():
+    slope = finite_differences(lambda x: -((x[:, 0] ** 2 - 0.25) ** 2) - x[:, 1] ** 2, 2, True)
+    point, report = run_gradient(slope, [np.array([0.0, 0.3])], curved=True)
+    assert report.converged
+    assert np.abs(point) == pytest.approx([0.5, 0], abs=1e-3)

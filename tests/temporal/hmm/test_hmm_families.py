@@ -163,3 +163,10 @@ def test_skewed_or_heavy_noise_has_one_state_and_keeps_its_shape(noise):
     assert len(hmm.states) == 1
     assert "no regimes" in hmm.report.notes[-1]
     assert hmm.log_likelihood(later) > noise.logpdf(later).sum() - 0.12 * len(later)
+
+
+def test_earthquakes_are_counts_with_regimes(shared):
+    counts = np.loadtxt(shared / "sequences/earthquakes.txt")
+    hmm = bn.HMM.learn(counts)
+    assert repr(hmm) == "<HMM: 3 states, poisson emissions>"
+    assert hmm.log_likelihood(counts) == pytest.approx(-328.527, abs=1e-3)  # as hmmlearn finds
