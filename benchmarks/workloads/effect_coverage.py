@@ -2,7 +2,7 @@
 
 How often the 95% interval holds the true effect, in synthetic tables of 400 to 600 rows from
 `benchmarks/effect_tables.py`. Chance alone moves a share of 100 tables by about 2 points. Beside it
-is a linear regression on the same columns, in the complete rows. It takes about two minutes.
+is a linear regression on the same columns, in the complete rows. It takes about five minutes.
 """
 
 import warnings
@@ -21,7 +21,7 @@ CASES = {
     "a yes or no, on the treated, in a survey": (tables.treated_survey, 150),
     "a front door": (tables.front_door, 150),
     "curved, with gaps in the outcome": (tables.outcome_gaps, 100),
-    "curved, with gaps in two confounders": (tables.confounder_gaps, 60),
+    "curved, with gaps in two confounders": (tables.confounder_gaps, 120),
 }
 
 
