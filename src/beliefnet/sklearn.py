@@ -64,6 +64,7 @@ class _Classifier(base.ClassifierMixin, _Estimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes `y` from the rows of `X`."""
         y = validation.validate_data(self, y=y)
         table = self._table(X, reset=True)
         multiclass.check_classification_targets(y)
@@ -76,11 +77,12 @@ class _Classifier(base.ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """A column for each of `classes_`."""
+        """For each row of `X`, the probability of each of `classes_`."""
         table = self._question(X)
         return self.model_.predict_proba(table, [self._target]).to_numpy(order="c", writable=True)
 
     def predict(self, X: Any) -> Any:
+        """The most probable class of each row of `X`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -127,6 +129,7 @@ class NetworkRegressor(base.RegressorMixin, _Estimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the numbers `y` from the rows of `X`."""
         y = validation.validate_data(self, y=y, y_numeric=True)
         values = pl.Series(np.asarray(y, np.float64))
         table = self._with_target(self._table(X, reset=True), "y", values)
@@ -135,11 +138,12 @@ class NetworkRegressor(base.RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The mean of the target in each row of `X`."""
         table = self._question(X)
         return self.model_.predict(table, self._target).to_series().to_numpy(writable=True)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
-        """Two columns, between which the target lies with this probability."""
+        """For each row of `X`, two numbers that hold the target with probability `level`."""
         table = self._question(X)
         return self.model_.predict_interval(table, self._target, level).to_numpy(writable=True)
 
@@ -154,11 +158,13 @@ class NetworkImputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimato
         self.seed = seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn a network of the columns of `X`. `y` is not used."""
         table = self._table(X, reset=True)
         self.model_ = learn(table, seed=self.seed, numeric=_measured(table))
         return self
 
     def transform(self, X: Any) -> Any:
+        """`X` with its gaps filled."""
         validation.check_is_fitted(self, "model_")
         table = self._table(X, reset=False)
         if not hasattr(X, "columns"):

@@ -59,7 +59,10 @@ def hold_out(
     seed: int | None = 0,
     **options: Any,
 ) -> Evaluation:
-    """As `cross_validate`, but learn once, and measure on a `share` of the data."""
+    """As `cross_validate`, but learn once, and measure on a `share` of the data.
+
+    `learner`, `data`, `target`, `group`, `seed` and `options` are as they are there.
+    """
     share = checks.number(share, "the share to hold out", 0, 1, strict=True)
     trial = Trial(learner, data, target, group, checks.seed(seed), options)
     if trial.divides_itself:
@@ -82,6 +85,7 @@ def learning_curve(
     """As `cross_validate`, for several `sizes` of the training data.
 
     A size is a number of rows or steps, or as a float up to 1.0 a share of all that there are.
+    `learner`, `data`, `target`, `folds`, `group`, `seed` and `options` are as they are there.
     """
     folds = checks.whole(folds, "folds", 2)
     if not isinstance(sizes, Iterable | None) or isinstance(sizes, str):

@@ -72,14 +72,14 @@ class Program(Model):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """A program from its text. An error names the line and column."""
+        """A program from its `text`. An error names the line and column."""
         if not isinstance(text, str):
             raise ModelError("parse takes a program's text; for a file, use Program.read")
         return cls(parsing.parse(text))
 
     @classmethod
     def read(cls, path: FilePath) -> Self:
-        """A program from a text file."""
+        """A program from the text file at `path`."""
         return cls(parsing.parse(files.read_text(path), str(path)))
 
     @classmethod
@@ -123,7 +123,7 @@ class Program(Model):
         return sum(item.free for item in self._fitted())
 
     def states(self, target: str | None = None) -> tuple[Label, ...]:
-        """The values of a target."""
+        """The values of `target`, which may be left out if there is only one."""
         return self._fitted()[self._block(target)].variable.states
 
     def table(self, statement: int) -> pl.DataFrame:
@@ -212,11 +212,17 @@ class Program(Model):
         return self._answer(facts, targets, ObjectPredictions.probabilities)
 
     def predict(self, facts: Any, targets: Names = None) -> Frame:
-        """The key and the most probable value, or a number's mean, where a target is unknown."""
+        """The key and the most probable value, or a number's mean, where a target is unknown.
+
+        `targets` are by default all of them.
+        """
         return self._answer(facts, targets, ObjectPredictions.modes)
 
     def predict_interval(self, facts: Any, targets: Names = None, level: float = 0.9) -> Frame:
-        """The key, "TARGET_low" and "TARGET_high", that hold a number with probability `level`."""
+        """The key, "TARGET_low" and "TARGET_high", that hold a number with probability `level`.
+
+        `targets` may name the block's one target, as for `predict`.
+        """
         self._blocks(targets)
         level = checks.number(level, "the level", 0, 1, strict=True)
         facts = Facts(facts)
@@ -227,7 +233,10 @@ class Program(Model):
         return facts.like(intervals.table, intervals.bounds())
 
     def rank(self, facts: Any, target: str | None = None, top: int = 3) -> Frame:
-        """The `top` values of each unknown target: the key, "rank", the value and "probability"."""
+        """The `top` values of each unknown target: the key, "rank", the value and "probability".
+
+        `target` says which, if the program has several.
+        """
         top = checks.whole(top, "top", 1)
         name = self.targets[self._block(target)]
         return self._answer(facts, name, lambda predictions: predictions.ranks(top))
@@ -333,9 +342,8 @@ class Program(Model):
 
     def _ground(self, facts: Any) -> GroundModel:
         tables = self._tables()
-        grounded = ground(
-            self.blocks, self._facts(facts), [it.variable for it in tables], self.bins
-        )
+        variables = [it.variable for it in tables]
+        grounded = ground(self.blocks, self._facts(facts), variables, self.bins)
         return GroundModel(grounded, self.blocks, tables, self.pseudo_likelihood)
 
     def to_dict(self) -> Document:

@@ -171,7 +171,7 @@ class Facts(Mapping[str, pl.DataFrame]):
         return "\n".join([text.columns(rows), *map(text.plain, (*links, *self.schema.notes))])
 
     def save(self, folder: FilePath) -> None:
-        """Write each table as a CSV file in a folder, which `Facts(folder)` reads."""
+        """Write each table as a CSV file in `folder`, which `Facts(folder)` reads."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, table in self.items():
             if Path(name).name != name:

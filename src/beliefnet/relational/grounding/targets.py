@@ -121,9 +121,8 @@ def ground_target(
     relation = isinstance(statement.head, Atom)
     objects = _combinations(statement, types, facts) if relation else facts.objects(types[0])
     in_column = not relation and facts.has_column(types[0], name)
-    stored = (
-        not in_column and facts.is_relation(name) and (relation or not facts.has_rows(types[0]))
-    )
+    may_be_stored = relation or not (in_column or facts.has_rows(types[0]))
+    stored = may_be_stored and facts.is_relation(name)
     if variable is None or in_column or stored:
         values, unlisted = _target_values(block, types[0], objects, facts)
         rules = facts.rules(types[0], name)

@@ -133,6 +133,7 @@ class Statement:
 
     @property
     def target(self) -> str:
+        """What is influenced, such as "d.folder"."""
         return str(self.head)
 
     @property
