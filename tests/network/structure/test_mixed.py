@@ -318,3 +318,12 @@ def test_a_label_that_numbers_cause_stays_their_child():
     table = {f"x{i}": np.exp(cause / 2).round(2) for i, cause in enumerate(causes)}
     table["y"] = 2 * causes.sum(axis=0) + rng.logistic(size=10_000) > 0
     assert set(bn.learn(table).arcs) == {("x0", "y"), ("x1", "y"), ("x2", "y")}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_required_family_that_is_too_large_to_score_does_not_stop_the_search():
+    rng = np.random.default_rng(0)
+    x, z, noise = rng.normal(size=(3, 1500))
+    a, b = rng.choice(list("abcdefghijklmnopqrst"), (2, 1500))
+    table = {"a": a, "b": b, "y": x + z + noise, "x": x, "z": z}
+    assert set(bn.learn(table, required=[("a", "b")]).arcs) == {("a", "b"), ("x", "y"), ("z", "y")}

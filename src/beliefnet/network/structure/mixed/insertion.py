@@ -242,7 +242,8 @@ def _mend(terms: Terms, rules: _Rules, work: _Work, graph: _Graph, place: int) -
                 break
             _remove(family, chosen)
             score = best
-    graph.scores[child] = score
+    # Required parents may be too many to score. They are then the only ones, so any constant does.
+    graph.scores[child] = score if score > -np.inf else 0.0
 
 
 @kernel(helper=True, inline=True)
