@@ -34,8 +34,8 @@ from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.gram_score import GramScorer
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.quick import quick_network
-from beliefnet.network.structure.mixed.sample import bounded_sample
 from beliefnet.network.structure.mixed_learning import MixedLearner
+from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import CountTables, Score, rounded
 from beliefnet.network.structure.search import search_by

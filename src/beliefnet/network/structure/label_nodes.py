@@ -11,7 +11,7 @@ from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter, padded
 from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
-from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.sample import bounded_sample
 
 LEAST_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
 MANY_STATES = 32  # of a label; as an additive child it would cost as much as so many regressions

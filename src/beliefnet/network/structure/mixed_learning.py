@@ -35,7 +35,7 @@ from beliefnet.network.structure.mixed.doubts import entangled, ill_suited, sele
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.parity import with_interactions
-from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.spec import WIDE, SearchSpec
 from beliefnet.regression.node import learn_node
 

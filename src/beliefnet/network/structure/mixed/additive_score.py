@@ -16,7 +16,7 @@ from beliefnet.network.structure.mixed.design import HINGES, Design, covariances
 from beliefnet.network.structure.mixed.determinants import Moments, scores_of_sets
 from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
 from beliefnet.network.structure.mixed.insertion import Terms
-from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scores import BIC, Score, rounded
 
 MOST_CURVED = 500  # numbers; curves take sixteen times the memory of lines

@@ -23,7 +23,7 @@ from beliefnet.network.structure.mixed.determinants import Moments, scores_of_se
 from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.gram_score import GramScorer
 from beliefnet.network.structure.mixed.insertion import Terms
-from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scores import Score, rounded
 
 MOST_LABELS = 6  # for `terms`, which takes a pass over the rows for every set of them

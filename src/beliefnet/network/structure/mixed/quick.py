@@ -17,7 +17,7 @@ from beliefnet.network.structure.mixed.design import Design
 from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.graphs import labels_first
 from beliefnet.network.structure.mixed.linear import number_node
-from beliefnet.network.structure.mixed.sample import bounded_sample
+from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import BIC
 from beliefnet.network.structure.search.hill_climbing import k2_search
