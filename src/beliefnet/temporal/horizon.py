@@ -44,6 +44,8 @@ def _by_calendar(
     """The times so many intervals after `last`, if the past moves in whole months or days."""
     import polars as pl
 
+    from beliefnet.data.columns.cell_types import measure
+
     if past.times is None or past.clock is None or past.clock.dtype not in (pl.Date, pl.Datetime):
         return None
     dates, starts = time_column(past.times, past.clock), time_column(last, past.clock)
@@ -56,7 +58,7 @@ def _by_calendar(
         moved = starts.dt.offset_by(pl.Series(counts * round(interval / _DAY)).cast(str) + "d")
     else:
         return None
-    return moved.dt.epoch("us").to_numpy() / 1e6
+    return measure(moved).to_numpy()
 
 
 def time_column(times: Floats, clock: "pl.Series") -> "pl.Series":

@@ -8,7 +8,9 @@ import polars as pl
 
 from beliefnet.core import checks
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import Array, Floats, Names
+from beliefnet.core.types import MISSING, Array, Floats, Names
+from beliefnet.core.variable import Variable
+from beliefnet.data.column import codes_of, states_of
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.sequences import frames, roles
 from beliefnet.data.sequences.arrays import as_numbers
@@ -83,8 +85,9 @@ def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
 
 
 def _positions(table: pl.DataFrame) -> Floats:
-    ranks = [column.alias("").rank("dense").cast(float).to_numpy() for column in table]
-    return np.column_stack(ranks) - 1
+    variables = (Variable("y", tuple(states_of(column, "y"))) for column in table)
+    codes = np.column_stack([*map(codes_of, table, variables)])
+    return np.where(codes == MISSING, np.nan, codes)
 
 
 def _steps(layout: SequenceLayout) -> Array:
