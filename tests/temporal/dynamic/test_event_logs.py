@@ -94,6 +94,21 @@ def test_a_forecast_says_when(model, code):
     assert_allclose([found["wait_low"], median, found["wait_high"]], expected, rtol=0.15)
 
 
+def test_a_forecast_skips_the_hours_in_which_nothing_happens(tmp_path):
+    """Customers come at random, one an hour, while a shop is open from 9 to 17."""
+    rng = np.random.default_rng(0)
+    days, hours = np.divmod(rng.exponential(size=1500).cumsum(), 8)
+    when = np.datetime64("2024-01-01") + (3600 * (24 * days + 9 + hours)).astype("m8[s]")
+    log = pl.DataFrame({"when": when.astype("M8[us]"), "what": rng.choice(EVENTS, 1500)})
+    bn.DynamicNetwork.learn(log, time="when").save(tmp_path / "model.json")
+    model = bn.load(tmp_path / "model.json")
+    assert model.sample(20, sequences=50)["when"].dt.hour().is_between(9, 16).mean() > 0.9
+    last = np.flatnonzero(hours > 7.9)[-1]
+    median = model.forecast(log[: last + 1])["wait"].quantile(0.5)[0] / 3600
+    assert median == pytest.approx(16 + np.log(2), abs=0.25)
+    assert 0.7 < model.anomalies(log)["score"].std() < 1.5
+
+
 def test_a_sample_keeps_the_hours(model):
     drawn = model.sample(60, sequences=30)
     naps = (drawn["what"] == "nap").to_numpy()

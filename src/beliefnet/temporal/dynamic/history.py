@@ -1,7 +1,7 @@
 """What an event log's times and earlier rows say at each event, and when the next one comes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,17 +14,18 @@ from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
+from beliefnet.temporal.dynamic import rhythm
 from beliefnet.temporal.dynamic.persistence import latest, one_back, taken
 
 WAIT = "log wait"
 TIME = ""  # the key of the times among a step's columns, which no variable can have
-DAY = 86_400
 
 _LAGS = ("[t-1]", "[t-2]", "[t-3]")  # further back, the time since each kind says more
 _MOST_KINDS = 12  # the commonest events, which each get the time since they last happened
 _UNIX = (3e8, 4e9)  # plain numbers in this range are taken for seconds since 1970: 1979 to 2096
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1 January 1970
 _NONE = "(none)"
+_LEAST_SPREAD = 1e-9  # of log waits, so that a timetable has a finite likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ class History:
     people: Sequence[Label]
     wait: Numeric
     """The log wait until a step, given the variables and the inputs of the step before."""
+    rates: Sequence[float] | None = None
+    """Of events in each hour of the day, if `wait` is on the operational clock that they make."""
 
     @classmethod
     def of(cls, event: Variable | None, columns: Columns, layout: SequenceLayout) -> Self:
@@ -55,7 +58,7 @@ class History:
         waits = np.diff(layout.times)[~layout.first_steps[1:]]
         counts = np.bincount(columns[event.name].codes + 1)[1:] if event else np.zeros(0)
         names = layout.names or ()
-        return cls(
+        found = cls(
             time=layout.clock.name,
             dated=layout.dated,
             per_second=1 if layout.dated else _units_per_second(layout.times),
@@ -68,6 +71,28 @@ class History:
             people=[str(name) for name in names if len(names) < MAX_STATES],
             wait=Numeric(WAIT, Variable.number(WAIT), (), 0, 0),
         )
+        return found._with_best_clock(columns, layout) if found.per_second else found
+
+    def _with_best_clock(self, columns: Columns, layout: SequenceLayout) -> Self:
+        """By the BIC of waits that are log-normal, with a median for each event before them."""
+        assert layout.times is not None
+        later = np.flatnonzero(~layout.first_steps)
+        starts, ends = layout.times[later - 1], layout.times[later]
+        before = columns[self.event].codes[later - 1] + 1 if self.event else np.zeros_like(later)
+
+        def log_likelihood(waits: Floats) -> float:
+            logs = np.log(waits + self.tick)
+            means = np.bincount(before, logs) / np.maximum(np.bincount(before), 1)
+            spread = max(float(np.std(logs - means[before])), _LEAST_SPREAD)
+            return float(-len(logs) * np.log(spread) - logs.sum())
+
+        local = self.local(ends)
+        rates = rhythm.hourly_rates(local)
+        paced = replace(self, rates=rates.tolist())
+        jacobian = np.log(rates[rhythm.hours_of(local)]).sum()
+        cost = (len(rates) - 1) / 2 * np.log(len(later))
+        score = log_likelihood(paced._converted(rhythm.operational, starts, ends - starts))
+        return paced if score + jacobian - cost > log_likelihood(ends - starts) else self
 
     @cached_property
     def inputs(self) -> tuple[Variable, ...]:
@@ -130,11 +155,26 @@ class History:
     def duration(self, logs: Column) -> Floats:
         return np.maximum(np.exp(np.asarray(logs.numbers)) - self.tick, 0)
 
-    def drawn_waits(self, logs: Column) -> Floats:
-        """No longer than the longest that was seen, since a tail in logarithms goes far."""
+    def for_wait(self, columns: Columns) -> dict[str, Column]:
+        """These steps, with their waits on the clock of the `wait` node."""
+        if self.rates is None:
+            return dict(columns)
+        waits = self.duration(columns[WAIT])
+        starts = np.asarray(columns[TIME].numbers) - np.nan_to_num(waits)
+        return {**columns, WAIT: self._log(self._converted(rhythm.operational, starts, waits))}
+
+    def drawn_waits(self, last: Columns, logs: Column) -> Floats:
+        """From draws of the `wait` node after these steps. None is longer than the longest that
+        was seen, since a tail in logarithms goes far."""
         scale = self.wait.scale
         longest = np.inf if scale is None or scale.high is None else np.exp(scale.high) - self.tick
-        return np.minimum(self.duration(logs), max(longest, 0))
+        waits = np.minimum(self.duration(logs), max(longest, 0))
+        return self._converted(rhythm.actual, np.asarray(last[TIME].numbers), waits)
+
+    def _converted(self, convert: Callable[..., Floats], starts: Floats, waits: Floats) -> Floats:
+        if self.rates is None:
+            return waits
+        return self.per_second * convert(self.rates, self.local(starts), waits / self.per_second)
 
     def local(self, times: Floats) -> Floats:
         """Seconds since 1970 on the clocks of the log's time zone."""
@@ -149,8 +189,8 @@ class History:
     def _clock(self, times: Floats) -> dict[str, Column]:
         found = {TIME: _numbers(times)}
         if self.per_second:
-            days, seconds = np.divmod(self.local(times), DAY)
-            found[f"hour of {self.time}"] = _numbers(seconds / 3600)
+            days, seconds = np.divmod(self.local(times), rhythm.DAY)
+            found[f"hour of {self.time}"] = _numbers(seconds / rhythm.HOUR)
             found[f"weekday of {self.time}"] = Column((days % 7).astype(np.int16))
         return found
 

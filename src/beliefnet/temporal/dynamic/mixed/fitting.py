@@ -4,13 +4,13 @@ The E-step completes each pair of steps with a few smoothed particles. The M-ste
 its family's columns, as `Network.fit` does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import progress
+from beliefnet.core import checks
 from beliefnet.core.errors import BeliefnetError, DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools, Floats, Ints
@@ -23,7 +23,7 @@ from beliefnet.network.base import QueryableNet
 from beliefnet.network.parameters import priors
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import FitOptions, fit_network
-from beliefnet.network.parameters.mixed_em import has_settled
+from beliefnet.network.parameters.mixed_em import run_monte_carlo_em
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.temporal.dynamic import persistence
 from beliefnet.temporal.dynamic.mixed.autoregression import extrapolating
@@ -55,20 +55,22 @@ def fit(
     if not (observed.codes >= 0).any():
         raise DataError("there is nothing to learn from: no step has an observation")
     runs = Runs(net, observed)
-    is_complete = runs.simple().all()
-    rows = _completed(runs, options.seed or 0)
-    trace: list[float] = []
-    converged = False
-    with progress.task("fitting") as tell:
-        while len(trace) < options.max_iter and not converged:
+    seed = checks.seed(options.seed)
+
+    def passes() -> Iterator[float]:
+        nonlocal runs
+        rows = _completed(runs, seed)
+        while True:
             runs = Runs(_maximised(runs, rows, prior, held), observed)
-            rows = _completed(runs, options.seed or 0)
-            trace.append(float(runs.logs.sum()))
-            converged = bool(is_complete) or has_settled(trace, options.tol)
-            tell(status=f"objective {trace[-1]:,.3f}")
-    method = "regressions" if is_complete else "monte-carlo em"
-    report = Report(method, len(trace), trace[-1], converged, tuple(trace), observed.layout.steps)
-    return _with_wait(runs), report
+            rows = _completed(runs, seed)
+            yield float(runs.logs.sum())
+
+    if runs.simple().all():  # one M-step is the answer
+        objective = next(passes())
+        report = Report("regressions", 1, objective, True, (objective,))
+    else:
+        report = run_monte_carlo_em(passes(), options.max_iter, options.tol)
+    return _with_wait(runs), replace(report, rows=observed.layout.steps)
 
 
 def _completed(runs: Runs, seed: int) -> _Completed:
@@ -123,7 +125,7 @@ def _with_wait(runs: Runs) -> TwoSlice:
     if net.history is None:
         return net
     weights = runs.changes.astype(float)
-    wait = _refitted(net.waiting, net.history.wait.name, runs.with_step_before(), weights, None)
+    wait = _refitted(net.waiting, net.history.wait.name, runs.for_wait(), weights, None)
     assert isinstance(wait, Numeric)
     return TwoSlice(net.initial, net.transition, net.end_labels, replace(net.history, wait=wait))
 

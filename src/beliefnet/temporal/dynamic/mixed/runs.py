@@ -76,10 +76,11 @@ class Runs:
             columns |= net.history.observed(self.values, self.layout)
         return columns
 
-    def with_step_before(self) -> dict[str, Column]:
-        """With every column one step back, as an event log's wait needs them."""
+    def for_wait(self) -> dict[str, Column]:
+        """The columns that an event log's wait needs."""
+        assert self.net.history
         before = {previous(name): one_back(own, self.layout) for name, own in self.columns.items()}
-        return before | self.columns
+        return self.net.history.for_wait(before | self.columns)
 
     def slices(self, rows: Ints) -> Iterator[tuple[QueryableNet, Bools]]:
         """Each slice, with which of these rows it serves."""

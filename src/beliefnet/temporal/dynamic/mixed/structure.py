@@ -83,7 +83,7 @@ class MixedSearch:
     def run(self) -> tuple[TwoSlice, Report]:
         transition = self._transition()
         ends = persistence.labelled(self.lasting.ends, self.domain)
-        history = replace(self.history, wait=self._wait()) if self.history else None
+        history = replace(self.history, wait=self._wait(self.history)) if self.history else None
         net = TwoSlice(self._initial(), transition, ends, history)
         seen = {v.name: self._complete(net.later.distribution(v.name)) for v in self.changing}
         fit = float(log_likelihoods(net.later, self.columns, seen).sum())
@@ -181,10 +181,11 @@ class MixedSearch:
         fitted = learn_node(child, parents, self.columns, weights, keep=keep, completions=[last])
         return persistence.absorbing(fitted.distribution, states)
 
-    def _wait(self) -> Numeric:
+    def _wait(self, history: History) -> Numeric:
         parents = [earlier(variable) for variable in (*self.domain, *self.inputs)]
         weights = (~self.layout.first_steps).astype(float)
-        node = learn_node(Variable.number(WAIT), parents, self.columns, weights).distribution
+        columns = history.for_wait(self.columns)
+        node = learn_node(Variable.number(WAIT), parents, columns, weights).distribution
         assert isinstance(node, Numeric)
         return node
 

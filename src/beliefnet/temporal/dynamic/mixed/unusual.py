@@ -16,7 +16,7 @@ from beliefnet.data.sequences import grid
 from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY
-from beliefnet.temporal.dynamic.history import WAIT, History
+from beliefnet.temporal.dynamic.history import History
 from beliefnet.temporal.dynamic.mixed.nodes import at, chances
 from beliefnet.temporal.dynamic.mixed.runs import Runs
 from beliefnet.temporal.dynamic.observations import StepCodes
@@ -70,9 +70,9 @@ def _scores(excess: pl.Series, variance: pl.Series) -> pl.Series:
 def _surprises(runs: Runs, history: History, times: Floats) -> Iterator[pl.DataFrame]:
     """For the wait and each variable that changes, at the later steps that observe its family."""
     net, layout = runs.net, runs.layout
-    columns = runs.with_step_before()
     changing = [item for item in net.transition if item.name not in net.traits]
     for item in (history.wait, *changing):
+        columns = runs.for_wait() if item is history.wait else runs.columns
         complete = observes_all(columns, [item.name, *item.parents])
         rows = np.flatnonzero(complete & runs.changes)
         family = at(columns, rows)
@@ -82,7 +82,7 @@ def _surprises(runs: Runs, history: History, times: Floats) -> Iterator[pl.DataF
             probabilities = chances(net.later, item.name, family).T
             excess, variance = _of_label(probabilities, family[item.name].codes)
         # A long silence belongs to the day in its middle, and not to the one that ends it.
-        moments = (times[rows] + times[rows - 1]) / 2 if item.name == WAIT else times[rows]
+        moments = (times[rows] + times[rows - 1]) / 2 if item is history.wait else times[rows]
         places = {"sequence": layout.owners[rows], "time": moments}
         yield pl.DataFrame(places | {"excess": excess, "variance": variance})
 

@@ -242,7 +242,7 @@ def _rolled(
         if net.history:
             before = {previous(name): column for name, column in last.items()}
             wait = drawn(net.waiting, before, ~streams)[WAIT]
-            given |= net.history.following(last, net.history.drawn_waits(wait))
+            given |= net.history.following(last, net.history.drawn_waits(last, wait))
         for name, (code, number) in settings.items():
             numbers = None
             if net.first.variable(name).numeric:
