@@ -87,6 +87,7 @@ class DynamicNetwork(Model):
         self._set(sequence=sequence, time=time, history=history)
 
     def states(self, name: str) -> tuple[Label, ...]:
+        """The states of the variable with this `name`."""
         return self.first.states(name)
 
     @property
@@ -101,10 +102,11 @@ class DynamicNetwork(Model):
 
     @property
     def free_parameters(self) -> int:
+        """Of both slices. A distribution that serves every step counts once."""
         return self._net.free_parameters
 
     def unroll(self, steps: int) -> Network:
-        """The ordinary network over this many steps, with variables "X[0]", "X[1]" and so on."""
+        """The ordinary network over so many `steps`, with variables "X[0]", "X[1]" and so on."""
         return verbs.unroll(self._net, checks.whole(steps, "steps", 1))
 
     def filter(
@@ -119,7 +121,11 @@ class DynamicNetwork(Model):
     ) -> Marginals:
         """P(variable | the observations up to that step), for every variable and step.
 
-        `method` is "exact", "particles", or "auto": exact while that is affordable.
+        - `y`: the observations, in any form that the class lists.
+        - `method`: "exact", "particles", or "auto", which is exact while that is affordable.
+        - `particles`: how many there are for each step, where they are used.
+        - `seed`: of their random numbers.
+        - `sequence`, `time`: the columns that split and order a frame.
         """
         observed = self._read(y, sequence, time)
         return verbs.filtered(self._net, observed, Sampling(method, particles, seed))
@@ -147,19 +153,26 @@ class DynamicNetwork(Model):
         sequence: Key = None,
         time: Key = None,
     ) -> Marginals:
-        """P(variable | all the observations), for every variable and step. Only gaps among numbers
-        take `particles`."""
+        """P(variable | all the observations), for every variable and step.
+
+        The arguments are as for `filter`. Only gaps among numbers take `particles`.
+        """
         observed = self._read(y, sequence, time)
         return verbs.smooth(self._net, observed, Sampling("auto", particles, seed))
 
     def decode(self, y: Any, *, sequence: Key = None, time: Key = None) -> Trajectory:
-        """The most probable trajectory: the states of all that is not observed, taken together."""
+        """The most probable trajectory: the states of all that is not observed, taken together.
+
+        The arguments are as for `filter`. Where gaps among numbers take particles, each label gets
+        its own most probable state.
+        """
         return verbs.decode(self._net, self._read(y, sequence, time))
 
     def log_likelihood(self, y: Any, *, sequence: Key = None, time: Key = None) -> float:
         """log P(all the observations), given the times; -inf if the model rules them out.
 
-        It is exact, but for gaps in a network with numbers, which are sampled.
+        It is exact, but for gaps in a network with numbers, which are sampled. The arguments are as
+        for `filter`.
         """
         return verbs.log_likelihood(self._net, self._read(y, sequence, time))
 
@@ -190,6 +203,8 @@ class DynamicNetwork(Model):
         """For each sequence and period of an event log: its start, `events` and `score`.
 
         The score is how much more surprising its events and waits are than expected, in deviations.
+        `period` is a duration such as "6h", or a number if the times are. The other arguments are
+        as for `filter`.
         """
         from beliefnet.temporal.dynamic.mixed.unusual import unusual_periods
 
@@ -205,6 +220,10 @@ class DynamicNetwork(Model):
         """A synthetic sequence as a Polars frame; or several, numbered in a sequence column.
 
         It has the model's own sequence and time columns, if any, so that the model can read it.
+
+        - `steps`: the length of each sequence.
+        - `sequences`: how many to draw.
+        - `seed`: of the random numbers.
         """
         return verbs.sample(self._net, steps, sequences, seed, self.sequence, self.time, self.step)
 
@@ -227,8 +246,13 @@ class DynamicNetwork(Model):
     ) -> Self:
         """New numbers for the same arcs, by EM. Variables with no column are hidden.
 
-        Zeros in tables stay zeros. `prior` is the count added to every other cell, by default one
-        case for each row. The variables in `fixed` keep their distributions.
+        - `y`, `sequence`, `time`: as for `filter`.
+        - `prior`: the count added to each cell of a table, by default one case for each row. Zeros
+          get none, and stay zeros.
+        - `fixed`: variables that keep their distributions.
+        - `max_iter`, `tol`: the most passes from a start, and the relative gain that ends them.
+        - `restarts`: starts to try, for a network of labels alone; 5 if some are hidden.
+        - `seed`: of those starts, and of any particles.
         """
         options = FitOptions("em", max_iter, tol, restarts, seed)
         given, own = (sequence, time), (self.sequence, self.time)
@@ -271,13 +295,18 @@ class DynamicNetwork(Model):
     ) -> Self:
         """Arcs and numbers from a frame, or a list of frames.
 
-        `step` puts uneven times on a grid. Without it, such a table is an event log, whose hours,
-        waits and earlier events become inputs; `events` says whether it is, whatever the times.
-        `traits` never change, and the states in `absorbing`, such as `{"dead": 1}`, are never left;
-        by default both are found in the data.
-        `hidden` adds variables that are never observed, each with a number of states or their
-        labels. `constraints` are `required`, `forbidden`, `tiers`, `candidates` and `max_parents`;
-        they and the other options are those of `beliefnet.learn`.
+        - `y`: the table, or the path of a file.
+        - `sequence`, `time`: the columns that split and order it.
+        - `step`: puts uneven times on a grid. Without it, such a table is an event log, whose
+          hours, waits and earlier events become inputs.
+        - `events`: whether it is an event log, whatever the times.
+        - `traits`: variables that never change; by default, found in the data.
+        - `absorbing`: states that are never left, as `{"dead": 1}`; by default, found likewise.
+        - `hidden`: variables to add, each with a number of states or their labels.
+        - `ignore`, `states`, `bins`, `numeric`, `score`, `search`: as for `beliefnet.learn`.
+        - `prior`, `max_iter`, `tol`, `seed`: as for `fit`.
+        - `constraints`: `required`, `forbidden`, `tiers`, `candidates` and `max_parents`, as for
+          `beliefnet.learn`. Write "X[t-1]" for the step before.
         """
         from beliefnet.temporal.dynamic.learning import Reading, learn
 

@@ -31,14 +31,16 @@ class Numbers(NamedTuple):
 
     @property
     def mean(self) -> Floats:
+        """The mean at each step."""
         return self.summary[..., 0]
 
     @property
     def sd(self) -> Floats:
+        """The standard deviation at each step."""
         return self.summary[..., 1]
 
     def quantile(self, level: float) -> Floats:
-        """Between those that are kept, it is read off a line on the normal scale."""
+        """The value below which this share lies, interpolated on the normal scale."""
         deviate = NormalDist().inv_cdf(checks.number(level, "level", 0, 1, strict=True))
         left = int(np.searchsorted(DEVIATES[1:-1], deviate))
         share = (deviate - DEVIATES[left]) / (DEVIATES[left + 1] - DEVIATES[left])
@@ -46,6 +48,7 @@ class Numbers(NamedTuple):
         return below + share * (above - below)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The ends of the central range that has probability `level`."""
         tail = (1 - checks.number(level, "level", 0, 1, strict=True)) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
@@ -79,10 +82,12 @@ class Marginals(Result):
 
     @property
     def exact(self) -> bool:
+        """False if particles were used."""
         return self.effective_particles == math.inf
 
     @property
     def method(self) -> str:
+        """Either "exact" or "particles"."""
         return "exact" if self.exact else "particles"
 
     def __getitem__(self, index: Any) -> Any:
@@ -109,7 +114,8 @@ class Marginals(Result):
     def to_frame(self, level: float = 0.95) -> Frame:
         """A column "VAR=STATE" for each state; for a number its mean, "VAR_low" and "VAR_high".
 
-        A forecast has its sequence, step and time in front. Pandas observations give pandas.
+        Those two bound a range of probability `level`. A forecast has its sequence, step and time
+        in front. Pandas observations give pandas.
         """
         import polars as pl
 

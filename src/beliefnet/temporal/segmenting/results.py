@@ -22,6 +22,7 @@ class Segmentation(Beliefs):
 
     model: HMM
     path: Array
+    """The state of each step."""
     values: Floats = field(repr=False)
     """Shape (steps, columns): the observations, or the positions of symbols; NaN for a gap."""
     stamps: Array = field(repr=False)
@@ -29,6 +30,7 @@ class Segmentation(Beliefs):
 
     @property
     def columns(self) -> tuple[str, ...] | None:
+        """The names of the series' columns, if it came from a table."""
         return self.model.columns
 
     @property
@@ -71,6 +73,7 @@ class Segmentation(Beliefs):
         return {"sequence": [names[i] for i in np.searchsorted(layout.starts, steps, "right") - 1]}
 
     def to_dict(self) -> Document:
+        """The stretches, the model and its report, as JSON values."""
         assert self.model.report is not None
         return {
             "segments": json.loads(self._segments().write_json()),

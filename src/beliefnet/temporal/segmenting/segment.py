@@ -41,6 +41,12 @@ def segment(
 
     An HMM makes the cuts instead if the series holds labels or only two values, or if `states`
     ("auto" for as many as BIC favours) or another option of `HMM.learn` describes one.
+
+    - `y`: an array, a list, a frame or the path of a file.
+    - `states`: for an HMM, a number of states, their labels, or "auto".
+    - `emission`, `labels`, `options`: as for `HMM.learn`.
+    - `columns`: those that make up the series.
+    - `sequence`, `time`: the columns that tell several series apart, and that order the steps.
     """
     checks.keywords(options, inspect.signature(HMM.learn).parameters, "segment")
     series = read_series(y, columns, sequence, time, labels)
