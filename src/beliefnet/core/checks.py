@@ -113,7 +113,8 @@ def _naming_unknown_keywords(function: F) -> F:
             spec = inspect.getfullargspec(function)
             if spec.varkw is None:
                 known = [n for n in spec.args + spec.kwonlyargs if n not in ("self", "cls")]
-                keywords(options, known, function.__qualname__.removesuffix(".__init__"))
+                owner, _, name = function.__qualname__.rpartition(".")
+                keywords(options, known, owner if name == "__init__" else name)
             raise
 
     return call  # type: ignore[return-value]

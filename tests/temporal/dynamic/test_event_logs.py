@@ -153,6 +153,18 @@ def test_unusual_days_are_not_those_with_many_events(model):
         assert model.anomalies(spoilt).sort("score").row(-1)[:2] == ("b", day)
 
 
+def test_the_command_finds_a_silent_day(model, cli, tmp_path):
+    silent = (pl.col("who") == "b") & (pl.col("when").dt.date() == datetime(2024, 1, 10).date())
+    NEW.filter(~silent).write_csv(tmp_path / "log.csv")
+    model.save(tmp_path / "model.json")
+    command = "anomalies", tmp_path / "model.json", tmp_path / "log.csv"
+    assert cli(*command, "--top", 1).out.splitlines()[1].startswith("b,2024-01-10,")
+    longer = pl.read_csv(cli(*command, "--period", "3d").out.encode())
+    assert (
+        longer["events"].to_list() == model.anomalies(NEW.filter(~silent), "3d")["events"].to_list()
+    )
+
+
 def test_noise_is_not_learned_and_the_times_may_be_ignored():
     noise = LOG.with_columns(LOG["what"].shuffle(0))
     assert not bn.DynamicNetwork.learn(noise, **KEYS).arcs
