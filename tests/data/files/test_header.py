@@ -76,6 +76,13 @@ def test_a_last_line_of_bare_commas_is_no_row(read, survey, tmp_path):
         assert discover(tmp_path / "t.csv").rows == 3
 
 
+def test_headings_of_groups_of_columns_are_not_the_names(read):
+    rows = "1,Porto,70\n2,Lyon,41\n3,Porto,35\n"
+    with pytest.warns(bn.BeliefnetWarning, match="above the table"):
+        assert read("Who,,Facts\nid,city,age\n" + rows).equals(read("id,city,age\n" + rows))
+    assert read("id,,age\n" + rows).columns == ["id", "column_2", "age"]
+
+
 def test_where_the_blocks_end_does_not_matter(read):
     for rows in range(495, 505):
         with pytest.warns(bn.BeliefnetWarning, match="only empty cells"):

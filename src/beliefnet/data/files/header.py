@@ -92,7 +92,8 @@ def _below_titles(rows: dict[int, list[str]], header: bool | None, where: str) -
     first, *below = cells[titles:]
     spaced = [position + 1 not in rows for position in positions[titles : titles + 2]]
     apart = spaced == [True, False] or first[0].startswith("#") or len(first) < usual
-    if header is not False and apart and _starts_with_names(below, first):
+    merged = header is None and "" in first[1 : filled_width(first)]  # headings of several columns
+    if header is not False and (apart or merged) and _starts_with_names(below, first):
         titles += 1  # a title with separators in it
     elif header and titles and len(cells[titles - 1]) >= usual and _is_data(first, below):
         titles -= 1  # a header that leaves most columns unnamed
