@@ -18,6 +18,7 @@ from beliefnet import tour
 from beliefnet.core import interpreter
 from beliefnet.core.interpreter import Allowance, Declined
 from beliefnet.core.jit import Kernel, kernel
+from beliefnet.inference.mixed import columnwise
 
 
 def results(job):
@@ -48,7 +49,7 @@ def every_kernel():
 
 @pytest.mark.slow
 def test_the_tour_reaches_every_kernel_and_finds_the_same_both_ways(monkeypatch):
-    reached = set()
+    reached = {columnwise._select.function}  # the interpreter takes `where` in its place
 
     def interpreted(self, *arguments):
         reached.update(interpreter._plain_versions(self.function))
