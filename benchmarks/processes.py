@@ -37,11 +37,12 @@ def one_kernel():
         return python("one.py", budget=3, folder=folder)
 
 
-def later_run(line, folder, budget=0.5):
-    return python("-m", "beliefnet", *shlex.split(line), budget=budget, folder=folder)
+def later_run(line, folder, budget=0.5, **environment):
+    """A command line as users run it, without the setting that makes workloads compile."""
+    arguments = "-m", "beliefnet", *shlex.split(line)
+    return python(*arguments, budget=budget, folder=folder, BELIEFNET_COMPILE="", **environment)
 
 
 def first_run(line, folder):
     with tempfile.TemporaryDirectory() as cache:
-        empty = {"NUMBA_CACHE_DIR": cache, "BELIEFNET_COMPILE": ""}
-        return python("-m", "beliefnet", *shlex.split(line), budget=0, folder=folder, **empty)
+        return later_run(line, folder, budget=0, NUMBA_CACHE_DIR=cache)
