@@ -7,9 +7,9 @@ variances approximate, but not the mode.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from beliefnet.core.types import Array, Bools, Floats
+from beliefnet.regression import lapack
 from beliefnet.regression.design import Design
 from beliefnet.regression.likelihoods import Derivatives, Likelihood
 
@@ -44,14 +44,12 @@ class Curvature(NamedTuple):
 
 def cholesky(gram: Array, precisions: Floats) -> Array:
     """The lower factor of a Gram matrix plus a prior."""
-    (factorise,) = get_lapack_funcs(("potrf",), (gram,))
     damping = _DAMPING * np.finfo(gram.dtype).eps
     while damping < 1:
         total = gram.copy()
         np.fill_diagonal(total, gram.diagonal() * (1 + damping) + precisions)
-        factor, failed = factorise(total.T, lower=True, overwrite_a=True)
-        if not failed:
-            return factor
+        if lapack.factorise(total.T):
+            return total.T
         damping *= 30
     raise np.linalg.LinAlgError("the information of an additive model is not finite")
 
@@ -61,9 +59,9 @@ class Covariance:
 
     def __init__(self, curvature: Curvature, precisions: Floats) -> None:
         self.dense = dense = curvature.grams.shape[1]
-        (invert,) = get_lapack_funcs(("trtri",), (curvature.grams,))
-        factors = map(cholesky, curvature.grams, precisions[:, :dense])
-        self.roots = [invert(factor, lower=True, overwrite_c=True)[0] for factor in factors]
+        self.roots = list(map(cholesky, curvature.grams, precisions[:, :dense]))
+        for root in self.roots:
+            lapack.invert(root)
         self.lookups = 1 / (curvature.diagonal + precisions[:, dense:])
 
     def times(self, vectors: Floats) -> Floats:
@@ -77,9 +75,11 @@ class Covariance:
 
     def of_outputs(self, design: Design) -> Floats:
         """The posterior variance of each row's outputs."""
-        (multiply,) = get_blas_funcs(("trmm",), (design.matrix,))
-        halves = (multiply(1, r, design.matrix.T, side=1, lower=1, trans_a=1) for r in self.roots)
-        dense = np.array([np.einsum("ij,ij->i", half, half) for half in halves])
+        dense = np.empty((len(self.roots), design.matrix.shape[1]))
+        for variances, root in zip(dense, self.roots):
+            half = design.matrix.astype(root.dtype).T
+            lapack.times_transposed(half, root)
+            variances[:] = np.einsum("ij,ij->i", half, half)
         return dense + design.looked_up(self.lookups)
 
     def explained(self, design: Design, responses: Floats) -> Floats:

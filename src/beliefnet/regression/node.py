@@ -1,11 +1,12 @@
 """Learning one node from its family's columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from beliefnet.core import progress, threads
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
@@ -24,9 +25,13 @@ from beliefnet.regression.likelihoods import Censored, Multinomial, Spread
 from beliefnet.regression.refining import correction
 from beliefnet.regression.warping import Warped
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outlier gets a wild one
 _WORK, _FEWEST_ROWS = 16_000, 2000  # a fraction of a second, for one node of many
 _MOST_ERRORS = 10_000  # rows whose means are worked out for the expected error
+_MOST_AT_ONCE = 6  # nodes; a third of the work holds the interpreter lock, so more only take memory
 _SQUARES = (1e-4, 36)  # of errors in deviations: exact relations and stray values stop here
 
 
@@ -81,6 +86,16 @@ def learn_node(
     change = correction(fitted.fit, Chunks([family]), Family.fitted_rows)
     node = fitted.distribution.corrected(change, float(family.weights.sum()))
     return fitted._replace(distribution=node)
+
+
+def side_by_side(learn: Callable[[T], R], items: Iterable[T], count: int) -> list[R]:
+    """`map` on several threads, where each of `count` items is a node to learn."""
+    results = []
+    with one_thread(), progress.task("fitting nodes", count) as advance:
+        for result in threads.in_order(learn, items, _MOST_AT_ONCE):
+            results.append(result)
+            advance()
+    return results
 
 
 def _learned(family: Family, base: Softmax | Numeric | None, kept: set[str], last: int) -> Fitted:

@@ -12,9 +12,11 @@ from beliefnet.core import progress
 from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
+from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Rows
 from beliefnet.data.chunks.resampling import subsample
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
@@ -28,6 +30,7 @@ from beliefnet.network.parameters.starts import RESTARTS
 from beliefnet.network.parameters.vector import ParameterVector
 from beliefnet.optimize.em import TEXTBOOK, run_em
 from beliefnet.optimize.multistart import FIRST_ROUND
+from beliefnet.regression.node import side_by_side
 
 _SAMPLE = 2000  # rows, enough to centre the numbers and to guess a start
 _MONTE_CARLO_RESTARTS = 3  # fewer, since each runs to its end
@@ -208,12 +211,17 @@ def has_settled(trace: list[float], tol: float) -> bool:
 
 
 def _refitted(net: BayesNet, refits: Mapping[int, Refit], chunks: Chunks[Rows]) -> BayesNet:
-    nodes = []
-    for v, refit in refits.items():
-        members = [*net.parent_indices[v], v]
-        rows = completions.family(chunks, net, members)
-        if len(rows):
-            nodes.append(refit(net.distributions[v], [net.domain[m] for m in members], rows))
+    def families() -> Iterator[tuple[int, list[Variable], Rows]]:
+        for v in refits:
+            members = [*net.parent_indices[v], v]
+            if len(rows := completions.family(chunks, net, members)):
+                yield v, [net.domain[m] for m in members], rows
+
+    def refit(family: tuple[int, list[Variable], Rows]) -> Distribution:
+        v, variables, rows = family
+        return refits[v](net.distributions[v], variables, rows)
+
+    nodes = side_by_side(refit, families(), len(refits))
     return net.replace(*nodes) if nodes else net
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from beliefnet.core import progress
 from beliefnet.core.types import Floats
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
@@ -42,21 +41,22 @@ def best_forms(
     tried = [i for i in tried if families[i][0] in kept]
     if not tried:
         return nodes, values
-    from beliefnet.regression.node import learn_node
+    from beliefnet.regression.node import learn_node, side_by_side
 
     domain = counter.dataset.variables
     rows = bounded_sample(counter.dataset).collect()
     columns = columns_of(domain, rows.codes, rows.numbers)
-    with progress.task("additive nodes", len(tried)) as advance:
-        for i in tried:
-            child, *parents = families[i]
-            keep = [domain[v].name for v in kept[child]]
-            above = [domain[v] for v in sorted(parents)]
-            fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
-            value = -fitted.loss * counter.weight
-            if value - values[i] > least:
-                nodes[i], values[i] = fitted.distribution, value
-            advance()
+
+    def additive(i: int) -> tuple[Distribution, float]:
+        child, *parents = families[i]
+        keep = [domain[v].name for v in kept[child]]
+        above = [domain[v] for v in sorted(parents)]
+        fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
+        return fitted.distribution, -fitted.loss * counter.weight
+
+    for i, (node, value) in zip(tried, side_by_side(additive, tried, len(tried))):
+        if value - values[i] > least:
+            nodes[i], values[i] = node, value
     return nodes, values
 
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core import progress
 from beliefnet.core.graph import Parents, topological_order
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools
@@ -37,7 +36,7 @@ from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.parity import with_interactions
 from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.spec import WIDE, SearchSpec
-from beliefnet.regression.node import learn_node
+from beliefnet.regression.node import learn_node, side_by_side
 
 # The chance that the tests of the residuals turn down what is normal: a whole table, or one node.
 _TABLE_LEVEL, _NODE_LEVEL = 0.002, 0.05
@@ -211,15 +210,11 @@ class MixedLearner:
         children: Sequence[int],
     ) -> list[Distribution]:
         """These nodes, a table for each label of labels, and an additive node for any other."""
-        nodes: list[Distribution] = []
-        rows = completed.collect()
-        with progress.task("fitting nodes", len(children)) as advance:
-            for v in children:
-                above = parents[v]
-                node = normals.get(v) or self._table(v, above) or self._additive(rows, v, above)
-                nodes.append(node)
-                advance()
-        return nodes
+        simple = {v: normals.get(v) or self._table(v, parents[v]) for v in children}
+        rest, rows = [v for v in children if simple[v] is None], completed.collect()
+        learned = side_by_side(lambda v: self._additive(rows, v, parents[v]), rest, len(rest))
+        additive = dict(zip(rest, learned))
+        return [simple[v] or additive[v] for v in children]
 
     def _table(self, child: int, parents: Sequence[int]) -> Distribution | None:
         """From the rows that observe the family, if it is labels alone and not too large."""
