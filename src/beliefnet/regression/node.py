@@ -32,6 +32,7 @@ _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outl
 _WORK, _FEWEST_ROWS = 16_000, 2000  # a fraction of a second, for one node of many
 _MOST_ERRORS = 10_000  # rows whose means are worked out for the expected error
 _MOST_AT_ONCE = 6  # nodes; a third of the work holds the interpreter lock, so more only take memory
+_ROWS_FOR_THREADS = 800  # with fewer, nearly all of it does
 _SQUARES = (1e-4, 36)  # of errors in deviations: exact relations and stray values stop here
 
 
@@ -88,11 +89,12 @@ def learn_node(
     return fitted._replace(distribution=node)
 
 
-def side_by_side(learn: Callable[[T], R], items: Iterable[T], count: int) -> list[R]:
-    """`map` on several threads, where each of `count` items is a node to learn."""
+def side_by_side(learn: Callable[[T], R], items: Iterable[T], count: int, rows: int) -> list[R]:
+    """`map` on several threads, where each of `count` items is a node to learn from `rows`."""
+    at_once = _MOST_AT_ONCE if rows >= _ROWS_FOR_THREADS else 1
     results = []
     with one_thread(), progress.task("fitting nodes", count) as advance:
-        for result in threads.in_order(learn, items, _MOST_AT_ONCE):
+        for result in threads.in_order(learn, items, at_once):
             results.append(result)
             advance()
     return results

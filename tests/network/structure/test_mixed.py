@@ -327,3 +327,30 @@ def test_a_required_family_that_is_too_large_to_score_does_not_stop_the_search()
     a, b = rng.choice(list("abcdefghijklmnopqrst"), (2, 1500))
     table = {"a": a, "b": b, "y": x + z + noise, "x": x, "z": z}
     assert set(bn.learn(table, required=[("a", "b")]).arcs) == {("a", "b"), ("x", "y"), ("z", "y")}
+
+
+def product_with_gaps(unit=1.0):
+    """An area is nearly the product of its sides, which draws from a joint normal do not suit."""
+    rng = np.random.default_rng(0)
+    width, depth = rng.uniform(1, 9, (2, 1500))
+    area = width * depth + rng.normal(0, 0.5, 1500)
+    table = unit * pd.DataFrame({"width": width, "depth": depth, "area": area})
+    return table.mask(rng.random(table.shape) < 0.2)
+
+
+def test_em_for_gaps_by_chance_ends_when_a_pass_gains_little_in_any_unit():
+    reports = [bn.learn(product_with_gaps(unit)).report for unit in (1, 1e-2)]
+    for report in reports:
+        assert report.method.endswith("monte-carlo em") and report.converged
+        gains = np.diff(report.trace) / 1500
+        assert (gains[:-1] > 0.05).all() and gains[-1] < 3 * 0.05
+    assert reports[0].iterations == reports[1].iterations
+
+
+def test_the_number_of_threads_changes_no_node(monkeypatch):
+    nets = []
+    for count in ("1", "3"):
+        monkeypatch.setenv("BELIEFNET_THREADS", count)
+        nets.append(bn.learn(product_with_gaps()))
+    logs = [net.log_likelihood(product_with_gaps().dropna()) for net in nets]
+    assert np.array_equal(*logs)

@@ -78,11 +78,18 @@ def family_tables(counter: Counter, families: Parents, prior: Prior = None) -> l
 
 
 def fit_network(
-    net: N, data: Dataset | Cases, *, prior: Prior = None, fixed: Iterable[str] = (), **options: Any
+    net: N,
+    data: Dataset | Cases,
+    *,
+    prior: Prior = None,
+    fixed: Iterable[str] = (),
+    least_gain: float = 0.0,
+    **options: Any,
 ) -> N:
     """`net` with new numbers, from data whose variables are its own. See `FitOptions`.
 
     Given `Cases`, it is one step of some learner, which adds the table's notes and its record.
+    A pass of Monte Carlo EM that changes the log-likelihood by less than `least_gain` is the last.
     """
     search, origin = FitOptions(**options), origin_of(net)
     prior = priors.check_prior(prior, net.variables)
@@ -92,8 +99,10 @@ def fit_network(
 
     learned, uninformed = priors.to_learn(net, fixed, cases.hidden)
     net, prior = _with_shrinkage(net, learned, cases, prior, search.seed or 0)
-    fit = _fit_tabular if net.tabular else _fit_mixed
-    fitted, report = fit(net, cases, learned, prior, search)
+    if net.tabular:
+        fitted, report = _fit_tabular(net, cases, learned, prior, search)
+    else:
+        fitted, report = _fit_mixed(net, cases, learned, prior, search, least_gain)
 
     notes = [] if isinstance(data, Cases) else list(data.notes)
     hidden = [net.variables[v] for v in learned if cases.hidden[v]]
@@ -142,7 +151,12 @@ def _fit_tabular(
 
 
 def _fit_mixed(
-    net: BayesNet, cases: Cases, learned: list[int], prior: Prior, search: FitOptions
+    net: BayesNet,
+    cases: Cases,
+    learned: list[int],
+    prior: Prior,
+    search: FitOptions,
+    least_gain: float,
 ) -> tuple[BayesNet, Report]:
     from beliefnet.network.parameters import mixed, mixed_em, normals, revision
 
@@ -157,7 +171,9 @@ def _fit_mixed(
     given = {v: priors.number_for(nodes[v], prior) for v in (*normal, *additive)}
     least = {v: mixed.NormalPrior(normals.enough_cases(nodes[v], given[v])) for v in normal}
     refits = {v: partial(revision.refitted, precision=given[v]) for v in additive}
-    options = mixed_em.Search(search.max_iter, search.tol, search.restarts, search.seed or 0)
+    options = mixed_em.Search(
+        search.max_iter, search.tol, search.restarts, search.seed or 0, least_gain
+    )
     fitted, report = mixed_em.MixedEM(net, cases, tables, least, refits).run(point, options)
     return fitted, warn_of_impossible(report)
 

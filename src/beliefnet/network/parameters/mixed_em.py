@@ -47,6 +47,7 @@ class Search(NamedTuple):
     tol: float
     restarts: int | None
     seed: int
+    least_gain: float = 0.0
     guess: bool = True
     """Whether there may be other starts than the network's own numbers."""
 
@@ -76,7 +77,7 @@ class MixedEM:
         self.uncertain = self.chunks.total(completions.uncertain, net.parent_indices) > 0
         self.refits = {v: refit for v, refit in refits.items() if self._has_gaps(net, v)}
         settled = {v: refit for v, refit in refits.items() if v not in self.refits}
-        self.net = _refitted(QueryableNet(net.distributions), settled, self.chunks)
+        self.net = self._refitted(QueryableNet(net.distributions), settled, self.chunks)
         self.original = net
 
     def _has_gaps(self, net: BayesNet, v: int) -> bool:
@@ -127,8 +128,23 @@ class MixedEM:
     def _advance(self, state: State, completed: Chunks[Any]) -> State:
         """The M-step on completed rows."""
         last = self.layout.step(*state, completed)
-        net = _refitted(state.net, self.refits, completed)
+        net = self._refitted(state.net, self.refits, completed)
         return State(self.layout.network(net, last.onward, last), last.onward)
+
+    def _refitted(
+        self, net: BayesNet, refits: Mapping[int, Refit], chunks: Chunks[Rows]
+    ) -> BayesNet:
+        def family(v: int) -> tuple[int, list[Variable], Rows]:
+            members = [*net.parent_indices[v], v]
+            return v, [net.domain[m] for m in members], completions.family(chunks, net, members)
+
+        def refit(family: tuple[int, list[Variable], Rows]) -> Distribution:
+            v, variables, rows = family
+            node = net.distributions[v]
+            return refits[v](node, variables, rows) if len(rows) else node
+
+        nodes = side_by_side(refit, map(family, refits), len(refits), self.cases.dataset.rows)
+        return net.replace(*nodes) if nodes else net
 
     def _exact(
         self, own: State, first: Pass, starts: list[State], options: Search
@@ -179,22 +195,26 @@ class MixedEM:
                 yield float(likelihood)
                 state = self._advance(state, completed)
 
-        report = run_monte_carlo_em(passes(), options.max_iter, options.tol)
+        report = run_monte_carlo_em(passes(), options.max_iter, options.tol, options.least_gain)
         if best is state and not report.converged:  # the last draws have not been used yet
             best = self._advance(state, completed)
         return best.net, replace(report, objective=details["log_likelihood"], details=details)
 
 
-def run_monte_carlo_em(passes: Iterator[float], max_iter: int, tol: float) -> Report:
+def run_monte_carlo_em(
+    passes: Iterator[float], max_iter: int, tol: float, least_gain: float = 0.0
+) -> Report:
     """Take passes, each of which gives its estimate of the log-likelihood, until they settle."""
     trace: list[float] = []
+    settled = False
     with progress.task("Fitting (monte-carlo em)") as tell:
         for likelihood in islice(passes, max_iter):
+            is_slight = bool(trace) and abs(likelihood - trace[-1]) < least_gain
             trace.append(likelihood)
             tell(status=f"objective {likelihood:,.3f}")
-            if has_settled(trace, tol):
+            if settled := is_slight or has_settled(trace, tol):
                 break
-    return Report("monte-carlo em", len(trace), trace[-1], has_settled(trace, tol), tuple(trace))
+    return Report("monte-carlo em", len(trace), trace[-1], settled, tuple(trace))
 
 
 def has_settled(trace: list[float], tol: float) -> bool:
@@ -208,21 +228,6 @@ def has_settled(trace: list[float], tol: float) -> bool:
     if len(trace) < _LEAST_PASSES:
         return len(trace) > 1 and abs(gain) < max(_NEGLIGIBLE / 10, tolerance)
     return bool(gain <= max(_NEGLIGIBLE, 2 * noise, tolerance))
-
-
-def _refitted(net: BayesNet, refits: Mapping[int, Refit], chunks: Chunks[Rows]) -> BayesNet:
-    def families() -> Iterator[tuple[int, list[Variable], Rows]]:
-        for v in refits:
-            members = [*net.parent_indices[v], v]
-            if len(rows := completions.family(chunks, net, members)):
-                yield v, [net.domain[m] for m in members], rows
-
-    def refit(family: tuple[int, list[Variable], Rows]) -> Distribution:
-        v, variables, rows = family
-        return refits[v](net.distributions[v], variables, rows)
-
-    nodes = side_by_side(refit, families(), len(refits))
-    return net.replace(*nodes) if nodes else net
 
 
 def _has_no_effect(net: BayesNet, name: str) -> bool:

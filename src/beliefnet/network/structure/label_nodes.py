@@ -54,7 +54,7 @@ def best_forms(
         fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
         return fitted.distribution, -fitted.loss * counter.weight
 
-    for i, (node, value) in zip(tried, side_by_side(additive, tried, len(tried))):
+    for i, (node, value) in zip(tried, side_by_side(additive, tried, len(tried), len(rows))):
         if value - values[i] > least:
             nodes[i], values[i] = node, value
     return nodes, values

@@ -30,7 +30,7 @@ from beliefnet.network.structure.mixed import gaussian, linear
 from beliefnet.network.structure.mixed.additive_score import MOST_CURVED, AdditiveScorer
 from beliefnet.network.structure.mixed.conditional_score import MOST_LABELS, ConditionalScorer
 from beliefnet.network.structure.mixed.design import Design
-from beliefnet.network.structure.mixed.doubts import entangled, ill_suited, selective
+from beliefnet.network.structure.mixed.doubts import HARM, entangled, ill_suited, selective
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.parity import with_interactions
@@ -64,6 +64,8 @@ def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tupl
         fixed = [node.name for node, open_ in nodes if not (open_ or isinstance(node, Table))]
         if not learner.gaussian_network:
             fitting = fitting | {"tol": max(fitting["tol"], _LEAST_TOL)}
+            if not learner.selective.any():  # with no bias to undo, long runs only overfit
+                fitting["least_gain"] = HARM * cases.weight * unsettled.sum()
         net = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
         report = net.report or report
     return net, replace(report, notes=(*notes, *report.notes))
@@ -78,6 +80,8 @@ class MixedLearner:
         self.inflations = inflations(self.rows) if spec.cases.gappy.any() else None
         self.score = 0.0
         """Of the graph that was found last."""
+        self.selective = np.zeros(len(self.domain), np.bool_)
+        """The variables of the additive network whose gaps go with the values of others."""
         self.notes: list[str] = []
 
     @cached_property
@@ -117,7 +121,8 @@ class MixedLearner:
         net = Network(self.nodes(completed, parents, range(len(parents))))
         if self.inflations is None:
             return net, np.zeros(len(parents), np.bool_)
-        unsettled = selective(self.rows, design)
+        self.selective = selective(self.rows, design)
+        unsettled = self.selective.copy()
         if len(parents) <= WIDE:  # among more, only a bias repays the minutes of Monte Carlo EM
             unsettled |= ill_suited(net, self.rows, completed.collect())
         return net, unsettled
@@ -212,9 +217,12 @@ class MixedLearner:
         """These nodes, a table for each label of labels, and an additive node for any other."""
         simple = {v: normals.get(v) or self._table(v, parents[v]) for v in children}
         rest, rows = [v for v in children if simple[v] is None], completed.collect()
-        learned = side_by_side(lambda v: self._additive(rows, v, parents[v]), rest, len(rest))
-        additive = dict(zip(rest, learned))
-        return [simple[v] or additive[v] for v in children]
+
+        def additive(v: int) -> Distribution:
+            return self._additive(rows, v, parents[v])
+
+        learned = dict(zip(rest, side_by_side(additive, rest, len(rest), len(rows))))
+        return [simple[v] or learned[v] for v in children]
 
     def _table(self, child: int, parents: Sequence[int]) -> Distribution | None:
         """From the rows that observe the family, if it is labels alone and not too large."""

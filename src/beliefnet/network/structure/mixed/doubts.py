@@ -19,7 +19,8 @@ from beliefnet.network.structure.mixed.design import Design, correlations
 _MOST_TIED, _ROWS_TRIED = 32, 15  # a row costs the square of its tied gaps, for each node
 _FEW_GAPS = 0.02  # share of the rows; fewer bias nothing by much, however they were chosen
 _FALSE_ALARMS = 0.01  # the chance that gaps which fall by chance alone seem not to
-_HARM, _ERRORS = 0.05, 3  # nats a row, as from a variance a tenth too large; and standard errors
+HARM = 0.05  # nats a row, as from a variance a tenth too large
+_ERRORS = 3  # standard errors, by which that must stand out
 
 
 def entangled(net: BayesNet, rows: Rows) -> bool:
@@ -67,5 +68,5 @@ def ill_suited(net: BayesNet, rows: Rows, completed: Rows) -> Bools:
         mean, mean_of_whole = (np.average(logs, weights=w) for w in (weights, weights * whole))
         variance = np.average(np.square(logs - mean), weights=weights)
         error = math.sqrt(variance * max(1 / weights[whole].sum() - 1 / weights.sum(), 0))
-        found[v] = mean_of_whole - mean > max(_HARM, _ERRORS * error)
+        found[v] = mean_of_whole - mean > max(HARM, _ERRORS * error)
     return found
