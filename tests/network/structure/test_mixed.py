@@ -338,8 +338,11 @@ def product_with_gaps(unit=1.0):
     return table.mask(rng.random(table.shape) < 0.2)
 
 
-def test_em_for_gaps_by_chance_ends_when_a_pass_gains_little_in_any_unit():
-    reports = [bn.learn(product_with_gaps(unit)).report for unit in (1, 1e-2)]
+def test_em_for_gaps_by_chance_ends_when_a_pass_gains_little_in_any_unit(tmp_path):
+    reports = []
+    for unit in (1, 1e-2):
+        bn.learn(product_with_gaps(unit)).save(tmp_path / "net.json")
+        reports.append(bn.load(tmp_path / "net.json").report)
     for report in reports:
         assert report.method.endswith("monte-carlo em") and report.converged
         gains = np.diff(report.trace) / 1500

@@ -65,7 +65,7 @@ def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tupl
         if not learner.gaussian_network:
             fitting = fitting | {"tol": max(fitting["tol"], _LEAST_TOL)}
             if not learner.selective.any():  # with no bias to undo, long runs only overfit
-                fitting["least_gain"] = HARM * cases.weight * unsettled.sum()
+                fitting["least_gain"] = float(HARM * cases.weight * unsettled.sum())
         net = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
         report = net.report or report
     return net, replace(report, notes=(*notes, *report.notes))
