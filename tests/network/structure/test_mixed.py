@@ -12,10 +12,12 @@ import beliefnet as bn
 from beliefnet.core.errors import ModelError
 from beliefnet.core.graph import topological_order
 from beliefnet.data.encoding import discover
+from beliefnet.network.parameters import revision
 from beliefnet.network.structure.constraints import Constraints
 from beliefnet.network.structure.mixed.design import Design
 from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.quick import quick_network
+from beliefnet.regression.node import learn_node
 
 pytestmark = pytest.mark.slow
 
@@ -357,3 +359,12 @@ def test_the_number_of_threads_changes_no_node(monkeypatch):
         nets.append(bn.learn(product_with_gaps()))
     logs = [net.log_likelihood(product_with_gaps().dropna()) for net in nets]
     assert np.array_equal(*logs)
+
+
+def test_em_that_only_loses_likelihood_is_not_kept(monkeypatch):
+    def starved(child, parents, columns, weights, keep):
+        return learn_node(child, parents, columns, weights * 1e-6, keep=keep)
+
+    monkeypatch.setattr(revision, "learn_node", starved)
+    net = bn.learn(product_with_gaps())
+    assert net.query("area", {"width": 8, "depth": 7})["area"].mean == pytest.approx(56, abs=4)

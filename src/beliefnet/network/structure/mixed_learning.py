@@ -66,8 +66,11 @@ def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tupl
             fitting = fitting | {"tol": max(fitting["tol"], _LEAST_TOL)}
             if not learner.selective.any():  # with no bias to undo, long runs only overfit
                 fitting["least_gain"] = float(HARM * cases.weight * unsettled.sum())
-        net = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
-        report = net.report or report
+        fitted = fit_network(net, cases, prior=prior, fixed=fixed, **fitting)
+        assert fitted.report
+        # An M-step that chooses other terms may never get back to where it started.
+        if prior is not None or fitted.report.objective >= fitted.report.trace[0]:
+            net, report = fitted, fitted.report
     return net, replace(report, notes=(*notes, *report.notes))
 
 
