@@ -1,6 +1,6 @@
 """LAPACK's triangular routines, called without the interpreter lock, which SciPy's wrappers hold.
 
-Each works in place, on lower triangles, in the precision of its arrays. They are in Fortran order.
+Each works in place, on lower triangles, in single or double precision. Arrays are in Fortran order.
 """
 
 import ctypes

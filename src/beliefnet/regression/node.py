@@ -32,7 +32,7 @@ _SPREAD_SHAPES = {Shape.OFFSETS, Shape.TREND, Shape.BEND}  # bounded, so no outl
 _WORK, _FEWEST_ROWS = 16_000, 2000  # a fraction of a second, for one node of many
 _MOST_ERRORS = 10_000  # rows whose means are worked out for the expected error
 _MOST_AT_ONCE = 6  # nodes; a third of the work holds the interpreter lock, so more only take memory
-_ROWS_FOR_THREADS = 800  # with fewer, nearly all of it does
+_ROWS_FOR_THREADS = 800  # with fewer, most of the work holds it, and threads only slow each other
 _SQUARES = (1e-4, 36)  # of errors in deviations: exact relations and stray values stop here
 
 

@@ -36,10 +36,8 @@ _COPIES = 256  # draws from one run of particles
 _MOST_FOR_DRAWS = 1 << 15  # particles in that run
 _PIECE = 1 << 24  # particles, at worst, between two chances to interrupt
 _CELLS = 1 << 18  # rows times outputs, in one piece
-_PIECES, _FEW_ROWS = (
-    8,
-    64,
-)  # a short table is shared among threads too, unless it is as short as this
+_PIECES = 8  # at the least, so that a short table is shared among threads too
+_FEW_ROWS = 64  # fewer are not worth a piece of their own
 _ROW_STEPS, _PARTICLE_STEPS = 8000, 60  # of the interpreter, at the least
 
 
@@ -160,8 +158,8 @@ class Sampler:
         self, answer: Callable[[Ints], T], count: int, settings: Settings, most: int
     ) -> list[T]:
         expect_steps(solve, count * (_ROW_STEPS + _PARTICLE_STEPS * settings.least))
-        shared = max(_FEW_ROWS, -(-count // _PIECES))
-        step = max(1, min(most, shared, _CELLS // len(self.model.biases)))
+        share = max(_FEW_ROWS, -(-count // _PIECES))
+        step = max(1, min(most, share, _CELLS // len(self.model.biases)))
         pieces, answers = np.split(np.arange(count), range(step, count, step)), []
         with progress.task("sampling", len(pieces)) as advance:
             for found in threads.in_order(answer, pieces):
