@@ -1,5 +1,6 @@
 """The JSON API, over real sockets on loopback."""
 
+import asyncio
 import json
 import signal
 import socket
@@ -148,7 +149,7 @@ def begin_request(url, route, body, length):
 
 def test_a_batch_is_dropped_with_its_client(url, client, monkeypatch):
     began, left, ended = threading.Event(), threading.Event(), threading.Event()
-    marginals, pieces = Engine.marginals, []
+    marginals, departure, pieces = Engine.marginals, routing._departure, []
 
     def held(self, *arguments):
         pieces.append(arguments)
@@ -156,20 +157,24 @@ def test_a_batch_is_dropped_with_its_client(url, client, monkeypatch):
         left.wait(60)
         return marginals(self, *arguments)
 
+    async def noticed(request):
+        await departure(request)
+        asyncio.get_running_loop().call_soon(left.set)  # once this task is done
+
     class Ending(routing.ClientDisconnect):
         def __init__(self):
             ended.set()
 
     monkeypatch.setattr(Engine, "marginals", held)
+    monkeypatch.setattr(routing, "_departure", noticed)
     monkeypatch.setattr(routing, "ClientDisconnect", Ending)
     monkeypatch.setattr(service, "_PIECE_SECONDS", 0)
     body = json.dumps({"rows": [{}] * 10_000})
     with begin_request(url, "predict", body, len(body)):
         assert began.wait(60)
-    assert client.post("/api/query", json={}).status_code == 200
-    left.set()
     assert ended.wait(60)
     assert len(pieces) == 1
+    assert client.post("/api/query", json={}).status_code == 200
 
 
 def test_a_stalled_upload_times_out(url, monkeypatch):
