@@ -34,7 +34,8 @@ def table(name: str):
     net, rows, random = bn.learn(frame), frame.head(500), np.random.default_rng(0)
     gappy = rows.mask(random.random(rows.shape) < 0.2)
     filling = measure(partial(net.impute, gappy), per=len(rows))
-    yield Figure(f"{name}: fill a row's gaps", f"{filling.seconds * 1e6:.0f} µs", "100 µs")
+    micro = filling.seconds * 1e6
+    yield Figure(f"{name}: fill a row's gaps", f"{micro:.0f} µs", "100 µs", micro <= 100)
     seconds, errors = [], []
     for _, row in rows.head(CASES).iterrows():
         given = row[random.random(len(row)) < 0.2].to_dict()
@@ -42,7 +43,8 @@ def table(name: str):
         seconds.append(ours.seconds)
         if ours.result.converged:
             errors.append(error(ours.result, net.query(given=given, samples=1 << 18, seed=1)))
-    yield Figure(f"{name}: median query", f"{np.median(seconds) * 1e3:.0f} ms", "tens of ms")
+    milli = float(np.median(seconds)) * 1e3
+    yield Figure(f"{name}: median query", f"{milli:.0f} ms", "tens of ms", milli < 100)
     worst = max(errors, default=0.0)
     found = f"{worst:.2f}, with {len(errors)} of {CASES} converged"
     yield Figure(f"{name}: worst error of a converged query", found, "at most 1", worst <= 1)

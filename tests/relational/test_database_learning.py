@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import beliefnet as bn
 from beliefnet.relational.additive.learning import SumLearner
@@ -298,3 +299,24 @@ def test_a_year_goes_on_past_its_range_as_a_date_does():
     price = np.where(year < 2019, 2.0 * (year - 2000) + rng.normal(size=800), np.nan)
     tables = {"sales": pl.DataFrame({"year": year, "price": price}).fill_nan(None)}
     assert bn.Program.learn(tables, "sales.price").predict(tables)["price"].mean() > 35
+
+
+@pytest.mark.slow
+def test_refining_keeps_what_tells_unlikely_advisers_apart(shared):
+    prior = bn.Program.parse("""Logistic {
+      If {student(s), professor(p), publication(t, s), publication(t, p)}
+        then Qinf (Logistic) advisedby(s, p)
+      If {student(s), professor(p), ta(c, s, q), taughtby(c, p, q)}
+        then Qinf (Logistic) advisedby(s, p)
+      If {student(s), professor(p), not tempadvisedby(s, _)}
+        then s.inphase, s.yearsinprogram, p.hasposition Qinf advisedby(s, p)
+      If {student(s), professor(p), publication(t, s)} then count(t) Qinf advisedby(s, p)
+      If {student(s), professor(p), publication(t, p)} then count(t) Qinf advisedby(s, p)
+    }""")
+    areas = []
+    for fold in sorted((shared / "relational/uwcse").glob("fold*")):
+        train, test = bn.Facts(fold / "train"), bn.Facts(fold / "test")
+        answers = [program.held_out(test) for program in (prior.fit(train), prior.refine(train))]
+        areas.append([roc_auc_score(it.truth, it.probabilities[:, 1]) for it in answers])
+    written, refined = np.mean(areas, axis=0)
+    assert refined > written - 0.01

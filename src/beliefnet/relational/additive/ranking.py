@@ -20,7 +20,7 @@ _RIDGE = 1e-3  # of a part's own variance, since two parts may be equal
 def by_need(parameters: SumParameters, columns: Columns, weights: Floats) -> dict[Influent, float]:
     """The influents that add something in these cases, the most needed first.
 
-    With each, the nats that a case would lose without it and all that follow it.
+    With each, about the nats that a case would lose without it and all that follow it.
     """
     parts = {it: part for it, part in parameters.parts(columns).items() if np.ptp(part, 0).any()}
     if not parts:
@@ -30,7 +30,8 @@ def by_need(parameters: SumParameters, columns: Columns, weights: Floats) -> dic
     if isinstance(parameters.node, Numeric):
         information = information / np.square(parameters.node.latent(columns)[1]).mean()
     else:
-        chances = np.exp(arrays.log_softmax(parameters.scores(columns)))
+        # At the base rates. Each case's own would slight what tells the unlikely cases apart.
+        chances = np.exp(arrays.log_softmax(parameters.scores(columns))).mean(axis=0)
         added -= (added * chances).sum(axis=2, keepdims=True)
         information = information * chances
     added -= (added * information).sum(axis=1, keepdims=True) / information.sum(axis=0)
