@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+DAY = 86_400  # seconds
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import DataError, listing
 from beliefnet.core.types import Array, Floats, Frame
 from beliefnet.core.variable import Variable
@@ -15,8 +16,6 @@ from beliefnet.data.sequences.layout import SequenceLayout
 
 if TYPE_CHECKING:
     import polars as pl
-
-_DAY = 86_400.0
 
 
 def ahead(past: SequenceLayout, steps: int, interval: float | None = None) -> SequenceLayout:
@@ -34,7 +33,7 @@ def ahead(past: SequenceLayout, steps: int, interval: float | None = None) -> Se
         if not (elapsed > 0).any():
             return layout
         interval = float(np.median(elapsed[elapsed > 0]))
-    dates = _by_calendar(past, last, counts, interval) if interval >= _DAY else None
+    dates = _by_calendar(past, last, counts, interval) if interval >= DAY else None
     return replace(layout, times=last + counts * interval if dates is None else dates)
 
 
@@ -54,8 +53,8 @@ def _by_calendar(
     if months and (interval % MONTH == 0 or (len(same_day) and (month_ends or same_day.all()))):
         moved = starts.dt.offset_by(pl.Series(counts * months).cast(str) + "mo")
         moved = moved.dt.month_end() if month_ends else moved
-    elif interval % _DAY == 0:  # a day has 23 or 25 hours when the clocks change
-        moved = starts.dt.offset_by(pl.Series(counts * round(interval / _DAY)).cast(str) + "d")
+    elif interval % DAY == 0:  # a day has 23 or 25 hours when the clocks change
+        moved = starts.dt.offset_by(pl.Series(counts * round(interval / DAY)).cast(str) + "d")
     else:
         return None
     return measure(moved).to_numpy()
@@ -72,7 +71,7 @@ def time_column(times: Floats, clock: "pl.Series") -> "pl.Series":
     if clock.dtype == pl.Duration:
         return microseconds.cast(pl.Duration("us")).cast(clock.dtype)
     moments = microseconds.cast(pl.Datetime("us"))
-    return moments if clock.dtype == pl.Date and (times % _DAY).any() else moments.cast(clock.dtype)
+    return moments if clock.dtype == pl.Date and (times % DAY).any() else moments.cast(clock.dtype)
 
 
 def future_rows(

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.core import dates
+from beliefnet.core.dates import DAY
 from beliefnet.core.text import number
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.inference.mixed.posterior import NumberMarginal
-from beliefnet.network.advice.results import DAY, span_text
+from beliefnet.network.advice.results import span_text
 
 BARS = 32
 _TAIL = 0.005  # the probability that is left out at each end

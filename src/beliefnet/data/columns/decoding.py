@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beliefnet.core.dates import DAY
 from beliefnet.core.types import Codes, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns.factorise import over_columns
 from beliefnet.data.columns.forks import refuse_broken_fork
 from beliefnet.data.columns.frames import check_names, series_of_labels
 
-DAY = 86_400
 _MOST_WHOLE = 2.0**62
 
 Steps = Mapping[str, float]

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beliefnet.core.dates import DAY
 from beliefnet.core.labels import label
 from beliefnet.core.types import MISSING, Array, Bools, Codes, Floats, Frame, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types, date_text, numerals
-from beliefnet.data.columns.decoding import DAY, typed_numbers
+from beliefnet.data.columns.decoding import typed_numbers
 from beliefnet.data.columns.frames import series_of_labels, to_pandas
 from beliefnet.data.columns.rules import Rules
 

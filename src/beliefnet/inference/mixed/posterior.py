@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefnet.core import text
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import BeliefnetError, UnknownName
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
@@ -23,7 +24,6 @@ _CLOSED_FORM = Diagnostics("variable-elimination")
 _SHOWN = (0.05, 0.25, 0.5, 0.75, 0.95)  # the quantiles in a document
 _SMOOTHING = 1e-4, 0.15  # deviations across which a density is taken: if exact, and if sampled
 _ROUGH_HALVINGS = 12
-_DAY = 86_400  # seconds
 _MOST_CELLS = 1 << 16  # components times points, at one time
 
 
@@ -137,7 +137,7 @@ class NumberMarginal:
         if np.isnan(self.mean):
             return "not a number"
         show: Callable[[float], str]
-        show, unit, size = self.variable.show, " days", _DAY
+        show, unit, size = self.variable.show, " days", DAY
         if self.variable.unit != "date":
             show, unit, size = partial(text.number, digits=6), "", 1
         if self.sd == 0:

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from beliefnet.core import dates, text
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import listing, unknown
 from beliefnet.core.types import Document, Label
 
 _MOST_LINES = 15  # of contributions, or of findings
-DAY = 86_400  # seconds
 
 
 @dataclass(frozen=True, eq=False, repr=False)

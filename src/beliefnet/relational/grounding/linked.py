@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.relational.facts.keys import key_frame, picked, positions
@@ -19,8 +20,6 @@ from beliefnet.relational.grounding.joins import bindings, lacks_numbers, operan
 from beliefnet.relational.grounding.paths import Path, numbers
 from beliefnet.relational.grounding.targets import GroundTarget
 from beliefnet.relational.language.syntax import Atom, Comparison, Reference, Statement
-
-_DAY = 86_400  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +211,7 @@ class LinkedRows:
             return picked(values, ranges.best(amounts if function == "max" else -amounts))
         if function == "since":
             lapse = self._now(reference) - np.append(amounts, np.nan)[ranges.best(amounts)]
-            return pl.Series(lapse / (_DAY if values.dtype.is_temporal() else 1), nan_to_null=True)
+            return pl.Series(lapse / (DAY if values.dtype.is_temporal() else 1), nan_to_null=True)
         totals = pl.Series(ranges.total(amounts))
         if function == "sum":
             return totals

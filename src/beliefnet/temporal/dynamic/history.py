@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import MAX_STATES, MISSING, Document, Floats, Label
 from beliefnet.core.variable import Variable
@@ -189,7 +190,7 @@ class History:
     def _clock(self, times: Floats) -> dict[str, Column]:
         found = {TIME: _numbers(times)}
         if self.per_second:
-            days, seconds = np.divmod(self.local(times), rhythm.DAY)
+            days, seconds = np.divmod(self.local(times), DAY)
             found[f"hour of {self.time}"] = _numbers(seconds / rhythm.HOUR)
             found[f"weekday of {self.time}"] = Column((days % 7).astype(np.int16))
         return found

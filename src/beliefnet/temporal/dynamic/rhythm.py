@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from beliefnet.core.dates import DAY
 from beliefnet.core.types import Floats, Ints
 
-DAY, HOUR = 86_400, 3600
+HOUR = 3600
 _HOURS = DAY // HOUR
 
 
