@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from beliefnet.core import progress, threads
+from beliefnet.core import progress, text, threads
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
@@ -46,6 +46,21 @@ class Fitted(NamedTuple):
     """Of a label's scores, or of a number's mean."""
     errors: tuple[float, float] | None = None
     """For a number, the root mean square error that goes with `loss`, and with `baseline`."""
+
+    @property
+    def details(self) -> dict[str, float]:
+        """For a report."""
+        found = {"target_log_loss": float(self.loss), "baseline_log_loss": float(self.baseline)}
+        if self.errors:
+            found |= {"target_rmse": float(self.errors[0]), "baseline_rmse": float(self.errors[1])}
+        return found
+
+    @property
+    def note(self) -> str:
+        """The same, for people."""
+        name, measure = self.distribution.name, "RMSE" if self.errors else "log loss"
+        ours, constant = map(text.number, self.errors or (self.loss, self.baseline))
+        return f"expected {measure} of {name!r} on new rows: {ours}; a constant has {constant}"
 
 
 def learn_node(

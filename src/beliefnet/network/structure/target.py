@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beliefnet.core import progress, text
+from beliefnet.core import progress
 from beliefnet.core.errors import DataError
 from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING
@@ -200,14 +200,5 @@ def _loss_of_tables(spec: SearchSpec, sample: Rows) -> float:
 
 
 def _report(fitted: Fitted, cases: float) -> Report:
-    name = fitted.distribution.name
-    details = {"target_log_loss": float(fitted.loss), "baseline_log_loss": float(fitted.baseline)}
-    measure, ours, constant = "log loss", fitted.loss, fitted.baseline
-    if fitted.errors:
-        measure, (ours, constant) = "RMSE", fitted.errors
-        details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
-    ours_shown, constant_shown = text.number(ours), text.number(constant)
-    note = f"expected {measure} of {name!r} on new rows: {ours_shown}"
-    note += f"; a constant has {constant_shown}"
     objective = -float(fitted.loss) * cases
-    return Report("an additive target", 1, objective, notes=(note,), details=details)
+    return Report("an additive target", 1, objective, notes=(fitted.note,), details=fitted.details)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.core import checks, progress, text
+from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, TooLarge, listing
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats, Ints
@@ -205,17 +205,13 @@ def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
 
 def _report(learner: SumLearner, fitted: Fitted, more: list[str]) -> Report:
     name, known = learner.variable.name, learner.ground.known
-    details = {"target_log_loss": float(fitted.loss), "baseline_log_loss": float(fitted.baseline)}
-    measure, ours, constant = "log loss", fitted.loss, fitted.baseline
-    if fitted.errors:
-        measure, (ours, constant) = "RMSE", fitted.errors
-        details |= {"target_rmse": float(ours), "baseline_rmse": float(constant)}
-    figures = f"{text.number(ours)}; a constant has {text.number(constant)}"
-    notes = [f"expected {measure} of {name!r} on new rows: {figures}"]
+    ours, constant = fitted.errors or (fitted.loss, fitted.baseline)
+    notes = [fitted.note]
     if ours < _SUSPECT * constant:
         notes.append("that is nearly perfect; if a column or a table follows from it, ignore that")
     if not known.all():
         notes.append(f"{name!r} is unknown in {(~known).sum():,} cases, which are left to predict")
     objective = -float(fitted.loss * learner.weights.sum())
     notes += [*learner.notes, *more]
-    return Report("additive", 1, objective, rows=int(known.sum()), notes=(*notes,), details=details)
+    rows = int(known.sum())
+    return Report("additive", 1, objective, rows=rows, notes=(*notes,), details=fitted.details)
