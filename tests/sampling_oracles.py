@@ -45,7 +45,9 @@ def random_network(rng, size=7, noise=0.6):
             scores = random_additive(rng, above, 2) if words else None
             mean, scale = random_additive(rng, above, 1), SCALES[rng.integers(len(SCALES))]
             variable = Variable.number(name, words=words)
-            nodes.append(bn.Numeric(name, variable, names, mean, log_sd, scale, scores))
+            ranges = {parent.name: (-0.8, 1.2, noise) for parent in above if parent.numeric}
+            node = bn.Numeric(name, variable, names, mean, log_sd, scale, scores, ranges=ranges)
+            nodes.append(node)
         elif any(parent.numeric for parent in above):
             bias, terms = random_additive(rng, above, len(states), 1.5)
             nodes.append(bn.Softmax(name, states, terms, names, bias))

@@ -74,6 +74,4 @@ def _with_own_spread(node: Numeric, rows: Columns, weights: Floats) -> Numeric:
     def loss(growth: float) -> float:
         return -float(weights @ scale.log_likelihood(values, means, deviations * math.exp(growth)))
 
-    growth = minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 2e-3}).x
-    parts = node.mean, node.log_sd.affine(growth, 1), node.scale, node.word_scores
-    return Numeric(node.name, node.variable, node.parents, *parts)
+    return node.widened(minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 2e-3}).x)

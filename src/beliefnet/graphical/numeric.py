@@ -1,7 +1,7 @@
 """A number given its parents: a normal latent point with an additive mean, seen through a scale."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,10 +9,29 @@ from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Document, Floats
 from beliefnet.core.variable import Variable
-from beliefnet.graphical.additive import Additive, Columns
+from beliefnet.graphical.additive import Additive, Column, Columns
 from beliefnet.graphical.distribution import Distribution, variable_of
 from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.graphical.wording import terms_as_rows
+
+
+class Range(NamedTuple):
+    """The values of a parent on which a node was learned. Outside them, its mean is a guess."""
+
+    low: float
+    high: float
+    sd: float
+    """Of that guess, at a whole range from the data or more. Nearer, it is in proportion."""
+
+    def added_sd(self, column: Column) -> Floats:
+        numbers = np.asarray(column.numbers)
+        outside = np.maximum(self.low - numbers, numbers - self.high) / (self.high - self.low)
+        return np.where(column.codes == 0, self.sd * outside.clip(0, 1), 0)
+
+    def covering(self, column: Column) -> "Range":
+        numbers = np.asarray(column.numbers)[column.codes == 0]
+        low, high = numbers.min(initial=self.low), numbers.max(initial=self.high)
+        return Range(float(low), float(high), self.sd)
 
 
 class Numeric(Distribution):
@@ -27,6 +46,9 @@ class Numeric(Distribution):
     - `scale`: `{"latent": [...], "values": [...]}`, the points of a rising line; or None.
     - `word_scores`: if there are words, the log odds of a number and of each word.
     - `cases`: the weight of data behind the node, if it is known.
+    - `ranges`: `[low, high, sd]` for some of the numbers that the mean reads. Outside `low` and
+      `high` the latent point gains a further error, whose deviation rises to `sd` at a distance
+      of `high - low`. Of several such errors, the largest counts.
     """
 
     kind = "numeric"
@@ -39,6 +61,7 @@ class Numeric(Distribution):
     word_scores: Additive | None
     cases: float | None
     """The weight of data behind the node, if it is known."""
+    ranges: Mapping[str, Range] = {}
 
     @checks.public
     def __init__(
@@ -51,6 +74,7 @@ class Numeric(Distribution):
         scale: Scale | Document | None = None,
         word_scores: Additive | Document | None = None,
         cases: float | None = None,
+        ranges: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
         super().__init__(name, variable_of(name, variable), None, parents)
         if not isinstance(scale, Scale | dict | None):
@@ -64,12 +88,26 @@ class Numeric(Distribution):
             word_scores=word_scores,
             cases=None if cases is None else checks.number(cases, "cases"),
         )
+        self._set(ranges=self._checked_ranges({} if ranges is None else ranges))
         choices = 1 if word_scores is None else len(word_scores.bias)
         if (len(self.mean.bias), len(self.log_sd.bias), choices) != (1, 1, len(self.states)):
             raise ModelError(
                 f"{name!r} needs one mean, one deviation and, if it has words, a score for a "
                 "number and for each of them"
             )
+
+    def _checked_ranges(self, given: Mapping[str, Sequence[float]]) -> dict[str, Range]:
+        what = f"the ranges of {self.name!r}"
+        numbers = {name for term in self.mean.terms for name in term.knots}
+        if not isinstance(given, Mapping) or not numbers.issuperset(given):
+            raise ModelError(f"{what} must be given by the names of numbers that its mean reads")
+        ranges = {}
+        for name, own in given.items():
+            values = arrays.numbers(own, what, signed=True)
+            if values.shape != (3,) or values[0] >= values[1] or values[2] < 0:
+                raise ModelError(f"{what} each need a low, a greater high and a deviation")
+            ranges[name] = Range(*values.tolist())
+        return ranges
 
     @property
     def parts(self) -> dict[str, Additive]:
@@ -90,7 +128,9 @@ class Numeric(Distribution):
 
     def latent(self, columns: Columns) -> tuple[Floats, Floats]:
         """The mean and the deviation of the latent point, in rows that observe the parents."""
-        return self.mean(columns)[:, 0], np.exp(self.log_sd(columns)[:, 0])
+        mean, sd = self.mean(columns)[:, 0], np.exp(self.log_sd(columns)[:, 0])
+        added = [own.added_sd(columns[name]) for name, own in self.ranges.items()]
+        return mean, np.hypot(sd, np.max(added, axis=0)) if added else sd
 
     def log_likelihood(self, columns: Columns) -> Floats:
         """Of this variable in each row, for rows that observe it and its parents."""
@@ -124,14 +164,29 @@ class Numeric(Distribution):
         parts = {key: part.with_states(family, part.bias) for key, part in self.parts.items()}
         return self._copy(**parts)
 
+    def changed(self, **arguments: Any) -> "Numeric":
+        """A `Numeric` with these of its arguments in place of this one's."""
+        own: Document = {"parents": self.parents, "scale": self.scale, "cases": self.cases}
+        own |= {**self.parts, "ranges": self.ranges}
+        return Numeric(self.name, self.variable, **(own | arguments))
+
     def corrected(self, change: Additive, cases: float) -> "Numeric":
         """With this added to its latent mean."""
-        parts = self.mean.plus(change), self.log_sd, self.scale, self.word_scores
-        return Numeric(self.name, self.variable, self.parents, *parts, cases)
+        return self.changed(mean=self.mean.plus(change), cases=cases)
+
+    def widened(self, log_factor: float) -> "Numeric":
+        """With this added to its log deviation."""
+        return self.changed(log_sd=self.log_sd._replace(bias=self.log_sd.bias + log_factor))
+
+    def covering(self, columns: Columns) -> "Numeric":
+        """With ranges that take in these rows, which it is to learn from."""
+        ranges = {name: own.covering(columns[name]) for name, own in self.ranges.items()}
+        return self._copy(ranges=ranges)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         parts = {key: part.renamed(names) for key, part in self.parts.items()}
-        return super().renamed(names)._copy(**parts)
+        ranges = {names.get(name, name): own for name, own in self.ranges.items()}
+        return super().renamed(names)._copy(**parts, ranges=ranges)
 
     def describe(self, parents: Sequence[Variable]) -> str:
         rows = terms_as_rows(self.mean, parents)
@@ -149,4 +204,5 @@ class Numeric(Distribution):
     def parameters(self) -> Document:
         parts = {key: part.to_dict() for key, part in self.parts.items()}
         scale = {} if self.scale is None else {"scale": self.scale.to_dict()}
-        return parts | scale | {"cases": self.cases}
+        ranges = {name: list(own) for name, own in self.ranges.items()}
+        return parts | scale | {"cases": self.cases} | ({"ranges": ranges} if ranges else {})

@@ -232,6 +232,7 @@ def _number(node: Numeric, history: History) -> Numeric:
     people = people._replace(weights=people.weights * (codes == 0))
     if not people.weights.any():
         return node
+    node = node.covering(history.columns)
     means, sds = node.latent(history.columns)
     # The latent point of a value is taken to be the middle of its interval, or the likeliest part
     # of an atom that is far longer than a deviation.
@@ -248,7 +249,4 @@ def _number(node: Numeric, history: History) -> Numeric:
         sd, *slopes = (array[None] if history.who else array for array in own)
         return Normal(node.variable, intercept, sd, dict(zip(node.slopes, slopes)), names, cases)
     mean = history.added(node.mean, [], seen, shifts[:, None])
-    log_sd = node.log_sd._replace(bias=node.log_sd.bias + np.log(factor))
-    return Numeric(
-        node.name, node.variable, names, mean, log_sd, node.scale, node.word_scores, cases
-    )
+    return node.changed(parents=names, mean=mean, cases=cases).widened(np.log(factor))

@@ -74,6 +74,15 @@ class Design:
         dense = coefficients[:, : self.dense].astype(self.matrix.dtype) @ self.matrix
         return dense + self.looked_up(coefficients[:, self.dense :])
 
+    def spans(self, coefficients: Floats) -> dict[str, float]:
+        """For each parent, how far the groups that read it move the one output over the rows."""
+        moves: dict[str, Array] = {}
+        for group, (start, stop) in zip(self.groups, pairwise(self.starts.tolist())):
+            move = coefficients[0, start:stop].astype(self.matrix.dtype) @ self.matrix[start:stop]
+            for factor in group:
+                moves[factor.parent] = moves.get(factor.parent, 0) + move
+        return {parent: float(np.ptp(move)) for parent, move in moves.items() if parent}
+
     def looked_up(self, values: Floats) -> Floats:
         """For each row, the sum of a value that each of the lookups' coefficients has."""
         total = np.zeros((len(values), self.matrix.shape[1]))

@@ -12,7 +12,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks
 from beliefnet.data.chunks.resampling import evenly
 from beliefnet.graphical.additive import Additive, Columns
-from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.numeric import Numeric, Range
 from beliefnet.graphical.scale import IDENTITY
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.basis import Shape, contrasts, positions_of
@@ -176,7 +176,7 @@ def _number(family: Family, base: Numeric | None, kept: set[str], last: int) -> 
     node = found.distribution
     assert isinstance(node, Numeric)
     parents = _names(family, kept, node.mean, node.log_sd, words)
-    node = Numeric(child.name, child, parents, node.mean, node.log_sd, node.scale, words, cases)
+    node = node.changed(parents=parents, word_scores=words, cases=cases)
     share = numbers.weights.sum() / cases if cases else 0
     loss, baseline = loss + share * found.loss, baseline + share * found.baseline
     return Fitted(node, loss, baseline, found.fit, found.errors)
@@ -205,7 +205,8 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
     scale, shift, unit = fit.likelihood.scale()
     scale = replace(scale, heaps=heaps_of(numbers, weights, fit.likelihood.pieces))
     log_sd = spread.design.additive(spread.coefficients).affine(np.log(unit), 1)
-    node = Numeric(child.name, child, (), mean.affine(shift, unit), log_sd, scale, words)
+    mean, ranges = mean.affine(shift, unit), _ranges(family, fit, unit)
+    node = Numeric(child.name, child, (), mean, log_sd, scale, words, ranges=ranges)
     deviations = unit * np.sqrt(np.exp(2 * spread.left_out[0]) + unsure)
     means = shift + unit * fit.left_out[0]
     logs = scale.log_likelihood(numbers, means, deviations)
@@ -219,8 +220,23 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
     return Fitted(node, loss, alone.loss / weights.sum(), fit, (error**0.5, constant**0.5))
 
 
+def _ranges(family: Family, fit: Fit, unit: float) -> dict[str, Range]:
+    """Past the data, a parent's slope is taken to be wrong by as much as it is steep.
+
+    Terms that offset each other can be far steeper than their sum, which is therefore the most.
+    """
+    most = float(np.ptp(fit.design.outputs(fit.coefficients)))
+    ranges = {}
+    for name, span in fit.design.spans(fit.coefficients).items():
+        codes, numbers = family.columns[name]
+        seen = np.empty(0) if numbers is None else numbers[codes == 0]
+        if len(seen) and np.ptp(seen):
+            ranges[name] = Range(seen.min(), seen.max(), unit * min(span, most))
+    return ranges
+
+
 def _corrected(family: Family, base: Numeric, last: int) -> Fitted:
-    child, weights = family.child, family.weights
+    child, weights, base = family.child, family.weights, base.covering(family.columns)
     numbers, scale = family.columns[child.name].numbers, base.scale or IDENTITY
     assert numbers is not None
     means, deviations = base.latent(family.columns)
@@ -230,11 +246,10 @@ def _corrected(family: Family, base: Numeric, last: int) -> Fitted:
     low, high = scale.interval(numbers)
     likelihood = Censored.between((low - means) / unit, (high - means) / unit, deviations / unit)
     fit, _ = fit_additive(family.basis(), likelihood, weights, last, free_bias=False)
-    mean = base.mean.plus(fit.design.additive(fit.coefficients * unit))
-    node = Numeric(child.name, child, (), mean, base.log_sd, base.scale, base.word_scores)
+    cases = float(weights.sum())
+    node = base.corrected(fit.design.additive(fit.coefficients * unit), cases)
     after = scale.log_likelihood(numbers, means + unit * fit.left_out[0], deviations) @ weights
     before = scale.log_likelihood(numbers, means, deviations) @ weights
-    cases = weights.sum()
     return Fitted(node, float(fit.optimism - after) / cases, float(-before) / cases, fit)
 
 

@@ -9,7 +9,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.inference.approximate.sampling import uniform
 from beliefnet.inference.mixed import special
-from beliefnet.inference.mixed.columnwise import each, larger, unsigned
+from beliefnet.inference.mixed.columnwise import each, larger, unsigned, where
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, SOFTMAX, Nodes
 
 COLUMNS = 64  # enough to hide the cost of reading the model, and few enough to stay in the cache
@@ -125,6 +125,27 @@ def add_term(model: Nodes, block: Block, t: int, count: int) -> None:
 
 
 @kernel(helper=True)
+def widen(model: Nodes, block: Block, n: int, count: int) -> None:
+    """Raise number n's log deviation in the columns where a parent is outside its range."""
+    node, added = model.nodes[n], block.scratch[0]
+    for b in each(count):
+        added[b] = 0.0
+    for r in range(node.first_range, node.end_range):
+        low, high, sd = model.ranges[r].low, model.ranges[r].high, model.ranges[r].sd
+        values, gate = block.values[model.ranges[r].number], model.ranges[r].gate
+        rate = sd / (high - low)
+        for b in each(count):
+            own = rate * larger(low - values[b], values[b] - high)
+            if gate != NONE:
+                own = where(block.values[gate, b] > 0, 0.0, own)
+            added[b] = larger(added[b], where(own > sd, sd, own))
+    log_sds = block.outputs[node.first_output + 1]
+    for b in range(count):
+        if added[b] > 0:
+            log_sds[b] = math.log(math.hypot(math.exp(log_sds[b]), added[b]))
+
+
+@kernel(helper=True)
 def evaluate(model: Nodes, block: Block, n: int, count: int) -> None:
     """Set the outputs of node n from its parents' values."""
     node = model.nodes[n]
@@ -134,6 +155,8 @@ def evaluate(model: Nodes, block: Block, n: int, count: int) -> None:
             block.outputs[o, b] = model.biases[o]
     for t in range(node.first_term, node.end_term):
         add_term(model, block, t, count)
+    if node.first_range < node.end_range:
+        widen(model, block, n, count)
 
 
 @kernel(helper=True)

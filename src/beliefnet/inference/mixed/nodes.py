@@ -31,11 +31,13 @@ def fields(whole: str, real: str = "") -> np.dtype[Any]:
 # Each `first_x` and `end_x` is a slice of the array that holds the x's. A scale's `points` latent
 # points lie in `constants` from `scale` on, and then its values.
 _NODE = fields(
-    "kind width gate first_output first_parent end_parent first_term end_term scale points",
+    "kind width gate first_output first_parent end_parent first_term end_term "
+    "first_range end_range scale points",
     "step floor ceiling unit",
 )
 _TERM = fields("first_axis end_axis first_value first_output width")
 _AXIS = fields("label number first_knot knots size stride basis")
+_RANGE = fields("gate number", "low high sd")
 
 
 class Nodes(NamedTuple):
@@ -49,6 +51,8 @@ class Nodes(NamedTuple):
     axes: Array
     """An axis reads a label's node, or a number's and its gate; what it lacks is NONE. Axes that
     read the same node through the same knots have the same `basis`."""
+    ranges: Array
+    """As `Numeric.ranges`, for a parent's number and its gate."""
     biases: Floats
     """For every output. Those of the domain's labels are laid out as a likelihood is."""
     constants: Floats
@@ -73,6 +77,7 @@ class _Node(NamedTuple):
     terms: Sequence[_Term] = ()
     gate: int = NONE
     scale: Scale | None = None
+    ranges: Sequence[tuple[float, ...]] = ()
 
     @property
     def parents(self) -> list[int]:
@@ -92,6 +97,7 @@ def lower(net: BayesNet) -> Nodes:
         np.array(packer.parents, np.int64),
         np.array(packer.terms, _TERM),
         np.array(packer.axes, _AXIS),
+        np.array(packer.ranges, _RANGE),
         np.array(packer.biases, np.float64),
         np.concatenate([np.empty(0), *packer.constants]),
     )
@@ -136,7 +142,8 @@ def _describe(net: BayesNet) -> list[_Node]:
             labels.append(_table([], np.ones(1)) if words is None else softmax(words))
             both = [*terms(mean), *terms(log_sd, 1)]
             bias = np.concatenate([mean.bias, log_sd.bias])
-            numbers.append(_Node(NUMBER, bias, both, gate(item.name), item.scale))
+            ranges = [(gate(name), numbered[name], *own) for name, own in item.ranges.items()]
+            numbers.append(_Node(NUMBER, bias, both, gate(item.name), item.scale, ranges))
         elif isinstance(item, Softmax):
             labels.append(softmax(item.scores))
         elif chain := item.links(above):
@@ -163,6 +170,7 @@ class _Packer:
         self.nodes: list[tuple[float, ...]] = []
         self.terms: list[tuple[int, ...]] = []
         self.axes: list[tuple[int, ...]] = []
+        self.ranges: list[tuple[float, ...]] = []
         self.parents: list[int] = []
         self.biases: list[float] = []
         self.constants: list[Floats] = []
@@ -173,13 +181,15 @@ class _Packer:
         head = node.kind, len(node.bias), node.gate, len(self.biases)
         above = len(self.parents), len(self.parents) + len(parents)
         terms = len(self.terms), len(self.terms) + len(node.terms)
+        ranges = len(self.ranges), len(self.ranges) + len(node.ranges)
         scale = 0, 0, 0.0, *IDENTITY.limits
         if node.scale is not None:
             points = np.stack([node.scale.latent, node.scale.values])
             scale = self._store(points), points.shape[1], node.scale.step, *node.scale.limits
-        self.nodes.append((*head, *above, *terms, *scale))
+        self.nodes.append((*head, *above, *terms, *ranges, *scale))
         for term in node.terms:
             self._add_term(term)
+        self.ranges += node.ranges
         self.parents += parents
         self.biases += node.bias.tolist()
 

@@ -8,7 +8,7 @@ import numpy as np
 from beliefnet.core.arrays import offsets
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Floats, Ints
-from beliefnet.inference.mixed.blocks import COLUMNS, Block, add_term, locate, on_line
+from beliefnet.inference.mixed.blocks import COLUMNS, Block, add_term, locate, on_line, widen
 from beliefnet.inference.mixed.columnwise import each, larger
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes, fields
 
@@ -198,6 +198,8 @@ def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) ->
                 output = block.outputs[model.terms[t].first_output + o]
                 for b in each(count):
                     output[b] += on_line(curve, lefts[b], stride, shares[b])
+    if node.first_range < node.end_range:
+        widen(model, block, n, count)
     if patch.facts[n].blur > -math.inf:
         log_sds = block.outputs[node.first_output + 1]
         for b in each(count):

@@ -187,8 +187,7 @@ class Smooth(Laplace):
         node = self.node
         if isinstance(node, Softmax):
             return node.with_scores(parts["scores"])
-        mean, log_sd, words = parts["mean"], parts["log_sd"], parts.get("word_scores")
-        return Numeric(node.name, node.variable, node.parents, mean, log_sd, node.scale, words)
+        return node.changed(**parts)
 
 
 def _with_every_parent(part: Additive, parents: Sequence[Variable], replayed: Columns) -> Additive:

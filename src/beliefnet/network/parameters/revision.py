@@ -15,7 +15,7 @@ from beliefnet.core import arrays
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Rows
-from beliefnet.graphical.additive import Additive, Column, Columns, columns_of
+from beliefnet.graphical.additive import Additive, Columns, columns_of
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.graphical.softmax import Softmax
@@ -52,16 +52,14 @@ def revised(
     if isinstance(node, Softmax):
         scores = _revised_scores(node.scores, columns, own.codes[:new], weights, stiffness)
         return node.with_scores(scores, cases=cases)
+    node = node.covering({name: column.at(slice(new)) for name, column in columns.items()})
     words, scale = node.word_scores, node.scale
     if words is not None:
         words = _revised_scores(words, columns, own.codes[:new], weights, stiffness)
     numeric = own.codes == 0
-    columns = {
-        name: Column(codes[numeric], None if numbers is None else numbers[numeric])
-        for name, (codes, numbers) in columns.items()
-    }
+    columns = {name: column.at(numeric) for name, column in columns.items()}
     values = np.asarray(own.numbers)[:new][numeric[:new]]
-    before = node.latent(columns)
+    before = node.covering(columns).latent(columns)
     loss = _number_loss(node, values, before, weights[numeric])
     information = [np.mean(before[1] ** -2.0), 2.0]
     parts = [node.mean, node.log_sd]
@@ -69,7 +67,7 @@ def revised(
     if scale is not None and scale.low is not None and scale.high is not None:
         low, high = values.min(initial=scale.low), values.max(initial=scale.high)
         scale = replace(scale, low=float(low), high=float(high))
-    return Numeric(node.name, node.variable, node.parents, mean, log_sd, scale, words, cases)
+    return node.changed(mean=mean, log_sd=log_sd, scale=scale, word_scores=words, cases=cases)
 
 
 def _revised_scores(

@@ -60,12 +60,12 @@ def extrapolating(
     straight = _straight(node, parents, past, scale)
     # Each gets the spread that suits those steps, or the wider would win whenever they are noisier.
     curved_excess, straight_excess = _excess(curved, future), _excess(straight, future)
-    curved, straight = _widened(curved, curved_excess), _widened(straight, straight_excess)
+    curved, straight = curved.widened(curved_excess), straight.widened(straight_excess)
     gains = curved.log_likelihood(future) - straight.log_likelihood(future)
     if gains.sum() > _CLEARLY * gains.std() * np.sqrt(len(gains)):
-        return _widened(node, max(curved_excess, 0))
+        return node.widened(max(curved_excess, 0))
     found = _straight(node, parents, columns, scale)
-    return _widened(found, max(straight.log_sd.bias[0] - found.log_sd.bias[0], 0))
+    return found.widened(max(straight.log_sd.bias[0] - found.log_sd.bias[0], 0))
 
 
 def _best_scale(node: Numeric, columns: Columns) -> Scale:
@@ -102,10 +102,8 @@ def _line(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
 
 def _with_spread(node: Numeric, columns: Columns) -> Numeric:
     """With one deviation for all rows."""
-    parts = node.mean, 0, node.scale or IDENTITY
-    cases = len(columns[node.name].codes)
-    unit = Numeric(node.name, node.variable, node.parents, *parts, cases=cases)
-    return _widened(unit, _excess(unit, columns))
+    unit = node.changed(log_sd=0, cases=len(columns[node.name].codes))
+    return unit.widened(_excess(unit, columns))
 
 
 def _excess(node: Numeric, columns: Columns) -> float:
@@ -114,11 +112,6 @@ def _excess(node: Numeric, columns: Columns) -> float:
     values = _latent(node.scale or IDENTITY, columns, node.name)
     least = _ROUNDING**2 * np.square(values / sd).mean()
     return float(np.log(max(np.square((values - mean) / sd).mean(), least)) / 2)
-
-
-def _widened(node: Numeric, log_factor: float) -> Numeric:
-    parts = node.mean, node.log_sd.plus(Additive(np.array([log_factor]), ())), node.scale
-    return Numeric(node.name, node.variable, node.parents, *parts, cases=node.cases)
 
 
 def _latent(scale: Scale, columns: Columns, name: str) -> Floats:
