@@ -71,9 +71,9 @@ def survey() -> Figure:
     table = bn.read_table(data("causal/HI.csv.gz")).drop(
         "rownames", "whrswk", "experience", "husby"
     )
-    arcs = len(bn.learn(bn.Source(table, weighting="survey"), weights="wght", bins="auto").arcs)
+    arcs = len(bn.learn(table, weights="wght", bins="auto").arcs)
     noisy = table.with_columns(noise=np.random.default_rng(0).integers(0, 3, len(table)))
-    rated = bn.arc_confidence(bn.Source(noisy, weighting="survey"), 50, weights="wght", bins="auto")
+    rated = bn.arc_confidence(noisy, 50, weights="wght", bins="auto")
     noise = max((a.strength for a in rated.arcs if "noise" in (a.parent, a.child)), default=0)
     ours, met = f"{arcs}; {noise:.2f}", abs(arcs - 13) <= 2 and noise < 0.5
     return Figure("HI's labels: arcs; strongest arc of noise", ours, "about 13; under 0.5", met)

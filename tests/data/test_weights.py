@@ -68,8 +68,9 @@ def test_fractions_count_cases_if_the_source_says_so_and_in_an_update():
 
 def test_the_command_says_how_it_took_the_weights(cli, tmp_path):
     TABLE.with_columns(w=WHOLE).write_csv(path := tmp_path / "poll.csv")
-    assert "--weighting survey" in cli("learn", path, "--weights", "w", "--max-parents", 0).err
-    told = cli("learn", path, "--weights", "w", "--weighting", "survey").err
+    counted = cli("learn", path, "--weights", "w", "--weighting", "counts", "--max-parents", 0).err
+    assert f"count as {WHOLE.sum():,.0f} cases" in counted
+    told = cli("learn", path, "--weights", "w").err
     assert f"worth {kish(WHOLE):,.0f} cases" in told
     with pytest.raises(bn.BeliefnetError, match="survey"):
         bn.Source(TABLE, weighting="poll")
@@ -81,3 +82,41 @@ def test_a_row_number_is_left_out_under_a_surveys_weights(rows):
     table = {"n": np.arange(rows), "age": random.integers(18, 90, rows)}
     found = discover(table, weights=random.lognormal(size=rows), keep_numbers=True)
     assert found.row_numbers == ("n",) and [v.name for v in found.variables] == ["age"]
+
+
+def cases_of(table, weights, **source):
+    return (
+        ROOT.fit(bn.Source(table, **source), weights=weights, prior=0)
+        .distribution("a")
+        .counts.sum()
+    )
+
+
+GRID = pl.DataFrame(list(np.ndindex(2, 30, 20)), schema=["a", "age", "town"], orient="row")
+PEOPLE = TABLE.with_columns(income=RANDOM.lognormal(10, 1, ROWS).round())
+
+
+@pytest.mark.parametrize("memory", [None, "200KB"])
+@pytest.mark.parametrize("table", [TABLE, PEOPLE, PEOPLE.with_row_index(), TABLE["a", "b"]])
+def test_large_whole_weights_of_a_sample_are_a_surveys(table, memory):
+    assert cases_of(table, WHOLE, memory=memory) == pytest.approx(kish(WHOLE))
+
+
+@pytest.mark.parametrize("memory", [None, "200KB"])
+@pytest.mark.parametrize(
+    ("table", "counts"),
+    [
+        (GRID, WHOLE[:1200]),
+        (GRID.with_row_index().sample(900, seed=0), WHOLE[:900]),
+        (TABLE, np.full(ROWS, 1000)),
+        (TABLE, WHOLE % 20),
+        (TABLE[:100], WHOLE[:100]),
+    ],
+    ids=["a census", "with row numbers and empty cells", "equal", "small", "few rows"],
+)
+def test_other_whole_weights_count_cases(table, counts, memory):
+    assert cases_of(table, counts, memory=memory) == counts.sum()
+
+
+def test_large_whole_weights_count_cases_if_the_source_says_so():
+    assert cases_of(TABLE, WHOLE, weighting="counts") == WHOLE.sum()

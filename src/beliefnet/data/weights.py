@@ -9,9 +9,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
 from beliefnet.core.errors import DataError
@@ -19,7 +20,7 @@ from beliefnet.core.types import Floats
 from beliefnet.data.chunks.open_table import BatchReader, OpenTable
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.binning import binned
-from beliefnet.data.columns.frames import ColumnBatch, find_column, height
+from beliefnet.data.columns.frames import ColumnBatch, find_column, height, stacked, to_polars
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.rules import Rules
 
@@ -28,6 +29,18 @@ Weights: TypeAlias = str | ArrayLike | None
 _ADDED = "\0weights"  # no table has a column of this name
 # Rounding, so that the chunking changes no scaled weight, and equal ones become exactly 1.
 _SCALE_DIGITS, _WEIGHT_DECIMALS = 12, 10
+_HEAVY, _SURVEY_ROWS = 50, 500  # whole weights can be a survey's from this size, in so many rows
+_FIRST_ROWS = 5000  # that show whether a table is a tally
+_EXPECTED_REPEATS = 10  # of rows in a sample, for their absence to be no chance
+
+
+class _Sums(NamedTuple):
+    total: float
+    norm: float
+    """Euclidean."""
+    rows: int
+    heavy_rows: int
+    fractions: bool
 
 
 def with_weights(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | None]:
@@ -39,13 +52,16 @@ def with_weights(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | N
     rules = table.rules
     if name is None or rules.weighting == "counts" or rules.survey_scale is not None:
         return table, name
-    totals, norms, fractions = zip(
-        *stream(table, _with_height(table, name)).each(_sums, name, rules)
-    )
-    norm = math.hypot(*norms)
-    if norm == 0 or not (any(fractions) or rules.weighting == "survey"):
+    sums = list(stream(table, _with_height(table, name)).each(_sums, name, rules))
+    totals, norms, rows, heavy_rows, fractions = zip(*sums)
+    total, norm = math.fsum(totals), math.hypot(*norms)
+    survey = rules.weighting == "survey" or any(fractions)
+    if not survey and sum(rows) >= _SURVEY_ROWS and 2 * sum(heavy_rows) > sum(rows):
+        are_equal = math.isclose(total / norm, math.sqrt(sum(rows)))
+        survey = not (are_equal or _is_tally(table, name))
+    if norm == 0 or not survey:
         return as_counts(table), name
-    scale = float(f"{math.fsum(totals) / norm / norm:.{_SCALE_DIGITS}g}")
+    scale = float(f"{total / norm / norm:.{_SCALE_DIGITS}g}")
     return replace(table, rules=replace(rules, survey_scale=scale)), name
 
 
@@ -59,11 +75,37 @@ def _with_height(table: OpenTable, name: str) -> list[str]:
     return [table.names[0], name] if name == _ADDED else [name]
 
 
-def _sums(batch: ColumnBatch, name: str, rules: Rules) -> tuple[float, float, bool]:
-    """The weights' sum, their Euclidean norm, and whether any has a fraction."""
+def _sums(batch: ColumnBatch, name: str, rules: Rules) -> _Sums:
     weights = weights_of(batch, name, rules)
     assert weights is not None
-    return weights.sum(), np.hypot.reduce(weights), bool((weights % 1).any())
+    rows = int((weights > 0).sum()), int((weights >= _HEAVY).sum())
+    return _Sums(weights.sum(), np.hypot.reduce(weights), *rows, bool((weights % 1).any()))
+
+
+def _is_tally(table: OpenTable, weights: str) -> bool:
+    """Whether it lists each combination once, where a sample of people would repeat some.
+
+    A column that never repeats, such as a row number, says nothing of that.
+    """
+    names = [name for name in table.names if name != weights]
+    if len(names) < 2:  # a list of values and how often each was seen
+        return True
+    first = _first_rows(table, names)
+    columns = [column for column in first if column.n_unique() < first.height]
+    combinations = math.prod(column.n_unique() for column in columns)
+    if math.comb(first.height, 2) < _EXPECTED_REPEATS * combinations:
+        return False
+    return bool(columns) and not pl.DataFrame(columns).is_duplicated().any()
+
+
+def _first_rows(table: OpenTable, names: list[str]) -> pl.DataFrame:
+    frames, rows = [], 0
+    for frame in stream(table, names).each(to_polars):
+        frames.append(frame)
+        rows += frame.height
+        if rows >= _FIRST_ROWS:
+            break
+    return stacked(frames).head(_FIRST_ROWS)[names]
 
 
 def _with_column(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | None]:
