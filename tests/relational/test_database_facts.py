@@ -186,3 +186,17 @@ def test_a_link_to_a_table_that_cannot_be_read_names_the_fault(tmp_path):
     (tmp_path / "visits.csv").write_text("who,pulse\n1,70\n")
     with pytest.raises(DataError, match=r"people\.csv is empty"):
         links(bn.Facts(tmp_path, links={"visits.who": "people"}))
+
+
+def test_a_key_in_full_width_is_linked_and_one_that_leads_nowhere_is_noted(tmp_path):
+    (tmp_path / "customers.csv").write_text("id,age\n11,30\n12,40\n")
+    orders = "order_id,customer_id\n1,11\n2,\uff11\uff12\n3,99\n4,\n5,12\n"
+    (tmp_path / "orders.csv").write_text(orders, encoding="utf-8")
+    note = bn.Facts(tmp_path).schema.notes[-1]
+    assert note.endswith("leads nowhere in 1 row, as for '99'")
+
+
+def test_a_link_to_a_column_that_is_not_there_is_refused():
+    tables = {"a": pl.DataFrame({"x": [1, 2]}), "b": pl.DataFrame({"y": [1, 2]})}
+    with pytest.raises(bn.BeliefnetError, match="'z'"):
+        links(bn.Facts(tables, links={"a.x": "b.z"}))

@@ -24,7 +24,7 @@ _AMOUNT = (
     rf"(?<number>{BARE})(?<unit>{_UNIT})?(?<tail>[-)])?$"
 )
 # Full-width characters, the minus sign, and the en dash that word processors put for it.
-_TO_ASCII = {chr(ord(c) + 0xFEE0): c for c in "0123456789.,+-%$()"} | {"\u2212": "-", "\u2013": "-"}
+TO_ASCII = {chr(ord(c) + 0xFEE0): c for c in "0123456789.,+-%$()"} | {"\u2212": "-", "\u2013": "-"}
 
 _PLAIN_FRACTION = re.compile(r"-?[0-9]+\.([0-9]?|[0-9]{3,})[1-9]")
 HEAD = 20  # cells that are looked at before a whole column is
@@ -47,7 +47,7 @@ def split(text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     other = ~text.str.contains(f"^[+-]?(?:{BARE})$")
     if not text.filter(other).str.contains(r"\d").any():
         return text.set(other.fill_null(False), None), None
-    parts = text.str.replace_many(_TO_ASCII).str.extract_groups(_AMOUNT).struct.unnest()
+    parts = text.str.replace_many(TO_ASCII).str.extract_groups(_AMOUNT).struct.unnest()
     sign = pl.concat_str("lead", "tail", ignore_nulls=True)
     minus = sign.replace_strict({"": "", "+": "", "-": "-", "()": "-"}, default=None)
     symbol = pl.concat_str("first", "second", pl.col("unit").str.strip_chars(), ignore_nulls=True)

@@ -8,6 +8,7 @@ import polars as pl
 
 from beliefnet.core.errors import DataError
 from beliefnet.core.text import counted
+from beliefnet.core.types import Bools
 from beliefnet.data.sequences.roles import ROW_NUMBERS, words
 from beliefnet.relational.facts.keys import key_frame, positions
 from beliefnet.relational.facts.schema import Link, Schema
@@ -54,7 +55,29 @@ def discovered(tables: Mapping[str, pl.DataFrame], declared: Schema) -> Schema:
     for name, key in {**declared.keys, **keys}.items():
         if name in parents and name in tables and (repeats := _repeats(tables[name], key)):
             notes.append(f"{repeats:,} rows of {name} repeat a key; links lead to the first")
+    for link in (*declared.links, *links):
+        notes += _dangling(link, tables)
     return declared.updated(Schema(keys, tuple(links), tuple(notes)))
+
+
+def _dangling(link: Link, tables: Mapping[str, pl.DataFrame]) -> list[str]:
+    """A note, if some rows name a parent that is not there."""
+    if link.table not in tables or link.parent not in tables:
+        return []
+    own, found = _looked_up(link, tables[link.table], tables[link.parent])
+    if found.all():
+        return []
+    first = ",".join(own.row(int(found.argmin())))
+    return [
+        f"the link {link} leads nowhere in {counted(int((~found).sum()), 'row')}, as for {first!r}"
+    ]
+
+
+def _looked_up(link: Link, rows: pl.DataFrame, parent: pl.DataFrame) -> tuple[pl.DataFrame, Bools]:
+    """The keys that these rows name, and whether the parent has each."""
+    own = key_frame(map(rows.get_column, link.columns)).drop_nulls()
+    theirs = key_frame(map(parent.get_column, link.parent_columns)).unique()
+    return own, positions(own, theirs) >= 0
 
 
 def _completed(link: Link, keys: Mapping[str, tuple[str, ...]]) -> Link:
@@ -154,13 +177,12 @@ def _proposals(
 def _matched(link: Link, tables: Mapping[str, pl.DataFrame], named: bool) -> float:
     """The share of the rows that find a parent; 0 if that proves nothing."""
     sample = tables[link.table].gather_every(1 + tables[link.table].height // _SAMPLE_ROWS)
-    own = key_frame(map(sample.get_column, link.columns)).drop_nulls()
-    theirs = key_frame(map(tables[link.parent].get_column, link.parent_columns)).unique()
+    own, found = _looked_up(link, sample, tables[link.parent])
     if own.is_empty() or not (named or own.n_unique() >= _FEWEST_TEXTS):
         return 0.0
     if link.table == link.parent and _is_alias(link, sample):
         return 0.0
-    share = float((positions(own, theirs) >= 0).mean())
+    share = float(found.mean())
     return share if share >= (_MATCHED_BY_NAME if named else _MATCHED_BY_TEXT) else 0.0
 
 

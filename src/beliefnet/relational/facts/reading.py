@@ -9,6 +9,7 @@ from beliefnet.core.types import Frame
 from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.frames import batch_of, stacked, to_polars
+from beliefnet.data.columns.numerals import TO_ASCII
 from beliefnet.data.columns.rules import DEFAULT_RULES, Rules
 from beliefnet.data.source import open_table
 from beliefnet.data.tables import read_table
@@ -74,7 +75,7 @@ def _is_id(column: str) -> bool:
 def _as_keys(text: pl.Series, typed: pl.Series, rules: Rules) -> pl.Series:
     """Read as numbers, the keys 3.1 and 3.10 would be one, and so would 2E3 and 2000.
 
-    Only a whole number that is written as 7.0, 1,007 or 1e+05 loses its spelling.
+    Only a whole number that is written as 7.0, 1,007, 1e+05 or in full width loses its spelling.
     """
     if text.dtype != pl.String or typed.dtype.is_temporal():
         return typed
@@ -83,7 +84,8 @@ def _as_keys(text: pl.Series, typed: pl.Series, rules: Rules) -> pl.Series:
     comma = rules.decimal == "," or (rules.decimal is None and rules.semicolons)
     point, group = (",", "[. \u00a0]") if comma else (r"\.", "[, \u00a0]")
     cell = pl.first().str.strip_chars()
-    whole = cell.str.extract(rf"^(-?(0|[1-9]\d*|[1-9]\d{{0,2}}({group}\d{{3}})+))({point}0+)?$")
+    digits = rf"0|[1-9]\d*|[1-9]\d{{0,2}}({group}\d{{3}})+"
+    whole = cell.str.replace_many(TO_ASCII).str.extract(rf"^(-?({digits}))({point}0+)?$")
     scientific = cell.str.extract(r"^(-?\d(\.\d+)?[eE]\+\d+)$").cast(pl.Float64)
     exact = pl.when(scientific == scientific.floor(), scientific.abs() < 2.0**53).then(scientific)
     key = pl.coalesce(whole.str.replace_all(group, ""), exact.cast(pl.Int64).cast(pl.String), cell)

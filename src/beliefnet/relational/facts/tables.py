@@ -80,7 +80,7 @@ class Facts(Mapping[str, pl.DataFrame]):
         keys: dict[str, tuple[str, ...]]
         keys = {name: ("id",) for name in tables if self.lists_objects(name)}
         keys |= {name: self._columns(name, key) for name, key in self._declared.keys.items()}
-        links = [it._replace(columns=self._columns(*it[:2])) for it in self._declared.links]
+        links = [self._checked(link) for link in self._declared.links]
         for name in tables:
             if self._tables[name].repeated_id and (link := self._link_of_id(name)) not in links:
                 links.append(link)
@@ -103,6 +103,10 @@ class Facts(Mapping[str, pl.DataFrame]):
                 facts._tables[name] = table
         facts._found[Schema] = schema
         return facts
+
+    def _checked(self, link: Link) -> Link:
+        own = self._columns(link.table, link.columns)
+        return Link(link.table, own, link.parent, self._columns(link.parent, link.parent_columns))
 
     def _columns(self, table: str, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(find_column(name, self[table].columns) for name in names)
