@@ -37,7 +37,8 @@ export function choose(variable, choices, pick, editor) {
     given: evidence(findings).given,
     by,
     interval: state.shown.intervals ? LEVEL : null,
-    top: MOST_OPTIONS,
+    // One option without a cost is always listed, and it beats all those that are not.
+    top: Math.max(MOST_OPTIONS, (choices.costs?.size ?? 0) + 1),
   };
   const question = { variable, among, wish, isMean: !variable.keys.includes(wish) };
   const draw = (found) =>
@@ -88,7 +89,7 @@ function ranking(found, question, choices, pick) {
   return html`${variable.unit === "date" && isMean ? nothing : worthField}
     <p id="verdict">${verdict(options, among)}</p>
     ${table(head, options.map(row), "numbers")}
-    ${options.length === MOST_OPTIONS ? hint(`The best ${MOST_OPTIONS}, before costs.`) : nothing}
+    ${options.length < keys.length ? hint(`The best ${options.length}, before costs.`) : nothing}
     ${hint(basis(found, question))}`;
 }
 
