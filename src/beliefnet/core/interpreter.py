@@ -27,6 +27,7 @@ _BYTES_PER_STEP = 500
 
 _ALLOCATORS = ("empty", "zeros", "ones", "full")
 _SMALL_INTEGERS = {np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32}
+_NARROW_FLOATS = {float, np.float32}
 _IEEE: dict[str, Callable[[Any], Any]] = {
     "exp": np.exp,
     "expm1": np.expm1,
@@ -56,8 +57,9 @@ class Allowance:
 
 def run(function: Any, arguments: tuple[Any, ...], allowance: Allowance | None = None) -> Any:
     _running.allowance = allowance or Allowance(math.inf)
+    read = {id(item): _as_numba_reads(item) for item in _leaves(arguments)}  # each array once
     with np.errstate(all="ignore"):
-        result = _plain_versions(function)[function](*_mapped(_as_numba_reads, arguments))
+        result = _plain_versions(function)[function](*_mapped(lambda it: read[id(it)], arguments))
     return _mapped(_as_numba_returns, result)
 
 
@@ -183,7 +185,7 @@ def _without_raising(strict: Callable[[Any], float], ieee: Callable[[Any], Any],
 
 
 class _Widening(np.ndarray[Any, Any]):
-    """An array of small numbers or of records, whose entries come out as Numba's do."""
+    """An array of small numbers, whose entries come out as Numba's do."""
 
     def __getitem__(self, index: Any) -> Any:
         _running.allowance.spend(1)
@@ -197,50 +199,60 @@ class _Widening(np.ndarray[Any, Any]):
 
 
 class _Record:
-    __slots__ = ("_entry",)
+    """Its fields are attributes, which are quick to read. A change goes to the array too."""
+
+    _entry: np.void
 
     def __init__(self, entry: np.void) -> None:
-        self._entry = entry
+        fields = {name: _as_numba_reads(entry[name]) for name in entry.dtype.names or ()}
+        vars(self).update(fields, _entry=entry)
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
         self._entry[name] = value
+        vars(self)[name] = _as_numba_reads(self._entry[name])
+
+    __setitem__ = __setattr__
 
 
-@cache
-def _record_class(dtype: np.dtype[Any]) -> type[_Record]:
-    def field(name: str) -> property:
-        def write(record: _Record, value: Any) -> None:
-            record._entry[name] = value
+class _Records:
+    """Some places of an array of records. Each record is made once, and shared with slices."""
 
-        if _is_wide(dtype[name]):
-            return property(lambda record: record._entry[name], write)
-        return property(lambda record: _as_numba_reads(record._entry[name]), write)
+    def __init__(self, array: NDArray[Any], places: range, made: dict[int, _Record]) -> None:
+        self.array, self.places, self.made = array, places, made
 
-    return type("Record", (_Record,), {name: field(name) for name in dtype.names or ()})
+    def __getitem__(self, index: Any) -> Any:
+        place = self.places[index]
+        if isinstance(place, range):
+            return _Records(self.array, place, self.made)
+        if place not in self.made:
+            self.made[place] = _Record(self.array[place])
+        return self.made[place]
 
-
-def _is_wide(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "b" or (dtype.kind != "V" and dtype.itemsize == 8)
+    def __len__(self) -> int:
+        return len(self.places)
 
 
 def _as_numba_reads(value: Any) -> Any:
-    if isinstance(value, np.void):
-        return _record_class(value.dtype)(value)
-    if type(value) in _SMALL_INTEGERS:
+    kind = type(value)
+    if kind in _SMALL_INTEGERS:
         return int(value)
-    if isinstance(value, np.ndarray):
-        return value.view(np.ndarray if _is_wide(value.dtype) else _Widening)
-    if isinstance(value, float | np.floating):
+    if kind in _NARROW_FLOATS:
         return np.float64(value)  # which may be divided by zero
-    return value
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype.names:
+        return _Records(value, range(len(value)), {})
+    return value.view(np.ndarray if value.dtype.kind == "b" or value.itemsize == 8 else _Widening)
 
 
 def _as_numba_returns(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, _Records):
+        return value.array[value.places]
     return np.asarray(value) if isinstance(value, np.ndarray) else value
 
 
