@@ -33,6 +33,7 @@ _MOST_ANSWERS = 1 << 24  # that are held at once
 # Where answers are sampled, a version takes the first of these counts whose noise adds no more than
 # this share to the variance among versions, as judged on a few of them.
 _SAMPLES, _NOISE_SHARE, _PILOTS = (32, 128, 512, 2048), 0.08, 12
+_MOST_SAMPLES = 1 << 14  # for a version in a query; their noise can only widen an interval
 
 Ask = Callable[[N, Effort], Floats]
 """Some numbers, from a version of the network and the effort for any sampling."""
@@ -115,9 +116,13 @@ def query(net: Uncertain, level: float, targets: Names, given: Any, **how: Any) 
     if not (net.tabular or net.resamples or posterior.exact):
         how["method"] = "importance-sampling"  # no version has a closed form either
 
+    is_hard = not net.tabular and (posterior.diagnostics.iterations or 0) > _MOST_SAMPLES
+    usual = _MOST_SAMPLES if is_hard else None
+
     def ask(version: Uncertain, effort: Effort) -> Floats:
         cut = version.intervene(do) if do else version
-        own: dict[str, Any] = {"samples": how["samples"] or effort.samples, "seed": effort.seed}
+        samples = how["samples"] or effort.samples or usual
+        own: dict[str, Any] = {"samples": samples, "seed": effort.seed}
         return _values(cut.query(names, given, **how | own), names)
 
     ends = iter(bounds(net, level, _values(posterior, names), ask).T.tolist())
