@@ -88,3 +88,12 @@ def test_an_explanation_accounts_for_the_added_error():
 def test_ranges_are_checked(ranges):
     with pytest.raises(bn.ModelError, match="the ranges of 'y'"):
         written(ranges)
+
+
+def test_gaps_in_a_chain_of_skewed_columns_leave_a_prediction_within_the_data():
+    rng = np.random.default_rng(0)
+    size = rng.normal(3, 3, 600)
+    table = pl.DataFrame({f"x{i}": np.exp(rng.normal(size, 0.7)).round(1) for i in range(30)})
+    net = bn.learn(table, target="x29")
+    drawn = net.mixed.draws(net.mixed.case({"x0": 1e9}), 2000).numbers
+    assert np.abs(drawn[1:]).max() < 100 * table.to_numpy().max()

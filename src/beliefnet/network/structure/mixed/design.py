@@ -59,6 +59,17 @@ class NormalScores(NamedTuple):
             return (numbers - self.values[0]) / (self.values[1] - self.values[0])
         return np.interp(numbers, self.values, self.scores)
 
+    def for_a_term(self) -> "NormalScores":
+        """With flat ends, unless it is straight, since a term's last lines go on for ever.
+
+        Those of a skewed column are steep, and a chain of nodes would multiply them.
+        """
+        if self.straight:
+            return self
+        width = self.values[-1] - self.values[0]
+        values = np.r_[self.values[0] - width, self.values, self.values[-1] + width]
+        return NormalScores(values, np.pad(self.scores, 1, "edge"))
+
     def inverse(self, scores: Floats) -> Floats:
         if self.straight:
             return self.values[0] + scores * (self.values[1] - self.values[0])

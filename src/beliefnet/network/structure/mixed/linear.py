@@ -45,7 +45,14 @@ def number_node(
         words = Additive(np.log(counts + 1 / len(counts)))
     names = [design.variables[v].name for v in parents]
     scale = _marginal_scale(seen)
-    return Numeric(variable.name, variable, names, mean, log_sd, scale, words, scorer.cases)
+    ranges = {}
+    for v, term in zip(sorted(parents), terms):
+        if v in design.scales and not design.scales[v].straight:
+            values, _ = design.scales[v]
+            span = np.ptp(term.values[: len(values) + 2])
+            ranges[term.name] = values[0], values[-1], min(span, np.ptp(scores) / spread)
+    node = mean, log_sd, scale, words
+    return Numeric(variable.name, variable, names, *node, scorer.cases, ranges)
 
 
 def label_node(
@@ -77,7 +84,7 @@ def _term(design: Design, parent: int, slopes: Floats) -> Term:
     effects[levels] = slopes[len(slopes) - len(levels) :]
     if not variable.numeric:
         return Term(variable.name, effects)
-    knots, scores = design.scales[parent]
+    knots, scores = design.scales[parent].for_a_term()
     values = np.vstack([np.outer(scores, slopes[0]), effects[1:]])
     return Term(variable.name, values, {variable.name: knots})
 
