@@ -31,7 +31,7 @@ def curve(parent, function):
 
 
 def number(name, *terms, mean=0.0, sd=1.0, scale=None, log_sd=()):
-    parents = [term.parents[0] for term in (*terms, *log_sd)]
+    parents = list({term.parents[0]: None for term in (*terms, *log_sd)})
     parts = Additive(np.array([mean]), terms), Additive(np.log([sd]), log_sd)
     return bn.Numeric(name, Variable.number(name), parents, *parts, scale)
 
@@ -273,3 +273,32 @@ def test_a_label_with_many_states_above_a_date(states):
     assert found.means == pytest.approx(truth.means, abs=0.01)
     assert found.sds == pytest.approx(truth.sds, abs=0.01)
     assert found.quantiles == pytest.approx(truth.quantiles, abs=0.03)
+
+
+def assert_finds_the_mass(child, value):
+    post = bn.Network([number("x", mean=0.4), child]).query("x", {"y": value})
+    grid = np.arange(-7, 8, 2e-5)
+    zeros = np.zeros(len(grid), int)
+    logs = child.log_likelihood({"x": Column(zeros, grid), "y": Column(zeros, zeros + value)})
+    masses = stats.norm.pdf(grid, 0.4) * np.exp(logs) * 2e-5
+    assert post.log_evidence == pytest.approx(np.log(masses.sum()), abs=0.03)
+    assert post["x"].mean == pytest.approx(np.average(grid, weights=masses), abs=0.03)
+
+
+@pytest.mark.parametrize("value", [-1.5, -0.7, 0.1, 1.3, 2.1, 2.9, 4.5])
+@pytest.mark.parametrize("growth", [0, 1])
+def test_a_sharp_mode_and_the_broad_region_outside_the_data_are_both_found(value, growth):
+    line, spread = curve("x", lambda x: x + x**3 / 20), curve("x", lambda x: growth * np.sin(3 * x))
+    child = number("y", line, sd=1e-4, log_sd=(spread,))
+    child = child.changed(ranges={"x": (-1.5, 2, 5)})
+    assert_finds_the_mass(child, value)
+
+
+@pytest.mark.parametrize("town", [300, 2700])
+def test_a_number_is_found_among_the_spikes_of_a_term_with_an_offset_for_each_value(town):
+    rng = np.random.default_rng(0)
+    knots = np.sort(rng.normal(0.4, 1, 3000))
+    offsets = np.exp(-np.square(knots) / 9) * 2  # a smooth rival, six deviations short
+    offsets[town] = 3
+    term = Term("x", np.pad(offsets, 1)[:, None], {"x": np.r_[-50, knots, 50]})
+    assert_finds_the_mass(number("y", term, sd=0.15), 3.0)

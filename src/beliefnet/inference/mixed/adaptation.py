@@ -8,12 +8,13 @@ from numpy import uint64 as u
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
-from beliefnet.inference.mixed.blocks import COLUMNS, Block
+from beliefnet.inference.mixed import special
+from beliefnet.inference.mixed.blocks import COLUMNS, Block, unscaled
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
-from beliefnet.inference.mixed.nodes import Nodes
+from beliefnet.inference.mixed.nodes import NONE, Nodes
 from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
-from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch
+from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch, use_ranges
 from beliefnet.inference.mixed.proposal import sweep
 from beliefnet.inference.mixed.tally import Tally
 
@@ -21,6 +22,7 @@ FEW_STARTS, MANY_STARTS = 2, 8  # searches for another mode, for each one that i
 _GRID = 8  # particles to choose from, for each of those
 _STEEP = 0.2  # in logs: a gentler peak among them is broad enough for likelihood weighting
 _MILD = 2.5  # the weight of the starts over that of the best, past which few need no search
+_MANY_KNOTS = 32  # a term with more may have a spike between any two of those particles
 _UNIT = 0.02  # of a number's deviation: the step of a finite difference
 _STEPS = 20  # of Gauss-Newton, at most
 _LINE = 8  # columns of a line search
@@ -58,13 +60,22 @@ def find_modes(
 ) -> None:
     """Climb from the best of some spread-out particles, and from `starts` more for each mode."""
     particles, count = work.particles, _GRID * starts
+    # Outside the data a child fits any value a little, which would lure a climb from a sharp mode.
+    use_ranges(model, patch, False)
     lay_out(patch, mixture, particles, work.block.scratch, stream, 1, 0, count)
     for n in patch.members:
         for b in range(count):  # further into the tails, whose small modes can move a mean
             chance = particles.uniforms[n, b]
             particles.uniforms[n, b] = chance**2 * (3 - 2 * chance)
     sweep(model, patch, mixture, work.block, particles, count, count)
-    count, total = _keep_starts(patch, work, count, mixture.linear.shape[1] == 1)
+    is_lone = mixture.linear.shape[1] == 1
+    count, total = _keep_starts(patch, work, count, is_lone)
+    finest = _finest_axis(model, patch)
+    if is_lone and finest != NONE:
+        for n in patch.members:
+            work.starts[count, n] = work.starts[0, n]
+        work.starts[0, model.axes[finest].number] = _best_knot(model, patch, mixture, work, finest)
+        count, total = count + 1, 1.0
     heaviest = -math.inf
     for i in range(count):
         _propose(model, patch, mixture, work, work.starts[i])
@@ -80,6 +91,7 @@ def find_modes(
             _accept(mixture)
         if i >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
+    use_ranges(model, patch, True)
 
 
 @kernel(linked=True)
@@ -109,6 +121,44 @@ def _keep_starts(patch: Patch, work: Workspace, count: int, is_lone: bool) -> tu
                 work.starts[kept, n] = points[n, b]
             kept += 1
     return kept, total
+
+
+@kernel(linked=True)
+def _finest_axis(model: Nodes, patch: Patch) -> int:
+    """The one with most knots through which evidence bears on a number, if they are many."""
+    finest, most = NONE, _MANY_KNOTS
+    for n in patch.members:
+        for t in range(model.nodes[n].first_term, model.nodes[n].end_term):
+            a = model.terms[t].first_axis
+            axis = model.axes[a]
+            if axis.knots > most and patch.facts[n].informed and patch.facts[axis.number].features:
+                finest, most = a, axis.knots
+    return finest
+
+
+@kernel(linked=True)
+def _best_knot(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, a: int) -> float:
+    """The latent point of the knot at which a lone number is likeliest.
+
+    A term with an offset for each value that was seen, as of a trait of towns, has a spike at each.
+    """
+    axis, particles, block = model.axes[a], work.particles, work.block
+    n, first = axis.number, model.nodes[axis.number].first_output
+    mean, sd = block.outputs[first, 0], math.exp(block.outputs[first + 1, 0])
+    best, highest = mean, -math.inf
+    for start in range(0, axis.knots, COLUMNS):
+        count = min(COLUMNS, axis.knots - start)
+        for b in range(count):
+            knot = model.constants[axis.first_knot + start + b]
+            latent = unscaled(model, n, knot, False)[0] if model.nodes[n].points else knot
+            particles.uniforms[n, b] = math.exp(special.log_cdf((latent - mean) / sd))
+        sweep(model, patch, mixture, block, particles, count, count)
+        for b in range(count):
+            point = particles.points[n, b]
+            height = particles.log_weights[b] + special.log_density((point - mean) / sd)
+            if height > highest:
+                best, highest = point, height
+    return best
 
 
 @kernel(linked=True)

@@ -125,14 +125,14 @@ def add_term(model: Nodes, block: Block, t: int, count: int) -> None:
 
 
 @kernel(helper=True)
-def widen(model: Nodes, block: Block, n: int, count: int) -> None:
+def widen(model: Nodes, ranges: Array, block: Block, n: int, count: int) -> None:
     """Raise number n's log deviation in the columns where a parent is outside its range."""
     node, added = model.nodes[n], block.scratch[0]
     for b in each(count):
         added[b] = 0.0
     for r in range(node.first_range, node.end_range):
-        low, high, sd = model.ranges[r].low, model.ranges[r].high, model.ranges[r].sd
-        values, gate = block.values[model.ranges[r].number], model.ranges[r].gate
+        low, high, sd = ranges[r].low, ranges[r].high, ranges[r].sd
+        values, gate = block.values[ranges[r].number], ranges[r].gate
         rate = sd / (high - low)
         for b in each(count):
             own = rate * larger(low - values[b], values[b] - high)
@@ -156,7 +156,7 @@ def evaluate(model: Nodes, block: Block, n: int, count: int) -> None:
     for t in range(node.first_term, node.end_term):
         add_term(model, block, t, count)
     if node.first_range < node.end_range:
-        widen(model, block, n, count)
+        widen(model, model.ranges, block, n, count)
 
 
 @kernel(helper=True)
@@ -204,6 +204,23 @@ def scaled(model: Nodes, n: int, latent: float, rounded: bool) -> float:
         return value
     steps = np.rint(value / step)
     return steps * step if step >= 1 else steps / (1 / step)
+
+
+@kernel(helper=True, inline=True)
+def unscaled(model: Nodes, n: int, value: float, greatest: bool) -> tuple[float, float]:
+    """The least or the greatest latent point that the scale takes to a value, and the slope."""
+    node, constants = model.nodes[n], model.constants
+    left, pieces = node.scale + node.points, node.points - 1
+    while pieces > 1:
+        half = pieces >> 1
+        middle = constants[left + half]
+        left += half * (value >= middle if greatest else value > middle)
+        pieces -= half
+    latent = left - node.points
+    slope = (constants[left + 1] - constants[left]) / (constants[latent + 1] - constants[latent])
+    if value == constants[left + 1]:  # exactly, or a knot would pass for an atom of no probability
+        return constants[latent + 1], slope
+    return constants[latent] + (value - constants[left]) / slope, slope
 
 
 @kernel(inline=True, helper=True)

@@ -6,7 +6,7 @@ from beliefnet.core.jit import kernel
 from beliefnet.graphical.scale import LOG_PAST_LIMIT
 from beliefnet.inference.exact.row_elimination import Elimination, share_out, solve
 from beliefnet.inference.mixed import gaussian
-from beliefnet.inference.mixed.blocks import COLUMNS, Block, evaluate, log_chance
+from beliefnet.inference.mixed.blocks import COLUMNS, Block, evaluate, log_chance, unscaled
 from beliefnet.inference.mixed.groups import GAP, Job, Work, advance, plan, read_row
 from beliefnet.inference.mixed.nodes import NUMBER, TABLE, Nodes
 
@@ -148,31 +148,14 @@ def _log_density(model: Nodes, n: int, value: float, mean: float, log_sd: float)
     if node.points == 0:
         return log_chance(value, value, mean, sd, log_sd)
     held = min(max(value, node.floor), node.ceiling)
-    low, slope = _inverse(model, n, held - node.step / 2, False)
-    high, slope = _inverse(model, n, held + node.step / 2, True)
+    low, slope = unscaled(model, n, held - node.step / 2, False)
+    high, slope = unscaled(model, n, held + node.step / 2, True)
     log = log_chance(low, high, mean, sd, log_sd)
     if held != value:
         log += LOG_PAST_LIMIT - abs(value - held) / node.unit
     if low >= high:
         return log - math.log(slope)
     return log - math.log(node.step) if node.step > 0 else log
-
-
-@kernel(helper=True, inline=True)
-def _inverse(model: Nodes, n: int, value: float, greatest: bool) -> tuple[float, float]:
-    """The least or the greatest latent point that the scale takes to a value, and the slope."""
-    node, constants = model.nodes[n], model.constants
-    left, pieces = node.scale + node.points, node.points - 1
-    while pieces > 1:
-        half = pieces >> 1
-        middle = constants[left + half]
-        left += half * (value >= middle if greatest else value > middle)
-        pieces -= half
-    latent = left - node.points
-    slope = (constants[left + 1] - constants[left]) / (constants[latent + 1] - constants[latent])
-    if value == constants[left + 1]:  # exactly, or a knot would pass for an atom of no probability
-        return constants[latent + 1], slope
-    return constants[latent] + (value - constants[left]) / slope, slope
 
 
 @kernel(helper=True, inline=True)

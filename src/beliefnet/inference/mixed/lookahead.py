@@ -103,6 +103,21 @@ def _add_outer(form: Form, weight: float, vector: Floats, features: int) -> None
                 form.quadratic[f, g] += factor * vector[g]
 
 
+@kernel(linked=True)
+def _integral(
+    mean: float, variance: float, ahead: tuple[float, float, float, float]
+) -> tuple[float, float, float]:
+    """Of a normal times a look-ahead, within an interval: the log; and that product's moments."""
+    precision, pull, low, high = ahead
+    shrinkage = 1 / (1 + precision * variance)
+    centre, sd = shrinkage * (mean + pull * variance), math.sqrt(shrinkage * variance)
+    gain = pull * mean + (pull**2 * variance - precision * mean**2) / 2
+    log = math.log(shrinkage) / 2 + shrinkage * gain
+    if low > -math.inf or high < math.inf:
+        log += log_chance(low, high, centre, sd, math.log(sd))
+    return log, centre, sd
+
+
 @kernel(inline=True, linked=True)
 def _eliminate_number(
     model: Nodes, patch: Patch, block: Block, form: Form, n: int, count: int
@@ -122,18 +137,18 @@ def _eliminate_number(
     rounding = 0.0  # of the parents, which acts as noise
     for b in range(1, count):
         rounding += ((means[b] - means[0]) * widths[b]) ** 2 / 12
-    variance = shrinkage = centre = sd = 0.0
-    for b in range(count - 1, -1, -1):  # so that what is left is the anchor's
-        mean = (means[b] - origin) / unit
-        variance = (math.exp(2 * log_sds[b]) + rounding) / unit**2
-        shrinkage = 1 / (1 + precision * variance)
-        centre, sd = shrinkage * (mean + pull * variance), math.sqrt(shrinkage * variance)
-        gain = pull * mean + (pull**2 * variance - precision * mean**2) / 2
-        messages[b] = math.log(shrinkage) / 2 + shrinkage * gain
-        if low > -math.inf or high < math.inf:
-            messages[b] += log_chance(low, high, centre, sd, math.log(sd))
+    mean, variance = (means[0] - origin) / unit, (math.exp(2 * log_sds[0]) + rounding) / unit**2
+    ahead = precision, pull, low, high
+    at_anchor, centre, sd = _integral(mean, variance, ahead)
+    for b in range(count):
+        # The mean and the deviation move apart: for a sharp child, their product would swamp both.
+        messages[b] = _integral((means[b] - origin) / unit, variance, ahead)[0]
+        if log_sds[b] != log_sds[0]:
+            moved = (math.exp(2 * log_sds[b]) + rounding) / unit**2
+            messages[b] += _integral(mean, moved, ahead)[0] - at_anchor
         if node.gate != NONE and block.values[node.gate, b] > 0:
             messages[b] = 0.0
+    shrinkage = 1 / (1 + precision * variance)
     shift, kept = 0.0, 1.0  # the mean and the variance, standardised, within the interval
     if sd > 0 and (low > -math.inf or high < math.inf):
         shift, kept = special.moments_between((low - centre) / sd, (high - centre) / sd)

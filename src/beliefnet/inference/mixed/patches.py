@@ -41,6 +41,8 @@ class Patch(NamedTuple):
     first_curves: Ints
     curves: Floats
     """A row for each output of each term."""
+    ranges: Array
+    """The model's, as `use_ranges` has left them."""
     likelihood: Floats
     """For each output of a label, the weight of that state."""
 
@@ -60,6 +62,7 @@ class Patch(NamedTuple):
             np.empty(len(model.terms), np.int64),
             first_curves,
             np.empty((first_curves[-1], COLUMNS)),
+            model.ranges.copy(),
             likelihood,
         )
 
@@ -179,6 +182,15 @@ def _merge(model: Nodes, patch: Patch, block: Block, first: int, end: int) -> No
 
 
 @kernel(linked=True)
+def use_ranges(model: Nodes, patch: Patch, of_hidden: bool) -> None:
+    """Say whether hidden parents too widen their children, where they lie outside the data."""
+    for n in patch.members:
+        for r in range(model.nodes[n].first_range, model.nodes[n].end_range):
+            counts = of_hidden or not patch.facts[model.ranges[r].number].hidden
+            patch.ranges[r].sd = model.ranges[r].sd if counts else 0.0
+
+
+@kernel(linked=True)
 def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) -> None:
     """As `blocks.evaluate`, from what `fold` left. The caller keeps the block's stamps."""
     node = model.nodes[n]
@@ -199,7 +211,7 @@ def set_outputs(model: Nodes, patch: Patch, block: Block, n: int, count: int) ->
                 for b in each(count):
                     output[b] += on_line(curve, lefts[b], stride, shares[b])
     if node.first_range < node.end_range:
-        widen(model, block, n, count)
+        widen(model, patch.ranges, block, n, count)
     if patch.facts[n].blur > -math.inf:
         log_sds = block.outputs[node.first_output + 1]
         for b in each(count):
