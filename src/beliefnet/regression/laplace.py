@@ -17,6 +17,7 @@ _DAMPING = 300  # rounding errors, added to the diagonal so that a Gram matrix s
 _MOST_STEPS, _SETTLED = 12, 0.2  # a step that would gain so few nats ends the search
 _MOST_HALVINGS, _ENOUGH = 20, 0.2  # a step must gain this share of what its slope promised
 _MOST_LEVERAGE = 0.95  # the variances are approximate, and could sum to more than 1
+_INTERPOLATING = 1 - 1e-9
 
 
 class Curvature(NamedTuple):
@@ -74,13 +75,13 @@ class Covariance:
         return np.hstack([dense, self.lookups])
 
     def of_outputs(self, design: Design) -> Floats:
-        """The posterior variance of each row's outputs."""
+        """The posterior variance of each row's outputs, from the dense coefficients alone."""
         dense = np.empty((len(self.roots), design.matrix.shape[1]))
         for variances, root in zip(dense, self.roots):
             half = design.matrix.astype(root.dtype).T
             lapack.times_transposed(half, root)
             variances[:] = np.einsum("ij,ij->i", half, half)
-        return dense + design.looked_up(self.lookups)
+        return dense
 
     def explained(self, design: Design, responses: Floats) -> Floats:
         """The products of weighted responses through what the first output would fit of them."""
@@ -143,6 +144,11 @@ def left_out(design: Design, covariance: Covariance, point: Point, weights: Floa
 
     A whole weight counts cases, of which one is left out. Any other is that of a single draw.
     """
-    variances = covariance.of_outputs(design) * np.where(weights % 1, weights, 1)
-    leverages = np.minimum(variances * point.here.information, _MOST_LEVERAGE)
+    draws, information = np.where(weights % 1, weights, 1), point.here.information
+    dense = covariance.of_outputs(design) * draws
+    variances = dense + design.looked_up(covariance.lookups) * draws
+    # With more columns than rows and little noise, a fit passes through every row. The typical
+    # leverage is then all but 1, and only that shows how little the fit is worth.
+    typical = np.median(dense * information, axis=1, keepdims=True)
+    leverages = np.minimum(variances * information, typical.clip(_MOST_LEVERAGE, _INTERPOLATING))
     return point.outputs - variances * point.here.scores / (1 - leverages)
