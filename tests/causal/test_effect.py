@@ -210,3 +210,8 @@ def test_published_studies(shared):
     found = bn.effect(shared / "causal/nhefs.csv.gz", "qsmk", "wt82_71", adjust)
     assert (found.estimate, found.error) == pytest.approx((3.44, 0.53), abs=0.1)
     assert not found.poor_overlap
+
+
+def test_an_empty_list_forms_no_groups():
+    found = bn.effect(STONES, "method", "cured", ["size"], by=[], weights="count")
+    assert (found.by, len(found.contrasts)) == (None, 1)

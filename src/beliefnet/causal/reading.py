@@ -49,7 +49,7 @@ def read_study(
         raise BeliefnetError("the treatment, the outcome and the columns to adjust for must differ")
     if len(checks.names(by)) > 1:
         raise BeliefnetError("`by` takes one column; join several into one label first")
-    groups = [] if by is None else adjusted[:1]
+    groups = adjusted[: len(checks.names(by))]
     names, parents = ((), ()) if graph is None else read_graph(graph)
     ignore = set(table.names).difference([treatment, outcome], adjusted, names)
     dataset = as_cases(discover(table, target=outcome, ignore=ignore, keep_numbers=True, **reading))
