@@ -160,3 +160,14 @@ def test_a_number_its_interval_and_its_reasons():
 def test_mistakes_in_a_rule(visits, statement, message):
     with pytest.raises(bn.BeliefnetError, match=message):
         bn.Program.parse(f"Logistic {{ {statement} Qinf o.y }}").fit(visits[0])
+
+
+def test_an_influent_outside_the_data_leaves_the_baseline_alone():
+    rng = np.random.default_rng(0)
+    x = np.append([1, 3], rng.uniform(0, 2, 1000))
+    y = np.exp(x + rng.normal(0, 0.3, len(x)))
+    facts = {"box": {"id": range(len(x)), "x": x, "y": [None, None, *y[2:]]}}
+    program = bn.Program.parse("Additive { If box(b) then b.x Qinf b.y }").fit(facts)
+    inside, outside = program.explain(facts, 0), program.explain(facts, 1)
+    assert outside.baseline == pytest.approx(inside.baseline, rel=0.02)
+    assert outside.baseline + outside.reasons[0].effect == pytest.approx(outside.value)

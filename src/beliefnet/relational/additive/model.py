@@ -160,6 +160,11 @@ class SumParameters:
         return [variable for influent in self.influents for variable in influent.variables()]
 
     @property
+    def _owners(self) -> dict[str, Influent]:
+        """The influent behind each of the parents."""
+        return {v.name: influent for influent in self.influents for v in influent.variables()}
+
+    @property
     def free(self) -> int:
         return self.node.free_parameters(self.parents)
 
@@ -203,7 +208,7 @@ class SumParameters:
 
     def parts(self, columns: Columns) -> dict[Influent, Floats]:
         """What each influent adds to the scores, as (cases, outputs). A pair's term is halved."""
-        owners = {v.name: influent for influent in self.influents for v in influent.variables()}
+        owners = self._owners
         parts: dict[Influent, Floats] = {}
         for term in self.scores.terms:
             share = term(columns) / len(term.parents)
@@ -217,6 +222,7 @@ class SumParameters:
         columns = ground.columns(self.influents, cases)
         answer, parts = self._answers(columns)[0], self.parts(columns)
         way = np.linspace(self.scores.bias, self.scores(columns)[0], _STEPS + 1)
+        widening: dict[Influent, float] = {}
         if isinstance(self.node, Softmax):
             state = int(answer.argmax()) if value is None else self.variable.code(value)
             shown, chance = self.variable.states[state], float(answer[state])
@@ -227,15 +233,20 @@ class SumParameters:
             slopes[others] = -np.exp(arrays.log_softmax(middles[:, others])).mean(axis=0)
         else:
             mean, deviation = self.node.latent(columns)
-            baseline = (self.node.scale or IDENTITY).moments(way[0], deviation)[0][0]
-            slopes = (answer - baseline) / np.where(mean == way[0], 1, mean - way[0])
+            scale, usual = self.node.scale or IDENTITY, np.exp(self.node.log_sd(columns)[:, 0])
+            baseline, widened = (scale.moments(way[0], sd)[0][0] for sd in (usual, deviation))
+            slopes = (answer - widened) / np.where(mean == way[0], 1, mean - way[0])
+            # Outside the data the deviation is wider, which on a bent scale moves the mean.
+            added = {name: own.added_sd(columns[name])[0] for name, own in self.node.ranges.items()}
+            if added:
+                widening[self._owners[max(added, key=added.__getitem__)]] = widened - baseline
             shown = self.variable.show(answer) if self.variable.unit == "date" else float(answer)
             chance = None
         reasons = []
         for influent, part in parts.items():
             statement = ground.block.statements[influent.statement]
             seen = influent.shown(LinkedRows(statement, cases))
-            effect = float(part[0] @ slopes)
+            effect = float(part[0] @ slopes + widening.get(influent, 0))
             reasons.append(Reason(influent.statement, influent.text, seen, effect))
         reasons.sort(key=lambda reason: -abs(reason.effect))
         return SumExplanation(ground.target.name(case), shown, chance, float(baseline), (*reasons,))
