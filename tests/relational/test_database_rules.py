@@ -171,3 +171,11 @@ def test_an_influent_outside_the_data_leaves_the_baseline_alone():
     inside, outside = program.explain(facts, 0), program.explain(facts, 1)
     assert outside.baseline == pytest.approx(inside.baseline, rel=0.02)
     assert outside.baseline + outside.reasons[0].effect == pytest.approx(outside.value)
+
+
+def test_a_duration_is_predicted_in_seconds():
+    x = np.random.default_rng(0).uniform(0, 100, 200)
+    waits = pl.Series([None, *(500 + x[1:]) * 1000]).cast(pl.Int64).cast(pl.Duration("ms"))
+    facts = {"call": pl.DataFrame({"id": range(200), "x": x, "wait": waits})}
+    program = bn.Program.learn(facts, "call.wait")
+    assert program.predict(facts)["wait"][0] == pytest.approx(500 + x[0], abs=1)

@@ -193,7 +193,8 @@ def _target_variable(values: pl.Series, block: RuleBlock, rules: Rules) -> Varia
         raise DataError(f"no value of {values.name!r} is known, so there is nothing to learn")
     measured = values.dtype.is_float() or values.dtype.is_temporal()
     if block.rule == ADDITIVE or (block.adds and measured and values.n_unique() > FEW_NUMBERS):
-        return Variable.number(values.name, "date" if values.dtype.is_temporal() else "number")
+        dated = values.dtype in (pl.Date, pl.Datetime)  # a duration is a number of seconds
+        return Variable.number(values.name, "date" if dated else "number")
     if measured:
         return binned(values, rules)
     if noisy and values.dtype == pl.Enum:  # the order of categories does not say which is "on"
