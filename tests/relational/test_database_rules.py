@@ -179,3 +179,11 @@ def test_a_duration_is_predicted_in_seconds():
     facts = {"call": pl.DataFrame({"id": range(200), "x": x, "wait": waits})}
     program = bn.Program.learn(facts, "call.wait")
     assert program.predict(facts)["wait"][0] == pytest.approx(500 + x[0], abs=1)
+
+
+def test_words_among_the_numbers_of_a_target_are_not_left_out_silently():
+    days = ["never"] * 5 + [None] + [f"{day}.5" for day in range(94)]
+    facts = {"call": {"id": range(100), "x": np.arange(100) / 3, "days": days}}
+    with pytest.warns(UserWarning, match="left out 5 of the values of 'days'.*'never'"):
+        program = bn.Program.learn(facts, "call.days")
+    assert program.predict(facts)["id"].to_list() == [5]

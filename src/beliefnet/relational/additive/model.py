@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core import arrays, text
-from beliefnet.core.errors import ModelError
+from beliefnet.core.errors import ModelError, warn
 from beliefnet.core.types import MISSING, Bools, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.column import codes_of
@@ -54,6 +54,11 @@ class GroundSum:
         if target.variable.numeric:
             amounts = numbers(values)
             column = Column(np.where(np.isnan(amounts), MISSING, 0).astype(np.int16), amounts)
+            if variable is None and len(lost := values.filter(np.isnan(amounts)).drop_nulls()):
+                warn(
+                    f"left out {len(lost):,} of the values of {block.target!r}, which are not "
+                    f"finite numbers, such as {lost[0]!r}"
+                )
         else:
             column = Column(codes_of(values, target.variable, rules))
         return cls(written, block, facts, target, column)
