@@ -187,3 +187,14 @@ def test_words_among_the_numbers_of_a_target_are_not_left_out_silently():
     with pytest.warns(UserWarning, match="left out 5 of the values of 'days'.*'never'"):
         program = bn.Program.learn(facts, "call.days")
     assert program.predict(facts)["id"].to_list() == [5]
+
+
+def test_a_key_may_have_the_name_of_an_answer():
+    x = np.random.default_rng(0).normal(size=100)
+    seats = {"x": x, "row": [None, *np.where(x[1:] > 0, "front", "back").tolist()]}
+    facts = bn.Facts({"seat": seats})
+    assert bn.Program.learn(facts, "seat.row").predict(facts).columns == ["row_", "row"]
+    facts = bn.Facts({"seat": seats | {"rank": range(100)}}, keys={"seat": "rank"})
+    ranks = bn.Program.learn(facts, "seat.row").rank(facts)
+    assert ranks.columns == ["rank", "rank_", "row", "probability"]
+    assert ranks["rank_"].to_list() == [1, 2]

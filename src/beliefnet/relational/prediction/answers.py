@@ -1,6 +1,6 @@
 """Predictions laid out for users: as frames, and as the explanation of one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +51,7 @@ class ObjectPredictions:
     def probabilities(self) -> pl.DataFrame:
         self._check_labels()
         by_state = np.hstack(self.chances).T.copy()
-        return self.objects.hstack(probability_frame(self.variables, by_state))
+        return _beside(self.objects, probability_frame(self.variables, by_state))
 
     def _check_labels(self) -> None:
         if self.variables[0].numeric:
@@ -61,15 +61,15 @@ class ObjectPredictions:
     def modes(self) -> pl.DataFrame:
         if self.variables[0].numeric:
             means = typed_numbers(self.variables[0], self.chances[0])
-            return self.objects.hstack([means.alias(self.variables[0].name)])
+            return _beside(self.objects, [means.alias(self.variables[0].name)])
         codes = np.array([chances.argmax(axis=1) for chances in self.chances], np.int16)
-        return self.objects.hstack(decode(self.variables, codes))
+        return _beside(self.objects, decode(self.variables, codes))
 
     def bounds(self) -> pl.DataFrame:
         (variable,), (ends,) = self.variables, self.chances
         names = f"{variable.name}_low", f"{variable.name}_high"
         columns = [typed_numbers(variable, end).alias(name) for name, end in zip(names, ends)]
-        return self.objects.hstack(columns)
+        return _beside(self.objects, columns)
 
     def ranks(self, top: int) -> pl.DataFrame:
         self._check_labels()
@@ -78,9 +78,24 @@ class ObjectPredictions:
         cases, places = np.indices(order.shape).reshape(2, order.size)
         states = order.ravel()
         values = decode(self.variables, states[None].astype(np.int16)).to_series()
-        rank = pl.Series("rank_" if values.name == "rank" else "rank", places + 1)
-        name = "probability_" if values.name == "probability" else "probability"
-        return self.objects[cases].hstack([rank, values, pl.Series(name, chances[cases, states])])
+        taken = [*self.objects.columns, values.name]
+        rank = pl.Series(_free("rank", taken), places + 1)
+        probability = pl.Series(_free("probability", taken), chances[cases, states])
+        return _beside(self.objects[cases], [rank, values, probability])
+
+
+def _free(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _beside(keys: pl.DataFrame, answers: Iterable[pl.Series]) -> pl.DataFrame:
+    """The keys, then the answers. A key such as "row" gives up its name to a target."""
+    named = {answer.name: answer for answer in answers}
+    taken = [*keys.columns, *named]
+    renamed = {name: _free(name, taken) for name in keys.columns if name in named}
+    return keys.rename(renamed).hstack(list(named.values()))
 
 
 @dataclass(frozen=True)
