@@ -14,10 +14,7 @@ from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.factorise import over_columns
-from beliefnet.data.columns.frames import (
-    find_column,
-    is_a,
-)
+from beliefnet.data.columns.frames import find_column, is_a
 from beliefnet.data.counted import as_cases
 from beliefnet.data.encoding import discover
 from beliefnet.data.source import open_table

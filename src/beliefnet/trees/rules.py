@@ -127,8 +127,8 @@ def _among(feature: Variable, allowed: Bools, most: int | None) -> str:
     if feature.edges is not None and allowed[0]:  # the first state stands for all numbers
         rest = np.append(False, allowed[1:])
         words = f" or {_among(feature, rest, most)}" if rest.any() else ""
-        text = f"{plain(feature.name)} is a {feature.unit}{words}"
-        return f"({text})" if words else text
+        condition = f"{plain(feature.name)} is a {feature.unit}{words}"
+        return f"({condition})" if words else condition
     negated = feature.edges is None and allowed.sum() > max(_LISTED, len(allowed) / 2)
     codes = np.flatnonzero(~allowed if negated else allowed)
     name, labels = plain(feature.name), [plain(feature.states[code]) for code in codes[:most]]
