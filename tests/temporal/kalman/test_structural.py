@@ -119,6 +119,17 @@ def test_skipped_dates_are_gaps_and_rows_keep_their_order(fitted):
     assert_allclose(found, expected[kept], atol=1e-8)
 
 
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_forecast_has_the_times_of_its_steps_though_most_rows_skip_one(dated):
+    steps = np.cumsum([1, 2, 1, 2, 1, 2, 2, 1, 2] * 5)
+    times = [date(2000 + i // 12, 1 + i % 12, 1) if dated else i for i in [*steps, 71, 72, 73]]
+    y = steps + 0.01 * np.random.default_rng(0).normal(size=len(steps))
+    table = pl.DataFrame({"when": times[:-3], "y": y})
+    found = structural(trend=True).fit(table, time="when").forecast(table, 3).to_frame()
+    assert found["when"].to_list() == times[-3:]
+    assert_allclose(found["y"], [71, 72, 73], atol=0.05)
+
+
 @pytest.mark.parametrize("periods", [False, True])
 def test_a_pandas_index_of_dates_gives_the_times(periods):
     pd = pytest.importorskip("pandas")

@@ -9,6 +9,7 @@ from beliefnet.core import checks, jit
 from beliefnet.core.errors import DataError
 from beliefnet.core.simd import CANCELLED
 from beliefnet.core.types import Document, Floats, Ints
+from beliefnet.data.sequences import grid
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal import horizon
 from beliefnet.temporal.kalman import square_root
@@ -28,7 +29,9 @@ def forecast(
     p, n = model.observation.shape[-2:]
     lengths = past.layout.lengths
     checks.fits_in_memory(32 * steps * len(lengths) * (n + p) ** 2, f"{steps:,} steps ahead")
-    layout = horizon.ahead(past.given, steps)
+    # Where times were skipped, the usual interval between rows may be several steps.
+    step = grid.find_step(past.given) if past.layout.steps > past.given.steps else None
+    layout = horizon.ahead(past.given, steps, grid.length_of(step) if step else None)
     elapsed = None
     if model.continuous:
         elapsed = _intervals(past, layout, steps, interval)
