@@ -192,3 +192,27 @@ def test_missed_visits_do_not_raise_the_risk_of_death(bins):
     model = bn.DynamicNetwork.learn(table, bins=bins, absorbing={"dead": True}, **KEYS)
     risk = model.forecast([{"dead": False}])["dead"][0, 1]
     assert risk == pytest.approx(0.1, abs=0.01)
+
+
+def test_a_number_that_follows_itself_is_less_sure_where_its_input_is_new():
+    random = np.random.default_rng(0)
+    noise, push = random.normal(size=(2, 300))
+    level = np.zeros(300)
+    for t in range(1, 300):
+        level[t] = 0.9 * level[t - 1] + push[t] + 0.3 * push[t] ** 2 + 0.3 * noise[t]
+    table = pl.DataFrame({"level": level, "push": push, "kind": random.choice(["a", "b"], 300)})
+    model = bn.DynamicNetwork.learn(table)
+    assert list(model.transition[0].ranges) == ["push"]
+
+    usual, new = (model.forecast(table, do={"push": value})["level"] for value in (0, 12))
+    assert usual.sd[0] < 0.5
+    assert new.sd[0] == pytest.approx(np.ptp(push + 0.3 * push**2), rel=0.25)
+
+
+def test_numbers_that_grow_together_stay_sure_past_the_data():
+    random = np.random.default_rng(2)
+    shared = random.normal(0.008, 0.01, 300).cumsum()
+    logs = {name: shared + random.normal(0, 0.005, 300).cumsum() for name in "xyz"}
+    table = pl.DataFrame({name: 100 * np.exp(own) for name, own in logs.items()})
+    found = bn.DynamicNetwork.learn(table).forecast(table, 20)
+    assert all(found[name].sd[-1] < 0.12 * found[name].mean[-1] for name in "xyz")

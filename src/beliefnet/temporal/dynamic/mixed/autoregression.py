@@ -14,7 +14,7 @@ from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.distribution import Distribution
-from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.numeric import Numeric, Range
 from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.regression.node import learn_node
 from beliefnet.temporal.dynamic.mixed.nodes import at
@@ -87,7 +87,23 @@ def _straight(
     base = _line(node, scale, columns)
     found = learn_node(node.variable, parents, columns, keep=node.parents, base=base).distribution
     assert isinstance(found, Numeric)
-    return _with_spread(found, columns)
+    return _with_spread(found, columns).changed(ranges=_ranges(found, columns))
+
+
+def _ranges(node: Numeric, columns: Columns) -> dict[str, Range]:
+    """Of the parents that keep to their range. One that wanders is expected to leave it."""
+    ranges, terms = {}, node.mean.terms
+    most = np.ptp(node.mean(columns))
+    for name in node.parents:
+        if name == previous(node.name) or not any(name in term.knots for term in terms):
+            continue
+        seen = np.asarray(columns[name].numbers)[columns[name].codes == 0]
+        now, before = seen[1:], seen[:-1]
+        varies = len(now) and np.ptp(now) * np.ptp(before)
+        if varies and np.corrcoef(now, before)[0, 1] < _PERSISTENT:
+            span = np.ptp(sum(term(columns) for term in terms if name in term.parents))
+            ranges[name] = Range(seen.min(), seen.max(), min(span, most))
+    return ranges
 
 
 def _line(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
