@@ -165,6 +165,27 @@ def test_the_bootstrap_allows_for_an_arc_that_the_search_dropped(tmp_path):
     assert ends(net, "y", {"x": 1})[1] > 25 / 40
 
 
+@pytest.mark.parametrize(
+    ("options", "added"),
+    [({"hidden": {"z": (2, ["b", "c"])}}, "z"), ({"missing": {"c": ["a"]}}, "c observed")],
+)
+def test_the_bootstrap_takes_variables_that_have_no_column(options, added):
+    table = CHAIN.sample(200).with_columns(pl.when(pl.int_range(200) % 5 > 0).then("c"))
+    net = bn.bootstrap(table, 39, max_iter=3, **options)
+    assert net == bn.learn(table, max_iter=3, **options)
+    assert {other.variables for other in net.resamples} == {("a", "b", "c", added)}
+    low, high = ends(net, "a")
+    assert 0.25 < low < table["a"].mean() < high < 0.55
+
+
+def test_resamples_are_asked_by_name_where_their_indicators_differ():
+    table = CHAIN.sample(200).with_columns(pl.when(pl.int_range(200) % 5 > 0).then("c"))
+    net = CHAIN.fit(table, missing={"c": []})
+    other = CHAIN.fit(table, missing={"b": [], "c": []})
+    found = net.with_resamples([other] * 39).predict_proba(table[:1], "c observed", interval=0.95)
+    assert found.equals(net.predict_proba(table[:1], "c observed", interval=0.95))
+
+
 def test_a_handful_of_rows_with_gaps_leaves_nearly_everything_open():
     net = CHAIN.fit({"a": [0, 1, None], "b": [None, 1, 0], "c": [1, None, 0]})
     low, high = ends(net, "c", {"b": 1})

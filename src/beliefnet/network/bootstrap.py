@@ -10,7 +10,6 @@ from beliefnet.core.errors import DataError
 from beliefnet.core.types import Frame
 from beliefnet.data.encoding import encode
 from beliefnet.network.network import Network
-from beliefnet.network.rows import shown
 from beliefnet.network.structure.learning import learn
 
 _FEWEST = 39  # resamples; the least and the greatest answer of so many are a 95% interval
@@ -29,7 +28,8 @@ def bootstrap(frame: Frame, resamples: int = 100, **options: Any) -> Network:
     resamples = checks.whole(resamples, "resamples", _FEWEST)
     net = learn(frame, **options)
     given, rng = options.pop("weights", None), np.random.default_rng(options.get("seed", 0))
-    variables = [net.domain[v] for v in shown(net)]
+    added = {*checks.names(options.get("hidden")), *net.indicators.values()}
+    variables = [variable for variable in net.domain if variable.name not in added]
     if isinstance(given, str):
         options["ignore"] = [*checks.names(options.get("ignore", ())), given]
     # A resample may lack a rare state.
@@ -43,7 +43,7 @@ def bootstrap(frame: Frame, resamples: int = 100, **options: Any) -> Network:
         for _ in range(resamples):
             weights = cases * rng.poisson(size=len(cases)) if dataset.survey else rng.poisson(cases)
             other = learn(frame, weights=weights, **options)
-            if [other.all_states[v] for v in shown(other)] != [v.states for v in variables]:
+            if list(other.all_states[: len(variables)]) != [v.states for v in variables]:
                 raise DataError("a resample has other bins or words; give the bins' edges in bins=")
             others.append(other)
             advance()

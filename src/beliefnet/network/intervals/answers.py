@@ -172,7 +172,8 @@ def _probabilities(
         def ask(version: Uncertain, effort: Effort, some: Evidence = some) -> Floats:
             own = Budget(budget.memory, budget.samples or effort.samples, effort.seed or 0)
             read = _as_read_by(version, net, some)
-            return row_answers.marginals(read, version, own, wanted).probabilities
+            places = [version.index(variable.name) for variable in variables]
+            return row_answers.marginals(read, version, own, places).probabilities
 
         ends[..., part] = bounds(net, level, estimates[:, part], ask)
     columns = probability_frame(variables, estimates).get_columns()
@@ -187,5 +188,6 @@ def _as_read_by(version: Uncertain, net: Uncertain, rows: Evidence) -> Evidence:
     if version.variables == net.variables:
         return rows
     codes = dict(zip(net.variables, rows.codes))
-    codes |= {flag: codes[name] != MISSING for name, flag in version.indicators.items()}
+    for name, flag in version.indicators.items():
+        codes.setdefault(flag, codes[name] != MISSING)
     return rows._replace(codes=np.array([codes[name] for name in version.variables], np.int16))
