@@ -63,3 +63,29 @@ def test_knowledge_settles_a_direction_and_is_saved(tmp_path):
     with warnings.catch_warnings(action="error"):
         net.query("a", do={"b": 1})
         net.query("c", do={"a": 1})
+
+
+def test_declared_gaps_and_people_leave_an_open_direction_open():
+    pair = [bn.Table("a", [0, 1], [0.5, 0.5]), bn.Table("b", [0, 1], np.eye(2) * 0.6 + 0.2, ["a"])]
+    table = bn.Network(pair).sample(200)
+    net = bn.learn(table)
+    gappy = {"a": table["a"].to_list(), "b": [None] * 40 + table["b"][40:].to_list()}
+    declared = net.fit(gappy, missing={"b": ["b"]})
+    assert unsettled(declared, ["a"], ["b"]) == [("a", "b")]
+    assert not unsettled(declared, ["b"], ["b observed"])
+    again = declared.fit(gappy, missing={"b": ["a"]})
+    assert again.report.details["directed"] == [["a", "b observed"]]
+    people = net.personalise(gappy | {"who": ["p", "q"] * 100}, by="who", strength=5)
+    assert ("a", "b") in unsettled(people, ["a"], ["b"])
+
+
+def test_a_removed_target_is_forgotten_but_settles_nothing():
+    rng = np.random.default_rng(0)
+    a, b, noise, error = rng.normal(size=(4, 300))
+    table = {"a": a, "b": b, "c": a + b + noise, "y": a + error}
+    net = bn.learn(table, "y").remove("y")
+    assert set(net.parents("c")) == {"a", "b"}
+    assert not {"target", "target_log_loss"} & net.report.details.keys()
+    assert bn.evaluate(net, table)
+    for own in (net, net.fit(table)):
+        assert unsettled(own, ["a"], ["c"]) == [("a", "c")]

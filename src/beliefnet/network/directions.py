@@ -83,7 +83,8 @@ def open_graph(net: BayesNet) -> PDAG:
     Arcs point into a target because it was to be predicted, so its colliders settle nothing.
     """
     assert net.report
-    return _pdag(net.parent_indices, _known_arcs(net), "target" not in net.report.details)
+    inferred = net.report.details.keys().isdisjoint(("target", "target_removed"))
+    return _pdag(net.parent_indices, _known_arcs(net), inferred)
 
 
 _pdag = lru_cache(maxsize=4)(PDAG.of)

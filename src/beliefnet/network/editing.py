@@ -18,6 +18,7 @@ from beliefnet.graphical.normal import LOG_OF_ZERO, Normal
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.graphical.table import Table
+from beliefnet.network.directions import was_searched
 
 N = TypeVar("N", bound=BayesNet)
 
@@ -67,6 +68,10 @@ def _dropped(net: N, names: set[str], changed: Mapping[str, Distribution]) -> N:
     details = dict(net.report.details)
     if "directed" in details:
         details["directed"] = [arc for arc in details["directed"] if names.isdisjoint(arc)]
+    if details.get("target") in names:  # its measures go too, but the graph was still made for it
+        measures = ("target", "baseline", "validation")
+        details = {key: value for key, value in details.items() if not key.startswith(measures)}
+        details["target_removed"] = True
     return twin.with_report(replace(net.report, details=details))
 
 
@@ -121,7 +126,15 @@ def with_missingness(net: N, missing: Mapping[str, Names]) -> N:
         parents = checks.names(causes)
         states = net.variable(flag) if flag in net.variables else ("missing", "observed")
         nodes.append(_coin(flag, states, [net.variable(parent) for parent in parents]))
-    return net.replace(*nodes).with_indicators(indicators)
+    twin = net.replace(*nodes).with_indicators(indicators)
+    if net.report is None or not was_searched(net):
+        return twin
+    # What a search left open stays so, and the new arcs are the user's word.
+    flags = {node.name for node in nodes}
+    directed = [arc for arc in net.report.details.get("directed", ()) if arc[1] not in flags]
+    directed += [[parent, node.name] for node in nodes for parent in node.parents]
+    details = net.report.details | {"directed": directed}
+    return twin.with_report(replace(net.report, details=details))
 
 
 def _coin(name: str, states: States, parents: Sequence[Variable]) -> Distribution:

@@ -96,6 +96,7 @@ def personalise(
         if person is not None:
             free = filter(priors.is_free, map(net.distribution, chosen))
             net = net.replace(*(node.with_parent(person.variable) for node in free))
+        net = net.with_report(Report("personalise", details=origin))  # for the update to pass on
         return update_network(net, history, 1.0, strength, _all_but(net, chosen), weights)
 
     # Compact tables keep their form, which has no place for an offset.

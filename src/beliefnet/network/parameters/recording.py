@@ -34,7 +34,8 @@ def recorded(net: N, cases: Cases, earlier: Record | None = None, decay: float =
 def origin_of(net: BayesNet) -> Document:
     """What its report says of how the graph was chosen, which new numbers do not change."""
     details = net.report.details if net.report else {}
-    return {key: details[key] for key in ("search", "target", "directed") if key in details}
+    keys = ("search", "target", "target_removed", "directed")
+    return {key: details[key] for key in keys if key in details}
 
 
 def _record_of(cases: Cases) -> Record:
