@@ -191,8 +191,7 @@ def _expect(chunk: _Merged, engine: Engine, order: Ints, room: int) -> Expected:
 def _complete(
     rows: Rows, graph: FactorGraph, order: Ints, unit: float, scale: float, seed: int
 ) -> Rows:
-    codes = rows.codes
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    codes, weights = rows.codes, rows.cases
     parts = np.maximum(np.ceil(weights / unit - 1e-9), 1).astype(np.int64)
     copies = np.where(codes.min(axis=0) < 0, parts, 1)
     auxiliary = np.full((len(graph) - len(codes), len(rows)), MISSING, np.int16)

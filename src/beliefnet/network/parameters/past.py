@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core.types import MISSING, Floats
+from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Rows, concatenated
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
-from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.parameters import completions, normals
 from beliefnet.network.parameters.mixed import NormalPrior, Refit
 from beliefnet.network.parameters.revision import revised
@@ -33,9 +32,7 @@ class Past:
 
     @cached_property
     def replayed(self) -> Chunks[Rows]:
-        codes = np.full((len(self.net.domain), 1), MISSING, np.int16)
-        nothing = Evidence(codes, np.full((len(self.net.numeric), 1), np.nan))
-        drawn = self.net.mixed.draws(nothing, _REPLAYED)
+        drawn = self.net.mixed.draws(self.net.mixed.case({}), _REPLAYED)
         return Chunks([Rows(drawn.codes, numbers=drawn.numbers)])
 
     def of_normal(self, net: BayesNet, v: int) -> NormalPrior:
