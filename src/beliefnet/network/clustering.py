@@ -58,8 +58,15 @@ class Clusters(Network):
     """A network whose first variable is the cluster, and the only parent of all the others."""
 
     @property
+    def _has_clusters(self) -> bool:
+        """An edit, such as `personalise` for many people, may have changed the graph's shape."""
+        return not (self.distributions[0].parents or self.domain[0].numeric)
+
+    @property
     def sizes(self) -> dict[Label, float]:
         """The share of the rows in each cluster."""
+        if not self._has_clusters:
+            raise BeliefnetError(f"{self.variables[0]!r} is not a label without parents; use query")
         return dict(zip(self.domain[0].states, self.table(self.variables[0]).tolist()))
 
     def memberships(self, frame: Frame) -> Frame:
@@ -72,7 +79,7 @@ class Clusters(Network):
     @cached_property
     def traits(self) -> dict[Label, tuple[Trait, ...]]:
         """What sets each cluster apart: a state of each variable, the most telling first."""
-        shares = self.table(self.variables[0])
+        shares = np.array(list(self.sizes.values()))
         found: dict[Label, list[Trait]] = {label: [] for label in self.sizes}
         features = [d.variable for d in self.distributions if d.parents == self.variables[:1]]
         if len(shares) == 1:
@@ -106,6 +113,8 @@ class Clusters(Network):
         return [*ranges, *variable.words], np.hstack([chances, kinds[:, 1:]])
 
     def __str__(self) -> str:
+        if not self._has_clusters:
+            return super().__str__()
         lines = []
         for label, size in self.sizes.items():
             lines.append(text.plain(f"{self.variables[0]} {label}: {size:.1%} of rows"))

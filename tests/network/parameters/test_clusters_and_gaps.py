@@ -182,3 +182,11 @@ def test_gaps_are_traced_to_a_number():
     rows, _ = mixed_groups()
     (column,) = bn.missing(rows.with_columns(pl.when(pl.col("size") < 5).then("spend"))).columns
     assert (column.name, column.depends_on[0].column) == ("spend", "size")
+
+
+def test_clusters_that_were_personalised_print_as_a_network():
+    table = {"a": ["x", "y"] * 20, "b": ["x", "y"] * 20}
+    net = bn.cluster(table, 2).personalise(table | {"who": ["p", "q"] * 20}, by="who")
+    assert str(net).startswith("4 variables, 5 arcs")
+    with pytest.raises(bn.BeliefnetError, match="use query"):
+        _ = net.sizes
