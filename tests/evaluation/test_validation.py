@@ -310,3 +310,37 @@ def test_mistakes_in_choosing_among_finished_models_and_in_sizes_are_refused():
         bn.select([net], bn.Source(COUNTED, weighting="counts"), weights=COUNTED["n"] / 1200)
     with pytest.raises(bn.BeliefnetError, match="a size must be a number"):
         bn.learning_curve(net, COUNTED, sizes=["all"])
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame, pd.DataFrame, bn.Source])
+@pytest.mark.parametrize("learner", [bn.learn, partial(bn.learn, seed=1)])
+def test_the_folds_of_a_table_of_counts_are_not_taken_for_a_survey(form, learner):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.choice(["u", "v"], 600) for name in "abc"} | {"n": np.full(600, 1000)}
+    curve = bn.learning_curve(learner, form(columns), weights="n", folds=2, sizes=[200_000])
+    assert curve.held_out[0].cases == 600_000 and curve.training[0].cases == 400_000
+    # What was learned from 200,000 cases and not from 600 has arcs for the sample's chance links.
+    exact = bn.learn(form(columns), weights="n")
+    loss = bn.evaluate(exact, form(columns), weights="n").log_loss
+    assert curve.held_out[0].log_loss == pytest.approx(loss, abs=2e-4)
+
+
+@pytest.mark.parametrize("target", ["vote", None])
+@pytest.mark.parametrize("form", [pl.DataFrame, partial(bn.Source, weighting="survey")])
+def test_a_surveys_folds_count_by_their_share_of_all_the_weight(form, target):
+    region = np.arange(100) % 5
+    votes, weights = np.where(region, "no", "yes"), np.where(region, 0.1, 9.6)
+    poll = form({"region": region, "vote": votes, "w": weights})
+    net = bn.Network([bn.Table("vote", ["no", "yes"], [0.1, 0.9])])
+    found = bn.cross_validate(lambda data, weights: net, poll, target, weights="w", group="region")
+    assert found.log_loss == pytest.approx(-0.96 * np.log(0.9) - 0.04 * np.log(0.1))
+    assert found.cases == pytest.approx(weights.sum() ** 2 / (weights @ weights))
+
+
+def test_a_users_model_may_give_one_log_likelihood_for_a_whole_fold(frame):
+    class Flat:
+        def log_likelihood(self, data):
+            return -2.0 * len(data)
+
+    found = bn.cross_validate(lambda data: Flat(), frame)
+    assert (found.cases, found.log_loss) == (200, 2)

@@ -55,8 +55,14 @@ def evaluate(
 
 
 def measure(
-    model: Any, data: Frame, target: str | None, weights: Weights, reading: dict[str, Any]
+    model: Any,
+    data: Frame,
+    target: str | None,
+    weights: Weights,
+    reading: dict[str, Any],
+    scaled: bool = False,
 ) -> Tally:
+    """If `scaled`, the data is part of a table, and its weights are already numbers of cases."""
     if isinstance(model, str | PathLike):
         raise BeliefnetError(f"expected a model, not the path {str(model)!r}; open it with bn.load")
     if weights is not None and isinstance(model, LinkedModel | SequenceModel):
@@ -71,11 +77,18 @@ def measure(
         return _whole_predictions(model.predict(data, **reading).to_frame(), data, target, None)
     if target is not None and not hasattr(model, "predict_proba"):
         raise BeliefnetError(f"{what} does not predict a column, so it takes no target")
+    table = _unscalable(data) if scaled else data
     if isinstance(model, RowModel):
-        return _by_chunks(model, data, target, weights)
+        return _by_chunks(model, table, target, weights)
     if target is None:
-        return _whole_likelihood(model, data, weights, reading)
-    return _whole_predictions(model.predict_proba(data, [target]), data, target, weights)
+        return _whole_likelihood(model.log_likelihood(data, **reading), table, weights)
+    return _whole_predictions(model.predict_proba(data, [target]), table, target, weights)
+
+
+def _unscalable(data: Frame) -> OpenTable:
+    """The table, with weights that are taken as they stand, whatever it says of them."""
+    opened = open_table(data)
+    return replace(opened, rules=replace(opened.rules, weighting="counts", survey_scale=None))
 
 
 def of_program(held: Any) -> list[Tally]:
@@ -170,14 +183,15 @@ def _numbers(
     )
 
 
-def _whole_likelihood(model: Any, data: Any, weights: Weights, reading: dict[str, Any]) -> Tally:
-    """For sequences, and for users' own models, which get the data as it was given."""
-    logs = np.asarray(model.log_likelihood(data, **reading), np.float64)
+def _whole_likelihood(found: Any, data: Any, weights: Weights) -> Tally:
+    """For sequences and users' own models, which give a log for each row or one for all."""
+    logs = np.asarray(found, np.float64)
     if logs.ndim:
         return Tally.of_logs(logs, row_weights(data, weights))
     if weights is not None:
         raise BeliefnetError("with weights, log_likelihood must give a number for each row")
-    _, layout = frames.arrange(data) if frames.is_frame(data) else stack(data)
+    is_table = isinstance(data, OpenTable) or frames.is_frame(data)
+    _, layout = frames.arrange(data) if is_table else stack(data)
     return Tally(None, layout.steps, float(logs))
 
 

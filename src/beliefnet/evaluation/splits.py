@@ -10,13 +10,13 @@ import polars as pl
 
 from beliefnet.core.errors import DataError, warn
 from beliefnet.core.types import Array, Bools, Frame, Ints
-from beliefnet.data.chunks.open_table import table_in_memory
+from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, is_a
 from beliefnet.data.counted import MOST_CASES, few_cases
 from beliefnet.data.sequences import frames
 from beliefnet.data.source import Source, open_table
 from beliefnet.data.tables import read_table
-from beliefnet.data.weights import Weights, with_weights
+from beliefnet.data.weights import Weights, as_counts, with_weights
 from beliefnet.evaluation.measure import row_weights
 
 _MOST_CLASSES = 50  # among numbers; with a class for each, the seed would not shuffle the folds
@@ -157,9 +157,13 @@ def _held_count(total: int, share: float) -> int:
 
 
 def divide_table(
-    data: Frame, target: str | None, group: str | None, weights: Weights
+    data: Frame, target: str | None, group: str | None, weights: Weights, any_form: bool
 ) -> tuple[Divider, Take]:
-    """pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars."""
+    """pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars.
+
+    A part of a table of counts may look like a survey. So it says that it has counts, if it has
+    rules or the learner takes a table in `any_form`.
+    """
     opened = open_table(data)
     keys = [name for name in (target, group) if name is not None] or opened.names[:1]
     whole = data
@@ -185,6 +189,8 @@ def divide_table(
             taken, own = _with_column(taken, opened.names.index(column), own), weights
         if isinstance(data, Source) or opened.rules.weights:
             taken = table_in_memory(batch_of(taken), opened.rules)
+        if counted and (any_form or isinstance(taken, OpenTable)):
+            taken = as_counts(open_table(taken))
         return taken, own
 
     if group is not None:

@@ -38,8 +38,8 @@ def cross_validate(
     - `folds`: how many.
     - `group`: a column. Rows that share its value stay in one fold.
     - `seed`: shuffles the folds.
-    - `options`: for the learner. `weights` also go to the measures; whole numbers count cases,
-      which are dealt to the folds singly.
+    - `options`: for the learner. `weights` also go to the measures. Counted cases are dealt to the
+      folds singly, and a survey's rows stay whole.
     """
     folds = checks.whole(folds, "folds", 2)
     trial = Trial(learner, data, target, group, checks.seed(seed), options)
