@@ -117,3 +117,9 @@ def test_without_the_extra_the_message_gives_the_command(monkeypatch):
 
 def test_the_table_of_a_variable_that_is_named_zero():
     assert "P(0)" in bn.draw(bn.Network([bn.Table(0, ["a", "b"], [0.5, 0.5])]), tables=0).svg()
+
+
+def test_a_confusion_matrix_rounds_a_surveys_cases():
+    net = bn.Network([bn.Table("vote", ["no", "yes"], [0.1, 0.9])])
+    found = bn.evaluate(net, {"vote": ["no", "yes", "yes"]}, "vote", weights=[0.5, 1, 2])
+    assert {"0.3", "2"} <= set(words(found))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from beliefnet.core import text
 from beliefnet.core.report import Report
-from beliefnet.core.text import number
 from beliefnet.evaluation.results import Calibration, Evaluation, LearningCurve
 from beliefnet.network.missingness import Gaps
 from beliefnet.optimize.selection import Selection
@@ -79,7 +79,7 @@ def evaluation(result: Evaluation) -> Figure:
         losses = [fold.log_loss for fold in result.folds or [result]]
         with chart() as (axes,):
             axes.bar(list(map(str, range(1, len(losses) + 1))), losses, 0.6, color=BLUE)
-            overall = "" if result.log_loss is None else number(result.log_loss)
+            overall = "" if result.log_loss is None else text.number(result.log_loss)
             axes.set(xlabel="fold", ylabel="log loss", title=f"Log loss {overall}")
         return axes.figure
     kept = np.sort(np.argsort(-result.confusion.sum(axis=1), kind="stable")[:_MOST_CLASSES])
@@ -92,7 +92,7 @@ def evaluation(result: Evaluation) -> Figure:
         if len(kept) <= _MOST_COUNTED:
             for (i, j), count in np.ndenumerate(counts):
                 shade = "white" if shares[i, j] > 0.6 else INK
-                right.text(j, i, f"{count:,}", ha="center", va="center", color=shade)
+                right.text(j, i, text.cases(count), ha="center", va="center", color=shade)
         right.set_xticks(range(len(kept)), labels, rotation=30, ha="right")
         right.set_yticks(range(len(kept)), labels)
         right.set(xlabel="predicted", ylabel="true", title=f"Accuracy {result.accuracy:.3f}")
