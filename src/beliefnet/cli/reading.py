@@ -45,7 +45,7 @@ _OPTIONS = {
     "day_first": _option(bool, "--day-first/--month-first", "How to read 03/04/2024."),
     "fold_case": _option(bool, "--fold-case/--keep-case", "Whether 'Yes' and 'yes' are one label."),
     "weighting": _option(
-        str, "--weighting", "counts or survey; by default whole weights are counts.", "KIND"
+        str, "--weighting", "counts or survey; by default the weights' values tell.", "KIND"
     ),
     "encoding": _option(str, "--encoding", "The encoding of text, such as cp1250.", "NAME"),
     "sheet": _option(str, "--sheet", "The sheet of a workbook.", "NAME"),

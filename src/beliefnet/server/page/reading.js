@@ -35,7 +35,9 @@ export function reading({ reading: options, error, recipe }) {
       />
     </label>`;
   const isWeighted = Object.values(recipe.roles).includes("weights");
-  const caution = `A survey's weights are not counts of cases. Say so with “${CONTROLS.weighting}”.`;
+  const caution =
+    "Weights with fractions are taken as a survey's, and so are large whole ones in a long table " +
+    `that is no tally. Others count cases. “${CONTROLS.weighting}” overrides that.`;
   return html`<details ?open=${Boolean(error) || isWeighted}>
     <summary>How the file is read</summary>
     <div class="options">
