@@ -200,3 +200,38 @@ def test_sample_draws_sequences(cli, tmp_path):
     )
     walk.save(tmp_path / "walk.json")
     assert cli("sample", tmp_path / "walk.json", "-n", 2).out.split()[1:] == ["3.0,1.0", "6.0,2.0"]
+
+
+DAYS = [date(2024, 1, 1) + timedelta(day) for day in range(60)]
+DATED = {"day": DAYS, "late": [day > DAYS[30] for day in DAYS]}
+
+
+@pytest.mark.parametrize("bins", [None, 3])
+@pytest.mark.parametrize("dtype", ["float64", "Int64", "boolean", "null[pyarrow]"])
+def test_impute_writes_dates_into_an_empty_column_of_any_type(dtype, bins):
+    net = bn.learn(DATED, bins=bins)
+    expected = net.impute({"day": [None], "late": [True]})["day"][0]
+    frame = pd.DataFrame({"day": pd.Series([None], dtype=dtype), "late": [True]})
+    assert net.impute(frame)["day"][0] == pd.Timestamp(expected) > pd.Timestamp(DAYS[30])
+
+
+@pytest.mark.parametrize("bins", [None, 3])
+def test_impute_writes_dates_as_text_among_a_spreadsheets_days(bins):
+    net = bn.learn(DATED, bins=bins)
+    days = net.impute(pl.DataFrame({"day": [45300, None], "late": [False, True]}))["day"]
+    assert days[0] == "45300"
+    assert days[1].startswith("2024-02")
+
+
+def test_impute_fills_a_column_of_arrows_null_type():
+    frame = pd.DataFrame({"Rain": pd.Series([None], dtype="null[pyarrow]"), "Wet": [1]})
+    assert NET.impute(frame)["Rain"].tolist() == ["yes"]
+
+
+@pytest.mark.parametrize("dtype", ["date32[pyarrow]", "period[D]"])
+def test_impute_keeps_the_days_of_pandas_in_their_type(dtype):
+    days = pd.Series([DAYS[0]] * 20 + [None], dtype=dtype)
+    frame = pd.DataFrame({"day": days, "late": [True, False] * 10 + [True]})
+    filled = bn.learn(frame, bins=3).impute(frame)["day"]
+    assert filled.dtype == days.dtype
+    assert filled.tolist() == [days[0]] * 21

@@ -16,7 +16,7 @@ from beliefnet.core.types import MISSING, Array, Bools, Codes, Floats, Frame, In
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns import cell_types, date_text, numerals
 from beliefnet.data.columns.decoding import typed_numbers
-from beliefnet.data.columns.frames import series_of_labels, to_pandas
+from beliefnet.data.columns.frames import is_a, series_of_labels, to_pandas
 from beliefnet.data.columns.rules import Rules
 
 
@@ -24,6 +24,7 @@ def filled(
     column: pl.Series, variable: Variable, before: Codes, after: Codes, rules: Rules
 ) -> pl.Series:
     """The column with states in its gaps. It keeps its type if that can hold every state."""
+    column = _of_the_right_kind(column, variable)
     values = _values(variable, column.dtype)
     if values is None:
         column = cell_types.as_text(column)
@@ -49,6 +50,7 @@ def filled_numbers(
     rows = _fillable(column, before, after, rules)
     if len(column) and not len(rows):  # with no rows at all, Dask is asking for the type
         return column
+    column = _of_the_right_kind(column, variable)
     if column.dtype == pl.Date:
         step = DAY
     elif variable.unit == "number" and (column.dtype.is_float() or column.dtype == pl.Null):
@@ -70,6 +72,21 @@ def are_gaps(cells: pl.Series, rules: Rules) -> Bools:
     else:
         gaps = cell_types.tidy(cell_types.as_text(cells), rules).is_null()
     return gaps.to_numpy()
+
+
+def _of_the_right_kind(column: pl.Series, variable: Variable) -> pl.Series:
+    """Without a type that would turn dates into numbers, or numbers into dates.
+
+    pandas takes any empty column for floats. One that holds something becomes text.
+    """
+    dtype = column.dtype
+    typed = dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
+    dated = dtype in (pl.Date, pl.Datetime)
+    if variable.edges is None or not typed or dated == (variable.unit == "date"):
+        return column
+    if dtype.is_float():
+        column = column.fill_nan(None)
+    return cell_types.as_text(column) if column.count() else pl.Series([None] * len(column))
 
 
 def _fillable(column: pl.Series, before: Codes, after: Codes, rules: Rules) -> Ints:
@@ -189,7 +206,7 @@ def filled_pandas(frame: Frame, columns: dict[str, pl.Series]) -> Frame:
         key = keys.get(name, name)
         result[key] = to_pandas(column)
         if name in keys:
-            with suppress(TypeError, ValueError):
+            with suppress(TypeError, ValueError, NotImplementedError):  # the last is Arrow's
                 result[key] = _as_before(result[key], frame[key], column)
     return result
 
@@ -218,10 +235,15 @@ def _as_before(column: Frame, before: Frame, values: pl.Series) -> Frame:
     if before.dtype == "category":
         known = column.dropna().isin(before.cat.categories).all()
         return column.astype(before.dtype if known else "category")
-    if column.dtype.kind == "M" and getattr(before.dt, "tz", None):
+    zone = getattr(getattr(before.dtype, "pyarrow_dtype", before.dtype), "tz", None)
+    if column.dtype.kind == "M" and zone:
         return column.dt.tz_localize("UTC").astype(before.dtype)
     if column.dtype == before.dtype:
         return column
     restored = column.astype(before.dtype)
+    periods = is_a(before.dtype, "pandas", "PeriodDtype")
+    if periods or column.dtype.kind == restored.dtype.kind == "M":
+        # A date or a period equals neither its moment nor its text.
+        return restored if restored.astype(column.dtype).equals(column) else column
     unchanged = (restored.dropna().astype(object) == column.dropna().astype(object)).all()
     return restored if unchanged else column
