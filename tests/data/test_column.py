@@ -96,3 +96,12 @@ def test_chunks_carry_numbers_beside_codes(tmp_path):
         rows = found.collect()
         assert rows.codes.shape == (1, 5000)
         np.testing.assert_array_equal(rows.numbers, [x])
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_a_duration_of_numpy_is_seconds_whatever_its_unit(unit):
+    wait, gap = np.array([5, "NaT"], "m8[s]").astype(f"m8[{unit}]")
+    assert number_of(wait, "wait") == Variable.number("wait").measure(wait) == 5
+    assert code_of(wait, Variable("wait", ("short", "long"), (10.0,))) == 0
+    np.testing.assert_array_equal(numbers_of([wait, gap], "wait"), [5, np.nan])
+    assert np.isnan(number_of(gap, "wait"))

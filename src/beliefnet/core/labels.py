@@ -24,12 +24,21 @@ def is_gap(value: object) -> bool:
     return not is_several(value) and bool(value != value)
 
 
+def native(value: object) -> object:
+    """A NumPy scalar as Python's, unless it is a moment; and any duration as its seconds."""
+    if isinstance(value, np.timedelta64):  # its `item` may be a bare count of nanoseconds
+        return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        return value.item()
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
 def label(value: object) -> Label | None:
     """Any object from a cell as text, a number, a Boolean or None."""
     if type(value) is str:
         return value
     if isinstance(value, np.number | np.bool_ | np.str_):
-        value = value.item()
+        value = native(value)
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
         return int(value)  # a database's identifier, which a float might round
     if isinstance(value, float | Decimal):

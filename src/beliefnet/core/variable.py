@@ -6,7 +6,6 @@ import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Literal
@@ -16,6 +15,7 @@ import numpy as np
 from beliefnet.core import checks, dates
 from beliefnet.core.arrays import numbers
 from beliefnet.core.errors import ModelError, TooLarge, unknown
+from beliefnet.core.labels import native
 from beliefnet.core.types import MAX_STATES, Document, Label
 
 _CODE = re.compile(r"[0-9.]+")
@@ -140,7 +140,7 @@ class Variable:
         That is the state itself; or the same value in another type, as files and command lines
         give it ("12", 12.0 and 12; "TRUE" and True); or the bin that a raw value falls in.
         """
-        value = _native(value)
+        value = native(value)
         if isinstance(value, str | int | float) and value in self.codes:
             return self.codes[value]
         if self.edges is None:
@@ -155,7 +155,7 @@ class Variable:
 
     def measure(self, value: object) -> float | None:
         """The number that a value means in this variable's unit, if any."""
-        value = _native(value)
+        value = native(value)
         if self.symbol and isinstance(value, str):
             value = value.replace(self.symbol, "", 1)
         number = dates.seconds(value) if self.unit == "date" else _spelling(value)
@@ -203,12 +203,6 @@ def previous(name: str) -> str:
 def earlier(variable: Variable) -> Variable:
     """The same variable one step back."""
     return replace(variable, name=previous(variable.name))
-
-
-def _native(value: object) -> object:
-    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
-        value = value.item()
-    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def _are_two_codes(value: object, state: Label) -> bool:

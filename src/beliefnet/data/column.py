@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.core.labels import is_gap, natural_key
+from beliefnet.core.labels import is_gap, native, natural_key
 from beliefnet.core.types import MAX_STATES, MISSING, Codes, Floats, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns.rules import DEFAULT_RULES, Rules
@@ -75,6 +75,8 @@ def code_of(value: Any, variable: Variable) -> int:
 
 def number_of(value: Any, name: str) -> float:
     """`numbers_of` for one value."""
+    if isinstance(value, np.timedelta64):  # which is an `np.integer`
+        value = native(value)
     if isinstance(value, float | int | np.floating | np.integer):
         return float(value)
     return math.nan if is_gap(value) else float(numbers_of([value], name)[0])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import beliefnet as bn
+from beliefnet.data.sequences.arrays import read_step, step_numbers
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -122,3 +123,13 @@ def test_a_remembered_column_must_be_there(tmp_path):
     assert hmm.log_likelihood(table.partition_by("who", include_key=False)) == pytest.approx(whole)
     dated = table.reverse().with_columns(pl.col("t").cast(pl.Date)).rename({"who": "WHO"})
     assert hmm.log_likelihood(dated) == pytest.approx(whole)
+
+
+@pytest.mark.parametrize("dtype", ["m8[s]", "m8[us]", "m8[ns]", "M8[ns]"])
+def test_arrays_of_durations_and_moments_are_seconds_with_nat_for_a_gap(dtype):
+    model = bn.HMM([1], [[1]], bn.Gaussian([5], [1]))
+    waits = np.array(["NaT", 5, 7], f"{dtype[:2]}[s]").astype(dtype)
+    for y in (waits, list(waits), pd.Series(waits)):
+        assert_allclose(model.log_likelihood(y), stats.norm.logpdf([0, 2]).sum())
+    for step in (waits[1], waits[1:2], [waits[1]], {"wait": waits[1]}):
+        assert step_numbers(read_step(step, 1)) == 5

@@ -56,6 +56,8 @@ def read_step(observation: Any, width: int, columns: Sequence[str] | None = None
     """
     if hasattr(observation, "columns") and len(observation) == 1:
         observation = dict(zip(observation.columns, np.array(observation, object)[0]))
+    if isinstance(observation, np.ndarray | np.generic) and observation.dtype.kind in "mM":
+        observation = _in_microseconds(observation)
     if hasattr(observation, "keys"):
         values = _by_name({str(key): value for key, value in observation.items()}, columns)
     elif isinstance(observation, np.ndarray) and observation.ndim:
@@ -76,7 +78,14 @@ def _cell(value: Any) -> Any:
         return None if value != value else value
     if has_axes(value):
         raise DataError("an update takes one step, with one value for each column")
+    if isinstance(value, np.timedelta64 | np.datetime64):
+        return _in_microseconds(value).item()
     return None if is_gap(value) else value
+
+
+def _in_microseconds(times: Any) -> Any:
+    """NumPy turns these into Python's durations and moments, but nanoseconds into bare numbers."""
+    return times.astype(f"{times.dtype.kind}8[us]")
 
 
 def _by_name(step: dict[str, Any], columns: Sequence[str] | None) -> list[Any]:
@@ -150,6 +159,8 @@ def _steps(y: Any, width: int | None) -> Array:
 
 def as_numbers(values: Array, layout: SequenceLayout) -> Floats:
     """Stacked observations as kernels take them."""
+    if values.dtype.kind in "mM":  # a cast would give their own unit, and -9e18 for NaT
+        values = (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")
     try:
         numbers = np.require(values, np.float64, ("C", "W", "A", "E"))
     except (TypeError, ValueError, OverflowError):  # some are written as a table's cells may be
