@@ -294,11 +294,35 @@ def test_a_sharp_mode_and_the_broad_region_outside_the_data_are_both_found(value
     assert_finds_the_mass(child, value)
 
 
-@pytest.mark.parametrize("town", [300, 2700])
-def test_a_number_is_found_among_the_spikes_of_a_term_with_an_offset_for_each_value(town):
-    rng = np.random.default_rng(0)
-    knots = np.sort(rng.normal(0.4, 1, 3000))
+def spiked(town):
+    """A term with an offset for each of many values, which reaches 3 at this one alone."""
+    knots = np.sort(np.random.default_rng(0).normal(0.4, 1, 3000))
     offsets = np.exp(-np.square(knots) / 9) * 2  # a smooth rival, six deviations short
     offsets[town] = 3
-    term = Term("x", np.pad(offsets, 1)[:, None], {"x": np.r_[-50, knots, 50]})
-    assert_finds_the_mass(number("y", term, sd=0.15), 3.0)
+    return Term("x", np.pad(offsets, 1)[:, None], {"x": np.r_[-50, knots, 50]})
+
+
+@pytest.mark.parametrize("town", [300, 2700])
+def test_a_number_is_found_among_the_spikes_of_a_term_with_an_offset_for_each_value(town):
+    assert_finds_the_mass(number("y", spiked(town), sd=0.15), 3.0)
+
+
+@pytest.mark.parametrize("town", [300, 1500, 2700])
+def test_a_gap_in_the_row_before_does_not_hide_a_spike(town):
+    term, flat = spiked(town), Term("w", np.zeros((4000, 1)), {"w": np.linspace(-5, 5, 4000)})
+    net = bn.Network([number("x", mean=0.4), number("y", term, flat, sd=0.15), number("w")])
+    rows = evidence_of(net, {"y": (0, 3.0), "x": (0, 0.0)}, {"y": (0, 3.0), "w": (0, 0.0)})
+    found, alone = everything(net, rows), everything(net, rows.take(np.array([1])))
+    assert found.means[0, 1] == pytest.approx(term.knots["x"][town + 1], abs=0.03)
+    assert found.log_evidence[1] == alone.log_evidence[0]
+
+
+def test_the_search_among_spikes_takes_nothing_from_the_row_before():
+    offsets = Term("z", np.linspace(-1, 1, 200)[:, None])
+    wide = bn.Table("z", range(200), np.full(200, 1 / 200))
+    net = bn.Network([wide, number("x"), number("y", spiked(300), offsets, sd=0.15)])
+    rows = evidence_of(net, *({"y": (0, y)} for y in (3.0, 2.0, 2.5, 3.5)))
+    found = everything(net, rows, samples=64)
+    for row in range(4):
+        alone = everything(net, rows.take(np.array([row])), samples=64)
+        assert found.log_evidence[row] == alone.log_evidence[0]

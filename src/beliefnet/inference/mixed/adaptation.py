@@ -131,8 +131,10 @@ def _finest_axis(model: Nodes, patch: Patch) -> int:
         for t in range(model.nodes[n].first_term, model.nodes[n].end_term):
             a = model.terms[t].first_axis
             axis = model.axes[a]
-            if axis.knots > most and patch.facts[n].informed and patch.facts[axis.number].features:
-                finest, most = a, axis.knots
+            if axis.knots > most and patch.facts[n].informed:
+                parent = patch.facts[axis.number]
+                if parent.hidden and parent.features:  # only a member's features are this row's
+                    finest, most = a, axis.knots
     return finest
 
 
@@ -145,6 +147,9 @@ def _best_knot(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, a:
     axis, particles, block = model.axes[a], work.particles, work.block
     n, first = axis.number, model.nodes[axis.number].first_output
     mean, sd = block.outputs[first, 0], math.exp(block.outputs[first + 1, 0])
+    for member in patch.members:  # only the number is to differ among the columns
+        for b in range(1, COLUMNS):
+            particles.uniforms[member, b] = particles.uniforms[member, 0]
     best, highest = mean, -math.inf
     for start in range(0, axis.knots, COLUMNS):
         count = min(COLUMNS, axis.knots - start)
