@@ -72,3 +72,10 @@ def test_the_probability_of_an_interval_keeps_its_digits_in_the_tails():
 def test_a_node_that_does_not_fit_its_parents_is_refused(child, message):
     with pytest.raises(bn.ModelError, match=message):
         bn.Network([bn.Normal("x"), bn.Table("g", ["a", "b"], [0.5, 0.5]), child()])
+
+
+def test_a_description_shows_the_ranges():
+    mean = Additive(np.zeros(1), (bn.Term.line("x", np.ones(1)),))
+    y = bn.Numeric("y", bn.Variable.number("y"), ["x"], mean, 0, ranges={"x": [-1, 2, 5]})
+    shown = bn.Network([bn.Normal("x"), y]).describe("y")
+    assert shown.splitlines()[-1].split() == ["x", "-1", "2", "5"]

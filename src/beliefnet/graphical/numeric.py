@@ -193,6 +193,10 @@ class Numeric(Distribution):
         blocks = [text.columns([["term", "at", "latent mean"], *rows])]
         rows = terms_as_rows(self.log_sd, parents)
         blocks.append(text.columns([["term", "at", "log deviation"], *rows]))
+        if self.ranges:
+            show = {parent.name: parent.show for parent in parents}
+            rows = ([n, show[n](r.low), show[n](r.high), r.sd] for n, r in self.ranges.items())
+            blocks.append(text.columns([["range", "low", "high", "most added deviation"], *rows]))
         if self.word_scores is not None:
             rows = terms_as_rows(self.word_scores, parents)
             blocks.append(text.columns([["term", "at", *self.states], *rows]))
