@@ -11,7 +11,7 @@ from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.inference.answers import Plan
-from beliefnet.inference.exact.engine import DEFAULT_MEMORY
+from beliefnet.inference.exact.engine import DEFAULT_MEMORY, MOST_MEMORY
 from beliefnet.inference.mixed import draws, moments, shared_gaps
 from beliefnet.inference.mixed.cases import CaseReader
 from beliefnet.inference.mixed.closed import ClosedForms
@@ -163,7 +163,7 @@ def _constants(net: BayesNet) -> list[tuple[int, int, int, float]]:
 def _budget(memory: Memory) -> float:
     if memory is None:
         return DEFAULT_MEMORY
-    return checks.number(min(text.parse_size(memory), 32e9), "memory")
+    return checks.number(min(text.parse_size(memory), MOST_MEMORY), "memory")
 
 
 def _merge(answer: Marginals, rows: Ints, sampled: Marginals) -> None:
