@@ -294,6 +294,18 @@ def test_a_sharp_mode_and_the_broad_region_outside_the_data_are_both_found(value
     assert_finds_the_mass(child, value)
 
 
+@pytest.mark.parametrize("value", [-1.75, 1.75])
+def test_the_mass_just_outside_the_data_is_found_beside_a_sharp_mode_with_any_seed(value):
+    child = number("y", curve("x", lambda x: x), sd=1e-3).changed(ranges={"x": (-1.8, 1.8, 3.6)})
+    net = bn.Network([number("x"), child])
+    sds = np.hypot(1e-3, np.clip(np.abs(GRID) - 1.8, 0, 3.6))
+    densities = stats.norm.pdf(GRID) * stats.norm.pdf(value, GRID, sds)
+    for seed in range(10):
+        post = net.query("x", {"y": value}, seed=seed)
+        assert post.log_evidence == pytest.approx(np.log(densities.sum() * 1e-4), abs=0.02)
+        assert post["x"].mean == pytest.approx(np.average(GRID, weights=densities), abs=0.01)
+
+
 def spiked(town):
     """A term with an offset for each of many values, which reaches 3 at this one alone."""
     knots = np.sort(np.random.default_rng(0).normal(0.4, 1, 3000))

@@ -61,13 +61,8 @@ def find_modes(
     """Climb from the best of some spread-out particles, and from `starts` more for each mode."""
     particles, count = work.particles, _GRID * starts
     # Outside the data a child fits any value a little, which would lure a climb from a sharp mode.
-    use_ranges(model, patch, False)
-    lay_out(patch, mixture, particles, work.block.scratch, stream, 1, 0, count)
-    for n in patch.members:
-        for b in range(count):  # further into the tails, whose small modes can move a mean
-            chance = particles.uniforms[n, b]
-            particles.uniforms[n, b] = chance**2 * (3 - 2 * chance)
-    sweep(model, patch, mixture, work.block, particles, count, count)
+    has_ranges = use_ranges(model, patch, False)
+    _spread_out(model, patch, mixture, work, stream, count)
     is_lone = mixture.linear.shape[1] == 1
     count, total = _keep_starts(patch, work, count, is_lone)
     finest = _finest_axis(model, patch)
@@ -92,6 +87,47 @@ def find_modes(
         if i >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
     use_ranges(model, patch, True)
+    if has_ranges and is_lone and starts == MANY_STARTS:
+        _cover_outside(model, patch, mixture, work, stream, heaviest)
+
+
+@kernel(linked=True)
+def _spread_out(
+    model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, stream: u, count: int
+) -> None:
+    """Draw particles with no look-ahead, and weigh them as if the mixture had proposed them."""
+    particles = work.particles
+    lay_out(patch, mixture, particles, work.block.scratch, stream, 1, 0, count)
+    for b in range(count):
+        particles.components[b] = 0
+    for n in patch.members:
+        for b in range(count):  # further into the tails, whose small modes can move a mean
+            chance = particles.uniforms[n, b]
+            particles.uniforms[n, b] = chance**2 * (3 - 2 * chance)
+    sweep(model, patch, mixture, work.block, particles, count, count)
+
+
+@kernel(linked=True)
+def _cover_outside(
+    model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, stream: u, heaviest: float
+) -> None:
+    """Give a component to each side of the data on which a particle outweighs the `heaviest` mode.
+
+    The search did not see these regions, and a short run of likelihood weighting may miss them.
+    """
+    particles = work.particles
+    for _ in range(min(2, COMPONENTS - mixture.size[0])):
+        _spread_out(model, patch, mixture, work, stream, COLUMNS)
+        best, highest = NONE, heaviest
+        for b in range(COLUMNS):
+            if particles.ratios[0, b] > _COVERED and particles.log_weights[b] > highest:
+                best, highest = b, particles.log_weights[b]
+        if best == NONE:
+            break
+        for n in patch.members:
+            work.starts[0, n] = particles.points[n, best]
+        _propose(model, patch, mixture, work, work.starts[0])
+        _accept(mixture)
 
 
 @kernel(linked=True)

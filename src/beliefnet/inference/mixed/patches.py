@@ -182,12 +182,18 @@ def _merge(model: Nodes, patch: Patch, block: Block, first: int, end: int) -> No
 
 
 @kernel(linked=True)
-def use_ranges(model: Nodes, patch: Patch, of_hidden: bool) -> None:
-    """Say whether hidden parents too widen their children, where they lie outside the data."""
+def use_ranges(model: Nodes, patch: Patch, of_hidden: bool) -> bool:
+    """Say whether hidden parents too widen their children, where they lie outside the data.
+
+    Returns whether a range is left out for which there is evidence.
+    """
+    left_out = False
     for n in patch.members:
         for r in range(model.nodes[n].first_range, model.nodes[n].end_range):
             counts = of_hidden or not patch.facts[model.ranges[r].number].hidden
             patch.ranges[r].sd = model.ranges[r].sd if counts else 0.0
+            left_out |= not counts and patch.facts[n].informed != 0
+    return left_out
 
 
 @kernel(linked=True)
