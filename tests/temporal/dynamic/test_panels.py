@@ -216,3 +216,11 @@ def test_numbers_that_grow_together_stay_sure_past_the_data():
     table = pl.DataFrame({name: 100 * np.exp(own) for name, own in logs.items()})
     found = bn.DynamicNetwork.learn(table).forecast(table, 20)
     assert all(found[name].sd[-1] < 0.12 * found[name].mean[-1] for name in "xyz")
+
+
+def test_a_sample_of_a_growing_number_goes_on_past_the_data():
+    rng = np.random.default_rng(0)
+    price = 100 * np.exp(rng.normal(0.01, 0.04, 300).cumsum())
+    table = pl.DataFrame({"price": price, "mood": rng.choice(["a", "b"], 300)})
+    drawn = bn.DynamicNetwork.learn(table).sample(600)["price"]
+    assert drawn.min() > 0 and drawn.max() > 2 * price.max()

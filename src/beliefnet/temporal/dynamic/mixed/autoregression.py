@@ -72,7 +72,8 @@ def _best_scale(node: Numeric, columns: Columns) -> Scale:
     """The number as it is, or its logarithm."""
     both = [np.asarray(columns[name].numbers) for name in (node.name, previous(node.name))]
     values = np.concatenate(both)
-    own = node.scale or IDENTITY
+    # Samples too may leave the range that was seen, but a number that was never negative stays so.
+    own = replace(node.scale or IDENTITY, low=0.0 if values.min() >= 0 else None, high=None)
     scales = [replace(own, latent=IDENTITY.latent, values=IDENTITY.values)]
     if values.min() > own.step / 2:
         low, high = np.log([values.min() / _REACH, values.max() * _REACH])
