@@ -320,3 +320,15 @@ def test_refining_keeps_what_tells_unlikely_advisers_apart(shared):
         areas.append([roc_auc_score(it.truth, it.probabilities[:, 1]) for it in answers])
     written, refined = np.mean(areas, axis=0)
     assert refined > written - 0.01
+
+
+@pytest.mark.parametrize("form", ["{:,.2f}", "${:.2f}"])
+def test_numbers_beside_a_word_are_read_however_they_are_written(form):
+    amounts = np.random.default_rng(0).uniform(0, 1500, 300)
+
+    def loss(form):
+        cells = ["never" if i % 30 == 1 else form.format(x) for i, x in enumerate(amounts)]
+        table = pl.DataFrame({"id": range(300), "x": cells, "y": amounts > 1250})
+        return bn.Program.learn({"sales": table}, "sales.y").report.details["target_log_loss"]
+
+    assert loss(form) == loss("{:.2f}") < 0.1

@@ -13,7 +13,7 @@ from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.cell_types import ColumnType
 from beliefnet.data.columns.frames import ColumnArray, column_of, series_of
 from beliefnet.data.columns.remarks import Unseen
-from beliefnet.data.columns.rules import Rules
+from beliefnet.data.columns.rules import DEFAULT_RULES, Rules
 
 
 def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
@@ -32,6 +32,11 @@ def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
             f"{name!r} must hold {variable.unit}s, not {text[row]!r} (data row {row + 1:,})"
         )
     return numbers
+
+
+def among_words(text: pl.Series) -> Floats:
+    """The numbers in a column that also has words, however they are written. A word is NaN."""
+    return measurements(text, binned(text.name or "y", [], dates=False), DEFAULT_RULES)[0]
 
 
 def measurements(

@@ -11,6 +11,7 @@ import polars as pl
 from beliefnet.core.errors import listing, warn
 from beliefnet.core.types import Floats, Ints
 from beliefnet.data.columns.date_text import periods
+from beliefnet.data.columns.numbers import among_words
 from beliefnet.data.tables import read_table
 
 TIMES = (pl.Date, pl.Datetime, pl.Time)
@@ -222,7 +223,7 @@ def is_measured(column: pl.Series) -> bool:
     """Whether a column holds numbers, or would but for a few cells that must then be mistakes."""
     if column.dtype != pl.String or not column.count():
         return holds_numbers(column)
-    numbers = column.cast(float, strict=False).drop_nulls()
+    numbers = pl.Series(among_words(column)).drop_nans()
     return numbers.n_unique() > 2 and 2 * len(numbers) > column.count()
 
 

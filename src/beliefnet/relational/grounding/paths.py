@@ -9,6 +9,7 @@ from beliefnet.core.errors import ModelError, unknown
 from beliefnet.core.types import Floats, Ints
 from beliefnet.data.columns.cell_types import measure
 from beliefnet.data.columns.frames import match_columns
+from beliefnet.data.columns.numbers import among_words
 from beliefnet.data.sequences.roles import is_measured, words
 from beliefnet.relational.facts.discovery import is_key_name
 from beliefnet.relational.facts.keys import key_frame, picked, positions, whole_as_integers
@@ -100,9 +101,10 @@ class Path(NamedTuple):
 
 def numbers(values: pl.Series) -> Floats:
     """Dates are seconds. A gap, a word or an infinite number is NaN."""
-    if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
-        values = values.cast(pl.String).cast(pl.Float64, strict=False)
-    found = measure(values).to_numpy()
+    if values.dtype.is_numeric() or values.dtype.is_temporal():
+        found = measure(values).to_numpy()
+    else:
+        found = among_words(values.cast(pl.String))
     return np.where(np.isfinite(found), found, np.nan)
 
 
