@@ -231,3 +231,15 @@ def test_the_rare_states_of_an_additive_label_do_not_swell_in_its_versions():
     shares = [net.versions[i].predict_proba(rows, "b").mean().row(0) for i in range(50)]
     expected = net.predict_proba(rows, "b").mean().row(0)
     assert np.abs(np.mean(shares, axis=0) - expected).sum() < 0.03
+
+
+def test_a_hard_query_gives_its_versions_fewer_samples_and_no_narrower_interval(monkeypatch):
+    from beliefnet.network.intervals import answers
+
+    net, case = bn.learn(bn.examples.homes(300)), {"price": 500_000}
+    low, high = net.query("area", case, interval=0.9).intervals["area"]["mean"]
+    monkeypatch.setattr(answers, "_SAMPLES", ())  # as where the versions hardly differ
+    monkeypatch.setattr(answers, "_MOST_SAMPLES", 32)
+    rough_low, rough_high = net.query("area", case, interval=0.9).intervals["area"]["mean"]
+    assert rough_low < (low + high) / 2 < rough_high
+    assert rough_high - rough_low > high - low

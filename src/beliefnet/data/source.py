@@ -48,7 +48,8 @@ class Source:
     """Whether labels that differ only in letter case are the same label."""
     weighting: str | None = None
     """What any weights are: "counts" of cases, or those of a "survey", of which only the ratios
-    matter. By default whole numbers are counts, and any others a survey's."""
+    matter. By default fractions are a survey's, as are large whole numbers in a long table that is
+    no tally."""
     memory: int | str | None = None
     """The budget for data, in bytes or as "500MB". The default is BELIEFNET_MEMORY, or 1 GB."""
     scheduler: Any = None

@@ -37,7 +37,7 @@ class Rules:
     weights: str | None = None
     """The column in which the file itself gives each row's weight."""
     weighting: str | None = None
-    """Either "counts" or "survey"; None leaves it to whether the weights are whole numbers."""
+    """Either "counts" or "survey"; None leaves it to `data.weights` to tell."""
     survey_scale: float | None = None
     """Once the weights are known to be a survey's, what turns them into numbers of cases."""
 
