@@ -12,7 +12,7 @@ from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, unscaled
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
-from beliefnet.inference.mixed.nodes import NONE, Nodes
+from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes
 from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
 from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch, use_ranges
 from beliefnet.inference.mixed.proposal import sweep
@@ -65,8 +65,8 @@ def find_modes(
     _spread_out(model, patch, mixture, work, stream, count)
     is_lone = mixture.linear.shape[1] == 1
     count, total = _keep_starts(patch, work, count, is_lone)
-    finest = _finest_axis(model, patch)
-    if is_lone and finest != NONE:
+    finest = _finest_axis(model, patch) if is_lone else NONE
+    if finest != NONE:
         for n in patch.members:
             work.starts[count, n] = work.starts[0, n]
         work.starts[0, model.axes[finest].number] = _best_knot(model, patch, mixture, work, finest)
@@ -161,7 +161,7 @@ def _keep_starts(patch: Patch, work: Workspace, count: int, is_lone: bool) -> tu
 
 @kernel(linked=True)
 def _finest_axis(model: Nodes, patch: Patch) -> int:
-    """The one with most knots through which evidence bears on a number, if they are many."""
+    """The one with most knots through which evidence bears on a number, if they are spiky."""
     finest, most = NONE, _MANY_KNOTS
     for n in patch.members:
         for t in range(model.nodes[n].first_term, model.nodes[n].end_term):
@@ -169,9 +169,22 @@ def _finest_axis(model: Nodes, patch: Patch) -> int:
             axis = model.axes[a]
             if axis.knots > most and patch.facts[n].informed:
                 parent = patch.facts[axis.number]
-                if parent.hidden and parent.features:  # only a member's features are this row's
+                # Only a member's features are this row's.
+                if parent.hidden and parent.features and _has_spikes(model, n, t):
                     finest, most = a, axis.knots
     return finest
+
+
+@kernel(linked=True)
+def _has_spikes(model: Nodes, n: int, t: int) -> bool:
+    """Whether node n's term t jumps, from one knot to the next, by more than the node's noise."""
+    node, term = model.nodes[n], model.terms[t]
+    axis, values = model.axes[term.first_axis], model.constants
+    noise = math.exp(model.biases[node.first_output + 1]) if node.kind == NUMBER else 1.0
+    for place in range(term.first_value, term.first_value + (axis.knots - 1) * axis.stride):
+        if abs(values[place + axis.stride] - values[place]) > noise:
+            return True
+    return False
 
 
 @kernel(linked=True)
