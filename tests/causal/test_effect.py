@@ -149,6 +149,28 @@ def test_poor_overlap_is_reported_and_none_is_refused():
         bn.effect(table | {"copy": table["t"]}, "t", "y", "copy")
 
 
+@pytest.mark.parametrize("lacking", ["all", "treated", "dosed"])
+def test_a_region_without_outcomes_is_poor_overlap(lacking):
+    rng = np.random.default_rng(0)
+    x, t = rng.uniform(0, 3, 1000), rng.random(1000)
+    t = t if lacking == "dosed" else t < 0.2
+    y = np.exp(x + t / 2 + 0.3 * rng.normal(size=1000))
+    region = (x > 2.5) & (t if lacking == "treated" else True)
+    with pytest.warns(bn.BeliefnetWarning, match="poor overlap.*little chance of a known 'y'"):
+        found = bn.effect({"x": x, "t": t, "y": np.where(region, np.nan, y)}, "t", "y", "x")
+    assert found.poor_overlap
+    scattered = np.where(rng.random(1000) < 0.7, np.nan, y)
+    assert not bn.effect({"x": x, "t": t, "y": scattered}, "t", "y", "x").poor_overlap
+
+
+def test_outcomes_that_no_group_has_under_both_treatments_are_refused():
+    rng = np.random.default_rng(0)
+    group, t = rng.integers(2, size=(2, 400))
+    y = np.where(group == t, rng.normal(size=400), np.nan)
+    with pytest.raises(bn.DataError, match="no overlap: among the rows that have 'y'"):
+        bn.effect({"group": group, "t": t, "y": y}, "t", "y", "group")
+
+
 def test_labels_that_no_row_has_are_not_compared():
     table = pl.DataFrame(STONES).cast({"method": pl.Enum(["none", "open", "keyhole"])})
     (only,) = bn.effect(table, "method", "cured", "size", weights="count").contrasts

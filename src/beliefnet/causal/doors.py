@@ -57,16 +57,25 @@ class Assignment(NamedTuple):
         return cls([Column(np.full_like(codes, v)) for v in values], expected, exposure, tilt)
 
 
+class Response(NamedTuple):
+    """How the rows came to have an outcome."""
+
+    chances: Floats
+    """Shape (settings, rows): of having one, under each setting of the treatment."""
+    tilt: Floats
+    """The weights by which the rows that have their outcome stand for those that lack it."""
+
+    @classmethod
+    def of(cls, study: Study, assignment: Assignment) -> "Response":
+        chances = chances_seen(study, [study.columns[study.treatment.name], *assignment.settings])
+        usual = np.average(study.seen, weights=study.weights)
+        return cls(chances[1:], study.seen * _inverse(study, chances[0], usual))
+
+
 def _inverse(study: Study, chances: Floats, usual: Floats | float) -> Floats:
     """Weights for these chances, whose bound rises with the cases (Gruber and others, 2022)."""
     cases = study.weights.sum()
     return 1 / np.maximum(chances, usual * min(10 / math.sqrt(cases) / math.log1p(cases), 1))
-
-
-def _tilt_for_gaps(study: Study) -> Floats:
-    """The weights by which the rows that have their outcome stand for those that lack it."""
-    usual = np.average(study.seen, weights=study.weights)
-    return study.seen * _inverse(study, chances_seen(study), usual)
 
 
 def _predictions(study: Study, estimand: Estimand, nodes: Nodes, assignment: Assignment) -> Floats:
@@ -76,12 +85,12 @@ def _predictions(study: Study, estimand: Estimand, nodes: Nodes, assignment: Ass
 
 
 def back_door(
-    study: Study, estimand: Estimand, nodes: Nodes, assignment: Assignment
+    study: Study, estimand: Estimand, nodes: Nodes, assignment: Assignment, response: Response
 ) -> Iterator[Estimate]:
     predictions = _predictions(study, estimand, nodes, assignment)
     if study.treatment.numeric:  # the partially linear model (Robinson, 1988): a level and a slope
         predictions = np.array([predictions.mean(axis=0), np.zeros_like(predictions[0])])
-    assignment = assignment._replace(tilt=assignment.tilt * _tilt_for_gaps(study))
+    assignment = assignment._replace(tilt=assignment.tilt * response.tilt)
     return _adjusted(study, estimand, assignment, estimand.outcomes(study), predictions)
 
 
@@ -115,7 +124,7 @@ def _adjusted(
 
 
 def front_door(
-    study: Study, estimand: Estimand, nodes: Nodes, assignment: Assignment
+    study: Study, estimand: Estimand, nodes: Nodes, assignment: Assignment, response: Response
 ) -> Iterator[Estimate]:
     """The treatment's effect on what the mediators would make of the outcome, if they were set."""
     predictions = _predictions(study, estimand, nodes, assignment)
@@ -123,7 +132,7 @@ def front_door(
         carried = np.einsum("sr,srm->rm", assignment.chances, predictions)
     else:
         carried = predictions[estimand.treated]
-    fit, count = _mediators_regression(study, estimand, nodes)
+    fit, count = _mediators_regression(study, estimand, nodes, response)
     mediators = fit.features[:count]
     carried += mediators.T @ fit.coefficients[:count] + fit.coefficients[count]
     outcomes, measures = np.hstack([carried, mediators.T]), carried.shape[1]
@@ -136,7 +145,7 @@ def front_door(
 
 
 def _mediators_regression(
-    study: Study, estimand: Estimand, nodes: Nodes
+    study: Study, estimand: Estimand, nodes: Nodes, response: Response
 ) -> tuple[LeastSquares, int]:
     """Of the outcome node's errors. So many features are the mediators', and then comes the 1.
 
@@ -153,5 +162,5 @@ def _mediators_regression(
     blocks = [mediators, np.ones(len(study.weights)), centred(others), *products]
     penalties = np.concatenate([own, [FREE], rest, *[own] * len(products)])
     errors = estimand.outcomes(study) - nodes.outcome.expected() @ estimand.measures
-    fit = LeastSquares(study, np.vstack(blocks), penalties, errors, _tilt_for_gaps(study))
+    fit = LeastSquares(study, np.vstack(blocks), penalties, errors, response.tilt)
     return fit, len(mediators)

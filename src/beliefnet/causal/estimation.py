@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefnet.causal.completion import completions
-from beliefnet.causal.doors import Assignment, Estimate, back_door, front_door
+from beliefnet.causal.doors import Assignment, Estimate, Response, back_door, front_door
 from beliefnet.causal.nuisance import CrossFitted
 from beliefnet.causal.overlap import check_cells, poor_overlap
 from beliefnet.causal.reading import read_study
@@ -101,8 +101,10 @@ def _estimated(study: Study, estimand: Estimand, seed: int) -> tuple[list[_Summa
             door = front_door
             node = CrossFitted(complete, study.treatment, study.adjusted, study.treatment)
         assignment = Assignment.of(complete, estimand, node)
-        signs = poor_overlap(complete, estimand, assignment)
-        summaries.append(_summary(complete, door(complete, estimand, nodes, assignment)))
+        response = Response.of(complete, assignment)
+        signs = poor_overlap(complete, estimand, assignment, response)
+        estimates = door(complete, estimand, nodes, assignment, response)
+        summaries.append(_summary(complete, estimates))
     return summaries, signs
 
 

@@ -73,10 +73,11 @@ class Nodes(NamedTuple):
         )
 
 
-def chances_seen(study: Study) -> Floats:
-    """Each row's probability of having its outcome, given its covariates and its treatment."""
+def chances_seen(study: Study, treatments: Sequence[Column]) -> Floats:
+    """Shape (treatments, rows): the probability of having an outcome, given the covariates too."""
     if study.seen.all():
-        return np.ones(len(study.weights))
+        return np.broadcast_to(1.0, (len(treatments), len(study.weights)))
     flag = Variable(f"{study.outcome.name}\0seen", (False, True))  # no column has such a name
     flagged = study.with_columns({flag.name: Column(study.seen.astype(np.int16))})
-    return CrossFitted(flagged, flag, [*study.covariates, study.treatment], flag).expected()[:, 1]
+    node = CrossFitted(flagged, flag, [*study.covariates, study.treatment], flag)
+    return np.array([node.expected({study.treatment.name: one})[:, 1] for one in treatments])
