@@ -141,3 +141,25 @@ def test_a_database_is_refused(tmp_path):
     database.close()
     with pytest.raises(bn.DataError, match="not a text table"):
         bn.learn(tmp_path / "shop.db")
+
+
+def test_one_column_does_not_suggest_a_decimal_comma(read):
+    content = "pay\n1,000\n2,500\n750\n"
+    with pytest.raises(bn.DataError, match="'1,000' may mark decimals or thousands"):
+        read(content)
+    assert read(content, decimal=".")["pay"].to_list() == [1000, 2500, 750]
+    for options in ({"decimal": ","}, {"separator": ";"}):
+        assert read(content, **options)["pay"].to_list() == [1, 2.5, 750]
+    assert read(content + "0,5\n")["pay"].to_list() == [1, 2.5, 750, 0.5]
+    assert read("pay\n1,5\nNA\n2,25\n")["pay"].to_list() == [1.5, None, 2.25]
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("hosts", [3, 40, 150])
+def test_addresses_are_not_numbers(read, tmp_path, separator, hosts):
+    cells = [(f"192.168.100.{100 + i % hosts}", f"1.234.100.{200 + 5 * i}") for i in range(150)]
+    table = read("\n".join(map(separator.join, [("host", "amount"), *cells])))
+    assert table.row(0) == ("192.168.100.100", 1_234_100_200)
+    for form in (tmp_path / "t.csv", table):
+        kinds = {variable.name: variable.numeric for variable in bn.learn(form).domain}
+        assert kinds == {"amount": True} | ({"host": False} if hosts < 150 else {})

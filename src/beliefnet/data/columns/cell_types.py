@@ -28,6 +28,8 @@ _SHORT = 1000  # cells; up to this, Python is faster than planning a query in Po
 
 _NUMERIC = re.compile(r"\d|inf", re.IGNORECASE)
 _LIMIT = re.compile(r"[<>≤≥]=? ?-?[\d.,]+|[\d.,]+\+")  # "<0.5" and "90+" are words
+_BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_ADDRESS = re.compile(rf"{_BYTE}(?:\.{_BYTE}){{3}}")  # its points may pass for marks of thousands
 _MEASURED = re.compile(rf"[+-]?(?:{numerals.BARE})$|{date_text.LIKE_A_DATE}")
 
 
@@ -116,11 +118,18 @@ class ColumnType:
         marked = self.symbols.keys() - {"", numerals.BRACKETS}
         return len(marked) == 1 and numerals.same_scale(pl.Series(list(marked)), None).all()
 
+    @property
+    def are_addresses(self) -> bool:
+        """Whether all are like 192.168.100.101, as amounts in billions are only by rare chance."""
+        return bool(self.spellings) and all(map(_ADDRESS.fullmatch, self.spellings))
+
     def are_codes(self, name: str, rules: Rules) -> bool:
         """Whether values that can be read as numbers are meant as labels all the same."""
         distinct = len(self.spellings)
         if not distinct or self.forms.isdisjoint(numerals.FORMS):
             return False
+        if self.are_addresses:
+            return True
         if "" not in self.symbols:  # "5 mg" and "10 mg"
             return distinct <= FEW_NUMBERS
         on_purpose = rules.is_text(name)

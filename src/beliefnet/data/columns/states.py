@@ -89,6 +89,8 @@ class Assessment:
             labels = self._as_labels()
             if isinstance(labels, Variable):
                 return Verdict(labels, note=self._note_on_codes(labels))
+            if found.are_addresses:
+                return Verdict(labels)
             # Fractions that hardly repeat are measurements, however they are spelled.
             if "digits" in found.forms:
                 return Verdict(LeftOut(f"{labels.reason}; it is text, but {_AS_NUMBERS}"))

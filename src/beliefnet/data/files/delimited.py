@@ -58,22 +58,25 @@ def open_delimited(
     if sample and re.fullmatch(r"sep=.\n", sample[0]):  # Excel's convention
         separator = separator or sample[0][4]
         sample[0] = "\n"
-    separator = separator or _separator_of(sample, file.path)
+    named = separator is not None
+    separator = separator or _separator_of(sample, file.path, rules)
     records = _records(sample, separator)
     header = find_header([row for row, _ in records], has_header, rules, str(file.path))
     skip = records[header.start - 1][1] if header.start else 0
-    rules = replace(rules, untyped=True, semicolons=separator == ";")
+    in_evidence = named or any(";" in line for line in sample)  # one column shows no separator
+    rules = replace(rules, untyped=True, semicolons=separator == ";" and in_evidence)
     rules = _with_quoted(rules, sample[skip:], separator, header.names)
     return OpenTable(header.names, _Delimited(file, separator, header, skip).cut, rules)
 
 
-def _separator_of(sample: Sequence[str], path: Path) -> str:
+def _separator_of(sample: Sequence[str], path: Path, rules: Rules) -> str:
     """The separator that most often cuts a line into the same number of cells."""
     lines = [line for line in sample if line.strip()] or [""]
     widths = {mark: [len(row) for row, _ in _records(lines, mark)] for mark in _SEPARATORS}
     best = max(_SEPARATORS, key=lambda mark: _regularity(widths[mark]))
     unsplit = widths[best][0] == 1
-    if unsplit and lines[1:] and all(re.fullmatch(r"\s*[+-]?\d+(,\d+)?\s*", n) for n in lines[1:]):
+    cells = [line.strip() for line in lines[1:] if not rules.is_gap(line)]
+    if unsplit and cells and all(re.fullmatch(r"[+-]?\d+(,\d+)?", cell) for cell in cells):
         return ";"  # one column, perhaps with decimal commas
     if _regularity(widths[best]) <= 0.5:
         return " " if _spaces_separate(lines, path, titles=len(lines) // 4 or 1) else ","
