@@ -7,6 +7,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import beliefnet as bn
+from beliefnet.core import progress
 from beliefnet.sklearn import NetworkClassifier, NetworkImputer, NetworkRegressor, TreeClassifier
 
 
@@ -325,6 +326,25 @@ def test_the_folds_of_a_table_of_counts_are_not_taken_for_a_survey(form, learner
     assert curve.held_out[0].log_loss == pytest.approx(loss, abs=2e-4)
 
 
+@pytest.mark.parametrize("form", [pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize("weights", ["n", 3, np.full(600, 1000)])
+def test_a_users_learner_is_given_plain_frames_whose_counts_stay_counts(form, weights):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.choice(["u", "v"], 600) for name in "abc"}
+    if np.ndim(weights) == 0:
+        columns[weights if form is pd.DataFrame else str(weights)] = np.full(600, 1000)
+    notes = []
+
+    def learner(rows, weights):
+        assert isinstance(rows, form)
+        net = bn.learn(rows, weights=weights)
+        notes.extend(net.report.notes)
+        return net
+
+    assert bn.hold_out(learner, form(columns), weights=weights).cases > 100_000
+    assert any("600 rows count as 4" in note for note in notes)
+
+
 @pytest.mark.parametrize("target", ["vote", None])
 @pytest.mark.parametrize("form", [pl.DataFrame, partial(bn.Source, weighting="survey")])
 def test_a_surveys_folds_count_by_their_share_of_all_the_weight(form, target):
@@ -335,6 +355,31 @@ def test_a_surveys_folds_count_by_their_share_of_all_the_weight(form, target):
     found = bn.cross_validate(lambda data, weights: net, poll, target, weights="w", group="region")
     assert found.log_loss == pytest.approx(-0.96 * np.log(0.9) - 0.04 * np.log(0.1))
     assert found.cases == pytest.approx(weights.sum() ** 2 / (weights @ weights))
+
+
+@pytest.mark.parametrize("learner", [bn.learn, bn.DecisionTree.learn])
+def test_a_surveys_model_that_is_measured_without_weights_says_so(learner):
+    poll = COUNTED.with_columns(pl.col("n") / 7)
+    model = learner(poll, target="y", weights="n")
+    assert "these rows were given none" in str(bn.evaluate(model, poll))
+    assert not bn.evaluate(model, poll, weights="n").notes
+
+
+def test_progress_counts_rows_whatever_they_weigh():
+    net, seen = bn.learn(COUNTED, weights="n"), []
+    token = progress.watcher.set(lambda *state: seen.append(state))
+    bn.evaluate(net, COUNTED, "y", weights="n")
+    progress.watcher.reset(token)
+    assert seen[-1] == ("rows", len(COUNTED), len(COUNTED))
+
+
+def test_a_learner_may_still_say_that_its_weights_are_a_surveys():
+    def learner(rows, weights):
+        net = bn.learn(bn.Source(rows, weighting="survey"), weights=weights)
+        assert any("taken as a survey's" in note for note in net.report.notes)
+        return net
+
+    bn.hold_out(learner, COUNTED.with_columns(pl.col("n") * 1000), weights="n")
 
 
 def test_a_users_model_may_give_one_log_likelihood_for_a_whole_fold(frame):

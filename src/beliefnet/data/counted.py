@@ -1,5 +1,6 @@
 """Rows whose weights are numbers of cases."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from beliefnet.core.errors import DataError
 from beliefnet.data.chunks.dataset import Dataset, Rows
 
 MOST_CASES, _MOST_CELLS = 250_000, 1 << 26  # more would make a small table of counts slow
+_AS_SURVEY = "the weights are taken as a survey's"
 
 
 def few_cases(total: float, columns: int) -> bool:
@@ -40,13 +42,18 @@ def _notes(dataset: Dataset, total: float) -> list[str]:
     """How the weights were taken, where that makes a difference."""
     rows, cases = f"the {dataset.rows:,} rows", f"{total:,.0f} cases"
     if dataset.survey:
-        return [f"the weights are taken as a survey's, by which {rows} are worth {cases}"]
+        return [f"{_AS_SURVEY}, by which {rows} are worth {cases}"]
     if total < dataset.rows / 2:
         return [f"by their weights, {rows} count as only {cases}"]
     if total > dataset.rows * 2:
         hint = 'if they are a survey\'s, use Source(weighting="survey") or --weighting survey'
         return [f"by their weights, {rows} count as {cases}; {hint}"]
     return []
+
+
+def tell_of_survey(notes: Iterable[str]) -> bool:
+    """Whether the notes of learning say that its weights were a survey's."""
+    return any(note.startswith(_AS_SURVEY) for note in notes)
 
 
 def _weigh(rows: Rows) -> tuple[float, int]:

@@ -16,7 +16,15 @@ from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.chunks.spill import stream
 from beliefnet.data.columns.decoding import Steps, numbers_by_variable, values_of
 from beliefnet.data.columns.filling import filled, filled_numbers, filled_pandas
-from beliefnet.data.columns.frames import ColumnBatch, batch_of, is_a, series_of, stacked, to_polars
+from beliefnet.data.columns.frames import (
+    ColumnBatch,
+    batch_of,
+    height,
+    is_a,
+    series_of,
+    stacked,
+    to_polars,
+)
 from beliefnet.data.columns.remarks import Remarks, collecting
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.encoding import Encoder
@@ -98,17 +106,23 @@ def _run(
     job: Callable[[ColumnBatch], tuple[R, Remarks]],
     variables: Sequence[Variable],
 ) -> Iterator[R]:
-    remarks = Remarks()
+    remarks, sized = Remarks(), partial(_with_height, job)
     if table.client is not None:
-        done = stream(table, columns).each(job)
+        done = stream(table, columns).each(sized)
     else:  # one batch at a time: answers are large, and the engines use the threads themselves
-        done = (job(reader()) for reader in table.readers(columns))
+        done = (sized(reader()) for reader in table.readers(columns))
     with progress.task("rows", table.rows) as advance:
-        for result, more in done:
+        for result, more, rows in done:
             remarks += more
-            advance(len(result))  # type: ignore[arg-type]
+            advance(rows)
             yield result
     remarks.tell(variables)
+
+
+def _with_height(
+    job: Callable[[ColumnBatch], tuple[R, Remarks]], batch: ColumnBatch
+) -> tuple[R, Remarks, int]:
+    return *job(batch), height(batch)
 
 
 def _collecting(

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,34 @@ _FIRST_ROWS = 5000  # that show whether a table is a tally
 _EXPECTED_REPEATS = 10  # of rows in a sample, for their absence to be no chance
 
 
+class _Counts:
+    """Marks weights as numbers of cases. They still serve as the name or the array that they are,
+    so the mark passes through a user's function, where a frame could carry none."""
+
+
+class _CountsName(_Counts, str):
+    pass
+
+
+class _CountsNumber(_Counts, int):
+    """Of a column that is named by a number."""
+
+
+class _CountsArray(_Counts, np.ndarray):
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from counts need not be counts."""
+        return array[()] if return_scalar else array
+
+
+def known_counts(weights: Weights) -> Weights:
+    """The same weights, which are then numbers of cases whatever their values suggest."""
+    if isinstance(weights, str):
+        return _CountsName(weights)
+    if isinstance(weights, int | np.integer):
+        return _CountsNumber(weights)
+    return None if weights is None else np.asarray(weights).view(_CountsArray)
+
+
 class _Sums(NamedTuple):
     total: float
     norm: float
@@ -49,6 +77,8 @@ def with_weights(table: OpenTable, weights: Weights) -> tuple[OpenTable, str | N
     Its rules have a `survey_scale` if the weights are a survey's, which takes a pass over them.
     """
     table, name = _with_column(table, weights)
+    if isinstance(weights, _Counts):
+        table = as_counts(table)
     rules = table.rules
     if name is None or rules.weighting == "counts" or rules.survey_scale is not None:
         return table, name

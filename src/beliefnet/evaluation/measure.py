@@ -17,6 +17,7 @@ from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
 from beliefnet.data.column import codes_of
 from beliefnet.data.columns.frames import find_column
 from beliefnet.data.columns.remarks import collecting
+from beliefnet.data.counted import tell_of_survey
 from beliefnet.data.encoding import Encoder
 from beliefnet.data.rowwise import piecewise
 from beliefnet.data.sequences import frames
@@ -30,6 +31,10 @@ from beliefnet.evaluation.tally import Tally
 from beliefnet.inference.mixed.records import Evidence
 
 SEQUENCE_OPTIONS = ("columns", "sequence", "time", "controls")
+_UNWEIGHTED = (
+    "the model was learned with a survey's weights, and these rows were given none; "
+    "if they have any, name them with weights= or --weights"
+)
 
 
 @checks.public
@@ -51,18 +56,23 @@ def evaluate(
     """
     known = SEQUENCE_OPTIONS if isinstance(model, SequenceModel) else ()
     checks.keywords(reading, ("weights", *known), "evaluate")
-    return measure(model, data, target, weights, reading).result()
+    result = measure(model, data, target, weights, reading).result()
+    if _lacks_weights(model, data, weights):
+        return replace(result, notes=(*result.notes, _UNWEIGHTED))
+    return result
+
+
+def _lacks_weights(model: Any, data: Frame, weights: Weights) -> bool:
+    """Whether a model of a survey's population is measured on rows that all count alike."""
+    report = getattr(model, "report", None)
+    if weights is not None or not (report and tell_of_survey(report.notes)):
+        return False
+    return open_table(data).rules.weights is None
 
 
 def measure(
-    model: Any,
-    data: Frame,
-    target: str | None,
-    weights: Weights,
-    reading: dict[str, Any],
-    scaled: bool = False,
+    model: Any, data: Frame, target: str | None, weights: Weights, reading: dict[str, Any]
 ) -> Tally:
-    """If `scaled`, the data is part of a table, and its weights are already numbers of cases."""
     if isinstance(model, str | PathLike):
         raise BeliefnetError(f"expected a model, not the path {str(model)!r}; open it with bn.load")
     if weights is not None and isinstance(model, LinkedModel | SequenceModel):
@@ -77,18 +87,11 @@ def measure(
         return _whole_predictions(model.predict(data, **reading).to_frame(), data, target, None)
     if target is not None and not hasattr(model, "predict_proba"):
         raise BeliefnetError(f"{what} does not predict a column, so it takes no target")
-    table = _unscalable(data) if scaled else data
     if isinstance(model, RowModel):
-        return _by_chunks(model, table, target, weights)
+        return _by_chunks(model, data, target, weights)
     if target is None:
-        return _whole_likelihood(model.log_likelihood(data, **reading), table, weights)
-    return _whole_predictions(model.predict_proba(data, [target]), table, target, weights)
-
-
-def _unscalable(data: Frame) -> OpenTable:
-    """The table, with weights that are taken as they stand, whatever it says of them."""
-    opened = open_table(data)
-    return replace(opened, rules=replace(opened.rules, weighting="counts", survey_scale=None))
+        return _whole_likelihood(model.log_likelihood(data, **reading), data, weights)
+    return _whole_predictions(model.predict_proba(data, [target]), data, target, weights)
 
 
 def of_program(held: Any) -> list[Tally]:

@@ -1,7 +1,7 @@
 """Dividing data into what is learned from and what is measured on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,13 +10,13 @@ import polars as pl
 
 from beliefnet.core.errors import DataError, warn
 from beliefnet.core.types import Array, Bools, Frame, Ints
-from beliefnet.data.chunks.open_table import OpenTable, table_in_memory
+from beliefnet.data.chunks.open_table import table_in_memory
 from beliefnet.data.columns.frames import batch_of, find_column, is_a
 from beliefnet.data.counted import MOST_CASES, few_cases
 from beliefnet.data.sequences import frames
 from beliefnet.data.source import Source, open_table
 from beliefnet.data.tables import read_table
-from beliefnet.data.weights import Weights, as_counts, with_weights
+from beliefnet.data.weights import Weights, known_counts, with_weights
 from beliefnet.evaluation.measure import row_weights
 
 _MOST_CLASSES = 50  # among numbers; with a class for each, the seed would not shuffle the folds
@@ -137,9 +137,17 @@ class Timeline:
         return Division(Part(past[::-1]), Part(np.arange(start, stop)), Part(past))
 
 
+class Taken(NamedTuple):
+    """A part's data and its weights, in the forms that the whole was given in."""
+
+    data: Any
+    weights: Weights = None
+    cases: Weights = None
+    """What each row counts for in a measure, on the scale of the whole."""
+
+
 Divider = Groups | FrequencyTable | Timeline
-Take = Callable[[Part], tuple[Any, Weights]]
-"""A part's data and its weights, in the forms that the whole was given in."""
+Take = Callable[[Part], Taken]
 
 
 def _counted(rows: Ints, counts: Ints) -> Part:
@@ -157,13 +165,9 @@ def _held_count(total: int, share: float) -> int:
 
 
 def divide_table(
-    data: Frame, target: str | None, group: str | None, weights: Weights, any_form: bool
+    data: Frame, target: str | None, group: str | None, weights: Weights
 ) -> tuple[Divider, Take]:
-    """pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars.
-
-    A part of a table of counts may look like a survey. So it says that it has counts, if it has
-    rules or the learner takes a table in `any_form`.
-    """
+    """pandas stays pandas, a `Source` keeps its reading rules, and the rest is Polars."""
     opened = open_table(data)
     keys = [name for name in (target, group) if name is not None] or opened.names[:1]
     whole = data
@@ -171,7 +175,10 @@ def divide_table(
         table = read_table(opened, keys)
     else:
         whole = table = read_table(opened)
-    column = with_weights(opened, weights)[1]
+    weighted, column = with_weights(opened, weights)
+    rules = weighted.rules
+    if rules.survey_scale is not None:  # the parts' weights are scaled, so their fractions tell
+        rules = replace(rules, weighting=None, survey_scale=None)
     amounts: Any = row_weights(opened, opened.rules.weights if weights is None else weights)
     counted = amounts is not None and not (amounts % 1).any()
     cases = np.arange(len(table))
@@ -179,19 +186,18 @@ def divide_table(
         cases = cases.repeat(amounts.astype(np.int64))
         amounts, counted = np.ones(len(cases), np.int64), False
 
-    def take(part: Part) -> tuple[Any, Weights]:
+    def take(part: Part) -> Taken:
         rows = cases[part.rows]
         taken = whole[rows] if isinstance(whole, pl.DataFrame) else whole.take(rows)
-        own: Any = weights
-        if amounts is not None:
-            own = amounts[part.rows] if part.counts is None else part.counts
-        if column in opened.names:
-            taken, own = _with_column(taken, opened.names.index(column), own), weights
-        if isinstance(data, Source) or opened.rules.weights:
-            taken = table_in_memory(batch_of(taken), opened.rules)
-        if counted and (any_form or isinstance(taken, OpenTable)):
-            taken = as_counts(open_table(taken))
-        return taken, own
+        own = part.counts
+        if own is None and amounts is not None:
+            own = amounts[part.rows]
+        given: Weights = own
+        if own is not None and column in opened.names:
+            taken, given = _with_column(taken, opened.names.index(column), own), weights
+        if isinstance(data, Source) or rules.weights:
+            taken = table_in_memory(batch_of(taken), rules)
+        return Taken(taken, known_counts(given) if counted else given, known_counts(own))
 
     if group is not None:
         return Groups(_numbered(table, group, cases)), take
@@ -240,10 +246,10 @@ def divide_sequences(data: Any, sequence: str | None, time: frames.Key) -> tuple
     lengths = layout.lengths[layout.lengths > 0]
     groups = np.arange(len(lengths)).repeat(lengths)
 
-    def take(part: Part) -> tuple[Any, Weights]:
+    def take(part: Part) -> Taken:
         if len(lengths) < 2 or layout.names is not None:
-            return steps[part.rows], None
+            return Taken(steps[part.rows])
         starts = np.flatnonzero(np.diff(groups[part.rows])) + 1
-        return [steps[rows] for rows in np.split(part.rows, starts)], None
+        return Taken([steps[rows] for rows in np.split(part.rows, starts)])
 
     return Timeline(layout.steps) if len(lengths) < 2 else Groups(groups), take

@@ -87,13 +87,6 @@ class Trial:
             raise BeliefnetError(f"cannot call the learner: {error}") from None
         return partial(function, **options)
 
-    @property
-    def _is_ours(self) -> bool:
-        function: Any = self._function
-        while isinstance(function, partial):
-            function = function.func
-        return str(getattr(function, "__module__", "")).startswith("beliefnet.")
-
     @cached_property
     def weights(self) -> Weights:
         """Those of the rows. A function's own option of that name may mean something else."""
@@ -115,10 +108,10 @@ class Trial:
             return self._function(data)
         return self._function(data, weights=weights)
 
-    def measure(self, model: Any, data: Any, weights: Weights, scaled: bool = False) -> Tally:
+    def measure(self, model: Any, data: Any, weights: Weights) -> Tally:
         names = SEQUENCE_OPTIONS if isinstance(model, SequenceModel) else ()
         reading = {name: self.options[name] for name in names if name in self.options}
-        return measure(model, data, self.target, weights, reading, scaled)
+        return measure(model, data, self.target, weights, reading)
 
     def program_folds(self, folds: int, **more: Any) -> list[Tally]:
         if callable(self.learner) or self.group is not None:
@@ -142,9 +135,7 @@ class Trial:
             sequence, time = self._keys(owner)
             divider, take = splits.divide_sequences(self.data, sequence or self.group, time)
         else:
-            divider, take = splits.divide_table(
-                self.data, self.target, self.group, self.weights, self._is_ours
-            )
+            divider, take = splits.divide_table(self.data, self.target, self.group, self.weights)
         divisions = divide(divider)
         most = min(split.training.size for split in divisions)
         points = [CurvePoint(size) for size in sizes(most)] if sizes else [CurvePoint(None)]
@@ -152,12 +143,12 @@ class Trial:
         with progress.task("Validating", len(jobs)) as advance, collecting() as remarks:
             for split, point in jobs:
                 training = take(split.training.cut_to(point.size, self.seed))
-                model = self.learn(*training)
+                model = self.learn(training.data, training.weights)
                 if isinstance(model, SequenceModel) and not in_time:
                     break
-                point.held_out.append(self._test(model, take, split, scaled=not in_time))
+                point.held_out.append(self._test(model, take, split))
                 if sizes:
-                    point.training.append(self.measure(model, *training, scaled=not in_time))
+                    point.training.append(self.measure(model, training.data, training.cases))
                 advance()
         if isinstance(model, SequenceModel) and not in_time:  # its rows cannot be shuffled
             return self.run(divide, sizes, model)
@@ -170,11 +161,12 @@ class Trial:
         own = [getattr(owner, name, None) for name in ("sequence", "time")]
         return key_columns(self.data, [False if np.ndim(key) else key for key in given], own)
 
-    def _test(self, model: Any, take: Take, split: Division, scaled: bool) -> Tally:
+    def _test(self, model: Any, take: Take, split: Division) -> Tally:
         if split.past is None:
-            return self.measure(model, *take(split.testing), scaled)
+            testing = take(split.testing)
+            return self.measure(model, testing.data, testing.cases)
         both = Part(np.append(split.past.rows, split.testing.rows))
-        whole = self.measure(model, *take(both)).log_likelihood
-        past = self.measure(model, *take(split.past)).log_likelihood
+        whole = self.measure(model, take(both).data, None).log_likelihood
+        past = self.measure(model, take(split.past).data, None).log_likelihood
         later = whole - past if np.isfinite(past) else past
         return Tally(None, split.testing.size, later)
