@@ -147,7 +147,7 @@ def test_from_a_dropped_file_to_a_downloaded_model(page, workbench, calls, tmp_p
 
     page.visit(workbench)
     page.press("Quality")
-    page.shows("#quality", "Measured on 150 rows")
+    page.shows("#quality", "Measured on 150 cases")
     page.press("Download")
     page.press("beliefnet")
     net = bn.load(page.downloaded("Predicting MaryCalls from calls.json"))

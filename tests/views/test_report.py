@@ -18,6 +18,14 @@ def test_a_numeric_target_is_answered_in_a_sentence():
     assert "on average" not in bn.draw(net, given={"y": 2}).html()
 
 
+def test_weighted_cases_are_not_called_rows():
+    counted = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [40, 10, 10, 40]}
+    found = bn.cross_validate(bn.learn, counted, weights="n").to_dict()
+    net = bn.learn(counted, weights="n")
+    net = net.with_report(bn.Report("by hand", details={"validation": found}))
+    assert "Measured on 100 cases" in bn.draw(net).html()
+
+
 def test_intervals_are_listed():
     net = bn.Network([bn.Table.from_counts("<coin>", ["heads", "tails"], [300, 100])])
     row = r"<td>&lt;coin&gt;<td>heads<td>75.0%<td>([\d.]+)% to ([\d.]+)%"

@@ -43,7 +43,7 @@ def quality(subject: Any) -> Document | None:
     details = _details(subject)
     if "validation" in details:
         found = details["validation"]
-        how = f"Measured on {cases(found['cases'])} rows, each by a model that had not seen it."
+        how = f"Measured on {cases(found['cases'])} cases, each by a model that had not seen it."
         measures = _held_out(found, _unit(subject, details))
     elif "target_log_loss" in details:
         found, how = {}, "Estimated while learning, for rows that the model has not seen."
