@@ -64,7 +64,15 @@ def _dangling(link: Link, tables: Mapping[str, pl.DataFrame]) -> list[str]:
     """A note, if some rows name a parent that is not there."""
     if link.table not in tables or link.parent not in tables:
         return []
-    own, found = _looked_up(link, tables[link.table], tables[link.parent])
+    rows, parent = tables[link.table], tables[link.parent]
+    column, key = rows.get_column(link.columns[0]), parent.get_column(link.parent_columns[0])
+    plain = column.dtype.is_integer() or column.dtype == pl.String
+    if len(link.columns) == 1 and plain and column.dtype == key.dtype:
+        # Spelling is what costs, and a value that the parent has as it stands needs none.
+        rows = rows.filter(~column.alias("key").is_in(key.alias("key").implode()))
+        if rows.is_empty():
+            return []
+    own, found = _looked_up(link, rows, parent)
     if found.all():
         return []
     first = ",".join(own.row(int(found.argmin())))
