@@ -293,7 +293,8 @@ def test_the_commands(cli, tmp_path):
     expected = numbers(bn.load(saved).predict_proba(facts))
     np.testing.assert_allclose(numbers(pl.read_csv(tmp_path / "p.csv")), expected, atol=1e-6)
     assert "reciprocal rank" in cli("evaluate", saved, folder).out
-    kept = cli("refine", tmp_path / "prior.txt", folder, "-o", saved, "--search", "none")
+    kept = cli("refine", tmp_path / "prior.txt", folder, "--search", "none")
+    assert "was not saved" in kept.err
     assert "t.creationDate" in kept.out
     failed = cli("refine", tmp_path / "prior.txt", tmp_path / "nowhere", "-o", saved)
     assert failed.status == 1

@@ -64,14 +64,13 @@ def learn_program(
         )
     time, ignore = parse_list(given.get("time", "")), given.get("ignore")
     program = Program.learn(facts, given["target"], time=time, ignore=ignore, seed=given["seed"])
-    if output:
-        program.save(output)
-    print_program(program, json)
-    note(f"saved {output}" if output else "the program was not saved; name a file with -o")
+    save_and_print(program, output, json)
     return program
 
 
-def print_program(program: "Program", json: bool) -> None:
+def save_and_print(program: "Program", output: Path | None, json: bool) -> None:
+    if output:
+        program.save(output)
     assert program.report is not None
     if json:
         influents = [statement.influents for statement in program.statements]
@@ -80,6 +79,7 @@ def print_program(program: "Program", json: bool) -> None:
     else:
         note(program.report)
         print(program)
+    note(f"saved {output}" if output else "the program was not saved; name a file with -o")
 
 
 def predict_linked(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from beliefnet.cli.common import Json, Seed, model_output
-from beliefnet.cli.programs import Key, Link, open_facts, print_program
+from beliefnet.cli.programs import Key, Link, open_facts, save_and_print
 from beliefnet.cli.reading import Reader, reads_tables
 
 
@@ -17,8 +17,10 @@ def refine(
         list[Path],
         typer.Argument(metavar="FACTS...", help="A database, a folder of tables, or fact files."),
     ],
-    output: Annotated[Path, model_output("program", "Where to save the model, as .json.")],
     source: Reader,
+    output: Annotated[
+        Path | None, model_output("program", "Where to save the model, as .json.")
+    ] = None,
     search: Annotated[
         str, typer.Option(help="hill-climb, exhaustive, or none to keep every influent.")
     ] = "hill-climb",
@@ -57,5 +59,4 @@ def refine(
             restarts=restarts,
             seed=seed,
         )
-    model.save(output)
-    print_program(model, json)
+    save_and_print(model, output, json)
