@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import beliefnet as bn
 from beliefnet.core.errors import ModelError
+from beliefnet.relational.additive.learning import SumLearner
 from beliefnet.relational.additive.model import GroundSum
 from beliefnet.relational.grounding.linked import LinkedRows
 
@@ -198,3 +199,90 @@ def test_a_key_may_have_the_name_of_an_answer():
     ranks = bn.Program.learn(facts, "seat.row").rank(facts)
     assert ranks.columns == ["rank", "rank_", "row", "probability"]
     assert ranks["rank_"].to_list() == [1, 2]
+
+
+def calls_with_words(gaps):
+    """The first 30 calls were never answered, so they have no `x` either."""
+    x = np.random.default_rng(0).normal(size=200)
+    days = ["never"] * 30 + [None] * gaps + [f"{it:.2f}" for it in x[30 + gaps :]]
+    return {"call": {"id": range(200), "x": [None] * 30 + x[30:].tolist(), "days": days}}
+
+
+@pytest.mark.parametrize("gaps", [0, 1])
+def test_targets_that_are_words_are_not_taken_for_rows_to_predict(gaps):
+    with pytest.warns(UserWarning, match="left out 30 of the values"):
+        program = bn.Program.learn(calls_with_words(gaps), "call.days")
+    asked = [note for note in program.report.notes if "left to predict" in note]
+    assert asked == ["'days' is unknown in 1 cases, which are left to predict"] * gaps
+    assert "left out 30 cases in which 'days' is not a finite number" in program.report.notes
+    assert program.statements[0].influents == ("c.x",)
+
+
+def weighed_pets():
+    """With a decimal comma, "2,125" kg is about 2, though it may as well be 2125."""
+    kg = np.random.default_rng(0).uniform(1, 9, 200)
+    cells = ["never", *(f"{it:.3f}".replace(".", ",") for it in kg[1:])]
+    pets = pl.DataFrame({"id": range(200), "owner_id": range(200), "kg": cells})
+    owners = pl.DataFrame({"id": range(200), "y": kg})
+    return bn.Facts({"owner": owners, "pet": bn.Source(pets, decimal=",")}), kg
+
+
+@pytest.mark.parametrize("function", ["mean", "max", "latest"])
+def test_numbers_among_words_follow_the_decimal_mark_of_their_source(function):
+    facts, kg = weighed_pets()
+    rule = f"If owner(o), pet(p), p.owner = o, p.kg < 5 then {function}(p.kg) Qinf o.y"
+    ground = GroundSum.of(bn.Program.parse(f"Additive {{ {rule} }}").blocks[0], facts)
+    (amounts,) = (it.numbers for name, it in SumLearner(ground, 0).columns.items() if name != "y")
+    np.testing.assert_allclose(amounts[1:], np.where(kg < 5, kg, np.nan)[1:], atol=1e-3)
+
+
+def test_a_target_among_words_follows_the_decimal_mark_of_its_source():
+    facts, kg = weighed_pets()
+    with pytest.warns(UserWarning, match="left out 1 of the values"):
+        program = bn.Program.learn(facts, "pet.kg")
+    assert program.explain(facts, 1).value == pytest.approx(kg[1], abs=0.1)
+
+
+def test_a_column_of_numbers_among_words_is_typed_once(monkeypatch):
+    facts, _ = weighed_pets()
+    bn.Program.learn(facts, "owner.y")
+    monkeypatch.delattr("beliefnet.data.columns.numbers._read")
+    assert bn.Program.learn(facts, "owner.y").statements[0].influents
+
+
+def rising(time):
+    """A rising level, of which the last tenth is to be predicted."""
+    rng = np.random.default_rng(0)
+    day = np.arange(400)
+    level = pl.Series(day / 40 + rng.normal(size=400)).scatter(day[360:], None)
+    rows = {"id": day, "person_id": rng.integers(40, size=400), time: day, "level": level}
+    return {"person": pl.DataFrame({"id": range(40)}), "visit": pl.DataFrame(rows)}
+
+
+def test_a_time_that_is_a_number_may_go_past_its_range_whatever_its_name():
+    programs = [bn.Program.learn(rising(it), "visit.level", time=it) for it in ("year", "wave")]
+    assert programs[1].statements[0].influents == ("v.wave",)
+    assert str(programs[1]).replace("wave", "year") == str(programs[0])
+
+
+def test_rows_without_a_time_are_noted():
+    tables = rising("day")
+    tables["visit"][[3, 4], "day"] = None
+    notes = bn.Program.learn(tables, "visit.level", time="day").report.notes
+    assert any(note.startswith("visit.day has no time in 2 rows") for note in notes)
+
+
+def test_a_mean_of_targets_is_explained_with_how_many_it_has():
+    rng = np.random.default_rng(0)
+    team = np.append(np.arange(200) // 4, 50)
+    score = rng.normal(size=51)[team] + rng.normal(0, 0.1, 201)
+    facts = {"player": {"id": range(201), "team": team, "score": score}}
+    rule = "If player(p), player(q), q.team = p.team then mean(q.score) Qinf p.score"
+    program = bn.Program.parse(f"Additive {{ {rule} }}").fit(facts)
+    assert program.explain(facts, 0).reasons[0].value.endswith(", from 3 known")
+    assert program.explain(facts, 200).reasons[0].value == "none known"
+
+
+def test_a_program_that_found_nothing_says_so():
+    facts = {"coin": {"id": range(100), "x": [0, 0, 1, 1] * 25, "side": ["a", "b"] * 50}}
+    assert "no influent helps to predict 'side'" in str(bn.Program.learn(facts, "coin.side").report)

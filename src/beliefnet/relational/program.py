@@ -104,6 +104,7 @@ class Program(Model):
         facts = Facts(facts)
         routes = Routes(facts, str(target), checks.names(time), checks.names(ignore))
         block, notes = Proposer(routes).block()
+        facts = facts.with_times(routes.clocks.columns)
         settings = FitOptions(seed=seed)
         return cls([block])._learn(facts, ProgramLearner(settings, Refinement(settings)), notes)
 

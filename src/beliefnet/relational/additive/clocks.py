@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from beliefnet.core.errors import DataError, listing
+from beliefnet.core.text import counted
 from beliefnet.core.types import Floats
 from beliefnet.data.sequences.roles import names_a_time, words
 from beliefnet.relational.facts.schema import Link, split_column
 from beliefnet.relational.facts.tables import Facts
-from beliefnet.relational.grounding.paths import link_names, numbers
+from beliefnet.relational.grounding.paths import Path, link_names
 from beliefnet.relational.language.syntax import Comparison, Reference
 
 Route = tuple[Link, ...]
@@ -45,8 +46,11 @@ class Clocks:
             names = [it for it in numeric if names_a_time(it) or words(it)[-1:] == words(like)[-1:]]
         if like in names:
             return like
-        typed = self.facts.typed(table)
-        return min(names, key=lambda name: _middle(numbers(typed.get_column(name))), default=None)
+        return min(names, key=lambda name: _middle(self._numbers(table, name)), default=None)
+
+    def _numbers(self, table: str, name: str) -> Floats:
+        values = self.facts.typed(table).get_column(name)
+        return Path.of_column(self.facts, table, name).numbers(values)
 
     def _dates(self, table: str) -> list[str]:
         return [name for name in self.facts.dates(table) if not _NO_CLOCKS & {*words(name)}]
@@ -72,7 +76,7 @@ class Clocks:
     def _times(self, table: str, route: Route) -> Floats:
         """For each row of a table, the time in the column at the end of a route."""
         end = route[-1].parent if route else table
-        times = numbers(self.facts.typed(end).get_column(self.columns[end]))
+        times = self._numbers(end, self.columns[end])
         for link in reversed(route):
             times = np.append(times, np.nan)[self.facts.parent_rows(link)]
         return times
@@ -128,6 +132,12 @@ class Clocks:
         timed = ", ".join(f"{table}.{name}" for table, name in sorted(self.columns.items()))
         untimed = [it for it in self.facts.schema.reachable(self.table) if self._route(it) is None]
         notes = [f"took the time of a row from {timed}"]
+        for table, name in sorted(self.columns.items()):
+            if gaps := int(np.isnan(self._numbers(table, name)).sum()):
+                notes.append(
+                    f"{table}.{name} has no time in {counted(gaps, 'row')}, and such a row is "
+                    "neither earlier nor later than any other"
+                )
         if untimed:
             notes.append(f"found no time in {listing(sorted(untimed))}, so all those rows count")
         return notes

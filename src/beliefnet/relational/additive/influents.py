@@ -86,14 +86,26 @@ class Influent:
                 codes[values.is_null().to_numpy()] = len(self.labels) + 1
                 columns[variable.name] = Column(codes.astype(np.int16))
             else:
-                amounts = numbers(values)
+                amounts = self._numbers(values, linked)
                 if self.kind == TARGETS and self.labels:  # the model's scores are logarithms too
                     amounts = np.log(amounts / (1 - amounts))
                 columns[variable.name] = Column(np.isnan(amounts).astype(np.int16), amounts)
         return columns
 
+    def _numbers(self, values: pl.Series, linked: LinkedRows) -> Floats:
+        if self.kind == INSTANCES:
+            return numbers(values)
+        reference = linked.statement.references[self.place]
+        return Path.of(reference, linked.statement, linked.facts).numbers(values)
+
     def shown(self, linked: LinkedRows) -> str:
-        """The value in the first case, for people."""
+        """The value in the first case, for people. A mean of targets says how many it has."""
+        if self.kind != TARGETS:
+            return self._shown(linked)
+        seen = int(self.totals(linked)[1][0])
+        return f"{self._shown(linked)}, from {seen:,} known" if seen else "none known"
+
+    def _shown(self, linked: LinkedRows) -> str:
         values = [series[0] for series in self.values(linked)]
         if self.kind in (COUNTS, TARGETS) and self.labels:
             largest = sorted(zip(values, self.labels), key=lambda it: -(it[0] or 0))[:_SHOWN]

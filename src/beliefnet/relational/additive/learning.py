@@ -10,6 +10,7 @@ import numpy as np
 from beliefnet.core import checks, progress
 from beliefnet.core.errors import DataError, TooLarge, listing
 from beliefnet.core.report import Report
+from beliefnet.core.text import counted
 from beliefnet.core.types import Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Columns
@@ -200,17 +201,24 @@ def learn_sum(ground: GroundSum, seed: int | None, refine: bool) -> LearnedSum:
     if whole and _losses(whole)[0] > _losses(fitted)[0]:
         fitted = whole  # to report: the influents were chosen on these cases, which flatters them
     parameters = replace(parameters, influents=tuple(influents))
-    return LearnedSum(ground, parameters, _report(learner, fitted, notes))
+    return LearnedSum(ground, parameters, _report(learner, fitted, influents, notes))
 
 
-def _report(learner: SumLearner, fitted: Fitted, more: list[str]) -> Report:
+def _report(
+    learner: SumLearner, fitted: Fitted, influents: list[Influent], more: list[str]
+) -> Report:
     name, known = learner.variable.name, learner.ground.known
     ours, constant = fitted.errors or (fitted.loss, fitted.baseline)
     notes = [fitted.note]
     if ours < _SUSPECT * constant:
         notes.append("that is nearly perfect; if a column or a table follows from it, ignore that")
-    if not known.all():
-        notes.append(f"{name!r} is unknown in {(~known).sum():,} cases, which are left to predict")
+    if not any(influent.strength for influent in influents):
+        notes.append(f"no influent helps to predict {name!r}, so every case gets the same answer")
+    target = learner.ground.target
+    if asked := target.asked(known).sum():
+        notes.append(f"{name!r} is unknown in {asked:,} cases, which are left to predict")
+    if lost := int(target.left_out.sum()):
+        notes.append(f"left out {counted(lost, 'case')} in which {name!r} is not a finite number")
     objective = -float(fitted.loss * learner.weights.sum())
     notes += [*learner.notes, *more]
     rows = int(known.sum())

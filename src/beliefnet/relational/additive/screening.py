@@ -32,7 +32,7 @@ def lacking(
 
     What a case's own rows lack goes everywhere: a sum over its group would have its own part too.
     """
-    asked = np.flatnonzero(~ground.known)
+    asked = np.flatnonzero(ground.target.asked(ground.known))
     if len(asked) < _FEWEST:
         return []
     cases = ground.cases(asked[:: 1 + len(asked) // _MOST])

@@ -28,7 +28,8 @@ class Turns(NamedTuple):
 def turns_of(ground: GroundSum, seed: int | None) -> Turns:
     """A random order of the cases, or of their groups if those to predict are in new groups."""
     rng, known = np.random.default_rng(seed), ground.known
-    held = [(groups, link) for groups, link in _groupings(ground) if _is_held_out(groups, known)]
+    asked = ground.target.asked(known)
+    held = [it for it in _groupings(ground, asked) if _is_held_out(it[0], known, asked)]
     if not held:
         return Turns(rng.permutation(len(known)).astype(np.float64), np.ones(len(known)))
     groups, link = min(held, key=lambda it: it[0].max())
@@ -42,10 +43,10 @@ def turns_of(ground: GroundSum, seed: int | None) -> Turns:
     return Turns(rng.permutation(len(sizes))[groups].astype(np.float64), weights, (note,))
 
 
-def _groupings(ground: GroundSum) -> Iterator[tuple[Ints, Link]]:
+def _groupings(ground: GroundSum, asked: Bools) -> Iterator[tuple[Ints, Link]]:
     """The cases by the row that they name, one or two links away. One with none stands alone."""
     facts, target = ground.facts, ground.target
-    if target.relation or ground.known.all():
+    if target.relation or not asked.any():
         return
     for first in facts.schema.links_from(target.types[0]):
         if target.is_in(first.table, first.columns) or first.parent not in facts:
@@ -58,10 +59,10 @@ def _groupings(ground: GroundSum) -> Iterator[tuple[Ints, Link]]:
             yield np.unique(np.where(rows < 0, alone, rows), return_inverse=True)[1], link
 
 
-def _is_held_out(groups: Ints, known: Bools) -> bool:
+def _is_held_out(groups: Ints, known: Bools, asked: Bools) -> bool:
     sizes = np.bincount(groups, known)
-    usual, found = np.mean(sizes[groups[known]] > 1), np.mean(sizes[groups[~known]] > 0)
-    expected = usual * len(np.unique(groups[~known]))
+    usual, found = np.mean(sizes[groups[known]] > 1), np.mean(sizes[groups[asked]] > 0)
+    expected = usual * len(np.unique(groups[asked]))
     return bool(expected >= _FEWEST_EXPECTED and found < _HELD_OUT * usual)
 
 

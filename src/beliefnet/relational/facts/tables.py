@@ -11,10 +11,13 @@ import polars as pl
 
 from beliefnet.core import checks, text
 from beliefnet.core.errors import DataError, listing, unknown
-from beliefnet.core.types import FilePath, Frame, Ints
+from beliefnet.core.types import FilePath, Floats, Frame, Ints
+from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.frames import find_column, is_a, match_columns
+from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.writing import write_table
+from beliefnet.data.sequences.roles import holds_numbers
 from beliefnet.data.source import Source
 from beliefnet.data.tables import like
 from beliefnet.relational.facts.discovery import discovered, owner_of_ids
@@ -44,6 +47,7 @@ class Facts(Mapping[str, pl.DataFrame]):
 
     _given: dict[str, Frame]
     _declared: Schema
+    _times: frozenset[tuple[str, str]] = frozenset()
 
     def __init__(self, tables: Any, *, keys: Any = None, links: Any = None) -> None:
         if isinstance(tables, Facts):
@@ -58,7 +62,7 @@ class Facts(Mapping[str, pl.DataFrame]):
             raise DataError(f"there are no tables or facts in {getattr(tables, 'data', tables)}")
         self._declared = self._declared.updated(Schema.given(keys or {}, links or {}, [*self]))
         self._tables: dict[str, FactTable] = {}
-        self._found: dict[Any, Any] = {}  # the schema, and the keys of tables and of links
+        self._found: dict[Any, Any] = {}  # the schema, keys of tables and links, and typed text
 
     @property
     def schema(self) -> Schema:
@@ -190,6 +194,16 @@ class Facts(Mapping[str, pl.DataFrame]):
         more._found = dict(self._found)
         return more
 
+    def with_times(self, columns: Mapping[str, str]) -> "Facts":
+        """These facts, with the column that says when each of some tables' rows came to be."""
+        timed = Facts(self)
+        timed._times = frozenset(columns.items())
+        return timed
+
+    def is_time(self, table: str, name: str) -> bool:
+        """Whether `with_times` has named this column."""
+        return (table, name) in self._times
+
     def like(self, table: str, result: pl.DataFrame) -> Frame:
         """A result as pandas, if that table (or, for a new type, the first) was given so."""
         given: Any = self._given.get(table, next(iter(self._given.values())))
@@ -315,6 +329,28 @@ class Facts(Mapping[str, pl.DataFrame]):
     def rules(self, table: str, name: str) -> Rules:
         """How to read an attribute, once it has been read: by the options of its table."""
         return self._tables[table if self.has_column(table, name) else name].rules
+
+    def is_measured(self, table: str, name: str, where: str) -> bool:
+        """Whether an attribute holds numbers, or text that is mostly numbers."""
+        values = self.attribute(table, name, where)
+        if values.dtype != pl.String or not values.count():
+            return holds_numbers(values)
+        if ("measured", table, name) not in self._found:
+            amounts = pl.Series(self.numbers_in(values, table, name, where)).drop_nans()
+            mostly = 2 * len(amounts) > values.count()
+            self._found["measured", table, name] = mostly and amounts.n_unique() > 2
+        return self._found["measured", table, name]
+
+    def numbers_in(self, cells: pl.Series, table: str, name: str, where: str) -> Floats:
+        """Some cells of an attribute that is text, typed as its whole column is. A word is NaN."""
+        if ("numbers", table, name) not in self._found:
+            column = self.attribute(table, name, where).alias("cell")  # a name may be a pattern
+            spellings = column.drop_nulls().unique(maintain_order=True)
+            number = binned(name, [], dates=False)
+            amounts, _ = measurements(spellings, number, self.rules(table, name))
+            self._found["numbers", table, name] = spellings, pl.Series(amounts)
+        spellings, amounts = self._found["numbers", table, name]
+        return cells.alias("cell").replace_strict(spellings, amounts, default=np.nan).to_numpy()
 
     def attribute(self, table: str, name: str, where: str) -> pl.Series:
         """An attribute of each object of a type: a column of its table, or else a relation."""

@@ -96,13 +96,17 @@ class _Grounder:
         )
         values = {}
         for reference in statement.references:
-            if self._target_read(Path.of(reference, statement, self.facts)) is not None:
+            path = Path.of(reference, statement, self.facts)
+            if self._target_read(path) is not None:
                 raise ModelError(
                     f"{reference} {statement.where} sums up a target, which needs a Logistic block"
                 )
             found = linked.summary(reference, statement.function(reference))
             name = f"{reference} where {', '.join(map(str, statement.condition))}"
-            values[reference] = self._labels(found.alias(name), DEFAULT_RULES)
+            rules = DEFAULT_RULES
+            if found.dtype == pl.String:  # the cells themselves, as `latest` gives them
+                rules = self.facts.rules(path.table, str(path.name))
+            values[reference] = self._labels(found.alias(name), rules)
         heads = zip(statement.head.variables, keys.key_frame(target.objects))
         return Instances(cases, pl.DataFrame({column(v): ids for v, ids in heads}), values, {})
 

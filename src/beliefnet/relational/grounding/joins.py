@@ -189,18 +189,23 @@ def ordered(side: Operand, found: pl.DataFrame, statement: Statement, facts: Fac
         if moment is not None:
             return np.full(found.height, moment)
     values = operand(side, found, statement, facts)
-    if lacks_numbers(side, values, statement, facts):
+    amounts = numbers_of(side, values, statement, facts)
+    if amounts is None:
         raise ModelError(f"{side} {statement.where} is no number or date, so it has no order")
-    return numbers(values)
+    return amounts
 
 
-def lacks_numbers(side: Operand, values: pl.Series, statement: Statement, facts: Facts) -> bool:
-    """Whether an operand is text. In a few rows, a column of numbers may have only its words."""
-    if values.dtype.is_numeric() or not values.count() or not np.isnan(numbers(values)).all():
-        return False
-    if not isinstance(side, Reference):
-        return True
-    return bool(np.isnan(numbers(Path.of(side, statement, facts).attribute())).all())
+def numbers_of(
+    side: Operand, values: pl.Series, statement: Statement, facts: Facts
+) -> Floats | None:
+    """None if an operand is text. In a few rows, a column of numbers may have only its words."""
+    path = Path.of(side, statement, facts) if isinstance(side, Reference) else None
+    amounts = path.numbers(values) if path else numbers(values)
+    if values.dtype.is_numeric() or not values.count() or not np.isnan(amounts).all():
+        return amounts
+    if path and not np.isnan(path.numbers(path.attribute())).all():
+        return amounts
+    return None
 
 
 def _holds(test: Comparison, found: pl.DataFrame, statement: Statement, facts: Facts) -> pl.Series:

@@ -16,7 +16,7 @@ from beliefnet.core.errors import ModelError
 from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.relational.facts.keys import key_frame, picked, positions
 from beliefnet.relational.facts.tables import Facts
-from beliefnet.relational.grounding.joins import bindings, lacks_numbers, operand, ordered
+from beliefnet.relational.grounding.joins import bindings, numbers_of, operand, ordered
 from beliefnet.relational.grounding.paths import Path, numbers
 from beliefnet.relational.grounding.targets import GroundTarget
 from beliefnet.relational.language.syntax import Atom, Comparison, Reference, Statement
@@ -204,8 +204,8 @@ class LinkedRows:
                 self._times[reference.variable] = self._times_of(reference.variable)
             times = self._times[reference.variable]
             return picked(values, ranges.best(np.where(known, times, np.nan)))
-        amounts = numbers(values)
-        if lacks_numbers(reference, values, self.statement, self.facts):
+        amounts = numbers_of(reference, values, self.statement, self.facts)
+        if amounts is None:
             raise ModelError(f"{reference} {self.statement.where} needs numbers or dates")
         if function in ("min", "max"):
             return picked(values, ranges.best(amounts if function == "max" else -amounts))

@@ -10,7 +10,7 @@ from beliefnet.core.types import Floats, Ints
 from beliefnet.data.columns.cell_types import measure
 from beliefnet.data.columns.frames import match_columns
 from beliefnet.data.columns.numbers import among_words
-from beliefnet.data.sequences.roles import is_measured, words
+from beliefnet.data.sequences.roles import words
 from beliefnet.relational.facts.discovery import is_key_name
 from beliefnet.relational.facts.keys import key_frame, picked, positions, whole_as_integers
 from beliefnet.relational.facts.schema import Link
@@ -79,23 +79,34 @@ class Path(NamedTuple):
             return found[column(self.variable)]
         return picked(self.attribute(), self.rows(found))
 
+    def numbers(self, values: pl.Series) -> Floats:
+        """Some of its values as `numbers`, with text read by the options of its table."""
+        if self.name is not None and values.dtype == pl.String:
+            values = pl.Series(self.facts.numbers_in(values, self.table, self.name, self.where))
+        return numbers(values)
+
+    def _is_measured(self) -> bool:
+        return self.name is not None and self.facts.is_measured(self.table, self.name, self.where)
+
     def is_quantity(self) -> bool:
         """Numbers and dates are, unless they are keys."""
         values = self.attribute()
-        if values.dtype == pl.Boolean or not (values.dtype.is_temporal() or is_measured(values)):
+        if values.dtype == pl.Boolean or not (values.dtype.is_temporal() or self._is_measured()):
             return False
         return not self.is_key()
 
     def is_time(self) -> bool:
-        """Whether it holds dates or years, which new rows are expected to go beyond."""
-        return self.attribute().dtype.is_temporal() or words(self.name or "")[-1:] == ["year"]
+        """Whether it holds dates, years or a named time, which new rows will go beyond."""
+        name = self.name or ""
+        dated = self.attribute().dtype.is_temporal() or words(name)[-1:] == ["year"]
+        return dated or self.facts.is_time(self.table, name)
 
     def is_key(self) -> bool:
         """By its name; or by the schema, if it holds whole numbers or numbers as text."""
         if self.name is None or is_key_name(self.name):
             return True
         values = whole_as_integers(self.attribute())
-        numbered = values.dtype.is_integer() or (values.dtype == pl.String and is_measured(values))
+        numbered = values.dtype.is_integer() or (values.dtype == pl.String and self._is_measured())
         return numbered and self.facts.is_key(self.table, self.name)
 
 

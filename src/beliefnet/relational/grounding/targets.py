@@ -38,6 +38,8 @@ class GroundTarget:
     first: int
     open: Bools
     """The cases to predict: those with a gap or, for a relation, those that it does not list."""
+    left_out: Bools
+    """The cases of a number that hold something else, and so are neither learned nor predicted."""
     relation: bool
     stored: bool
     """Whether the facts hold it as a relation, which any type may have as an attribute."""
@@ -49,6 +51,10 @@ class GroundTarget:
     @cached_property
     def spellings(self) -> pl.Series:
         return spellings(self.variable)
+
+    def asked(self, known: Bools) -> Bools:
+        """The cases that are to be predicted, if these are the known ones."""
+        return ~known & ~self.left_out
 
     def find(self, id: object) -> int:
         """The node of an object, or of a tuple of them."""
@@ -126,11 +132,28 @@ def ground_target(
     if variable is None or in_column or stored:
         values, unlisted = _target_values(block, types[0], objects, facts)
         rules = facts.rules(types[0], name)
+        learning = variable is None
         variable = variable or _target_variable(values, block, rules)
+        if variable.numeric:
+            values = _finite_numbers(values, Path.of_column(facts, types[0], name), learning)
     else:  # these facts leave the target out
         values, rules = pl.repeat(None, objects.height, eager=True), DEFAULT_RULES
         unlisted = np.ones(objects.height, np.bool_)
-    return GroundTarget(variable, types, objects, first, unlisted, relation, stored), values, rules
+    left_out = values.is_null().to_numpy() & ~unlisted
+    target = GroundTarget(variable, types, objects, first, unlisted, left_out, relation, stored)
+    return target, values, rules
+
+
+def _finite_numbers(values: pl.Series, path: Path, learning: bool) -> pl.Series:
+    """A target's numbers, with a gap for any other value."""
+    amounts = pl.Series(values.name, path.numbers(values), nan_to_null=True)
+    lost = values.filter(amounts.is_null()).drop_nulls()
+    if learning and len(lost):
+        warn(
+            f"left out {len(lost):,} of the values of {values.name!r}, which are not "
+            f"finite numbers, such as {lost[0]!r}"
+        )
+    return amounts
 
 
 def _types(block: RuleBlock, facts: Facts) -> tuple[str, ...]:
