@@ -10,7 +10,7 @@ import numpy as np
 from beliefnet.core import arrays, checks, text
 from beliefnet.core.errors import BeliefnetError, DataError, TooLarge
 from beliefnet.core.report import Report
-from beliefnet.core.types import MISSING, Floats, Frame, Ints, Label
+from beliefnet.core.types import MISSING, Floats, Frame, Ints, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.data.columns.frames import find_column
@@ -63,6 +63,18 @@ class Clusters(Network):
         return not (self.distributions[0].parents or self.domain[0].numeric)
 
     @property
+    def _shared(self) -> list[str]:
+        """The cluster's children to which an edit has given other parents too."""
+        return [name for name in self.children(self.variables[0]) if len(self.parents(name)) > 1]
+
+    def remove(self, names: Names) -> Network:  # type: ignore[override]
+        """As `Network.remove`. Without the cluster, what is left is a plain `Network`."""
+        if 0 not in self.positions(names):
+            return super().remove(names)
+        plain = Network(self.distributions, self.name).with_indicators(self.indicators)
+        return plain.with_record(self.record).with_report(self.report).remove(names)
+
+    @property
     def sizes(self) -> dict[Label, float]:
         """The share of the rows in each cluster."""
         if not self._has_clusters:
@@ -78,19 +90,25 @@ class Clusters(Network):
 
     @cached_property
     def traits(self) -> dict[Label, tuple[Trait, ...]]:
-        """What sets each cluster apart: a state of each variable, the most telling first."""
+        """What sets each cluster apart: a state of each variable, the most telling first.
+
+        A cluster that has all the rows, or none, has no traits.
+        """
         shares = np.array(list(self.sizes.values()))
+        if self._shared:
+            raise BeliefnetError(
+                f"{self._shared[0]!r} has other parents than the cluster; use query"
+            )
         found: dict[Label, list[Trait]] = {label: [] for label in self.sizes}
-        features = [d.variable for d in self.distributions if d.parents == self.variables[:1]]
-        if len(shares) == 1:
-            return dict.fromkeys(found, ())
         others = shares * (1 - np.eye(len(shares)))
-        for variable in features:
-            states, inside = self._events(variable.name)
-            outside = others @ inside / others.sum(axis=1, keepdims=True)
-            for traits, here, there in zip(found.values(), inside.tolist(), outside.tolist()):
-                code = int(np.argmax(np.subtract(here, there)))
-                traits.append(Trait(variable.name, states[code], here[code], there[code]))
+        compared = np.flatnonzero(shares * others.sum(axis=1)).tolist()
+        for name in self.children(self.variables[0]):
+            states, inside = self._events(name)
+            for k in compared:
+                outside = np.average(inside, axis=0, weights=others[k])
+                code = int(np.argmax(inside[k] - outside))
+                trait = Trait(name, states[code], float(inside[k, code]), float(outside[code]))
+                found[self.domain[0].states[k]].append(trait)
         return {k: tuple(sorted(v, key=lambda t: t.outside - t.inside)) for k, v in found.items()}
 
     def _events(self, name: str) -> tuple[Sequence[Label], Floats]:
@@ -113,7 +131,7 @@ class Clusters(Network):
         return [*ranges, *variable.words], np.hstack([chances, kinds[:, 1:]])
 
     def __str__(self) -> str:
-        if not self._has_clusters:
+        if not self._has_clusters or self._shared:
             return super().__str__()
         lines = []
         for label, size in self.sizes.items():

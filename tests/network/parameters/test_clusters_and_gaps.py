@@ -190,3 +190,44 @@ def test_clusters_that_were_personalised_print_as_a_network():
     assert str(net).startswith("4 variables, 5 arcs")
     with pytest.raises(bn.BeliefnetError, match="use query"):
         _ = net.sizes
+
+
+@pytest.fixture(scope="module", params=["labels", "numbers"])
+def groups(request):
+    rng = np.random.default_rng(0)
+    kind = rng.random(200) < 0.3
+    table = {name: np.where(kind ^ (rng.random(200) < 0.1), "x", "y") for name in "abc"}
+    if request.param == "numbers":
+        table["c"] = rng.normal(5 * kind)
+    return bn.cluster(table, 2, restarts=2)
+
+
+def test_a_cluster_that_is_set_has_no_others_to_differ_from(groups):
+    forced = groups.intervene({"cluster": 1})
+    assert forced.traits == {0: (), 1: ()}
+    assert str(forced) == "cluster 0: 0.0% of rows\ncluster 1: 100.0% of rows"
+
+
+@pytest.mark.parametrize("name", ["cluster", "segment"])
+def test_without_its_cluster_a_model_is_a_plain_network(groups, name):
+    rest = groups.rename({"cluster": name}).remove([name, "c"])
+    assert type(rest) is bn.Network and rest.report.rows == 200
+    assert str(rest).startswith("2 variables, 1 arcs")
+    assert rest.joint(["a", "b"]).probabilities == pytest.approx(
+        groups.joint(["a", "b"]).probabilities
+    )
+
+
+def test_a_column_with_a_second_parent_is_not_left_out_in_silence(groups):
+    tangled = groups.with_hidden("h", 2, ["a"])
+    assert str(tangled).startswith("5 variables, 4 arcs")
+    assert tangled.sizes == groups.sizes
+    with pytest.raises(bn.BeliefnetError, match="'a' has other parents"):
+        _ = tangled.traits
+
+
+def test_edits_of_one_column_keep_the_traits_of_the_others(groups):
+    others = {k: tuple(t for t in own if t.variable != "a") for k, own in groups.traits.items()}
+    for edited in groups.remove("a"), groups.intervene({"a": "x"}):
+        assert edited.traits == others
+        assert str(edited).startswith("cluster 0: ")
