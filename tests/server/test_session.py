@@ -5,6 +5,7 @@ import io
 import json
 import threading
 import zipfile
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from fastapi.testclient import TestClient
 
 import beliefnet as bn
 from beliefnet.core import progress
+from beliefnet.network.editing import with_arcs_reversed
 from beliefnet.server import tables
 from beliefnet.server.session import Session
 from beliefnet.server.workbench import create_workbench
@@ -196,3 +198,40 @@ def test_the_command_refuses_what_it_cannot_open(cli, tmp_path):
     assert "no table or model" in cli("workbench", tmp_path / "absent.csv", "--no-browser").err
     bn.examples.folders_program().save(tmp_path / "p.json")
     assert "of kind 'program'" in cli("workbench", tmp_path / "p.json", "--no-browser").err
+
+
+def test_a_decision_comes_after_what_its_ranking_adjusts_for(bench):
+    """Keyhole surgery looks better only because it was given the small stones."""
+    cells = product(["open", "keyhole"], ["small", "large"], ["yes", "no"])
+    counts = 81, 6, 192, 71, 234, 36, 55, 25
+    lines = (f"{','.join(cell)}\n" * count for cell, count in zip(cells, counts))
+    bench.upload("stones.csv", "method,size,cured\n" + "".join(lines))
+    bench.post("prepare", recipe={"target": "cured"})
+    bench.learn()
+    net = bench.model()
+    assert ("method", "size") in net.arcs
+    remark = bench.post("edit", variable="method", decide=True)["remark"]
+    assert remark.endswith("takes 'method' to be a cause of 'cured'")
+    cure = bn.Utility("cure", {"yes": 1, "no": 0}, ["cured"])
+    diagram = bn.InfluenceDiagram([*bench.model().nodes, cure])
+    for method, chance in net.recommend("method", {"cured": "yes"}).items():
+        assert diagram.solve({"method": method}).expected_utility == pytest.approx(chance)
+
+
+def test_a_decision_that_was_learned_to_do_nothing_says_so(bench):
+    bench.upload("flat.csv", "pill,cured\n" + "a,no\na,yes\nb,no\nb,yes\n" * 20)
+    bench.learn()
+    assert "kept no effect" in bench.post("edit", variable="pill", decide=True)["remark"]
+
+
+def test_reversed_arcs_keep_the_joint_and_make_no_cycle():
+    rng = np.random.default_rng(0)
+    parents = {"p": "", "v": "p", "q": "", "a": "vq", "b": "va", "c": "v", "d": "vc"}
+    net = bn.Network(
+        bn.Table(name, [0, 1], rng.dirichlet([1, 1], [2] * len(above)), list(above))
+        for name, above in parents.items()
+    )
+    turned = with_arcs_reversed(net, "v", ["b", "a", "d"])
+    assert turned.children("v") == ("c", "d")
+    expected = net.joint(list(parents)).probabilities
+    assert turned.joint(list(parents)).probabilities == pytest.approx(expected)

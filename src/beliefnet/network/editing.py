@@ -1,6 +1,6 @@
 """Changes to a network's graph: names, removals, hidden variables, and models of missingness."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import TypeVar
@@ -9,7 +9,7 @@ import numpy as np
 
 from beliefnet.core import arrays, checks, graph
 from beliefnet.core.errors import ModelError, listing
-from beliefnet.core.types import Names
+from beliefnet.core.types import Floats, Names
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Additive, Term
 from beliefnet.graphical.bayes import BayesNet
@@ -76,17 +76,41 @@ def _dropped(net: N, names: set[str], changed: Mapping[str, Distribution]) -> N:
 
 
 def _summed_out(net: BayesNet, name: str) -> dict[str, Distribution]:
-    """Its children as tables without it, by reversing its arcs in turn (Shachter, 1986)."""
-    order = graph.topological_order(net.parent_indices)
-    children = [v for v in order if net.index(name) in net.parent_indices[v]]
-    v = net.index(name)
+    """Its children as tables without it."""
+    v, children = net.index(name), net.positions(net.children(name))
     if any(net.domain[u].numeric for c in (v, *children) for u in (c, *net.parent_indices[c])):
         raise ModelError(
             f"{name!r} can be summed out only among labels; remove {listing(net.children(name))} "
             "too, or learn again with ignore="
         )
+    tables, _, _ = _reversed(net, v, children)
+    return tables
+
+
+def with_arcs_reversed(net: N, name: str, children: Names) -> N:
+    """The same joint distribution of labels, in which these children of `name` are its parents.
+
+    One stays a child if it descends from another that does.
+    """
+    v, wanted = net.index(name), set(net.positions(children))
+    below = graph.children_of(net.parent_indices)
+    later = graph.reachable(below, set(below[v]) - wanted)
+    tables, parents, own = _reversed(net, v, set(below[v]) - later)
+    node = Table(name, net.domain[v], own, [net.variables[u] for u in parents])
+    return net.replace(node, *tables.values())
+
+
+def _reversed(
+    net: BayesNet, v: int, chosen: Collection[int]
+) -> tuple[dict[str, Distribution], list[int], Floats]:
+    """Reverse the arcs from `v` to the chosen children in turn (Shachter, 1986).
+
+    The result is their tables without it, its new parents, and its table given those.
+    """
+    children = [c for c in graph.topological_order(net.parent_indices) if c in chosen]
     # `own` is its table given `above`, which gains each child and that child's parents.
-    above, own, tables = list(net.parent_indices[v]), net.table(name), dict[str, Distribution]()
+    above, own = list(net.parent_indices[v]), net.table(net.variables[v])
+    tables: dict[str, Distribution] = {}
     for c in children:
         child, family = net.domain[c], [*net.parent_indices[c], c]
         parents = list(dict.fromkeys(u for u in (*family[:-1], *above) if u != v))
@@ -98,7 +122,7 @@ def _summed_out(net: BayesNet, name: str) -> dict[str, Distribution]:
             child.name, child, joint.sum(axis=-1), [net.variables[u] for u in parents]
         )
         above, own = axes[:-1], arrays.normalised(joint)
-    return tables
+    return tables, above, own
 
 
 def with_hidden(net: N, name: str, states: int | States, children: Names) -> N:

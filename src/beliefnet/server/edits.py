@@ -3,13 +3,15 @@
 import numpy as np
 
 from beliefnet.core import arrays
-from beliefnet.core.errors import ModelError
+from beliefnet.core.errors import ModelError, listing
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.decisions.diagram import InfluenceDiagram
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.influence import Decision, Node, Utility
 from beliefnet.graphical.table import Table
+from beliefnet.network import directions, editing
+from beliefnet.network.advice import adjustment
 from beliefnet.network.network import Network
 from beliefnet.server.changes import Edit
 from beliefnet.server.service import MOST_NUMBERS, limit
@@ -22,8 +24,10 @@ def edited(model: Model | None, edit: Edit) -> Model | None:
         return _assembled(model, [*(nodes_of(model) if model else ()), _new_node(edit)])
     if model is None:
         raise ModelError("there is no model yet")
-    draft = _Draft(model)
     name = model.variable(edit.variable).name
+    if edit.decide and isinstance(model, Network):
+        model = _chosen_last(model, name)
+    draft = _Draft(model)
     if edit.states is not None:
         draft.set_states(name, edit.states)
     if edit.parents is not None:
@@ -36,6 +40,31 @@ def edited(model: Model | None, edit: Edit) -> Model | None:
         draft.remove(name)
     changed = _assembled(model, list(draft.nodes.values()))
     return _renamed(changed, {name: edit.name}) if changed and edit.name else changed
+
+
+def _chosen_last(net: Network, name: str) -> Network:
+    """What `recommend` would adjust for comes before the choice, whichever way its arc was learned.
+
+    As the choice's child, a common cause would pass for one of its effects.
+    """
+    target = net.report.details.get("target") if net.report else None
+    if target in (None, name) or net.numeric:
+        return net
+    how = adjustment.setting(net, [name], [target], {}, "intervention", None)
+    earlier = [child for child in net.children(name) if child in how.adjusted]
+    return editing.with_arcs_reversed(net, name, earlier) if earlier else net
+
+
+def assumed(before: Model | None, after: Model | None, edit: Edit) -> str:
+    """What a decision that was made of a learned variable rests on, if the data did not show it."""
+    if not (edit.decide and after and isinstance(before, Network)):
+        return ""
+    name = edit.name or edit.variable
+    effects = [node.name for node in nodes_of(after) if name in node.parents]
+    if directions.was_searched(before) and not effects:
+        return f"the search kept no effect of {name!r}, so its options tie until you add an arc"
+    doubt = directions.doubt_of_directions(before, [edit.variable], before.variables)
+    return doubt and f"{doubt}. The plan takes {name!r} to be a cause of {listing(effects)}"
 
 
 def _renamed(model: Model, names: dict[str, str]) -> Model | None:

@@ -13,7 +13,7 @@ from beliefnet.formats import is_model_file
 from beliefnet.network.network import Network
 from beliefnet.server import changes
 from beliefnet.server.changes import Recipe
-from beliefnet.server.edits import edited
+from beliefnet.server.edits import assumed, edited
 from beliefnet.server.jobs import Job
 from beliefnet.server.requests import Body
 from beliefnet.server.tables import Table
@@ -161,7 +161,10 @@ class Session:
         return self.state()
 
     def edit(self, body: changes.Edit) -> Document:
-        """Add, change, move or remove a variable. The other cards stay where they are."""
+        """Add, change, move or remove a variable. The other cards stay where they are.
+
+        The state gains a `remark`, on anything that had to be assumed.
+        """
         with self._lock:
             viewer = self.step.viewer
             model, positions = (viewer.subject, viewer.middles()) if viewer else (None, {})
@@ -171,7 +174,9 @@ class Session:
             positions[body.name or body.variable] = position
             shown = model and self._shown(model, positions)
             learned = self.step.learned if isinstance(model, Network) else None
-            return self._take(f"the change to {body.variable}", viewer=shown, learned=learned)
+            remark = assumed(viewer.subject if viewer else None, model, body)
+            state = self._take(f"the change to {body.variable}", viewer=shown, learned=learned)
+            return state | {"remark": remark}
 
     def tidy(self, body: Body) -> Document:
         """Lay the graph out afresh."""
