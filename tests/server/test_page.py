@@ -191,16 +191,41 @@ def test_a_decision_is_built_from_nothing_and_solved(page, workbench):
     page.stroke("mouse", [page.middle(f"{card('Oil')} .handle"), onto])
     page.find('[aria-label="Remove Oil"]')
     page.choose("Add a parent", "Drill")
-    page.type('[aria-label="Row 2, utility"]', "-70")
-    page.type('[aria-label="Row 4, utility"]', "120\n")
-    page.shows(card("Profit"), "25")
+    page.type('[aria-label="Row 2, utility"]', "-70,00\n")
+    page.shows("#notice", "Row 2 of Profit needs a number")
+    page.type('[aria-label="Row 2, utility"]', "-70,000")
+    page.type('[aria-label="Row 4, utility"]', "120000\n")
+    page.shows(card("Profit"), "25,000")
+    page.settle()
+    page.press("Undo")  # Enter made one step, though the table also lost the focus
+    until(lambda: "25,000" not in page.text(card("Profit")))
+    page.press("Redo")
+    page.shows(card("Profit"), "25,000")
     page.click(f"{card('Oil')} .grip")
-    page.type('[aria-label="Row 1, yes"]', "40\n")
-    page.shows(state("Oil", "no"), "60.0%")
-    page.click("aside header .close")
-    page.shows("#plan", "Expected utility 6 ")
+    page.type('[aria-label="Row 1, yes"]', "20")
+    page.click(f"{card('Drill')} .grip")  # leaving a table applies it
+    page.shows(state("Oil", "no"), "80.0%")
+    page.click(f"{card('Oil')} .grip")
+    page.type('[aria-label="Row 1, yes"]', "40")
+    page.press("Edit")
+    page.shows("#plan", "Expected utility 6000 ")
     page.shows("#plan", "Choose yes")
-    page.shows("#plan", "Oil+42")
+    page.shows("#plan", "Oil+42,000")
+
+
+def test_a_rating_is_wanted_high_and_an_old_case_is_dropped(page, workbench, tmp_path):
+    bn.examples.burglary().save(tmp_path / "old.json")
+    (tmp_path / "stars.csv").write_text("dish,stars\n" + "soup,1\nsoup,5\npie,4\npie,4\n" * 50)
+    page.visit(workbench)
+    page.drop(tmp_path / "old.json")
+    page.click(state("Alarm", "yes"))
+    page.shows(state("Alarm", "yes"), "100%")
+    page.drop(tmp_path / "stars.csv")
+    page.press("Learn")
+    page.click(f"{card('stars')} .name")
+    assert not page.count("#notice")
+    page.press("Choose")
+    page.shows("#verdict", "For high stars, the best is dish = pie")  # only soup ever gets 5
 
 
 def test_an_option_is_chosen_from_a_table(page, workbench, tmp_path):
@@ -216,7 +241,7 @@ def test_an_option_is_chosen_from_a_table(page, workbench, tmp_path):
     page.press("Choose")
     page.choose("What to choose", "method")
     page.press("Learn again with method → cured")
-    page.shows("#details", "The best is method = open.")
+    page.shows("#details", "For cured = yes, the best is method = open.")
     page.shows("#details", "open83.")  # adjusted for size, by hand: 83.25% against 77.89%
     page.shows("#details", "keyhole77.")
     page.type('[aria-label="Worth of the outcome"]', "1000\n")
@@ -226,6 +251,7 @@ def test_an_option_is_chosen_from_a_table(page, workbench, tmp_path):
     page.press("Edit")
     page.click(f"{card('method')} .grip")
     page.press("Make it a decision")
+    page.shows("#remark", "takes 'method' to be a cause of 'cured'")
     page.press("+ Utility")
     page.shows(".card.decision", "method")
     page.shows("aside h2", "Utility 1")

@@ -17,6 +17,9 @@ const MANNERS = [
   ["conditioning", "people or situations"],
 ];
 
+// A column with few different numbers is read as a label.
+const isRating = ({ keys }) => keys.length > 2 && keys.every((key) => /^-?\d+(\.\d+)?$/.test(key));
+
 // `editor` may offer to learn an effect that the search left out.
 export function choose(variable, choices, pick, editor) {
   const findings = state.shown.cases[state.active];
@@ -28,8 +31,9 @@ export function choose(variable, choices, pick, editor) {
 
   const parent = variable.parents.find((name) => names.includes(name));
   const among = names.includes(choices.among) ? choices.among : (parent ?? names[0]);
-  const wishes = variable.numeric ? [...DIRECTIONS, ...variable.keys] : variable.keys;
-  const wish = choices.wish ?? (variable.numeric ? "high" : variable.keys.at(-1));
+  const hasMean = variable.numeric || isRating(variable);
+  const wishes = hasMean ? [...DIRECTIONS, ...variable.keys] : variable.keys;
+  const wish = choices.wish ?? (hasMean ? "high" : variable.keys.at(-1));
   const by = choices.by ?? "auto";
   const body = {
     options: among,
@@ -87,17 +91,18 @@ function ranking(found, question, choices, pick) {
     ${prize} ${amountBox("Worth of the outcome", worth, (x) => pick({ worth: x }))}
   </label>`;
   return html`${variable.unit === "date" && isMean ? nothing : worthField}
-    <p id="verdict">${verdict(options, among)}</p>
+    <p id="verdict">${verdict(options, question)}</p>
     ${table(head, options.map(row), "numbers")}
     ${options.length < keys.length ? hint(`The best ${options.length}, before costs.`) : nothing}
     ${hint(basis(found, question))}`;
 }
 
-function verdict(options, among) {
+function verdict(options, { variable, among, wish, isMean }) {
   const most = settled(Math.max(...options.map(({ gain }) => gain)));
   const best = options.filter(({ gain }) => settled(gain) === most);
   if (best.length > 1) return `${all(best.map(({ key }) => key))} are equally good.`;
-  return html`The best is <b>${among} = ${best[0].key}</b>.`;
+  const aim = isMean ? `${wish} ${variable.name}` : `${variable.name} = ${wish}`;
+  return html`For ${aim}, the best is <b>${among} = ${best[0].key}</b>.`;
 }
 
 function basis({ by, adjusted, notes, exact, interval }, { among }) {

@@ -74,15 +74,16 @@ export async function addVariable(kind) {
   document.getElementById("rename")?.select();
 }
 
+// A diagram's plan is in the side panel when no variable is.
+function toggleEditing() {
+  if (state.editing && state.model.kind === "influence-diagram") select(null);
+  update({ editing: !state.editing });
+}
+
 export function tools() {
   const add = ([kind, label]) =>
     html`<button @click=${() => addVariable(kind)}>+ ${label}</button>`;
-  const toggle = html`<button
-    aria-pressed=${state.editing}
-    @click=${() => update({ editing: !state.editing })}
-  >
-    Edit
-  </button>`;
+  const toggle = html`<button aria-pressed=${state.editing} @click=${toggleEditing}>Edit</button>`;
   if (!state.editing) return toggle;
   return html`${toggle}
     <div class="joined">

@@ -9,6 +9,7 @@ import { complain, state } from "./store.js";
 import { dropdown, hint, table } from "./widgets.js";
 
 const MOST_STATES = 50; // that can be edited one by one
+const GROUPED = /^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/; // as the page writes 12,000
 
 const edit = ({ name }, changes) => change("edit", { variable: name, ...changes });
 
@@ -116,7 +117,10 @@ function numbers(variable, found) {
         />`,
     );
   const guide = "Each row is scaled to add up to 1, so percentages or counts will do.";
-  const form = html`<form @submit=${(event) => apply(event, variable)}>
+  const form = html`<form
+    @submit=${(event) => apply(event, variable)}
+    @focusout=${(event) => isLeaving(event) && apply(event, variable)}
+  >
     ${grid(variable, found, cells)} ${isUtility ? nothing : hint(guide)}
     <button class="primary">Apply</button>
   </form>`;
@@ -127,7 +131,8 @@ function numbers(variable, found) {
 const rowOf = (input) => [...input.closest("tr").querySelectorAll("input")];
 
 function read({ value }) {
-  const text = value.trim();
+  const text = value.trim().replace("−", "-");
+  if (GROUPED.test(text)) return Number(text.replaceAll(",", ""));
   if (text.endsWith("%")) return Number(text.slice(0, -1)) / 100;
   return text ? Number(text) : NaN;
 }
@@ -141,20 +146,32 @@ function complete(input) {
   if (x >= 0 && x <= 100) other.value = +((x > 1 ? 100 : 1) - x).toPrecision(12);
 }
 
-function apply(event, variable) {
+// For another part of the page. Going to another window, to look a number up, is not leaving.
+function isLeaving({ currentTarget: form, relatedTarget }) {
+  return !form.contains(relatedTarget ?? document.activeElement);
+}
+
+async function apply(event, variable) {
   event.preventDefault();
+  const form = event.currentTarget;
   const rows = {};
-  for (const input of event.target.querySelectorAll("input")) {
+  for (const input of form.querySelectorAll("input")) {
     if (input.value === input.defaultValue) continue;
     const row = rowOf(input).map(read);
     const total = sum(row);
     const isUtility = variable.kind === "utility";
     if (!Number.isFinite(total) || (!isUtility && (total <= 0 || Math.min(...row) < 0))) {
-      input.focus();
-      const needed = isUtility ? "a number" : "numbers such as 0.25, none negative and not all 0";
-      return complain(new Error(`Row ${Number(input.dataset.row) + 1} needs ${needed}.`));
+      if (event.type === "submit") input.focus();
+      const needed = isUtility
+        ? "a number such as -1200.5"
+        : "numbers such as 0.25, none negative and not all 0";
+      const place = `Row ${Number(input.dataset.row) + 1} of ${variable.name}`;
+      return complain(new Error(`${place} needs ${needed}, so the table was not changed.`));
     }
     rows[input.dataset.row] = isUtility ? row : row.map((x) => x / total);
   }
-  if (Object.keys(rows).length) edit(variable, { rows });
+  const typed = JSON.stringify(rows);
+  if (typed === (form.dataset.sent ?? "{}")) return;
+  form.dataset.sent = typed;
+  if (!(await edit(variable, { rows }))) delete form.dataset.sent;
 }

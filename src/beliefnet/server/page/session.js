@@ -25,9 +25,14 @@ function take(session) {
 }
 
 function watch() {
-  const { revision } = state.session;
-  const isNew = () => state.session.revision !== revision;
-  refresh().then(() => isNew() && reload(), isHandled);
+  const { revision, learned } = state.session;
+  const follow = () => {
+    if (state.session.revision === revision) return;
+    const isFirst = state.session.learned && !learned; // so the case was about another model
+    if (isFirst) update({ wanted: BLANK, selected: null });
+    reload();
+  };
+  refresh().then(follow, isHandled);
 }
 
 // One at a time, so that each change is made to the outcome of the last. Returns if it worked.
@@ -45,6 +50,7 @@ function work(task) {
 
 async function settle(session) {
   take(session);
+  if (session.remark) update({ remark: sentence(session.remark) });
   if (session.revision !== (state.model?.revision ?? null)) await reload();
 }
 
