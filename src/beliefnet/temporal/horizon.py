@@ -27,7 +27,7 @@ def ahead(past: SequenceLayout, steps: int, interval: float | None = None) -> Se
     if past.times is None or not past.lengths.all():
         return layout
     last = past.times[past.starts[1:] - 1].repeat(steps)
-    counts = np.tile(np.arange(1, steps + 1), len(past))
+    counts = layout.positions + 1
     if interval is None:
         elapsed = np.diff(past.times)[~past.first_steps[1:]]
         if not (elapsed > 0).any():
@@ -115,8 +115,7 @@ def forecast_frame(layout: SequenceLayout, columns: Mapping[str, Array]) -> Fram
     if layout.names is not None or len(layout) > 1:
         names = pl.Series(layout.sequence or "sequence", layout.names or range(len(layout)))
         keys.append(names.gather(layout.owners))
-    counts = np.arange(layout.steps) - layout.starts[:-1].repeat(layout.lengths) + 1
-    keys.append(pl.Series("step", counts))
+    keys.append(pl.Series("step", layout.positions + 1))
     if layout.times is not None:
         clock = layout.clock
         if clock is None:

@@ -77,7 +77,7 @@ class Fixes(TimeSeries):
     def strides(self) -> Floats:
         """The squared distance from the row before, which is zero at the start of a sequence."""
         moves = self.values - np.roll(self.values, 1, axis=0)
-        return np.where(self.steps > 0, squared_lengths(moves), 0.0)
+        return np.where(self.layout.first_steps, 0.0, squared_lengths(moves))
 
     @cached_property
     def suspects(self) -> Bools:
@@ -94,7 +94,7 @@ class Fixes(TimeSeries):
         rest = self.rows(~away)
         at = detours - np.arange(len(detours)) - 1  # in `rest`, the fix before each detour
         ends = np.repeat(rest.layout.starts[1:], rest.layout.lengths)[at]
-        before = rest.values[at - np.minimum(rest.steps[at], _AROUND)]
+        before = rest.values[at - np.minimum(rest.layout.positions[at], _AROUND)]
         after = rest.values[np.minimum(at + _AROUND, ends - 1)]
         return bool(np.median(squared_lengths(after - before)) <= 4 * np.median(rest.strides))
 
@@ -143,7 +143,8 @@ class Motion:
         F, Q = self.over(spans)
         R = self.noise * fixes.errors
         dimensions = float(fixes.dimensions)
-        system = ScalarSystem(fixes.steps, index, F, Q, R, self.first_velocity, dimensions)
+        positions = fixes.layout.positions
+        system = ScalarSystem(positions, index, F, Q, R, self.first_velocity, dimensions)
         scales = np.ones((2, len(R)))
         if self.restless:
             scales[MOTION] += fixes.strides / (Q[index, 0, 0] + 8 * R)
@@ -165,7 +166,7 @@ def fit(fixes: Fixes, robust: bool) -> tuple[Motion, Report]:
     """Climb from two beliefs: that most spikes are outliers, and that most are real moves."""
     count, interval = len(fixes.values), fixes.usual_interval
     jit.expect_steps(smooth_disturbances, _TURNS * count)
-    strides = fixes.strides[fixes.steps > 0]
+    strides = fixes.strides[~fixes.layout.first_steps]
     moving = strides[strides > 0] if strides.any() else np.ones(1)
     stride = float(np.median(moving))
     # Repeated positions show rounding, and nothing can be known more finely than that.

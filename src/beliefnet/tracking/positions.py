@@ -37,7 +37,8 @@ def estimate(
 ) -> tuple[Smoothed, Motion, Report]:
     """Fit the model and estimate every row. See `track` for `outliers`."""
     total, origin = rows.seen.sum(), rows.values[rows.seen.argmax()]
-    repeats = (rows.steps > 0) & (rows.elapsed == 0) & (rows.strides == 0)  # a row written twice
+    later = ~rows.layout.first_steps
+    repeats = later & (rows.elapsed == 0) & (rows.strides == 0)  # a row written twice
     keep = rows.seen & ~repeats
     wild = np.zeros_like(keep)
     if outliers is None or outliers:
@@ -106,7 +107,7 @@ def _run_smoother(rows: Fixes, keep: Bools, motion: Motion) -> Smoothed:
     # A row between fixes moves as the whole interval does; one beyond them, as the nearest.
     ends = np.repeat(np.append(0, keep.cumsum())[rows.layout.starts[1:]], rows.layout.lengths)
     following = np.minimum(keep.cumsum() - keep, ends - 1)
-    following = np.minimum(np.where(fixes.steps[following], following, following + 1), ends - 1)
+    following = np.minimum(following + fixes.layout.first_steps[following], ends - 1)
     noise = np.ones(len(keep))
     noise[keep] = scales[NOISE]
 
@@ -138,7 +139,7 @@ def _exposure(rows: Fixes, keep: Bools, variances: Floats) -> Floats:
     here = np.arange(len(keep))
     before = np.maximum.accumulate(np.where(keep, here, -1))
     after = np.minimum.accumulate(np.where(keep, here, len(keep))[::-1])[::-1]
-    since = np.where(before >= here - rows.steps, times - times[before], np.inf)
+    since = np.where(before >= here - layout.positions, times - times[before], np.inf)
     ends = np.repeat(layout.starts[1:], layout.lengths)
     until = np.where(after < ends, times[after % len(keep)] - times, np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -153,10 +154,10 @@ def _widening(fixes: Fixes, motion: Motion) -> float:
     """
     here = np.arange(len(fixes.values))
     reach = chdtri(fixes.dimensions, _MISSED)  # the squared radius of the region
-    sound = (fixes.steps > 0) & (motion.weigh(fixes)[0][NOISE] <= _OUTLIER)
+    sound = ~fixes.layout.first_steps & (motion.weigh(fixes)[0][NOISE] <= _OUTLIER)
     lacking = []
     for fold in range(_FOLDS):
-        keep = (here % _FOLDS != fold) | (fixes.steps == 0)
+        keep = (here % _FOLDS != fold) | fixes.layout.first_steps
         means, variances, _ = _run_smoother(fixes, keep, motion)
         exposure = _exposure(fixes, keep, variances)
         needed = squared_lengths(fixes.values - means[..., 0]) / reach

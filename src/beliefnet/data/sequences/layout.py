@@ -64,6 +64,11 @@ class SequenceLayout:
         return np.arange(len(self)).repeat(self.lengths)
 
     @cached_property
+    def positions(self) -> Ints:
+        """Each step's position in its sequence, from 0."""
+        return np.arange(self.steps) - self.starts[:-1].repeat(self.lengths)
+
+    @cached_property
     def first_steps(self) -> Bools:
         """For each step, whether it is the first of its sequence."""
         first = np.zeros(self.steps + 1, np.bool_)

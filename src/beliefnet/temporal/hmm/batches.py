@@ -8,6 +8,7 @@ import numpy as np
 from beliefnet.core.arrays import offsets
 from beliefnet.core.types import MISSING, Codes, Floats, Ints
 from beliefnet.data.chunks.dataset import Chunks
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.temporal.hmm.evidence import Index
 
 _WINDOW = 256  # steps that are sampled together
@@ -54,8 +55,8 @@ def subsample(batches: Chunks[Batch], steps: int) -> Batch:
 
 def _windows(batch: Batch, steps: int) -> _Windows:
     counts = -(-np.diff(batch.starts) // _WINDOW)
-    owners = np.arange(len(counts)).repeat(counts)
-    numbers = _counting(counts)
+    windows = SequenceLayout.of(counts)
+    owners, numbers = windows.owners, windows.positions
     firsts = batch.starts[owners] + _WINDOW * numbers
     lengths = np.minimum(batch.starts[owners + 1] - firsts, _WINDOW)
     ranks = _hashed(_hashed(batch.keys[owners]) + numbers)
@@ -72,12 +73,8 @@ def _lowest(ranks: Ints, lengths: Ints, firsts: Ints, steps: int) -> tuple[Ints,
     """The windows of lowest rank that hold so many steps, and where those steps are."""
     order = np.argsort(ranks, kind="stable")
     picked = order[offsets(lengths[order])[:-1] < steps]
-    return picked, firsts[picked].repeat(lengths[picked]) + _counting(lengths[picked])
-
-
-def _counting(lengths: Ints) -> Ints:
-    """0, 1, 2, ... within each of these pieces."""
-    return np.arange(lengths.sum()) - offsets(lengths)[:-1].repeat(lengths)
+    kept = SequenceLayout.of(lengths[picked])
+    return picked, firsts[picked][kept.owners] + kept.positions
 
 
 def _hashed(numbers: Ints) -> Ints:

@@ -10,6 +10,7 @@ from beliefnet.core.errors import DataError, ModelError, TooLarge, listing
 from beliefnet.core.types import MISSING, Document, Floats, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.column import codes_of, numbers_of
+from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
 
 Named = str | Variable | Sequence[str | Variable | Document] | None
@@ -86,8 +87,8 @@ def with_inputs(values: Floats, regressors: Floats, lags: int, starts: Ints) -> 
     table = np.full((steps, width, 1 + count + lags), np.nan)
     table[:, :, 0] = values
     table[:, :, 1 : 1 + count] = regressors[:, None]
-    places = np.arange(steps) - starts[:-1].repeat(np.diff(starts))
+    positions = SequenceLayout(starts).positions
     for lag in range(1, lags + 1):
-        later = np.flatnonzero(places >= lag)
+        later = np.flatnonzero(positions >= lag)
         table[later, :, count + lag] = values[later - lag]
     return table.reshape(steps, width * (1 + count + lags))

@@ -122,7 +122,7 @@ def _m_step(
 def _dynamics(
     model: Matrices, system: System, series: TimeSeries, smoothed: KalmanPass, names: Sequence[str]
 ) -> dict[str, Floats]:
-    after = np.flatnonzero(series.steps)
+    after = np.flatnonzero(~series.layout.first_steps)
     F = at(system.transition, system.transition_index, after)
     n = len(model.initial_mean)
     identity = np.eye(n)

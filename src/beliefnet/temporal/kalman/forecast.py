@@ -67,8 +67,8 @@ def predict(model: Matrices, series: TimeSeries) -> Document:
         means += system.control_offsets
     moved = _product(np.roll(roots, 1, axis=0), F.mT)
     roots = np.concatenate([moved, np.broadcast_to(Q, moved.shape)], axis=1)
-    means[series.steps == 0] = model.initial_mean
-    roots[series.steps == 0] = np.vstack([root, np.zeros((n, n))])
+    means[layout.first_steps] = model.initial_mean
+    roots[layout.first_steps] = np.vstack([root, np.zeros((n, n))])
     found = _observed(system, means, roots)
     if series.regressors is not None:
         found["observation_means"][np.isnan(series.regressors).any(axis=1)] = np.nan

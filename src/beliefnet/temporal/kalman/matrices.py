@@ -54,7 +54,7 @@ class Matrices:
 
     def over(self, series: TimeSeries) -> System:
         """The matrices for the steps of some sequences."""
-        steps = series.steps if self.varies else NO_INDEX
+        steps = series.layout.positions if self.varies else NO_INDEX
         timed = self.continuous and series.elapsed is not None
         elapsed = series.elapsed if timed else series.conventions.step
         return self.system(steps, elapsed, series.inputs, series.regressors)

@@ -128,9 +128,8 @@ class Estimates(Result):
 
     @cached_property
     def _sensors(self) -> Floats:
-        layout = self.layout
-        steps = np.arange(layout.steps) - layout.starts[:-1].repeat(layout.lengths)
-        H, _, index = self.matrices.sensors(layout.restore(steps), self.regressors)
+        positions = self.layout.restore(self.layout.positions)
+        H, _, index = self.matrices.sensors(positions, self.regressors)
         return at(H, index)
 
     @property

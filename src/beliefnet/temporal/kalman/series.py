@@ -73,18 +73,12 @@ class TimeSeries:
         return self.given.restore(per_step)
 
     @cached_property
-    def steps(self) -> Ints:
-        """Each step's position in its sequence."""
-        layout = self.layout
-        return np.arange(layout.steps) - np.repeat(layout.starts[:-1], layout.lengths)
-
-    @cached_property
     def elapsed(self) -> Floats | None:
         """The time since the step before, which is zero at the start of a sequence."""
         times = self.layout.times
         if times is None:
             return None
-        elapsed = np.where(self.steps > 0, times - np.roll(times, 1), 0.0)
+        elapsed = np.where(self.layout.first_steps, 0.0, times - np.roll(times, 1))
         if (elapsed < 0).any():
             raise DataError(f"time runs backwards at {self.layout.locate(int(elapsed.argmin()))}")
         return elapsed
@@ -204,7 +198,7 @@ def _with_gaps(series: TimeSeries) -> TimeSeries:
             series = replace(series, values=np.where(unusable, np.nan, values))
     step = grid.find_step(layout)
     if step is False and series.elapsed is not None:
-        repeated = (series.elapsed == 0) & (series.steps > 0)
+        repeated = (series.elapsed == 0) & ~layout.first_steps
         if repeated.any():
             raise DataError(
                 f"the time repeats at {layout.locate(int(repeated.argmax()))}; tell the series "

@@ -48,8 +48,8 @@ def read_series(y: Any, columns: Names, sequence: Key, time: Key, labels: Any) -
         return _from_frame({"time": cells[:, 0]}, None, (None, None, None))
     reading = {"columns": columns, "sequence": sequence, "time": time}
     if cells.dtype.kind in "OU" and roles.are_labels(table := dict(enumerate(cells.T))):
-        return Series(y, reading, layout, _positions(read_table(table)), True, _steps(layout))
-    return Series(y, reading, layout, as_numbers(cells, layout), False, _steps(layout))
+        return Series(y, reading, layout, _positions(read_table(table)), True, layout.positions)
+    return Series(y, reading, layout, as_numbers(cells, layout), False, layout.positions)
 
 
 def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
@@ -79,7 +79,7 @@ def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
     observed = pl.DataFrame(map(table.get_column, named))
     labelled = not all(map(roles.is_measured, observed))
     values = _positions(observed) if labelled else frames.numbers_of(observed, named)
-    stamps = _stamps(table.get_column(time)) if time else _steps(layout)
+    stamps = _stamps(table.get_column(time)) if time else layout.positions
     reading = {"columns": named, "sequence": sequence, "time": time}
     return Series(y, reading, layout, as_numbers(values, layout), labelled, stamps)
 
@@ -88,10 +88,6 @@ def _positions(table: pl.DataFrame) -> Floats:
     variables = (Variable("y", tuple(states_of(column, "y"))) for column in table)
     codes = np.column_stack([*map(codes_of, table, variables)])
     return np.where(codes == MISSING, np.nan, codes)
-
-
-def _steps(layout: SequenceLayout) -> Array:
-    return np.arange(layout.steps) - layout.starts[:-1].repeat(layout.lengths)
 
 
 def _stamps(column: pl.Series) -> Array:
