@@ -226,3 +226,18 @@ def test_the_report_agrees_with_the_filter(rows):
     found = model.report.details["coefficients"].values()
     assert [each["mean"] for each in found] == pytest.approx(filtered.means[-1, -2:])
     assert [each["sd"] for each in found] == pytest.approx(filtered.deviations[-1, -2:])
+
+
+@pytest.mark.parametrize("seasons", [[365.25], [7, 365.25], [24, 168]])
+def test_a_long_season_is_estimated_from_the_first_step_on(seasons, tmp_path):
+    steps = np.arange(800)
+    wave = 5 * np.sin(2 * np.pi * steps / seasons[-1])
+    y = 20 + wave + np.random.default_rng(0).normal(size=800)
+    model = structural(seasons=seasons).fit(y)
+    smoothed = model.smooth(y).to_frame()
+    assert_allclose(smoothed[f"season_{seasons[-1]}"], wave, atol=0.8)
+    assert_allclose(smoothed["level"], 20, atol=0.8)
+    assert model.log_likelihood(y) == pytest.approx(model.report.objective)
+    assert model.log_likelihood(y) / len(y) > -2
+    model.save(tmp_path / "model.json")
+    assert bn.load(tmp_path / "model.json").log_likelihood(y) == model.log_likelihood(y)

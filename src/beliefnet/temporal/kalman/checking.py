@@ -1,6 +1,7 @@
 """A user's matrices, in any of the forms that they may be written in, checked."""
 
 import math
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -90,8 +91,9 @@ def structure(
         n = len(model.initial_mean)
         plain = not (model.varies or model.continuous or model.inputs)
         one_sum = len(model.observation) == 1 and np.isin(model.observation, (0, 1)).all()
-        unknown = np.isinf(model.initial_covariance).sum()
-        if not (plain and one_sum and len(inputs) < len(parts) == unknown == n):
+        known = np.isfinite(model.initial_covariance.diagonal())
+        only_seasons_known = all(part.startswith("season_") for part in compress(parts, known))
+        if not (plain and one_sum and only_seasons_known and len(inputs) < len(parts) == n):
             raise ModelError("components and regressors are for LinearGaussian.structural to set")
     return parts, inputs
 

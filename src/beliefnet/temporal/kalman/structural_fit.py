@@ -30,6 +30,8 @@ _SAMPLE = 1500  # steps on which the starts compete, if the series has several t
 _ROUGH = {"tol": 1e-6, "max_iter": 12}  # for a fit that another follows
 _TURNS = 5000  # of the filter's loops in a usual fit, for each step and each pair of states
 _DECISIVE = 10.0  # in log-likelihood
+_ILL_CONDITIONED = 1e6  # the condition number past which a diffuse start loses too many digits
+_WIDE = 1e6  # the variance of a wide start, as a multiple of the readings'
 
 
 class Profile:
@@ -100,8 +102,9 @@ class Profile:
         return self._with_scales(ratios[None], data)[0].item() - self._spare * centre
 
     def log_likelihood(self, reached: float, best: Matrices) -> float:
-        """The diffuse log-likelihood of the `best` model, whose profile has `reached` this."""
-        if not self._independent.all():  # the constant then depends on what stays unknown
+        """The log-likelihood of the `best` model, whose profile has `reached` this."""
+        diffuse = np.isinf(best.initial_covariance.diagonal()).all()
+        if not (diffuse and self._independent.all()):  # the constant depends on what is unknown
             return float(best.run(self.series, "likelihood").log_likelihoods.sum())
         readings = self._spare + self._independent.size
         return reached - (self._spare + readings * math.log(math.tau)) / 2
@@ -156,6 +159,7 @@ def fit(
         warn_unfinished(stopping["max_iter"])
     process_noise = np.diag(np.append(variances[:-1], np.zeros(len(profile.regressors))))
     best = replace(model, process_noise=process_noise, observation_noise=np.diag(variances[-1:]))
+    best = replace(best, initial_covariance=_initial_covariance(model, series))
 
     objective = profile.log_likelihood(report.objective, best)
     trace = tuple(value + objective - report.objective for value in report.trace)
@@ -167,6 +171,25 @@ def fit(
             notes.append(f"coefficient of {name!r}: {text.number(mean, 6)} ± {text.number(sd, 3)}")
     report = replace(report, objective=objective, trace=trace, notes=tuple(notes))
     return best, replace(report, rows=steps, details=details)
+
+
+def _initial_covariance(model: Matrices, series: TimeSeries) -> Floats:
+    """Unknown, or for the seasons merely wide if the first readings can hardly tell them apart.
+
+    An exact diffuse start solves for n states from n readings. Over so few steps the waves of a
+    long season all look alike, and the rounding errors of that solution never leave the filter.
+    """
+    components = series.conventions.components
+    n = len(components) - len(series.conventions.regressors)
+    transition = model.transition[:n, :n]
+    observability = [model.observation[0, :n]]
+    for _ in range(n - 1):
+        observability.append(observability[-1] @ transition)
+    variances = np.full(len(components), np.inf)
+    if np.linalg.cond(observability) > _ILL_CONDITIONED:
+        seasonal = np.flatnonzero(~np.isin(components[:n], ["level", "slope"]))
+        variances[seasonal] = _WIDE * np.nanvar(series.values)
+    return np.diag(variances)
 
 
 def _starts(sources: int, restarts: int | None, seed: int | None) -> Floats:
