@@ -74,6 +74,14 @@ def time_column(times: Floats, clock: "pl.Series") -> "pl.Series":
     return moments if clock.dtype == pl.Date and (times % DAY).any() else moments.cast(clock.dtype)
 
 
+def in_zone(local: "pl.Series", zone: str | None) -> "pl.Series":
+    """The first moments at which the clocks of `zone` have reached these times."""
+    exact = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    skipped = local.dt.offset_by("1h")  # where the clocks went forward
+    later = skipped.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return exact.fill_null(later)
+
+
 def future_rows(
     future: Frame | None,
     names: Sequence[str],

@@ -54,6 +54,11 @@ class SequenceLayout:
     def steps(self) -> int:
         return int(self.starts[-1])
 
+    @property
+    def zone(self) -> str | None:
+        """The time zone of a frame's time column."""
+        return None if self.clock is None else getattr(self.clock.dtype, "time_zone", None)
+
     @cached_property
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]

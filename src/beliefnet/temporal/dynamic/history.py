@@ -63,7 +63,7 @@ class History:
             time=layout.clock.name,
             dated=layout.dated,
             per_second=1 if layout.dated else _units_per_second(layout.times),
-            zone=getattr(layout.clock.dtype, "time_zone", None),
+            zone=layout.zone,
             tick=float(waits[waits > 0].min()) if waits.any() else 1.0,
             event=event.name if event else None,
             events=list(event.states) if event else [],

@@ -9,10 +9,12 @@ import polars as pl
 from beliefnet.core.errors import DataError
 from beliefnet.core.types import Array
 from beliefnet.data.sequences.roles import names_a_time, why_no_reading
+from beliefnet.temporal.horizon import in_zone
 
 COUNTS = "events"
 _BINS = 100  # at least so many, unless that leaves under two events in each
-_CALENDAR_UNITS = "Y", "M", "W", "D", "h", "m", "s", "ms", "us"
+_LOCAL_UNITS = "Y", "M", "W", "D"  # these start at a zone's midnight; its hours may come twice
+_CALENDAR_UNITS = *_LOCAL_UNITS, "h", "m", "s", "ms", "us"
 
 
 def event_column(table: pl.DataFrame) -> str | None:
@@ -39,16 +41,18 @@ def counted(table: pl.DataFrame, time: str, sequence: str | None) -> pl.DataFram
         raise DataError(f"{time!r} has no values")
     parts = table.partition_by(sequence, maintain_order=True) if sequence else [table]
     wanted = min(_BINS, len(table) / len(parts) / 2)
-    times = table.get_column(time).to_numpy()
-    for unit in _units(times):
-        bins = _bins(times, unit)
-        if np.ptp(bins) + 1 >= wanted or (_edges(bins, unit) == times).all():
+    times = table.get_column(time)
+    zone = getattr(times.dtype, "time_zone", None)
+    for unit in _units(times.to_numpy()):
+        bins = _bins(times, unit, zone)
+        on_edges = _edges(bins, unit, zone).to_numpy() == times.to_numpy()
+        if np.ptp(bins) + 1 >= wanted or on_edges.all():
             break
     series = []
     for part in parts:
-        bins = _bins(part.get_column(time).to_numpy(), unit)
+        bins = _bins(part.get_column(time), unit, zone)
         counts = np.bincount(bins - bins.min())
-        edges = _edges(bins.min() + np.arange(len(counts)), unit)
+        edges = _edges(bins.min() + np.arange(len(counts)), unit, zone)
         names = {sequence: part.get_column(sequence)[[0] * len(counts)]} if sequence else {}
         series.append(pl.DataFrame(names | {time: edges, COUNTS: counts}))
     return pl.concat(series)
@@ -62,13 +66,19 @@ def _units(times: Array) -> Iterator[str | int]:
     return iter(range(widest, widest - 4, -1))
 
 
-def _bins(times: Array, unit: str | int) -> Array:
+def _bins(column: pl.Series, unit: str | int, zone: str | None) -> Array:
+    if zone and unit in _LOCAL_UNITS:
+        column = column.dt.replace_time_zone(None)
+    times = column.to_numpy()
     if isinstance(unit, str):
         return times.astype(f"M8[{unit}]").astype(np.int64)
     return np.floor(np.round(times / 10.0**unit, 6)).astype(np.int64)  # 0.3 / 0.1 is below 3
 
 
-def _edges(bins: Array, unit: str | int) -> Array:
-    if isinstance(unit, str):
-        return bins.astype(f"M8[{unit}]").astype("M8[us]")
-    return bins * 10**unit if unit >= 0 else bins / 10**-unit
+def _edges(bins: Array, unit: str | int, zone: str | None) -> pl.Series:
+    if not isinstance(unit, str):
+        return pl.Series(bins * 10**unit if unit >= 0 else bins / 10**-unit)
+    edges = pl.Series(bins.astype(f"M8[{unit}]").astype("M8[us]"))
+    if zone is None:
+        return edges
+    return in_zone(edges, zone) if unit in _LOCAL_UNITS else edges.dt.convert_time_zone(zone)

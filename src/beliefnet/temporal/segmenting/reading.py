@@ -79,7 +79,7 @@ def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
     observed = pl.DataFrame(map(table.get_column, named))
     labelled = not all(map(roles.is_measured, observed))
     values = _positions(observed) if labelled else frames.numbers_of(observed, named)
-    stamps = _stamps(table.get_column(time)) if time else layout.positions
+    stamps = _stamps(table.get_column(time), layout.zone) if time else layout.positions
     reading = {"columns": named, "sequence": sequence, "time": time}
     return Series(y, reading, layout, as_numbers(values, layout), labelled, stamps)
 
@@ -90,8 +90,8 @@ def _positions(table: pl.DataFrame) -> Floats:
     return np.where(codes == MISSING, np.nan, codes)
 
 
-def _stamps(column: pl.Series) -> Array:
-    """The times; as dates, if none has a time of day."""
+def _stamps(column: pl.Series, zone: str | None) -> Array:
+    """The times; as dates, if they have no zone and none has a time of day."""
     stamps = column.to_numpy()
-    days = stamps.astype("M8[D]") if stamps.dtype.kind == "M" else stamps
+    days = stamps.astype("M8[D]") if stamps.dtype.kind == "M" and not zone else stamps
     return days if (days == stamps).all() else stamps

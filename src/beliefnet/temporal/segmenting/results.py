@@ -26,7 +26,7 @@ class Segmentation(Beliefs):
     values: Floats = field(repr=False)
     """Shape (steps, columns): the observations, or the positions of symbols; NaN for a gap."""
     stamps: Array = field(repr=False)
-    """Each step's time or, with no time column, its number in its sequence."""
+    """Each step's time, in UTC if it has a zone; with no time column, its place in its sequence."""
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -43,7 +43,7 @@ class Segmentation(Beliefs):
         import polars as pl
 
         columns = self._sequence_of(self.layout.restore(np.arange(self.layout.steps)))
-        columns["time" if self.model.time else "step"] = self.stamps
+        columns["time" if self.model.time else "step"] = self._zoned(self.stamps)
         columns["state"] = self.path.tolist()
         columns |= {f"state={s}": p for s, p in zip(self.states, self.probabilities.T)}
         return self.layout.frame(pl.DataFrame(columns))
@@ -57,13 +57,19 @@ class Segmentation(Beliefs):
         cuts = np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, layout.starts)
         firsts, lengths = cuts[:-1], np.diff(cuts)
         columns = {
-            "first": self.stamps[rows[firsts]],
-            "last": self.stamps[rows[cuts[1:] - 1]],
+            "first": self._zoned(self.stamps[rows[firsts]]),
+            "last": self._zoned(self.stamps[rows[cuts[1:] - 1]]),
             "steps": lengths,
             "state": self.path[rows[firsts]].tolist(),
             "probability": np.add.reduceat(self.probabilities[rows, codes], firsts) / lengths,
         }
         return pl.DataFrame(self._sequence_of(firsts) | columns)
+
+    def _zoned(self, stamps: Array) -> "Array | pl.Series":
+        import polars as pl
+
+        zone = self.layout.zone
+        return stamps if zone is None else pl.Series(stamps).dt.convert_time_zone(zone)
 
     def _sequence_of(self, steps: Ints) -> dict[str, Any]:
         layout = self.layout

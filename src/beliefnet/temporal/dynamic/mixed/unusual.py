@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core import arrays
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Floats, Frame, Ints
 from beliefnet.core.variable import Variable
@@ -22,6 +23,7 @@ from beliefnet.temporal.dynamic.mixed.runs import Runs
 from beliefnet.temporal.dynamic.observations import StepCodes
 from beliefnet.temporal.dynamic.persistence import observes_all
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.horizon import in_zone
 
 _MONDAY = 4 * 86_400  # the first one of 1970, where weeks start
 _PRIOR_VARIANCE = 25  # of about 20 events with no excess, which a short log is judged against
@@ -37,24 +39,45 @@ def unusual_periods(net: TwoSlice, observed: StepCodes, period: Any) -> Frame:
     period = grid.checked_step(period)
     assert layout.times is not None
     if isinstance(period, timedelta) and history.per_second:
-        times, origin = history.local(layout.times), _MONDAY
+        times = history.local(layout.times)
     elif isinstance(period, float) and not history.dated:
-        times, origin = layout.times, 0
+        times = layout.times
     else:
-        raise BeliefnetError('period must be a duration such as "1d" for dates, and else a number')
-    length = grid.length_of(period)
+        dates = 'dates, so period must be a duration such as "1d"'
+        numbers = (
+            "plain numbers, so period must be a number in their unit, as period=7 (--period 7)"
+        )
+        raise BeliefnetError(f"{history.time!r} holds {dates if history.dated else numbers}")
 
     events = pl.DataFrame({"sequence": layout.owners, "time": times, "events": 1})
     parts = pl.concat([events, *_surprises(runs, history, times)], how="diagonal")
-    start = pl.col("time") - (pl.col("time") - origin) % length
-    sums = parts.group_by("sequence", start).sum().sort("sequence", "time")
+    parts = parts.with_columns(time=_starts(parts["time"].to_numpy(), period))
+    sums = parts.group_by("sequence", "time").sum().sort("sequence", "time")
     clock = Variable.number(history.time, "date" if isinstance(period, timedelta) else "number")
+    length = DAY if _months(period) else grid.length_of(period)
     starts = typed_numbers(clock, sums["time"].to_numpy(), length)
+    if starts.dtype == pl.Datetime:
+        starts = in_zone(starts, history.zone)
     score = _scores(sums["excess"], sums["variance"])
     table = pl.DataFrame({history.time: starts, "events": sums["events"], "score": score})
     if layout.sequence:
         table.insert_column(0, pl.Series(layout.sequence, layout.names).gather(sums["sequence"]))
     return layout.frame(table, per_step=False)
+
+
+def _starts(times: Floats, period: float | timedelta) -> Floats:
+    """Of the period that each of these local times is in."""
+    if months := _months(period):
+        own = np.floor(times).astype("M8[s]").astype("M8[M]").astype(np.int64)
+        return (own - own % months).astype("M8[M]").astype("M8[s]").astype(np.float64)
+    origin = _MONDAY if isinstance(period, timedelta) else 0
+    return times - (times - origin) % grid.length_of(period)
+
+
+def _months(period: float | timedelta) -> int:
+    """How many calendar months a period is; 0 if it is not made of them."""
+    months, rest = divmod(grid.length_of(period), grid.MONTH)
+    return int(months) if isinstance(period, timedelta) and not rest else 0
 
 
 def _scores(excess: pl.Series, variance: pl.Series) -> pl.Series:

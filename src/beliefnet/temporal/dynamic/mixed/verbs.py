@@ -227,6 +227,8 @@ def _as_table(net: TwoSlice, columns: dict[str, Column]) -> "pl.DataFrame":
     if net.history:
         clock = Variable.number(net.history.time, "date" if net.history.dated else "number")
         times = typed_numbers(clock, np.asarray(columns[TIME].numbers))
+        if net.history.zone:
+            times = times.dt.convert_time_zone(net.history.zone)
         table.insert_column(0, times.alias(clock.name))
     return table
 
