@@ -64,7 +64,8 @@ def _hides_something(model: Any, observed: Collection[str]) -> bool:
     """An event log's waits have no column, but are not hidden: they follow from its times."""
     if model.kind != "dynamic-network":
         return True
-    return model.history is None and len(observed) < len(model.variables)
+    has_waits = model.history is not None and model.history.step is None
+    return not has_waits and len(observed) < len(model.variables)
 
 
 def _by_variable(frame: pl.DataFrame, known: Collection[str]) -> dict[str, list[pl.Series]]:

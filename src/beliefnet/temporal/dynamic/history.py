@@ -1,4 +1,7 @@
-"""What an event log's times and earlier rows say at each event, and when the next one comes."""
+"""What an event log's times and earlier rows say at each event, and when the next one comes.
+
+On a grid of dates, only the hour and the weekday are left of that.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -27,11 +30,12 @@ _UNIX = (3e8, 4e9)  # plain numbers in this range are taken for seconds since 19
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1 January 1970
 _NONE = "(none)"
 _LEAST_SPREAD = 1e-9  # of log waits, so that a timetable has a finite likelihood
+_NO_WAIT = Numeric(WAIT, Variable.number(WAIT), (), 0, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The inputs of an event log's steps. Each is known as soon as the step's time is."""
+    """The inputs of the steps of an event log or a grid. Each is known as soon as the time is."""
 
     time: str
     dated: bool
@@ -51,6 +55,15 @@ class History:
     """The log wait until a step, given the variables and the inputs of the step before."""
     rates: Sequence[float] | None = None
     """Of events in each hour of the day, if `wait` is on the operational clock that they make."""
+    step: float | None = None
+    """The seconds between the steps of a grid, which has no use for `wait`; None for events."""
+
+    @classmethod
+    def of_grid(cls, layout: SequenceLayout, step: float) -> Self:
+        """For dates that are `step` seconds apart."""
+        assert layout.clock is not None
+        time, zone = layout.clock.name, layout.zone
+        return cls(time, True, 1, zone, step, None, [], [], None, [], _NO_WAIT, step=step)
 
     @classmethod
     def of(cls, event: Variable | None, columns: Columns, layout: SequenceLayout) -> Self:
@@ -70,7 +83,7 @@ class History:
             kinds=sorted(np.argsort(-counts, kind="stable")[:_MOST_KINDS].tolist()),
             sequence=layout.sequence if 1 < len(names) < MAX_STATES else None,
             people=[str(name) for name in names if len(names) < MAX_STATES],
-            wait=Numeric(WAIT, Variable.number(WAIT), (), 0, 0),
+            wait=_NO_WAIT,
         )
         return found._with_best_clock(columns, layout) if found.per_second else found
 
@@ -97,15 +110,22 @@ class History:
 
     @cached_property
     def inputs(self) -> tuple[Variable, ...]:
-        found = [Variable.number(name, words=("never",)) for name in (WAIT, *self._since)]
-        if self.per_second:
+        durations = () if self.step else (WAIT, *self._since)
+        found = [Variable.number(name, words=("never",)) for name in durations]
+        if self.per_second and not self.in_days:
             found.append(Variable.number(f"hour of {self.time}"))
+        if self.per_second:
             found.append(Variable(f"weekday of {self.time}", _WEEKDAYS))
         if self.event:
             found += [Variable(self.event + lag, (*self.events, _NONE)) for lag in _LAGS[1:]]
         if self.sequence:
             found.append(Variable(self.sequence, (*self.people, _NONE)))
         return tuple(found)
+
+    @property
+    def in_days(self) -> bool:
+        """Whether steps are whole days. Their times are then local, where all days are as long."""
+        return self.step is not None and not self.step % DAY
 
     @cached_property
     def _since(self) -> dict[str, int]:
@@ -118,7 +138,12 @@ class History:
             raise DataError("the log has no rows")
         if times is None or layout.dated != self.dated or not np.isfinite(times).all():
             kind = "dates" if self.dated else "numbers"
-            raise DataError(f"an event log needs a column of times, as {kind}; name it with time=")
+            what = "a model of hours or weekdays" if self.step else "an event log"
+            raise DataError(f"{what} needs a column of times, as {kind}; name it with time=")
+        if self.step:
+            firsts = times[layout.starts[layout.owners]]
+            firsts = self.local(firsts) if self.in_days else firsts
+            return self._clock(firsts + self.step * layout.positions)
         now = _numbers(times)
         found = self._clock(times)
         found[WAIT] = self._log(times - np.asarray(one_back(now, layout).numbers))
@@ -190,7 +215,7 @@ class History:
     def _clock(self, times: Floats) -> dict[str, Column]:
         found = {TIME: _numbers(times)}
         if self.per_second:
-            days, seconds = np.divmod(self.local(times), DAY)
+            days, seconds = np.divmod(times if self.in_days else self.local(times), DAY)
             found[f"hour of {self.time}"] = _numbers(seconds / rhythm.HOUR)
             found[f"weekday of {self.time}"] = Column((days % 7).astype(np.int16))
         return found

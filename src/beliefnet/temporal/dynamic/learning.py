@@ -61,7 +61,7 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
     if events or data.numeric:
         from beliefnet.temporal.dynamic.mixed.structure import MixedSearch
 
-        net, report = MixedSearch(data.variables, steps, events, options).run()
+        net, report = MixedSearch(data.variables, steps, events, step, options).run()
     else:
         net, report = TransitionSearch(data.variables, steps, options).run()
     return net, step, replace(report, notes=(*data.notes, *notes, *report.notes))

@@ -46,7 +46,7 @@ class DynamicNetwork(Model):
     `step` is the time between steps, as a number or a duration. By default it is that of the grid
     that a frame's times lie on, if any; with False, rows are one step apart. `ends` has the states
     after which the other variables have no values, as `{"dead": [1]}`. `history` has the inputs
-    that `learn` makes from the times of an event log.
+    that `learn` makes from the times of an event log, or from the dates of a grid.
     """
 
     kind = "dynamic-network"

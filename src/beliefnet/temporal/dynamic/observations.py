@@ -47,6 +47,8 @@ class StepCodes(NamedTuple):
         layout, places = grid.on_grid(self.layout, step)
         if layout.steps == len(places) and np.diff(places).all():
             return self
+        firsts = self.layout.times[self.layout.starts[layout.owners]]
+        layout = replace(layout, times=firsts + grid.length_of(step) * layout.positions)
         codes = np.full((len(domain), layout.steps), MISSING, np.int16)
         for own, given in zip(codes, self.codes):
             own[places[given != MISSING]] = given[given != MISSING]
@@ -140,7 +142,7 @@ def read_one_step(
         raise DataError("an update takes one step: a dict with a state for some variables")
     if time:
         if time not in (step or ()):
-            raise DataError(f"each event needs its time, {time!r}")
+            raise DataError(f"each update needs its time, {time!r}")
         if step.keys() <= {sequence, time}:  # an event of which only the time is known
             step[domain[0].name] = None
         return read_codes([step], domain, sequence if sequence in step else None, time, False)

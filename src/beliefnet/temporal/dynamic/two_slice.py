@@ -49,7 +49,9 @@ class TwoSlice:
         self.transition = self.later.distributions[: len(at_later)]
         self.interface = tuple(variable.name for variable in carried)
         self.history = history
-        self.tabular = not self.later.numeric
+        self.event_log = None if history is None or history.step else history
+        """The `history`, if steps are events with waits between them."""
+        self.tabular = not (self.later.numeric or history)
         self.traits = traits_of(self.transition)
         self.ends = {
             name: [*map(self.first.variable(name).code, states)]

@@ -96,7 +96,7 @@ def _interval(observed: StepCodes, step: grid.Step) -> float | None:
 
 def unroll(net: TwoSlice, steps: int) -> Network:
     if net.history:
-        raise BeliefnetError("an event log's steps depend on their times, so it cannot unroll")
+        raise BeliefnetError("this model's steps depend on their times, so it cannot unroll")
     size = steps * len(net.initial) * _BYTES_PER_DISTRIBUTION
     checks.fits_in_memory(size, f"a network of {steps:,} steps")
     return Network(item for step in range(steps) for item in net.at_step(step))

@@ -122,12 +122,12 @@ def _maximised(runs: Runs, rows: _Completed, prior: Prior, held: set[str]) -> Tw
 
 def _with_wait(runs: Runs) -> TwoSlice:
     net = runs.net
-    if net.history is None:
+    if net.event_log is None:
         return net
     weights = runs.changes.astype(float)
-    wait = _refitted(net.waiting, net.history.wait.name, runs.for_wait(), weights, None)
+    wait = _refitted(net.waiting, net.event_log.wait.name, runs.for_wait(), weights, None)
     assert isinstance(wait, Numeric)
-    return TwoSlice(net.initial, net.transition, net.end_labels, replace(net.history, wait=wait))
+    return TwoSlice(net.initial, net.transition, net.end_labels, replace(net.event_log, wait=wait))
 
 
 def _refitted(

@@ -37,7 +37,7 @@ class MixedFilter(OnlineFilter):
         self._last: Columns = {}  # one row: the latest step as it was observed, with its inputs
 
     def update(self, observation: Any = None) -> dict[str, Any]:
-        """Take a dict of the next step's values, with its time if it is an event of a log.
+        """Take a dict of the next step's values, with its time if the model has a `history`.
 
         Returns the probabilities of each label's states, and `Numbers` for each number.
         """
@@ -67,7 +67,7 @@ class MixedFilter(OnlineFilter):
         if history is None:
             return {}
         as_first = history.observed(row, layout)
-        if not self.steps:
+        if not self.steps or history.step:
             return as_first
         wait = np.subtract(as_first[TIME].numbers, self._last[TIME].numbers)  # type: ignore[arg-type]
         if wait < 0:

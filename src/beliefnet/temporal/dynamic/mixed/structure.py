@@ -7,6 +7,7 @@ target is: from every parent that it may have.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from itertools import compress
 
 import numpy as np
@@ -17,6 +18,7 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING, Bools
 from beliefnet.core.variable import Variable, earlier, previous
 from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.data.sequences import grid
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.numeric import Numeric
@@ -44,13 +46,20 @@ from beliefnet.temporal.dynamic.persistence import (
 )
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
+_WEEK = timedelta(weeks=1)  # a grid with shorter steps has hours or weekdays to learn from
 _MOST_EVENTS = 100  # states; a label with more is too slow as a target, and keeps its searched node
 
 
 class MixedSearch:
     def __init__(
-        self, domain: Sequence[Variable], steps: StepCodes, events: bool, options: SearchOptions
+        self,
+        domain: Sequence[Variable],
+        steps: StepCodes,
+        events: bool,
+        step: grid.Step,
+        options: SearchOptions,
     ) -> None:
+        self.events = events
         self.domain, self.layout, self.options = domain, steps.layout, options
         columns = columns_of(domain, steps.codes, steps.numbers)
         self.lasting = Persistence.of(domain, columns, self.layout, options.declared)
@@ -62,9 +71,12 @@ class MixedSearch:
             labels = [variable for variable in self.changing if not variable.numeric]
             event = max(labels, key=lambda variable: len(variable.states), default=None)
             self.history = History.of(event, now, self.layout)
+        elif isinstance(step, timedelta) and step < _WEEK:
+            self.history = History.of_grid(self.layout, step.total_seconds())
+        if self.history:
             for made in self.history.inputs:
                 if made.name in now:
-                    raise DataError(f"an event log makes its own {made.name!r}; rename that column")
+                    raise DataError(f"the model makes its own {made.name!r}; rename that column")
             now |= self.history.observed(now, self.layout)
         self.inputs = self.history.inputs if self.history else ()
         self.columns = now | {previous(name): one_back(c, self.layout) for name, c in now.items()}
@@ -83,7 +95,12 @@ class MixedSearch:
     def run(self) -> tuple[TwoSlice, Report]:
         transition = self._transition()
         ends = persistence.labelled(self.lasting.ends, self.domain)
-        history = replace(self.history, wait=self._wait(self.history)) if self.history else None
+        history = self.history
+        used = {parent for item in transition for parent in item.parents}
+        if history and self.events:
+            history = replace(history, wait=self._wait(history))
+        elif used.isdisjoint(made.name for made in self.inputs):
+            history = None
         net = TwoSlice(self._initial(), transition, ends, history)
         seen = {v.name: self._complete(net.later.distribution(v.name)) for v in self.changing}
         fit = float(log_likelihoods(net.later, self.columns, seen).sum())
@@ -93,7 +110,7 @@ class MixedSearch:
     def _transition(self) -> list[Distribution]:
         traits, absorbing, _ = self.lasting
         few = [v for v in self.changing if not v.numeric and len(v.states) <= _MOST_EVENTS]
-        targets = [v for v in few if self.history or v.name in absorbing]
+        targets = [v for v in few if self.events or v.name in absorbing]
         nodes: dict[str, Distribution] = {}
         if len(self.changing) > 1 or len(targets) < len(self.changing):
             nodes = self._searched()

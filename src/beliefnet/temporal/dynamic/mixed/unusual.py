@@ -32,7 +32,7 @@ _PRIOR_VARIANCE = 25  # of about 20 events with no excess, which a short log is 
 def unusual_periods(net: TwoSlice, observed: StepCodes, period: Any) -> Frame:
     """Under the model, each surprise less its expectation is a martingale difference. So their sum
     over its standard deviation has mean 0 and variance about 1, for few events as for many."""
-    history, layout = net.history, observed.layout
+    history, layout = net.event_log, observed.layout
     if history is None:
         raise BeliefnetError("anomalies are those of an event log; learn with events=True")
     runs = Runs(net, observed)

@@ -31,6 +31,7 @@ from beliefnet.temporal.dynamic.options import METHODS, Sampling
 from beliefnet.temporal.dynamic.persistence import taken, within
 from beliefnet.temporal.dynamic.results import Marginals, Numbers, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
+from beliefnet.temporal.horizon import in_zone
 from beliefnet.temporal.results import rule_out
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ def forecast(
     net: TwoSlice, observed: StepCodes, ahead: SequenceLayout, plan: Plan, sampling: Sampling
 ) -> Marginals:
     """Particles go on from the last step of each sequence, through the steps of the plan."""
-    layout, history = observed.layout, net.history
+    layout, history = observed.layout, net.event_log
     steps = len(plan)
     if not layout.lengths.all():
         raise DataError("a forecast needs at least one step of each sequence")
@@ -188,7 +189,7 @@ def forecast(
 
 
 def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.DataFrame":
-    """One sequence after another. An event log has its time column, which starts at zero."""
+    """One sequence after another. A `history` adds its time column, which starts at zero."""
     size = max(steps, 1) * sequences * 40 * len(net.later.domain)
     checks.fits_in_memory(size, f"a sample of {steps * sequences:,} steps")
     seed = checks.seed(seed)
@@ -196,9 +197,10 @@ def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.D
     each = np.arange(sequences)
     first = drawn(net.first, {}, streams_of(seed, each))
     if history:
-        starts = SequenceLayout(
-            np.arange(sequences + 1), times=np.zeros(sequences), dated=history.dated
-        )
+        times = np.zeros(sequences)
+        if history.in_days:  # at the zone's midnight
+            times -= history.local(times)
+        starts = SequenceLayout(np.arange(sequences + 1), times=times, dated=history.dated)
         first |= history.observed(first, starts)
     names = [*net.first.variables, TIME] if history else net.first.variables
     columns = at({name: first[name] for name in names}, each.repeat(steps))
@@ -227,7 +229,9 @@ def _as_table(net: TwoSlice, columns: dict[str, Column]) -> "pl.DataFrame":
     if net.history:
         clock = Variable.number(net.history.time, "date" if net.history.dated else "number")
         times = typed_numbers(clock, np.asarray(columns[TIME].numbers))
-        if net.history.zone:
+        if net.history.in_days:
+            times = in_zone(times, net.history.zone)
+        elif net.history.zone:
             times = times.dt.convert_time_zone(net.history.zone)
         table.insert_column(0, times.alias(clock.name))
     return table
@@ -241,7 +245,9 @@ def _rolled(
     for settings in plan:
         streams = streams_of(seed, streams)
         given = {previous(name): last[name] for name in net.interface}
-        if net.history:
+        if net.history and net.history.step:
+            given |= net.history.following(last, np.full(len(keys), net.history.step))
+        elif net.history:
             before = {previous(name): column for name, column in last.items()}
             wait = drawn(net.waiting, before, ~streams)[WAIT]
             given |= net.history.following(last, net.history.drawn_waits(last, wait))
