@@ -65,10 +65,9 @@ def test_the_largest_added_error_counts_and_is_saved(a, b, added, tmp_path):
     written({"a": [0, 2, 8], "b": [-2, 2, 6]}).save(tmp_path / "net.json")
     net, sd = bn.load(tmp_path / "net.json"), np.hypot(3, added)
     assert net.query("y", {"a": a, "b": b})["y"].sd == pytest.approx(sd)
-    density = norm.logpdf([a, b, 1], [0, 0, a + b], [2, 2, sd]).sum()
-    assert net.log_likelihood(pl.DataFrame({"a": [a], "b": [b], "y": [1]})) == pytest.approx(
-        density
-    )
+    density = norm.logpdf([a, b, 10], 0, [2, 2, sd]).sum()
+    row = pl.DataFrame({"a": [a], "b": [b], "y": [a + b + 10]})
+    assert net.log_likelihood(row) == pytest.approx(density)
 
 
 def test_a_hidden_parent_is_weighed_with_the_error_that_it_would_add():

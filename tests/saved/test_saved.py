@@ -22,6 +22,7 @@ PATIENTS = {
     "course": ["better", "same", "worse", "same"],
     "call": [False, None, True, None],
 }
+DOSES = {"dose": [-4.0, 5.0, 13.0, 40.0]}
 FACTS = {
     "doc": {"id": [0, 1], "folder": ["a", None]},
     "source": {"from": [0], "to": [1]},
@@ -72,6 +73,7 @@ QUESTIONS = {
     "influence-diagram": lambda model: model.solve().policy["Test"].utilities,
     "additive": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
     "learned": lambda model: model.log_likelihood(pl.DataFrame(PATIENTS)),
+    "ranges": lambda model: model.predict_interval(pl.DataFrame(DOSES), "response", 0.9),
     "tree-gaps": lambda model: model.predict_proba(pl.DataFrame({"dose": [None, "never", "2"]})),
     "kalman-dated": lambda model: model.smooth({"x": [1.0, None, 4.0, 2.0], "day": DAYS}).means,
     "network": lambda model: marginals(model, {"age": 61.5, "income": None, "softmax": "b"}),

@@ -34,6 +34,7 @@ class Normal(Numeric):
 
     kind = "normal"
     scale = word_scores = None
+    strays = False
 
     labels: tuple[str, ...]
     """The parents that are labels. In `parents`, the numbers follow them."""

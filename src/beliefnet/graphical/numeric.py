@@ -1,6 +1,7 @@
 """A number given its parents: a normal latent point with an additive mean, seen through a scale."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,15 @@ class Range(NamedTuple):
     sd: float
     """Of that guess, at a whole range from the data or more. Nearer, it is in proportion."""
 
+    @classmethod
+    def of(cls, seen: Floats, span: float, most: float) -> "Range":
+        """For a parent whose terms move the mean by `span` over the values that were `seen`.
+
+        Past the data, its slope is taken to be wrong by as much as it is steep. Terms that offset
+        each other can be far steeper than their sum, whose span is therefore the `most`.
+        """
+        return cls(float(seen.min()), float(seen.max()), float(min(span, most)))
+
     def added_sd(self, column: Column) -> Floats:
         numbers = np.asarray(column.numbers)
         outside = np.maximum(self.low - numbers, numbers - self.high) / (self.high - self.low)
@@ -38,6 +48,8 @@ class Numeric(Distribution):
     """A number that may be skewed, bounded, rounded or mostly one value, as `learn` makes them.
 
     A latent point is drawn from a normal distribution, and the value is `scale` of that point.
+    Past 5.7 deviations the density falls only as their square, so that a stray value, such as a
+    typing slip, says little about the parents. Those tails hold 4 parts in ten million.
 
     - `name`, `parents`: as in `Table`.
     - `variable`: a numeric `Variable`, which has any words.
@@ -53,6 +65,8 @@ class Numeric(Distribution):
 
     kind = "numeric"
     takes_numbers = gives_numbers = extensible = True
+    strays = True
+    """Whether it has the power tails."""
 
     mean: Additive
     log_sd: Additive
@@ -132,11 +146,16 @@ class Numeric(Distribution):
         added = [own.added_sd(columns[name]) for name, own in self.ranges.items()]
         return mean, np.hypot(sd, np.max(added, axis=0)) if added else sd
 
+    def furthest(self, row: Columns) -> tuple[str, float]:
+        """The parent in this one row that adds most error by lying outside its range, and that."""
+        added = {n: float(own.added_sd(row[n])[0]) for n, own in self.ranges.items() if n in row}
+        return max(added.items(), key=itemgetter(1), default=("", 0.0))
+
     def log_likelihood(self, columns: Columns) -> Floats:
         """Of this variable in each row, for rows that observe it and its parents."""
         codes, numbers = columns[self.name]
         assert numbers is not None
-        logs = (self.scale or IDENTITY).log_likelihood(numbers, *self.latent(columns))
+        logs = (self.scale or IDENTITY).log_likelihood(numbers, *self.latent(columns), self.strays)
         if self.word_scores is None:
             return logs
         chosen = arrays.log_softmax(self.word_scores(columns))[np.arange(len(codes)), codes]

@@ -17,6 +17,8 @@ _ON_STEP = 1e-6  # steps; 0.07 / 0.01 is not quite 7
 _NARROW = 1e-4  # deviations; across less, the density is constant to eight digits
 _UNDERFLOW = 1e-290  # smaller probabilities are worked out as logarithms
 LOG_PAST_LIMIT = math.log(1e-6)  # of a value just past a limit, over the limit itself
+LOG_STRAY = math.log(1e-6)  # z deviations out, a stray's density is this over z squared
+NEAREST_STRAY = 5.0  # deviations; any nearer, the normal tail is the heavier
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -120,8 +122,10 @@ class Scale:
         # Both sides must agree exactly at a knot, or it would pass for an atom of no probability.
         return np.where(values == self.values[piece + 1], self.latent[piece + 1], latent)
 
-    def log_likelihood(self, values: Floats, mean: Floats, sd: Floats) -> Floats:
-        """The log density of values whose latent points are normal.
+    def log_likelihood(
+        self, values: Floats, mean: Floats, sd: Floats, strays: bool = False
+    ) -> Floats:
+        """The log density of values whose latent points are normal, or may be `strays`.
 
         A rounded value's density is its probability over `step`. With no rounding, an atom counts
         by its probability.
@@ -132,6 +136,8 @@ class Scale:
             logs = np.where(
                 high > low, logs, log_normal_density((low - mean) / sd) - arrays.log(sd)
             )
+        if strays:
+            logs = np.maximum(logs, _log_stray(low, high, mean, sd))
         return logs + self.log_jacobians(values, high > low)
 
     def log_jacobians(self, values: Floats, wide: Bools) -> Floats:
@@ -189,6 +195,15 @@ IDENTITY = Scale(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 def log_normal_density(z: Floats) -> Floats:
     return -np.square(z) / 2 - LOG_ROOT_TWO_PI
+
+
+def _log_stray(low: Floats, high: Floats, mean: Floats, sd: Floats) -> Floats:
+    """Under power tails: the log probability of each latent interval, or the density of a point."""
+    distance = np.maximum(low - mean, mean - high)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spread = np.where(high > low, 1 + distance / (high - low), distance)
+        logs = LOG_STRAY + np.log(sd / distance) - np.log(spread)
+    return np.where(distance > NEAREST_STRAY * sd, logs, -np.inf)
 
 
 def log_normal_between(low: Floats, high: Floats) -> Floats:

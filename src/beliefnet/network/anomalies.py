@@ -117,8 +117,8 @@ def _judge(
 def _peaks(node: Numeric, numbers: Floats, quantiles: Floats, spread: float) -> Floats:
     """The log density of a typical number: the peak of a normal that has the same spread.
 
-    So a normal variable scores half its squared z-score. A far value that the model has learned
-    to allow, from other strays, still scores high, because its probability is spread thin.
+    So a normal variable scores half its squared z-score. A far value that the model allows as a
+    stray still scores high, because its probability is spread thin.
     """
     low, median, high = quantiles
     widths = np.where(high > low, high - low, np.abs(numbers - median))  # nearly all on one value

@@ -221,17 +221,13 @@ def _fresh(family: Family, words: Additive | None, last: int) -> Fitted:
 
 
 def _ranges(family: Family, fit: Fit, unit: float) -> dict[str, Range]:
-    """Past the data, a parent's slope is taken to be wrong by as much as it is steep.
-
-    Terms that offset each other can be far steeper than their sum, which is therefore the most.
-    """
     most = float(np.ptp(fit.design.outputs(fit.coefficients)))
     ranges = {}
     for name, span in fit.design.spans(fit.coefficients).items():
         codes, numbers = family.columns[name]
         seen = np.empty(0) if numbers is None else numbers[codes == 0]
         if len(seen) and np.ptp(seen):
-            ranges[name] = Range(seen.min(), seen.max(), unit * min(span, most))
+            ranges[name] = Range.of(seen, unit * span, unit * most)
     return ranges
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 from itertools import pairwise, product
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -302,7 +303,9 @@ def visit_probabilities(net, age):
     values = np.tile(np.r_[np.arange(-10.0, 150), np.nan], 2)
     codes = np.array([0 * values > 1, np.arange(len(values)) >= len(values) / 2, np.isnan(values)])
     columns = columns_of(net.domain, codes.astype(int), [np.full(len(values), age), values])
-    logs = sum(net.distribution(name).log_likelihood(columns) for name in ("group", "visits"))
+    node = net.distribution("visits")
+    with mock.patch.object(type(node), "strays", False):  # an unknown number is normal
+        logs = net.distribution("group").log_likelihood(columns) + node.log_likelihood(columns)
     return np.arange(-10.0, 150), np.exp(logs).reshape(2, -1)
 
 

@@ -223,8 +223,13 @@ def is_measured(column: pl.Series) -> bool:
     """Whether a column holds numbers, or would but for a few cells that must then be mistakes."""
     if column.dtype != pl.String or not column.count():
         return holds_numbers(column)
-    numbers = pl.Series(among_words(column)).drop_nans()
-    return numbers.n_unique() > 2 and 2 * len(numbers) > column.count()
+    return mostly_numbers(among_words(column), column.count())
+
+
+def mostly_numbers(numbers: Floats, cells: int) -> bool:
+    """Whether this many cells of text, whose words are NaN among `numbers`, are measurements."""
+    found = pl.Series(numbers).drop_nans()
+    return found.n_unique() > 2 and 2 * len(found) > cells
 
 
 def _is_measurement(column: pl.Series) -> bool:

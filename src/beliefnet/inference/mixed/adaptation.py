@@ -14,7 +14,7 @@ from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes
 from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
-from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch, use_ranges
+from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch, use_outskirts
 from beliefnet.inference.mixed.proposal import sweep
 from beliefnet.inference.mixed.tally import Tally
 
@@ -60,8 +60,8 @@ def find_modes(
 ) -> None:
     """Climb from the best of some spread-out particles, and from `starts` more for each mode."""
     particles, count = work.particles, _GRID * starts
-    # Outside the data a child fits any value a little, which would lure a climb from a sharp mode.
-    has_ranges = use_ranges(model, patch, False)
+    # In the outskirts a child fits any value a little, which would lure a climb from a sharp mode.
+    has_ranges = use_outskirts(model, patch, False)
     _spread_out(model, patch, mixture, work, stream, count)
     is_lone = mixture.linear.shape[1] == 1
     count, total = _keep_starts(patch, work, count, is_lone)
@@ -86,7 +86,7 @@ def find_modes(
             _accept(mixture)
         if i >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
-    use_ranges(model, patch, True)
+    use_outskirts(model, patch, True)
     if has_ranges and is_lone and starts == MANY_STARTS:
         _cover_outside(model, patch, mixture, work, stream, heaviest)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Array, Floats, Ints
+from beliefnet.graphical.scale import LOG_STRAY, NEAREST_STRAY
 from beliefnet.inference.approximate.sampling import uniform
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.columnwise import each, larger, unsigned, where
@@ -232,6 +233,16 @@ def log_chance(low: float, high: float, mean: float, sd: float, log_sd: float) -
     if low == high:
         return special.log_density((low - mean) / sd) - log_sd
     return special.log_between((low - mean) / sd, (high - mean) / sd)
+
+
+@kernel(helper=True)
+def log_stray(low: float, high: float, mean: float, sd: float) -> float:
+    """As `log_chance`, under the power tails of a `Numeric`."""
+    distance = max(low - mean, mean - high)
+    if not 0 < NEAREST_STRAY * sd < distance:
+        return -math.inf
+    spread = distance if low == high else 1 + distance / (high - low)
+    return LOG_STRAY + math.log(sd / distance) - math.log(spread)
 
 
 @kernel

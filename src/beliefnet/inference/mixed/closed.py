@@ -139,9 +139,10 @@ def in_pieces(work: Callable[[slice], T], rows: int) -> Iterator[T]:
         yield work(slice(0, rows))
         return
     with progress.task("rows", rows) as advance:
-        for result in threads.in_order(work, threads.slices(rows, _ROWS_PER_JOB)):
+        pieces = threads.slices(rows, _ROWS_PER_JOB)
+        for piece, result in zip(pieces, threads.in_order(work, pieces)):
             yield result
-            advance(_ROWS_PER_JOB)
+            advance(piece.stop - piece.start)
 
 
 def _writable(array: Any, dtype: type) -> Any:

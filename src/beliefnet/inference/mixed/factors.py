@@ -6,7 +6,14 @@ from beliefnet.core.jit import kernel
 from beliefnet.graphical.scale import LOG_PAST_LIMIT
 from beliefnet.inference.exact.row_elimination import Elimination, share_out, solve
 from beliefnet.inference.mixed import gaussian
-from beliefnet.inference.mixed.blocks import COLUMNS, Block, evaluate, log_chance, unscaled
+from beliefnet.inference.mixed.blocks import (
+    COLUMNS,
+    Block,
+    evaluate,
+    log_chance,
+    log_stray,
+    unscaled,
+)
 from beliefnet.inference.mixed.groups import GAP, Job, Work, advance, plan, read_row
 from beliefnet.inference.mixed.nodes import NUMBER, TABLE, Nodes
 
@@ -145,12 +152,14 @@ def _write_logs(model: Nodes, w: Work, block: Block, job: Job, n: int, b: int, e
 def _log_density(model: Nodes, n: int, value: float, mean: float, log_sd: float) -> float:
     """As `Scale.log_likelihood`."""
     node, sd = model.nodes[n], math.exp(log_sd)
-    if node.points == 0:
-        return log_chance(value, value, mean, sd, log_sd)
     held = min(max(value, node.floor), node.ceiling)
-    low, slope = unscaled(model, n, held - node.step / 2, False)
-    high, slope = unscaled(model, n, held + node.step / 2, True)
+    low, high, slope = value, value, 1.0
+    if node.points > 0:
+        low, slope = unscaled(model, n, held - node.step / 2, False)
+        high, slope = unscaled(model, n, held + node.step / 2, True)
     log = log_chance(low, high, mean, sd, log_sd)
+    if node.strays:
+        log = max(log, log_stray(low, high, mean, sd))
     if held != value:
         log += LOG_PAST_LIMIT - abs(value - held) / node.unit
     if low >= high:

@@ -11,7 +11,7 @@ from numpy import uint64 as u
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
-from beliefnet.inference.mixed.blocks import Block, evaluate, log_chance
+from beliefnet.inference.mixed.blocks import Block, evaluate, log_chance, log_stray
 from beliefnet.inference.mixed.groups import KNOWN, Work
 from beliefnet.inference.mixed.nodes import NONE, Nodes
 
@@ -133,7 +133,10 @@ def integrate(
     if group.ranged != NONE:
         mean, sd = w.nodes[group.ranged].mean, deviation(w, group.ranged, width)
         low, high = ranges[group.ranged, 0], ranges[group.ranged, 1]
-        log += log_chance(low, high, mean, sd, math.inf)  # a range of one point has no mass
+        mass = log_chance(low, high, mean, sd, math.inf)  # a range of one point has no mass
+        if model.nodes[group.ranged].strays and low < high:
+            mass = max(mass, log_stray(low, high, mean, sd))
+        log += mass
     return log, atoms
 
 

@@ -32,7 +32,7 @@ def fields(whole: str, real: str = "") -> np.dtype[Any]:
 # points lie in `constants` from `scale` on, and then its values.
 _NODE = fields(
     "kind width gate first_output first_parent end_parent first_term end_term "
-    "first_range end_range scale points",
+    "first_range end_range scale points strays",
     "step floor ceiling unit",
 )
 _TERM = fields("first_axis end_axis first_value first_output width")
@@ -78,6 +78,7 @@ class _Node(NamedTuple):
     gate: int = NONE
     scale: Scale | None = None
     ranges: Sequence[tuple[float, ...]] = ()
+    strays: bool = False
 
     @property
     def parents(self) -> list[int]:
@@ -143,7 +144,8 @@ def _describe(net: BayesNet) -> list[_Node]:
             both = [*terms(mean), *terms(log_sd, 1)]
             bias = np.concatenate([mean.bias, log_sd.bias])
             ranges = [(gate(name), numbered[name], *own) for name, own in item.ranges.items()]
-            numbers.append(_Node(NUMBER, bias, both, gate(item.name), item.scale, ranges))
+            own = gate(item.name), item.scale, ranges, item.strays
+            numbers.append(_Node(NUMBER, bias, both, *own))
         elif isinstance(item, Softmax):
             labels.append(softmax(item.scores))
         elif chain := item.links(above):
@@ -182,11 +184,11 @@ class _Packer:
         above = len(self.parents), len(self.parents) + len(parents)
         terms = len(self.terms), len(self.terms) + len(node.terms)
         ranges = len(self.ranges), len(self.ranges) + len(node.ranges)
-        scale = 0, 0, 0.0, *IDENTITY.limits
+        scale, points = node.scale or IDENTITY, (0, 0)
         if node.scale is not None:
-            points = np.stack([node.scale.latent, node.scale.values])
-            scale = self._store(points), points.shape[1], node.scale.step, *node.scale.limits
-        self.nodes.append((*head, *above, *terms, *ranges, *scale))
+            points = self._store(np.stack([scale.latent, scale.values])), len(scale.latent)
+        real = scale.step, *scale.limits
+        self.nodes.append((*head, *above, *terms, *ranges, *points, node.strays, *real))
         for term in node.terms:
             self._add_term(term)
         self.ranges += node.ranges

@@ -24,10 +24,13 @@ _SPENT, _WHOLE = -1, -2  # a term that was added to something else; one that is 
 #   slot        where its particles are kept, or NONE
 #   link        the node that stands for its patch, or NONE if it is not needed
 #   feature     where its `features` begin in the look-ahead: one for a number, or for each state
+#   strays      a number has its power tails, as `use_outskirts` has left them
 #   low, high   the latent interval that a number is known to lie in
 #   blur        the log deviation that stands in for none, in an observed number
 #   unit        the latent distance that a number's feature counts as 1
-_FACTS = fields("hidden informed soft wanted slot link feature features", "low high blur unit")
+_FACTS = fields(
+    "hidden informed soft wanted slot link feature features strays", "low high blur unit"
+)
 
 
 class Patch(NamedTuple):
@@ -42,7 +45,7 @@ class Patch(NamedTuple):
     curves: Floats
     """A row for each output of each term."""
     ranges: Array
-    """The model's, as `use_ranges` has left them."""
+    """The model's, as `use_outskirts` has left them."""
     likelihood: Floats
     """For each output of a label, the weight of that state."""
 
@@ -51,6 +54,7 @@ class Patch(NamedTuple):
         """Working memory for the patches of one question."""
         facts = np.zeros(len(model.nodes), _FACTS)
         facts["wanted"][wanted] = True
+        facts["strays"] = model.nodes["strays"]
         facts["slot"] = NONE
         facts["slot"][kept] = np.arange(len(kept))
         facts["soft"] = np.logical_or.reduceat(likelihood != 1, model.nodes["first_output"])
@@ -182,15 +186,16 @@ def _merge(model: Nodes, patch: Patch, block: Block, first: int, end: int) -> No
 
 
 @kernel(linked=True)
-def use_ranges(model: Nodes, patch: Patch, of_hidden: bool) -> bool:
-    """Say whether hidden parents too widen their children, where they lie outside the data.
+def use_outskirts(model: Nodes, patch: Patch, used: bool) -> bool:
+    """Say whether numbers stray, and hidden parents outside the data widen their children.
 
     Returns whether a range is left out for which there is evidence.
     """
     left_out = False
     for n in patch.members:
+        patch.facts[n].strays = used and model.nodes[n].strays != 0
         for r in range(model.nodes[n].first_range, model.nodes[n].end_range):
-            counts = of_hidden or not patch.facts[model.ranges[r].number].hidden
+            counts = used or not patch.facts[model.ranges[r].number].hidden
             patch.ranges[r].sd = model.ranges[r].sd if counts else 0.0
             left_out |= not counts and patch.facts[n].informed != 0
     return left_out

@@ -13,7 +13,7 @@ import numpy as np
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
 from beliefnet.inference.mixed import special
-from beliefnet.inference.mixed.blocks import Block, exponentiate, log_chance, pick
+from beliefnet.inference.mixed.blocks import Block, exponentiate, log_chance, log_stray, pick
 from beliefnet.inference.mixed.columnwise import each, unsigned, where
 from beliefnet.inference.mixed.nodes import NUMBER, SOFTMAX, Nodes
 from beliefnet.inference.mixed.particles import Mixture, Particles
@@ -125,8 +125,10 @@ def _observe_number(
         if outputs[1, b] != log_sd:
             log_sd, sd = outputs[1, b], math.exp(outputs[1, b])
         log_likelihood = log_chance(low, high, outputs[0, b], sd, log_sd)
-        particles.log_weights[b] += log_likelihood
         particles.misfits[b] = max(particles.misfits[b], -log_likelihood)
+        if patch.facts[n].strays:
+            log_likelihood = max(log_likelihood, log_stray(low, high, outputs[0, b], sd))
+        particles.log_weights[b] += log_likelihood
 
 
 @kernel(inline=True, linked=True)

@@ -72,9 +72,8 @@ def add(
     for b in range(count):
         sums[-1, 0, b % REPLICATES] += weights[b]
         sums[-1, 1, b % REPLICATES] += weights[b] ** 2
-        is_light = -math.inf < log_weights[b] < tally.peak[0] - _ASTRAY
         is_off = particles.components[b] > 0 and particles.misfits[b] > _ASTRAY
-        sums[-1, 2, b % REPLICATES] += is_light and is_off
+        sums[-1, 2, b % REPLICATES] += is_off and log_weights[b] > -math.inf
     for k in range(components):
         for b in range(count):
             tally.credits[k] += weights[b] * particles.ratios[k, b] if weights[b] > 0 else 0.0

@@ -6,8 +6,9 @@ import numpy as np
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats
+from beliefnet.graphical.scale import NEAREST_STRAY
 from beliefnet.inference.mixed import special
-from beliefnet.inference.mixed.blocks import Block, log_chance, scaled
+from beliefnet.inference.mixed.blocks import Block, log_chance, log_stray, scaled
 from beliefnet.inference.mixed.columnwise import each, where
 from beliefnet.inference.mixed.nodes import NONE, Nodes
 from beliefnet.inference.mixed.particles import Mixture, Particles
@@ -136,10 +137,18 @@ def weigh_number(
     for b in range(count if free < count else 0):
         if not math.isnan(prior[b]):
             particles.log_joints[b] += special.log_density(prior[b]) - math.log(twisted[0, 1, b])
+    is_cut, strays = low > -math.inf or high < math.inf, patch.facts[n].strays != 0
+    for b in range(count if strays and not is_cut else 0):
+        if abs(prior[b]) > NEAREST_STRAY:  # the ratios below are to a normal density
+            gain = log_stray(prior[b], prior[b], 0.0, 1.0) - special.log_density(prior[b])
+            particles.log_weights[b] += max(gain, 0.0)
     # A range weighs the prior's mass in it, and the ratios are then of densities within it.
-    for b in range(count if low > -math.inf or high < math.inf else 0):
+    for b in range(count if is_cut else 0):
         mass = log_chance(low, high, twisted[0, 0, b], twisted[0, 1, b], 0.0)
-        particles.log_weights[b] += mass
+        tail = -math.inf
+        if strays and low < high:
+            tail = log_stray(low, high, twisted[0, 0, b], twisted[0, 1, b])
+        particles.log_weights[b] += max(mass, tail)
         if twisted[0, 1, b] > 0:
             particles.log_joints[b] -= mass
             for k in range(1, size):

@@ -106,9 +106,8 @@ def _mean(node: Numeric, known: Columns, grids: Grids) -> tuple[float, Amounts]:
     # On a bent scale, the deviation moves the mean too. It goes first.
     (narrow,), (wide,), spreads = _shifts(node.log_sd, known, grids)
     by_spread = _slope(lambda log_sd: value(start, log_sd), narrow, wide)
-    added = {n: own.added_sd(known[n])[0] for n, own in node.ranges.items() if n in known}
-    furthest = max(added, key=added.__getitem__, default="")
-    wider = float(np.logaddexp(2 * wide, 2 * arrays.log(added.get(furthest, 0.0)))) / 2
+    furthest, added = node.furthest(known)
+    wider = float(np.logaddexp(2 * wide, 2 * arrays.log(added))) / 2
     by_mean = _slope(lambda mean: value(mean, wider), start, end)
     amounts = {parents: float(shift[0]) * by_mean for parents, shift in shifts.items()}
     for parents, shift in spreads.items():

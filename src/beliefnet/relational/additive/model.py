@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from beliefnet.core import arrays, text
-from beliefnet.core.errors import ModelError, warn
+from beliefnet.core.errors import ModelError
 from beliefnet.core.types import MISSING, Bools, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.column import codes_of
@@ -54,11 +54,6 @@ class GroundSum:
         if target.variable.numeric:
             amounts = numbers(values)
             column = Column(np.where(np.isnan(amounts), MISSING, 0).astype(np.int16), amounts)
-            if variable is None and len(lost := values.filter(np.isnan(amounts)).drop_nulls()):
-                warn(
-                    f"left out {len(lost):,} of the values of {block.target!r}, which are not "
-                    f"finite numbers, such as {lost[0]!r}"
-                )
         else:
             column = Column(codes_of(values, target.variable, rules))
         return cls(written, block, facts, target, column)
@@ -242,9 +237,9 @@ class SumParameters:
             baseline, widened = (scale.moments(way[0], sd)[0][0] for sd in (usual, deviation))
             slopes = (answer - widened) / np.where(mean == way[0], 1, mean - way[0])
             # Outside the data the deviation is wider, which on a bent scale moves the mean.
-            added = {name: own.added_sd(columns[name])[0] for name, own in self.node.ranges.items()}
+            furthest, added = self.node.furthest(columns)
             if added:
-                widening[self._owners[max(added, key=added.__getitem__)]] = widened - baseline
+                widening[self._owners[furthest]] = widened - baseline
             shown = self.variable.show(answer) if self.variable.unit == "date" else float(answer)
             chance = None
         reasons = []

@@ -17,7 +17,7 @@ from beliefnet.data.columns.frames import find_column, is_a, match_columns
 from beliefnet.data.columns.numbers import measurements
 from beliefnet.data.columns.rules import Rules
 from beliefnet.data.files.writing import write_table
-from beliefnet.data.sequences.roles import holds_numbers
+from beliefnet.data.sequences.roles import holds_numbers, mostly_numbers
 from beliefnet.data.source import Source
 from beliefnet.data.tables import like
 from beliefnet.relational.facts.discovery import discovered, owner_of_ids
@@ -336,9 +336,8 @@ class Facts(Mapping[str, pl.DataFrame]):
         if values.dtype != pl.String or not values.count():
             return holds_numbers(values)
         if ("measured", table, name) not in self._found:
-            amounts = pl.Series(self.numbers_in(values, table, name, where)).drop_nans()
-            mostly = 2 * len(amounts) > values.count()
-            self._found["measured", table, name] = mostly and amounts.n_unique() > 2
+            amounts = self.numbers_in(values, table, name, where)
+            self._found["measured", table, name] = mostly_numbers(amounts, values.count())
         return self._found["measured", table, name]
 
     def numbers_in(self, cells: pl.Series, table: str, name: str, where: str) -> Floats:

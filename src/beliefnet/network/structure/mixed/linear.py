@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.core.types import Codes, Floats
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.graphical.additive import Additive, Column, Term
-from beliefnet.graphical.numeric import Numeric
+from beliefnet.graphical.numeric import Numeric, Range
 from beliefnet.graphical.scale import Scale
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.network.structure.mixed.additive_score import AdditiveScorer
@@ -50,7 +50,7 @@ def number_node(
         if v in design.scales and not design.scales[v].straight:
             values, _ = design.scales[v]
             span = np.ptp(term.values[: len(values) + 2])
-            ranges[term.name] = values[0], values[-1], min(span, np.ptp(scores) / spread)
+            ranges[term.name] = Range.of(values, span, np.ptp(scores) / spread)
     node = mean, log_sd, scale, words
     return Numeric(variable.name, variable, names, *node, scorer.cases, ranges)
 

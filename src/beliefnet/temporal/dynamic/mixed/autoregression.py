@@ -103,7 +103,7 @@ def _ranges(node: Numeric, columns: Columns) -> dict[str, Range]:
         varies = len(now) and np.ptp(now) * np.ptp(before)
         if varies and np.corrcoef(now, before)[0, 1] < _PERSISTENT:
             span = np.ptp(sum(term(columns) for term in terms if name in term.parents))
-            ranges[name] = Range(seen.min(), seen.max(), min(span, most))
+            ranges[name] = Range.of(seen, span, most)
     return ranges
 
 

@@ -1,0 +1,84 @@
+"""A learned number has power tails, so that one stray value does not settle its parents."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import integrate
+
+import beliefnet as bn
+from beliefnet.core.variable import Variable
+from beliefnet.graphical.additive import Additive
+from beliefnet.graphical.scale import Scale
+
+
+def density(error, sd):
+    z = np.abs(error / sd)
+    normal = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    return np.maximum(normal, np.where(z > 5, 1e-6 / np.maximum(z, 1) ** 2, 0)) / sd
+
+
+def number(name, terms, sd, scale=None):
+    parents = [parent for term in terms for parent in term.parents]
+    mean = Additive(np.zeros(1), tuple(terms))
+    return bn.Numeric(name, Variable.number(name), parents, mean, np.log(sd), scale)
+
+
+def following(parent):
+    return bn.Term(parent, [[0], [1]], {parent: [0, 1]})
+
+
+def two_groups(scale=None):
+    size = number("size", [bn.Term("group", [[0], [4]])], 2, scale)
+    return bn.Network([bn.Table("group", ["a", "b"], [0.7, 0.3]), size])
+
+
+@pytest.mark.parametrize("size", [1, 11, 13, 20, -50, 1e6])
+@pytest.mark.parametrize("step", [0, 1])
+@pytest.mark.parametrize("method", ["auto", "likelihood-weighting"])
+def test_a_label_follows_the_stated_density(size, step, method):
+    net = two_groups(Scale([0, 1], [0, 1], step))
+    chances = density(size - np.array([0, 4]), 2)
+    if step:
+        ends = [(size - mean - 0.5, size - mean + 0.5) for mean in (0, 4)]
+        chances = np.array([integrate.quad(density, *own, (2,), epsabs=0)[0] for own in ends])
+    joint = chances * [0.7, 0.3]
+    post = net.query("group", {"size": size}, method=method)
+    assert post["group"]["b"] == pytest.approx(joint[1] / joint.sum(), abs=0.003)
+    assert post.log_evidence == pytest.approx(np.log(joint.sum()), abs=0.02)
+    rows = pl.DataFrame({"group": ["a", "b"], "size": [size, size]})
+    assert net.log_likelihood(rows) == pytest.approx(np.log(joint), abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["auto", "likelihood-weighting"])
+def test_a_far_range_says_as_little_as_a_far_value(method):
+    joint = np.array([0.7 * 2e-6 / 100, 0.3 * 2e-6 / 96])
+    post = two_groups().query("group", {"size": bn.Between(100, None)}, method=method)
+    assert post["group"]["b"] == pytest.approx(joint[1] / joint.sum(), abs=0.003)
+    assert post.log_evidence == pytest.approx(np.log(joint.sum()), abs=0.02)
+
+
+def test_a_normal_node_has_no_such_tails():
+    size = bn.Normal("size", [0, 4], 2, parents=["group"])
+    post = two_groups().replace(size).query("group", {"size": 50})
+    assert post["group"]["a"] == pytest.approx(0.7 / 0.3 * np.exp(-48), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(("sd", "y"), [(0.01, 4), (0.01, 30), (0.2, 7), (0.2, 15), (1, 7), (3, 10)])
+def test_a_gap_may_be_the_stray(sd, y):
+    net = bn.Network([number("x", [], 1), number("y", [following("x")], sd)])
+    grid, width = np.linspace(-20, 60, 400_001, retstep=True)
+    joint = density(grid, 1) * density(y - grid, sd)
+    post = net.query("x", {"y": y})
+    assert post["x"].mean == pytest.approx(joint @ grid / joint.sum(), rel=0.02)
+    assert post.log_evidence == pytest.approx(np.log(joint.sum() * width), abs=0.03)
+
+
+def test_a_typing_slip_leaves_a_learned_label_to_the_other_columns():
+    rng = np.random.default_rng(0)
+    male = rng.random(600) < 0.5
+    columns = {name: 170 + 10 * male + rng.normal(0, 5, 600) for name in ("height", "span")}
+    table = pl.DataFrame({"male": male} | columns)
+    net = bn.learn(table, required=[("male", "height"), ("male", "span")])
+    without = net.query("male", {"span": 165})["male"][True]
+    slipped = net.query("male", {"span": 165, "height": 1650})["male"][True]
+    assert slipped == pytest.approx(without, abs=0.05)
