@@ -77,7 +77,7 @@ def test_a_typing_slip_leaves_a_learned_label_to_the_other_columns():
     rng = np.random.default_rng(0)
     male = rng.random(600) < 0.5
     columns = {name: 170 + 10 * male + rng.normal(0, 5, 600) for name in ("height", "span")}
-    table = pl.DataFrame({"male": male} | columns)
+    table = pl.DataFrame({"male": male} | columns).with_columns(pl.col(pl.Float64).round())
     net = bn.learn(table, required=[("male", "height"), ("male", "span")])
     without = net.query("male", {"span": 165})["male"][True]
     slipped = net.query("male", {"span": 165, "height": 1650})["male"][True]
