@@ -86,3 +86,11 @@ def test_unusual_months_are_those_of_the_calendar(habits):
 
 def test_a_sample_of_events_keeps_the_zone(habits):
     assert habits.sample(3)["when"].dtype == events()["when"].dtype
+
+
+def test_pandas_keeps_its_zone():
+    table = days().to_pandas()
+    assert bn.segment(table).to_frame()["time"].equals(table["when"])
+    ahead = bn.LinearGaussian.structural().fit(table).forecast(table[:39], 2).to_frame()
+    assert ahead["when"].tolist() == table["when"][39:41].tolist()
+    assert bn.DynamicNetwork.learn(events().to_pandas(), time="when").history.zone == ZONE

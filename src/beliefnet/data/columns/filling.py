@@ -237,7 +237,8 @@ def _as_before(column: Frame, before: Frame, values: pl.Series) -> Frame:
         return column.astype(before.dtype if known else "category")
     zone = getattr(getattr(before.dtype, "pyarrow_dtype", before.dtype), "tz", None)
     if column.dtype.kind == "M" and zone:
-        return column.dt.tz_localize("UTC").astype(before.dtype)
+        aware = column if column.dt.tz else column.dt.tz_localize("UTC")
+        return aware.astype(before.dtype)
     if column.dtype == before.dtype:
         return column
     restored = column.astype(before.dtype)

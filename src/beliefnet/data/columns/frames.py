@@ -122,8 +122,13 @@ def series_of(array: ColumnArray) -> pl.Series:
     if is_a(array, "pandas", "Categorical"):
         return series_of(np.asarray(array))
     if array.dtype.kind in "mM":
-        naive = array.tz_convert(None) if getattr(array, "tz", None) else array
-        return pl.Series(np.asarray(naive).astype(f"{array.dtype.kind}8[us]"))
+        zone = getattr(array, "tz", None)
+        naive = array.tz_convert(None) if zone else array
+        moments = pl.Series(np.asarray(naive).astype(f"{array.dtype.kind}8[us]"))
+        if zone:
+            with suppress(pl.exceptions.PolarsError):  # it knows no zone such as +05:30
+                return moments.dt.convert_time_zone(str(zone))
+        return moments
     if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
         return pl.Series(array)
     if array.dtype.kind in "biuf":  # a pandas array with a mask
@@ -189,6 +194,8 @@ def to_pandas(column: pl.Series) -> ColumnArray:
     if isinstance(dtype, pl.Enum):
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return pandas.Categorical.from_codes(codes, dtype.categories.to_list())
+    if zone := getattr(dtype, "time_zone", None):
+        return pandas.array(column.to_numpy()).tz_localize("UTC").tz_convert(zone)
     if column.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean):
         masked = pandas.arrays.IntegerArray if dtype.is_integer() else pandas.arrays.BooleanArray
         values = column.fill_null(strategy="zero").to_numpy(writable=True)

@@ -43,7 +43,7 @@ def extrapolating(
     if type(node) is not Numeric or node.variable.words or previous(node.name) not in node.parents:
         return node
     rows = np.flatnonzero(steps & observes_all(columns, [node.name, *node.parents]))
-    positions = rows - layout.starts[layout.owners[rows]]
+    positions = layout.positions[rows]
     columns = at(columns, rows)
     now, before = (np.asarray(columns[n].numbers) for n in (node.name, previous(node.name)))
     if len(now) < _LEAST_ROWS:
