@@ -81,7 +81,7 @@ def attempt(function: Any, arguments: tuple[Any, ...], allowance: Allowance) -> 
         raise Declined from error
     for key, array in arrays.items():
         # Only what changed: other threads may have filled in other parts meanwhile.
-        entries = np.dtype((np.void, array.itemsize))
+        entries = np.dtype(f"{'V' if array.dtype.names else 'u'}{array.itemsize}")
         changed = before[key].view(entries) != after[key].view(entries)
         array[changed] = after[key][changed]
     return result

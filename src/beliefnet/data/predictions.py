@@ -116,12 +116,17 @@ def _predicted(
     if with_states:  # beside a number, the interval is that number's range
         level = {} if numbers or interval is None else {"interval": interval}
         columns = batch_of(model.predict_proba(rows, targets and with_states, **level))
-    if numbers:
-        means = batch_of(model.predict(rows, targets and numbers))
-        columns |= {f"{name}_predicted": means[name] for name in numbers}
-    if numbers and interval is not None:
-        columns |= batch_of(model.predict_interval(rows, numbers, interval))
-    return columns
+    if not numbers:
+        return columns
+    if interval is None:
+        means, ends = batch_of(model.predict(rows, targets and numbers)), {}
+    elif targets is None:  # each number's own column is then evidence for its mean
+        means = batch_of(model.predict(rows, None))
+        ends = batch_of(model.predict_interval(rows, numbers, interval))
+    else:
+        ends = batch_of(model.predict_interval(rows, numbers, interval, mean=True))
+        means = {name: ends.pop(name) for name in numbers}
+    return columns | {f"{name}_predicted": means[name] for name in numbers} | ends
 
 
 def _kept(table: pl.DataFrame, keep: Sequence[str] | None) -> ColumnBatch:

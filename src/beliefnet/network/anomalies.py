@@ -17,8 +17,10 @@ from beliefnet.core.variable import Variable
 from beliefnet.data import rowwise
 from beliefnet.data.chunks.dataset import Rows
 from beliefnet.data.columns.decoding import values_of
+from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.inference.mixed.records import Evidence
+from beliefnet.inference.mixed.sampler import expect_rows
 from beliefnet.network.base import QueryableNet
 from beliefnet.network.rows import Budget, marginals, steps_of
 
@@ -61,6 +63,7 @@ def _answer(
     rows: Rows, unread: dict[int, Ints], net: QueryableNet, budget: Budget, spreads: Floats
 ) -> pl.DataFrame:
     evidence, count = Evidence.of(rows.codes, rows.numbers), len(rows)
+    expect_rows(count * _sampled_numbers(net))
     logs = marginals(evidence, net, budget, [], log_evidence=True).log_evidence
     worst = _Cells(
         np.full(count, -np.inf),
@@ -80,6 +83,13 @@ def _answer(
             advance()
     scores = np.where(logs == -np.inf, np.inf, worst.scores.clip(0))
     return _as_frame(worst._replace(scores=scores), net, judged)
+
+
+def _sampled_numbers(net: QueryableNet) -> int:
+    """How many numbers have a child through which they have no closed form."""
+    curved = (node for node in net.distributions if not isinstance(node, Normal))
+    read = {parent for node in curved for parent in node.parents}
+    return sum(variable.name in read for variable in net.numeric)
 
 
 def _judge(

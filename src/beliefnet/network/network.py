@@ -95,6 +95,7 @@ class Network(Advisable):
         targets: Names,
         level: float = 0.9,
         *,
+        mean: bool = False,
         memory: Memory = None,
         samples: int | None = None,
     ) -> Frame:
@@ -102,11 +103,13 @@ class Network(Advisable):
 
         - `targets`: one name, or several. Their own columns are not used as evidence.
         - `level`: between 0 and 1. Each tail holds half of the rest.
+        - `mean`: whether to begin with what `predict` gives, which saves working it out again.
         - `frame`, `memory`, `samples`: see `Network`.
         """
         from beliefnet.network import rows
 
-        return rows.predict_interval(self, frame, targets, level, rows.Budget(memory, samples))
+        budget = rows.Budget(memory, samples)
+        return rows.predict_interval(self, frame, targets, level, mean, budget)
 
     def impute(
         self,

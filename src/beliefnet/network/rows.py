@@ -54,7 +54,7 @@ def predict(net: QueryableNet, frame: Frame, targets: Names, budget: Budget) -> 
 
 
 def predict_interval(
-    net: QueryableNet, frame: Frame, targets: Names, level: float, budget: Budget
+    net: QueryableNet, frame: Frame, targets: Names, level: float, mean: bool, budget: Budget
 ) -> Frame:
     level = checks.number(level, "the level", 0, 1, strict=True)
     wanted = _targets(net, targets)
@@ -64,7 +64,7 @@ def predict_interval(
             raise BeliefnetError(
                 f"{variable.name!r} is not a number, so it has no interval; use predict_proba{how}"
             )
-    return answer(_intervals, net, frame, wanted, budget, wanted, level)
+    return answer(_intervals, net, frame, wanted, budget, wanted, level, mean)
 
 
 def log_likelihood(net: QueryableNet, frame: Frame, budget: Budget) -> Floats:
@@ -143,8 +143,12 @@ def _probabilities(rows: Rows, net: QueryableNet, budget: Budget, wanted: list[i
 
 
 def _predictions(rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int]) -> Frame:
-    variables = [net.domain[v] for v in wanted]
     found = marginals(Evidence.of(rows.codes, rows.numbers), net, budget, wanted)
+    return _best_values(found, net, wanted)
+
+
+def _best_values(found: Marginals, net: QueryableNet, wanted: list[int]) -> pl.DataFrame:
+    variables = [net.domain[v] for v in wanted]
     steps = steps_of(net) if len(found.means) else {}
     days = {v.name: steps.get(v.name, 0.0) for v in variables if v.unit == "date"}
     return decode(variables, _modes(found, net, wanted), found.means, days)
@@ -162,12 +166,12 @@ def _modes(found: Marginals, net: QueryableNet, wanted: list[int]) -> Codes:
 
 
 def _intervals(
-    rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int], level: float
+    rows: Rows, net: QueryableNet, budget: Budget, wanted: list[int], level: float, mean: bool
 ) -> Frame:
     levels = 0.5 - level / 2, 0.5 + level / 2
     found = marginals(Evidence.of(rows.codes, rows.numbers), net, budget, wanted, levels)
     steps = steps_of(net)
-    columns = {}
+    columns = _best_values(found, net, wanted).to_dict() if mean else {}
     for v, bounds in zip(wanted, found.quantiles):
         variable = net.domain[v]
         step = steps.get(variable.name, 0.0) if variable.unit == "date" else 0.0

@@ -157,7 +157,7 @@ class Sampler:
     def _in_pieces(
         self, answer: Callable[[Ints], T], count: int, settings: Settings, most: int
     ) -> list[T]:
-        expect_steps(solve, count * (_ROW_STEPS + _PARTICLE_STEPS * settings.least))
+        expect_rows(count, settings.least)
         share = max(_FEW_ROWS, -(-count // _PIECES))
         step = max(1, min(most, share, _CELLS // len(self.model.biases)))
         pieces, answers = np.split(np.arange(count), range(step, count, step)), []
@@ -221,6 +221,11 @@ class Sampler:
         work, tally = Workspace.of(model, self._columns), Tally.of(model)
         solve(model, Patch.of(model, wanted, kept, likelihood), work, tally, settings, rows)
         return rows
+
+
+def expect_rows(count: int, particles: int = _LEAST) -> None:
+    """Say that about so many rows are to be sampled, which may be worth compiling."""
+    expect_steps(solve, count * (_ROW_STEPS + _PARTICLE_STEPS * particles))
 
 
 def _in_order(particles: Floats) -> tuple[Floats, Floats]:

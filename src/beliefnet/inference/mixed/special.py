@@ -13,7 +13,7 @@ _UNDERFLOW = -700.0
 _NARROW = 0.05  # across less, a midpoint rule of second order is right to eight digits
 
 # Acklam's rational approximations of the quantile, with a relative error near 1e-9.
-_TAIL = 0.02425
+CENTRE = 0.5 - 0.02425
 _CENTRE_ABOVE = (
     -3.969683028665376e01,
     2.209460984245205e02,
@@ -87,12 +87,18 @@ def _tail_quantile(log_p: float) -> float:
 
 
 @kernel(inline=True, helper=True)
-def quantile(p: float) -> float:
+def central_quantile(p: float) -> float:
+    """Right within CENTRE of a half. Loops over it vectorise."""
     centred = p - 0.5
-    if abs(centred) > 0.5 - _TAIL:
-        return math.copysign(_tail_quantile(math.log(max(min(p, 1 - p), 1e-17))), centred)
     square = centred * centred
     return centred * _polynomial(_CENTRE_ABOVE, square) / _polynomial(_CENTRE_BELOW, square)
+
+
+@kernel(inline=True, helper=True)
+def quantile(p: float) -> float:
+    if abs(p - 0.5) > CENTRE:
+        return math.copysign(_tail_quantile(math.log(max(min(p, 1 - p), 1e-17))), p - 0.5)
+    return central_quantile(p)
 
 
 @kernel(inline=True, helper=True)

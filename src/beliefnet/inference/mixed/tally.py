@@ -80,7 +80,7 @@ def add(
     for n in patch.members:
         fact, first = patch.facts[n], model.nodes[n].first_output
         if fact.hidden and fact.slot >= 0:
-            for b in range(min(count, tally.kept.shape[2] - start)):
+            for b in each(min(count, tally.kept.shape[2] - start)):
                 tally.kept[fact.slot, 0, start + b] = particles.points[n, b]
                 tally.kept[fact.slot, 1, start + b] = log_weights[b]
         if not (fact.hidden and fact.wanted):

@@ -9,7 +9,7 @@ from beliefnet.core.types import Floats
 from beliefnet.graphical.scale import NEAREST_STRAY
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block, log_chance, log_stray, scaled
-from beliefnet.inference.mixed.columnwise import each, where
+from beliefnet.inference.mixed.columnwise import each, unsigned, where
 from beliefnet.inference.mixed.nodes import NONE, Nodes
 from beliefnet.inference.mixed.particles import Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch, set_outputs
@@ -108,19 +108,27 @@ def draw_number(
 ) -> None:
     gate, low, high = model.nodes[n].gate, patch.facts[n].low, patch.facts[n].high
     points, twisted = particles.points[n], particles.twisted
-    is_cut = low > -math.inf or high < math.inf
-    for b in range(count):
-        k = particles.components[b] if size > 1 else 0
-        mean, sd, chance = twisted[k, 0, b], twisted[k, 1, b], particles.uniforms[n, b]
-        if is_cut and sd > 0:
-            noise = special.quantile_between(chance, (low - mean) / sd, (high - mean) / sd)
-        else:
-            noise = special.quantile(chance)
-        point = mean + sd * noise
-        if b >= free and sd > 0 and not math.isnan(points[b]):
-            point = points[b] + (point - points[b]) * (0.5 ** (b - free) if b < count - 1 else 0.0)
-        points[b] = point
+    chances, components = particles.uniforms[n], particles.components
+    noises, drawn = block.scratch[0], block.scratch[1]
     for b in each(count):
+        noises[b] = special.central_quantile(chances[b])
+    for b in range(count):
+        if not 0.5 - special.CENTRE <= chances[b] <= 0.5 + special.CENTRE:
+            noises[b] = special.quantile(chances[b])
+    for b in range(count if low > -math.inf or high < math.inf else 0):
+        k = components[b] * (size > 1)
+        mean, sd = twisted[k, 0, b], twisted[k, 1, b]
+        if sd > 0:
+            noises[b] = special.quantile_between(chances[b], (low - mean) / sd, (high - mean) / sd)
+    for b in each(count):
+        own = unsigned(components[b] * (size > 1))
+        drawn[b] = twisted[own, 0, b] + twisted[own, 1, b] * noises[b]
+    for b in range(free, count):
+        if twisted[components[b] * (size > 1), 1, b] > 0 and not math.isnan(points[b]):
+            share = 0.5 ** (b - free) if b < count - 1 else 0.0
+            drawn[b] = points[b] + (drawn[b] - points[b]) * share
+    for b in each(count):
+        points[b] = drawn[b]
         block.values[n, b] = scaled(model, n, points[b], free == count)
         if gate != NONE:
             points[b] = where(block.values[gate, b] > 0, math.nan, points[b])
