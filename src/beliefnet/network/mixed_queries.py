@@ -35,35 +35,45 @@ class MixedCase(NamedTuple):
     memory: Memory
 
     def query(
-        self, targets: Sequence[int], method: str, samples: int | None, seed: int | None
+        self,
+        targets: Sequence[int],
+        method: str,
+        samples: int | None,
+        seed: int | None,
+        log_evidence: bool = True,
     ) -> MixedPosterior:
+        """Without `log_evidence`, what has no bearing on the targets may be left out of it."""
         if method not in _METHODS:
             raise BeliefnetError(
                 f"a network with numbers takes the methods {listing(_METHODS)}, not {method!r}"
             )
         count = None if samples is None else checks.whole(samples, "samples", 1)
         effort, wanted = Effort(count, checks.seed(seed)), tuple(targets)
-        found = None if method in _SAMPLED else self._in_closed_form(wanted, effort)
+        found = None if method in _SAMPLED else self._in_closed_form(wanted, effort, log_evidence)
         whole = _question(wanted, log_evidence=found is None, mixtures=True)
-        found = found or self._ask(self.evidence, _question(wanted), method, effort)
+        if found is None:
+            question = _question(wanted, log_evidence=log_evidence)
+            found = self._ask(self.evidence, question, method, effort)
         again = partial(self._ask, self.evidence, whole, method, effort)
         given, _, do = self.findings
         return MixedPosterior(self.net, wanted, found, by_name(given) | by_name(do), again)
 
-    def _in_closed_form(self, wanted: tuple[int, ...], effort: Effort) -> Marginals | None:
+    def _in_closed_form(
+        self, wanted: tuple[int, ...], effort: Effort, log_evidence: bool
+    ) -> Marginals | None:
         """Exact marginals, even if the probability of some other evidence has to be sampled."""
-        for with_evidence in (True, False):
-            question = _question(wanted, log_evidence=with_evidence)
-            found = self.engine.answer(self.evidence, question, None, self.memory)
-            if found.log_evidence.item() > -math.inf:
-                break
-        else:
-            return None
-        if not with_evidence:
+        if log_evidence and (found := self._exact(_question(wanted))):
+            return found
+        found = self._exact(_question(wanted, log_evidence=False))
+        if found and log_evidence:
             rest = self._ask(self.evidence, _question(()), "auto", effort)
             found.log_evidence = rest.log_evidence
             found.log_evidence_errors = rest.log_evidence_errors
         return found
+
+    def _exact(self, question: Question) -> Marginals | None:
+        found = self.engine.answer(self.evidence, question, None, self.memory)
+        return found if found.log_evidence.item() > -math.inf else None
 
     def joint(self, targets: Sequence[int], method: str = "auto") -> Joint:
         """By the chain rule: each label, given every possible combination of those before it."""

@@ -107,7 +107,7 @@ def _mean(node: Numeric, known: Columns, grids: Grids) -> tuple[float, Amounts]:
     (narrow,), (wide,), spreads = _shifts(node.log_sd, known, grids)
     by_spread = _slope(lambda log_sd: value(start, log_sd), narrow, wide)
     furthest, added = node.furthest(known)
-    wider = float(np.logaddexp(2 * wide, 2 * arrays.log(added))) / 2
+    wider = float(np.logaddexp(2 * wide, 2 * arrays.log(np.array(added)))) / 2
     by_mean = _slope(lambda mean: value(mean, wider), start, end)
     amounts = {parents: float(shift[0]) * by_mean for parents, shift in shifts.items()}
     for parents, shift in spreads.items():

@@ -15,6 +15,7 @@ from beliefnet.data.chunks.dataset import Rows
 from beliefnet.data.columns.decoding import probability_frame
 from beliefnet.inference.answers import Posterior
 from beliefnet.inference.evidence import by_name
+from beliefnet.inference.mixed.posterior import MixedPosterior
 from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network import rows as row_answers
 from beliefnet.network.directions import was_searched
@@ -122,6 +123,10 @@ def query(net: Uncertain, level: float, targets: Names, given: Any, **how: Any) 
     def ask(version: Uncertain, effort: Effort) -> Floats:
         cut = version.intervene(do) if do else version
         samples = how["samples"] or effort.samples or usual
+        if isinstance(posterior, MixedPosterior):  # its log evidence may cost more than the rest
+            case = cut._mixed_case(given, how["likelihood"], None, how["memory"])
+            asked = cut.positions(names), how["method"], samples, effort.seed
+            return _values(case.query(*asked, log_evidence=False), names)
         own: dict[str, Any] = {"samples": samples, "seed": effort.seed}
         return _values(cut.query(names, given, **how | own), names)
 
