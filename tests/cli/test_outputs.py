@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import beliefnet as bn
+from beliefnet.cli.main import run
 
 
 @pytest.fixture
@@ -84,3 +85,9 @@ def test_standard_output_is_utf_8_whatever_the_locale(line, folder):
     bn.Network([bn.Table("sex", ["男", "女"], [0.5, 0.5])]).save("m.json")
     done = command(line, stdout=subprocess.PIPE, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert "男" in done.stdout.decode()
+
+
+@pytest.mark.parametrize(("command", "offered"), [("learn", True), ("missing", False)])
+def test_only_commands_with_weights_offer_weighting(command, offered, capsys):
+    assert run([command, "--help"]) == 0
+    assert ("weighting" in capsys.readouterr().out) == offered

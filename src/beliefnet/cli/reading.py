@@ -25,9 +25,16 @@ TableOutput = Annotated[
 ]
 
 
-def _option(kind: Any, flags: str, text: str, metavar: str | None = None) -> Any:
+def _option(
+    kind: Any, flags: str, text: str, metavar: str | None = None, hidden: bool = False
+) -> Any:
     option = typer.Option(
-        flags, help=text, metavar=metavar, show_default=False, rich_help_panel="Reading tables"
+        flags,
+        help=text,
+        metavar=metavar,
+        show_default=False,
+        rich_help_panel="Reading tables",
+        hidden=hidden,
     )
     return Annotated[kind | None, option]
 
@@ -52,6 +59,8 @@ _OPTIONS = {
     "memory": _option(str, "--memory", "The memory budget for data; 1GB by default.", "SIZE"),
     "scheduler": _option(str, "--scheduler", "Work on this Dask cluster.", "ADDRESS"),
 }
+# A command without --weights does not offer --weighting, but a script may pass it to every command.
+_WITHOUT_WEIGHTS = _OPTIONS | {"weighting": _option(str, "--weighting", "", hidden=True)}
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -73,9 +82,10 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "source"]
+    offered = _OPTIONS if any(p.name == "weights" for p in own) else _WITHOUT_WEIGHTS
     added = [
         inspect.Parameter(f"reading_{name}", keyword, default=None, annotation=annotation)
-        for name, annotation in _OPTIONS.items()
+        for name, annotation in offered.items()
     ]
     parameters = [parameter.replace(kind=keyword) for parameter in own] + added
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
