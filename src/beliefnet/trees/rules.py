@@ -37,6 +37,8 @@ class Node:
     """What is tested next; None for a leaf."""
     gain: float
     """The information gain of that test, in bits."""
+    unit: str = "row"
+    """What `rows` counts: "row", or "case" where a survey's weights give an effective number."""
 
     @property
     def prediction(self) -> Label:
@@ -46,7 +48,9 @@ class Node:
     def _verdict(self) -> str:
         rows = text.cases(self.rows)
         chance = f"{min(self.probabilities[self.prediction], 0.999):.1%}"
-        return f"{plain(self.prediction)} ({chance}, {rows} {'row' if rows == '1' else 'rows'})"
+        return (
+            f"{plain(self.prediction)} ({chance}, {rows} {self.unit}{'' if rows == '1' else 's'})"
+        )
 
     def __str__(self) -> str:
         given = f"if {' and '.join(self.conditions)} then" if self.conditions else "always"
@@ -69,7 +73,7 @@ class _Known(NamedTuple):
 
 
 def walk(
-    nodes: Nodes, features: Sequence[Variable], target: Variable, max_depth: int | None = None
+    nodes: Nodes, features: Sequence[Variable], target: Variable, max_depth: int | None, unit: str
 ) -> Iterator[Node]:
     """Each node, followed by its subtrees."""
     stack: list[tuple[int, int, str, dict[int, _Known]]] = [(0, 0, "", {})]
@@ -85,6 +89,7 @@ def walk(
             dict(zip(target.states, nodes.probabilities[node].tolist())),
             None if nodes.leaves[node] else features[f].name,
             float(nodes.gain[node]),
+            unit,
         )
         if depth == max_depth:
             continue

@@ -13,6 +13,7 @@ from beliefnet.core.types import Document, Floats, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns.decoding import decode
 from beliefnet.data.columns.frames import find_column
+from beliefnet.data.counted import tell_of_survey
 from beliefnet.data.tables import like, probabilities_like
 from beliefnet.data.weights import Weights
 from beliefnet.trees.features import read_examples
@@ -126,7 +127,8 @@ class DecisionTree(Model):
 
     def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
         """Each node, followed by its subtrees, down to `max_depth` tests if that is given."""
-        return walk(self._nodes, self.domain[:-1], self.domain[-1], max_depth)
+        unit = "case" if self.report and tell_of_survey(self.report.notes) else "row"
+        return walk(self._nodes, self.domain[:-1], self.domain[-1], max_depth, unit)
 
     def rules(self) -> list[Node]:
         """The leaves, those with the most rows first. Each prints as an if-then rule."""
