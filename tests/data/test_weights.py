@@ -120,3 +120,71 @@ def test_other_whole_weights_count_cases(table, counts, memory):
 
 def test_large_whole_weights_count_cases_if_the_source_says_so():
     assert cases_of(TABLE, WHOLE, weighting="counts") == WHOLE.sum()
+
+
+def sampled_by_outcome(rows, bias, slope, oversampling, seed=0):
+    """Rows with `y` are taken so many times as often, and weighted to make up for it."""
+    rng = np.random.default_rng(seed)
+    x, *idle = rng.normal(size=(4, 200_000))
+    y = rng.random(len(x)) < 1 / (1 + np.exp(-bias - slope * x))
+    chances = np.where(y, oversampling, 1.0)
+    table = pl.DataFrame({"x": x, "y": y} | {f"idle{i}": own for i, own in enumerate(idle)})
+    table = table.with_columns(w=1.1 / chances)
+    return table[np.flatnonzero(rng.random(len(x)) < rows * chances / chances.sum())]
+
+
+CASE_CONTROL = sampled_by_outcome(1500, -5.5, 1, 40)
+
+
+def slope_of(net):
+    high, low = (net.query("y", {"x": x})["y"][True] for x in (1.5, 0.5))
+    return np.log(high / low)
+
+
+@pytest.mark.parametrize("memory", [None, "200KB"])
+def test_each_label_of_a_survey_has_its_design_effect(memory):
+    dataset = discover(bn.Source(CASE_CONTROL.select("y", "w"), memory=memory), weights="w")
+    y, weights = CASE_CONTROL["y"].to_numpy(), CASE_CONTROL["w"].to_numpy()
+    share = np.average(y, weights=weights)
+    variance = np.sum(np.square(weights * (y - share))) / weights.sum() ** 2
+    plain = share * (1 - share) / kish(weights)
+    assert dataset.design_effects == pytest.approx([variance / plain], rel=1e-4)
+
+
+def test_counts_have_no_design_effect():
+    source = bn.Source(CASE_CONTROL.select("y", "w"), weighting="counts")
+    assert discover(source, weights="w").design_effects.tolist() == [1]
+
+
+def test_an_oversampled_outcome_is_learned_from_all_its_rows():
+    net = bn.learn(CASE_CONTROL, target="y", weights="w")
+    for model in (net, net.fit(CASE_CONTROL, weights="w")):
+        assert slope_of(model) == pytest.approx(1, abs=0.2)
+        assert model.distribution("y").cases == pytest.approx(kish(CASE_CONTROL["w"].to_numpy()))
+
+
+def test_an_undersampled_outcome_gets_no_parents_from_noise():
+    tables = [sampled_by_outcome(2000, -2.5, 0, 0.1, seed) for seed in range(8)]
+    assert sum(bool(bn.learn(t, target="y", weights="w").parents("y")) for t in tables) <= 1
+
+
+def test_an_oversampled_outcome_has_the_interval_of_its_design():
+    table = CASE_CONTROL.select(pl.col("x") > 1, "y", "w")
+    y, weights = table["y"].to_numpy(), table["w"].to_numpy()
+    error = np.linalg.norm(weights * (y - np.average(y, weights=weights))) / weights.sum()
+    net = bn.learn(table, target="y", weights="w")
+    low, high = net.query("y", interval=0.95).intervals["y"][True]
+    assert net.parents("y") == ("x",)
+    assert 0.9 < (high - low) / (2 * 1.96 * error) < 1.3
+
+
+def test_the_record_finds_an_oversampled_outcome_among_uneven_weights():
+    weights = CASE_CONTROL["w"] * np.random.default_rng(0).lognormal(0, 1.5, len(CASE_CONTROL))
+    (factor,) = bn.learn(CASE_CONTROL.select("y"), weights=weights.to_numpy()).record.weights
+    assert factor.means[1] / factor.means[0] < 0.1
+
+
+def test_a_tree_counts_a_survey_in_cases():
+    tree = bn.DecisionTree.learn(TABLE, "b", weights=WEIGHTS)
+    assert f"{kish(WEIGHTS):,.1f} cases)" in str(tree)
+    assert str(tree.rules()[0]).endswith(" cases)")

@@ -243,3 +243,12 @@ def test_a_hard_query_gives_its_versions_fewer_samples_and_no_narrower_interval(
     rough_low, rough_high = net.query("area", case, interval=0.9).intervals["area"]["mean"]
     assert rough_low < (low + high) / 2 < rough_high
     assert rough_high - rough_low > high - low
+
+
+def test_an_additive_label_that_is_fitted_again_has_the_interval_of_its_new_rows():
+    many, few = (logistic(rows, 0).select(pl.col("x") > 0, "y") for rows in (5000, 200))
+    net = bn.learn(many, target="y").fit(few)
+    share = few["y"].mean()
+    assert net.distribution("y").kind == "softmax"
+    error = np.sqrt(share * (1 - share) / 200)
+    assert deviation(ends(net, "y", key=1)) == pytest.approx(error, rel=0.2)

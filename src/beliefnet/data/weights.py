@@ -3,6 +3,7 @@
 Learners take every weight for a number of cases. A survey's weights are therefore scaled here, to
 add up to Kish's (1965) effective sample size, sum(w)^2 / sum(w^2). A weighted count then varies
 from sample to sample as a plain count of that size does, which is what scores and tests assume.
+A label that the weights go with has another effective size: see `Dataset.design_effects`.
 """
 
 import math

@@ -75,6 +75,7 @@ def learn_node(
     monotone: Collection[str] = (),
     completions: Sequence[Columns] = (),
     work: float = _WORK,
+    design_effect: float = 1.0,
 ) -> Fitted:
     """An additive node, with those of the parents that earn a term, and those to `keep`.
 
@@ -84,13 +85,35 @@ def learn_node(
         the child. A gap counts as the mean over them (regression calibration) or, if there are
         none, over the column. Rows where the child is a gap say nothing.
     work: the most rows, times outputs, that choose the terms. All the rows then refine them.
+    design_effect: what a survey's weights are divided by, for a label's own effective size.
     """
     codes = columns[child.name].codes
     weights = np.ones(len(codes)) if weights is None else weights
-    family = Family(child, parents, columns, weights, completions, monotone)
+    family = Family(child, parents, columns, weights / design_effect, completions, monotone)
     family = family.at((codes >= 0) & (weights > 0))
     kept = {*keep, *(base.parents if base else ())}
     last = EVERYTHING if pairs else CURVES
+    fitted = _refined(family, base, kept, last, work)
+    return fitted._replace(distribution=in_table_cases(fitted.distribution, design_effect))
+
+
+def in_table_cases(node: Softmax | Numeric, design_effect: float) -> Softmax | Numeric:
+    """A node that was learned from divided weights, with the `cases` of the undivided ones.
+
+    Those are what the rows of an update are weighed against.
+    """
+    if design_effect == 1:
+        return node
+    assert isinstance(node, Softmax)
+    assert node.cases is not None
+    return node.with_scores(node.scores, cases=node.cases * design_effect)
+
+
+def _refined(
+    family: Family, base: Softmax | Numeric | None, kept: set[str], last: int, work: float
+) -> Fitted:
+    """From as many rows as `work` allows, and then brought to all of them."""
+    child, parents = family.child, family.parents
     share = max(work / max(len(child.states) - 1, 1), _FEWEST_ROWS) / max(len(family.weights), 1)
     if base or share >= 1:
         return _learned(family, base, kept, last)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
@@ -16,6 +16,8 @@ from beliefnet.core.variable import Variable
 T = TypeVar("T")
 R = TypeVar("R")
 V = TypeVar("V")
+
+_EFFECT_DIGITS = 6  # so that the chunking changes no design effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +130,42 @@ class Dataset:
         *starts, rows = accumulate(lengths, initial=0)
         return cls(tuple(variables), chunks.amend(_starting, starts), rows, **facts)
 
+    @cached_property
+    def design_effects(self) -> Floats:
+        """Each variable's. It is 1 for a number, and unless the weights are a survey's."""
+        effects = np.ones(len(self.variables))
+        if self.survey:
+            sizes = {v: len(own.states) for v, own in enumerate(self.variables) if not own.numeric}
+            sums = self.chunks.total(_sums_by_state, sizes)
+            effects[list(sizes)] = [design_effect(*own) for own in sums]
+        return effects
+
     def collect(self) -> Rows:
         """All the rows as one chunk, for learners that need them in memory."""
         return concatenated(list(self.chunks.each(_same)))
+
+
+def design_effect(counts: Floats, squares: Floats) -> float:
+    """The variance of a label's weighted shares, over that of plain shares of as many cases.
+
+    `counts` and `squares` are the sums of the weights and of their squares, for each state.
+    Dividing the weights by it is Rao and Scott's first-order correction.
+    """
+    if np.count_nonzero(counts) < 2:
+        return 1.0
+    shares = counts / counts.sum()
+    squared_residuals = np.square(1 - shares) + (shares @ shares - np.square(shares))
+    effect = squares @ squared_residuals / (counts @ squared_residuals)
+    return float(f"{effect:.{_EFFECT_DIGITS}g}")
+
+
+def _sums_by_state(rows: Rows, sizes: dict[int, int]) -> list[Floats]:
+    """For each of these labels, the sums of the weights and of their squares."""
+    powers, sums = (rows.cases, np.square(rows.cases)), []
+    for v, size in sizes.items():
+        places = rows.codes[v] + 1  # gaps come first
+        sums.append(np.array([np.bincount(places, own, size + 1)[1:] for own in powers]))
+    return sums
 
 
 def concatenated(chunks: list[Rows]) -> Rows:

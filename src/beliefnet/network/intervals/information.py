@@ -54,12 +54,14 @@ def widening(
     net: QueryableNet,
     posteriors: Sequence[NodePosterior],
     cases: Sequence[float],
+    design_effects: Sequence[float],
     rows: Evidence,
     weights: Floats,
 ) -> Widening:
-    """`cases` are those behind each posterior, for which the `rows` stand."""
+    """`cases` are those behind each posterior, for which the `rows` stand. They already allow for
+    the `design_effects`, so the sandwich adds only what those leave."""
     weights = weights[: int(np.clip(max(cases), *_ROWS))]
-    information = _Information(posteriors)
+    information = _Information(posteriors, design_effects)
     nodes = net.positions([posterior.node.name for posterior in posteriors])
     sizes = np.sqrt(np.divide(cases, len(weights)))
     with progress.task("measuring gaps and weights", len(weights)) as advance:
@@ -84,13 +86,18 @@ class _Information:
     every kind, so that they cancel: inverted in one alone, they would pass for lost information.
     """
 
-    def __init__(self, posteriors: Sequence[NodePosterior]) -> None:
-        prior = np.concatenate([posterior.prior_shares for posterior in posteriors])
+    def __init__(
+        self, posteriors: Sequence[NodePosterior], design_effects: Sequence[float]
+    ) -> None:
+        self.prior = prior = np.concatenate([posterior.prior_shares for posterior in posteriors])
         self.starts = arrays.offsets([len(posterior.prior_shares) for posterior in posteriors])
         count = min(_MOST_JOINT, np.count_nonzero(prior < _MOSTLY_PRIOR))
         self.joint = np.sort(np.argsort(prior, kind="stable")[:count])
-        self.matrices = np.tile(np.diag(prior[self.joint]), (3, 2, 1, 1))
-        self.diagonals = np.tile(prior, (3, 2, 1))
+        self.matrices = np.zeros((3, 2, len(self.joint), len(self.joint)))
+        self.diagonals = np.zeros((3, 2, len(prior)))
+        effects = np.repeat(design_effects, np.diff(self.starts))
+        self.divisors = np.array([np.ones(len(prior)), effects])
+        """Of each coordinate's plain information, and of its weighted one."""
         self.powers = np.zeros((2, len(prior)))
         """The sums of the scores' squares, and of their fourth powers."""
 
@@ -118,8 +125,12 @@ class _Information:
     def widening(self) -> Widening:
         # Add-one smoothing. A rare case that the replay met only in a row with gaps is not unknown.
         one_row = self.powers[1] / np.maximum(self.powers[0], _SINGULAR)
-        matrix = _root(self.matrices + np.diag(one_row[self.joint])) - np.eye(len(self.joint))
-        factors = _root((self.diagonals + one_row)[..., None, None]).ravel() - 1
+        added = self.prior + one_row
+        roots = np.sqrt(self.divisors[:, self.joint])
+        matrices = self.matrices / (roots[:, :, None] * roots[:, None]) + np.diag(added[self.joint])
+        diagonals = self.diagonals / self.divisors + added
+        matrix = _root(matrices) - np.eye(len(self.joint))
+        factors = _root(diagonals[..., None, None]).ravel() - 1
         return Widening(self.joint, matrix, factors)
 
 

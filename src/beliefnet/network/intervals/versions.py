@@ -10,7 +10,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from beliefnet.core import arrays
-from beliefnet.core.types import MISSING
+from beliefnet.core.types import MISSING, Floats
+from beliefnet.data.chunks.dataset import design_effect
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
@@ -48,8 +49,10 @@ class Versions(Generic[N]):
             complete = _replayed(net, record, self._seed)
             rows, weights = as_recorded(net, record, complete, self._seed)
             cases = [_with_gaps(net, *pair, rows, record) for pair in zip(nodes, cases)]
+            effects = [_design_effect(net, node, complete, weights) for node in nodes]
+            cases = [own / effect for own, effect in zip(cases, effects)]
             self._posteriors = _posteriors(net, nodes, cases, complete)
-            self._widening = widening(net, self._posteriors, cases, rows, weights)
+            self._widening = widening(net, self._posteriors, cases, effects, rows, weights)
         elif all(isinstance(node, Table) for node in nodes):
             self._posteriors = _posteriors(net, nodes, cases, None)
         else:
@@ -89,10 +92,22 @@ def _with_gaps(
     return max(cases, min(record.cases, cases / whole))
 
 
+def _design_effect(net: QueryableNet, node: Distribution, rows: Evidence, weights: Floats) -> float:
+    """Replayed rows are the population's, so each is one case.
+
+    Only an additive label is learned with its design effect. Another's smoothing may move it by
+    more than an interval of that size would span.
+    """
+    if not isinstance(node, Softmax) or node.counts is not None:
+        return 1.0
+    codes = rows.codes[net.index(node.name)]
+    return design_effect(np.bincount(codes).astype(float), np.bincount(codes, weights))
+
+
 def cases_of(node: Distribution, record: Record) -> float | None:
     """The weight of the rows behind a node, or None if it was written down."""
-    if isinstance(node, Numeric | Softmax) and node.cases is not None:
-        return node.cases
+    if isinstance(node, Numeric | Softmax) and node.counts is None:
+        return node.cases  # one with counts has been fitted to other rows since
     if node.counts is None or len(node.states) == 1:
         return None
     if isinstance(node, Table):

@@ -12,8 +12,10 @@ from beliefnet.core.errors import BeliefnetError, DataError, listing, warn
 from beliefnet.core.graph import Parents
 from beliefnet.core.report import Report
 from beliefnet.core.types import Floats
-from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.core.variable import Variable
+from beliefnet.data.chunks.dataset import Dataset, Rows
 from beliefnet.graphical.bayes import BayesNet
+from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter
 from beliefnet.network.counting.shrinkage import shrinkage_priors
@@ -158,7 +160,7 @@ def _fit_mixed(
     search: FitOptions,
     least_gain: float,
 ) -> tuple[BayesNet, Report]:
-    from beliefnet.network.parameters import mixed, mixed_em, normals, revision
+    from beliefnet.network.parameters import mixed, mixed_em, normals
 
     if search.method == "gradient":
         raise BeliefnetError('a network with numbers or large nodes is fitted by method="em"')
@@ -170,12 +172,26 @@ def _fit_mixed(
     point = starts.own_start(tables, lazily(labels, cases))
     given = {v: priors.number_for(nodes[v], prior) for v in (*normal, *additive)}
     least = {v: mixed.NormalPrior(normals.enough_cases(nodes[v], given[v])) for v in normal}
-    refits = {v: partial(revision.refitted, precision=given[v]) for v in additive}
+    effects = cases.dataset.design_effects
+    refits = {v: partial(_refitted, precision=given[v], design_effect=effects[v]) for v in additive}
     options = mixed_em.Search(
         search.max_iter, search.tol, search.restarts, search.seed or 0, least_gain
     )
     fitted, report = mixed_em.MixedEM(net, cases, tables, least, refits).run(point, options)
     return fitted, warn_of_impossible(report)
+
+
+def _refitted(
+    node: Any, family: Sequence[Variable], rows: Rows, precision: float | None, design_effect: float
+) -> Distribution:
+    """An additive node's M-step. A prior that is given stays in the table's cases."""
+    from beliefnet.network.parameters.revision import refitted
+    from beliefnet.regression.node import in_table_cases
+
+    if precision is not None or design_effect == 1:
+        return refitted(node, family, rows, precision)
+    divided = replace(rows, weights=rows.cases / design_effect)
+    return in_table_cases(refitted(node, family, divided, None), design_effect)
 
 
 def fit_tables(

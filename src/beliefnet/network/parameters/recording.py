@@ -7,19 +7,22 @@ from typing import TypeVar
 import numpy as np
 
 from beliefnet.core.types import MISSING, Array, Document, Floats
-from beliefnet.data.chunks.resampling import subsample
+from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.data.chunks.resampling import subsample, taken
 from beliefnet.graphical.additive import Column, Columns, columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.record import GROUPS, Record, Tendency
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.parameters.expectation import Cases
+from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.regression.blas import one_thread
 
 N = TypeVar("N", bound=BayesNet)
 
 _SAMPLE = 4000  # rows, which give a group's share of gaps to within about 0.02
 _MOST_CANDIDATES = 128  # the fullest columns, so that the cost is linear in a table's width
-_FACTORS = 3  # of a survey's weights, which are seldom stratified by more variables
+_FACTORS = 8  # of a survey's weights; a rare outcome comes after its common causes
+_EQUAL = 1e-6  # the variance of the logarithms of weights that differ only by rounding
 _DIGITS = 4
 
 
@@ -47,19 +50,47 @@ def _record_of(cases: Cases) -> Record:
     names = [dataset.variables[v].name for v in np.argsort(cases.gaps, kind="stable")]
     columns = {name: columns[name] for name in names}  # the fullest first
     gappy = names[len(names) - int(cases.gappy.sum()) :]
-    factors = _weight_factors(columns, rows.cases) if dataset.survey else ()
+    factors = _weight_factors(dataset) if dataset.survey else ()
     gaps = _GapTendencies(gappy, columns, rows.cases) if gappy else {}
     return Record(float(cases.weight), gaps, factors)
 
 
-def _weight_factors(columns: Columns, weights: Floats) -> tuple[Tendency, ...]:
-    candidates, factors, left = _Candidates(columns, weights), [], weights
-    for _ in range(_FACTORS):
-        (factor,) = candidates.tendencies(left[None], [len(columns)])
-        if factor.by is not None:
-            factors.append(factor)
-            left = left / np.maximum(_expected(factor, columns), 10.0**-_DIGITS)
+def _weight_factors(dataset: Dataset) -> tuple[Tendency, ...]:
+    """Factors whose product is the mean weight of the cases that are like a given one."""
+    rows = bounded_sample(dataset).collect()
+    rows = taken(rows, np.flatnonzero(rows.cases))
+    columns = columns_of(dataset.variables, rows.codes, rows.numbers)
+    groups = {name: _groups(column) for name, column in columns.items()}
+    weights, factors = rows.cases, []
+    fitted = np.full(len(weights), np.average(weights, weights=weights))
+    for name in _strata(groups, np.log(weights)):
+        seen = np.bincount(groups[name], weights * weights, GROUPS)
+        expected = np.bincount(groups[name], weights * fitted, GROUPS)
+        means = np.divide(seen, expected, out=np.ones(GROUPS), where=expected > 0)
+        fitted *= means[groups[name]]
+        factors.append(Tendency(1.0, name, tuple(means.round(_DIGITS).tolist())))
     return tuple(factors)
+
+
+def _strata(groups: Mapping[str, Array], logs: Floats) -> Iterator[str]:
+    """The columns that explain the weights' logarithms, by forward selection with BIC.
+
+    Each row counts once, since an oversampled group has many rows and next to no weight.
+    """
+    left = logs - logs.mean()
+    for _ in range(_FACTORS):
+        gains, shifts = {}, {}
+        variance = left.var() + _EQUAL
+        for name, own in groups.items():
+            sizes = np.bincount(own)
+            shifts[name] = np.bincount(own, left) / np.maximum(sizes, 1)
+            penalty = (np.count_nonzero(sizes) - 1) * np.log(len(logs))
+            gains[name] = sizes @ np.square(shifts[name]) / variance - penalty
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] < 1:
+            return
+        yield best
+        left = left - shifts[best][groups[best]]
 
 
 class _GapTendencies(Mapping[str, Tendency]):
@@ -94,7 +125,7 @@ class _GapTendencies(Mapping[str, Tendency]):
 
 
 class _Candidates:
-    """The columns that gaps or weights may go with."""
+    """The columns that gaps may go with."""
 
     def __init__(self, columns: Columns, weights: Floats) -> None:
         self.names, self.weights = list(columns)[:_MOST_CANDIDATES], weights

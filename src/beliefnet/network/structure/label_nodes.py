@@ -43,7 +43,7 @@ def best_forms(
         return nodes, values
     from beliefnet.regression.node import learn_node, side_by_side
 
-    domain = counter.dataset.variables
+    domain, effects = counter.dataset.variables, counter.dataset.design_effects
     rows = bounded_sample(counter.dataset).collect()
     columns = columns_of(domain, rows.codes, rows.numbers)
 
@@ -51,7 +51,9 @@ def best_forms(
         child, *parents = families[i]
         keep = [domain[v].name for v in kept[child]]
         above = [domain[v] for v in sorted(parents)]
-        fitted = learn_node(domain[child], above, columns, rows.weights, keep=keep)
+        fitted = learn_node(
+            domain[child], above, columns, rows.weights, keep=keep, design_effect=effects[child]
+        )
         return fitted.distribution, -fitted.loss * counter.weight
 
     for i, (node, value) in zip(tried, side_by_side(additive, tried, len(tried), len(rows))):

@@ -79,6 +79,7 @@ class MixedLearner:
         self.spec, self.domain = spec, spec.dataset.variables
         self.sample = bounded_sample(spec.dataset)
         self.rows = self.sample.collect()
+        self.design_effects = spec.dataset.design_effects
         self.straight = Design.of(self.domain, self.rows, straight=True)
         self.inflations = inflations(self.rows) if spec.cases.gappy.any() else None
         self.score = 0.0
@@ -258,7 +259,11 @@ class MixedLearner:
         required = self.spec.constraints.required[child]
         keep = [self.domain[v].name for v in parents if self.spec.named or required[v]]
         above = [self.domain[v] for v in parents]
-        return learn_node(self.domain[child], above, columns, rows.weights, keep=keep).distribution
+        effect = self.design_effects[child]
+        fitted = learn_node(
+            self.domain[child], above, columns, rows.weights, keep=keep, design_effect=effect
+        )
+        return fitted.distribution
 
 
 def _descendants(parents: Parents) -> Bools:

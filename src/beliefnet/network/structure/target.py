@@ -52,13 +52,14 @@ def learn_for_target(spec: SearchSpec) -> tuple[Network | None, Report]:
         raise DataError(f"no row observes the target {variable.name!r}")
     room = np.clip(_CELLS / max(len(dataset.variables), len(variable.states)), *_ROWS)
     sample = subsample(dataset, room / seen, target).collect()
+    effect = dataset.design_effects[target]
     with progress.task("learning the target"):
         rest = Network(quick_network(dataset, spec.constraints, target))
-        read = _Reader(dataset.variables, target, rest, _watched(spec, sample), spec.seed)
+        read = _Reader(dataset.variables, target, rest, _watched(spec, sample), spec.seed, effect)
         fitted = _fitted(spec, read.family(sample))
     if not dataset.numeric:
         loss = _loss_of_tables(spec, sample)
-        if loss < fitted.loss - _MARGIN / cases:
+        if loss < fitted.loss - _MARGIN * effect / cases:
             return None, _report(fitted._replace(loss=loss), cases)
 
     node = fitted.distribution
@@ -94,6 +95,7 @@ class _Reader:
     watched: Sequence[int]
     """The variables whose being missing is a parent too."""
     seed: int
+    design_effect: float
 
     def family(self, rows: Rows) -> Family:
         columns = columns_of(self.variables, rows.codes, rows.numbers)
@@ -105,7 +107,8 @@ class _Reader:
         return Family(self.variables[self.target], parents, columns, rows.cases, completions)
 
     def for_refining(self, rows: Rows) -> Family:
-        return self.family(rows).fitted_rows()
+        family = self.family(rows).fitted_rows()
+        return family._replace(weights=family.weights / self.design_effect)
 
     def _completions(self, columns: Columns, start: int) -> list[Columns]:
         codes = np.array([columns[name].codes for name in self.rest.variables])
@@ -154,14 +157,22 @@ def _watched(spec: SearchSpec, sample: Rows) -> list[int]:
 
 def _fitted(spec: SearchSpec, family: Family) -> Fitted:
     """Within the constraints. Past `max_parents`, the most important are learned again."""
+    assert spec.target is not None
+    effect = spec.dataset.design_effects[spec.target]
     constraints, names = spec.constraints, np.array(spec.constraints.names)
     barred = set(names[~constraints.allowed[spec.target]].tolist())
     required = names[constraints.required[spec.target]].tolist()
 
     def among(parents: Sequence[Variable]) -> Fitted:
-        rows = family.columns, family.weights
         return learn_node(
-            family.child, parents, *rows, keep=required, completions=family.completions, work=np.inf
+            family.child,
+            parents,
+            family.columns,
+            family.weights,
+            keep=required,
+            completions=family.completions,
+            work=np.inf,
+            design_effect=effect,
         )
 
     fitted = among([parent for parent in family.parents if parent.name not in barred])
@@ -196,7 +207,8 @@ def _loss_of_tables(spec: SearchSpec, sample: Rows) -> float:
     name = net.variables[target]
     near = [net.distribution(other) for other in (name, *net.children(name))]
     free = sum(item.free_parameters(net.parent_variables(item.name)) for item in near)
-    return float(np.average(losses, weights=sample.weights) + free / counter.weight)
+    cases = counter.weight / spec.dataset.design_effects[target]
+    return float(np.average(losses, weights=sample.weights) + free / cases)
 
 
 def _report(fitted: Fitted, cases: float) -> Report:
