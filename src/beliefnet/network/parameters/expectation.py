@@ -22,7 +22,7 @@ _NARROW = 150  # clique entries per variable; up to here, one plan for all rows 
 _MOST_ROOM = 1 << 17  # products for one row, past which a plan of the engine's pays
 _ROWS_PER_JOB = 1024  # enough to pay for a thread's own array of counts
 _MOST_COMPLETED_ROWS = 1 << 20  # past this, a row that counts many cases is drawn for several
-_ROW_ADVANTAGE = 6  # a row is eliminated alone if that takes this many times less than the one plan
+_ROW_ADVANTAGE = 3  # a row is eliminated alone if that takes this many times less than the one plan
 
 
 class Expected(NamedTuple):
