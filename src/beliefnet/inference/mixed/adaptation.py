@@ -12,7 +12,7 @@ from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import COLUMNS, Block, unscaled
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
-from beliefnet.inference.mixed.nodes import NONE, NUMBER, Nodes
+from beliefnet.inference.mixed.nodes import NONE, Nodes
 from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
 from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch, use_outskirts
 from beliefnet.inference.mixed.proposal import sweep
@@ -22,7 +22,6 @@ FEW_STARTS, MANY_STARTS = 2, 8  # searches for another mode, for each one that i
 _GRID = 8  # particles to choose from, for each of those
 _STEEP = 0.2  # in logs: a gentler peak among them is broad enough for likelihood weighting
 _MILD = 2.5  # the weight of the starts over that of the best, past which few need no search
-_MANY_KNOTS = 32  # a term with more may have a spike between any two of those particles
 _UNIT = 0.02  # of a number's deviation: the step of a finite difference
 _STEPS = 20  # of Gauss-Newton, at most
 _LINE = 8  # columns of a line search
@@ -161,30 +160,17 @@ def _keep_starts(patch: Patch, work: Workspace, count: int, is_lone: bool) -> tu
 
 @kernel(linked=True)
 def _finest_axis(model: Nodes, patch: Patch) -> int:
-    """The one with most knots through which evidence bears on a number, if they are spiky."""
-    finest, most = NONE, _MANY_KNOTS
+    """The spiky one with most knots, among those through which evidence bears on a number."""
+    finest, most = NONE, 0
     for n in patch.members:
         for t in range(model.nodes[n].first_term, model.nodes[n].end_term):
             a = model.terms[t].first_axis
             axis = model.axes[a]
-            if axis.knots > most and patch.facts[n].informed:
+            if model.terms[t].spiky and axis.knots > most and patch.facts[n].informed:
                 parent = patch.facts[axis.number]
-                # Only a member's features are this row's.
-                if parent.hidden and parent.features and _has_spikes(model, n, t):
+                if parent.hidden and parent.features:  # only a member's features are this row's
                     finest, most = a, axis.knots
     return finest
-
-
-@kernel(linked=True)
-def _has_spikes(model: Nodes, n: int, t: int) -> bool:
-    """Whether node n's term t jumps, from one knot to the next, by more than the node's noise."""
-    node, term = model.nodes[n], model.terms[t]
-    axis, values = model.axes[term.first_axis], model.constants
-    noise = math.exp(model.biases[node.first_output + 1]) if node.kind == NUMBER else 1.0
-    for place in range(term.first_value, term.first_value + (axis.knots - 1) * axis.stride):
-        if abs(values[place + axis.stride] - values[place]) > noise:
-            return True
-    return False
 
 
 @kernel(linked=True)

@@ -21,6 +21,7 @@ from beliefnet.graphical.softmax import Softmax
 # A node's outputs are its probabilities; or its scores; or its latent mean and log deviation.
 TABLE, SOFTMAX, NUMBER = range(3)
 NONE = -1
+_MANY_KNOTS = 32  # a term with more may have a spike that a search for modes steps over
 
 
 def fields(whole: str, real: str = "") -> np.dtype[Any]:
@@ -35,7 +36,7 @@ _NODE = fields(
     "first_range end_range scale points strays",
     "step floor ceiling unit",
 )
-_TERM = fields("first_axis end_axis first_value first_output width")
+_TERM = fields("first_axis end_axis first_value first_output width spiky")
 _AXIS = fields("label number first_knot knots size stride basis")
 _RANGE = fields("gate number", "low high sd")
 
@@ -69,6 +70,11 @@ class _Term(NamedTuple):
     axes: Sequence[_Axis]
     values: Floats
     first_output: int = 0
+
+    def has_spikes(self, noise: float) -> bool:
+        """Whether it jumps by more than this between two of its first axis's many knots."""
+        knots = len(self.axes[0].knots)
+        return knots > _MANY_KNOTS and np.abs(np.diff(self.values[:knots], axis=0)).max() > noise
 
 
 class _Node(NamedTuple):
@@ -189,16 +195,17 @@ class _Packer:
             points = self._store(np.stack([scale.latent, scale.values])), len(scale.latent)
         real = scale.step, *scale.limits
         self.nodes.append((*head, *above, *terms, *ranges, *points, node.strays, *real))
+        noise = np.exp(node.bias[1]) if node.kind == NUMBER else 1.0
         for term in node.terms:
-            self._add_term(term)
+            self._add_term(term, noise)
         self.ranges += node.ranges
         self.parents += parents
         self.biases += node.bias.tolist()
 
-    def _add_term(self, term: _Term) -> None:
+    def _add_term(self, term: _Term, noise: float) -> None:
         axes = len(self.axes), len(self.axes) + len(term.axes)
         outputs = len(self.biases) + term.first_output, term.values.shape[-1]
-        self.terms.append((*axes, self._store(term.values), *outputs))
+        self.terms.append((*axes, self._store(term.values), *outputs, term.has_spikes(noise)))
         stride = term.values.size
         for (label, number, knots), size in zip(term.axes, term.values.shape):
             stride //= size
