@@ -78,7 +78,7 @@ def tree(model: DecisionTree, depth: int | None = None) -> Scene:
         if node.depth:
             above, column = path[-2]
             arcs.append(Arc(above, len(cards), label=node.branch.removeprefix(f"{column} ")))
-        rows = counted(round(node.rows), "row")
+        rows = counted(round(node.rows), node.unit)
         if node.column and node.depth < depth:
             cards.append(Card(f"{node.column}?", note=f"{rows}, {number(node.gain, 3)} bits"))
         else:
