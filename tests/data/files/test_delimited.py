@@ -163,3 +163,25 @@ def test_addresses_are_not_numbers(read, tmp_path, separator, hosts):
     for form in (tmp_path / "t.csv", table):
         kinds = {variable.name: variable.numeric for variable in bn.learn(form).domain}
         assert kinds == {"amount": True} | ({"host": False} if hosts < 150 else {})
+
+
+@pytest.mark.parametrize("form", ["{},000.5", "${},000.50", "{}.000,5"])
+def test_a_lone_column_may_have_commas_in_its_numbers(read, form):
+    lines = ["price", "30", *map(form.format, range(1, 20))]
+    assert read("\n".join(lines))["price"].to_list()[:3] == [30, 1000.5, 2000.5]
+
+
+@pytest.mark.filterwarnings("ignore:skipped what is above")
+def test_a_lone_column_that_could_be_two_is_asked_about(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("price\n1,101.5\n2,102.25\n")
+    with pytest.raises(bn.DataError, match=r"one column of numbers such as '1,101\.5'"):
+        bn.read_table(path)
+    assert bn.read_table(bn.Source(path, header=True)).rows() == [(1101.5,), (2102.25,)]
+    assert bn.read_table(bn.Source(path, header=False)).rows() == [(1, 101.5), (2, 102.25)]
+
+
+def test_a_decimal_point_keeps_dotted_codes_as_labels(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("host,phone\n192.168.001.001,555.123.456\n")
+    assert bn.read_table(bn.Source(path, decimal=".")).row(0) == ("192.168.001.001", "555.123.456")

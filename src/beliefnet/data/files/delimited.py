@@ -59,7 +59,7 @@ def open_delimited(
         separator = separator or sample[0][4]
         sample[0] = "\n"
     named = separator is not None
-    separator = separator or _separator_of(sample, file.path, rules)
+    separator = separator or _separator_of(sample, file.path, has_header, rules)
     records = _records(sample, separator)
     header = find_header([row for row, _ in records], has_header, rules, str(file.path))
     skip = records[header.start - 1][1] if header.start else 0
@@ -69,7 +69,7 @@ def open_delimited(
     return OpenTable(header.names, _Delimited(file, separator, header, skip).cut, rules)
 
 
-def _separator_of(sample: Sequence[str], path: Path, rules: Rules) -> str:
+def _separator_of(sample: Sequence[str], path: Path, header: bool | None, rules: Rules) -> str:
     """The separator that most often cuts a line into the same number of cells."""
     lines = [line for line in sample if line.strip()] or [""]
     widths = {mark: [len(row) for row, _ in _records(lines, mark)] for mark in _SEPARATORS}
@@ -78,9 +78,22 @@ def _separator_of(sample: Sequence[str], path: Path, rules: Rules) -> str:
     cells = [line.strip() for line in lines[1:] if not rules.is_gap(line)]
     if unsplit and cells and all(re.fullmatch(r"[+-]?\d+(,\d+)?", cell) for cell in cells):
         return ";"  # one column, perhaps with decimal commas
+    if unsplit and best == "," and header is not False and _are_numbers(cells):
+        if header is None and all("," in cell for cell in cells):
+            raise DataError(
+                f"{path} may be one column of numbers such as {cells[0]!r}, or a title above "
+                "columns with no names; pass Source(header=True) for one column, or False for "
+                "several (--header, --no-header)"
+            )
+        return ";"
     if _regularity(widths[best]) <= 0.5:
         return " " if _spaces_separate(lines, path, titles=len(lines) // 4 or 1) else ","
     return " " if unsplit and _spaces_separate(lines, path, titles=0) else best
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    text = pl.Series(cells, dtype=pl.String)
+    return bool(cells) and any(not convert(text, form).has_nulls() for form in ("point", "comma"))
 
 
 def _regularity(widths: Sequence[int]) -> float:
