@@ -51,6 +51,17 @@ def test_rows_that_update_a_node_widen_its_ranges():
     assert after.sd < 0.3
 
 
+@pytest.mark.parametrize("verb", ["update", "personalise"])
+def test_values_drawn_for_gaps_widen_no_range(verb):
+    relation = RELATIONS["a square"]
+    net = bn.learn(rows(relation), target="y")
+    new = rows(relation, 1, 11, 100).with_columns(a=pl.when(pl.col("a") < 10.3).then("a"))
+    before = net.distribution("y").ranges["a"]
+    after = getattr(net, verb)(new).distribution("y").ranges["a"]
+    assert after.high == new["a"].max() > before.high
+    assert after.low == min(before.low, new["a"].min())
+
+
 def written(ranges):
     terms = tuple(bn.Term(name, [[0], [1]], {name: [0, 1]}) for name in "ab")
     mean = Additive(np.zeros(1), terms)

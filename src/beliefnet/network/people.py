@@ -28,6 +28,7 @@ from beliefnet.graphical.table import Table
 from beliefnet.network.parameters import completions, offsets, priors
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.recording import origin_of, recorded
+from beliefnet.network.parameters.revision import with_observed_ranges
 from beliefnet.network.parameters.update import update_network, with_new_states
 from beliefnet.regression.node import learn_node
 
@@ -115,7 +116,7 @@ def personalise(
     learned, _ = priors.to_learn(net, _all_but(net, chosen), cases.hidden)
     nodes = [_adapted(net, v, chunks, who, drifts) for v in learned]
     report = Report("personalise", rows=dataset.rows, notes=dataset.notes, details=origin)
-    adapted = net.replace(*nodes)
+    adapted = with_observed_ranges(net.replace(*nodes), net, learned, dataset.chunks)
     if person is not None:
         adapted = recorded(adapted, cases, record)
     # For one person the record stays `edited`: two tables lie behind the terms, in unknown shares.

@@ -7,19 +7,22 @@ towards what it says now. That pull is zero until new rows move it, so updates a
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from beliefnet.core import arrays
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
-from beliefnet.data.chunks.dataset import Rows
-from beliefnet.graphical.additive import Additive, Columns, columns_of
+from beliefnet.data.chunks.dataset import Chunks, Rows
+from beliefnet.graphical.additive import Additive, Column, Columns, columns_of
+from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY, Scale
 from beliefnet.graphical.softmax import Softmax
 from beliefnet.regression.node import learn_node
+
+N = TypeVar("N", bound=BayesNet)
 
 Loss = Callable[[Floats], tuple[float, Floats]]
 """Of the outputs, of shape (rows, outputs), and its gradient."""
@@ -68,6 +71,38 @@ def revised(
         low, high = values.min(initial=scale.low), values.max(initial=scale.high)
         scale = replace(scale, low=float(low), high=float(high))
     return node.changed(mean=mean, log_sd=log_sd, scale=scale, word_scores=words, cases=cases)
+
+
+def with_observed_ranges(net: N, before: BayesNet, learned: list[int], chunks: Chunks[Rows]) -> N:
+    """With the ranges of `before`, widened over what these rows observe and not over draws.
+
+    A gap is drawn from the node's own guess, so it is no evidence that the guess holds there.
+    """
+    nodes = [before.distribution(net.variables[v]) for v in learned]
+    ranges = {n.name: dict(n.ranges) for n in nodes if isinstance(n, Numeric) and n.ranges}
+    if not ranges:
+        return net
+    pairs = [(child, parent) for child, own in ranges.items() for parent in own]
+    for ends in chunks.each(_observed_ends, net.domain, pairs):
+        for (child, parent), column in zip(pairs, ends):
+            ranges[child][parent] = ranges[child][parent].covering(column)
+    changed = [
+        cast(Numeric, net.distribution(name)).changed(ranges=ranges[name]) for name in ranges
+    ]
+    return net.replace(*changed)
+
+
+def _observed_ends(
+    rows: Rows, domain: Sequence[Variable], pairs: list[tuple[str, str]]
+) -> list[Column]:
+    """For each child and parent, the parent's least and greatest value where both are numbers."""
+    columns, ends = columns_of(domain, rows.codes, rows.numbers), []
+    for child, parent in pairs:
+        both = (columns[child].codes == 0) & (columns[parent].codes == 0) & (rows.cases > 0)
+        seen = columns[parent].at(both)
+        numbers = np.asarray(seen.numbers)
+        ends.append(seen.at(np.array([numbers.argmin(), numbers.argmax()])) if both.any() else seen)
+    return ends
 
 
 def _revised_scores(

@@ -22,6 +22,7 @@ from beliefnet.network.parameters.fit import FitOptions, maximise, warn_of_impos
 from beliefnet.network.parameters.mixed_em import MixedEM, Search
 from beliefnet.network.parameters.past import STRENGTH, Past
 from beliefnet.network.parameters.recording import origin_of, recorded
+from beliefnet.network.parameters.revision import with_observed_ranges
 from beliefnet.network.parameters.starts import own_start
 from beliefnet.network.parameters.vector import Learnable, ParameterVector
 
@@ -59,6 +60,7 @@ def update_network(
         refits = {v: past.of_additive(net, v) for v in additive}
         search = Search(_OPTIONS.max_iter, _OPTIONS.tol, 1, 0, guess=False)
         updated, report = MixedEM(net, cases, layout, moments, refits).run(start, search)
+        updated = with_observed_ranges(updated, before, additive, dataset.chunks)
         report = warn_of_impossible(report)
     report = replace(report, notes=(*dataset.notes, *report.notes))
     report = replace(report, rows=dataset.rows, details=report.details | origin_of(before))
