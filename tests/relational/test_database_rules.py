@@ -265,6 +265,35 @@ def test_a_time_that_is_a_number_may_go_past_its_range_whatever_its_name():
     assert str(programs[1]).replace("wave", "year") == str(programs[0])
 
 
+def test_refining_a_text_keeps_the_time_that_learning_kept(cli, tmp_path):
+    facts = bn.Facts(rising("wave"))
+    text = str(bn.Program.learn(facts, "visit.level", time="wave"))
+    assert bn.Program.parse(text).refine(facts, time="wave").statements[0].influents == ("v.wave",)
+    facts.save(tmp_path / "facts")
+    (tmp_path / "rules.txt").write_text(text)
+    assert (
+        "v.wave" in cli("refine", tmp_path / "rules.txt", tmp_path / "facts", "--time", "wave").out
+    )
+
+
+@pytest.mark.parametrize("key", [["id"], []])
+@pytest.mark.parametrize("target", ["level", "high"])
+def test_predictions_keep_columns_of_their_rows(cli, tmp_path, key, target):
+    tables = rising("year")
+    visits = tables["visit"].with_columns(high=pl.col("level") > 5, year=pl.col("year") // 2)
+    tables["visit"] = visits.select(*key, "person_id", "year", target)
+    folder, model, answers = tmp_path / "facts", tmp_path / "m.json", tmp_path / "out.csv"
+    bn.Facts(tables).save(folder)
+    bn.Program.learn(folder, f"visit.{target}").save(model)
+    kept = [*key, "year", "person_id"]
+    flags = [word for name in kept for word in ("--keep", name)]
+    extras = ["--interval", "0.9"] if target == "level" else ["--top", "1"]
+    for extra in ([], extras):
+        assert cli("predict", model, folder, *flags, *extra, "-o", answers).status == 0
+        assert pl.read_csv(answers)[kept].equals(visits[360:][kept])
+    assert "did you mean 'year'" in cli("predict", model, folder, "--keep", "yaer").err
+
+
 def test_rows_without_a_time_are_noted():
     tables = rising("day")
     tables["visit"][[3, 4], "day"] = None

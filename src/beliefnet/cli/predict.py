@@ -72,9 +72,10 @@ def predict(
     if keys:
         raise BeliefnetError(f"--sequence and --time do not apply to a {loaded.kind}")
     if isinstance(loaded, LinkedModel):
-        if impute or log_likelihood or keep:
-            raise BeliefnetError("a program takes none of --impute, --log-likelihood and --keep")
-        write_table(predict_linked(loaded, source(data), target or None, interval, top), output)
+        if impute or log_likelihood:
+            raise BeliefnetError("a program takes neither --impute nor --log-likelihood")
+        answers = predict_linked(loaded, source(data), target or None, interval, top, keep)
+        write_table(answers, output)
         return
     if interval is not None and not target:
         raise BeliefnetError("--interval needs something to predict: name it with --target")

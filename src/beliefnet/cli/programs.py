@@ -83,7 +83,12 @@ def save_and_print(program: "Program", output: Path | None, json: bool) -> None:
 
 
 def predict_linked(
-    program: Any, data: "Source", targets: Texts, interval: float | None, top: int | None = None
+    program: Any,
+    data: "Source",
+    targets: Texts,
+    interval: float | None,
+    top: int | None,
+    keep: Texts,
 ) -> "pl.DataFrame":
     """The key of each row whose target is unknown, and its probabilities, best values or mean."""
     from beliefnet.relational.facts.tables import Facts
@@ -92,11 +97,11 @@ def predict_linked(
     if top:
         if targets and len(targets) > 1:
             raise BeliefnetError("--top ranks the values of one --target")
-        result = program.rank(facts, targets[0] if targets else None, top)
+        result = program.rank(facts, targets[0] if targets else None, top, keep=keep)
     elif program.parameters and program.parameters[0].variable.numeric:
-        result = program.predict(facts, targets).rename({name: f"{name}_predicted"})
+        result = program.predict(facts, targets, keep=keep).rename({name: f"{name}_predicted"})
     else:
-        result = program.predict_proba(facts, targets)
+        result = program.predict_proba(facts, targets, keep=keep)
     if interval is not None:
         result = result.hstack(program.predict_interval(facts, targets, interval)[:, -2:])
     if result.is_empty():

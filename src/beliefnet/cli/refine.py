@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from beliefnet.cli.common import Json, Seed, model_output
+from beliefnet.cli.common import Json, Seed, model_output, parse_list
 from beliefnet.cli.programs import Key, Link, open_facts, save_and_print
 from beliefnet.cli.reading import Reader, reads_tables
 
@@ -20,6 +20,9 @@ def refine(
     source: Reader,
     output: Annotated[
         Path | None, model_output("program", "Where to save the model, as .json.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL,...", help="The time that was given to `learn`.")
     ] = None,
     search: Annotated[
         str, typer.Option(help="hill-climb, exhaustive, or none to keep every influent.")
@@ -50,6 +53,7 @@ def refine(
     else:
         model = prior.refine(
             tables,
+            time=parse_list(time or ""),
             search=search,
             score=score,
             penalty=penalty,

@@ -70,7 +70,7 @@ class AppliedSum:
     def _of(self, cases: Ints, answers: Floats) -> ObjectPredictions:
         target = self.ground.target
         objects = target.objects[cases]
-        return ObjectPredictions(target.types[0], objects, [target.variable], [answers])
+        return ObjectPredictions(target, cases, objects, [target.variable], [answers])
 
     def explain(self, block: int, id: object, value: Label | None) -> SumExplanation:
         target = self.ground.target

@@ -13,6 +13,7 @@ from beliefnet.core.types import Document, FilePath, Frame, Label, Names
 from beliefnet.core.variable import Variable
 from beliefnet.network.network import Network
 from beliefnet.network.parameters.fit import FitOptions
+from beliefnet.relational.additive.clocks import Clocks
 from beliefnet.relational.additive.model import GroundSum, SumExplanation, SumParameters
 from beliefnet.relational.additive.proposal import Proposer
 from beliefnet.relational.additive.routes import Routes
@@ -21,6 +22,7 @@ from beliefnet.relational.facts.schema import Schema
 from beliefnet.relational.facts.tables import Facts
 from beliefnet.relational.fitting import Parameters, learn_blocks, learn_in_folds
 from beliefnet.relational.grounding.grounder import ground
+from beliefnet.relational.grounding.targets import ground_target
 from beliefnet.relational.language import parsing
 from beliefnet.relational.language.syntax import RuleBlock, Statement
 from beliefnet.relational.learning.learner import ProgramLearner
@@ -162,6 +164,7 @@ class Program(Model):
         self,
         facts: Any,
         *,
+        time: Names = None,
         search: str = "hill-climb",
         score: str = "held-out",
         penalty: float | None = None,
@@ -177,8 +180,10 @@ class Program(Model):
         """The program without the influents that `facts` do not support, fitted as by `fit`.
 
         `report.details["candidates"]` lists all that were scored. A Logistic or Additive block uses
-        no option but `seed`.
+        no option but `time` and `seed`.
 
+        - `time`: the columns that were given to `learn`, which are kept although the rows to
+          predict lie past them. It adds no test of time to the statements.
         - `search`: "hill-climb" or "exhaustive".
         - `score`: "held-out", "cbic" or "bdeu".
         - `penalty`: a larger one keeps fewer influents.
@@ -189,7 +194,15 @@ class Program(Model):
         """
         settings = FitOptions(method, max_iter, tol, 1, seed)
         refinement = Refinement(settings, search, score, penalty, choose_rules, prune, restarts)
-        return self._learn(facts, self._learner(settings, refinement, pseudo_likelihood))
+        learner = self._learner(settings, refinement, pseudo_likelihood)
+        return self._learn(self._timed(facts, checks.names(time)), learner)
+
+    def _timed(self, facts: Any, time: Sequence[str]) -> Facts:
+        facts = self._facts(facts)
+        if not time:
+            return facts
+        target, _, _ = ground_target(self.blocks[0], facts, None)
+        return facts.with_times(Clocks(facts, target.types[0], time).columns)
 
     def _learner(
         self, settings: FitOptions, refinement: Refinement | None, cycles: bool | None
@@ -204,20 +217,21 @@ class Program(Model):
         report = replace(report, notes=(*report.notes, *(schema.notes if schema else ()), *notes))
         return type(self)(blocks, parameters, bins, learner.cycles, schema).with_report(report)
 
-    def predict_proba(self, facts: Any, targets: Names = None) -> Frame:
+    def predict_proba(self, facts: Any, targets: Names = None, *, keep: Names = None) -> Frame:
         """The key and a "TARGET=STATE" column per state, for each object whose target is unknown.
 
         `targets` are by default all of them. Every known target is evidence, also those that the
         unknown one influences. The answer is exact, unless a warning says otherwise.
+        `keep` lists columns of the target's table to copy after the key.
         """
-        return self._answer(facts, targets, ObjectPredictions.probabilities)
+        return self._answer(facts, targets, keep, ObjectPredictions.probabilities)
 
-    def predict(self, facts: Any, targets: Names = None) -> Frame:
+    def predict(self, facts: Any, targets: Names = None, *, keep: Names = None) -> Frame:
         """The key and the most probable value, or a number's mean, where a target is unknown.
 
-        `targets` are by default all of them.
+        `targets` are by default all of them. `keep` is as for `predict_proba`.
         """
-        return self._answer(facts, targets, ObjectPredictions.modes)
+        return self._answer(facts, targets, keep, ObjectPredictions.modes)
 
     def predict_interval(self, facts: Any, targets: Names = None, level: float = 0.9) -> Frame:
         """The key, "TARGET_low" and "TARGET_high", that hold a number with probability `level`.
@@ -233,20 +247,28 @@ class Program(Model):
         intervals = applied.intervals(level)
         return facts.like(intervals.table, intervals.bounds())
 
-    def rank(self, facts: Any, target: str | None = None, top: int = 3) -> Frame:
+    def rank(
+        self, facts: Any, target: str | None = None, top: int = 3, *, keep: Names = None
+    ) -> Frame:
         """The `top` values of each unknown target: the key, "rank", the value and "probability".
 
-        `target` says which, if the program has several.
+        `target` says which, if the program has several. `keep` is as for `predict_proba`.
         """
         top = checks.whole(top, "top", 1)
         name = self.targets[self._block(target)]
-        return self._answer(facts, name, lambda predictions: predictions.ranks(top))
+        return self._answer(facts, name, keep, lambda predictions: predictions.ranks(top))
 
     def _answer(
-        self, facts: Any, targets: Names, layout: Callable[[ObjectPredictions], pl.DataFrame]
+        self,
+        facts: Any,
+        targets: Names,
+        keep: Names,
+        layout: Callable[[ObjectPredictions], pl.DataFrame],
     ) -> Frame:
         blocks, facts = self._blocks(targets), Facts(facts)
         predictions = self._applied(facts).predictions(blocks)
+        if keep:
+            predictions = predictions.keeping(self._facts(facts), checks.names(keep))
         return facts.like(predictions.table, layout(predictions))
 
     def explain(

@@ -1,16 +1,19 @@
 """Predictions laid out for users: as frames, and as the explanation of one."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from beliefnet.core import text
 from beliefnet.core.errors import BeliefnetError
-from beliefnet.core.types import MISSING, Floats, Label
+from beliefnet.core.types import MISSING, Floats, Ints, Label
 from beliefnet.core.variable import Variable
 from beliefnet.data.columns.decoding import decode, probability_frame, typed_numbers
+from beliefnet.data.columns.frames import match_columns
+from beliefnet.relational.facts.tables import Facts
+from beliefnet.relational.grounding.targets import GroundTarget
 from beliefnet.relational.language.syntax import NOISY_OR
 from beliefnet.relational.prediction.combining import GroundBlock, NodeBeliefs, hazard
 from beliefnet.relational.prediction.predictor import GroundModel
@@ -22,8 +25,11 @@ _SHOWN = 10  # instances of each statement, in a printed explanation
 class ObjectPredictions:
     """Some targets of the objects that have any of them open."""
 
-    table: str
+    target: GroundTarget
+    """The first of them."""
+    cases: Ints
     objects: pl.DataFrame
+    """What each case's answer starts with: its key, and any columns that are kept."""
     variables: list[Variable]
     chances: list[Floats]
     """For each target, shape (objects, states); for a number, its means or its two bounds."""
@@ -46,7 +52,26 @@ class ObjectPredictions:
             chances[labels == MISSING] = beliefs.of(block, nodes[labels == MISSING])
             found.append(chances)
         variables = [target.variable for target in targets]
-        return cls(targets[0].types[0], targets[0].objects[cases], variables, found)
+        return cls(targets[0], cases, targets[0].objects[cases], variables, found)
+
+    @property
+    def table(self) -> str:
+        return self.target.types[0]
+
+    def keeping(self, facts: Facts, names: Sequence[str]) -> "ObjectPredictions":
+        """With these attributes of the objects after their keys."""
+        if names and len(self.target.types) > 1:
+            raise BeliefnetError(
+                f"{self.target.variable.name!r} relates several objects, so it has no one row "
+                "to keep columns of"
+            )
+        keys = match_columns(names, self.target.objects.columns)
+        columns = [
+            facts.attribute(self.table, name, "to keep").gather(self.cases).alias(name)
+            for name in dict.fromkeys(names)
+            if name not in keys
+        ]
+        return replace(self, objects=self.objects.hstack(columns))
 
     def probabilities(self) -> pl.DataFrame:
         self._check_labels()
