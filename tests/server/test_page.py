@@ -251,10 +251,25 @@ def test_an_option_is_chosen_from_a_table(page, workbench, tmp_path):
     page.press("Edit")
     page.click(f"{card('method')} .grip")
     page.press("Make it a decision")
+    page.shows("body", "make the outcome that you want the column to predict, and learn again.")
+    page.press("Data")
+    page.choose("Target", "cured")
+    page.press("Learn")
+    page.click(f"{card('method')} .grip")
+    page.press("Make it a decision")
     page.shows("#remark", "takes 'method' to be a cause of 'cured'")
     page.press("+ Utility")
     page.shows(".card.decision", "method")
     page.shows("aside h2", "Utility 1")
+
+
+def test_a_randomised_option_is_not_said_to_lack_adjustment(page, run):
+    pill = bn.Table("pill", ["no", "yes"], [0.5, 0.5])
+    cured = bn.Table("cured", ["no", "yes"], [[0.6, 0.4], [0.3, 0.7]], ["pill"])
+    page.visit(run(create_app(bn.Network([pill, cured]))).address)
+    page.click(f"{card('cured')} .name")
+    page.press("Choose")
+    page.shows("#details", "If pill was assigned at random, it is also the effect of setting it.")
 
 
 def test_weights_can_be_a_surveys(page, workbench, tmp_path):
@@ -263,9 +278,11 @@ def test_weights_can_be_a_surveys(page, workbench, tmp_path):
     page.drop(tmp_path / "poll.csv")
     page.choose("Read weight as", "row weights")
     page.choose("Row weights are", "a survey's")
+    page.choose("Target", "vote")
     page.press("Learn")
     page.press("Quality")
     page.shows("#quality", "worth 32 cases")  # Kish: 80,000 squared over 200 million
+    page.shows("#quality", "Counts of cases")
 
 
 def test_messages_name_controls_and_not_python(page, url):

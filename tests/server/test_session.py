@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 
 import beliefnet as bn
 from beliefnet.core import progress
+from beliefnet.graphical.additive import Term
 from beliefnet.network.editing import with_arcs_reversed
 from beliefnet.server import tables
 from beliefnet.server.session import Session
@@ -200,22 +201,50 @@ def test_the_command_refuses_what_it_cannot_open(cli, tmp_path):
     assert "of kind 'program'" in cli("workbench", tmp_path / "p.json", "--no-browser").err
 
 
-def test_a_decision_comes_after_what_its_ranking_adjusts_for(bench):
+def open_stones(bench):
     """Keyhole surgery looks better only because it was given the small stones."""
     cells = product(["open", "keyhole"], ["small", "large"], ["yes", "no"])
     counts = 81, 6, 192, 71, 234, 36, 55, 25
     lines = (f"{','.join(cell)}\n" * count for cell, count in zip(cells, counts))
     bench.upload("stones.csv", "method,size,cured\n" + "".join(lines))
+
+
+@pytest.mark.parametrize("utility_first", [False, True])
+def test_a_decision_comes_after_what_its_ranking_adjusts_for(bench, utility_first):
+    open_stones(bench)
     bench.post("prepare", recipe={"target": "cured"})
     bench.learn()
     net = bench.model()
     assert ("method", "size") in net.arcs
+    if utility_first:
+        bench.post("edit", variable="worth", add="utility")
+        bench.post("edit", variable="size", name="width")
     remark = bench.post("edit", variable="method", decide=True)["remark"]
     assert remark.endswith("takes 'method' to be a cause of 'cured'")
     cure = bn.Utility("cure", {"yes": 1, "no": 0}, ["cured"])
     diagram = bn.InfluenceDiagram([*bench.model().nodes, cure])
     for method, chance in net.recommend("method", {"cured": "yes"}).items():
         assert diagram.solve({"method": method}).expected_utility == pytest.approx(chance)
+
+
+@pytest.mark.parametrize("target", [None, "method"])
+def test_a_decision_is_refused_where_its_arcs_depend_on_an_unknown_outcome(bench, target):
+    open_stones(bench)
+    bench.post("prepare", recipe={"target": target, "required": [["method", "cured"]]})
+    bench.learn()
+    refusal = bench.client.post("edit", json={"variable": "method", "decide": True})
+    assert refusal.is_client_error
+    assert "the column to predict" in refusal.text
+
+
+@pytest.mark.parametrize("edit", [{"decide": True}, {"variable": "worth", "add": "utility"}])
+def test_an_outcome_too_wide_for_a_diagram_is_sent_to_choose(bench, tmp_path, edit):
+    causes = [bn.Table(f"x{i}", ["no", "yes"], [0.5, 0.5]) for i in range(20)]
+    terms = [Term([cause.name], np.eye(2)) for cause in causes]
+    outcome = bn.Softmax("y", ["no", "yes"], terms, [cause.name for cause in causes])
+    bn.Network([*causes, outcome]).save(tmp_path / "wide.json")
+    bench.upload("wide.json", (tmp_path / "wide.json").read_bytes())
+    assert "press Choose" in bench.client.post("edit", json={"variable": "x0"} | edit).text
 
 
 def test_a_decision_that_was_learned_to_do_nothing_says_so(bench):

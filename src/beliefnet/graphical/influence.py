@@ -242,7 +242,8 @@ def _check_tabular(net: BayesNet) -> None:
         if not node.is_tabular(net.parent_variables(node.name)):
             raise ModelError(
                 f"{node.name!r} has too many parents for a table, which an influence diagram "
-                'needs; learn from fewer columns, or with tables="full"'
+                'needs; learn from fewer columns, or with tables="full". The network\'s own '
+                "`recommend` ranks the options of one choice without a table"
             )
 
 

@@ -18,15 +18,17 @@ from beliefnet.server.service import MOST_NUMBERS, limit
 from beliefnet.server.viewer import Model, nodes_of, table_of
 
 
-def edited(model: Model | None, edit: Edit) -> Model | None:
-    """None is the model with no variables."""
+def edited(model: Model | None, edit: Edit, origin: Network | None) -> Model | None:
+    """None is the model with no variables. `origin` is the model as it last was a network."""
+    if isinstance(model, Network) and (edit.decide or edit.add in ("decision", "utility")):
+        _check_narrow(model)
     if edit.add:
         return _assembled(model, [*(nodes_of(model) if model else ()), _new_node(edit)])
     if model is None:
         raise ModelError("there is no model yet")
     name = model.variable(edit.variable).name
-    if edit.decide and isinstance(model, Network):
-        model = _chosen_last(model, name)
+    if edit.decide and origin and name in origin.variables and not origin.numeric:
+        model = _chosen_last(model, name, origin)
     draft = _Draft(model)
     if edit.states is not None:
         draft.set_states(name, edit.states)
@@ -42,29 +44,68 @@ def edited(model: Model | None, edit: Edit) -> Model | None:
     return _renamed(changed, {name: edit.name}) if changed and edit.name else changed
 
 
-def _chosen_last(net: Network, name: str) -> Network:
+def _check_narrow(net: Network) -> None:
+    """A diagram needs each node's full table. One that has numbers is refused by the diagram."""
+    for node in () if net.numeric else net.distributions:
+        if not node.is_tabular(net.parent_variables(node.name)):
+            raise ModelError(
+                f"{node.name!r} has {len(node.parents)} parents, too many for the full table that "
+                "a decision or a utility needs. To rank options with their costs, stop editing, "
+                "click the outcome's name and press Choose. For a diagram, leave out some columns "
+                "under Data and learn again"
+            )
+
+
+def _chosen_last(model: Model, name: str, origin: Network) -> Model:
     """What `recommend` would adjust for comes before the choice, whichever way its arc was learned.
 
     As the choice's child, a common cause would pass for one of its effects.
     """
+    nodes = {node.name: node for node in nodes_of(model)}
+    if not isinstance(nodes[name], Distribution):
+        return model
+    adjusted = set(_adjusted(origin, name)).intersection(origin.children(name))
+    chance = Network((model if isinstance(model, Network) else model.chance).distributions)
+    earlier = [child for child in chance.children(name) if child in adjusted]
+    if not earlier:
+        return model
+    turned = editing.with_arcs_reversed(chance, name, earlier)
+    nodes |= {own: turned.distribution(own) for own in (name, *chance.children(name))}
+    return _assembled(model, list(nodes.values())) or model
+
+
+def _adjusted(net: Network, name: str) -> tuple[str, ...]:
+    """Which open arcs lead to the choice depends on the outcome, so that must be known."""
     target = net.report.details.get("target") if net.report else None
-    if target in (None, name) or net.numeric:
-        return net
-    how = adjustment.setting(net, [name], [target], {}, "intervention", None)
-    earlier = [child for child in net.children(name) if child in how.adjusted]
-    return editing.with_arcs_reversed(net, name, earlier) if earlier else net
+    if target not in (None, name):
+        return adjustment.setting(net, [name], [target], {}, "intervention", None).adjusted
+    if doubt := directions.doubt_of_directions(net, [name], net.variables):
+        raise ModelError(
+            f"{doubt}, so a plan could take a cause of {name!r} for its effect. Under Data, make "
+            "the outcome that you want the column to predict, and learn again"
+        )
+    return ()
 
 
-def assumed(before: Model | None, after: Model | None, edit: Edit) -> str:
+def assumed(origin: Network | None, after: Model | None, edit: Edit) -> str:
     """What a decision that was made of a learned variable rests on, if the data did not show it."""
-    if not (edit.decide and after and isinstance(before, Network)):
+    if not (edit.decide and after and origin and edit.variable in origin.variables):
         return ""
     name = edit.name or edit.variable
     effects = [node.name for node in nodes_of(after) if name in node.parents]
-    if directions.was_searched(before) and not effects:
+    if directions.was_searched(origin) and not effects:
         return f"the search kept no effect of {name!r}, so its options tie until you add an arc"
-    doubt = directions.doubt_of_directions(before, [edit.variable], before.variables)
+    doubt = directions.doubt_of_directions(origin, [edit.variable], origin.variables)
     return doubt and f"{doubt}. The plan takes {name!r} to be a cause of {listing(effects)}"
+
+
+def followed(origin: Network | None, edit: Edit) -> Network | None:
+    """The origin, under the name that an edit gives one of its variables."""
+    if origin and edit.name and edit.variable in origin.variables:
+        return (
+            origin if edit.name in origin.variables else origin.rename({edit.variable: edit.name})
+        )
+    return origin
 
 
 def _renamed(model: Model, names: dict[str, str]) -> Model | None:

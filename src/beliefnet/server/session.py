@@ -9,11 +9,12 @@ from beliefnet.core import files
 from beliefnet.core.errors import BeliefnetError
 from beliefnet.core.types import Document
 from beliefnet.data.source import Source
+from beliefnet.decisions.diagram import InfluenceDiagram
 from beliefnet.formats import is_model_file
 from beliefnet.network.network import Network
 from beliefnet.server import changes
 from beliefnet.server.changes import Recipe
-from beliefnet.server.edits import assumed, edited
+from beliefnet.server.edits import assumed, edited, followed
 from beliefnet.server.jobs import Job
 from beliefnet.server.requests import Body
 from beliefnet.server.tables import Table
@@ -36,6 +37,8 @@ class Step:
     table: Table | None = None
     learned: Recipe | None = None
     """If the model was learned from this table, how."""
+    origin: Network | None = None
+    """If the model is a diagram that was made here of a network, that network."""
 
 
 class Session:
@@ -105,7 +108,9 @@ class Session:
                 "networks and influence diagrams"
             )
         self.saved = self._shown(model)
-        return self._take(f"opening {name}", viewer=self.saved, opened=name, learned=None)
+        return self._take(
+            f"opening {name}", viewer=self.saved, opened=name, learned=None, origin=None
+        )
 
     def _shown(self, model: Model, positions: Document | None = None) -> Viewer:
         viewer = Viewer(model, _MEMORY, positions)
@@ -168,14 +173,16 @@ class Session:
         with self._lock:
             viewer = self.step.viewer
             model, positions = (viewer.subject, viewer.middles()) if viewer else (None, {})
+            origin = self.step.origin if isinstance(model, InfluenceDiagram) else model
             if body.model_fields_set != {"variable", "position"}:  # a move keeps the report
-                model = edited(model, body)
+                model = edited(model, body, origin)
             position = body.position or positions.get(body.variable, (0, 0))
             positions[body.name or body.variable] = position
             shown = model and self._shown(model, positions)
             learned = self.step.learned if isinstance(model, Network) else None
-            remark = assumed(viewer.subject if viewer else None, model, body)
-            state = self._take(f"the change to {body.variable}", viewer=shown, learned=learned)
+            remark = assumed(origin, model, body)
+            what, origin = f"the change to {body.variable}", followed(origin, body)
+            state = self._take(what, viewer=shown, learned=learned, origin=origin)
             return state | {"remark": remark}
 
     def tidy(self, body: Body) -> Document:

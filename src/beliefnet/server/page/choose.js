@@ -108,7 +108,9 @@ function verdict(options, { variable, among, wish, isMean }) {
 function basis({ by, adjusted, notes, exact, interval }, { among }) {
   const sentences = [];
   if (by === "conditioning") {
-    sentences.push(`This is what happens where each ${among} is seen, with nothing allowed for.`);
+    sentences.push(`This is what happens where each ${among} is seen.`);
+    sentences.push(`If ${among} was assigned at random, it is also the effect of setting it.`);
+    sentences.push("If not, the cases may differ in other ways too.");
   } else {
     sentences.push(`This is what would happen if ${among} were set.`);
     if (adjusted.length) sentences.push(`It allows for ${all(adjusted)}.`);

@@ -64,6 +64,6 @@ function confusion({ states, confusion: counts }) {
   return html`<section class="tile">
     <h3>What does it confuse?</h3>
     <div class="scroll">${table(["", ...kept.map((j) => `said ${states[j]}`)], rows, "grid")}</div>
-    ${hint(`Counts of rows${kept.length < states.length ? ", for the commonest states" : ""}.`)}
+    ${hint(`Counts of cases${kept.length < states.length ? ", for the commonest states" : ""}.`)}
   </section>`;
 }
