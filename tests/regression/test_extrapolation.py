@@ -107,3 +107,14 @@ def test_gaps_in_a_chain_of_skewed_columns_leave_a_prediction_within_the_data():
     net = bn.learn(table, target="x29")
     drawn = net.mixed.draws(net.mixed.case({"x0": 1e9}), 2000).numbers
     assert np.abs(drawn[1:]).max() < 100 * table.to_numpy().max()
+
+
+def test_a_range_ends_at_observed_values_and_not_at_draws():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 10, 300)
+    y = 2 * x + 2 * np.sin(x) + rng.normal(size=300)
+    x[rng.random(300) < 0.3] = np.nan
+    table = pl.DataFrame({"x": x, "y": y})
+    net = bn.learn(table, required=[("x", "y")])
+    for model in (net, net.fit(table)):
+        assert model.distribution("y").ranges["x"][:2] == (np.nanmin(x), np.nanmax(x))

@@ -160,7 +160,7 @@ def _fit_mixed(
     search: FitOptions,
     least_gain: float,
 ) -> tuple[BayesNet, Report]:
-    from beliefnet.network.parameters import mixed, mixed_em, normals
+    from beliefnet.network.parameters import mixed, mixed_em, normals, revision
 
     if search.method == "gradient":
         raise BeliefnetError('a network with numbers or large nodes is fitted by method="em"')
@@ -178,6 +178,8 @@ def _fit_mixed(
         search.max_iter, search.tol, search.restarts, search.seed or 0, least_gain
     )
     fitted, report = mixed_em.MixedEM(net, cases, tables, least, refits).run(point, options)
+    if cases.gappy.any():
+        fitted = revision.with_observed_ranges(fitted, None, additive, cases.dataset.chunks)
     return fitted, warn_of_impossible(report)
 
 

@@ -4,7 +4,7 @@ The past is stood for by parents that are replayed from the network, at which th
 towards what it says now. That pull is zero until new rows move it, so updates add no noise.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any, TypeVar, cast
@@ -15,7 +15,7 @@ from beliefnet.core import arrays
 from beliefnet.core.types import Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Rows
-from beliefnet.graphical.additive import Additive, Column, Columns, columns_of
+from beliefnet.graphical.additive import Additive, Columns, columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.numeric import Numeric
 from beliefnet.graphical.scale import IDENTITY, Scale
@@ -73,19 +73,24 @@ def revised(
     return node.changed(mean=mean, log_sd=log_sd, scale=scale, word_scores=words, cases=cases)
 
 
-def with_observed_ranges(net: N, before: BayesNet, learned: list[int], chunks: Chunks[Rows]) -> N:
-    """With the ranges of `before`, widened over what these rows observe and not over draws.
+def with_observed_ranges(
+    net: N, before: BayesNet | None, learned: Iterable[int], chunks: Chunks[Rows]
+) -> N:
+    """With ranges that span what these rows observe, and any ranges of `before`, but no draws.
 
     A gap is drawn from the node's own guess, so it is no evidence that the guess holds there.
     """
-    nodes = [before.distribution(net.variables[v]) for v in learned]
+    nodes = [(before or net).distribution(net.variables[v]) for v in learned]
     ranges = {n.name: dict(n.ranges) for n in nodes if isinstance(n, Numeric) and n.ranges}
     if not ranges:
         return net
     pairs = [(child, parent) for child, own in ranges.items() for parent in own]
-    for ends in chunks.each(_observed_ends, net.domain, pairs):
-        for (child, parent), column in zip(pairs, ends):
-            ranges[child][parent] = ranges[child][parent].covering(column)
+    by_chunk = list(chunks.each(_observed_ends, net.domain, pairs))
+    for (child, parent), *ends in zip(pairs, *by_chunk):
+        old = ranges[child][parent]
+        seen = np.concatenate([*ends, old[:2] if before else []])
+        if len(seen) and np.ptp(seen):  # else the parent is hidden, and draws are all there is
+            ranges[child][parent] = old._replace(low=seen.min(), high=seen.max())
     changed = [
         cast(Numeric, net.distribution(name)).changed(ranges=ranges[name]) for name in ranges
     ]
@@ -94,14 +99,13 @@ def with_observed_ranges(net: N, before: BayesNet, learned: list[int], chunks: C
 
 def _observed_ends(
     rows: Rows, domain: Sequence[Variable], pairs: list[tuple[str, str]]
-) -> list[Column]:
+) -> list[Floats]:
     """For each child and parent, the parent's least and greatest value where both are numbers."""
     columns, ends = columns_of(domain, rows.codes, rows.numbers), []
     for child, parent in pairs:
         both = (columns[child].codes == 0) & (columns[parent].codes == 0) & (rows.cases > 0)
-        seen = columns[parent].at(both)
-        numbers = np.asarray(seen.numbers)
-        ends.append(seen.at(np.array([numbers.argmin(), numbers.argmax()])) if both.any() else seen)
+        seen = np.asarray(columns[parent].numbers)[both]
+        ends.append(np.array([seen.min(), seen.max()]) if len(seen) else seen)
     return ends
 
 

@@ -25,6 +25,7 @@ from beliefnet.network.network import Network
 from beliefnet.network.parameters.expectation import Cases
 from beliefnet.network.parameters.fit import family_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
+from beliefnet.network.parameters.revision import with_observed_ranges
 from beliefnet.network.structure.label_nodes import MANY_STATES, choose_form
 from beliefnet.network.structure.mixed import gaussian, linear
 from beliefnet.network.structure.mixed.additive_score import MOST_CURVED, AdditiveScorer
@@ -52,6 +53,8 @@ def learn_mixed(spec: SearchSpec, prior: Prior, fitting: dict[str, Any]) -> tupl
     unsettled = np.full(len(learner.domain), cases.gappy.any())
     if net is None:
         net, unsettled = learner.additive_network()
+        if cases.gappy.any():
+            net = with_observed_ranges(net, None, range(len(net.domain)), learner.sample.chunks)
         if learner.sample.rows < spec.dataset.rows:
             notes.append(f"the graph and its additive nodes are from {learner.sample.rows:,} rows")
             cases = Cases(learner.sample) if cases.gappy.any() else cases
