@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import beliefnet as bn
+from beliefnet.data.sequences import roles
 from beliefnet.data.sequences.frames import choose_columns
 from beliefnet.data.sequences.roles import find_time
 
@@ -100,3 +101,13 @@ def test_readings_stay_whatever_their_names(name, values):
 def test_no_guess_leaves_a_model_short_of_columns():
     assert choose_columns(pl.DataFrame({"page_id": SHUFFLE}), None, (), None, None) == ("page_id",)
     assert choose_columns(pl.DataFrame({"x": STEPS, "y": NOISE}), None, (), 2, True) == ("x", "y")
+
+
+@pytest.mark.parametrize(("decimal", "unit"), [(",", 1), (".", 1000)])
+def test_numbers_among_words_take_the_named_decimal_mark(decimal, unit):
+    table = pl.DataFrame({"kg": ["never", *(f"{1 + i * 7 % 30},125" for i in range(30))]})
+    assert roles.is_measured(table["kg"])
+    source = bn.Source(table, decimal=decimal)
+    assert bn.DynamicNetwork.learn(source).filter(source)["kg"].mean[1] == pytest.approx(
+        1.125 * unit
+    )

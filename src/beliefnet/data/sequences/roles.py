@@ -10,8 +10,10 @@ import polars as pl
 
 from beliefnet.core.errors import listing, warn
 from beliefnet.core.types import Floats, Ints
+from beliefnet.data.columns.binning import binned
 from beliefnet.data.columns.date_text import periods
-from beliefnet.data.columns.numbers import among_words
+from beliefnet.data.columns.numbers import measurements
+from beliefnet.data.columns.rules import Rules
 from beliefnet.data.tables import read_table
 
 TIMES = (pl.Date, pl.Datetime, pl.Time)
@@ -223,7 +225,14 @@ def is_measured(column: pl.Series) -> bool:
     """Whether a column holds numbers, or would but for a few cells that must then be mistakes."""
     if column.dtype != pl.String or not column.count():
         return holds_numbers(column)
-    return mostly_numbers(among_words(column), column.count())
+    return mostly_numbers(_by_either_mark(column), column.count())
+
+
+def _by_either_mark(text: pl.Series) -> Floats:
+    """NaN for a word. Which cells are numbers can be told without knowing the decimal mark."""
+    variable = binned(text.name or "y", [], dates=False)
+    point, comma = (measurements(text, variable, Rules(decimal=mark))[0] for mark in ".,")
+    return np.where(np.isnan(point), comma, point)
 
 
 def mostly_numbers(numbers: Floats, cells: int) -> bool:
