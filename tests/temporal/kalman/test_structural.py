@@ -241,3 +241,17 @@ def test_a_long_season_is_estimated_from_the_first_step_on(seasons, tmp_path):
     assert model.log_likelihood(y) / len(y) > -2
     model.save(tmp_path / "model.json")
     assert bn.load(tmp_path / "model.json").log_likelihood(y) == model.log_likelihood(y)
+
+
+@pytest.mark.parametrize("period", [52.18, 52.5])
+def test_many_waves_are_smoothed_as_from_a_wide_start(period):
+    y = 5 * np.sin(2 * np.pi * np.arange(200) / period) + np.random.default_rng(0).normal(size=200)
+    model = structural(seasons=[period]).fit(y)
+    matrices = model.transition, model.process_noise, model.observation, model.observation_noise
+    wide = bn.LinearGaussian(*matrices, model.initial_mean, 1e8)
+    assert_allclose(model.smooth(y).means, wide.smooth(y).means, atol=1e-4)
+
+
+def test_a_sample_does_not_draw_from_the_wide_start():
+    y = np.random.default_rng(0).normal(size=300)
+    assert np.abs(structural(seasons=[100]).fit(y).sample(50).observations).max() < 10

@@ -1,6 +1,7 @@
 """The linear Gaussian state-space model that users call."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -275,7 +276,10 @@ class LinearGaussian(Model):
             raise ModelError("a model with regressors cannot be sampled, since it has none of them")
         checks.fits_in_memory(24 * steps * (n + p), f"{steps:,} steps")
         gaps = self._read(np.full((steps, p), np.nan), None, None, time, controls)
-        return simulate(self.matrices, gaps, np.random.default_rng(checks.seed(seed)))
+        model = self.matrices
+        if self.components:  # a wide start stands for an unknown one
+            model = replace(model, initial_covariance=np.zeros((n, n)))
+        return simulate(model, gaps, np.random.default_rng(checks.seed(seed)))
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator["pl.DataFrame"]:
         """`sample` as one table: the observations, then the states."""

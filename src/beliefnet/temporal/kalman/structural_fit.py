@@ -31,6 +31,7 @@ _ROUGH = {"tol": 1e-6, "max_iter": 12}  # for a fit that another follows
 _TURNS = 5000  # of the filter's loops in a usual fit, for each step and each pair of states
 _DECISIVE = 10.0  # in log-likelihood
 _ILL_CONDITIONED = 1e6  # the condition number past which a diffuse start loses too many digits
+_MOST_WAVES = 16  # with more it does so too, however well they are told apart
 _WIDE = 1e6  # the variance of a wide start, as a multiple of the readings'
 
 
@@ -178,6 +179,7 @@ def _initial_covariance(model: Matrices, series: TimeSeries) -> Floats:
 
     An exact diffuse start solves for n states from n readings. Over so few steps the waves of a
     long season all look alike, and the rounding errors of that solution never leave the filter.
+    Those errors also grow exponentially with the number of waves.
     """
     components = series.conventions.components
     n = len(components) - len(series.conventions.regressors)
@@ -186,7 +188,8 @@ def _initial_covariance(model: Matrices, series: TimeSeries) -> Floats:
     for _ in range(n - 1):
         observability.append(observability[-1] @ transition)
     variances = np.full(len(components), np.inf)
-    if np.linalg.cond(observability) > _ILL_CONDITIONED:
+    waves = np.count_nonzero((transition % 1).any(axis=1)) / 2  # each rotates two states
+    if waves > _MOST_WAVES or np.linalg.cond(observability) > _ILL_CONDITIONED:
         seasonal = np.flatnonzero(~np.isin(components[:n], ["level", "slope"]))
         variances[seasonal] = _WIDE * np.nanvar(series.values)
     return np.diag(variances)
