@@ -14,8 +14,10 @@ from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Additive, Columns, Term
 from beliefnet.graphical.distribution import Distribution
+from beliefnet.graphical.normal import Normal
 from beliefnet.graphical.numeric import Numeric, Range
 from beliefnet.graphical.scale import IDENTITY, Scale
+from beliefnet.network.parameters import normals
 from beliefnet.regression.node import learn_node
 from beliefnet.temporal.dynamic.mixed.nodes import at
 from beliefnet.temporal.dynamic.persistence import observes_all
@@ -68,6 +70,50 @@ def extrapolating(
     return found.widened(max(straight.log_sd.bias[0] - found.log_sd.bias[0], 0))
 
 
+def walking(node: Distribution) -> Distribution:
+    """A learned `Normal` node, with a slope of 1 in its own last value if BIC prefers that."""
+    before = previous(node.name)
+    if not isinstance(node, Normal) or before not in node.slopes or node.moments is None:
+        return node
+    cases = node.moments[..., 0, 0].sum()
+    if cases < _LEAST_ROWS or not node.sd.all():
+        return node
+    forms = [(node, node.intercept.size + node.slopes[before].size)]
+    drifting = _on_changes(node, node.moments)
+    forms.append((drifting, drifting.intercept.size))
+    if node.parents == (before,):
+        sd = np.hypot(drifting.sd, drifting.intercept)
+        forms.append((Normal(node.variable, 0, sd, drifting.slopes, (), cases, node.moments), 0))
+    scores = [normals.log_likelihood(n, node.moments) - k * np.log(cases) / 2 for n, k in forms]
+    return forms[np.argmax(scores)][0]
+
+
+def is_walk(node: Distribution) -> bool:
+    """Whether `walking` chose this node's slope."""
+    if not isinstance(node, Normal) or node.moments is None:
+        return False
+    return bool(np.all(node.slopes.get(previous(node.name)) == 1))
+
+
+def _on_changes(node: Normal, moments: Floats) -> Normal:
+    """With a slope of 1, and the rest fitted to the change from the step before."""
+    before = previous(node.name)
+    place = 1 + [*node.slopes].index(before)
+    differencing = np.eye(moments.shape[-1])
+    differencing[-1, place] = -1
+    differencing = np.delete(differencing, place, axis=0)
+    moments_of_changes = differencing @ moments @ differencing.T
+    others = {name: slope for name, slope in node.slopes.items() if name != before}
+    start = Normal(node.variable, node.intercept, node.sd, others, node.labels)
+    centre = np.zeros(len(others) + 1)
+    sums = normals.as_sums(moments_of_changes, centre)
+    found = normals.fitted_normal(start, sums, centre, normals.enough_cases(start))
+    slopes = {name: found.slopes.get(name, 1.0) for name in node.slopes}
+    return Normal(
+        node.variable, found.intercept, found.sd, slopes, node.labels, node.cases, moments
+    )
+
+
 def _best_scale(node: Numeric, columns: Columns) -> Scale:
     """The number as it is, or its logarithm."""
     both = [np.asarray(columns[name].numbers) for name in (node.name, previous(node.name))]
@@ -79,16 +125,35 @@ def _best_scale(node: Numeric, columns: Columns) -> Scale:
         low, high = np.log([values.min() / _REACH, values.max() * _REACH])
         logs = np.linspace(low, high, 2 + min(int((high - low) / np.log(_RATIO)), 64))
         scales.append(replace(own, latent=logs, values=np.exp(logs)))
-    return max(scales, key=lambda scale: _line(node, scale, columns).log_likelihood(columns).sum())
+    fits = [_least_squares(node, scale, columns).log_likelihood(columns).sum() for scale in scales]
+    return scales[np.argmax(fits)]
 
 
 def _straight(
     node: Numeric, parents: Sequence[Variable], columns: Columns, scale: Scale
 ) -> Numeric:
-    base = _line(node, scale, columns)
-    found = learn_node(node.variable, parents, columns, keep=node.parents, base=base).distribution
-    assert isinstance(found, Numeric)
-    return _with_spread(found, columns).changed(ranges=_ranges(found, columns))
+    """From a random walk, one with drift, or a line of any slope, as BIC prefers.
+
+    Least squares gives a random walk a slope under 1, and so a mean to which it never returns.
+    """
+    before = previous(node.name)
+    others = [parent for parent in parents if parent.name != before]
+    changes = _latent(scale, columns, node.name) - _latent(scale, columns, before)
+
+    def learned(base: Numeric, free: Sequence[Variable]) -> Numeric:
+        found = learn_node(node.variable, free, columns, base=base).distribution if free else base
+        assert isinstance(found, Numeric)
+        return _with_spread(found.changed(parents=node.parents), columns)
+
+    forms = [
+        learned(_line(node, scale, columns, 1, 0), others),
+        learned(_line(node, scale, columns, 1, changes.mean()), others),
+        learned(_least_squares(node, scale, columns), parents),
+    ]
+    fits = [form.log_likelihood(columns).sum() for form in forms]
+    costs = np.arange(len(forms)) * np.log(len(changes)) / 2
+    best = forms[np.argmax(fits - costs)]
+    return best.changed(ranges=_ranges(best, columns))
 
 
 def _ranges(node: Numeric, columns: Columns) -> dict[str, Range]:
@@ -107,13 +172,16 @@ def _ranges(node: Numeric, columns: Columns) -> dict[str, Range]:
     return ranges
 
 
-def _line(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
-    """Least squares, with both steps on the same latent scale."""
+def _least_squares(node: Numeric, scale: Scale, columns: Columns) -> Numeric:
+    x, y = _latent(scale, columns, previous(node.name)), _latent(scale, columns, node.name)
+    return _line(node, scale, columns, *np.polyfit(x, y, 1))
+
+
+def _line(node: Numeric, scale: Scale, columns: Columns, slope: float, intercept: float) -> Numeric:
+    """With both steps on the same latent scale."""
     before = previous(node.name)
-    x, y = _latent(scale, columns, before), _latent(scale, columns, node.name)
-    slope, intercept = np.polyfit(x, y, 1)
     term = Term(before, slope * scale.latent[:, None], {before: scale.values})
-    mean = Additive(np.array([intercept]), (term,))
+    mean = Additive(np.array([intercept], np.float64), (term,))
     return _with_spread(Numeric(node.name, node.variable, [before], mean, 0, scale), columns)
 
 

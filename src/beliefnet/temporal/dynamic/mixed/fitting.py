@@ -26,7 +26,7 @@ from beliefnet.network.parameters.fit import FitOptions, fit_network
 from beliefnet.network.parameters.mixed_em import run_monte_carlo_em
 from beliefnet.network.parameters.priors import Prior
 from beliefnet.temporal.dynamic import persistence
-from beliefnet.temporal.dynamic.mixed.autoregression import extrapolating
+from beliefnet.temporal.dynamic.mixed.autoregression import extrapolating, is_walk, walking
 from beliefnet.temporal.dynamic.mixed.nodes import as_rows, at
 from beliefnet.temporal.dynamic.mixed.runs import LAG, LEAST_FIRSTS, Cloud, Runs
 from beliefnet.temporal.dynamic.observations import StepCodes
@@ -114,6 +114,7 @@ def _maximised(runs: Runs, rows: _Completed, prior: Prior, held: set[str]) -> Tw
         initial[v] = refitted(net.first, name, first if enough else ~runs.over)
         if name not in net.traits:
             node = refitted(net.later, name, runs.changes)
+            node = walking(node) if is_walk(transition[v]) else node
             parents = net.later.parent_variables(name)
             node = extrapolating(node, parents, runs.columns, runs.changes, runs.layout)
             transition[v] = persistence.absorbing(node, persistence.absorbing_of(transition[v]))

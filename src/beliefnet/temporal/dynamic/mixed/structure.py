@@ -32,7 +32,7 @@ from beliefnet.network.structure.spec import SearchSpec
 from beliefnet.regression.node import learn_node
 from beliefnet.temporal.dynamic import persistence
 from beliefnet.temporal.dynamic.history import WAIT, History
-from beliefnet.temporal.dynamic.mixed.autoregression import extrapolating
+from beliefnet.temporal.dynamic.mixed.autoregression import extrapolating, walking
 from beliefnet.temporal.dynamic.mixed.nodes import as_rows, log_likelihoods
 from beliefnet.temporal.dynamic.mixed.runs import LEAST_FIRSTS
 from beliefnet.temporal.dynamic.observations import StepCodes
@@ -46,7 +46,6 @@ from beliefnet.temporal.dynamic.persistence import (
 )
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
-_WEEK = timedelta(weeks=1)  # a grid with shorter steps has hours or weekdays to learn from
 _MOST_EVENTS = 100  # states; a label with more is too slow as a target, and keeps its searched node
 
 
@@ -71,8 +70,9 @@ class MixedSearch:
             labels = [variable for variable in self.changing if not variable.numeric]
             event = max(labels, key=lambda variable: len(variable.states), default=None)
             self.history = History.of(event, now, self.layout)
-        elif isinstance(step, timedelta) and step < _WEEK:
-            self.history = History.of_grid(self.layout, step.total_seconds())
+        elif isinstance(step, timedelta):
+            calendar = History.of_grid(self.layout, step.total_seconds())
+            self.history = calendar if calendar.inputs else None
         if self.history:
             for made in self.history.inputs:
                 if made.name in now:
@@ -138,6 +138,7 @@ class MixedSearch:
 
     def _extrapolating(self, item: Distribution) -> Distribution:
         parents = [variable for variable in self.both if variable.name in item.parents]
+        item = walking(item)
         return extrapolating(item, parents, self.columns, ~self.layout.first_steps, self.layout)
 
     def _initial(self) -> Sequence[Distribution]:
