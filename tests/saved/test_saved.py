@@ -3,6 +3,7 @@
 import json
 from datetime import date, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,12 @@ DIARY = {
     "who": "a",
     "when": [datetime(2024, 3, 1, hour) for hour in (7, 9)],
     "what": ["eat", "work"],
+}
+HOURS = {
+    "when": [
+        datetime(2024, 3, 30, hour, tzinfo=ZoneInfo("Europe/Paris")) for hour in (0, 6, 12, 18)
+    ],
+    "y": [30.0, 41.0, 29.0, 22.0],
 }
 SHOP = {
     "customers": {"customer_id": [1, 2], "age": [30.0, 61.0]},
@@ -67,6 +74,7 @@ QUESTIONS = {
     "structural": lambda model: model.log_likelihood(pl.DataFrame(SALES)),
     "panel": lambda model: model.log_likelihood(pl.DataFrame(VISITS)),
     "event-log": lambda model: model.log_likelihood(pl.DataFrame(DIARY)),
+    "calendar": lambda model: model.log_likelihood(pl.DataFrame(HOURS)),
     "database": lambda model: model.predict_proba(
         bn.Facts({name: pl.DataFrame(table) for name, table in SHOP.items()})
     ).drop("order_id"),

@@ -52,13 +52,13 @@ def test_shuffled_series_with_dates_and_gaps(cli, tmp_path):
     table.write_csv(data := tmp_path / "flow.csv")
     steps, model = tmp_path / "steps.csv", tmp_path / "model.json"
     outcome = cli("segment", data, "--sequence", "site", "--steps", steps, "--model", model)
-    stretches = pl.read_csv(io.StringIO(outcome.out)).sort("sequence", "first")
-    assert stretches.select("sequence", "first", "steps", "state").rows() == [
+    stretches = pl.read_csv(io.StringIO(outcome.out)).sort("site", "first")
+    assert stretches.select("site", "first", "steps", "state").rows() == [
         (site, *row) for site in "ab" for row in (("2024-01-01", 20, 0), ("2024-01-21", 20, 1))
     ]
     rows = pl.read_csv(steps)
     assert rows["state"].to_list() == (level[order] // 9).tolist()
-    assert rows["sequence"].to_list() == table["site"].to_list()
+    assert rows["site"].to_list() == table["site"].to_list()
     assert bn.load(model).decode(data).path.tolist() == rows["state"].to_list()
 
 
@@ -147,3 +147,11 @@ def test_pandas_in_gives_pandas_out():
         assert isinstance(found[0].to_frame(), pd.DataFrame)
         assert len(found.to_dict()["segments"]) == 2
     assert isinstance(bn.segment(series.to_numpy(), 2, restarts=1).segments, pl.DataFrame)
+
+
+def test_keys_keep_their_names_unless_the_result_has_them():
+    level = np.tile(np.repeat([0, 9], 20), 2) + np.random.default_rng(0).normal(size=80)
+    table = pl.DataFrame({"state": ["NY"] * 40 + ["TX"] * 40, "day": [*range(40)] * 2, "y": level})
+    found = bn.segment(table, sequence="state", time="day")
+    assert found.to_frame().columns[:3] == ["state_", "day", "state"]
+    assert found.segments["state_"].to_list() == ["NY", "NY", "TX", "TX"]

@@ -36,7 +36,7 @@ def habits():
 def test_segment_keeps_the_zone(zone, states):
     table = days(zone)
     found = bn.segment(table, states)
-    assert found.to_frame()["time"].equals(table["when"], check_dtypes=True)
+    assert found.to_frame()["when"].equals(table["when"], check_dtypes=True)
     assert found.segments["first"].equals(table["when"][[0, 30, 60]], check_dtypes=True)
     assert found.segments["last"].equals(table["when"][[29, 59, 89]], check_dtypes=True)
 
@@ -45,7 +45,7 @@ def test_segment_keeps_the_zone(zone, states):
 @pytest.mark.parametrize("log", [events(), events("America/Sao_Paulo", 1_535_000_000)])
 def test_segment_counts_events_by_local_day(log):
     found = bn.segment(log.select("when"))
-    starts = found.to_frame()["time"]
+    starts = found.to_frame()["when"]
     assert starts.dtype == log["when"].dtype
     dates = log["when"].dt.date()
     assert found.values[:, 0].tolist() == [(dates == day).sum() for day in starts.dt.date()]
@@ -54,7 +54,7 @@ def test_segment_counts_events_by_local_day(log):
 def test_segment_counts_an_hour_that_comes_twice_as_two():
     when = pl.Series("when", 1_730_500_000 + np.arange(1500) * 300) * 10**6
     found = bn.segment(when.cast(pl.Datetime("us", ZONE)).to_frame())
-    assert found.to_frame()["time"].dtype == pl.Datetime("us", ZONE)
+    assert found.to_frame()["when"].dtype == pl.Datetime("us", ZONE)
     assert set(found.values[1:-1, 0]) == {12}
 
 
@@ -90,7 +90,30 @@ def test_a_sample_of_events_keeps_the_zone(habits):
 
 def test_pandas_keeps_its_zone():
     table = days().to_pandas()
-    assert bn.segment(table).to_frame()["time"].equals(table["when"])
+    assert bn.segment(table).to_frame()["when"].equals(table["when"])
     ahead = bn.LinearGaussian.structural().fit(table).forecast(table[:39], 2).to_frame()
     assert ahead["when"].tolist() == table["when"][39:41].tolist()
     assert bn.DynamicNetwork.learn(events().to_pandas(), time="when").history.zone == ZONE
+
+
+@pytest.mark.parametrize("states", [None, 2])
+@pytest.mark.parametrize("as_series", [False, True])
+def test_segment_takes_the_dates_of_a_pandas_index(states, as_series):
+    table = days().to_pandas().set_index("when")
+    found = bn.segment(table["y"] if as_series else table, states)
+    assert found.segments["first"].tolist() == table.index[[0, 30, 60]].tolist()
+    assert found.to_frame()["when"].tolist() == table.index.tolist()
+    counted = bn.segment(table.assign(row=range(90)), states, columns="y")
+    assert counted.segments["first"].equals(found.segments["first"])
+    assert bn.segment(table, time=False).segments["first"].tolist() == [0, 30, 60]
+
+
+@pytest.mark.parametrize("step", ["6h", "1d", "1mo"])
+@pytest.mark.parametrize("values", [np.arange(60) % 7 % 2 > 0, np.sin(np.arange(60) ** 2)])
+def test_a_sample_on_a_grid_keeps_the_zone_and_the_calendar(step, values, tmp_path):
+    when = pl.datetime_range(date(2020, 1, 1), date(2025, 1, 1), step, time_zone=ZONE, eager=True)
+    table = pl.DataFrame({"when": when[:60], "y": values})
+    bn.DynamicNetwork.learn(table, time="when").fit(table).save(tmp_path / "model.json")
+    drawn = bn.load(tmp_path / "model.json").sample(5)["when"]
+    assert drawn.dtype == when.dtype
+    assert drawn[1:].equals(drawn[:-1].dt.offset_by(step))

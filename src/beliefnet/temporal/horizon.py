@@ -8,7 +8,7 @@ import numpy as np
 
 from beliefnet.core.dates import DAY
 from beliefnet.core.errors import DataError, listing
-from beliefnet.core.types import Array, Floats, Frame
+from beliefnet.core.types import Array, Floats, Frame, Ints
 from beliefnet.core.variable import Variable
 from beliefnet.data.sequences import frames
 from beliefnet.data.sequences.grid import MONTH
@@ -119,19 +119,30 @@ def forecast_frame(layout: SequenceLayout, columns: Mapping[str, Array]) -> Fram
     """Forecasts, after columns for the sequence, the number of steps ahead, and the time."""
     import polars as pl
 
-    keys = []
-    if layout.names is not None or len(layout) > 1:
-        names = pl.Series(layout.sequence or "sequence", layout.names or range(len(layout)))
-        keys.append(names.gather(layout.owners))
-    keys.append(pl.Series("step", layout.positions + 1))
+    keys = [*sequence_column(layout, layout.owners), pl.Series("step", layout.positions + 1)]
     if layout.times is not None:
         clock = layout.clock
         if clock is None:
             clock = pl.Series("time", dtype=pl.Datetime("us") if layout.dated else pl.Float64)
         keys.append(time_column(layout.times, clock))
     table = pl.DataFrame(dict(columns), nan_to_null=True)
+    return layout.frame(after_keys(keys, table), per_step=False)
+
+
+def sequence_column(layout: SequenceLayout, owners: Ints) -> "list[pl.Series]":
+    """The names of these sequences; or no column, if there is just one and it has no name."""
+    import polars as pl
+
+    if layout.names is None and len(layout) <= 1:
+        return []
+    names = pl.Series(layout.sequence or "sequence", layout.names or range(len(layout)))
+    return [names.gather(owners)]
+
+
+def after_keys(keys: Sequence["pl.Series"], table: "pl.DataFrame") -> "pl.DataFrame":
+    """The table with these columns in front. One whose name is taken gains an underscore."""
     for key in reversed(keys):
-        while key.name in table.columns:  # the user's own "step" keeps its name
+        while key.name in table.columns:
             key = key.alias(f"{key.name}_")
         table.insert_column(0, key)
-    return layout.frame(table, per_step=False)
+    return table

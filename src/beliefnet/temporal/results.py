@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from beliefnet.core import text
+from beliefnet.core.dates import DAY
 from beliefnet.core.errors import ImpossibleEvidence, warn
 from beliefnet.core.model import Drawable
-from beliefnet.core.types import Array, Floats
+from beliefnet.core.types import Array, Floats, Ints
 from beliefnet.data.sequences.frames import Key
+from beliefnet.data.sequences.grid import MONTH
 from beliefnet.data.sequences.layout import SequenceLayout
+from beliefnet.temporal.horizon import in_zone
 
 if TYPE_CHECKING:
     import polars as pl
@@ -117,19 +120,37 @@ def sample_table(
 
 
 def with_keys(
-    table: "pl.DataFrame", sequence: str | None, time: Key, many: int = 1, interval: Any = 1
+    table: "pl.DataFrame",
+    sequence: str | None,
+    time: Key,
+    many: int = 1,
+    interval: Any = 1,
+    zone: str | None = None,
 ) -> "pl.DataFrame":
     """A sample of `many` equal sequences, with the columns that its model reads them by."""
     import polars as pl
 
     steps = len(table) // many
-    times = np.tile(np.arange(steps), many) * interval
-    if times.dtype.kind == "m":
-        times = times + np.datetime64("1970-01-01")
+    counts = np.tile(np.arange(steps), many)
+    dated = isinstance(interval, np.timedelta64)
+    times = _dates(counts, interval, zone) if dated else counts * interval
     for name, values in ((time, times), (sequence, np.arange(many).repeat(steps))):
         if name and name not in table.columns:
             table.insert_column(0, pl.Series(name, values))
     return table
+
+
+def _dates(counts: Ints, interval: np.timedelta64, zone: str | None) -> "pl.Series":
+    """So many intervals after the start of 1970. Days and months are those of the calendar."""
+    import polars as pl
+
+    seconds = interval / np.timedelta64(1, "s")
+    months, rest = divmod(seconds, MONTH)
+    elapsed = counts * (interval if rest else np.timedelta64(int(months), "M"))
+    times = pl.Series((np.datetime64("1970-01") + elapsed).astype("M8[us]"))
+    if zone is None:
+        return times
+    return times.dt.convert_time_zone(zone) if rest and seconds % DAY else in_zone(times, zone)
 
 
 def default_columns(width: int) -> list[str]:

@@ -60,3 +60,14 @@ def test_ways_to_write_a_duration(step):
 def test_a_step_that_cannot_be_meant_is_refused(step, message):
     with pytest.raises(bn.BeliefnetError, match=message):
         grid.on_grid(layout_of([0, 1, 2]), grid.checked_step(step))
+
+
+def test_a_few_readings_between_the_steps_leave_a_grid():
+    times = np.sort([*range(0, 600, 6), 14, 201, 300])
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"t": times, "kind": random.choice(["a", "b"], len(times))})
+    assert bn.DynamicNetwork.learn(table, time="t").step is False
+    table["y"] = random.normal(size=len(times))
+    model = bn.DynamicNetwork.learn(table, time="t")
+    assert model.step == 6
+    assert "rows merged: 3" in model.report.notes[0]

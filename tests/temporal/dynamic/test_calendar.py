@@ -68,3 +68,21 @@ def test_a_calendar_that_says_nothing_is_dropped():
     table = demand("1d", date(2024, 1, 1))
     table = table.with_columns(y=np.random.default_rng(0).normal(size=len(table)))
     assert bn.DynamicNetwork.learn(table, time="when").history is None
+
+
+@pytest.mark.parametrize(
+    ("step", "day"), [("1d", 1), ("1w", 1), ("1mo", 1), ("1mo", 16), ("1mo", 31), ("3mo", 1)]
+)
+def test_years_of_dates_give_the_month(step, day):
+    first = {"1d": 2020, "1w": 2016}.get(step, 2004)
+    when = pl.date_range(date(first, 1, day), date(2024, 12, 31), step, eager=True)
+    season = 10 * np.cos(when.dt.month().to_numpy() * np.pi / 6)
+    table = pl.DataFrame(
+        {"when": when, "y": season + np.random.default_rng(0).normal(size=len(when))}
+    )
+    past = table.filter(pl.col("when").dt.year() < 2024)
+    model = bn.DynamicNetwork.learn(past, time="when")
+    ahead = model.forecast(past[-2:], len(table) - len(past), particles=200).to_frame()
+    assert np.abs(ahead["y"] - season[len(past) :]).mean() < 1
+    drawn = model.sample(60)[1:]
+    assert np.abs(drawn["y"] - 10 * np.cos(drawn["when"].dt.month() * np.pi / 6)).mean() < 2

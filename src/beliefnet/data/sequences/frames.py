@@ -95,6 +95,22 @@ def arrange(
     return table if layout.order is None else table[layout.order], layout
 
 
+def timed_by_index(layout: SequenceLayout) -> SequenceLayout:
+    """With the dates of a pandas index as its times, if it has such and they rise."""
+    index = layout.index
+    if hasattr(index, "to_timestamp"):  # periods
+        index = index.to_timestamp()
+    if index is None or index.dtype.kind != "M":
+        return layout
+    from beliefnet.data.columns.frames import column_of, series_of
+
+    stamps = series_of(column_of(index)).alias(str(index.name or "time"))
+    times = column.numbers_of(stamps if layout.order is None else stamps[layout.order], stamps.name)
+    if not (np.diff(times)[~layout.first_steps[1:]] >= 0).all():
+        return layout
+    return replace(layout, times=times, dated=True, clock=stamps.clear())
+
+
 def _by_keys(
     table: "pl.DataFrame", layout: SequenceLayout, sequence: str | None, time: Key
 ) -> SequenceLayout:

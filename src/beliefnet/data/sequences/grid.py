@@ -52,14 +52,18 @@ def length_of(step: float | timedelta) -> float:
     return step.total_seconds() if isinstance(step, timedelta) else step
 
 
-def find_step(layout: SequenceLayout) -> Step:
-    """The step of the grid that the times lie on; False if they are uneven; None with no times."""
+def find_step(layout: SequenceLayout, strays: float = 0.0) -> Step:
+    """The step of the grid that the times lie on; False if they are uneven; None with no times.
+
+    The share `strays` of the rows may lie between its steps.
+    """
     if layout.times is None or layout.first_steps.all():
         return None
     intervals = np.diff(layout.times)[~layout.first_steps[1:]]
-    if not intervals.min() > 0 or not np.isfinite(intervals.max()):
+    shortest = np.quantile(intervals, 2 * strays, method="lower")  # a stray cuts a step in two
+    if not shortest > 0 or not np.isfinite(intervals.max()):
         return False
-    single = intervals[intervals < 1.5 * intervals.min()]
+    single = intervals[intervals < 1.5 * shortest]
     if len(single) < _LEAST_ADJACENT * len(intervals):
         return False
     usual = float(f"{np.median(single):.9g}")  # without the noise of subtraction
@@ -67,7 +71,7 @@ def find_step(layout: SequenceLayout) -> Step:
     for length in (months, usual):
         if length and intervals.mean() * _LEAST_FILLED <= length:
             places = _elapsed(layout) / length
-            if np.abs(places - places.round()).max() <= _SLACK:
+            if np.mean(np.abs(places - places.round()) > _SLACK) <= strays:
                 return timedelta(seconds=length) if layout.dated else length
     return False
 

@@ -1,6 +1,6 @@
 """What an event log's times and earlier rows say at each event, and when the next one comes.
 
-On a grid of dates, only the hour and the weekday are left of that.
+On a grid of dates, only the hour, the weekday and the month are left of that.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,8 +12,9 @@ import numpy as np
 
 from beliefnet.core.dates import DAY
 from beliefnet.core.errors import DataError
-from beliefnet.core.types import MAX_STATES, MISSING, Document, Floats, Label
+from beliefnet.core.types import MAX_STATES, MISSING, Document, Floats, Ints, Label
 from beliefnet.core.variable import Variable
+from beliefnet.data.sequences.grid import MONTH
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.graphical.additive import Column, Columns
 from beliefnet.graphical.distribution import Distribution
@@ -28,6 +29,9 @@ _LAGS = ("[t-1]", "[t-2]", "[t-3]")  # further back, the time since each kind sa
 _MOST_KINDS = 12  # the commonest events, which each get the time since they last happened
 _UNIX = (3e8, 4e9)  # plain numbers in this range are taken for seconds since 1970: 1979 to 2096
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1 January 1970
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_WEEK, _YEAR = 7 * DAY, 12 * MONTH
+_LEAST_YEARS = 2  # in fewer, a season cannot be told from a trend
 _NONE = "(none)"
 _LEAST_SPREAD = 1e-9  # of log waits, so that a timetable has a finite likelihood
 _NO_WAIT = Numeric(WAIT, Variable.number(WAIT), (), 0, 0)
@@ -57,13 +61,17 @@ class History:
     """Of events in each hour of the day, if `wait` is on the operational clock that they make."""
     step: float | None = None
     """The seconds between the steps of a grid, which has no use for `wait`; None for events."""
+    months: bool = False
+    """Whether the month is an input."""
 
     @classmethod
     def of_grid(cls, layout: SequenceLayout, step: float) -> Self:
         """For dates that are `step` seconds apart."""
-        assert layout.clock is not None
+        assert layout.times is not None and layout.clock is not None
         time, zone = layout.clock.name, layout.zone
-        return cls(time, True, 1, zone, step, None, [], [], None, [], _NO_WAIT, step=step)
+        months = bool(step <= _YEAR / 2 and np.ptp(layout.times) >= _LEAST_YEARS * _YEAR)
+        found = cls(time, True, 1, zone, step, None, [], [], None, [], _NO_WAIT)
+        return replace(found, step=step, months=months)
 
     @classmethod
     def of(cls, event: Variable | None, columns: Columns, layout: SequenceLayout) -> Self:
@@ -112,10 +120,13 @@ class History:
     def inputs(self) -> tuple[Variable, ...]:
         durations = () if self.step else (WAIT, *self._since)
         found = [Variable.number(name, words=("never",)) for name in durations]
-        if self.per_second and not self.in_days:
+        weekly = self.per_second and (self.step or 0) < _WEEK
+        if weekly and not self.in_days:
             found.append(Variable.number(f"hour of {self.time}"))
-        if self.per_second:
+        if weekly:
             found.append(Variable(f"weekday of {self.time}", _WEEKDAYS))
+        if self.months:
+            found.append(Variable(f"month of {self.time}", _MONTHS))
         if self.event:
             found += [Variable(self.event + lag, (*self.events, _NONE)) for lag in _LAGS[1:]]
         if self.sequence:
@@ -124,8 +135,8 @@ class History:
 
     @property
     def in_days(self) -> bool:
-        """Whether steps are whole days. Their times are then local, where all days are as long."""
-        return self.step is not None and not self.step % DAY
+        """Whether steps are whole days or months. Times are then local, where days are as long."""
+        return self.step is not None and not (self.step % DAY and self.step % MONTH)
 
     @cached_property
     def _since(self) -> dict[str, int]:
@@ -138,11 +149,13 @@ class History:
             raise DataError("the log has no rows")
         if times is None or layout.dated != self.dated or not np.isfinite(times).all():
             kind = "dates" if self.dated else "numbers"
-            what = "a model of hours or weekdays" if self.step else "an event log"
+            what = "a model of hours, weekdays or months" if self.step else "an event log"
             raise DataError(f"{what} needs a column of times, as {kind}; name it with time=")
         if self.step:
             firsts = times[layout.starts[layout.owners]]
             firsts = self.local(firsts) if self.in_days else firsts
+            if not self.step % MONTH:  # from a month's middle, mean months keep to the calendar's
+                firsts = (_months(firsts) + 0.5) * MONTH
             return self._clock(firsts + self.step * layout.positions)
         now = _numbers(times)
         found = self._clock(times)
@@ -215,9 +228,12 @@ class History:
     def _clock(self, times: Floats) -> dict[str, Column]:
         found = {TIME: _numbers(times)}
         if self.per_second:
-            days, seconds = np.divmod(times if self.in_days else self.local(times), DAY)
+            local = times if self.in_days else self.local(times)
+            days, seconds = np.divmod(local, DAY)
             found[f"hour of {self.time}"] = _numbers(seconds / rhythm.HOUR)
             found[f"weekday of {self.time}"] = Column((days % 7).astype(np.int16))
+            if self.months:
+                found[f"month of {self.time}"] = Column((_months(local) % 12).astype(np.int16))
         return found
 
     def _lag(self, lag: str) -> str:
@@ -247,6 +263,11 @@ def _units_per_second(times: Floats) -> int:
         if _UNIX[0] * units < times.min() and times.max() < _UNIX[1] * units:
             return units
     return 0
+
+
+def _months(seconds: Floats) -> Ints:
+    """Whole months of the calendar since 1970."""
+    return seconds.astype("M8[s]").astype("M8[M]").astype(np.int64)
 
 
 def _numbers(values: Floats) -> Column:

@@ -24,6 +24,7 @@ from beliefnet.temporal.dynamic.options import SearchOptions
 from beliefnet.temporal.dynamic.tabular.structure import TransitionSearch
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
 
+_STRAYS = 0.05  # the share of rows that may lie off a grid, as extra or late readings do
 _UNEVEN = "the times are uneven, and each row is taken for one step; step= puts them on a grid"
 _EVENTS = "the times are uneven, so this is an event log; for a panel of visits, give step="
 
@@ -41,7 +42,10 @@ class Reading(NamedTuple):
     numeric: Sequence[str]
 
 
-def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice, grid.Step, Report]:
+def learn(
+    y: Frame, reading: Reading, options: SearchOptions
+) -> tuple[TwoSlice, grid.Step, str | None, Report]:
+    """The network, its step and time zone, and a report."""
     tables = _needs_tables(reading, options)
     if reading.events and (tables or reading.step or not reading.time):
         raise BeliefnetError(
@@ -64,7 +68,8 @@ def learn(y: Frame, reading: Reading, options: SearchOptions) -> tuple[TwoSlice,
         net, report = MixedSearch(data.variables, steps, events, step, options).run()
     else:
         net, report = TransitionSearch(data.variables, steps, options).run()
-    return net, step, replace(report, notes=(*data.notes, *notes, *report.notes))
+    report = replace(report, notes=(*data.notes, *notes, *report.notes))
+    return net, step, rows.layout.zone, report
 
 
 def _needs_tables(reading: Reading, options: SearchOptions) -> bool:
@@ -82,7 +87,8 @@ def _timing(rows: StepCodes, reading: Reading, tables: bool) -> tuple[grid.Step,
         if reading.step and not reading.time:
             raise BeliefnetError("step= needs time=, the column of times that it divides")
         return reading.step, False, []
-    step = grid.find_step(rows.layout)
+    # Among labels alone, a row between the steps is an event, which a grid would lose.
+    step = grid.find_step(rows.layout, 0.0 if rows.numbers is None else _STRAYS)
     if step is not False:
         return step, False, []
     if reading.events is False or tables or grid.is_schedule(rows.layout):

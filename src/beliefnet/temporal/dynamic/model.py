@@ -46,7 +46,8 @@ class DynamicNetwork(Model):
     `step` is the time between steps, as a number or a duration. By default it is that of the grid
     that a frame's times lie on, if any; with False, rows are one step apart. `ends` has the states
     after which the other variables have no values, as `{"dead": [1]}`. `history` has the inputs
-    that `learn` makes from the times of an event log, or from the dates of a grid.
+    that `learn` makes from the times of an event log, or from the dates of a grid. `zone` is the
+    time zone of the dates in a sample.
     """
 
     kind = "dynamic-network"
@@ -65,6 +66,7 @@ class DynamicNetwork(Model):
     step: grid.Step
     ends: Mapping[str, Sequence[Label]]
     history: History | None
+    zone: str | None
     _net: TwoSlice
 
     def __init__(
@@ -77,6 +79,7 @@ class DynamicNetwork(Model):
         step: Any = None,
         ends: Mapping[str, Sequence[Label]] | None = None,
         history: History | None = None,
+        zone: str | None = None,
     ) -> None:
         net = TwoSlice(initial, transition, ends, history)
         self._set(step=grid.checked_step(step), ends=net.end_labels)
@@ -85,6 +88,7 @@ class DynamicNetwork(Model):
         self._set(variables=net.first.variables, domain=net.first.domain)
         sequence, time = key_columns(None, (sequence, time))
         self._set(sequence=sequence, time=time, history=history)
+        self._set(zone=history.zone if history else zone)
 
     def states(self, name: str) -> tuple[Label, ...]:
         """The states of the variable with this `name`."""
@@ -225,7 +229,8 @@ class DynamicNetwork(Model):
         - `sequences`: how many to draw.
         - `seed`: of the random numbers.
         """
-        return verbs.sample(self._net, steps, sequences, seed, self.sequence, self.time, self.step)
+        keys = self.sequence, self.time
+        return verbs.sample(self._net, steps, sequences, seed, *keys, self.step, self.zone)
 
     def sample_tables(self, rows: int, *, seed: int | None = 0) -> Iterator[Frame]:
         """One sequence of `rows` steps, as `sample` draws it."""
@@ -245,6 +250,9 @@ class DynamicNetwork(Model):
         time: Key = None,
     ) -> Self:
         """New numbers for the same arcs, by EM. Variables with no column are hidden.
+
+        A learned number that follows itself is made as wide as its errors on the latest steps ask,
+        so its likelihood on `y` itself may fall.
 
         - `y`, `sequence`, `time`: as for `filter`.
         - `prior`: the count added to each cell of a table, by default one case for each row. Zeros
@@ -266,7 +274,7 @@ class DynamicNetwork(Model):
             observed = read_codes(y, self.domain, *keys, self.step)
             net, report = fit(self._net, observed, options, prior, checks.names(fixed))
         kept: Document = {"step": self.step, "ends": self.ends, "history": net.history}
-        kept |= kept_keys(given, own)
+        kept |= kept_keys(given, own) | {"zone": self.zone}
         return type(self)(net.initial, net.transition, **kept).with_report(report)
 
     @classmethod
@@ -319,8 +327,9 @@ class DynamicNetwork(Model):
         step = grid.checked_step(step)
         ignore, numeric = checks.names(ignore), checks.names(numeric)
         reading = Reading(sequence, time, step, events, ignore, states or {}, bins, numeric)
-        net, step, report = learn(y, reading, options)
-        timing = {"sequence": sequence, "time": time, "step": step, "history": net.history}
+        net, step, zone, report = learn(y, reading, options)
+        timing: Document = {"sequence": sequence, "time": time, "step": step, "zone": zone}
+        timing["history"] = net.history
         return cls(net.initial, net.transition, ends=net.end_labels, **timing).with_report(report)
 
     def _read(self, y: Any, sequence: Key, time: Key) -> StepCodes:
@@ -335,6 +344,7 @@ class DynamicNetwork(Model):
             "sequence": self.sequence,
             "time": self.time,
             "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
+            "zone": self.zone,
             "ends": self.ends,
             "history": self.history and self.history.to_dict(),
         }
@@ -343,7 +353,7 @@ class DynamicNetwork(Model):
     def from_dict(cls, document: Document) -> Self:
         initial = map(Distribution.from_dict, document["initial"])
         transition = map(Distribution.from_dict, document["transition"])
-        kept = {key: document.get(key) for key in ("sequence", "time", "ends")}
+        kept = {key: document.get(key) for key in ("sequence", "time", "zone", "ends")}
         history = History.from_dict(document["history"]) if document.get("history") else None
         return cls(initial, transition, step=document.get("step", False), history=history, **kept)
 

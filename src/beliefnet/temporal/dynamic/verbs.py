@@ -110,6 +110,7 @@ def sample(
     sequence: str | None,
     time: Key,
     step: grid.Step,
+    zone: str | None,
 ) -> "pl.DataFrame":
     from beliefnet.data.columns.decoding import decode as as_table
 
@@ -124,7 +125,9 @@ def sample(
         table = as_table(net.first.domain, particles.sample(net.slices, steps, many, seed))
     else:
         table = mixed.sample(net, steps, many, seed)
-    return with_keys(table, sequence, time, many, _typed(step))
+    if net.history and not time:
+        time = net.history.time
+    return with_keys(table, sequence, time, many, _typed(step), zone)
 
 
 def _typed(step: grid.Step) -> Any:

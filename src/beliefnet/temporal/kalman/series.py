@@ -147,7 +147,7 @@ def read_series(
         dated = any(map(is_dated, stack(times, 1)[0].flat[:1]))
         layout = replace(layout, times=seconds, dated=dated)
     elif own.components and time is None:
-        layout = _timed_by_index(layout)
+        layout = frames.timed_by_index(layout)
     if layout.times is not None and layout.steps:
         own.check_unit(layout.dated)
     series = TimeSeries(as_numbers(values, layout), layout, controls, own, regressors)
@@ -168,22 +168,6 @@ def date_column(y: Any, sequence: str | None) -> str | None:
 
 def numbers_in(table: "pl.DataFrame", names: Sequence[str]) -> Floats:
     return frames.numbers_of(table, frames.choose_columns(table, names, (), None, True))
-
-
-def _timed_by_index(layout: SequenceLayout) -> SequenceLayout:
-    """With the dates of a pandas index as its times, if it has such and they rise."""
-    index = layout.index
-    if hasattr(index, "to_timestamp"):  # periods
-        index = index.to_timestamp()
-    if index is None or index.dtype.kind != "M":
-        return layout
-    from beliefnet.data.columns.frames import column_of, series_of
-
-    stamps = series_of(column_of(index)).alias(str(index.name or "time"))
-    times = numbers_of(stamps if layout.order is None else stamps[layout.order], stamps.name)
-    if not (np.diff(times)[~layout.first_steps[1:]] >= 0).all():
-        return layout
-    return replace(layout, times=times, dated=True, clock=stamps.clear())
 
 
 def _with_gaps(series: TimeSeries) -> TimeSeries:

@@ -17,6 +17,7 @@ from beliefnet.data.sequences.arrays import as_numbers
 from beliefnet.data.sequences.frames import Key
 from beliefnet.data.sequences.layout import SequenceLayout
 from beliefnet.data.tables import read_table
+from beliefnet.temporal.horizon import time_column
 from beliefnet.temporal.segmenting import events
 
 
@@ -47,9 +48,10 @@ def read_series(y: Any, columns: Names, sequence: Key, time: Key, labels: Any) -
     if cells.shape[1] == 1 and isinstance(cells[0, 0], date | np.datetime64):
         return _from_frame({"time": cells[:, 0]}, None, (None, None, None))
     reading = {"columns": columns, "sequence": sequence, "time": time}
+    layout, stamps = _by_index(layout, time)
     if cells.dtype.kind in "OU" and roles.are_labels(table := dict(enumerate(cells.T))):
-        return Series(y, reading, layout, _positions(read_table(table)), True, layout.positions)
-    return Series(y, reading, layout, as_numbers(cells, layout), False, layout.positions)
+        return Series(y, reading, layout, _positions(read_table(table)), True, stamps)
+    return Series(y, reading, layout, as_numbers(cells, layout), False, stamps)
 
 
 def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
@@ -70,7 +72,8 @@ def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
         )
 
     taken = {sequence, labels, *named}
-    if time is None and (named or len(set(table.columns) - taken) > 1):
+    indexed = frames.timed_by_index(layout).dated
+    if time is None and not indexed and (named or len(set(table.columns) - taken) > 1):
         time = roles.find_time(table[: layout.starts[1]], sequence, taken)
     table, layout = frames.arrange(y, sequence, time, named or None)
     if not named:
@@ -79,7 +82,10 @@ def _from_frame(y: Any, columns: Names, keys: tuple[Any, ...]) -> Series:
     observed = pl.DataFrame(map(table.get_column, named))
     labelled = not all(map(roles.is_measured, observed))
     values = _positions(observed) if labelled else frames.numbers_of(observed, named)
-    stamps = _stamps(table.get_column(time), layout.zone) if time else layout.positions
+    if time:
+        stamps = _stamps(table.get_column(time), layout.zone)
+    else:
+        layout, stamps = _by_index(layout, time)
     reading = {"columns": named, "sequence": sequence, "time": time}
     return Series(y, reading, layout, as_numbers(values, layout), labelled, stamps)
 
@@ -88,6 +94,15 @@ def _positions(table: pl.DataFrame) -> Floats:
     variables = (Variable("y", tuple(states_of(column, "y"))) for column in table)
     codes = np.column_stack([*map(codes_of, table, variables)])
     return np.where(codes == MISSING, np.nan, codes)
+
+
+def _by_index(layout: SequenceLayout, time: Key) -> tuple[SequenceLayout, Array]:
+    """With no time column, the stamps are the dates of a pandas index, or else step numbers."""
+    if time is None:
+        layout = frames.timed_by_index(layout)
+    if layout.times is None or layout.clock is None:
+        return layout, layout.positions
+    return layout, _stamps(time_column(layout.times, layout.clock), layout.zone)
 
 
 def _stamps(column: pl.Series, zone: str | None) -> Array:

@@ -2,14 +2,15 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from beliefnet.core import text
-from beliefnet.core.types import Array, Document, Floats, Frame, Ints
+from beliefnet.core.types import Array, Document, Floats, Frame
 from beliefnet.temporal.hmm.model import HMM
 from beliefnet.temporal.hmm.results import Beliefs
+from beliefnet.temporal.horizon import after_keys, sequence_column
 from beliefnet.temporal.results import default_columns
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ class Segmentation(Beliefs):
         return self.model.columns
 
     @property
+    def time(self) -> str | None:
+        """The name of the column, or of the pandas index, that gave the times."""
+        return None if self.layout.clock is None else self.layout.clock.name
+
+    @property
     def segments(self) -> Frame:
         """A row for each stretch: its first and last step, length, state and mean probability."""
         return self.layout.frame(self._segments(), per_step=False)
@@ -42,11 +48,12 @@ class Segmentation(Beliefs):
         """A row for each step, in the order of the input: its state, and "state=..." columns."""
         import polars as pl
 
-        columns = self._sequence_of(self.layout.restore(np.arange(self.layout.steps)))
-        columns["time" if self.model.time else "step"] = self._zoned(self.stamps)
-        columns["state"] = self.path.tolist()
+        layout = self.layout
+        keys = sequence_column(layout, layout.restore(layout.owners))
+        keys.append(pl.Series(self.time or "step", self._zoned(self.stamps)))
+        columns = {"state": self.path.tolist()}
         columns |= {f"state={s}": p for s, p in zip(self.states, self.probabilities.T)}
-        return self.layout.frame(pl.DataFrame(columns))
+        return layout.frame(after_keys(keys, pl.DataFrame(columns)))
 
     def _segments(self) -> "pl.DataFrame":
         import polars as pl
@@ -63,20 +70,13 @@ class Segmentation(Beliefs):
             "state": self.path[rows[firsts]].tolist(),
             "probability": np.add.reduceat(self.probabilities[rows, codes], firsts) / lengths,
         }
-        return pl.DataFrame(self._sequence_of(firsts) | columns)
+        return after_keys(sequence_column(layout, layout.owners[firsts]), pl.DataFrame(columns))
 
     def _zoned(self, stamps: Array) -> "Array | pl.Series":
         import polars as pl
 
         zone = self.layout.zone
         return stamps if zone is None else pl.Series(stamps).dt.convert_time_zone(zone)
-
-    def _sequence_of(self, steps: Ints) -> dict[str, Any]:
-        layout = self.layout
-        if layout.names is None and len(layout) == 1:
-            return {}
-        names = layout.names or range(len(layout))
-        return {"sequence": [names[i] for i in np.searchsorted(layout.starts, steps, "right") - 1]}
 
     def to_dict(self) -> Document:
         """The stretches, the model and its report, as JSON values."""
@@ -89,7 +89,7 @@ class Segmentation(Beliefs):
         }
 
     def __str__(self) -> str:
-        report, time = self.model.report, self.model.time
+        report, time = self.model.report, self.time
         assert report is not None
         order = f", in order of {text.plain(time)}" if time else ""
         stretches = text.counted(len(self._segments()), "stretch", "stretches")

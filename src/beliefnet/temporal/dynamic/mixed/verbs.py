@@ -31,7 +31,6 @@ from beliefnet.temporal.dynamic.options import METHODS, Sampling
 from beliefnet.temporal.dynamic.persistence import taken, within
 from beliefnet.temporal.dynamic.results import Marginals, Numbers, Trajectory
 from beliefnet.temporal.dynamic.two_slice import TwoSlice
-from beliefnet.temporal.horizon import in_zone
 from beliefnet.temporal.results import rule_out
 
 if TYPE_CHECKING:
@@ -189,7 +188,7 @@ def forecast(
 
 
 def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.DataFrame":
-    """One sequence after another. A `history` adds its time column, which starts at zero."""
+    """One sequence after another. An event log adds its time column, which starts at zero."""
     size = max(steps, 1) * sequences * 40 * len(net.later.domain)
     checks.fits_in_memory(size, f"a sample of {steps * sequences:,} steps")
     seed = checks.seed(seed)
@@ -202,7 +201,7 @@ def sample(net: TwoSlice, steps: int, sequences: int, seed: int | None) -> "pl.D
             times -= history.local(times)
         starts = SequenceLayout(np.arange(sequences + 1), times=times, dated=history.dated)
         first |= history.observed(first, starts)
-    names = [*net.first.variables, TIME] if history else net.first.variables
+    names = [*net.first.variables, TIME] if net.event_log else net.first.variables
     columns = at({name: first[name] for name in names}, each.repeat(steps))
     with progress.task("sampling", steps) as advance:
         for k, step in enumerate(_rolled(net, first, [{}] * (steps - 1), each, seed), 1):
@@ -226,13 +225,11 @@ def _as_table(net: TwoSlice, columns: dict[str, Column]) -> "pl.DataFrame":
     if rows.numbers is not None:
         keep_in_range(net.later, rows.numbers)
     table = decode(net.first.domain, rows.codes, rows.numbers, steps_of(net.later))
-    if net.history:
-        clock = Variable.number(net.history.time, "date" if net.history.dated else "number")
+    if history := net.event_log:
+        clock = Variable.number(history.time, "date" if history.dated else "number")
         times = typed_numbers(clock, np.asarray(columns[TIME].numbers))
-        if net.history.in_days:
-            times = in_zone(times, net.history.zone)
-        elif net.history.zone:
-            times = times.dt.convert_time_zone(net.history.zone)
+        if history.zone:
+            times = times.dt.convert_time_zone(history.zone)
         table.insert_column(0, times.alias(clock.name))
     return table
 
