@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import integrate
+from scipy import integrate, stats
 
 import beliefnet as bn
 from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Additive
+from beliefnet.graphical.normal import LOG_OF_ZERO
 from beliefnet.graphical.scale import Scale
 
 
@@ -82,3 +83,25 @@ def test_a_typing_slip_leaves_a_learned_label_to_the_other_columns():
     without = net.query("male", {"span": 165})["male"][True]
     slipped = net.query("male", {"span": 165, "height": 1650})["male"][True]
     assert slipped == pytest.approx(without, abs=0.05)
+
+
+def test_an_exact_function_has_no_strays():
+    size = bn.Term("x", [[1], [0], [1]], {"x": [-1, 0, 1]})
+    y = bn.Numeric("y", Variable.number("y"), ["x"], Additive(np.zeros(1), (size,)), LOG_OF_ZERO)
+    with pytest.warns(UserWarning, match="fell short"):
+        post = bn.Network([number("x", [], 1), y]).query("x", {"y": -1})
+    assert post.log_evidence < -1e9
+
+
+@pytest.mark.parametrize("method", ["auto", "likelihood-weighting"])
+def test_a_normal_child_counts_in_full_against_a_far_range(method):
+    net = bn.Network([*two_groups().distributions, bn.Normal("y", 0, 2, {"size": 1})])
+    grid = np.linspace(24, 34, 10_001)
+    child = stats.norm.pdf(0, grid, 2)
+    joint = []
+    for prior, mean in ((0.7, 0), (0.3, 4)):
+        within = stats.truncnorm.pdf(grid, (24 - mean) / 2, np.inf, mean, 2)
+        joint.append(prior * 2e-6 / (24 - mean) * integrate.trapezoid(within * child, grid))
+    post = net.query("group", {"size": bn.Between(24, None), "y": 0}, method=method)
+    assert post["group"]["b"] == pytest.approx(joint[1] / sum(joint), abs=0.005)
+    assert post.log_evidence == pytest.approx(np.log(sum(joint)), abs=0.02)

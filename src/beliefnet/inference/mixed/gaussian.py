@@ -102,6 +102,7 @@ def integrate(
     if is_word(model, w, group.head):
         return 0.0, 0
     log, atoms, width, n = 0.0, 0, 0, group.head
+    prior_mean = 0.0  # of the number that is in a range
     while n != NONE:
         node = w.nodes[n]
         for j in range(u(group.unknowns)):
@@ -120,6 +121,7 @@ def integrate(
                 w.loadings[u(node.row), j] = w.loadings[0, j] if inherited > 0 else 0.0
             w.loadings[node.row, width] = sd
             node.mean, node.prior_sd = mean, total
+            prior_mean = mean if n == group.ranged else prior_mean
             width += 1
         elif total == 0:
             atoms += 1
@@ -135,7 +137,11 @@ def integrate(
         low, high = ranges[group.ranged, 0], ranges[group.ranged, 1]
         mass = log_chance(low, high, mean, sd, math.inf)  # a range of one point has no mass
         if model.nodes[group.ranged].strays and low < high:
-            mass = max(mass, log_stray(low, high, mean, sd))
+            # The tails are the number's own. Its children still say how likely the range is.
+            prior_sd = w.nodes[group.ranged].prior_sd
+            support = mass - log_chance(low, high, prior_mean, prior_sd, math.inf)
+            tail = log_stray(low, high, prior_mean, prior_sd)
+            mass = max(mass, tail + support) if tail > -math.inf else mass
         log += mass
     return log, atoms
 

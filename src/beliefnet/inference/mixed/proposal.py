@@ -126,7 +126,7 @@ def _observe_number(
             log_sd, sd = outputs[1, b], math.exp(outputs[1, b])
         log_likelihood = log_chance(low, high, outputs[0, b], sd, log_sd)
         particles.misfits[b] = max(particles.misfits[b], -log_likelihood)
-        if patch.facts[n].strays:
+        if patch.facts[n].strays and log_sd > patch.facts[n].blur:  # an exact function has none
             log_likelihood = max(log_likelihood, log_stray(low, high, outputs[0, b], sd))
         particles.log_weights[b] += log_likelihood
 
