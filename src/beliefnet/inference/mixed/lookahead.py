@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Floats, Ints
+from beliefnet.graphical.scale import NEAREST_STRAY
 from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block, exponentiate, log_chance, scaled
 from beliefnet.inference.mixed.nodes import NONE, NUMBER, SOFTMAX, Nodes
@@ -140,19 +141,27 @@ def _eliminate_number(
     mean, variance = (means[0] - origin) / unit, (math.exp(2 * log_sds[0]) + rounding) / unit**2
     ahead = precision, pull, low, high
     at_anchor, centre, sd = _integral(mean, variance, ahead)
-    for b in range(count):
-        # The mean and the deviation move apart: for a sharp child, their product would swamp both.
-        messages[b] = _integral((means[b] - origin) / unit, variance, ahead)[0]
-        if log_sds[b] != log_sds[0]:
-            moved = (math.exp(2 * log_sds[b]) + rounding) / unit**2
-            messages[b] += _integral(mean, moved, ahead)[0] - at_anchor
-        if node.gate != NONE and block.values[node.gate, b] > 0:
-            messages[b] = 0.0
     shrinkage = 1 / (1 + precision * variance)
     shift, kept = 0.0, 1.0  # the mean and the variance, standardised, within the interval
     if sd > 0 and (low > -math.inf or high < math.inf):
         shift, kept = special.moments_between((low - centre) / sd, (high - centre) / sd)
     curvature = shrinkage * (precision + ((1 - kept) / variance if kept < 1 else 0.0))
+    error = centre + shift * sd - mean
+    is_cut = sd > 0 and low < high and kept < 1
+    is_stray = error**2 > NEAREST_STRAY**2 * variance
+    for b in range(count):
+        is_number = b > 0 and widths[b] > 0
+        # The mean and the deviation move apart: for a sharp child, their product would swamp both.
+        messages[b] = _integral((means[b] - origin) / unit, variance, ahead)[0]
+        if is_cut and is_number:  # a step may leap the interval, so take the tangent
+            move = (means[b] - means[0]) / unit
+            messages[b] = at_anchor + move * error / variance - curvature * move**2 / 2
+        # Far off a ridge, the deviation would pull a number along it, to wherever it is widest.
+        if log_sds[b] != log_sds[0] and not (is_stray and is_number):
+            moved = (math.exp(2 * log_sds[b]) + rounding) / unit**2
+            messages[b] += _integral(mean, moved, ahead)[0] - at_anchor
+        if node.gate != NONE and block.values[node.gate, b] > 0:
+            messages[b] = 0.0
     for g in range(f):
         slopes[g] = 0.0
     for b in range(1, count):
