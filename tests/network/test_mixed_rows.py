@@ -209,3 +209,15 @@ def test_a_number_is_evaluated_by_its_errors_intervals_and_density():
     assert result.coverage == pytest.approx(np.mean(abs(truth - means) <= 8 * norm.ppf(0.95)))
     assert result.log_likelihood == pytest.approx(norm.logpdf(truth, means, 8).sum())
     assert "a constant" in str(result) and result.accuracy is None
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize("targets", ["day", ["return", "count", "day", "wait", "share"]])
+def test_an_interval_with_its_mean_is_the_two_separate_answers(kind, targets):
+    frame = kind({"count": [90.0, None, 120.0], "wait": ["never", "41", None]})
+    both = TYPED.predict_interval(frame, targets, 0.8, mean=True)
+    apart = TYPED.predict(frame, targets), TYPED.predict_interval(frame, targets, 0.8)
+    if kind is pd.DataFrame:
+        pd.testing.assert_frame_equal(both, pd.concat(apart, axis=1))
+    else:
+        assert both.equals(apart[0].hstack(apart[1]))
