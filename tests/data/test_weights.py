@@ -184,6 +184,68 @@ def test_the_record_finds_an_oversampled_outcome_among_uneven_weights():
     assert factor.means[1] / factor.means[0] < 0.1
 
 
+def as_labels(table):
+    return table.with_columns(pl.col("x", "^idle.*$") > 0.5)
+
+
+def with_gaps(table):
+    return as_labels(table).with_columns(pl.when(pl.int_range(pl.len()) % 5 > 0).then("x"))
+
+
+def rounded(table):
+    return table.with_columns((4 * pl.col("idle0")).round())
+
+
+def neighbours(net):
+    return {name for arc in net.arcs if "y" in arc for name in arc} - {"y"}
+
+
+@pytest.mark.parametrize("form", [as_labels, with_gaps, rounded, pl.DataFrame.clone])
+def test_the_search_finds_the_cause_of_an_oversampled_outcome(form):
+    assert neighbours(bn.learn(form(CASE_CONTROL), weights="w")) == {"x"}
+
+
+@pytest.mark.parametrize("form", [as_labels, pl.DataFrame.clone])
+def test_the_search_joins_no_noise_to_an_undersampled_outcome(form):
+    tables = [form(sampled_by_outcome(2000, -2.5, 0, 0.05, seed)) for seed in range(8)]
+    assert sum(bool(neighbours(bn.learn(table, weights="w"))) for table in tables) <= 1
+
+
+@pytest.mark.parametrize("arc", [("x", "y"), ("y", "x")])
+def test_smoothing_does_not_swamp_an_oversampled_outcome(arc):
+    table = as_labels(CASE_CONTROL).select("x", "y", "w")
+    low = table.filter(~pl.col("x"))
+    share = np.average(low["y"], weights=low["w"])
+    net = bn.learn(table, weights="w", required=[arc])
+    for model in (net, net.fit(table, weights="w")):
+        assert model.query("y", {"x": False})["y"][True] == pytest.approx(share, rel=0.02)
+
+
+def test_the_table_of_an_oversampled_outcome_has_the_interval_of_its_design():
+    y, weights = CASE_CONTROL["y"].to_numpy(), CASE_CONTROL["w"].to_numpy()
+    error = np.linalg.norm(weights * (y - np.average(y, weights=weights))) / weights.sum()
+    net = bn.learn(CASE_CONTROL.select("y", "w"), weights="w")
+    low, high = net.query("y", interval=0.95).intervals["y"][True]
+    assert 0.9 < (high - low) / (2 * 1.96 * error) < 1.2
+
+
+def test_outcomes_that_were_oversampled_together_are_not_joined():
+    joined = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        people = rng.random((100_000, 5)) < [0.01, 0.01, 0.01, 0.3, 0.5]
+        chances = np.where(people[:, :3].any(axis=1), 0.25, 0.0125)
+        taken = rng.random(len(people)) < chances
+        joined += bool(bn.learn(pl.DataFrame(people[taken]), weights=0.11 / chances[taken]).arcs)
+    assert joined <= 3
+
+
+def test_equivalent_graphs_of_a_survey_have_one_score():
+    table = as_labels(CASE_CONTROL).select("x", "y", "w")
+    nets = [bn.learn(table, weights="w", required=[arc]) for arc in (("x", "y"), ("y", "x"))]
+    assert len({bn.score(net, table, weights="w") for net in nets}) == 1
+
+
 def test_a_tree_counts_a_survey_in_cases():
     tree = bn.DecisionTree.learn(TABLE, "b", weights=WEIGHTS)
     assert f"{kish(WEIGHTS):,.1f} cases)" in str(tree)

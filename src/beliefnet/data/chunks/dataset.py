@@ -1,7 +1,7 @@
 """Encoded data, as learners see it: chunks of small integers that statistics are summed over."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate
@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from beliefnet.core import threads
-from beliefnet.core.types import Codes, Floats
+from beliefnet.core.types import Codes, Floats, Ints
 from beliefnet.core.variable import Variable
 
 T = TypeVar("T")
@@ -112,6 +112,8 @@ class Dataset:
     """The columns that were left out because they number the rows."""
     survey: bool = False
     """Whether each row is one draw whatever its weight, and not that many cases."""
+    origin: "Dataset | None" = None
+    """The table that these rows complete, whose design effects are theirs too."""
 
     def __post_init__(self) -> None:
         if not self.numeric:
@@ -134,11 +136,33 @@ class Dataset:
     def design_effects(self) -> Floats:
         """Each variable's. It is 1 for a number, and unless the weights are a survey's."""
         effects = np.ones(len(self.variables))
-        if self.survey:
-            sizes = {v: len(own.states) for v, own in enumerate(self.variables) if not own.numeric}
-            sums = self.chunks.total(_sums_by_state, sizes)
-            effects[list(sizes)] = [design_effect(*own) for own in sums]
+        for v, sums in self._state_sums.items():
+            effects[v] = design_effect(*sums)
         return effects
+
+    def row_weights(self, family: Sequence[int]) -> Floats | float:
+        """What a survey's row weighs in each cell of these labels' table; otherwise 1.
+
+        Each state has the mean weight of its cases, and a cell has that of its lightest state.
+        """
+        if not self._state_sums:
+            return 1.0
+        means = []
+        for v in family:
+            counts, squares = self._state_sums[v]
+            own = np.divide(squares, counts, np.ones(len(counts)), where=counts > 0)
+            means.append(np.array([_rounded(mean) for mean in own]))
+        return reduce(np.minimum.outer, means)
+
+    @cached_property
+    def _state_sums(self) -> dict[int, Floats]:
+        """For each label of a survey, the sums of the weights and of their squares by state."""
+        if self.origin:
+            return self.origin._state_sums
+        if not self.survey:
+            return {}
+        sizes = {v: len(own.states) for v, own in enumerate(self.variables) if not own.numeric}
+        return dict(zip(sizes, self.chunks.total(_sums_by_state, sizes)))
 
     def collect(self) -> Rows:
         """All the rows as one chunk, for learners that need them in memory."""
@@ -156,6 +180,25 @@ def design_effect(counts: Floats, squares: Floats) -> float:
     shares = counts / counts.sum()
     squared_residuals = np.square(1 - shares) + (shares @ shares - np.square(shares))
     effect = squares @ squared_residuals / (counts @ squared_residuals)
+    return _rounded(float(effect))
+
+
+def effective_cells(sizes: Ints | Floats, effects: Floats) -> Floats:
+    """The cells of tables, with each parameter counted at its design effect.
+
+    The last axis has the labels' numbers of states, and their effects. A parameter has the product
+    of the effects of the labels that it involves, but of those below 1 only the least: rows that
+    were oversampled on two grounds need be no lighter than those on one.
+    """
+    order = np.argsort(-effects, axis=-1, kind="stable")
+    free = np.take_along_axis(sizes - 1, order, axis=-1)
+    effects = np.take_along_axis(effects, order, axis=-1)
+    widths = 1 + free * np.maximum(effects, 1)
+    earlier = np.cumprod(widths, axis=-1) / widths
+    return 1 + (earlier * free * effects).sum(axis=-1)
+
+
+def _rounded(effect: float) -> float:
     return float(f"{effect:.{_EFFECT_DIGITS}g}")
 
 

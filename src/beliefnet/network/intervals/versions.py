@@ -95,10 +95,11 @@ def _with_gaps(
 def _design_effect(net: QueryableNet, node: Distribution, rows: Evidence, weights: Floats) -> float:
     """Replayed rows are the population's, so each is one case.
 
-    Only an additive label is learned with its design effect. Another's smoothing may move it by
-    more than an interval of that size would span.
+    Only tables and additive labels are smoothed at their design effect. Another's smoothing may
+    move it by more than an interval of that size would span.
     """
-    if not isinstance(node, Softmax) or node.counts is not None:
+    is_additive = isinstance(node, Softmax) and node.counts is None
+    if not (is_additive or isinstance(node, Table)):
         return 1.0
     codes = rows.codes[net.index(node.name)]
     return design_effect(np.bincount(codes).astype(float), np.bincount(codes, weights))

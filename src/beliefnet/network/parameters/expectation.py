@@ -122,7 +122,9 @@ def complete(net: BayesNet, cases: Cases, unit: float, scale: float, seed: int) 
     """
     graph = net.factor_graph
     chunks = cases.dataset.chunks.map(_complete, graph, cases.plan(graph)[0], unit, scale, seed)
-    return Dataset.placed(cases.dataset.variables, chunks, list(chunks.each(len)))
+    return Dataset.placed(
+        cases.dataset.variables, chunks, list(chunks.each(len)), origin=cases.dataset
+    )
 
 
 def completed_counter(net: BayesNet, cases: Cases, seed: int) -> Counter:

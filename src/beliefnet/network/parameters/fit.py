@@ -73,7 +73,8 @@ def family_tables(counter: Counter, families: Parents, prior: Prior = None) -> l
     tables = []
     for (child, *above), counts in zip(families, counter.tables(families)):
         variable = domain[child]
-        smoothed = counts + priors.prior_of(prior, variable, counts.shape)
+        case = counter.dataset.row_weights([*above, child])
+        smoothed = counts + priors.prior_of(prior, variable, counts.shape, case)
         names = [domain[v].name for v in above]
         tables.append(Table.from_counts(variable.name, variable, smoothed, names))
     return tables
@@ -138,10 +139,16 @@ def _with_shrinkage(
     return net.replace(*tables.values()), prior
 
 
+def _prior_counts(net: BayesNet, v: int, prior: Prior, dataset: Dataset) -> Floats:
+    node = net.distributions[v]
+    case = dataset.row_weights([*net.parent_indices[v], v]) if isinstance(node, Table) else 1.0
+    return priors.prior_for(node, prior, case)
+
+
 def _fit_tabular(
     net: BayesNet, cases: Cases, learned: list[int], prior: Prior, search: FitOptions
 ) -> tuple[BayesNet, Report]:
-    counts = {v: priors.prior_for(net.distributions[v], prior) for v in learned}
+    counts = {v: _prior_counts(net, v, prior, cases.dataset) for v in learned}
     unsure = cases.hidden if cases.hidden.any() else cases.gappy
     part = Learnable(net, counts, cases.hidden, unsure)
     rare = cases.seen < _RARELY_SEEN * cases.weight
@@ -166,7 +173,7 @@ def _fit_mixed(
         raise BeliefnetError('a network with numbers or large nodes is fitted by method="em"')
     nodes: Any = net.distributions
     counted, normal, additive = mixed.by_kind(net, learned)
-    counts = {v: priors.prior_for(nodes[v], prior) for v in counted}
+    counts = {v: _prior_counts(net, v, prior, cases.dataset) for v in counted}
     labels = mixed.tables_alone(net, counted)
     tables = ParameterVector([Learnable(labels, counts, cases.hidden, cases.gappy)])
     point = starts.own_start(tables, lazily(labels, cases))

@@ -40,12 +40,14 @@ def number_for(item: Distribution, prior: Prior) -> float | None:
     return None if given is None else checks.number(given, f"the prior of {item.name!r}")
 
 
-def prior_of(prior: Prior, variable: Variable, shape: tuple[int, ...]) -> Floats:
-    """The prior counts of one table. By default each row gets one case, spread evenly."""
+def prior_of(
+    prior: Prior, variable: Variable, shape: tuple[int, ...], case: Floats | float = 1.0
+) -> Floats:
+    """The prior counts of one table. By default each row gets one `case`, spread evenly."""
     given = prior.get(variable.name) if isinstance(prior, Mapping) else prior
     size = len(variable.states)
     if given is None:
-        return np.full(shape, 1 / size)
+        return np.full(shape, case / size)
     if isinstance(given, Mapping):
         by_code = {variable.code(state): count for state, count in given.items()}
         given = [by_code.get(code, 1 / size) for code in range(size)]
@@ -70,6 +72,6 @@ def check_prior(prior: Prior, names: tuple[str, ...]) -> Prior:
     return prior
 
 
-def prior_for(item: Distribution, prior: Prior) -> Floats:
+def prior_for(item: Distribution, prior: Prior, case: Floats | float = 1.0) -> Floats:
     """Shaped like its `numbers`. An idle row gets no counts, so it stays as it is."""
-    return np.where(item.idle, 0, prior_of(prior, item.variable, item.numbers.shape))
+    return np.where(item.idle, 0, prior_of(prior, item.variable, item.numbers.shape, case))

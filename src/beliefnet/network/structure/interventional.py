@@ -172,7 +172,8 @@ class _LabelScorer(Scorer):
         families[:, 0] += len(self)
         scores = -batch.paid(self._tolls)
         for part, starts, counts in self._twins.count(batch._replace(families=families)):
-            scores[part] += self._penalised(CountTables(counts, starts, self.sizes[children[part]]))
+            tables = CountTables(counts, starts, self.sizes[children[part]])
+            scores[part] += self._penalised(tables, batch.select(part))
         return scores
 
 
@@ -182,7 +183,7 @@ class _MixedScorer(GramScorer):
     def __init__(
         self, dataset: Dataset, experiments: Experiments, design: Design, score: Score
     ) -> None:
-        super().__init__(design, score, float(experiments.cases.sum()), dataset.rows)
+        super().__init__(dataset, design, score, float(experiments.cases.sum()))
         groups = experiments.groups()
         checks.fits_in_memory(8.0 * len(groups) * len(design.owners) ** 2, "so many interventions")
         self._parts = [

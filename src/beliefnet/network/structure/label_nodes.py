@@ -57,7 +57,7 @@ def best_forms(
         return fitted.distribution, -fitted.loss * counter.weight
 
     for i, (node, value) in zip(tried, side_by_side(additive, tried, len(tried), len(rows))):
-        if value - values[i] > least:
+        if value - values[i] > least * effects[families[i][0]]:
             nodes[i], values[i] = node, value
     return nodes, values
 

@@ -9,6 +9,7 @@ from beliefnet.core.arrays import check_table_size, offsets
 from beliefnet.core.graph import Parents
 from beliefnet.core.jit import kernel
 from beliefnet.core.types import Bools, Floats, Ints
+from beliefnet.data.chunks.dataset import effective_cells
 from beliefnet.data.chunks.resampling import subsample
 from beliefnet.network.counting.counter import Counter, FamilyBatch, families_of, padded
 from beliefnet.network.structure.constraints import parents_of
@@ -33,6 +34,10 @@ class Scorer:
         self.grid = RoundingGrid.of(counter.weight + score.ess)
         penalty = checks.number(score.penalty(counter.weight), f"the penalty of {score.name!r}")
         self._penalty = rounded(penalty, self.grid.shift)
+        self.design_effects = counter.dataset.design_effects
+        """A parameter's gain by chance grows with its design effect, and so does its penalty."""
+        self._uneven = (self.design_effects != 1).any()
+        self._least_penalty = self._penalty * self.design_effects.min(initial=1)
         self._alone = np.zeros(len(self))
         """With gaps, each variable's score with no parents."""
         if self._gappy:
@@ -41,13 +46,20 @@ class Scorer:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def arc_effects(self) -> Floats:
+        """[child, parent]: how many times more an arc gains by chance, for a survey's weights."""
+        lower = np.minimum.outer(self.design_effects, self.design_effects)
+        higher = np.maximum.outer(self.design_effects, self.design_effects)
+        return lower * np.maximum(higher, 1)  # as in `effective_cells`
+
     def on_sample(self, share: float) -> "Scorer":
         return Scorer(Counter(subsample(self.counter.dataset, share)), self.score)
 
     def ceilings(self, children: Ints | int, cells: Floats) -> Floats:
         """What a table of so many cells, or more, scores at best. No data is read."""
         best_value = 0.0 if self.score.bounded else np.inf
-        ceilings = best_value - self._penalty * cells * (1 - 1 / self.sizes[children])
+        ceilings = best_value - self._least_penalty * cells * (1 - 1 / self.sizes[children])
         return np.where(cells > self.most_cells, -np.inf, ceilings)
 
     def __call__(self, batch: FamilyBatch, floors: Floats | float = -np.inf) -> Floats:
@@ -94,28 +106,52 @@ class Scorer:
         scores = np.empty(len(children))
         for part, starts, counts in self.counter.count(batch):
             tables = CountTables(counts, starts, self.sizes[children[part]])
-            scores[part] = self._penalised(tables)
+            scores[part] = self._penalised(tables, batch.select(part))
             if self._gappy:
-                scores[part] = self._for_all_rows(tables, scores[part], children[part])
+                scores[part] = self._for_all_rows(tables, scores[part], batch.select(part))
         return scores
 
-    def _penalised(self, tables: CountTables) -> Floats:
+    def _penalised(self, tables: CountTables, batch: FamilyBatch) -> Floats:
+        values = self.score.values(tables, self.grid)
+        if self._uneven:
+            rows, cells = self._penalty * self._effective_shapes(batch)
+            # Rounded apart, so that equivalent graphs still tie.
+            return values - (rounded(cells, self.grid.shift) - rounded(rows, self.grid.shift))
         cells = tables.starts[1:] - tables.starts[:-1]
         parameters = cells - cells // tables.states
-        return self.score.values(tables, self.grid) - self._penalty * parameters
+        return values - self._penalty * parameters
 
-    def _for_all_rows(self, tables: CountTables, scores: Floats, children: Ints) -> Floats:
+    def _effective_shapes(self, batch: FamilyBatch) -> Floats:
+        """The `effective_cells` of each table's parents, and those of its whole family."""
+        families = np.column_stack([batch.families[batch.owners], batch.extras])
+        sizes, effects = self.sizes[families], np.append(self.design_effects, 1)[families]
+        rows = effective_cells(sizes[:, 1:], effects[:, 1:])
+        return np.array([rows, effective_cells(sizes, effects)])
+
+    def _dependence_effects(self, batch: FamilyBatch) -> Floats:
+        """The mean design effect of the parameters that each table owes to its parents."""
+        rows, cells = self._effective_shapes(batch)
+        states = self.sizes[batch.children]
+        effective = cells - rows - (states - 1) * self.design_effects[batch.children]
+        plain = (self.counter.cells(batch) / states - 1) * (states - 1)
+        return np.divide(effective, plain, np.ones(len(plain)), where=plain > 0)
+
+    def _for_all_rows(self, tables: CountTables, scores: Floats, batch: FamilyBatch) -> Floats:
         """Where gaps leave a table only some of the rows, an estimate of its score on all.
 
         What the parents gain over no parents is measured on the same rows and scaled up. Its error
         grows as the root of the rows, faster than any penalty, so a multiple of that is taken off.
         """
         margins = CountTables(np.zeros(tables.states.sum()), offsets(tables.states), tables.states)
+        children = batch.children
+        orphans = FamilyBatch.plain(children[:, None])
         weight, alone = self.counter.weight, self._alone[children]
         seen, variance = _margins_and_variances(tables, margins)
+        if self._uneven:
+            variance *= self._dependence_effects(batch)
         has_parents = np.diff(tables.starts) > tables.states
         with np.errstate(divide="ignore", invalid="ignore"):  # where nothing is seen
-            gain = (scores - self._penalised(margins)) * weight / seen
+            gain = (scores - self._penalised(margins, orphans)) * weight / seen
             error = np.sqrt(variance * weight * (weight / seen - 1))
             cautious = alone + gain - _CAUTION * error
             scaled = np.where(has_parents, cautious, scores * (weight / seen))

@@ -105,7 +105,7 @@ def search_shrunk(scorer: ShrunkScorer, constraints: Constraints, arcs: Bools, s
     joined = arcs | arcs.T
     allowed = constraints.allowed & (scorer.candidates() | joined)
     refused = allowed & too_costly(scorer.counter, constraints, arcs)
-    chance = np.where(joined, 0.0, _TOLL * (1 + math.log(len(scorer))))
+    chance = np.where(joined, 0.0, _TOLL * (1 + math.log(len(scorer))) * scorer.arc_effects)
     # A reversal joins no new pair, and pays half.
     worthwhile = np.select([arcs, joined], [0, 0.5], 1) * (_WORTHWHILE * scorer.counter.weight)
     strict = scorer.with_tolls(np.maximum(chance, worthwhile, dtype=float))

@@ -13,9 +13,9 @@ from beliefnet.core import progress
 from beliefnet.core.errors import TooLarge
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Bools
-from beliefnet.data.chunks.dataset import Rows
+from beliefnet.data.chunks.dataset import Rows, effective_cells
 from beliefnet.graphical.bayes import BayesNet
-from beliefnet.network.counting.counter import Counter
+from beliefnet.network.counting.counter import Counter, families_of
 from beliefnet.network.parameters.expectation import Cases, complete
 from beliefnet.network.parameters.fit import count_tables, fit_network
 from beliefnet.network.parameters.priors import Prior
@@ -162,8 +162,20 @@ class _NetworkEM:
         net = fit_network(start, self.cases, prior=self.prior, **_ROUGH_FIT)
         assert net.report
         self.passes += net.report.iterations
-        penalty = self.spec.score.likelihood_penalty(self.cases.weight) * net.free_parameters
+        parameters = _effective_parameters(self.cases, net)
+        penalty = self.spec.score.likelihood_penalty(self.cases.weight) * parameters
         return Scored(net, parents, float(net.report.details["log_likelihood"] - penalty))
+
+
+def _effective_parameters(cases: Cases, net: BayesNet) -> float:
+    """Those of a network of tables, each counted at its design effect."""
+    if not cases.dataset.survey:
+        return net.free_parameters
+    families = families_of(net.parent_indices)
+    sizes = cases.counter.sizes[families]
+    effects = np.append(cases.dataset.design_effects, 1)[families]
+    rows = effective_cells(sizes[:, 1:], effects[:, 1:])
+    return float((effective_cells(sizes, effects) - rows).sum())
 
 
 def _near(spec: SearchSpec, parents: Parents) -> Constraints:

@@ -30,7 +30,7 @@ class AdditiveScorer(GramScorer):
     ) -> None:
         curves = curves and 0 < len(design.scales) <= MOST_CURVED
         gram = dataset.chunks.total(design_gram, design, curves)
-        super().__init__(design, score or BIC(), float(gram[0, 0]), dataset.rows)
+        super().__init__(dataset, design, score or BIC(), float(gram[0, 0]))
         self.means, self.covariance = gram[0, 1:] / self.cases, covariances(gram)
         size, penalty = len(self), self.score.penalty(self.cases)
         # Block v is variable v, and the blocks after those are the numbers' curves.
@@ -46,7 +46,7 @@ class AdditiveScorer(GramScorer):
             self._curves[:, design.numeric] = np.where(self._bent(penalty), blocks, NONE)
         widths = np.diff(design.starts)
         inputs = widths + len(HINGES) * (self._curves[:, :-1] != NONE)
-        self.tolls[:, :-1] = block_penalty(widths[:, None] * inputs, penalty)
+        self.tolls[:, :-1] = block_penalty(widths[:, None] * inputs, penalty) * self.arc_effects
 
     @classmethod
     def of(cls, dataset: Dataset) -> "AdditiveScorer":
@@ -97,5 +97,7 @@ class AdditiveScorer(GramScorer):
             curved = np.diff(self._joint(members))[:, 0]
             members[:, 2] = NONE
             straight = np.diff(self._joint(members))[:, 0]
-            bent |= curved - straight > block_penalty(freedom, penalty)
+            bent |= (
+                curved - straight > block_penalty(freedom, penalty) * self.design_effects[children]
+            )
         return bent.reshape(size, len(numeric))

@@ -16,7 +16,7 @@ from beliefnet.core.arrays import offsets
 from beliefnet.core.errors import BeliefnetError, TooLarge, listing
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Floats, Ints
-from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.data.chunks.dataset import Dataset, effective_cells
 from beliefnet.network.counting.counter import NONE, FamilyBatch, families_of
 from beliefnet.network.structure.mixed.design import Design, covariances, grouped_grams
 from beliefnet.network.structure.mixed.determinants import Moments, scores_of_sets
@@ -53,7 +53,7 @@ class ConditionalScorer(GramScorer):
         self.dataset, self.design = dataset, design
         self._states = np.array([len(v.states) for v in design.variables] + [1], np.float64)
         self._kept: dict[Labels, Floats] = {}
-        super().__init__(design, score, self._grams((), design.numeric)[0, 0, 0], dataset.rows)
+        super().__init__(dataset, design, score, self._grams((), design.numeric)[0, 0, 0])
         self._most_groups = max(self.cases / _ROWS_PER_GROUP, self._states.max())
         self._entropies = np.zeros(len(self))
         """Of each number in its own unit, if it were normal and alone."""
@@ -124,7 +124,8 @@ class ConditionalScorer(GramScorer):
         constants, prices = np.full(len(sets), -np.inf), np.zeros(len(sets))
         for mask, stack in enumerate(grams):
             if stack is not None:
-                prices[mask] = self.score.penalty(self.cases) * len(stack)
+                groups = self._effective_cells(sets[mask] or ())
+                prices[mask] = self.score.penalty(self.cases) * groups
                 seen = stack[stack[:, 0, 0] > 0]
                 constants[mask] = seen[:, 0, 0] @ np.log(seen[:, 0, 0] / self.cases) - prices[mask]
                 first = sum(map(len, stacks))
@@ -152,6 +153,11 @@ class ConditionalScorer(GramScorer):
         room = _MOST_KEPT - sum(grams.size for grams in self._kept.values())
         needed = self._cells(labels) * (len(self.design.numeric) + 1) ** 2
         return not labels or labels in self._kept or needed <= room
+
+    def _effective_cells(self, labels: Labels) -> float:
+        if not self.dataset.survey:
+            return self._cells(labels)
+        return float(effective_cells(self._states[list(labels)], self.design_effects[list(labels)]))
 
     def _cells(self, labels: Labels) -> float:
         return self._states[list(labels)].prod()

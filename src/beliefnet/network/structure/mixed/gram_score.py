@@ -3,6 +3,7 @@
 import numpy as np
 
 from beliefnet.core.types import Floats, Ints
+from beliefnet.data.chunks.dataset import Dataset
 from beliefnet.network.counting.counter import FamilyBatch
 from beliefnet.network.structure.mixed.design import Design
 from beliefnet.network.structure.mixed.insertion import Terms
@@ -19,8 +20,9 @@ class GramScorer(Scorer):
     tolls: Floats
     """[child, parent]: what an arc pays beside its subclass's score. The last column is NONE."""
 
-    def __init__(self, design: Design, score: Score, cases: float, rows: int) -> None:
-        self.design, self.score, self.cases, self.rows = design, score, cases, rows
+    def __init__(self, dataset: Dataset, design: Design, score: Score, cases: float) -> None:
+        self.design, self.score, self.cases, self.rows = design, score, cases, dataset.rows
+        self.design_effects = dataset.design_effects
         self.names = [variable.name for variable in design.variables]
         states = [max(len(variable.states), 2) for variable in design.variables]
         self.sizes = np.array([*states, 1], np.int64)

@@ -33,7 +33,8 @@ def find_graph(
     constraints = replace(constraints, max_parents=min(constraints.max_parents, most))
     penalty, widths = scorer.score.penalty(scorer.cases), np.diff(scorer.design.starts)
     if inflations is not None:
-        scorer.tolls[:, :-1] += (inflations - 1) * block_penalty(np.outer(widths, widths), penalty)
+        usual = block_penalty(np.outer(widths, widths), penalty) * scorer.arc_effects
+        scorer.tolls[:, :-1] += (inflations - 1) * usual
     scorer.prefer_labels_first()
     if spec.named:
         settings = algorithm.settings_with(spec.seed, spec.target)
@@ -41,7 +42,7 @@ def find_graph(
         return parents_of(algorithm.run(scorer, constraints, arcs, **settings))
 
     constraints = _with_ids_as_parents(constraints, scorer, arcs)
-    inflations = np.ones(arcs.shape) if inflations is None else inflations
+    inflations = scorer.arc_effects * (1 if inflations is None else inflations)
     # Among n variables, chance alone lifts each one's best arc by about log n.
     scorer.tolls[:, :-1] += inflations * max(math.log(len(arcs) / 2) - penalty, 0)
     if len(arcs) > _MOST_UNSCREENED:

@@ -54,7 +54,10 @@ def all_by_chance(scorer: Scorer, constraints: Constraints, arcs: Bools) -> bool
     """Whether there are arcs to drop, and none gains more than the best pair in noise would."""
     free = arcs & ~constraints.required
     chance = chance_gain(len(arcs)) - scorer.score.penalty(scorer.counter.weight)
-    return bool(free.any() and scorer.losses(arcs, free)[free].max() < chance)
+    if not free.any():
+        return False
+    losses = scorer.losses(arcs, free) / scorer.arc_effects
+    return bool(losses[free].max() < chance)
 
 
 def within_budget(scorer: Scorer, constraints: Constraints, arcs: Bools, first: Bools) -> Bools:
