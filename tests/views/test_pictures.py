@@ -98,6 +98,13 @@ def test_a_series_is_drawn_in_order_of_time():
     assert list(bn.draw(found).figure().axes[0].lines[0].get_ydata()) == list(np.arange(40) + 0.5)
 
 
+def test_a_series_is_drawn_along_a_pandas_index_of_dates():
+    pd = pytest.importorskip("pandas")
+    days = pd.date_range("2024-01-01", periods=40, name="day")
+    found = bn.segment(pd.DataFrame({"x": np.random.default_rng(0).normal(size=40)}, days))
+    assert bn.draw(found).figure().axes[0].get_xlabel() == "day"
+
+
 def test_a_dynamic_networks_results():
     rain = bn.Table("rain", ["_no", "yes"], [[0.9, 0.1], [0.2, 0.8]], ["rain[t-1]"])
     net = bn.DynamicNetwork([bn.Table("rain", ["_no", "yes"], [0.5, 0.5])], [rain])

@@ -75,14 +75,14 @@ def segmentation(found: Segmentation) -> Figure:
     names = found.columns or [f"reading {i}" for i in range(width)]
     stamps = found.stamps[rows]
     # Several sequences lie end to end, so their times do not make one axis.
-    timed = found.model.time and len(found) == 1 and stamps.dtype.kind in "iufM"
+    timed = found.time and len(found) == 1 and stamps.dtype.kind in "iufM"
     with _panels(width) as panels:
         places = _along(panels[-1], stamps) if timed else steps
         for axes, name, values in zip(panels, names, found.values[rows].T):
             _shade_states(axes, places, found.path[rows], found.states, "state", 0.25)
             axes.plot(places, values, color=INK, lw=0.9)
             axes.set(ylabel=shorten(name), xmargin=0)
-        panels[-1].set_xlabel(shorten(found.model.time) if timed else "step")
+        panels[-1].set_xlabel(shorten(found.time) if timed else "step")
         return _legend(panels[0])
 
 

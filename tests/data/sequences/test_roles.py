@@ -111,3 +111,5 @@ def test_numbers_among_words_take_the_named_decimal_mark(decimal, unit):
     assert bn.DynamicNetwork.learn(source).filter(source)["kg"].mean[1] == pytest.approx(
         1.125 * unit
     )
+    with pytest.raises(bn.DataError, match="not 'never'"):
+        bn.HMM.learn(source, 2)

@@ -1,5 +1,6 @@
 """From a column's values to floats."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,12 @@ def column_numbers(column: Any, name: str, rules: Rules) -> Floats:
     symbols = list(ColumnType.of(text, rules)[0].symbols.keys() - {numerals.BRACKETS})
     dates = bool(date_text.looks_like(text).any())
     variable = binned(name or "y", [], dates, symbol=symbols[0] if len(symbols) == 1 else None)
-    numbers, unread = measurements(values, variable, rules)
+    # A word is named first: beside one, a column's own decimal mark may have been forgotten.
+    point, comma = (measurements(values, variable, replace(rules, decimal=m))[1] for m in ".,")
+    unread = point.keys() & comma.keys()
+    if not unread:
+        numbers, found = measurements(values, variable, rules)
+        unread = set(found)
     if unread:
         row = text.is_in(list(unread)).arg_true()[0]
         raise DataError(
