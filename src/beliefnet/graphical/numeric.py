@@ -197,6 +197,9 @@ class Numeric(Distribution):
         """With this added to its log deviation."""
         return self.changed(log_sd=self.log_sd._replace(bias=self.log_sd.bias + log_factor))
 
+    def without_strays(self) -> Self:
+        return self._copy(strays=False)
+
     def covering(self, columns: Columns) -> "Numeric":
         """With ranges that take in these rows, which it is to learn from."""
         ranges = {name: own.covering(columns[name]) for name, own in self.ranges.items()}

@@ -3,7 +3,6 @@
 import json
 import math
 from itertools import pairwise, product
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -303,9 +302,8 @@ def visit_probabilities(net, age):
     values = np.tile(np.r_[np.arange(-10.0, 150), np.nan], 2)
     codes = np.array([0 * values > 1, np.arange(len(values)) >= len(values) / 2, np.isnan(values)])
     columns = columns_of(net.domain, codes.astype(int), [np.full(len(values), age), values])
-    node = net.distribution("visits")
-    with mock.patch.object(type(node), "strays", False):  # an unknown number is normal
-        logs = net.distribution("group").log_likelihood(columns) + node.log_likelihood(columns)
+    nodes = net.distribution("group"), net.distribution("visits").without_strays()
+    logs = sum(node.log_likelihood(columns) for node in nodes)
     return np.arange(-10.0, 150), np.exp(logs).reshape(2, -1)
 
 

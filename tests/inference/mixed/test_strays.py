@@ -64,7 +64,8 @@ def test_a_normal_node_has_no_such_tails():
     assert post["group"]["a"] == pytest.approx(0.7 / 0.3 * np.exp(-48), rel=1e-9, abs=0)
 
 
-@pytest.mark.parametrize(("sd", "y"), [(0.01, 4), (0.01, 30), (0.2, 7), (0.2, 15), (1, 7), (3, 10)])
+@pytest.mark.parametrize("sd", [0.01, 0.2, 1, 3])
+@pytest.mark.parametrize("y", [4, 7, 10, 30])
 def test_a_gap_may_be_the_stray(sd, y):
     net = bn.Network([number("x", [], 1), number("y", [following("x")], sd)])
     grid, width = np.linspace(-20, 60, 400_001, retstep=True)
@@ -105,3 +106,13 @@ def test_a_normal_child_counts_in_full_against_a_far_range(method):
     post = net.query("group", {"size": bn.Between(24, None), "y": 0}, method=method)
     assert post["group"]["b"] == pytest.approx(joint[1] / sum(joint), abs=0.005)
     assert post.log_evidence == pytest.approx(np.log(sum(joint)), abs=0.02)
+
+
+def test_a_filter_follows_the_readings_after_a_jump():
+    reading = number("reading", [following("level")], 0.5)
+    model = bn.DynamicNetwork(
+        [number("level", [], 1), reading],
+        [number("level", [following("level[t-1]")], 1), reading],
+    )
+    found = model.filter(pl.DataFrame({"reading": [0.0] * 5 + [20.0] * 6}))
+    assert found["level"].mean[-1] == pytest.approx(20, abs=2)

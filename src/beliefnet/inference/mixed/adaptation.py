@@ -13,7 +13,7 @@ from beliefnet.inference.mixed.blocks import COLUMNS, Block, unscaled
 from beliefnet.inference.mixed.lattice import lay_out
 from beliefnet.inference.mixed.lookahead import Form, linearise
 from beliefnet.inference.mixed.nodes import NONE, Nodes
-from beliefnet.inference.mixed.particles import COMPONENTS, Mixture, Particles
+from beliefnet.inference.mixed.particles import COMPONENTS, SLACK, Mixture, Particles
 from beliefnet.inference.mixed.patches import MOST_FEATURES, Patch, use_outskirts
 from beliefnet.inference.mixed.proposal import sweep
 from beliefnet.inference.mixed.tally import Tally
@@ -26,6 +26,7 @@ _UNIT = 0.02  # of a number's deviation: the step of a finite difference
 _STEPS = 20  # of Gauss-Newton, at most
 _LINE = 8  # columns of a line search
 _COVERED = 0.75  # a mode is new if its own component is responsible for more of it than this
+_DRAGGED = 2.5  # deviations: a number that evidence pulls so far may instead be a stray
 _WIDER = 0.3  # the power of a widened look-ahead
 _DEFENSIVE = 0.06  # the least share of likelihood weighting
 _FLOOR = 0.15  # is shared equally by the other components, so that each keeps being tried
@@ -70,13 +71,15 @@ def find_modes(
             work.starts[count, n] = work.starts[0, n]
         work.starts[0, model.axes[finest].number] = _best_knot(model, patch, mixture, work, finest)
         count, total = count + 1, 1.0
-    heaviest = -math.inf
+    heaviest, dragged, log_sd = -math.inf, NONE, 0.0
     for i in range(count):
         _propose(model, patch, mixture, work, work.starts[i])
         if starts == FEW_STARTS and total > _MILD:
             _accept(mixture)
             break
         _climb(model, patch, mixture, work, 2 / starts**2)
+        if i == 0:
+            dragged, log_sd = _most_dragged(model, patch, work)
         # At a new mode, the weight is Laplace's estimate of its mass.
         responsibility = particles.ratios[mixture.size[0], _LINE - 1]
         log_weight = particles.log_weights[_LINE - 1]
@@ -85,9 +88,29 @@ def find_modes(
             _accept(mixture)
         if i >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
+    if dragged != NONE and mixture.size[0] < COMPONENTS:
+        patch.facts[dragged].blur = log_sd + math.log(SLACK)
+        _propose(model, patch, mixture, work, mixture.anchors[1])
+        _climb(model, patch, mixture, work, 2 / starts**2)
+        patch.facts[dragged].blur, mixture.strays[mixture.size[0]] = -math.inf, dragged
+        _accept(mixture)
     use_outskirts(model, patch, True)
     if has_ranges and is_lone and starts == MANY_STARTS:
         _cover_outside(model, patch, mixture, work, stream, heaviest)
+
+
+@kernel(linked=True)
+def _most_dragged(model: Nodes, patch: Patch, work: Workspace) -> tuple[int, float]:
+    """The hidden number that a climb left furthest from its own mean, and its log deviation."""
+    dragged, furthest, log_sd = NONE, _DRAGGED, 0.0
+    for n in patch.members:
+        if model.nodes[n].strays and patch.facts[n].features:
+            first, b = model.nodes[n].first_output, _LINE - 1
+            distance = abs(work.particles.points[n, b] - work.block.outputs[first, b])
+            sd = math.exp(work.block.outputs[first + 1, b])
+            if distance > furthest * sd > 0:
+                dragged, furthest, log_sd = n, distance / sd, math.log(sd)
+    return dragged, log_sd
 
 
 @kernel(linked=True)
@@ -218,6 +241,7 @@ def _is_peak(points: Floats, heights: Floats, b: int) -> bool:
 def _propose(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, anchor: Floats) -> None:
     """Linearise at a particle, in the first component that is not in use."""
     k = mixture.size[0]
+    mixture.strays[k] = NONE
     for n in patch.members:
         mixture.anchors[k, n] = anchor[n]
     form = Form(
@@ -307,6 +331,7 @@ def adapt(
 
 @kernel(linked=True)
 def _copy(mixture: Mixture, source: int, target: int, power: float) -> None:
+    mixture.strays[target] = mixture.strays[source]
     for n in range(mixture.anchors.shape[1]):
         mixture.anchors[target, n] = mixture.anchors[source, n]
     for f in range(mixture.linear.shape[1]):

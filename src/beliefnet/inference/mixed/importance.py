@@ -70,7 +70,7 @@ def solve(
     model: Nodes, blank: Patch, work: Workspace, sums: Tally, settings: Settings, rows: Rows
 ) -> None:
     size, shares = np.empty(1, np.int64), np.empty(COMPONENTS)
-    anchors = np.empty((COMPONENTS, len(model.nodes)))
+    anchors, strays = np.empty((COMPONENTS, len(model.nodes))), np.empty(COMPONENTS, np.int64)
     for r in range(len(rows.known)):
         tally = Tally(*sums[:-1], rows.kept[r % len(rows.kept)])
         split(model, blank.facts, rows.known[r], rows.intervals[r])
@@ -90,7 +90,7 @@ def solve(
             linear = np.empty((COMPONENTS, features))
             quadratic = np.empty((COMPONENTS, features, features))
             sharp = np.empty((COMPONENTS, features), np.int64)
-            mixture = Mixture(size, shares, anchors, linear, quadratic, sharp)
+            mixture = Mixture(size, shares, anchors, linear, quadratic, sharp, strays)
             size[0], shares[0] = 1, 1.0
             stream = u(uniform(rows.streams[r], number) * 2.0**53)
             states = model.nodes[patch.members[0]].width  # a lone label is summed, however large

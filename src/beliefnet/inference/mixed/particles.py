@@ -9,6 +9,7 @@ from beliefnet.inference.mixed.nodes import Nodes
 from beliefnet.inference.mixed.patches import MOST_STATES
 
 COMPONENTS = 12  # each adds to the cost of every particle
+SLACK = 100.0
 
 
 class Mixture(NamedTuple):
@@ -28,6 +29,9 @@ class Mixture(NamedTuple):
     """Only the lower triangle is kept."""
     sharp: Ints
     """For a number's feature, an observed child that all but fixes it, or NONE."""
+    strays: Ints
+    """A hidden number that the component takes for a stray, or NONE. It draws that one with SLACK
+    times its deviation, so that the look-ahead alone places it."""
 
 
 class Particles(NamedTuple):

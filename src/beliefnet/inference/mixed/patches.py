@@ -26,7 +26,7 @@ _SPENT, _WHOLE = -1, -2  # a term that was added to something else; one that is 
 #   feature     where its `features` begin in the look-ahead: one for a number, or for each state
 #   strays      a number has its power tails, as `use_outskirts` has left them
 #   low, high   the latent interval that a number is known to lie in
-#   blur        the log deviation that stands in for none, in an observed number
+#   blur        the least log deviation: it stands in for none, in an observed number
 #   unit        the latent distance that a number's feature counts as 1
 _FACTS = fields(
     "hidden informed soft wanted slot link feature features strays", "low high blur unit"

@@ -11,7 +11,7 @@ from beliefnet.inference.mixed import special
 from beliefnet.inference.mixed.blocks import Block, log_chance, log_stray, scaled
 from beliefnet.inference.mixed.columnwise import each, unsigned, where
 from beliefnet.inference.mixed.nodes import NONE, Nodes
-from beliefnet.inference.mixed.particles import Mixture, Particles
+from beliefnet.inference.mixed.particles import SLACK, Mixture, Particles
 from beliefnet.inference.mixed.patches import Patch, set_outputs
 
 _NEWTON_STEPS = 4  # enough to reach the right piece of a skewed scale
@@ -44,13 +44,16 @@ def twist_number(
         precision = max(mixture.quadratic[k, fact.feature, fact.feature], 0.0) / unit**2
         if math.isnan(anchor):  # a word, so that there is no look-ahead
             anchor, unit, precision = 0.0, math.inf, 0.0
+        slack = SLACK if mixture.strays[k] == n else 1.0
         for b in each(count):
-            variance = sds[b] ** 2 / (1 + precision * sds[b] ** 2)
+            own = (slack * sds[b]) ** 2
+            variance = own / (1 + precision * own)
             pull = twisted[k, 0, b] / unit - precision * (means[b] - anchor)
             twisted[k, 0, b] = means[b] + variance * pull
             twisted[k, 1, b] = widening * np.sqrt(variance)
-        if mixture.sharp[k, fact.feature] != NONE:
-            _solve_for(model, patch, block, twisted, k, n, mixture.sharp[k, fact.feature], count)
+        child = mixture.sharp[k, fact.feature]
+        if child != NONE:
+            _solve_for(model, patch, block, twisted, k, n, child, slack, count)
 
 
 @kernel(linked=True)
@@ -62,6 +65,7 @@ def _solve_for(
     k: int,
     n: int,
     child: int,
+    slack: float,
     count: int,
 ) -> None:
     """Linearise again in each particle, for a sharp observed child whose other parents are drawn.
@@ -87,9 +91,10 @@ def _solve_for(
             rise = block.outputs[first, b] - at_mean[b]
             stair = model.nodes[n].step * rise / (values[b] - sds[b]) if rise else 0.0
             noise = math.exp(2 * block.outputs[first + 1, b]) + ((high - low) ** 2 + stair**2) / 12
-            prior_mean, variance, slope = twisted[0, 0, b], twisted[0, 1, b] ** 2, rise / nudge
+            prior_mean, prior_sd = twisted[0, 0, b], slack * twisted[0, 1, b]
+            variance, slope = prior_sd**2, rise / nudge
             surprise = (low + high) / 2 - at_mean[b] - slope * (prior_mean - means[b])
-            means[b], sds[b] = prior_mean, twisted[0, 1, b]
+            means[b], sds[b] = prior_mean, prior_sd
             if 0 < noise < math.inf:
                 means[b] += variance * slope * surprise / (noise + variance * slope**2)
                 sds[b] *= math.sqrt(noise / (noise + variance * slope**2))

@@ -60,8 +60,14 @@ def chances(net: QueryableNet, name: str, columns: Columns) -> Floats:
     return out
 
 
-def log_likelihoods(net: QueryableNet, columns: Columns, seen: Mapping[str, Bools]) -> Floats:
-    """For each row, of the variables that are `seen` in it, given their parents."""
+def log_likelihoods(
+    net: QueryableNet, columns: Columns, seen: Mapping[str, Bools], particles: bool = False
+) -> Floats:
+    """For each row, of the variables that are `seen` in it, given their parents.
+
+    Among `particles` no number is drawn as a stray. So no child of numbers is one, or every
+    reading after a jump would pass for one.
+    """
     total = np.zeros(len(next(iter(columns.values())).codes))
     for name, rows in seen.items():
         if not rows.any():
@@ -69,6 +75,8 @@ def log_likelihoods(net: QueryableNet, columns: Columns, seen: Mapping[str, Bool
         item = net.distribution(name)
         family = at({member: columns[member] for member in (name, *item.parents)}, rows)
         if isinstance(item, Numeric):
+            if particles and any(parent.numeric for parent in net.parent_variables(name)):
+                item = item.without_strays()
             total[rows] += item.log_likelihood(family)
         else:
             codes = family[name].codes

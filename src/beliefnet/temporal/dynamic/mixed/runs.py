@@ -167,7 +167,8 @@ def log_weights(
         same[name] = observes_all(known, family) if family <= known.keys() else np.zeros(rows, bool)
         different[name] = ((known[name].codes != MISSING) & ~same[name]).repeat(count)
     shared = log_likelihoods(net, known, same)
-    return shared[:, None] + log_likelihoods(net, particles, different).reshape(rows, count)
+    own = log_likelihoods(net, particles, different, particles=True)
+    return shared[:, None] + own.reshape(rows, count)
 
 
 def resampled(logs: Floats) -> tuple[Ints, Floats, Floats]:
