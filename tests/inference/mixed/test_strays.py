@@ -114,5 +114,27 @@ def test_a_filter_follows_the_readings_after_a_jump():
         [number("level", [], 1), reading],
         [number("level", [following("level[t-1]")], 1), reading],
     )
-    found = model.filter(pl.DataFrame({"reading": [0.0] * 5 + [20.0] * 6}))
+    with pytest.warns(bn.BeliefnetWarning, match="one particle"):
+        found = model.filter(pl.DataFrame({"reading": [0.0] * 5 + [20.0] * 6}))
     assert found["level"].mean[-1] == pytest.approx(20, abs=2)
+
+
+def line(rows, seed, shift=0.0):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, rows)
+    return pl.DataFrame({"x": x, "y": 2 * x + shift + rng.normal(size=rows)}).select(
+        pl.all().round(1)
+    )
+
+
+def test_an_update_is_not_spoiled_by_a_slip():
+    net, rows, test = bn.learn(line(300, 0), target="y"), line(300, 1), line(1000, 2)
+    slipped = rows.with_columns(rows["y"].clone().scatter(0, 1000.0))
+    clean, found = (net.update(new).log_likelihood(test).mean() for new in (rows, slipped))
+    assert found == pytest.approx(clean, abs=0.01)
+
+
+@pytest.mark.parametrize("shift", [10, 30, 300])
+def test_an_update_follows_rows_that_have_all_moved(shift):
+    net = bn.learn(line(100, 0), target="y").update(line(900, 1, shift))
+    assert net.query("y", {"x": 5})["y"].mean > 10 + 0.8 * shift

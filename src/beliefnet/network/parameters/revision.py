@@ -66,7 +66,9 @@ def revised(
     loss = _number_loss(node, values, before, weights[numeric])
     information = [np.mean(before[1] ** -2.0), 2.0]
     parts = [node.mean, node.log_sd]
-    mean, log_sd = _minimised(parts, columns, weights[numeric], loss, information, stiffness)
+    # The replayed rows hold the level. A pull in the old deviations would not yield to a shift.
+    priors = [stiffness * each * _roughness(part, 0.0) for part, each in zip(parts, information)]
+    mean, log_sd = _minimised(parts, columns, weights[numeric], loss, information, priors)
     if scale is not None and scale.low is not None and scale.high is not None:
         low, high = values.min(initial=scale.low), values.max(initial=scale.high)
         scale = replace(scale, low=float(low), high=float(high))
@@ -120,7 +122,9 @@ def _revised_scores(
         logs = arrays.log_softmax(outputs)
         return -float(np.vdot(wanted, logs)), np.exp(logs) * weights[:, None] - wanted
 
-    return _minimised([scores], columns, weights, loss, [1 / len(scores.bias)], stiffness)[0]
+    information = 1 / len(scores.bias)
+    prior = stiffness * information * _roughness(scores, 1.0)
+    return _minimised([scores], columns, weights, loss, [information], [prior])[0]
 
 
 def _number_loss(
@@ -134,19 +138,21 @@ def _number_loss(
         sd, shift = np.exp(log_sd), mean - old_mean
         squares = (np.square(old_sd) + np.square(shift)) / np.square(sd)
         losses, slopes = log_sd + squares / 2, np.array([shift / np.square(sd), 1 - squares])
-        losses[:new] = -scale.log_likelihood(values, mean[:new], sd[:new])
-        slopes[:, :new] = -number_gradients(scale, values, mean[:new], sd[:new])
+        losses[:new] = -scale.log_likelihood(values, mean[:new], sd[:new], node.strays)
+        slopes[:, :new] = -number_gradients(scale, values, mean[:new], sd[:new], node.strays)
         return float(weights @ losses), (weights * slopes).T
 
     return loss
 
 
-def number_gradients(scale: Scale, values: Floats, mean: Floats, sd: Floats) -> Floats:
+def number_gradients(
+    scale: Scale, values: Floats, mean: Floats, sd: Floats, strays: bool = False
+) -> Floats:
     """Of each value's log-likelihood: a row by the latent mean, and one by the log deviation."""
 
     def slope(shift: float, growth: float) -> Floats:
-        above = scale.log_likelihood(values, mean + shift * sd, sd * np.exp(growth))
-        below = scale.log_likelihood(values, mean - shift * sd, sd * np.exp(-growth))
+        above = scale.log_likelihood(values, mean + shift * sd, sd * np.exp(growth), strays)
+        below = scale.log_likelihood(values, mean - shift * sd, sd * np.exp(-growth), strays)
         return (above - below) / (2 * _DIFFERENCE)
 
     with np.errstate(all="ignore"):  # a word, or a deviation of zero, says nothing of either
@@ -160,14 +166,16 @@ def _minimised(
     weights: Floats,
     loss: Loss,
     information: Sequence[float],
-    stiffness: float,
+    priors: Sequence[Any],
 ) -> list[Additive]:
-    """The parts, whose outputs lie side by side. `information` is what a case tells of each."""
+    """The parts, whose outputs lie side by side.
+
+    For each, `information` is what a case tells of it, and `priors` the precision of its change.
+    """
     from scipy.optimize import minimize
     from scipy.sparse import block_diag
 
     designs = [part.design(columns, len(weights)) for part in parts]
-    priors = [stiffness * each * _roughness(part) for part, each in zip(parts, information)]
     design, prior = block_diag(designs, "csr"), block_diag(priors, "csr")
     mass = design.power(2).T @ np.concatenate([each * weights for each in information])
     units = 1 / np.sqrt(mass + prior.diagonal() + 1e-12)[:, None]
@@ -186,11 +194,11 @@ def _minimised(
     return list(map(Additive.moved, parts, np.split(found.x.reshape(shape) * units, ends)))
 
 
-def _roughness(part: Additive) -> Any:
+def _roughness(part: Additive, of_bias: float) -> Any:
     """The precision of a change to those places, which is smooth along a curve's knots."""
     from scipy.sparse import block_diag, identity, kron
 
-    blocks = [identity(1)]
+    blocks = [of_bias * identity(1)]
     for term in part.terms:
         block = identity(1)
         for name, size in zip(term.parents, term.values.shape):

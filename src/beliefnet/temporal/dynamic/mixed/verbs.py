@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefnet.core import checks, progress, threads
-from beliefnet.core.errors import BeliefnetError, DataError, TooLarge
+from beliefnet.core import checks, progress, text, threads
+from beliefnet.core.errors import BeliefnetError, DataError, TooLarge, warn
 from beliefnet.core.types import MISSING, Floats, Ints
 from beliefnet.core.variable import Variable, previous
 from beliefnet.data.sequences.layout import SequenceLayout
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 # By default a question gets about a second's worth of particles, within these bounds for a step.
 _BUDGET, _FEWEST, _MOST = 1 << 19, 1 << 9, 1 << 13
+_FEWEST_EFFECTIVE = 2  # particles; with fewer, a step has no spread left
 _MOST_CELLS = 1 << 27  # in the particles that one run holds at a time
 _WHEN = Variable.number("time of the event")
 _AHEAD = 1 << 62  # sets the random numbers of steps ahead apart from those of observed ones
@@ -285,6 +286,11 @@ def _by_row(found: Marginals, observed: StepCodes) -> Marginals:
 
 def _result(runs: Runs, tally: Tally, layout: SequenceLayout) -> Marginals:
     logs = _by_sequence(runs)
+    if collapsed := int((runs.effective < _FEWEST_EFFECTIVE).sum()):
+        warn(
+            f"at {text.counted(collapsed, 'step')} about one particle fitted the readings, as "
+            "after a jump, so answers there and just after are too sure; more particles= may help"
+        )
     blank = np.zeros(layout.steps)
     rule_out(layout, logs, blank)
     for array in (*tally.probabilities.values(), *tally.summaries.values()):
