@@ -1,6 +1,7 @@
 """The sampler against long simulation, quadrature and closed forms."""
 
 import numpy as np
+import polars as pl
 import pytest
 from sampling_oracles import evidence_of, random_case, random_network, simulate, summary
 from scipy import stats
@@ -338,3 +339,17 @@ def test_the_search_among_spikes_takes_nothing_from_the_row_before():
     for row in range(4):
         alone = everything(net, rows.take(np.array([row])), samples=64)
         assert found.log_evidence[row] == alone.log_evidence[0]
+
+
+def test_a_number_that_is_all_but_fixed_takes_few_samples():
+    rng = np.random.default_rng(2)
+    group, noise = rng.integers(8, size=500), rng.uniform(-1, 1, 500)
+    base = rng.normal(size=8)[group] + noise
+    table = pl.DataFrame({"e": noise, "g": [f"g{k}" for k in group], "base": base})
+    table = table.with_columns(y=2 * base + noise)
+    net = bn.learn(table)
+    for row in table[:10].iter_rows(named=True):
+        truth = row.pop("base")
+        post = net.query("base", row)
+        assert post["base"].mean == pytest.approx(truth, abs=1e-3)
+        assert post.exact or post.diagnostics.iterations <= 2048

@@ -17,6 +17,7 @@ from beliefnet.inference.mixed.patches import Patch
 REPLICATES = 8  # independent shifts of the lattice, whose spread gives the standard errors
 _PROBABILITY = 0.005  # the tolerance in a probability
 _MEAN = 0.02  # and in a mean, in deviations
+_FINEST = 1e-5  # of a learned number, or of its range if that is less: no mean need be closer
 _ERRORS = 3.0  # this many standard errors must fit within each
 _ASTRAY = 1e5  # in logs: 450 deviations off a ridge, which is then hardly ever hit by chance
 
@@ -164,7 +165,9 @@ def summarise(
             estimates[o, 0] = mean + (tally.centres[n] if is_number else 0.0)
             estimates[o, 1], estimates[o, 2], estimates[o, 3] = error, sd, count
             if sd > 0 and mass > _PROBABILITY * total:  # not a number that is nearly always a word
-                worst = max(worst, error / (_MEAN * sd if is_number else _PROBABILITY))
+                finest = _FINEST * min(node.unit, abs(estimates[o, 0])) if node.points else 0.0
+                tolerance = max(_MEAN * sd, finest) if is_number else _PROBABILITY
+                worst = max(worst, error / tolerance)
     squares = 0.0
     for r in range(REPLICATES):
         squares += (weights[r] / total - 1 / REPLICATES) ** 2
