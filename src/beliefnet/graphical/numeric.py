@@ -198,6 +198,7 @@ class Numeric(Distribution):
         return self.changed(log_sd=self.log_sd._replace(bias=self.log_sd.bias + log_factor))
 
     def without_strays(self) -> Self:
+        """With normal tails, for working out likelihoods. Saving does not keep that."""
         return self._copy(strays=False)
 
     def covering(self, columns: Columns) -> "Numeric":

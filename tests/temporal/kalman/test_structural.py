@@ -255,3 +255,9 @@ def test_many_waves_are_smoothed_as_from_a_wide_start(period):
 def test_a_sample_does_not_draw_from_the_wide_start():
     y = np.random.default_rng(0).normal(size=300)
     assert np.abs(structural(seasons=[100]).fit(y).sample(50).observations).max() < 10
+
+
+def test_a_long_season_keeps_its_digits_before_a_fit():
+    wave = np.sin(2 * np.pi * np.arange(1200) / 365.25)
+    found = bn.LinearGaussian.structural(seasons=[365.25]).smooth(wave)
+    assert np.abs(found.means).max() < 2

@@ -11,6 +11,11 @@ _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1.0, *range(1, 15)]))  # P(at most
 _NORMAL = 1e9  # SciPy has no quantiles for much larger means, where the two hardly differ
 _GOLDEN = 0.6180339887498949  # its multiples fill the unit interval most evenly
 
+_CELLS = 1 << 21  # 16 MB of numbers
+# A small budget makes the sample smaller. It is copied twice, beside the chunks that are kept.
+_BYTES_PER_CELL, _FEWEST_CELLS = 64, 1 << 19
+_FEWEST_ROWS, _MOST_ROWS = 2000, 50_000  # however wide or narrow the table is
+
 
 def resample(dataset: Dataset, seed: int, number: int) -> Dataset:
     """Each case, or each row of a survey, is taken a Poisson number of times.
@@ -69,3 +74,10 @@ def taken(rows: Rows, places: Ints) -> Rows:
     weights = None if rows.weights is None else rows.weights[places]
     numbers = None if rows.numbers is None else rows.numbers.take(places, axis=1)
     return Rows(rows.codes.take(places, axis=1), weights, numbers=numbers)
+
+
+def bounded_sample(dataset: Dataset, most: int = _MOST_ROWS) -> Dataset:
+    """The rows that a large table's shape is judged from: an even share, as a chunk in memory."""
+    cells = min(_CELLS, max(dataset.chunks.memory / _BYTES_PER_CELL, _FEWEST_CELLS))
+    rows = min(max(cells // len(dataset.variables), _FEWEST_ROWS), most)
+    return subsample(dataset, rows / max(dataset.rows, 1))

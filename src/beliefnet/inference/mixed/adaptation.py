@@ -59,7 +59,7 @@ def find_modes(
     model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, starts: int, stream: u
 ) -> None:
     """Climb from the best of some spread-out particles, and from `starts` more for each mode."""
-    particles, count = work.particles, _GRID * starts
+    particles, count, settled = work.particles, _GRID * starts, 2 / starts**2
     # In the outskirts a child fits any value a little, which would lure a climb from a sharp mode.
     has_ranges = use_outskirts(model, patch, False)
     _spread_out(model, patch, mixture, work, stream, count)
@@ -77,7 +77,7 @@ def find_modes(
         if starts == FEW_STARTS and total > _MILD:
             _accept(mixture)
             break
-        _climb(model, patch, mixture, work, 2 / starts**2)
+        _climb(model, patch, mixture, work, settled)
         if i == 0:
             dragged, log_sd = _most_dragged(model, patch, work)
         # At a new mode, the weight is Laplace's estimate of its mass.
@@ -89,11 +89,7 @@ def find_modes(
         if i >= starts * (mixture.size[0] - 1) or mixture.size[0] == COMPONENTS:
             break
     if dragged != NONE and mixture.size[0] < COMPONENTS:
-        patch.facts[dragged].blur = log_sd + math.log(SLACK)
-        _propose(model, patch, mixture, work, mixture.anchors[1])
-        _climb(model, patch, mixture, work, 2 / starts**2)
-        patch.facts[dragged].blur, mixture.strays[mixture.size[0]] = -math.inf, dragged
-        _accept(mixture)
+        _let_stray(model, patch, mixture, work, dragged, log_sd, settled)
     use_outskirts(model, patch, True)
     if has_ranges and is_lone and starts == MANY_STARTS:
         _cover_outside(model, patch, mixture, work, stream, heaviest)
@@ -111,6 +107,25 @@ def _most_dragged(model: Nodes, patch: Patch, work: Workspace) -> tuple[int, flo
             if distance > furthest * sd > 0:
                 dragged, furthest, log_sd = n, distance / sd, math.log(sd)
     return dragged, log_sd
+
+
+@kernel(linked=True)
+def _let_stray(
+    model: Nodes,
+    patch: Patch,
+    mixture: Mixture,
+    work: Workspace,
+    n: int,
+    log_sd: float,
+    settled: float,
+) -> None:
+    """Add a component in which number n is a stray, by climbing on from the first mode."""
+    patch.facts[n].blur = log_sd + math.log(SLACK)
+    _propose(model, patch, mixture, work, mixture.anchors[1])
+    _climb(model, patch, mixture, work, settled)
+    patch.facts[n].blur = -math.inf
+    mixture.strays[mixture.size[0]] = n
+    _accept(mixture)
 
 
 @kernel(linked=True)
@@ -255,7 +270,7 @@ def _propose(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, anch
     linearise(model, patch, work.block, form)
 
 
-@kernel(inline=True, linked=True)
+@kernel(linked=True)
 def _climb(model: Nodes, patch: Patch, mixture: Mixture, work: Workspace, settled: float) -> None:
     """Move the proposed component until a step gains less than `settled`, in logs."""
     particles, k = work.particles, mixture.size[0]

@@ -9,7 +9,7 @@ from beliefnet.inference.mixed.nodes import Nodes
 from beliefnet.inference.mixed.patches import MOST_STATES
 
 COMPONENTS = 12  # each adds to the cost of every particle
-SLACK = 100.0
+SLACK = 100.0  # a stray is drawn with this many times its own deviation
 
 
 class Mixture(NamedTuple):
@@ -30,8 +30,7 @@ class Mixture(NamedTuple):
     sharp: Ints
     """For a number's feature, an observed child that all but fixes it, or NONE."""
     strays: Ints
-    """A hidden number that the component takes for a stray, or NONE. It draws that one with SLACK
-    times its deviation, so that the look-ahead alone places it."""
+    """A hidden number that the component takes for a stray, or NONE. The look-ahead places it."""
 
 
 class Particles(NamedTuple):

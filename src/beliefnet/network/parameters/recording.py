@@ -8,13 +8,12 @@ import numpy as np
 
 from beliefnet.core.types import MISSING, Array, Document, Floats
 from beliefnet.data.chunks.dataset import Dataset
-from beliefnet.data.chunks.resampling import subsample, taken
+from beliefnet.data.chunks.resampling import bounded_sample, subsample, taken
 from beliefnet.graphical.additive import Column, Columns, columns_of
 from beliefnet.graphical.bayes import BayesNet
 from beliefnet.graphical.record import GROUPS, Record, Tendency
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.parameters.expectation import Cases
-from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.regression.blas import one_thread
 
 N = TypeVar("N", bound=BayesNet)

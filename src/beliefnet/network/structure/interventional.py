@@ -18,7 +18,7 @@ from beliefnet.core.report import Report
 from beliefnet.core.types import MISSING, Floats
 from beliefnet.core.variable import Variable
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
-from beliefnet.data.chunks.resampling import subsample
+from beliefnet.data.chunks.resampling import bounded_sample, subsample
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.inference.mixed.records import Effort, Evidence
 from beliefnet.network.counting.counter import Counter, FamilyBatch
@@ -35,7 +35,6 @@ from beliefnet.network.structure.mixed.gram_score import GramScorer
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.quick import quick_network
 from beliefnet.network.structure.mixed_learning import MixedLearner
-from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import CountTables, Score, rounded
 from beliefnet.network.structure.search import search_by

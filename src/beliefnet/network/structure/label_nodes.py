@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from beliefnet.core.types import Floats
+from beliefnet.data.chunks.resampling import bounded_sample
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.table import Table
 from beliefnet.network.counting.counter import Counter, padded
 from beliefnet.network.counting.shrinkage import leave_one_out, shrinkage_priors
-from beliefnet.network.structure.sample import bounded_sample
 
 LEAST_GAIN = 0.005  # for a row; less does not repay the time that additive nodes take
 MANY_STATES = 32  # of a label; as an additive child it would cost as much as so many regressions

@@ -16,6 +16,7 @@ from beliefnet.core.graph import Parents, topological_order
 from beliefnet.core.report import Report
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+from beliefnet.data.chunks.resampling import bounded_sample
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.graphical.normal import Normal
@@ -35,7 +36,6 @@ from beliefnet.network.structure.mixed.doubts import HARM, entangled, ill_suited
 from beliefnet.network.structure.mixed.gaps import first_completion, inflations
 from beliefnet.network.structure.mixed.graphs import find_graph
 from beliefnet.network.structure.mixed.parity import with_interactions
-from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.spec import WIDE, SearchSpec
 from beliefnet.regression.node import learn_node, side_by_side
 

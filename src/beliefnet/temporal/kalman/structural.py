@@ -15,6 +15,9 @@ _LONGEST_FREE = 60  # steps; a longer season is a sum of waves, since time grows
 _HARMONICS = 6  # of such a season, unless the user says
 _MOST_STATES = 400
 _NEGLIGIBLE = 1e-14  # of the largest variance; a fit that tends to zero stops below it
+_ILL_CONDITIONED = 1e6  # the condition number past which a diffuse start loses too many digits
+_MOST_WAVES = 16  # with more it does so too, however well they are told apart
+_WIDE = 1e6  # the variance of a wide start, as a multiple of the readings'
 
 
 class _Block(NamedTuple):
@@ -41,16 +44,42 @@ def arguments(trend: bool, seasons: Any, regressors: Names, fixed: Names) -> Doc
     noisy = [i < block.noisy for block in blocks for i in range(len(block.states))]
     variances = [float(noise and name not in still) for noise, name in zip(noisy, components)]
     read = [float(i == 0) for block in blocks for i in range(len(block.states))]
+    read += [0.0] * len(names)
+    components += [f"{name}_effect" for name in names]
+    transition = block_diag(*(block.transition for block in blocks), np.eye(len(names)))
     return {
-        "transition": block_diag(*(block.transition for block in blocks), np.eye(len(names))),
+        "transition": transition,
         "process_noise": variances + [0.0] * len(names),
-        "observation": read + [0.0] * len(names),
+        "observation": read,
         "observation_noise": 1.0,
+        "initial_covariance": start_of(transition, np.array(read), components, 1.0),
         "states": [state for block in blocks for state in block.states]
         + [f"{name}_coefficient" for name in names],
-        "components": components + [f"{name}_effect" for name in names],
+        "components": components,
         "regressors": names,
     }
+
+
+def start_of(
+    transition: Floats, observation: Floats, components: Sequence[str], variance: float
+) -> Floats:
+    """The first state's covariance, for readings of this `variance`.
+
+    It is unknown, or for the seasons merely wide if the first readings can hardly tell them apart.
+    An exact diffuse start solves for n states from n readings. Over so few steps the waves of a
+    long season all look alike, and the rounding errors of that solution never leave the filter.
+    Those errors also grow exponentially with the number of waves.
+    """
+    own = np.array([not name.endswith("_effect") for name in components])
+    moves = transition[np.ix_(own, own)]
+    observability = [observation[own]]
+    for _ in range(len(moves) - 1):
+        observability.append(observability[-1] @ moves)
+    variances = np.full(len(components), np.inf)
+    waves = np.count_nonzero((moves % 1).any(axis=1)) / 2  # each rotates two states
+    if waves > _MOST_WAVES or np.linalg.cond(observability) > _ILL_CONDITIONED:
+        variances[own & ~np.isin(components, ["level", "slope"])] = _WIDE * variance
+    return np.diag(variances)
 
 
 def describe(model: Matrices, components: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ from beliefnet.temporal.kalman import augmented
 from beliefnet.temporal.kalman.fitting import TOO_FEW, warn_unfinished
 from beliefnet.temporal.kalman.matrices import NOISES, Matrices
 from beliefnet.temporal.kalman.series import TimeSeries
+from beliefnet.temporal.kalman.structural import start_of
 
 _FOLLOWING = 0.25  # at a start, the deviation of the sources that do not lead
 _SLIGHT = 1e-6  # of the largest variance; a sample cannot tell a smaller one from zero
@@ -30,9 +31,6 @@ _SAMPLE = 1500  # steps on which the starts compete, if the series has several t
 _ROUGH = {"tol": 1e-6, "max_iter": 12}  # for a fit that another follows
 _TURNS = 5000  # of the filter's loops in a usual fit, for each step and each pair of states
 _DECISIVE = 10.0  # in log-likelihood
-_ILL_CONDITIONED = 1e6  # the condition number past which a diffuse start loses too many digits
-_MOST_WAVES = 16  # with more it does so too, however well they are told apart
-_WIDE = 1e6  # the variance of a wide start, as a multiple of the readings'
 
 
 class Profile:
@@ -160,7 +158,9 @@ def fit(
         warn_unfinished(stopping["max_iter"])
     process_noise = np.diag(np.append(variances[:-1], np.zeros(len(profile.regressors))))
     best = replace(model, process_noise=process_noise, observation_noise=np.diag(variances[-1:]))
-    best = replace(best, initial_covariance=_initial_covariance(model, series))
+    spread = float(np.nanvar(series.values))
+    start = start_of(model.transition, model.observation[0], series.conventions.components, spread)
+    best = replace(best, initial_covariance=start)
 
     objective = profile.log_likelihood(report.objective, best)
     trace = tuple(value + objective - report.objective for value in report.trace)
@@ -172,27 +172,6 @@ def fit(
             notes.append(f"coefficient of {name!r}: {text.number(mean, 6)} ± {text.number(sd, 3)}")
     report = replace(report, objective=objective, trace=trace, notes=tuple(notes))
     return best, replace(report, rows=steps, details=details)
-
-
-def _initial_covariance(model: Matrices, series: TimeSeries) -> Floats:
-    """Unknown, or for the seasons merely wide if the first readings can hardly tell them apart.
-
-    An exact diffuse start solves for n states from n readings. Over so few steps the waves of a
-    long season all look alike, and the rounding errors of that solution never leave the filter.
-    Those errors also grow exponentially with the number of waves.
-    """
-    components = series.conventions.components
-    n = len(components) - len(series.conventions.regressors)
-    transition = model.transition[:n, :n]
-    observability = [model.observation[0, :n]]
-    for _ in range(n - 1):
-        observability.append(observability[-1] @ transition)
-    variances = np.full(len(components), np.inf)
-    waves = np.count_nonzero((transition % 1).any(axis=1)) / 2  # each rotates two states
-    if waves > _MOST_WAVES or np.linalg.cond(observability) > _ILL_CONDITIONED:
-        seasonal = np.flatnonzero(~np.isin(components[:n], ["level", "slope"]))
-        variances[seasonal] = _WIDE * np.nanvar(series.values)
-    return np.diag(variances)
 
 
 def _starts(sources: int, restarts: int | None, seed: int | None) -> Floats:

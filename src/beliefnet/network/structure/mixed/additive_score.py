@@ -11,12 +11,12 @@ import numpy as np
 
 from beliefnet.core.types import Bools, Floats, Ints
 from beliefnet.data.chunks.dataset import Dataset
+from beliefnet.data.chunks.resampling import bounded_sample
 from beliefnet.network.counting.counter import NONE, FamilyBatch
 from beliefnet.network.structure.mixed.design import HINGES, Design, covariances, design_gram
 from beliefnet.network.structure.mixed.determinants import Moments, scores_of_sets
 from beliefnet.network.structure.mixed.gram_score import GramScorer, block_penalty
 from beliefnet.network.structure.mixed.insertion import Terms
-from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scores import BIC, Score, rounded
 
 MOST_CURVED = 500  # numbers; curves take sixteen times the memory of lines

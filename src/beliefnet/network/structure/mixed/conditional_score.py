@@ -17,13 +17,13 @@ from beliefnet.core.errors import BeliefnetError, TooLarge, listing
 from beliefnet.core.graph import Parents
 from beliefnet.core.types import Floats, Ints
 from beliefnet.data.chunks.dataset import Dataset, effective_cells
+from beliefnet.data.chunks.resampling import bounded_sample
 from beliefnet.network.counting.counter import NONE, FamilyBatch, families_of
 from beliefnet.network.structure.mixed.design import Design, covariances, grouped_grams
 from beliefnet.network.structure.mixed.determinants import Moments, scores_of_sets
 from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.gram_score import GramScorer
 from beliefnet.network.structure.mixed.insertion import Terms
-from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scores import Score, rounded
 
 MOST_LABELS = 6  # for `terms`, which takes a pass over the rows for every set of them

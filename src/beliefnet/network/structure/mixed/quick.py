@@ -7,6 +7,7 @@ import numpy as np
 
 from beliefnet.core.types import Bools
 from beliefnet.data.chunks.dataset import Chunks, Dataset, Rows
+from beliefnet.data.chunks.resampling import bounded_sample
 from beliefnet.graphical.additive import columns_of
 from beliefnet.graphical.distribution import Distribution
 from beliefnet.network.counting.counter import Counter
@@ -17,7 +18,6 @@ from beliefnet.network.structure.mixed.design import Design
 from beliefnet.network.structure.mixed.gaps import first_completion
 from beliefnet.network.structure.mixed.graphs import labels_first
 from beliefnet.network.structure.mixed.linear import number_node
-from beliefnet.network.structure.sample import bounded_sample
 from beliefnet.network.structure.scorer import Scorer
 from beliefnet.network.structure.scores import BIC
 from beliefnet.network.structure.search.hill_climbing import k2_search
