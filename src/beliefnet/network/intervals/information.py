@@ -5,8 +5,7 @@ row with gaps is the mean of its completions' scores (Louis, 1982), and the scor
 information. Weights make the covariance a sandwich of that and its weighted form (White, 1980).
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +16,12 @@ from beliefnet.core.types import MISSING, Bools, Floats, Ints
 from beliefnet.graphical.additive import columns_of
 from beliefnet.inference.mixed.records import Evidence
 from beliefnet.network.base import QueryableNet
-from beliefnet.network.intervals.posterior import NodePosterior
+from beliefnet.network.intervals.posterior import Block, NodePosterior
 from beliefnet.network.parameters.completions import barren
 
 _COPIES = 8  # completions of a row
 _ROWS = 4000, 8000  # as many as there were, within these; enough for a variance to a few percent
-_ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE, _SCORES_AT_ONCE = (50, 1000), 1 << 21  # of one node, so that they fit a cache
 _MOST_JOINT = 500  # coordinates; with fewer than eight rows for each, chance widens them too
 _MOSTLY_PRIOR = 0.8  # of a coordinate's precision; gaps then hardly tie it to the others
 # Of the information of the rows that bear on a node: gaps may leave less, but that is lost in the
@@ -64,8 +63,10 @@ def widening(
     information = _Information(posteriors, design_effects)
     nodes = net.positions([posterior.node.name for posterior in posteriors])
     sizes = np.sqrt(np.divide(cases, len(weights)))
+    widest = _COPIES * max(posterior.width for posterior in posteriors)
+    at_once = int(np.clip(_SCORES_AT_ONCE // widest, *_ROWS_AT_ONCE))
     with progress.task("measuring gaps and weights", len(weights)) as advance:
-        for part in threads.slices(len(weights), _ROWS_AT_ONCE):
+        for part in threads.slices(len(weights), at_once):
             some = rows.take(np.arange(part.start, part.stop))
             telling = ~barren(some.codes, net.parent_indices)
             copies = np.where(((some.codes == MISSING) & telling).any(axis=0), _COPIES, 1)
@@ -73,7 +74,10 @@ def widening(
             columns = columns_of(net.domain, drawn.codes.clip(0), np.nan_to_num(drawn.numbers))
             both = np.array([np.ones_like(weights[part]), weights[part]])
             both *= drawn.log_evidence > -np.inf
-            scores = (own.scores(columns) * size for own, size in zip(posteriors, sizes))
+            scores = (
+                [block * size for block in own.scores(columns)]
+                for own, size in zip(posteriors, sizes)
+            )
             information.add(scores, copies, telling[list(nodes)], both)
             advance(both.shape[1])
     return information.widening()
@@ -102,25 +106,36 @@ class _Information:
         """The sums of the scores' squares, and of their fourth powers."""
 
     def add(
-        self, by_node: Iterable[csr_array], copies: Ints, telling: Bools, weights: Floats
+        self, by_node: Iterable[Sequence[Block]], copies: Ints, telling: Bools, weights: Floats
     ) -> None:
         """From each node's scores of the rows' copies. `telling` has the shape (nodes, rows)."""
         shares = (1 / copies).repeat(copies)
         average = csr_array((shares, np.arange(len(shares)), arrays.offsets(copies)))
         of_copies = weights @ average
         complete, told = np.empty((2, len(shares), len(self.joint)))
-        for scores, own, (start, stop) in zip(by_node, telling, pairwise(self.starts)):
-            diagonals, squares = self.diagonals[..., start:stop], scores.power(2)
+        for scores, own, start in self._placed(by_node, telling):
+            stop = start + scores.shape[1]
+            diagonals, squares = self.diagonals[..., start:stop], scores**2
             diagonals[_COMPLETE] += of_copies @ squares
             diagonals[_TELLING] += (of_copies * own.repeat(copies)) @ squares
-            diagonals[_OBSERVED] += (weights * own) @ (average @ scores).power(2)
-            self.powers[:, start:stop] += [shares @ squares, shares @ squares.power(2)]
+            diagonals[_OBSERVED] += (weights * own) @ (average @ scores) ** 2
+            self.powers[:, start:stop] += [shares @ squares, shares @ squares**2]
             span = slice(*self.joint.searchsorted([start, stop]))
-            complete[:, span] = scores[:, self.joint[span] - start].toarray()
+            chosen = scores[:, self.joint[span] - start]
+            complete[:, span] = chosen.toarray() if isinstance(chosen, csr_array) else chosen
             told[:, span] = complete[:, span] * own.repeat(copies)[:, None]
         self.matrices[_COMPLETE] += _gram(complete, of_copies[0])  # its weighted form is not used
         self.matrices[_TELLING] += _grams(told, of_copies)
         self.matrices[_OBSERVED] += _grams(average @ told, weights)
+
+    def _placed(
+        self, by_node: Iterable[Sequence[Block]], telling: Bools
+    ) -> Iterator[tuple[Block, Bools, int]]:
+        """Each block, with its node's telling rows and its first coordinate."""
+        for blocks, own, start in zip(by_node, telling, self.starts.tolist()):
+            for block in blocks:
+                yield block, own, start
+                start += block.shape[1]
 
     def widening(self) -> Widening:
         # Add-one smoothing. A rare case that the replay met only in a row with gaps is not unknown.

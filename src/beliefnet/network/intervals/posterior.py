@@ -1,10 +1,11 @@
 """The posterior of one node's numbers, had its rows been complete and of equal weight."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
 from beliefnet.core import threads
 from beliefnet.core.types import Array, Floats, Ints
@@ -16,7 +17,10 @@ VAGUE = 4.0  # the prior variance of a log, or of a number in its own deviations
 
 _ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 22, 1 << 24  # of the scores of replayed rows
 _FAINT = 0.05  # information over the prior's; with less, a coefficient hardly bears on the others
+_DENSE = 0.2  # with this share of entries, a plain array is the quicker
 _PROBE = 16  # rows, to see how many scores a row has
+
+Block: TypeAlias = "Floats | csr_array"
 
 
 class NodePosterior(ABC):
@@ -25,10 +29,15 @@ class NodePosterior(ABC):
     node: Any
     prior_shares: Floats
     """For each coordinate of the noise, the share of its precision that is not from the rows."""
+    width = 1
+    """About how many scores a row has, if they are many."""
 
     @abstractmethod
-    def scores(self, columns: Columns) -> csr_array:
-        """The derivatives of each complete row's log-likelihood by the coordinates."""
+    def scores(self, columns: Columns) -> Sequence[Block]:
+        """The derivatives of each complete row's log-likelihood by the coordinates.
+
+        The blocks lie side by side. Coordinates past them are those that the rows hardly bear on.
+        """
 
     @abstractmethod
     def at(self, noise: Floats, extra: Floats) -> list[Distribution]:
@@ -60,7 +69,7 @@ class Laplace(NodePosterior):
     def __init__(self, replayed: Columns, cases: float) -> None:
         rows = len(next(iter(replayed.values())).codes)
         probe = self.gradients(_at(replayed, slice(_PROBE)))
-        width = max(probe.nnz // _PROBE, min(probe.shape[1], _MOST_JOINT // 4))
+        self.width = width = max(probe.nnz // _PROBE, min(probe.shape[1], _MOST_JOINT // 4))
         rows = min(rows, _MOST_ENTRIES // width)
         parts = threads.slices(rows, max(1, _ENTRIES_AT_ONCE // width))
         blocks = [self.gradients(_at(replayed, part)) * np.sqrt(cases / rows) for part in parts]
@@ -79,13 +88,15 @@ class Laplace(NodePosterior):
         shrinking = np.sqrt(self.prior_shares)
         self._joint, self._root = joint, deviations[joint, None] * vectors * shrinking[: len(joint)]
         self._alone, self._deviations = alone, deviations[alone] * shrinking[len(joint) :]
+        self._telling = np.count_nonzero(signal[alone] > _FAINT)  # these come first
 
-    def scores(self, columns: Columns) -> csr_array:
+    def scores(self, columns: Columns) -> Sequence[Block]:
         gradients = self.gradients(columns)
-        values, size = gradients[:, self._joint].toarray() @ self._root, len(self._joint)
-        together = scattered(values, np.broadcast_to(np.arange(size), values.shape), size)
-        apart = csr_array(gradients[:, self._alone] * self._deviations)
-        return csr_array(hstack([together, apart], format="csr"))
+        together = gradients[:, self._joint].toarray() @ self._root
+        apart = gradients[:, self._alone[: self._telling]]
+        apart.data *= self._deviations[apart.indices]
+        is_dense = apart.nnz > _DENSE * apart.shape[0] * apart.shape[1]
+        return together, apart.toarray() if is_dense else apart
 
     def at(self, noise: Floats, extra: Floats) -> list[Distribution]:
         together, apart = np.hsplit(noise + extra, [len(self._joint)])

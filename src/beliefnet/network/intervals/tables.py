@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 from scipy.special import digamma, polygamma
 
 from beliefnet.core import arrays, checks
@@ -13,7 +13,14 @@ from beliefnet.core.variable import Variable
 from beliefnet.graphical.additive import Columns
 from beliefnet.graphical.distribution import Distribution, floored_log
 from beliefnet.graphical.table import Table
-from beliefnet.network.intervals.posterior import VAGUE, Laplace, NodePosterior, cells, scattered
+from beliefnet.network.intervals.posterior import (
+    VAGUE,
+    Block,
+    Laplace,
+    NodePosterior,
+    cells,
+    scattered,
+)
 
 # A strength is an estimate, and one that is too high makes rows look alike that are not. So its
 # reciprocal gains this many standard errors. That was calibrated by simulation.
@@ -93,7 +100,7 @@ class Dirichlet(NodePosterior):
             change = tables / counts * counts.sum(axis=-1, keepdims=True)
         return [self.node.drawn(table) for table in tables]
 
-    def scores(self, columns: Columns) -> csr_array:
+    def scores(self, columns: Columns) -> Sequence[Block]:
         table, parents = self.node.numbers, self.node.parents
         states = np.arange(table.shape[-1])
         errors = -table.reshape(-1, len(states))[cells(columns, parents, table.shape[:-1])]
@@ -106,7 +113,7 @@ class Dirichlet(NodePosterior):
                 scattered(errors / np.sqrt(counts.take(places).clip(1)), places, counts.size)
             )
             errors = errors * borrowed.take(rows)
-        return csr_array(hstack(parts))
+        return parts
 
 
 class Compact(Laplace):
